@@ -1,0 +1,19 @@
+//! Names of the variables that Mortise's launcher sets for each rank.
+
+/// `descriptor:device:inode` of the rank's end of its link.
+pub const LINK: &str = "MORTISE_LINK";
+
+/// The processor name. It differs for each virtual node.
+pub const NODE_NAME: &str = "MORTISE_NODE_NAME";
+
+/// A random secret in hexadecimal, equal on all ranks of a job. It never appears on a command line.
+pub const JOB_SECRET: &str = "MORTISE_JOB_SECRET";
+
+/// How many ranks of the job run on this real machine, over all its virtual nodes.
+pub const HOST_RANKS: &str = "MORTISE_HOST_RANKS";
+
+/// How many CPUs those ranks may use in all.
+pub const HOST_CPUS: &str = "MORTISE_HOST_CPUS";
+
+/// Followed by a parameter's name: a value that the user gave with `--mca`.
+pub const PARAMETER_PREFIX: &str = "MORTISE_MCA_";

@@ -1,0 +1,11 @@
+//! The channel from a rank to Mortise's launcher.
+//!
+//! PMI has no way to say "print this once for the whole job", so each rank inherits a second socket
+//! for that. Under other launchers there is no link, and a rank prints for itself.
+
+pub mod env;
+mod report;
+mod socket;
+
+pub use report::{MAX_REPORT, Malformed, Report};
+pub use socket::Link;

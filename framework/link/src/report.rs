@@ -1,0 +1,106 @@
+//! What a rank can say, and its encoding: a 32-bit length, a kind, a 32-bit number, then text.
+
+use std::fmt;
+
+/// The largest encoded report, in bytes.
+pub const MAX_REPORT: usize = 16 << 20;
+
+/// A message from a rank to its launcher.
+///
+/// A `text` is a rendered diagnostic, possibly of several lines, with neither the `mortise: error: `
+/// prefix nor a rank. The launcher prints equal texts once, and adds the ranks and their host.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Report {
+    /// Ends the job.
+    Error { text: String },
+    /// The job goes on.
+    Warning { text: String },
+    /// Ends the job with `code` as its exit status.
+    Abort { code: i32, text: String },
+    /// Collected for whoever started the job.
+    Data { topic: String, body: String },
+}
+
+/// Bytes that are not a report.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Malformed;
+
+impl fmt::Display for Malformed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("malformed report")
+    }
+}
+
+impl std::error::Error for Malformed {}
+
+const ERROR: u8 = 1;
+const WARNING: u8 = 2;
+const ABORT: u8 = 3;
+const DATA: u8 = 4;
+
+impl Report {
+    /// Returns `None` for a report larger than [`MAX_REPORT`].
+    pub(crate) fn encode(&self) -> Option<Vec<u8>> {
+        let (kind, number, first, second) = match self {
+            Self::Error { text } => (ERROR, 0, text, ""),
+            Self::Warning { text } => (WARNING, 0, text, ""),
+            Self::Abort { code, text } => (ABORT, code.cast_unsigned(), text, ""),
+            Self::Data { topic, body } => (DATA, topic.len() as u32, topic, body.as_str()),
+        };
+        let length = 5 + first.len() + second.len();
+        (length <= MAX_REPORT).then(|| {
+            let length = (length as u32).to_le_bytes();
+            [&length[..], &[kind], &number.to_le_bytes(), first.as_bytes(), second.as_bytes()]
+                .concat()
+        })
+    }
+
+    /// Reads the report at the start of `bytes` and says how many it took; `None` if more must come.
+    pub fn decode(bytes: &[u8]) -> Result<Option<(Self, usize)>, Malformed> {
+        let Some((length, rest)) = bytes.split_first_chunk() else { return Ok(None) };
+        let length = u32::from_le_bytes(*length) as usize;
+        if length > MAX_REPORT {
+            return Err(Malformed);
+        }
+        let Some(frame) = rest.get(..length) else { return Ok(None) };
+        let (kind, rest) = frame.split_first().ok_or(Malformed)?;
+        let (number, text) = rest.split_first_chunk().ok_or(Malformed)?;
+        let number = u32::from_le_bytes(*number);
+        let text = str::from_utf8(text).map_err(|_| Malformed)?;
+        let report = match *kind {
+            ERROR => Self::Error { text: text.into() },
+            WARNING => Self::Warning { text: text.into() },
+            ABORT => Self::Abort { code: number.cast_signed(), text: text.into() },
+            DATA => {
+                let (topic, body) = text.split_at_checked(number as usize).ok_or(Malformed)?;
+                Self::Data { topic: topic.into(), body: body.into() }
+            }
+            _ => return Err(Malformed),
+        };
+        Ok(Some((report, 4 + length)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_survives_encoding_and_waits_for_its_last_byte() {
+        for report in [
+            Report::Error { text: "two\nlines".into() },
+            Report::Warning { text: String::new() },
+            Report::Abort { code: -3, text: "é".into() },
+            Report::Data { topic: "explain".into(), body: "{}".into() },
+        ] {
+            let bytes = report.encode().unwrap();
+            assert_eq!(Report::decode(&bytes[..bytes.len() - 1]), Ok(None));
+            assert_eq!(Report::decode(&bytes), Ok(Some((report, bytes.len()))));
+        }
+    }
+
+    #[test]
+    fn a_huge_length_is_refused_at_once() {
+        assert_eq!(Report::decode(&[0xff; 4]), Err(Malformed));
+    }
+}
