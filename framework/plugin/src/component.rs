@@ -1,0 +1,105 @@
+//! A component before it is opened, and its declaration.
+
+use abi_stable::StableAbi;
+
+use crate::{
+    Framework, Interface, Object, ParamSpec, Params, Result, Text, Value, Values, interface,
+};
+
+/// What a component says of itself.
+#[derive(Clone, Debug, StableAbi)]
+#[repr(C)]
+pub struct About {
+    pub name: Text,
+    pub version: Text,
+    pub help: Text,
+    /// The Rust module that declares it; its `tracing` events have targets below that.
+    pub module: Text,
+    /// The default of `<framework>_<name>_priority`.
+    pub priority: i32,
+}
+
+crate::plain!(About);
+
+/// A component of any framework.
+#[interface(ComponentRef)]
+pub trait Component {
+    /// Its name, version and default priority.
+    fn about(&self) -> About;
+
+    /// Its parameters, named without the `<framework>_<name>_` in front.
+    fn params(&self) -> Result<Vec<ParamSpec>>;
+
+    /// Makes a module of its framework, or declines.
+    ///
+    /// # Safety
+    /// `host` implements the framework's host interface.
+    unsafe fn open(&self, host: &Object, values: &[Value]) -> Result<Object>;
+}
+
+/// A value that can stand behind the handle `H`: anything that implements `H`'s trait.
+pub trait Provides<H> {
+    /// Wraps it.
+    fn into_handle(self) -> H;
+
+    /// Parameters that follow from the type, beside the component's own. The host reads them.
+    fn implied_params() -> Vec<ParamSpec> {
+        Vec::new()
+    }
+}
+
+/// What [`component!`](crate::component!) declares.
+pub struct Declared<F: Framework, P, M> {
+    pub about: About,
+    pub open: fn(&F::Host, P) -> Result<M>,
+}
+
+impl<F: Framework, P: Params, M: Provides<F::Module>> Component for Declared<F, P, M> {
+    fn about(&self) -> About {
+        self.about.clone()
+    }
+
+    fn params(&self) -> Result<Vec<ParamSpec>> {
+        Ok(P::specs().into_iter().chain(M::implied_params()).collect())
+    }
+
+    unsafe fn open(&self, host: &Object, values: &[Value]) -> Result<Object> {
+        // SAFETY: by this method's contract.
+        let host = unsafe { F::Host::from_object(host.clone()) };
+        let module = (self.open)(&host, P::from_values(&mut Values::new(values)))?;
+        Ok(module.into_handle().object().clone())
+    }
+}
+
+/// Declares a component of a framework.
+///
+/// `open` is a `fn(&Host, P) -> Result<M>`: `P` derives [`Params`](crate::Params) or is `()`, and
+/// `M` implements the framework's trait. The component is then found wherever its crate is linked,
+/// be that a program or a `cdylib`.
+#[macro_export]
+macro_rules! component {
+    (
+        $(#[doc = $help:literal])+
+        $framework:ty, $name:literal, priority = $priority:expr, open = $open:expr $(,)?
+    ) => {
+        const _: () = {
+            extern "C" fn create() -> $crate::ComponentRef {
+                let about = $crate::About {
+                    name: $name.into(),
+                    version: env!("CARGO_PKG_VERSION").into(),
+                    help: concat!($($help),+).trim().into(),
+                    module: module_path!().into(),
+                    priority: $priority,
+                };
+                $crate::ComponentRef::new($crate::raw::Declared::<$framework, _, _> {
+                    about,
+                    open: $open,
+                })
+            }
+
+            $crate::raw::inventory::submit! {
+                $crate::raw::Entry { framework: <$framework as $crate::Framework>::INFO, create }
+            }
+        };
+    };
+}
