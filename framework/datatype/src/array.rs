@@ -1,0 +1,135 @@
+//! Parts of multidimensional arrays: subarrays and distributed arrays.
+
+use crate::error::check_length;
+use crate::geometry::{Geometry, Joiner};
+use crate::{Datatype, Distribution, Order, TypeError};
+
+const NOT_POSITIVE: &str = "it must be positive";
+
+/// The indices taken from one dimension: `block` of them from `start`, and again every `period`,
+/// as far as `size` allows.
+pub(crate) struct Axis {
+    size: i128,
+    start: i128,
+    block: i128,
+    period: i128,
+}
+
+impl Axis {
+    /// Takes this axis's indices from copies of `inner` that lie `step` bytes apart.
+    fn select(&self, inner: &Geometry, step: i128) -> Option<Geometry> {
+        let room = self.size - self.start - self.block;
+        let whole = if room < 0 { 0 } else { room / self.period + 1 };
+        let tail_start = self.start + whole * self.period;
+        let mut parts = Joiner::default();
+        if whole > 0 {
+            let block = inner.repeat(self.block as usize, step)?;
+            let blocks = block.repeat(whole as usize, self.period.saturating_mul(step))?;
+            parts.push(blocks.shift(self.start * step)?)?;
+        }
+        if tail_start < self.size {
+            let tail = inner.repeat((self.size - tail_start) as usize, step)?;
+            parts.push(tail.shift(tail_start * step)?)?;
+        }
+        Some(parts.finish())
+    }
+}
+
+/// The chosen part of an array of `old`, with the bounds of the whole. `sizes` names the argument
+/// to blame for an overflow.
+pub(crate) fn select(
+    axes: &[Axis],
+    order: Order,
+    old: &Datatype,
+    sizes: &str,
+) -> Result<Geometry, TypeError> {
+    let mut part = old.inner().geometry.clone();
+    let mut step = old.extent() as i128;
+    for nth in 0..axes.len() {
+        let index = if order == Order::C { axes.len() - 1 - nth } else { nth };
+        let axis = &axes[index];
+        part = (axis.select(&part, step).and_then(|part| part.resize(0, step * axis.size)))
+            .ok_or_else(|| TypeError::overflow(format!("{sizes}[{index}]"), axis.size as i64))?;
+        step *= axis.size;
+    }
+    Ok(part)
+}
+
+fn check_sizes(array: &str, sizes: &[i64]) -> Result<(), TypeError> {
+    if sizes.is_empty() {
+        return Err(TypeError::new("ndims", 0, NOT_POSITIVE));
+    }
+    match sizes.iter().position(|&size| size < 1) {
+        Some(index) => Err(TypeError::at(array, index, sizes[index], NOT_POSITIVE)),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn subarray_axes(
+    sizes: &[i64],
+    subsizes: &[i64],
+    starts: &[i64],
+) -> Result<Vec<Axis>, TypeError> {
+    check_sizes("array_of_sizes", sizes)?;
+    check_length("array_of_subsizes", subsizes.len(), sizes.len())?;
+    check_length("array_of_starts", starts.len(), sizes.len())?;
+    let axis = |index: usize| {
+        let (size, subsize, start) = (sizes[index], subsizes[index], starts[index]);
+        // The standard asks for at least 1, but programs describe an idle rank's share with 0.
+        if !(0..=size).contains(&subsize) {
+            let reason = format!("it must be between 0 and the array's size, {size}");
+            return Err(TypeError::at("array_of_subsizes", index, subsize, reason));
+        }
+        if !(0..=size - subsize).contains(&start) {
+            let last = size - subsize;
+            let reason = format!("{subsize} of {size} elements must start between 0 and {last}");
+            return Err(TypeError::at("array_of_starts", index, start, reason));
+        }
+        let size = i128::from(size);
+        Ok(Axis { size, start: start.into(), block: subsize.into(), period: size + 1 })
+    };
+    (0..sizes.len()).map(axis).collect()
+}
+
+pub(crate) fn darray_axes(
+    size: i64,
+    rank: i64,
+    gsizes: &[i64],
+    distribs: &[Distribution],
+    dargs: &[Option<i64>],
+    psizes: &[i64],
+) -> Result<Vec<Axis>, TypeError> {
+    check_sizes("array_of_gsizes", gsizes)?;
+    check_length("array_of_distribs", distribs.len(), gsizes.len())?;
+    check_length("array_of_dargs", dargs.len(), gsizes.len())?;
+    check_length("array_of_psizes", psizes.len(), gsizes.len())?;
+    check_sizes("array_of_psizes", psizes)?;
+    if psizes.iter().try_fold(1, |product: i64, &next| product.checked_mul(next)) != Some(size) {
+        let reason = format!("it must be the product of `array_of_psizes`, {psizes:?}");
+        return Err(TypeError::new("size", size, reason));
+    }
+    if !(0..size).contains(&rank) {
+        return Err(TypeError::new("rank", rank, format!("it must be between 0 and {}", size - 1)));
+    }
+    // The grid of processes is in row-major order, whatever the order of the array.
+    let mut ranks_per_step = size;
+    let axis = |index: usize| {
+        let (gsize, psize) = (gsizes[index], psizes[index]);
+        let least = (gsize - 1) / psize + 1;
+        let refuse = |darg, reason| Err(TypeError::at("array_of_dargs", index, darg, reason));
+        let block = i128::from(match (distribs[index], dargs[index]) {
+            (Distribution::None, _) => gsize,
+            (Distribution::Block, None) => least,
+            (Distribution::Cyclic, None) => 1,
+            (_, Some(darg @ ..1)) => return refuse(darg, NOT_POSITIVE.to_owned()),
+            (Distribution::Block, Some(darg)) if darg < least => {
+                return refuse(darg, format!("{psize} such blocks do not cover {gsize} elements"));
+            }
+            (_, Some(darg)) => darg,
+        });
+        ranks_per_step /= psize;
+        let start = block * i128::from(rank / ranks_per_step % psize);
+        Ok(Axis { size: gsize.into(), start, block, period: block * i128::from(psize) })
+    };
+    (0..gsizes.len()).map(axis).collect()
+}

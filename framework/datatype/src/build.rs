@@ -1,0 +1,158 @@
+//! Checks a constructor's arguments and works out the type that they describe.
+
+use crate::error::{NEGATIVE, check_blocklength, check_count, check_length};
+use crate::geometry::{Geometry, Joiner};
+use crate::sequence::Sequence;
+use crate::{Constructor, Datatype, Encoding, Predefined, TypeError, array, kinds};
+
+/// All that follows from a constructor's arguments.
+pub(crate) struct TypeMap {
+    pub geometry: Geometry,
+    pub sequence: Sequence,
+    pub uniform: Option<Predefined>,
+}
+
+impl TypeMap {
+    pub fn new(constructor: &Constructor) -> Result<Self, TypeError> {
+        use Constructor as C;
+        let extent = |old: &Datatype| old.extent() as i128;
+        let (geometry, old) = match constructor {
+            C::Named(element) => return Ok(Self::predefined(*element)),
+            C::F90Real { precision, range } => {
+                return Ok(Self::predefined(kinds::real(*precision, *range)?.0));
+            }
+            C::F90Complex { precision, range } => {
+                return Ok(Self::predefined(kinds::real(*precision, *range)?.1));
+            }
+            C::F90Integer { range } => return Ok(Self::predefined(kinds::integer(*range)?)),
+            C::Struct { blocklengths, displacements, types } => {
+                return Self::structure(blocklengths, displacements, types);
+            }
+            C::Dup { old } => (old.inner().geometry.clone(), old),
+            C::Contiguous { count, old } => (vector(*count, 1, extent(old), old)?, old),
+            C::Vector { count, blocklength, stride, old } => {
+                (vector(*count, *blocklength, i128::from(*stride) * extent(old), old)?, old)
+            }
+            C::Hvector { count, blocklength, stride, old } => {
+                (vector(*count, *blocklength, i128::from(*stride), old)?, old)
+            }
+            C::Indexed { blocklengths, displacements, old } => {
+                (indexed(blocklengths, displacements, extent(old), |_| old)?, old)
+            }
+            C::Hindexed { blocklengths, displacements, old } => {
+                (indexed(blocklengths, displacements, 1, |_| old)?, old)
+            }
+            C::IndexedBlock { blocklength, displacements, old } => {
+                (indexed_block(*blocklength, displacements, extent(old), old)?, old)
+            }
+            C::HindexedBlock { blocklength, displacements, old } => {
+                (indexed_block(*blocklength, displacements, 1, old)?, old)
+            }
+            C::Subarray { sizes, subsizes, starts, order, old } => {
+                let axes = array::subarray_axes(sizes, subsizes, starts)?;
+                (array::select(&axes, *order, old, "array_of_sizes")?, old)
+            }
+            C::Darray { size, rank, gsizes, distribs, dargs, psizes, order, old } => {
+                let axes = array::darray_axes(*size, *rank, gsizes, distribs, dargs, psizes)?;
+                (array::select(&axes, *order, old, "array_of_gsizes")?, old)
+            }
+            C::Resized { lb, extent, old } => {
+                let resized = old.inner().geometry.clone().resize((*lb).into(), (*extent).into());
+                (resized.ok_or_else(|| TypeError::overflow("extent", *extent))?, old)
+            }
+        };
+        let copies = geometry.layout.shape.size.checked_div(old.size()).unwrap_or(0);
+        Ok(Self { geometry, sequence: old.inner().sequence.repeat(copies), uniform: old.uniform() })
+    }
+
+    fn predefined(element: Predefined) -> Self {
+        let uniform = Some(element);
+        let Encoding::Pair(value, index) = element.encoding() else {
+            let (geometry, sequence) = (Geometry::basic(element), Sequence::basic(element));
+            return Self { geometry, sequence, uniform };
+        };
+        let displacements = [0, value.size().next_multiple_of(index.alignment()) as i64];
+        let pair = Self::structure(&[1, 1], &displacements, &[value.into(), index.into()]);
+        Self { uniform, ..pair.expect("two basic elements make a valid struct") }
+    }
+
+    fn structure(
+        blocklengths: &[i64],
+        displacements: &[i64],
+        types: &[Datatype],
+    ) -> Result<Self, TypeError> {
+        check_length("array_of_types", types.len(), blocklengths.len())?;
+        let geometry = indexed(blocklengths, displacements, 1, |index| &types[index])?;
+        let members = types.iter().zip(blocklengths).filter(|(old, n)| old.size() > 0 && **n > 0);
+        let sequence = Sequence::join(
+            members.clone().map(|(old, &n)| old.inner().sequence.repeat(n as usize)),
+        );
+        let mut elements = members.map(|(old, _)| old.uniform());
+        let uniform = match elements.next() {
+            Some(first) => first.filter(|_| elements.all(|element| element == first)),
+            None => types.first().and_then(Datatype::uniform),
+        };
+        Ok(Self { geometry, sequence, uniform })
+    }
+}
+
+/// `length` items of `old`, an extent apart.
+fn block(length: usize, old: &Datatype) -> Option<Geometry> {
+    old.inner().geometry.repeat(length, old.extent() as i128)
+}
+
+fn checked_block(length: i64, old: &Datatype) -> Result<Geometry, TypeError> {
+    block(check_blocklength(length)?, old).ok_or_else(|| TypeError::overflow("blocklength", length))
+}
+
+fn vector(count: i64, length: i64, stride: i128, old: &Datatype) -> Result<Geometry, TypeError> {
+    let repeats = check_count(count)?;
+    let geometry = checked_block(length, old)?.repeat(repeats, stride);
+    geometry.ok_or_else(|| TypeError::overflow("count", count))
+}
+
+/// Blocks at `displacements`, which count `unit` bytes.
+fn scatter(
+    displacements: &[i64],
+    unit: i128,
+    mut block_at: impl FnMut(usize) -> Result<Geometry, TypeError>,
+) -> Result<Geometry, TypeError> {
+    let mut parts = Joiner::default();
+    for (index, &displacement) in displacements.iter().enumerate() {
+        let placed = block_at(index)?.shift(i128::from(displacement) * unit);
+        placed.and_then(|placed| parts.push(placed)).ok_or_else(|| {
+            TypeError::overflow(format!("array_of_displacements[{index}]"), displacement)
+        })?;
+    }
+    Ok(parts.finish())
+}
+
+fn indexed_block(
+    length: i64,
+    displacements: &[i64],
+    unit: i128,
+    old: &Datatype,
+) -> Result<Geometry, TypeError> {
+    let block = checked_block(length, old)?;
+    scatter(displacements, unit, |_| Ok(block.clone()))
+}
+
+fn indexed<'a>(
+    lengths: &[i64],
+    displacements: &[i64],
+    unit: i128,
+    type_at: impl Fn(usize) -> &'a Datatype,
+) -> Result<Geometry, TypeError> {
+    check_length("array_of_displacements", displacements.len(), lengths.len())?;
+    let mut current = Geometry::default();
+    scatter(displacements, unit, |index| {
+        let (length, old) = (lengths[index], type_at(index));
+        // Equal neighbours share one shape, so that the layout can see a pattern in them.
+        if index == 0 || length != lengths[index - 1] || !old.is_same(type_at(index - 1)) {
+            let argument = || format!("array_of_blocklengths[{index}]");
+            let items = length.try_into().map_err(|_| TypeError::new(argument(), length, NEGATIVE));
+            current = block(items?, old).ok_or_else(|| TypeError::overflow(argument(), length))?;
+        }
+        Ok(current.clone())
+    })
+}

@@ -1,0 +1,158 @@
+//! A layout with the standard's bounds. Every operation answers `None` on overflow.
+
+use crate::Predefined;
+use crate::layout::Layout;
+
+/// A lower and an upper bound. Those of a resized type may be in either order.
+#[derive(Clone, Copy)]
+struct Span {
+    low: isize,
+    high: isize,
+}
+
+impl Span {
+    fn new(low: i128, high: i128) -> Option<Self> {
+        let span = Self { low: low.try_into().ok()?, high: high.try_into().ok()? };
+        span.high.checked_sub(span.low).map(|_| span)
+    }
+
+    /// Covers the copies of `self` that are moved by `down..=up`.
+    fn sweep(self, down: i128, up: i128) -> Option<Self> {
+        Self::new(down.checked_add(self.low as i128)?, up.checked_add(self.high as i128)?)
+    }
+
+    fn union(self, other: Option<Self>) -> Option<Self> {
+        let other = other.unwrap_or(self);
+        Self::new(self.low.min(other.low) as i128, self.high.max(other.high) as i128)
+    }
+}
+
+/// What the standard's rules need to know about the entries of a type map.
+#[derive(Clone, Copy)]
+struct Entries {
+    span: Span,
+    alignment: usize,
+    /// The displacement of the last entry, if no displacement is below the one before it.
+    sorted_to: Option<isize>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Geometry {
+    pub layout: Layout,
+    /// `None` for a type without data.
+    entries: Option<Entries>,
+    /// Bounds set by resizing. They stick: an enclosing type takes its bounds from them alone.
+    markers: Option<Span>,
+}
+
+/// The answers to the standard's queries.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Bounds {
+    pub lb: isize,
+    pub extent: isize,
+    pub true_lb: isize,
+    pub true_extent: isize,
+}
+
+impl Geometry {
+    pub fn basic(element: Predefined) -> Self {
+        let span = Span { low: 0, high: element.size() as isize };
+        let entries = Entries { span, alignment: element.alignment(), sorted_to: Some(0) };
+        Self { layout: Layout::block(0, element.size()), entries: Some(entries), markers: None }
+    }
+
+    pub fn alignment(&self) -> usize {
+        self.entries.map_or(1, |entries| entries.alignment)
+    }
+
+    pub fn is_sorted(&self) -> bool {
+        self.entries.is_none_or(|entries| entries.sorted_to.is_some())
+    }
+
+    pub fn bounds(&self) -> Option<Bounds> {
+        let data = self.entries.map_or(Span { low: 0, high: 0 }, |entries| entries.span);
+        let true_extent = data.high - data.low;
+        let padded = (true_extent as usize).next_multiple_of(self.alignment());
+        let Span { low, high } =
+            self.markers.or_else(|| data.sweep(0, padded as i128 - true_extent as i128))?;
+        Some(Bounds { lb: low, extent: high - low, true_lb: data.low, true_extent })
+    }
+
+    pub fn resize(self, lb: i128, extent: i128) -> Option<Self> {
+        Some(Self { markers: Some(Span::new(lb, lb.checked_add(extent)?)?), ..self })
+    }
+
+    pub fn shift(mut self, by: i128) -> Option<Self> {
+        if let Some(markers) = &mut self.markers {
+            *markers = markers.sweep(by, by)?;
+        }
+        if let Some(entries) = &mut self.entries {
+            entries.span = entries.span.sweep(by, by)?;
+            // These lie within the span, so they fit.
+            entries.sorted_to = entries.sorted_to.map(|last| (last as i128 + by) as isize);
+            self.layout.offset = (self.layout.offset as i128 + by) as isize;
+        }
+        Some(self)
+    }
+
+    pub fn repeat(&self, count: usize, stride: i128) -> Option<Self> {
+        match count {
+            0 => return Some(Self::default()),
+            1 => return Some(self.clone()),
+            _ => {}
+        }
+        let travel = stride.checked_mul(count as i128 - 1)?;
+        let sweep = |span: Span| span.sweep(travel.min(0), travel.max(0));
+        let mut repeated = Self::default();
+        if let Some(markers) = self.markers {
+            repeated.markers = Some(sweep(markers)?);
+        }
+        if let Some(entries) = self.entries {
+            isize::try_from(self.layout.shape.size.checked_mul(count)?).ok()?;
+            let span = sweep(entries.span)?;
+            let in_order = |last: &isize| (last - entries.span.low) as i128 <= stride;
+            let sorted_to = entries.sorted_to.filter(in_order).map(|last| last + travel as isize);
+            repeated.entries = Some(Entries { span, sorted_to, ..entries });
+            repeated.layout = self.layout.repeat(count, stride as isize);
+        }
+        Some(repeated)
+    }
+}
+
+/// Builds the geometry of parts that follow one another in the type map.
+#[derive(Default)]
+pub(crate) struct Joiner {
+    layouts: Vec<Layout>,
+    size: isize,
+    entries: Option<Entries>,
+    markers: Option<Span>,
+}
+
+impl Joiner {
+    pub fn push(&mut self, part: Geometry) -> Option<()> {
+        if let Some(markers) = part.markers {
+            self.markers = Some(markers.union(self.markers)?);
+        }
+        let Some(mut entries) = part.entries else { return Some(()) };
+        if let Some(before) = self.entries {
+            let in_order = before.sorted_to.is_some_and(|last| last <= entries.span.low);
+            entries = Entries {
+                span: entries.span.union(Some(before.span))?,
+                alignment: entries.alignment.max(before.alignment),
+                sorted_to: entries.sorted_to.filter(|_| in_order),
+            };
+        }
+        self.entries = Some(entries);
+        self.size = self.size.checked_add_unsigned(part.layout.shape.size)?;
+        self.layouts.push(part.layout);
+        Some(())
+    }
+
+    pub fn finish(self) -> Geometry {
+        Geometry {
+            layout: Layout::join(self.layouts),
+            entries: self.entries,
+            markers: self.markers,
+        }
+    }
+}
