@@ -1,0 +1,83 @@
+//! The named values of an ABI, in sets.
+
+use crate::text;
+
+/// One row of an ABI's constants.
+pub struct Constants {
+    /// The set, by which a kind of parameter refers to these values.
+    pub set: String,
+    pub c_type: CType,
+    /// Full names, such as `MPI_SUM`, with their values.
+    pub values: Vec<(String, i64)>,
+}
+
+pub enum CType {
+    Int,
+    Enum(String),
+    /// A pointer to a struct that is never defined.
+    Handle {
+        name: String,
+        structure: String,
+    },
+    Cast(String),
+}
+
+/// The constants of the standard ABI.
+pub fn standard() -> Vec<Constants> {
+    let rows = text::rows(include_str!("../data/standard/constants.txt"));
+    rows.iter().map(|row| parse(row).unwrap_or_else(|| panic!("bad constants: {row}"))).collect()
+}
+
+fn parse(row: &str) -> Option<Constants> {
+    let (head, names) = row.split_once(':')?;
+    let (set, c_type) = head.split_once(' ')?;
+    let c_type = match c_type.split(' ').collect::<Vec<_>>()[..] {
+        ["int"] => CType::Int,
+        ["enum", name] => CType::Enum(name.into()),
+        ["handle", name, tag] => CType::Handle { name: name.into(), structure: tag.into() },
+        _ => CType::Cast(c_type.into()),
+    };
+    let mut values: Vec<(String, i64)> = Vec::new();
+    for word in names.split_whitespace() {
+        let (name, value) = match word.split_once('=') {
+            Some((name, value)) => (name, number(value)?),
+            None => (word, values.last()?.1 + 1),
+        };
+        values.push((format!("MPI_{name}"), value));
+    }
+    Some(Constants { set: set.into(), c_type, values })
+}
+
+fn number(text: &str) -> Option<i64> {
+    match text.strip_prefix("0x") {
+        Some(digits) => i64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+/// Rust source for the standard ABI's constants, and for the enum `Set` that groups them.
+pub fn rust_constants() -> String {
+    let rows = standard();
+    let mut source = String::new();
+    for (name, value) in rows.iter().flat_map(|row| &row.values) {
+        source += &format!("pub const {name}: i32 = {value};\n");
+    }
+    let (mut variants, mut arms) = (String::new(), String::new());
+    for rows in rows.chunk_by(|a, b| a.set == b.set) {
+        let values: Vec<_> = rows.iter().flat_map(|row| &row.values).collect();
+        variants += &format!("{}, ", rows[0].set);
+        arms += &format!("Set::{} => &{values:?},\n", rows[0].set);
+    }
+    source
+        + &format!(
+            "/// A family of constants. `Plain` is for numbers that have no named values.
+            #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+            pub enum Set {{ Plain, {variants} }}
+            impl Set {{
+                /// The names and values in this set.
+                pub fn members(self) -> &'static [(&'static str, i32)] {{
+                    match self {{ Set::Plain => &[], {arms} }}
+                }}
+            }}"
+        )
+}

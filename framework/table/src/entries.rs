@@ -1,0 +1,215 @@
+//! Generates the Rust source of a C library's entry points.
+//!
+//! The source expects `mortise_binding::prelude::*` in scope, and three things of the ABI: a constant
+//! `ABI`, the type `Handle`, and its `MPI_MAX_` limits.
+
+use crate::function::{Argument, Direction, Form, Function, Parameter, functions};
+use crate::kind::Kind;
+
+/// The `MPI_` and `PMPI_` entries of every function.
+pub fn rust_entries() -> String {
+    functions().iter().map(entries).collect()
+}
+
+fn entries(function: &Function) -> String {
+    let name = &function.name;
+    let (mut declared, mut passed) = (String::new(), String::new());
+    for (argument, parameter) in function.parameters() {
+        let by_address = is_pointer(argument, parameter);
+        let rust_type =
+            if by_address { "*mut u8" } else { rust_type(parameter.kind, function.large) };
+        declared += &format!("{}_: {rust_type}, ", parameter.name);
+        passed += &format!("{}_, ", parameter.name);
+    }
+    let returns = function.returns.map_or("i32", |kind| rust_type(kind, false));
+    let signature = format!("({declared}) -> {returns}");
+    let export = |attribute: &str, name: &str, code: &str| {
+        format!(
+            "#[unsafe(no_mangle)] {attribute}\npub unsafe extern \"C\" fn {name}{signature} {{\n\
+             unsafe {{ {code} }}\n}}\n"
+        )
+    };
+    let code = code(function);
+    // A cold function has its code once; its other name is a jump.
+    if function.has("hot") {
+        export("", &format!("P{name}"), &code) + &export("", name, &code)
+    } else {
+        export("#[inline(never)]", &format!("P{name}"), &code)
+            + &export("", name, &format!("P{name}({passed})"))
+    }
+}
+
+fn rust_type(kind: &Kind, large: bool) -> &'static str {
+    match kind.c_type(large) {
+        "int" | "MPI_T_cb_safety" | "MPI_T_source_order" => "i32",
+        "MPI_Count" | "MPI_Offset" => "i64",
+        "double" => "f64",
+        other if other == "MPI_Aint" || other.starts_with("MPI_T_") => "isize",
+        other if other.ends_with("void *") => "isize",
+        _ => "Handle",
+    }
+}
+
+fn is_pointer(argument: &Argument, parameter: &Parameter) -> bool {
+    argument.direction.writes() || parameter.array || parameter.kind.is_pointer()
+}
+
+/// The expression that wraps a parameter as a `Value` or a `Pointer`.
+fn wrap(function: &Function, argument: &Argument, parameter: &Parameter) -> String {
+    let Parameter { name, kind, .. } = parameter;
+    let set = &kind.set;
+    if !is_pointer(argument, parameter) {
+        return format!("Value::new(ABI, Set::{set}, {name}_ as i64, {name:?})");
+    }
+    let element = match kind.c_type(function.large) {
+        // What a reduction's callback is given by address is its count.
+        "MPI_User_function_c *" | "MPI_Datarep_conversion_function_c *" => "i64",
+        "MPI_User_function *" | "MPI_Datarep_conversion_function *" => "i32",
+        other if other.contains("int ") => "i32",
+        _ => rust_type(kind, function.large),
+    };
+    format!("Pointer::new::<{element}>(ABI, Set::{set}, {name}_, {name:?})")
+}
+
+/// The argument whose error handler the call's errors go to.
+fn subject(function: &Function) -> Option<&Argument> {
+    function.arguments.iter().find(|argument| {
+        matches!(argument.check, "comm" | "win" | "file" | "session")
+            && argument.direction != Direction::Out
+    })
+}
+
+fn call(function: &Function) -> String {
+    let name = &function.name;
+    let subject = match subject(function) {
+        // Files report to the handler of the null file until they are open.
+        _ if ["MPI_File_open", "MPI_File_delete"].contains(&&**name)
+            || name.starts_with("MPI_Register_datarep") =>
+        {
+            "Subject::NO_FILE".into()
+        }
+        _ if name.starts_with("MPI_T_") => "Subject::TOOL".into(),
+        Some(argument) => {
+            let wrapped = wrap(function, argument, &argument.parameters[0]);
+            let make = if argument.direction.writes() { "behind" } else { "of" };
+            format!("Subject::{make}({wrapped})")
+        }
+        None => "Subject::NONE".into(),
+    };
+    let anytime = function.has("anytime") || name.starts_with("MPI_T_");
+    format!(
+        "Call {{ site: &Site {{ name: {name:?}, abi: ABI, anytime: {anytime} }}, subject: {subject} }}"
+    )
+}
+
+fn code(function: &Function) -> String {
+    let Some(body) = &function.body else {
+        return format!("guard::unsupported({})", call(function));
+    };
+    if function.returns.is_some() {
+        let arguments = function.parameters().map(|(_, each)| format!("{}_ as _, ", each.name));
+        return format!("calls::{body}({}) as _", arguments.collect::<String>());
+    }
+    let mut glue = Glue::default();
+    // The subject goes first: other checks need it, and its error is the one to report.
+    let subject = subject(function);
+    let is_subject = |argument: &&Argument| subject.is_some_and(|s| std::ptr::eq(s, *argument));
+    for argument in subject.into_iter().chain(function.arguments.iter().filter(|a| !is_subject(a)))
+    {
+        glue.checks += &check(function, argument);
+    }
+    function.arguments.iter().for_each(|argument| glue.pass(function, argument));
+    glue.pass_form(function);
+    let Glue { checks, inputs, outputs, stores } = glue;
+    let guard = if function.has("hot") { "hot" } else { "cold" };
+    let closure = if function.has("hot") { "#[inline(always)] |mpi|" } else { "&|mpi|" };
+    format!(
+        "guard::{guard}({}, {closure} {{\n{checks}let ({}) = calls::{body}(mpi, {})?;\n{stores}Ok(())\n}})",
+        call(function),
+        outputs.join(", "),
+        inputs.join(", "),
+    )
+}
+
+/// Statements that bind an argument's first name to its checked input, and each `name_out` to an output.
+fn check(function: &Function, argument: &Argument) -> String {
+    let Argument { parameters, direction, check, context, .. } = argument;
+    let Parameter { name, array, .. } = &parameters[0];
+    let wrapped: Vec<String> = parameters.iter().map(|p| wrap(function, argument, p)).collect();
+    let outputs = |required: &str| -> String {
+        let bind =
+            |(p, wrapped): (&Parameter, _)| format!("let {}_out = {wrapped}{required};\n", p.name);
+        parameters.iter().zip(&wrapped).map(bind).collect()
+    };
+    let all = wrapped.join(", ");
+    let input = match (direction, array, context) {
+        _ if argument.absent => "Statuses::IGNORED".into(),
+        (Direction::Out, false, _) => return outputs(".required()?"),
+        (Direction::Out | Direction::Optional, ..) => return outputs(""),
+        (Direction::InOut, false, _) => {
+            let input = format!("let {name} = kind::{check}(mpi, {name}_out.get(0))?;\n");
+            return outputs(".required()?") + &input;
+        }
+        (Direction::Later | Direction::InOut, ..) | (Direction::In, true, None) => all,
+        (Direction::In, true, Some(length)) => format!("{all}.read(mpi, {length}, kind::{check})?"),
+        (Direction::In, false, Some(other)) => format!("kind::{check}(mpi, {all}, &{other})?"),
+        (Direction::In, false, None) => format!("kind::{check}(mpi, {all})?"),
+    };
+    format!("let {name} = {input};\n")
+}
+
+/// The pieces of the closure that stands between an entry point and its body.
+#[derive(Default)]
+struct Glue {
+    checks: String,
+    inputs: Vec<String>,
+    outputs: Vec<String>,
+    stores: String,
+}
+
+impl Glue {
+    fn pass(&mut self, function: &Function, argument: &Argument) {
+        let Parameter { name, array, kind } = &argument.parameters[0];
+        let direction = argument.direction;
+        if !matches!(direction, Direction::Out | Direction::Optional) {
+            self.inputs.push(name.clone());
+        }
+        if !direction.writes() || (direction == Direction::InOut && *array) {
+            return;
+        }
+        self.outputs.push(name.clone());
+        self.stores += &match (&argument.context, argument.parameters.get(1)) {
+            (Some(limit), length) if kind.name == "string" => {
+                let store = format!("{name}_out.store_text(&{name}, MPI_{limit} as usize)");
+                match length {
+                    Some(length) => format!("{}_out.store(mpi, {store})?;\n", length.name),
+                    None => format!("{store};\n"),
+                }
+            }
+            _ if *array => format!("{name}_out.store_all(mpi, {name})?;\n"),
+            _ if name == "request" && function.form.is_some() => {
+                "request_out.store(mpi, Maybe(request))?;\n".into()
+            }
+            _ => format!("{name}_out.store(mpi, {name})?;\n"),
+        };
+    }
+
+    fn pass_form(&mut self, function: &Function) {
+        if function.has("sized") {
+            self.inputs.push(format!("Width::{}", if function.large { "Large" } else { "Int" }));
+        }
+        match function.form {
+            Some(Form::Blocking) => {
+                self.inputs.push("Form::Blocking".into());
+                self.outputs.push("_".into());
+            }
+            Some(Form::Nonblocking) => self.inputs.push("Form::Nonblocking".into()),
+            Some(Form::Persistent) => {
+                // A collective's info is checked, but no hint is defined for it.
+                self.inputs.retain(|input| input != "info");
+                self.inputs.push("Form::Persistent".into());
+            }
+            None => {}
+        }
+    }
+}
