@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 /// Lists this short are spliced into a list that contains them, which keeps trees shallow.
-const SPLICE_LIMIT: usize = 16;
+pub(crate) const SPLICE_LIMIT: usize = 16;
 
 /// A shape, with its first byte (in stream order) at `offset`.
 #[derive(Clone, Default)]

@@ -4,6 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use crate::hash::ListHash;
+use crate::layout::SPLICE_LIMIT;
 use crate::{Datatype, Predefined};
 
 /// `count` repetitions of a `unit`.
@@ -134,7 +135,7 @@ impl Sequence {
     pub fn join(sequences: impl IntoIterator<Item = Self>) -> Self {
         let mut parts: Vec<(Measure, Self)> = Vec::new();
         let (mut total, mut hash) = (Measure::default(), ListHash::EMPTY);
-        for next in sequences.into_iter().filter(|next| next.count > 0) {
+        let mut push = |next: &Self| {
             let start = total;
             (total, hash) = (total.plus(next.total), hash.then(next.hash));
             match parts.last_mut() {
@@ -143,7 +144,16 @@ impl Sequence {
                     last.total = last.total.plus(next.total);
                     last.hash = last.hash.then(next.hash);
                 }
-                _ => parts.push((start, next)),
+                _ => parts.push((start, next.clone())),
+            }
+        };
+        for next in sequences {
+            match (next.count, &next.unit) {
+                (0, _) => {}
+                (1, Unit::List(inner)) if inner.len() <= SPLICE_LIMIT => {
+                    inner.iter().for_each(|(_, part)| push(part));
+                }
+                _ => push(&next),
             }
         }
         match parts.as_slice() {
