@@ -1,0 +1,200 @@
+//! The components that a framework has, each loaded when it is first needed.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use mortise_plugin::raw::{Entry, FrameworkInfo, linked_in};
+use mortise_plugin::{About, ComponentRef, Error, Framework, Result, Version};
+
+use crate::dialect::below;
+use crate::load::{self, Plugin};
+use crate::logging::{self, Route};
+use crate::mca::unusable_plugin;
+use crate::select::Ranked;
+use crate::{Mca, Parameter, own_params};
+
+pub(crate) struct Catalog {
+    pub info: &'static FrameworkInfo,
+    pub list: Rc<Parameter>,
+    pub preference: Rc<Parameter>,
+    pub verbose: Rc<Parameter>,
+    slots: OnceCell<Result<BTreeMap<String, Slot>>>,
+    /// The ranking without overrides.
+    pub ranked: RefCell<Option<Ranked>>,
+}
+
+/// A component that is known by name.
+pub(crate) struct Slot {
+    /// `None` if it is linked in.
+    pub file: Option<PathBuf>,
+    /// Set if finding it took opening it.
+    found: Option<(ComponentRef, Option<Plugin>)>,
+    loaded: OnceCell<Result<Rc<Loaded>>>,
+}
+
+pub(crate) struct Loaded {
+    pub component: ComponentRef,
+    pub about: About,
+    pub priority: Rc<Parameter>,
+    /// In the order of their declaration.
+    pub parameters: Vec<Rc<Parameter>>,
+}
+
+/// A framework, as tools list it.
+#[derive(Clone, Debug)]
+pub struct FrameworkSummary {
+    /// Its name.
+    pub name: &'static str,
+    /// What it is for.
+    pub help: &'static str,
+    /// The version of its interface.
+    pub version: Version,
+    /// Its components, by name.
+    pub components: Vec<ComponentSummary>,
+}
+
+/// A component, as tools list it.
+#[derive(Clone, Debug)]
+pub struct ComponentSummary {
+    /// Its name.
+    pub name: String,
+    /// `None` if it is linked in.
+    pub file: Option<PathBuf>,
+    /// What it says of itself, or why it cannot be loaded.
+    pub about: Result<About>,
+}
+
+impl Mca {
+    /// Makes a framework known to [`Mca::validate`] and [`Mca::survey`]. It opens no plugin.
+    pub fn declare_framework<F: Framework>(&self) {
+        self.catalog(F::INFO);
+    }
+
+    /// Loads every component of every declared framework, and so declares all their parameters.
+    pub fn survey(&self) -> Result<Vec<FrameworkSummary>> {
+        let catalogs = self.catalogs.borrow().clone();
+        catalogs.iter().map(|catalog| catalog.survey(self)).collect()
+    }
+
+    pub(crate) fn catalog(&self, info: &'static FrameworkInfo) -> Rc<Catalog> {
+        let name = info.name.as_str();
+        if let Some(known) = self.catalogs.borrow().iter().find(|known| known.name() == name) {
+            return known.clone();
+        }
+        let list = self.register(own_params::list(name), name, "base");
+        let [preference, verbose] = [own_params::preference(), own_params::verbose()]
+            .map(|spec| self.declare_specs(&format!("{name}_base"), [spec]).remove(0));
+        let (slots, ranked) = Default::default();
+        let catalog = Rc::new(Catalog { info, list, preference, verbose, slots, ranked });
+        self.catalogs.borrow_mut().push(catalog.clone());
+        catalog
+    }
+
+    /// Whether a framework or a component that is not loaded yet could have a parameter `name`.
+    pub(crate) fn may_be_declared(&self, name: &str) -> bool {
+        let named = self.named_plugins().unwrap_or_default().iter();
+        let entries = linked_in().chain(named.flat_map(|(_, plugin)| plugin.entries()));
+        let on_shelf = self.shelf().files.keys().filter_map(|stem| Some(stem.split_once('_')?.0));
+        let mut frameworks = entries.map(|entry| entry.framework.name.as_str()).chain(on_shelf);
+        frameworks.any(|framework| name == framework || below(name, framework).is_some())
+    }
+}
+
+impl Catalog {
+    pub fn name(&self) -> &'static str {
+        self.info.name.as_str()
+    }
+
+    pub fn verbosity(&self, mca: &Mca) -> Result<i32> {
+        Ok(mca.setting(&self.verbose)?.value.number as i32)
+    }
+
+    /// Of components with one name, `--plugin` beats the search path, which beats a linked-in one.
+    pub fn slots(&self, mca: &Mca) -> Result<&BTreeMap<String, Slot>> {
+        let find = || {
+            let slot = |file: Option<&Path>, found| Slot {
+                file: file.map(Path::to_owned),
+                found,
+                loaded: OnceCell::new(),
+            };
+            let created = |entry: &Entry, file, plugin| {
+                let component = (entry.create)();
+                (component.about().name.to_string(), slot(file, Some((component, plugin))))
+            };
+            let mut slots = BTreeMap::new();
+            slots.extend(self.own(linked_in()).map(|entry| created(entry, None, None)));
+            let on_shelf = mca.shelf().components(self.name());
+            slots.extend(on_shelf.map(|(name, file)| (name.to_owned(), slot(Some(file), None))));
+            for (file, plugin) in mca.named_plugins()? {
+                for entry in self.own(plugin.entries()) {
+                    load::check(file, entry, self.info)
+                        .map_err(|e| unusable_plugin(e.message()))?;
+                    slots.extend([created(entry, Some(file), Some(*plugin))]);
+                }
+            }
+            Ok(slots)
+        };
+        self.slots.get_or_init(find).as_ref().map_err(Error::clone)
+    }
+
+    pub fn load(&self, mca: &Mca, name: &str, slot: &Slot) -> Result<Rc<Loaded>> {
+        let verbosity = self.verbosity(mca)?;
+        let load = || {
+            let (component, plugin) = match (&slot.found, &slot.file) {
+                (Some(found), _) => found.clone(),
+                (None, file) => self.open(name, file.as_deref().unwrap_or(Path::new("")))?,
+            };
+            let (framework, about) = (self.name(), component.about());
+            if verbosity > 0 {
+                let (module, tag) = (about.module.to_string(), format!("{framework}/{name}"));
+                logging::show_component(Route { module, tag, verbosity }, plugin.map(|p| p.0));
+            }
+            let prefix = format!("{framework}_{name}");
+            let synonyms = mca.dialect.priority_synonyms.iter().filter(|(f, _)| *f == framework);
+            let priority = synonyms
+                .fold(own_params::priority(about.priority), |spec, (_, word)| {
+                    spec.synonym(&format!("{prefix}_{word}"))
+                });
+            let priority = mca.declare_specs(&prefix, [priority]).remove(0);
+            let parameters = mca.declare_specs(&prefix, component.params()?);
+            Ok(Rc::new(Loaded { component, about, priority, parameters }))
+        };
+        slot.loaded.get_or_init(load).clone()
+    }
+
+    pub fn survey(&self, mca: &Mca) -> Result<FrameworkSummary> {
+        let components = self.slots(mca)?.iter().map(|(name, slot)| ComponentSummary {
+            name: name.clone(),
+            file: slot.file.clone(),
+            about: self.load(mca, name, slot).map(|loaded| loaded.about.clone()),
+        });
+        Ok(FrameworkSummary {
+            name: self.name(),
+            help: self.info.help.as_str(),
+            version: self.info.version,
+            components: components.collect(),
+        })
+    }
+
+    fn own(
+        &self,
+        entries: impl Iterator<Item = &'static Entry>,
+    ) -> impl Iterator<Item = &'static Entry> {
+        entries.filter(|entry| entry.framework.name == self.info.name)
+    }
+
+    fn open(&self, name: &str, file: &Path) -> Result<(ComponentRef, Option<Plugin>)> {
+        let plugin = Plugin::open(file)?;
+        for entry in self.own(plugin.entries()) {
+            load::check(file, entry, self.info)?;
+            let component = (entry.create)();
+            if &*component.about().name == name {
+                return Ok((component, Some(plugin)));
+            }
+        }
+        let (file, framework) = (file.display(), self.name());
+        Err(Error::other(format!("{file} holds no {framework} component called `{name}`")))
+    }
+}

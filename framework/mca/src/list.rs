@@ -1,0 +1,47 @@
+//! Lists of components: `a,b`, `^a,b` and, for a preference, `a,b,^c,d`.
+
+use crate::Dialect;
+use crate::dialect::holds;
+use crate::value::split_list;
+
+/// The names before a list's first `^`, and those from there on.
+#[derive(Default)]
+pub(crate) struct NameList {
+    pub wanted: Vec<String>,
+    pub barred: Vec<String>,
+}
+
+impl NameList {
+    pub fn parse(dialect: &Dialect, framework: &str, text: &str) -> Self {
+        let (wanted, barred) = text.split_once('^').unwrap_or((text, ""));
+        let names = |text| {
+            let words = split_list(text).map(|word| word.trim_start_matches(['^', ' ']));
+            let words = words.filter(|word| !word.is_empty());
+            words.map(|word| dialect.component(framework, word).to_owned()).collect()
+        };
+        Self { wanted: names(wanted), barred: names(barred) }
+    }
+
+    pub fn wants(&self, name: &str) -> bool {
+        self.wanted.iter().any(|wanted| wanted == name)
+    }
+
+    pub fn bars(&self, name: &str) -> bool {
+        self.barred.iter().any(|barred| barred == name)
+    }
+}
+
+/// One spelling for all lists that choose the same components.
+pub(crate) fn canonical(dialect: &Dialect, framework: &str, text: &str) -> String {
+    let NameList { wanted, barred } = NameList::parse(dialect, framework, text);
+    let (mark, mut names) = if wanted.is_empty() { ("^", barred) } else { ("", wanted) };
+    let without_effect = [dialect.merged_components, dialect.essential_components];
+    names.retain(|name| !without_effect.iter().any(|table| holds(table, framework, name)));
+    names.sort();
+    names.dedup();
+    match (mark, names.is_empty()) {
+        ("^", true) => String::new(),
+        (_, true) => text.to_owned(),
+        _ => format!("{mark}{}", names.join(",")),
+    }
+}

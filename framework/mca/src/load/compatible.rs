@@ -1,0 +1,62 @@
+//! Compares a plugin's view of a framework with the host's.
+
+use abi_stable::abi_stability::abi_checking::check_layout_compatibility;
+use mortise_plugin::raw::{FrameworkInfo, InterfaceInfo, MethodInfo};
+
+/// The error completes a sentence that starts with the plugin's name.
+pub fn check(host: &FrameworkInfo, plugin: &FrameworkInfo) -> Result<(), String> {
+    let (name, ours) = (host.name, host.version);
+    if plugin.oldest_host > ours {
+        let needed = plugin.oldest_host;
+        return Err(format!("needs {name} interface {needed}; this Mortise has {ours}"));
+    }
+    if plugin.version.major != ours.major {
+        let theirs = plugin.version;
+        return Err(format!("was built for {name} interface {theirs}; this Mortise has {ours}"));
+    }
+    if host.fingerprint != 0 && host.fingerprint == plugin.fingerprint {
+        return Ok(());
+    }
+    compare(host, plugin)
+        .map_err(|fault| format!("was built for another {name} interface: {fault}"))
+}
+
+/// Every framework lists these first: the component's, the host's and the module's.
+const FIXED_INTERFACES: usize = 3;
+
+fn compare(host: &FrameworkInfo, plugin: &FrameworkInfo) -> Result<(), String> {
+    let host_is_older = host.version < plugin.version;
+    for (index, ours) in host.interfaces.iter().enumerate() {
+        // Any other interface that one side lacks is reached only through methods that it lacks.
+        match plugin.interfaces.iter().find(|theirs| theirs.name == ours.name) {
+            Some(theirs) => compare_methods(ours, theirs, host_is_older)?,
+            None if index < FIXED_INTERFACES => return Err(format!("it lacks `{}`", ours.name)),
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+fn compare_methods(
+    ours: &InterfaceInfo,
+    theirs: &InterfaceInfo,
+    host_is_older: bool,
+) -> Result<(), String> {
+    let full = |method: &MethodInfo| format!("`{}::{}`", ours.name, method.name);
+    for (our, their) in ours.methods.iter().zip(theirs.methods.iter()) {
+        if our.name != their.name {
+            return Err(format!("it has {} in place of {}", full(their), full(our)));
+        }
+        let (older, newer) = if host_is_older { (our, their) } else { (their, our) };
+        if check_layout_compatibility(older.signature, newer.signature).is_err() {
+            return Err(format!("the arguments or the result of {} differ", full(our)));
+        }
+    }
+    let common = ours.methods.len().min(theirs.methods.len());
+    for (methods, other_side) in [(ours.methods, "it"), (theirs.methods, "this Mortise")] {
+        if let Some(method) = methods.iter().skip(common).find(|method| method.required) {
+            return Err(format!("{other_side} lacks {}", full(method)));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,260 @@
+//! Ranks the components of a framework.
+
+use std::cmp::Reverse;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use mortise_plugin::{Error, Framework, Interface, Result, Value};
+
+use crate::catalog::{Catalog, Loaded, Slot};
+use crate::dialect::{below, holds};
+use crate::list::NameList;
+use crate::{Assignment, Bid, Mca, Origin, Overrides, Record, Setting, Verdict, logging, nearest};
+
+/// The components that may serve, and the record of how they were found.
+pub struct Ranking<F> {
+    /// Highest priority first; ties go by name.
+    pub candidates: Vec<Candidate<F>>,
+    /// For the host to complete, as it opens candidates.
+    pub record: Record,
+}
+
+/// A component with its settings, ready to be opened.
+pub struct Candidate<F>(Rc<Configured>, PhantomData<F>);
+
+struct Configured {
+    loaded: Rc<Loaded>,
+    priority: i32,
+    /// Those of `values`, and then the priority's.
+    settings: Vec<Setting>,
+    values: Vec<Value>,
+}
+
+/// A [`Ranking`] of any framework.
+#[derive(Clone)]
+pub(crate) struct Ranked {
+    candidates: Vec<Rc<Configured>>,
+    record: Record,
+}
+
+impl<F> Clone for Candidate<F> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<F: Framework> Candidate<F> {
+    /// The component's name.
+    pub fn name(&self) -> &str {
+        &self.0.loaded.about.name
+    }
+
+    /// Its bid.
+    pub fn priority(&self) -> i32 {
+        self.0.priority
+    }
+
+    /// Makes a new module. The component may decline: see [`Error::is_declined`].
+    pub fn open(&self, host: &F::Host) -> Result<F::Module> {
+        // SAFETY: the component is of the framework `F`, whose interfaces the loader compared.
+        unsafe {
+            let module = self.0.loaded.component.open(host.object(), &self.0.values)?;
+            Ok(F::Module::from_object(module))
+        }
+    }
+
+    /// The value of its parameter `<framework>_<name>_<short_name>`.
+    pub fn setting(&self, short_name: &str) -> Option<Setting> {
+        let is_it = |setting: &&Setting| {
+            below(&setting.name, F::INFO.name.as_str()).and_then(|rest| below(rest, self.name()))
+                == Some(short_name)
+        };
+        self.0.settings.iter().find(is_it).cloned()
+    }
+}
+
+impl Mca {
+    /// Ranks the components of `F`. Only those that its list admits are loaded.
+    pub fn rank<F: Framework>(&self, overrides: &Overrides) -> Result<Ranking<F>> {
+        let catalog = self.catalog(F::INFO);
+        let own = |given: &Assignment| given.name.starts_with(catalog.name());
+        let shared = !overrides.0.iter().any(own);
+        let cached = catalog.ranked.borrow().as_ref().filter(|_| shared).cloned();
+        let Ranked { candidates, record } = match cached {
+            Some(ranked) => ranked,
+            None => {
+                let ranked = catalog.rank(self, overrides)?;
+                if shared {
+                    catalog.ranked.replace(Some(ranked.clone()));
+                }
+                ranked
+            }
+        };
+        let candidates = candidates.into_iter().map(|each| Candidate(each, PhantomData)).collect();
+        Ok(Ranking { candidates, record })
+    }
+}
+
+/// A framework's two lists, with their settings.
+struct Lists {
+    filter: (NameList, Setting),
+    preference: (NameList, Setting),
+}
+
+impl Catalog {
+    fn rank(&self, mca: &Mca, overrides: &Overrides) -> Result<Ranked> {
+        let read = |parameter| -> Result<_> {
+            let setting = mca.read(parameter, overrides)?;
+            let names = self.names(mca, &setting.name, &setting.value.text, &setting.origin)?;
+            Ok((names, setting))
+        };
+        let lists = Lists { filter: read(&self.list)?, preference: read(&self.preference)? };
+        let mut entries = Vec::new();
+        for (name, slot) in self.slots(mca)? {
+            entries.push(self.bid(mca, overrides, &lists, name, slot)?);
+        }
+        promote(&mut entries, &lists.preference);
+        entries.sort_by_key(|(bid, _)| {
+            Reverse(bid.priority.filter(|_| bid.verdict == Verdict::Eligible))
+        });
+        let (bids, candidates): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+        let record = Record {
+            framework: self.name(),
+            list: Some(lists.filter.1).filter(|list| list.given).map(Rc::new),
+            bids,
+            traced: self.verbosity(mca)? >= logging::SELECTION,
+        };
+        if record.traced {
+            logging::show_wanted();
+            record.bids.iter().for_each(|bid| record.trace(bid));
+        }
+        Ok(Ranked { candidates: candidates.into_iter().flatten().map(Rc::new).collect(), record })
+    }
+
+    fn bid(
+        &self,
+        mca: &Mca,
+        overrides: &Overrides,
+        lists: &Lists,
+        name: &str,
+        slot: &Slot,
+    ) -> Result<(Bid, Option<Configured>)> {
+        let Lists { filter: (filter, list), preference: (preference, preferred) } = lists;
+        let bid = |verdict, priority, setting: Option<&Setting>| Bid {
+            name: name.to_owned(),
+            priority,
+            file: slot.file.clone(),
+            setting: setting.filter(|setting| setting.given).cloned(),
+            verdict,
+            requested: filter.wants(name) || preference.wants(name),
+        };
+        let left_out = [
+            (filter.bars(name), Verdict::Excluded, list),
+            (!filter.wanted.is_empty() && !filter.wants(name), Verdict::NotIncluded, list),
+            (preference.bars(name), Verdict::Excluded, preferred),
+        ];
+        if let Some((_, verdict, setting)) = left_out.into_iter().find(|(applies, ..)| *applies)
+            && !holds(mca.dialect.essential_components, self.name(), name)
+        {
+            return Ok((bid(verdict, None, Some(setting)), None));
+        }
+        let loaded = match self.load(mca, name, slot) {
+            Ok(loaded) => loaded,
+            Err(error) => {
+                if mca.base.component_show_load_errors {
+                    let skipped = format!("skipping {} component `{name}`", self.name());
+                    mca.warn(Error::other(skipped).because(error.summary()));
+                }
+                return Ok((bid(Verdict::Failed(error.summary()), None, None), None));
+            }
+        };
+        let bidding = mca.read(&loaded.priority, overrides)?;
+        let priority = bidding.value.number as i32;
+        // Naming a component as a preference turns it on, if only its default keeps it off.
+        if priority < 0 && (bidding.given || !preference.wants(name)) {
+            return Ok((bid(Verdict::Withdrawn, Some(priority), Some(&bidding)), None));
+        }
+        let settings = loaded.parameters.iter().map(|parameter| mca.read(parameter, overrides));
+        let mut settings = settings.collect::<Result<Vec<_>>>()?;
+        let values = settings.iter().map(|setting| setting.value.clone()).collect();
+        let bid = bid(Verdict::Eligible, Some(priority), Some(&bidding));
+        settings.push(bidding);
+        Ok((bid, Some(Configured { loaded, priority, settings, values })))
+    }
+
+    /// Checks an assignment to the framework's list or preference.
+    pub fn check_list(&self, mca: &Mca, given: &Assignment) -> Result<()> {
+        self.names(mca, &given.name, &given.text, &given.origin).map(drop)
+    }
+
+    /// Reads a list, and checks that what it asks for can be had.
+    fn names(&self, mca: &Mca, parameter: &str, text: &str, origin: &Origin) -> Result<NameList> {
+        let (framework, dialect) = (self.name(), &mca.dialect);
+        let names = NameList::parse(dialect, framework, text);
+        let asker = || Assignment::new(parameter, text, origin.clone());
+        let is_filter = parameter == framework;
+        if is_filter
+            && !names.barred.is_empty()
+            && text.trim_start().trim_start_matches('^').contains('^')
+        {
+            return Err(Error::other(format!("`^` can only start the `{framework}` list"))
+                .asked_by(asker())
+                .help("write `a,b` to use only these, or `^a,b` to use all but these"));
+        }
+        let slots = self.slots(mca)?;
+        let known = || slots.keys().map(String::as_str);
+        let advice = |name: &str| match nearest(name, known()) {
+            Some(guess) => format!("did you mean `{guess}`?"),
+            None if slots.is_empty() => format!("there are no {framework} components"),
+            None => format!("there are: {}", known().collect::<Vec<_>>().join(", ")),
+        };
+        let is_merged = |name: &str| holds(dialect.merged_components, framework, name);
+        let unknown = |name: &String| match is_merged(name)
+            || holds(dialect.absent_components, framework, name)
+        {
+            true => Ok(()),
+            false => {
+                let complaint = Error::other(format!("unknown {framework} component `{name}`"));
+                mca.unknown_name(origin, complaint.asked_by(asker()).help(advice(name)))
+            }
+        };
+        for name in &names.wanted {
+            let unusable = || Error::other(format!("cannot use {framework} component `{name}`"));
+            match slots.get(name) {
+                Some(slot) => drop(self.load(mca, name, slot).map_err(|error| {
+                    let remedy =
+                        format!("rebuild or reinstall it, or remove it from `{parameter}`");
+                    unusable().asked_by(asker()).because(error.summary()).help(remedy)
+                })?),
+                None if is_filter && !is_merged(name) => {
+                    let cause = not_found(mca, &format!("mca_{framework}_{name}.so"));
+                    return Err(unusable().asked_by(asker()).because(cause).help(advice(name)));
+                }
+                None => unknown(name)?,
+            }
+        }
+        names.barred.iter().filter(|name| !slots.contains_key(*name)).try_for_each(unknown)?;
+        Ok(names)
+    }
+}
+
+fn not_found(mca: &Mca, file: &str) -> String {
+    let folders: Vec<_> = mca.search_path().iter().map(|f| f.display().to_string()).collect();
+    match folders.is_empty() {
+        true => format!("{file} was not found: `mca_base_component_path` is empty"),
+        false => format!("{file} was not found in {}", folders.join(" or ")),
+    }
+}
+
+/// Raises the preferred components above all others, the first of them highest.
+fn promote(entries: &mut [(Bid, Option<Configured>)], (names, setting): &(NameList, Setting)) {
+    let mut top = entries.iter().filter_map(|(bid, _)| bid.priority).fold(0, i32::max);
+    for name in names.wanted.iter().rev() {
+        if let Some((bid, Some(candidate))) = entries.iter_mut().find(|(bid, _)| bid.name == *name)
+        {
+            top = top.saturating_add(1);
+            (bid.priority, bid.setting, candidate.priority) =
+                (Some(top), Some(setting.clone()), top);
+        }
+    }
+}

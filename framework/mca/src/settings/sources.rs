@@ -1,0 +1,194 @@
+//! Gathers assignments from the command line, the environment and files.
+
+use std::path::{Path, PathBuf};
+
+use mortise_plugin::{Error, Result};
+
+use super::{Assignment, Origin, Settings, Source, file, is_name};
+use crate::{Dialect, own_params, value};
+
+const ENVIRONMENT: &str = "MORTISE_MCA_";
+/// A launcher hands on its command line and its tune files in these, so that they keep their rank.
+const FORWARDED_OPTION: &str = "MORTISE_OPTION_";
+const FORWARDED_TUNE: &str = "MORTISE_TUNED_";
+/// Set when the launcher has already warned of whatever is wrong with the settings.
+const CHECKED: &str = "MORTISE_SETTINGS_CHECKED";
+
+/// The files of a folder, weakest first.
+const FILES: [&str; 2] = ["mca-params.conf", "mortise.toml"];
+const OVERRIDE_FILES: [&str; 2] = ["mca-params-override.conf", "mortise-override.toml"];
+
+/// Everywhere that settings and plugins come from. The default is nowhere.
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    /// The installation, with `etc/` and `lib/mortise/`.
+    pub prefix: Option<PathBuf>,
+    /// The user's folder, with their files and `components/`.
+    pub user_folder: Option<PathBuf>,
+    /// Environment variables.
+    pub environment: Vec<(String, String)>,
+    /// What options gave, in order.
+    given: Vec<Assignment>,
+}
+
+impl Sources {
+    /// This process's environment, its user's folder, and the installation at `prefix`.
+    pub fn of_process(prefix: Option<&Path>) -> Self {
+        let config = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
+        let config = config.filter(|folder| folder.is_absolute());
+        // Not `home_dir`: asking the user database can take a network round trip.
+        let home = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
+        let config = config.or_else(|| Some(home?.join(".config")));
+        let environment = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.to_string_lossy().into_owned()))
+        });
+        Self {
+            prefix: prefix.map(Path::to_owned),
+            user_folder: config.map(|folder| folder.join("mortise")),
+            environment: environment.collect(),
+            given: Vec::new(),
+        }
+    }
+
+    /// Adds `--mca name value`. Of two values for one name, the later wins.
+    pub fn mca(&mut self, name: &str, value: &str) -> Result<()> {
+        if !is_name(name) {
+            return Err(Error::other(format!("{name:?} is not a parameter's name"))
+                .help("write `--mca NAME VALUE`, with a space between the two"));
+        }
+        // Ranks may start in another directory.
+        let value = match name {
+            own_params::COMPONENT_PATH => absolute_folders(value),
+            _ => value.to_owned(),
+        };
+        self.given.push(Assignment::new(name, &value, option_origin(name)));
+        Ok(())
+    }
+
+    /// Adds `--plugin file`.
+    pub fn plugin(&mut self, file: &Path) -> Result<()> {
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Error::other(format!("cannot use the plugin {}", file.display())).because(cause)
+        };
+        let file = std::path::absolute(file).map_err(|error| unusable(&error))?;
+        let file = file.to_str().filter(|file| !file.contains(':'));
+        let file = file.ok_or_else(|| unusable(&"its path holds a colon, or is not UTF-8"))?;
+        let earlier = self.given.iter().rfind(|given| given.name == own_params::PLUGINS);
+        let files = earlier.map_or(file.to_owned(), |given| format!("{}:{file}", given.text));
+        self.given.retain(|given| given.name != own_params::PLUGINS);
+        self.mca(own_params::PLUGINS, &files)
+    }
+
+    /// Adds `--tune file`, and returns the file's `-x` options: `NAME` or `NAME=value`.
+    pub fn tune(&mut self, file: &Path) -> Result<Vec<String>> {
+        let contents = read_named(file, Source::TuneFile)?;
+        self.given.extend(contents.assignments);
+        Ok(contents.exports)
+    }
+
+    /// The variables that hand the options on to other processes, once they have been validated.
+    pub fn forwarded(&self) -> Vec<(String, String)> {
+        let variables =
+            self.given.iter().map(|Assignment { name, text, origin, .. }| match origin.line {
+                None => (format!("{FORWARDED_OPTION}{name}"), text.clone()),
+                Some(line) => {
+                    (format!("{FORWARDED_TUNE}{name}"), format!("{line}\t{}\t{text}", origin.place))
+                }
+            });
+        variables.chain([(CHECKED.to_owned(), "1".to_owned())]).collect()
+    }
+
+    /// Whether the variable `name` is one of those that [`Sources::forwarded`] makes.
+    pub fn is_forwarded(name: &str) -> bool {
+        name == CHECKED || name.starts_with(FORWARDED_OPTION) || name.starts_with(FORWARDED_TUNE)
+    }
+
+    pub(crate) fn were_checked(&self) -> bool {
+        self.environment.iter().any(|(name, _)| name == CHECKED)
+    }
+
+    pub(crate) fn gather(&self, dialect: &Dialect) -> Result<Settings> {
+        let respell = |mut assignment: Assignment| {
+            assignment.name = dialect.parameter(&assignment.spelling);
+            assignment
+        };
+        let variables = self.environment.iter().filter_map(|(n, v)| from_variable(n, v, dialect));
+        let direct: Vec<_> = variables.chain(self.given.iter().cloned()).map(respell).collect();
+        let mut all: Vec<_> = self.files(&direct)?.into_iter().map(respell).collect();
+        all.extend(direct);
+        Settings::layered(all)
+    }
+
+    /// What the files hold. The `direct` assignments can name other files.
+    fn files(&self, direct: &[Assignment]) -> Result<Vec<Assignment>> {
+        let strongest = |name: &str| {
+            direct.iter().filter(|given| given.name == name).max_by_key(|given| given.origin.source)
+        };
+        let site = self.prefix.as_ref().map(|prefix| prefix.join("etc"));
+        let mut folders = vec![(&site, OVERRIDE_FILES, Source::OverrideFile)];
+        let mut all = Vec::new();
+        let mut read_list = |list: &Assignment, files: Vec<&str>, source| -> Result<()> {
+            for file in files {
+                let contents = read_named(Path::new(file), source);
+                all.extend(contents.map_err(|error| error.asked_by(list))?.assignments);
+            }
+            Ok(())
+        };
+        match strongest(own_params::PARAM_FILES) {
+            Some(list) if list.text == "none" => {}
+            Some(list) => {
+                let mut files: Vec<_> = value::split_list(&list.text).collect();
+                files.reverse();
+                read_list(list, files, Source::UserFile)?;
+            }
+            None => folders.extend([
+                (&site, FILES, Source::SiteFile),
+                (&self.user_folder, FILES, Source::UserFile),
+            ]),
+        }
+        if let Some(list) = strongest(own_params::TUNE_FILES) {
+            read_list(list, value::split_list(&list.text).collect(), Source::TuneFile)?;
+        }
+        for (folder, names, source) in folders {
+            for path in folder.iter().flat_map(|folder| names.map(|name| folder.join(name))) {
+                all.extend(file::read(&path, source)?.unwrap_or_default().assignments);
+            }
+        }
+        Ok(all)
+    }
+}
+
+fn read_named(path: &Path, source: Source) -> Result<file::Contents> {
+    file::read(path, source)?.ok_or_else(|| {
+        file::malformed(&Origin::new(source, path.display().to_string()), "there is no such file")
+    })
+}
+
+fn option_origin(name: &str) -> Origin {
+    Origin::new(Source::CommandLine, if name == own_params::PLUGINS { "--plugin" } else { "--mca" })
+}
+
+fn absolute_folders(list: &str) -> String {
+    let absolute = |folder: &str| match std::path::absolute(folder) {
+        Ok(path) if folder != "." && !folder.starts_with('~') => path.display().to_string(),
+        _ => folder.to_owned(),
+    };
+    list.split(':').map(absolute).collect::<Vec<_>>().join(":")
+}
+
+fn from_variable(variable: &str, text: &str, dialect: &Dialect) -> Option<Assignment> {
+    if let Some(name) = variable.strip_prefix(FORWARDED_OPTION) {
+        return Some(Assignment::new(name, text, option_origin(name)));
+    }
+    if let Some(name) = variable.strip_prefix(FORWARDED_TUNE) {
+        let (line, rest) = text.split_once('\t')?;
+        let (file, text) = rest.split_once('\t')?;
+        let origin = Origin::new(Source::TuneFile, file).at(line.parse().ok()?);
+        return Some(Assignment::new(name, text, origin));
+    }
+    let (name, source) = match variable.strip_prefix(ENVIRONMENT) {
+        Some(name) => (name, Source::Environment),
+        None => (variable.strip_prefix(dialect.environment_prefix?)?, Source::ForeignEnvironment),
+    };
+    Some(Assignment::new(name, text, Origin::new(source, variable)))
+}

@@ -1,0 +1,87 @@
+//! Checks every setting against the parameters that exist.
+
+use mortise_plugin::{Error, Result};
+
+use crate::dialect::below;
+use crate::mca::unusable_plugin;
+use crate::{Assignment, Mca, Overrides, nearest};
+
+impl Mca {
+    /// Whether a launcher has run [`Mca::validate`] on these settings already.
+    pub fn was_validated(&self) -> bool {
+        self.checked
+    }
+
+    /// Checks every setting: a bad value is an error, and an unknown name a warning.
+    ///
+    /// Declare all frameworks and host parameters first. It opens only the plugins that the
+    /// settings name, unless it has to search for what a misspelt name meant.
+    pub fn validate(&self) -> Result<()> {
+        for (file, plugin) in self.named_plugins()? {
+            let catalogs = self.catalogs.borrow().clone();
+            for entry in plugin.entries() {
+                let name = entry.framework.name.as_str();
+                let catalog = catalogs.iter().find(|c| c.name() == name).ok_or_else(|| {
+                    unusable_plugin(&format!(
+                        "{} is for the unknown framework `{name}`",
+                        file.display()
+                    ))
+                })?;
+                catalog.slots(self)?;
+            }
+        }
+        self.assignments().iter().try_for_each(|given| self.check(given))
+    }
+
+    /// Warns of keys that look like a component's parameters, and are not.
+    pub fn validate_overrides(&self, overrides: &Overrides) -> Result<()> {
+        overrides.0.iter().try_for_each(|given| match self.load_owner(&given.name)? {
+            true if self.parameter(&given.name).is_none() => self.unknown_parameter(given),
+            _ => Ok(()),
+        })
+    }
+
+    fn check(&self, given: &Assignment) -> Result<()> {
+        let has_owner = self.load_owner(&given.name)?;
+        if self.parameter(&given.name).is_none() {
+            if !has_owner && self.dialect.ignores(&given.name) {
+                return Ok(());
+            }
+            // A synonym can have any name, and the nearest name can be anybody's.
+            self.survey()?;
+        }
+        let Some(parameter) = self.parameter(&given.name) else {
+            return self.unknown_parameter(given);
+        };
+        let setting = self.setting(&parameter)?;
+        let catalogs = self.catalogs.borrow().clone();
+        let is_its_list = |name: &str| setting.origin == given.origin && name == given.name;
+        catalogs
+            .iter()
+            .filter(|catalog| is_its_list(catalog.name()) || is_its_list(catalog.preference.name()))
+            .try_for_each(|catalog| catalog.check_list(self, given))
+    }
+
+    /// Loads the components whose prefix `name` has, and says whether there is one.
+    fn load_owner(&self, name: &str) -> Result<bool> {
+        let mut found = false;
+        for catalog in self.catalogs.borrow().clone() {
+            let Some(rest) = below(name, catalog.name()) else { continue };
+            for (component, slot) in catalog.slots(self)? {
+                found |=
+                    below(rest, component).is_some() && catalog.load(self, component, slot).is_ok();
+            }
+        }
+        Ok(found && !self.dialect.lists(name))
+    }
+
+    fn unknown_parameter(&self, given: &Assignment) -> Result<()> {
+        let parameters = self.parameters();
+        let advice = match nearest(&given.name, parameters.iter().map(|known| known.name())) {
+            Some(guess) => format!("did you mean `{guess}`?"),
+            None => "`mortise info --all` lists the parameters".to_owned(),
+        };
+        let complaint = Error::other(format!("unknown parameter `{}`", given.spelling));
+        self.unknown_name(&given.origin, complaint.asked_by(given).help(advice))
+    }
+}
