@@ -1,0 +1,64 @@
+//! Components see only the SDK, and the core names no component.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use mortise_tests::repository;
+use serde_json::Value;
+
+/// A dependency of one of our packages on another. Folders are relative to the repository.
+#[derive(Debug)]
+struct Edge {
+    from: PathBuf,
+    to: PathBuf,
+    for_tests: bool,
+}
+
+fn edges() -> Vec<Edge> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(repository()).args(["metadata", "--format-version=1", "--no-deps"]);
+    let metadata: Value = serde_json::from_slice(&cargo.output().unwrap().stdout).unwrap();
+    let root = metadata["workspace_root"].as_str().unwrap();
+    let relative = |path: &str| Path::new(path).strip_prefix(root).unwrap().to_owned();
+    let mut edges = Vec::new();
+    for package in metadata["packages"].as_array().unwrap() {
+        let from =
+            relative(package["manifest_path"].as_str().unwrap()).parent().unwrap().to_owned();
+        for dependency in package["dependencies"].as_array().unwrap() {
+            match dependency["path"].as_str() {
+                Some(path) => {
+                    let for_tests = dependency["kind"] == "dev";
+                    edges.push(Edge { from: from.clone(), to: relative(path), for_tests });
+                }
+                None => assert!(
+                    dependency["source"].as_str().unwrap().ends_with("crates.io-index"),
+                    "{} takes {} from outside crates.io",
+                    from.display(),
+                    dependency["name"]
+                ),
+            }
+        }
+    }
+    assert!(edges.iter().any(|edge| edge.to == Path::new("framework/link")), "no edges were found");
+    edges
+}
+
+/// Helpers are held to the same rule, or they would be a way around it.
+#[test]
+fn components_depend_only_on_the_sdk_and_helpers() {
+    let mut edges = edges();
+    edges.retain(|Edge { from, to, for_tests }| {
+        (from.starts_with("components") || from.starts_with("helpers"))
+            && !(*for_tests || to == Path::new("framework/sdk") || to.starts_with("helpers"))
+    });
+    assert!(edges.is_empty(), "{edges:#?}");
+}
+
+#[test]
+fn the_core_depends_on_no_component() {
+    let mut edges = edges();
+    edges.retain(|Edge { from, to, for_tests }| {
+        from.starts_with("framework") && to.starts_with("components") && !for_tests
+    });
+    assert!(edges.is_empty(), "{edges:#?}");
+}

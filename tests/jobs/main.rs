@@ -1,0 +1,4 @@
+//! Tests that run the installed programs. They are one binary, since linking is slow: add a module.
+
+mod layering;
+mod mpirun;

@@ -1,0 +1,16 @@
+//! Helpers for tests that run real jobs on an installed Mortise.
+//!
+//! ```text
+//! let tree = Tree::installed();
+//! let ring = tree.compile("ring");                       // tests/c/ring.c
+//! let job = tree.mpirun("-n 4 --mca btl sm,self").arg(ring).run();
+//! assert_eq!(job.success().stdout, "ok\n");
+//! ```
+
+mod job;
+mod require;
+mod tree;
+
+pub use job::{Finished, Job, Running, eventually, is_alive};
+pub use require::{find_tool, require, require_root, skip};
+pub use tree::{Tree, repository};

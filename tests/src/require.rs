@@ -1,0 +1,39 @@
+//! Tests that need something that this machine may lack.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+/// Says that the current test is skipped, by name and for what lack. Under `CI=true` it fails instead.
+pub fn skip(lack: &str) {
+    assert!(!std::env::var("CI").is_ok_and(|ci| ci == "true"), "CI must provide {lack}");
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    // Not `eprintln!`, whose output the harness hides when a test passes.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: it needs {lack}");
+}
+
+/// Whether a program is installed: `if !require("gfortran") { return; }`. See [`skip`].
+#[must_use]
+pub fn require(tool: &str) -> bool {
+    find_tool(tool)
+        .or_else(|| {
+            skip(tool);
+            None
+        })
+        .is_some()
+}
+
+#[must_use]
+pub fn require_root() -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    if !is_root {
+        skip("root");
+    }
+    is_root
+}
+
+/// A program on `PATH`, or where daemons are kept.
+pub fn find_tool(tool: &str) -> Option<PathBuf> {
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&search).chain(["/usr/sbin", "/sbin"].map(PathBuf::from));
+    folders.map(|folder| folder.join(tool)).find(|path| path.is_file())
+}

@@ -1,0 +1,131 @@
+//! One machine's part in a job: its own ranks, and the daemons below it.
+
+mod environment;
+pub(crate) mod handshake;
+pub(crate) mod inspect;
+pub(crate) mod pmi;
+mod rank;
+mod ranks;
+mod serve;
+mod srun;
+mod tree;
+
+use std::time::Instant;
+
+pub use serve::serve;
+
+use self::ranks::Ranks;
+use self::tree::Tree;
+use crate::error::Result;
+use crate::hosts::HostId;
+use crate::protocol::{Down, Up};
+use crate::sys::poller::{self, Interest, readable};
+
+/// Output is no longer read while more than this waits to be passed on.
+const MAX_BACKLOG: usize = 4 << 20;
+
+/// It takes [`Down`] messages and gives [`Up`] ones. Who carries those is up to its owner: the head
+/// for the root, [`serve`] for the others.
+pub(crate) struct Daemon {
+    host: HostId,
+    pub tree: Tree,
+    ranks: Option<Ranks>,
+    /// Messages for the head.
+    pub up: Vec<Up>,
+    leaving: bool,
+    throttled_from_above: bool,
+    congested: bool,
+}
+
+impl Daemon {
+    pub fn new(host: HostId) -> Result<Self> {
+        Ok(Self {
+            host,
+            tree: Tree::new()?,
+            ranks: None,
+            up: Vec::new(),
+            leaving: false,
+            throttled_from_above: false,
+            congested: false,
+        })
+    }
+
+    pub fn obey(&mut self, message: Down) {
+        if let Down::Throttle(on) = message {
+            return self.throttle(on, self.congested);
+        }
+        self.tree.pass_on(&message);
+        self.leaving |= matches!(message, Down::Finish | Down::Terminate);
+        if let Err(error) = self.act_on(message) {
+            self.up.push(Up::Failed(error));
+        }
+    }
+
+    fn act_on(&mut self, message: Down) -> Result<()> {
+        match (message, &mut self.ranks) {
+            (Down::Setup { below, agent, .. }, _) => self.tree.start_by_agent(&below, &agent)?,
+            (Down::Launch { job, mut ranks }, None) => {
+                ranks.retain(|rank| rank.host == self.host);
+                if !ranks.is_empty() {
+                    self.ranks.insert(Ranks::new(*job)?).start(&ranks)?;
+                }
+            }
+            (Down::Release(entries), Some(ranks)) => ranks.release(entries),
+            (Down::Input { host, bytes }, Some(ranks)) if host == self.host => {
+                ranks.feed(&bytes, &mut self.up);
+            }
+            (Down::Signal(signal), Some(ranks)) => ranks.signal(signal),
+            (Down::Inspect { stacks }, ranks) => {
+                let running = ranks.as_ref().map(Ranks::running).unwrap_or_default();
+                self.up.push(Up::States(inspect::states(&running, stacks)));
+            }
+            (Down::Finish, Some(ranks)) => ranks.finish(),
+            (Down::Terminate, Some(ranks)) => ranks.terminate(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Tells the daemon how many bytes its owner has yet to pass on.
+    pub fn note_backlog(&mut self, bytes: usize) {
+        let limit = if self.congested { MAX_BACKLOG / 4 } else { MAX_BACKLOG };
+        self.throttle(self.throttled_from_above, bytes > limit);
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.throttled_from_above || self.congested
+    }
+
+    fn throttle(&mut self, from_above: bool, congested: bool) {
+        let before = self.is_throttled();
+        (self.throttled_from_above, self.congested) = (from_above, congested);
+        if self.is_throttled() != before {
+            self.tree.pass_on(&Down::Throttle(!before));
+        }
+    }
+
+    /// Sleeps until something happens, deals with it, and says which of the owner's own
+    /// descriptors are ready.
+    pub fn step(&mut self, [a, b, c]: [Interest<'_>; 3], deadline: Option<Instant>) -> [bool; 3] {
+        let [control, output, input] = self.ranks.as_ref().map_or([None; 3], Ranks::interests);
+        let output = output.filter(|_| !self.is_throttled());
+        let deadline = poller::earliest([
+            deadline,
+            self.tree.deadline(),
+            self.ranks.as_ref().and_then(Ranks::deadline),
+            (!self.up.is_empty()).then(Instant::now),
+        ]);
+        let [a, b, c, tree, control, output, input] =
+            poller::wait([a, b, c, readable(&self.tree), control, output, input], deadline);
+        self.tree.attend(tree, &mut self.up);
+        if let Some(ranks) = &mut self.ranks {
+            ranks.attend([control, output, input], &mut self.up);
+        }
+        [a, b, c]
+    }
+
+    /// Whether it was told to leave, and nothing that it started is left.
+    pub fn is_done(&self) -> bool {
+        self.leaving && self.tree.is_empty() && self.ranks.as_ref().is_none_or(Ranks::is_done)
+    }
+}

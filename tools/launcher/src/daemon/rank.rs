@@ -1,0 +1,149 @@
+//! One rank's process, and our ends of its pipes and sockets.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use mortise_link::{Link, env};
+
+use super::environment;
+use crate::protocol::{Job, RankSpec, Stream, Up};
+use crate::sys;
+use crate::sys::endpoint::{Endpoint, Flow};
+use crate::sys::process::{Process, Program, Start, assignment};
+
+/// A line longer than this is passed on in pieces.
+const MAX_LINE: usize = 1 << 20;
+
+pub const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
+
+/// Descriptors on `/dev/null`. They keep free the numbers under which ranks get their PMI socket,
+/// link and lifeline: above those that shell scripts use, and none that we inherited and pass on.
+pub struct Reserved([OwnedFd; 3]);
+
+impl Reserved {
+    pub fn new() -> io::Result<Self> {
+        let null = std::fs::File::open("/dev/null")?;
+        let reserve = || rustix::io::fcntl_dupfd_cloexec(&null, 20);
+        Ok(Self([reserve()?, reserve()?, reserve()?]))
+    }
+}
+
+pub struct Rank {
+    pub number: usize,
+    pub app: usize,
+    pub pid: i32,
+    /// `None` once it has exited.
+    pub process: Option<Process>,
+    pub pmi: Option<Endpoint>,
+    pub link: Option<Endpoint>,
+    /// Indexed like [`STREAMS`].
+    pub outputs: [Option<Endpoint>; 2],
+    /// Closing it kills whatever is left of the rank's process group.
+    pub lifeline: Option<OwnedFd>,
+    /// Between PMI's `init` and `finalize`.
+    pub unfinalized: bool,
+    pub in_barrier: bool,
+}
+
+impl Rank {
+    /// Starts a rank. Without `stdin` it reads `/dev/null`.
+    pub fn start(
+        job: &Job,
+        spec: &RankSpec,
+        program: &Program,
+        Reserved(reserved): &Reserved,
+        stdin: Option<OwnedFd>,
+    ) -> io::Result<Self> {
+        let pipe = || io::pipe().map(|(reader, writer)| (reader.into(), writer.into()));
+        let (pmi, their_pmi) = UnixStream::pair()?;
+        let (link, their_link) = UnixStream::pair()?;
+        let (their_lifeline, lifeline): (OwnedFd, OwnedFd) = pipe()?;
+        // Terminals are scarce, and a pipe will do.
+        let terminal = job.terminal.then(sys::terminal).and_then(Result::ok);
+        let (stdout, their_stdout) = terminal.map_or_else(pipe, Ok)?;
+        let (stderr, their_stderr) = (!job.merge_stderr).then(pipe).transpose()?.unzip();
+
+        let [pmi_number, link_number, lifeline_number] =
+            reserved.each_ref().map(|fd| fd.as_raw_fd());
+        let descriptors = [
+            (stdin.as_ref().unwrap_or(&reserved[0]).as_fd(), 0),
+            (their_stdout.as_fd(), 1),
+            (their_stderr.as_ref().unwrap_or(&their_stdout).as_fd(), 2),
+            (their_pmi.as_fd(), pmi_number),
+            (their_link.as_fd(), link_number),
+            (their_lifeline.as_fd(), lifeline_number),
+        ];
+        let channels = [
+            ("PMI_FD", pmi_number.to_string()),
+            (env::LINK, Link::describe(their_link.as_fd(), link_number)?),
+        ];
+        let variables = (environment::of_rank(spec).into_iter().chain(channels))
+            .map(|(name, value)| assignment(name, value))
+            .collect::<io::Result<Vec<_>>>()?;
+        let cpus = spec.cpus.as_deref();
+        let process =
+            program.start(&Start { descriptors: &descriptors, variables: &variables, cpus })?;
+        sys::kill_on_hangup(&their_lifeline, process.pid())?;
+
+        Ok(Self {
+            number: spec.rank,
+            app: spec.app,
+            pid: process.pid(),
+            process: Some(process),
+            pmi: Some(Endpoint::new(pmi)?),
+            link: Some(Endpoint::new(link)?),
+            outputs: [Some(Endpoint::new(stdout)?), stderr.map(Endpoint::new).transpose()?],
+            lifeline: Some(lifeline),
+            unfinalized: false,
+            in_barrier: false,
+        })
+    }
+
+    /// Reads one stream with `read`, and passes on its whole lines. Says whether part of a line is left.
+    pub fn read_output(
+        &mut self,
+        stream: Stream,
+        read: fn(&mut Endpoint) -> Flow,
+        up: &mut Vec<Up>,
+    ) -> bool {
+        let Some(output) = &mut self.outputs[stream as usize] else { return false };
+        let held = output.received.len();
+        let flow = read(output);
+        let total = output.received.len();
+        let whole = match output.received[held..].iter().rposition(|&byte| byte == b'\n') {
+            _ if flow == Flow::Closed => total,
+            Some(last) => held + last + 1,
+            None if total > MAX_LINE => total,
+            None => 0,
+        };
+        self.pass_on(stream, whole, up);
+        if flow == Flow::Closed {
+            self.outputs[stream as usize] = None;
+        }
+        whole < total
+    }
+
+    /// Passes on all that the rank has written so far, unfinished lines too.
+    pub fn flush_output(&mut self, up: &mut Vec<Up>) {
+        for stream in STREAMS {
+            self.read_output(stream, Endpoint::drain, up);
+        }
+        self.pass_on_unfinished(up);
+    }
+
+    pub fn pass_on_unfinished(&mut self, up: &mut Vec<Up>) {
+        for stream in STREAMS {
+            self.pass_on(stream, usize::MAX, up);
+        }
+    }
+
+    fn pass_on(&mut self, stream: Stream, most: usize, up: &mut Vec<Up>) {
+        let Some(Endpoint { received, .. }) = &mut self.outputs[stream as usize] else { return };
+        if most > 0 && !received.is_empty() {
+            let rest = received.split_off(most.min(received.len()));
+            let bytes = std::mem::replace(received, rest);
+            up.push(Up::Output { rank: self.number, pid: self.pid, stream, bytes });
+        }
+    }
+}

@@ -1,0 +1,343 @@
+//! The ranks of a job on this host: starting them, serving them and ending them.
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::io;
+use std::time::{Duration, Instant};
+
+use mortise_link::Report;
+
+use super::environment::Environment;
+use super::inspect::Strays;
+use super::pmi::{self, Request, Space};
+use super::rank::{Rank, Reserved, STREAMS};
+use crate::error::{Context, Error, Result};
+use crate::protocol::{Entries, Job, RankSpec, Up};
+use crate::sys::endpoint::{Endpoint, Flow};
+use crate::sys::poller::{self, Interest, Poller, readable, writable};
+use crate::sys::process::Program;
+use crate::topology::Topology;
+
+/// Between `SIGTERM` and `SIGKILL`.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// How long children of the ranks may go on writing after the job, as a `tee` does.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// A control token is `SOURCES` times a rank's index, plus one of these.
+const EXIT: usize = 0;
+const PMI: usize = 1;
+const LINK: usize = 2;
+const SOURCES: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Running,
+    Lingering { until: Instant },
+    Terminating { kill_at: Option<Instant> },
+    Done,
+}
+
+pub struct Ranks {
+    job: Job,
+    ranks: Vec<Rank>,
+    space: Space,
+    control: Poller,
+    /// Apart from `control`, so that it can be ignored while output backs up.
+    output: Poller,
+    input: Option<Endpoint>,
+    /// Ranks with an unfinished line, and when to stop waiting for the rest.
+    unfinished: HashMap<usize, Instant>,
+    running: usize,
+    in_barrier: usize,
+    phase: Phase,
+    strays: Strays,
+    /// It owns the copies of carried files.
+    environment: Environment,
+}
+
+impl Ranks {
+    pub fn new(job: Job) -> Result<Self> {
+        Ok(Self {
+            space: Space::new(&job.name, job.universe_size, &job.mapping),
+            job,
+            ranks: Vec::new(),
+            control: Poller::new().doing("watch the ranks")?,
+            output: Poller::new().doing("watch the ranks")?,
+            input: None,
+            unfinished: HashMap::new(),
+            running: 0,
+            in_barrier: 0,
+            phase: Phase::Running,
+            strays: Strays::default(),
+            environment: Environment::default(),
+        })
+    }
+
+    /// On an error, the ranks started so far stay until [`Self::terminate`].
+    pub fn start(&mut self, specs: &[RankSpec]) -> Result<()> {
+        // Ranks inherit the limit, and each may connect to every other.
+        crate::sys::allow_descriptors(256 + 6 * specs.len() + 2 * self.job.size);
+        let reserved = Reserved::new().doing("start the ranks")?;
+        self.environment = Environment::new(&self.job, &specs[0], specs.len(), usable_cpus(specs))?;
+        let mut programs = HashMap::new();
+        for spec in specs {
+            if let Entry::Vacant(entry) = programs.entry(spec.app) {
+                let app = &self.job.apps[spec.app];
+                entry.insert(self.environment.program(&self.job, app, &spec.node_name)?);
+            }
+        }
+        for spec in specs {
+            let started = self.start_one(spec, &programs[&spec.app], &reserved);
+            let status = match started.as_ref().map_err(io::Error::raw_os_error) {
+                Err(Some(libc::ENOENT)) => 127,
+                Err(Some(libc::EACCES | libc::ENOEXEC)) => 126,
+                _ => 1,
+            };
+            let name = self.job.apps[spec.app].command[0].display();
+            (started.doing(format_args!("run `{name}` on {}", spec.node_name)))
+                .map_err(|error| error.with_status(status))?;
+        }
+        Ok(())
+    }
+
+    fn start_one(&mut self, spec: &RankSpec, program: &Program, fds: &Reserved) -> io::Result<()> {
+        let mut stdin = None;
+        if self.job.stdin_rank == Some(spec.rank) {
+            let (reader, writer) = io::pipe()?;
+            (stdin, self.input) = (Some(reader.into()), Some(Endpoint::new(writer)?));
+        }
+        let rank = Rank::start(&self.job, spec, program, fds, stdin)?;
+        let index = self.ranks.len();
+        if let (Some(process), Some(pmi), Some(link)) = (&rank.process, &rank.pmi, &rank.link) {
+            self.control.watch(process, index * SOURCES + EXIT)?;
+            self.control.watch(pmi, index * SOURCES + PMI)?;
+            self.control.watch(link, index * SOURCES + LINK)?;
+        }
+        for (stream, output) in rank.outputs.iter().flatten().enumerate() {
+            self.output.watch(output, index * STREAMS.len() + stream)?;
+        }
+        self.ranks.push(rank);
+        self.running += 1;
+        Ok(())
+    }
+
+    /// Control, output and input.
+    pub fn interests(&self) -> [Interest<'_>; 3] {
+        let input = self.input.as_ref().filter(|input| input.backlog() > 0);
+        [readable(&self.control), readable(&self.output), input.and_then(writable)]
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let phase = match self.phase {
+            _ if self.may_leave() => Some(Instant::now()),
+            Phase::Lingering { until } => Some(until),
+            Phase::Terminating { kill_at } => kill_at,
+            Phase::Running | Phase::Done => None,
+        };
+        poller::earliest([phase, self.unfinished.values().min().copied()])
+    }
+
+    /// Deals with those of [`Self::interests`] that are ready, and with whatever is due.
+    pub fn attend(&mut self, [control, output, input]: [bool; 3], up: &mut Vec<Up>) {
+        for token in output.then(|| self.output.ready()).into_iter().flatten() {
+            let (index, stream) = (token / STREAMS.len(), STREAMS[token % STREAMS.len()]);
+            let unfinished = self.ranks[index].read_output(stream, Endpoint::fill, up);
+            if let Some(patience) = self.job.patience.filter(|_| unfinished) {
+                self.unfinished.insert(index, Instant::now() + patience);
+            }
+        }
+        for token in control.then(|| self.control.ready()).into_iter().flatten() {
+            match token % SOURCES {
+                PMI => self.serve_pmi(token / SOURCES, up),
+                LINK => self.serve_link(token / SOURCES, up),
+                _ => self.reap(token / SOURCES, up),
+            }
+        }
+        if input {
+            self.write_input(up);
+        }
+        for (index, _) in self.unfinished.extract_if(|_, due| poller::has_passed(Some(*due))) {
+            self.ranks[index].flush_output(up);
+        }
+        if matches!(self.phase, Phase::Terminating { kill_at } if poller::has_passed(kill_at)) {
+            self.signal(libc::SIGKILL);
+            self.phase = Phase::Terminating { kill_at: None };
+        }
+        if self.may_leave() {
+            self.strays.signal(libc::SIGKILL);
+            for rank in &mut self.ranks {
+                rank.lifeline = None;
+                rank.flush_output(up);
+            }
+            self.phase = Phase::Done;
+        }
+    }
+
+    fn may_leave(&self) -> bool {
+        match self.phase {
+            Phase::Lingering { until } => {
+                let silent = |rank: &Rank| rank.outputs.iter().all(Option::is_none);
+                self.ranks.iter().all(silent) || poller::has_passed(Some(until))
+            }
+            Phase::Terminating { .. } => self.running == 0,
+            Phase::Running | Phase::Done => false,
+        }
+    }
+
+    fn serve_pmi(&mut self, index: usize, up: &mut Vec<Up>) {
+        let Some(mut socket) = self.ranks[index].pmi.take() else { return };
+        let flow = socket.fill();
+        socket.flush();
+        loop {
+            match pmi::next_request(&mut socket.received) {
+                Ok(Some(request)) => {
+                    self.note(index, &request, up);
+                    if let Some(reply) = self.space.answer(request, self.ranks[index].app) {
+                        socket.send(reply.as_bytes());
+                    }
+                }
+                Ok(None) => break,
+                Err(what) => return self.refuse(index, "a PMI-1 request", &what, up),
+            }
+        }
+        if flow != Flow::Closed {
+            self.control.follow_backlog(&mut socket, index * SOURCES + PMI);
+            self.ranks[index].pmi = Some(socket);
+        }
+    }
+
+    /// Keeps track of what a request means for the job.
+    fn note(&mut self, index: usize, request: &Request, up: &mut Vec<Up>) {
+        let rank = &mut self.ranks[index];
+        match *request {
+            Request::Init { .. } => rank.unfinalized = true,
+            Request::Finalize => rank.unfinalized = false,
+            Request::Abort { code } => {
+                let text = format!("the job was aborted with code {code}");
+                up.push(Up::Report { rank: rank.number, report: Report::Abort { code, text } });
+            }
+            Request::Barrier if !rank.in_barrier => {
+                rank.in_barrier = true;
+                self.in_barrier += 1;
+                if self.in_barrier == 1 {
+                    up.push(Up::BarrierBegun);
+                }
+                if self.in_barrier == self.ranks.len() {
+                    let entries = self.space.take_fresh();
+                    up.push(Up::BarrierEntered { ranks: self.in_barrier, entries });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn release(&mut self, entries: Entries) {
+        let reply = self.space.merge(entries);
+        self.in_barrier = 0;
+        for (index, rank) in self.ranks.iter_mut().enumerate() {
+            rank.in_barrier = false;
+            if let Some(socket) = &mut rank.pmi {
+                socket.send(reply);
+                self.control.follow_backlog(socket, index * SOURCES + PMI);
+            }
+        }
+    }
+
+    fn serve_link(&mut self, index: usize, up: &mut Vec<Up>) {
+        let rank = &mut self.ranks[index];
+        let Some(mut socket) = rank.link.take() else { return };
+        let flow = socket.drain();
+        while let Some(decoded) = Report::decode(&socket.received).transpose() {
+            let Ok((report, length)) = decoded else {
+                return self.refuse(index, "a report", "something else", up);
+            };
+            socket.received.drain(..length);
+            up.push(Up::Report { rank: rank.number, report });
+        }
+        rank.link = Some(socket).filter(|_| flow != Flow::Closed);
+    }
+
+    fn refuse(&self, index: usize, expected: &str, what: &str, up: &mut Vec<Up>) {
+        let text = Error::new("the launcher cannot understand a rank")
+            .because(format!("it expected {expected} and got {what}"));
+        let report = Report::Error { text: text.to_string() };
+        up.push(Up::Report { rank: self.ranks[index].number, report });
+    }
+
+    fn reap(&mut self, index: usize, up: &mut Vec<Up>) {
+        let Some(mut process) = self.ranks[index].process.take() else { return };
+        if self.phase != Phase::Running {
+            process.signal(libc::SIGKILL);
+        }
+        let exit = process.wait();
+        self.running -= 1;
+        // Its last words explain its end, so they go first.
+        self.serve_link(index, up);
+        self.serve_pmi(index, up);
+        let rank = &mut self.ranks[index];
+        rank.flush_output(up);
+        up.push(Up::Exited {
+            rank: rank.number,
+            pid: rank.pid,
+            exit,
+            unfinalized: rank.unfinalized,
+        });
+    }
+
+    /// Passes on standard input. No bytes means its end.
+    pub fn feed(&mut self, bytes: &[u8], up: &mut Vec<Up>) {
+        match &mut self.input {
+            Some(input) if !bytes.is_empty() => {
+                input.queue(bytes);
+                self.write_input(up);
+            }
+            _ => self.input = None,
+        }
+    }
+
+    fn write_input(&mut self, up: &mut Vec<Up>) {
+        match self.input.as_mut().map(Endpoint::flush) {
+            Some(Flow::Moved) => up.push(Up::InputTaken),
+            Some(Flow::Closed) => self.input = None,
+            Some(Flow::Idle) | None => {}
+        }
+    }
+
+    pub fn signal(&self, signal: i32) {
+        self.ranks.iter().flat_map(|rank| &rank.process).for_each(|process| process.signal(signal));
+        self.strays.signal(signal);
+    }
+
+    /// The rank and pid of those that have not exited.
+    pub fn running(&self) -> Vec<(usize, i32)> {
+        let running = self.ranks.iter().filter(|rank| rank.process.is_some());
+        running.map(|rank| (rank.number, rank.pid)).collect()
+    }
+
+    pub fn finish(&mut self) {
+        if self.phase == Phase::Running {
+            self.phase = Phase::Lingering { until: Instant::now() + LINGER };
+        }
+    }
+
+    pub fn terminate(&mut self) {
+        if matches!(self.phase, Phase::Running | Phase::Lingering { .. }) {
+            self.strays = Strays::below(self.running().into_iter().map(|(_, pid)| pid));
+            self.signal(libc::SIGTERM);
+            self.signal(libc::SIGCONT);
+            self.phase = Phase::Terminating { kill_at: Some(Instant::now() + GRACE) };
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.phase == Phase::Done
+    }
+}
+
+/// How many CPUs these ranks may use in all.
+fn usable_cpus(specs: &[RankSpec]) -> usize {
+    match specs.iter().map(|spec| spec.cpus.as_deref()).collect::<Option<Vec<_>>>() {
+        Some(bound) => bound.into_iter().flatten().collect::<std::collections::HashSet<_>>().len(),
+        None => Topology::of_this_machine().cpus().len(),
+    }
+}

@@ -1,0 +1,107 @@
+//! A daemon in a process of its own, on a host other than the launcher's.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use super::{Daemon, srun};
+use crate::error::{Context, Result};
+use crate::protocol::{self, Down, GREETING, Up, VERSION};
+use crate::sys::endpoint::{Endpoint, Flow};
+use crate::sys::poller::{self, readable, writable};
+use crate::sys::signals::{self, Signals};
+use crate::topology::Topology;
+use crate::{Error, sys};
+
+/// Serves one job: `mortise daemon`. Its parent is on standard input and output, or, `under_slurm`,
+/// where the ticket on standard input says.
+pub fn serve(under_slurm: bool) -> Result<()> {
+    let mut parent = match under_slurm {
+        true => srun::call_head().map(|stream| Parent::new(&stream, &stream))?,
+        false => Parent::new(io::stdin(), io::stdout()),
+    }
+    .doing("talk to mpirun")?;
+    let mut signals = Signals::catch(signals::FATAL).doing("catch signals")?;
+    parent.output.send(format!("{GREETING}{VERSION}\n").as_bytes());
+
+    let mut messages = Vec::new();
+    while messages.is_empty() {
+        let interests = [parent.input.as_ref().and_then(readable), readable(&signals)];
+        if poller::wait(interests, None)[1] {
+            return Ok(());
+        }
+        messages = parent.hear();
+    }
+    let Down::Setup { host, .. } = messages[0] else {
+        return Err(Error::new("`mortise daemon` is for mpirun to start"));
+    };
+    let mut daemon = Daemon::new(host)?;
+    let topology = Box::new(Topology::of_this_machine().snapshot());
+    daemon.up.push(Up::Ready { host, hostname: sys::hostname(), topology });
+
+    loop {
+        messages.drain(..).for_each(|message| daemon.obey(message));
+        daemon.up.drain(..).for_each(|message| parent.output.queue(&protocol::encode(&message)));
+        parent.output.flush();
+        if daemon.is_done() {
+            break;
+        }
+        daemon.note_backlog(parent.output.backlog());
+        let input = parent.input.as_ref().and_then(readable);
+        let output = writable(&parent.output).filter(|_| parent.output.backlog() > 0);
+        let [heard, signalled, _] = daemon.step([input, readable(&signals), output], None);
+        if heard {
+            messages = parent.hear();
+        }
+        if signalled && let Some(&signal) = signals.take().first() {
+            let (host, signal) = (sys::hostname(), signals::describe(signal));
+            daemon.up.push(Up::Failed(Error::new(format!("the daemon on {host} got {signal}"))));
+            messages.push(Down::Terminate);
+        }
+    }
+    // The parent may kill us as soon as it has our goodbye, so tidy up first.
+    drop(daemon);
+    parent.say_goodbye(&signals);
+    Ok(())
+}
+
+struct Parent {
+    /// `None` once the parent is gone.
+    input: Option<Endpoint>,
+    output: Endpoint,
+}
+
+impl Parent {
+    fn new(input: impl AsFd, output: impl AsFd) -> io::Result<Self> {
+        let input = Some(Endpoint::new(input.as_fd().try_clone_to_owned()?)?);
+        Ok(Self { input, output: Endpoint::new(output.as_fd().try_clone_to_owned()?)? })
+    }
+
+    /// The parent's next messages. Losing it amounts to `Terminate`.
+    fn hear(&mut self) -> Vec<Down> {
+        let Some(input) = &mut self.input else { return Vec::new() };
+        let flow = input.fill();
+        match protocol::decode(&mut input.received) {
+            Ok(messages) if flow != Flow::Closed => messages,
+            _ => {
+                self.input = None;
+                vec![Down::Terminate]
+            }
+        }
+    }
+
+    /// Stays until the parent hangs up: closing a socket with unread bytes would reset it, and
+    /// lose the last output.
+    fn say_goodbye(mut self, signals: &Signals) {
+        self.output.queue(&protocol::encode(&Up::Goodbye));
+        while let Some(input) = &self.input {
+            let output = match self.output.flush() {
+                Flow::Idle => writable(&self.output),
+                Flow::Moved | Flow::Closed => None,
+            };
+            if poller::wait([readable(signals), readable(input), output], None)[0] {
+                return;
+            }
+            self.hear();
+        }
+    }
+}

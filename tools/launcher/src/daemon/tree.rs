@@ -1,0 +1,269 @@
+//! The daemons directly below this one.
+//!
+//! One started through ssh is reached over ssh's own standard input and output. That needs no port,
+//! no choice of interface and no secret, and the daemon sees an end of file if we die.
+
+use std::collections::HashSet;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use super::srun::Switchboard;
+use crate::error::{Context, Error, Result};
+use crate::hosts::HostId;
+use crate::protocol::{self, Agent, Down, GREETING, Host, Up, VERSION};
+use crate::sys::endpoint::{Endpoint, Flow};
+use crate::sys::poller::{self, Poller};
+use crate::sys::process::{Process, Program, Start};
+
+/// How long a daemon that was told to leave may stay silent.
+const LEAVING_TIME: Duration = Duration::from_secs(5);
+
+/// A token is twice a child's index, plus one for its starter's complaints; or this.
+const SWITCHBOARD: usize = usize::MAX;
+
+/// An ssh or srun process, with what it has printed on standard error.
+pub struct Starter {
+    name: String,
+    process: Process,
+    pub complaints: Option<Endpoint>,
+    kept: Vec<u8>,
+}
+
+impl Starter {
+    /// Runs `command`, and returns our end of its standard input and output.
+    pub fn run(command: &[String]) -> io::Result<(Self, Endpoint)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let (complaints, stderr) = io::pipe()?;
+        let descriptors = &[(theirs.as_fd(), 0), (theirs.as_fd(), 1), (stderr.as_fd(), 2)];
+        let process = Program::tool(command)?.start(&Start { descriptors, ..Start::default() })?;
+        let complaints = Some(Endpoint::new(complaints)?);
+        let starter = Self { name: command[0].clone(), process, complaints, kept: Vec::new() };
+        Ok((starter, Endpoint::new(ours)?))
+    }
+
+    pub fn listen(&mut self) {
+        let Some(complaints) = &mut self.complaints else { return };
+        let flow = complaints.drain();
+        self.kept.append(&mut complaints.received);
+        self.kept.drain(..self.kept.len().saturating_sub(2048));
+        if flow == Flow::Closed {
+            self.complaints = None;
+        }
+    }
+
+    /// Gives it a moment to end, and says how it did.
+    pub fn obituary(&mut self) -> String {
+        let exit = self.process.end_by(Instant::now() + Duration::from_secs(1));
+        self.listen();
+        format!("`{}` {exit}\n{}", self.name, String::from_utf8_lossy(&self.kept).trim())
+    }
+
+    pub fn stop(&self) {
+        self.process.signal(libc::SIGTERM);
+    }
+}
+
+impl AsFd for Starter {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.process.as_fd()
+    }
+}
+
+struct Child {
+    name: String,
+    /// Its own host and all below it.
+    hosts: HashSet<HostId>,
+    channel: Endpoint,
+    starter: Option<Starter>,
+    greeted: bool,
+}
+
+pub struct Tree {
+    poller: Poller,
+    children: Vec<Option<Child>>,
+    switchboard: Option<Switchboard>,
+    /// Set once they have been told to leave.
+    give_up_at: Option<Instant>,
+}
+
+impl Tree {
+    pub fn new() -> Result<Self> {
+        let poller = Poller::new().doing("watch other hosts")?;
+        Ok(Self { poller, children: Vec::new(), switchboard: None, give_up_at: None })
+    }
+
+    /// Splits `hosts` into even parts, and starts the first of each, which starts the rest.
+    pub fn start_by_agent(&mut self, mut hosts: &[Host], agent: &Agent) -> Result<()> {
+        let parts = agent.radix.min(hosts.len());
+        crate::sys::allow_descriptors(256 + 3 * parts);
+        for left in (1..=parts).rev() {
+            let (part, rest) = hosts.split_at(hosts.len().div_ceil(left));
+            hosts = rest;
+            let name = &part[0].name;
+            let command = [&agent.command[..], &[name.clone(), agent.daemon.clone()]].concat();
+            Starter::run(&command)
+                .and_then(|(starter, channel)| self.adopt(part, agent, channel, Some(starter)))
+                .doing(format_args!("run `{}` to reach {name}", command[0]))?;
+        }
+        Ok(())
+    }
+
+    /// Starts all of `hosts` with one `srun`.
+    pub fn start_by_srun(&mut self, hosts: &[Host], command: &[String]) -> Result<()> {
+        let switchboard = Switchboard::open(hosts, command).doing("start daemons with `srun`")?;
+        self.poller.watch(&switchboard, SWITCHBOARD).doing("watch other hosts")?;
+        self.switchboard = Some(switchboard);
+        Ok(())
+    }
+
+    fn adopt(
+        &mut self,
+        part: &[Host],
+        agent: &Agent,
+        mut channel: Endpoint,
+        starter: Option<Starter>,
+    ) -> io::Result<()> {
+        let token = 2 * self.children.len();
+        self.poller.watch(&channel, token)?;
+        if let Some(Starter { complaints: Some(complaints), .. }) = &starter {
+            self.poller.watch(complaints, token + 1)?;
+        }
+        let setup = Down::Setup { host: part[0].id, below: part[1..].into(), agent: agent.clone() };
+        channel.send(&protocol::encode(&setup));
+        self.poller.follow_backlog(&mut channel, token);
+        let (name, hosts) = (part[0].name.clone(), part.iter().map(|host| host.id).collect());
+        self.children.push(Some(Child { name, hosts, channel, starter, greeted: false }));
+        Ok(())
+    }
+
+    /// Sends each child its share of a message.
+    pub fn pass_on(&mut self, message: &Down) {
+        if matches!(message, Down::Finish | Down::Terminate) {
+            self.give_up_at = Some(Instant::now() + LEAVING_TIME);
+            // Those still logging in have started nothing, and may never answer.
+            self.children.iter_mut().for_each(|slot| drop(slot.take_if(|child| !child.greeted)));
+            self.switchboard.iter_mut().for_each(Switchboard::expect_end);
+        }
+        let mut common = None;
+        for (index, child) in self.children.iter_mut().enumerate() {
+            let Some(Child { hosts, channel, .. }) = child else { continue };
+            match message {
+                Down::Setup { .. } => {}
+                Down::Input { host, .. } if !hosts.contains(host) => {}
+                Down::Launch { job, ranks } => {
+                    let ranks = ranks.iter().filter(|rank| hosts.contains(&rank.host));
+                    let share = Down::Launch { job: job.clone(), ranks: ranks.cloned().collect() };
+                    channel.send(&protocol::encode(&share));
+                }
+                _ => channel.send(common.get_or_insert_with(|| protocol::encode(message))),
+            }
+            self.poller.follow_backlog(channel, 2 * index);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.give_up_at.filter(|_| !self.is_empty())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.switchboard.is_none() && self.children.iter().all(Option::is_none)
+    }
+
+    pub fn attend(&mut self, ready: bool, up: &mut Vec<Up>) {
+        for token in ready.then(|| self.poller.ready()).into_iter().flatten() {
+            let attended = match token {
+                SWITCHBOARD => self.attend_switchboard(),
+                _ => self.attend_child(token, up),
+            };
+            up.extend(attended.err().map(Up::Failed));
+        }
+        if ready {
+            self.give_up_at = self.give_up_at.map(|_| Instant::now() + LEAVING_TIME);
+        } else if poller::has_passed(self.give_up_at) {
+            self.switchboard = None;
+            for child in self.children.drain(..).flatten() {
+                up.push(Up::Failed(Error::new(format!("host {} stopped answering", child.name))));
+            }
+        }
+    }
+
+    fn attend_switchboard(&mut self) -> Result<()> {
+        let Some(mut switchboard) = self.switchboard.take() else { return Ok(()) };
+        let Some(arrivals) = switchboard.attend()? else { return Ok(()) };
+        self.switchboard = Some(switchboard);
+        for (host, channel) in arrivals {
+            self.adopt(&[host], &Agent::default(), channel, None).doing("watch other hosts")?;
+        }
+        Ok(())
+    }
+
+    fn attend_child(&mut self, token: usize, up: &mut Vec<Up>) -> Result<()> {
+        let slot = &mut self.children[token / 2];
+        let Some(child) = slot else { return Ok(()) };
+        if token % 2 == 1 {
+            child.starter.iter_mut().for_each(Starter::listen);
+            return Ok(());
+        }
+        child.channel.flush();
+        self.poller.follow_backlog(&mut child.channel, token);
+        let heard = child.hear(up);
+        if heard != Ok(true) {
+            *slot = None;
+        }
+        heard.map(drop)
+    }
+}
+
+impl Child {
+    /// Passes on what the daemon has said, and tells whether it is still there.
+    fn hear(&mut self, up: &mut Vec<Up>) -> Result<bool> {
+        let flow = self.channel.drain();
+        if self.greeted || self.find_greeting()? {
+            let messages = protocol::decode(&mut self.channel.received);
+            for message in messages.doing(format_args!("understand host {}", self.name))? {
+                match message {
+                    Up::Goodbye => return Ok(false),
+                    message => up.push(message),
+                }
+            }
+        }
+        if flow != Flow::Closed {
+            return Ok(true);
+        }
+        let cause = self.starter.as_mut().map_or("its connection closed".into(), Starter::obituary);
+        Err(match self.greeted {
+            true => Error::new(format!("lost the daemon on host {}", self.name)).because(cause),
+            false => Error::new(format!("cannot start a daemon on host {}", self.name))
+                .because(cause)
+                .help("the host must let you log in without a password, and have Mortise in the same place (or see `--prefix`)"),
+        })
+    }
+
+    fn find_greeting(&mut self) -> Result<bool> {
+        let received = &mut self.channel.received;
+        while let Some(end) = received.iter().position(|&byte| byte == b'\n') {
+            let line: Vec<_> = received.drain(..=end).collect();
+            match String::from_utf8_lossy(&line[..end]).split_once(GREETING) {
+                None => {}
+                Some((_, VERSION)) => {
+                    self.greeted = true;
+                    break;
+                }
+                Some((_, other)) => {
+                    return Err(Error::new(format!("host {} has another Mortise", self.name))
+                        .because(format!("it has {other}, and this one is {VERSION}"))
+                        .help("install the same version everywhere, or name it with `--prefix`"));
+                }
+            }
+        }
+        Ok(self.greeted)
+    }
+}
+
+impl AsFd for Tree {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.poller.as_fd()
+    }
+}

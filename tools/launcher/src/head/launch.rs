@@ -1,0 +1,289 @@
+//! From options to the messages that start daemons and ranks.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, IsTerminal};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs};
+
+use super::console::Console;
+use crate::daemon::{Daemon, pmi};
+use crate::error::{Context, Error, Result};
+use crate::hosts::{HostId, Pool, THIS_HOST};
+use crate::options::{App, Options, Stdin, exported};
+use crate::parameters::*;
+use crate::placement::{Placement, Placer, Policy};
+use crate::protocol::{Agent, AppSpec, CarriedFile, Host, Job, RankSpec, Variables};
+use crate::sys;
+use crate::topology::{Snapshot, Topology};
+
+/// For a real ssh. The user's own arguments come first, and so win.
+const SSH_DEFAULTS: &str = "-x -T -o BatchMode=yes -o ConnectTimeout=20 -o ServerAliveInterval=15";
+
+/// One daemon per node, with all of the job's CPUs there.
+const SRUN: &str = "srun --ntasks-per-node=1 --mpi=none --cpu-bind=none --whole --overlap \
+                    --kill-on-bad-exit --input=all --export=ALL";
+
+pub struct Launch {
+    pub job: Job,
+    pub ranks: Vec<RankSpec>,
+}
+
+pub struct Plan<'a> {
+    pub name: String,
+    /// How long to wait for the next daemon.
+    pub patience: Duration,
+    options: &'a Options,
+    policy: Policy,
+    pool: Pool,
+    files: Vec<CarriedFile>,
+    /// The hostname and topology of each host that has answered.
+    answers: HashMap<HostId, (String, Topology)>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(options: &'a Options) -> Result<Self> {
+        if options.apps.is_empty() || options.apps.iter().any(|app| app.command.is_empty()) {
+            return Err(Error::usage("no program to run").help("try `mpirun -n 4 ./program`"));
+        }
+        let policy = Policy::of(options)?;
+        let pool = Pool::gather(options, &policy.map)?;
+        let here = (pool.hosts[THIS_HOST].clone(), Topology::of_this_machine());
+        Ok(Self {
+            name: format!("mortise-{}-{}", here.0, std::process::id()),
+            patience: Duration::from_secs(LAUNCH_TIMEOUT.count(options)? as u64),
+            files: carried_files(options, pool.hosts.len() > 1)?,
+            options,
+            policy,
+            pool,
+            answers: HashMap::from([(THIS_HOST, here)]),
+        })
+    }
+
+    pub fn hosts(&self) -> usize {
+        self.pool.hosts.len()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.answers.len() == self.hosts()
+    }
+
+    pub fn host_is_ready(&mut self, host: HostId, hostname: String, topology: Snapshot) {
+        self.answers.insert(host, (hostname, topology.into()));
+    }
+
+    pub fn silent_hosts(&self) -> Error {
+        let silent = (0..self.hosts()).filter(|host| !self.answers.contains_key(host));
+        let names: Vec<_> = silent.map(|host| &self.pool.hosts[host][..]).collect();
+        let shown = names[..names.len().min(8)].join(", ");
+        let more =
+            if names.len() > 8 { format!(" and {} more", names.len() - 8) } else { "".into() };
+        Error::new(format!("no answer from host {shown}{more} in {} s", self.patience.as_secs()))
+            .help(format!("check that it can be reached, or raise `{}`", LAUNCH_TIMEOUT.name))
+    }
+
+    pub fn start_daemons(&self, root: &mut Daemon) -> Result<()> {
+        let options = self.options;
+        let names = self.pool.hosts.iter().cloned().enumerate().skip(1);
+        let hosts: Vec<_> = names.map(|(id, name)| Host { id, name }).collect();
+        let program = self.prefix().map_or("mortise".into(), |_| self.daemon_program());
+        let program = program.to_string_lossy();
+        let by_slurm = match METHOD.text(options).as_str() {
+            "" | "^ssh" | "^rsh" => self.pool.in_slurm,
+            "ssh" | "rsh" | "^slurm" => false,
+            "slurm" if self.pool.in_slurm => true,
+            other => return Err(METHOD.invalid(other, "ssh, or slurm inside an allocation")),
+        };
+        if by_slurm {
+            let mut command: Vec<_> = SRUN.split_whitespace().map(String::from).collect();
+            let list = self.pool.hosts[1..].join(",");
+            command
+                .extend(["--nodes", "--ntasks"].map(|option| format!("{option}={}", hosts.len())));
+            command.push(format!("--nodelist={list}"));
+            command.extend(SRUN_ARGS.words(options)?);
+            command.extend([&program, "daemon", "--slurm"].map(String::from));
+            return root.tree.start_by_srun(&hosts, &command);
+        }
+
+        // Open MPI allows alternatives, as in `ssh : rsh`.
+        let words = SSH_AGENT.words(options)?;
+        let mut choices = words.split(|word| word == ":").filter(|choice| !choice.is_empty());
+        let first = choices.clone().next().ok_or_else(|| SSH_AGENT.invalid("", "a command"))?;
+        let installed = choices.find(|choice| sys::process::Program::tool(choice).is_ok());
+        let mut command = [installed.unwrap_or(first), &SSH_ARGS.words(options)?].concat();
+        if Path::new(&command[0]).ends_with("ssh") {
+            command.extend(SSH_DEFAULTS.split(' ').map(String::from));
+        }
+        let quoted =
+            shlex::try_quote(&program).map_err(io::Error::other).doing("name the daemon")?;
+        let radix = if NO_TREE.flag(options)? { hosts.len() } else { RADIX.count(options)? };
+        root.tree
+            .start_by_agent(&hosts, &Agent { command, daemon: format!("{quoted} daemon"), radix })
+    }
+
+    /// Where Mortise is installed on the other hosts, unless their `PATH` is to say.
+    fn prefix(&self) -> Option<PathBuf> {
+        let own = || Some(env::current_exe().ok()?.parent()?.parent()?.into());
+        self.options.prefix.clone().or_else(|| own().filter(|_| !self.options.no_prefix))
+    }
+
+    fn daemon_program(&self) -> PathBuf {
+        match &self.options.prefix {
+            Some(prefix) => prefix.join("bin/mortise"),
+            None => env::current_exe().unwrap_or_default().with_file_name("mortise"),
+        }
+    }
+
+    /// Places the ranks, now that every host has answered.
+    pub fn launch(&mut self, console: &mut Console) -> Result<Launch> {
+        let topologies = (0..self.hosts()).map(|host| &self.answers[&host].1).collect();
+        let (options, policy, pool) = (self.options, &self.policy, &self.pool);
+        let placement = Placer { options, policy, pool, topologies }.place()?;
+        let ranks = self.rank_specs(&placement);
+        let job = self.job(&placement)?;
+        console.create_files(ranks.len())?;
+        for warning in &placement.warnings {
+            console.say(&format!("mortise: warning: {warning}"));
+        }
+        for rank in ranks.iter().filter(|_| options.report_bindings) {
+            let place = match &rank.cpus {
+                Some(cpus) => {
+                    format!(
+                        "bound to {}",
+                        self.answers[&rank.host].1.describe(cpus, self.policy.unit)
+                    )
+                }
+                None => "is not bound (or bound to all available processors)".into(),
+            };
+            let (node, pid) = (&rank.node_name, std::process::id());
+            console.say(&format!("[{node}:{pid}] Rank {} {place}", rank.rank));
+        }
+        Ok(Launch { job, ranks })
+    }
+
+    fn rank_specs(&self, placement: &Placement) -> Vec<RankSpec> {
+        let mut uses = HashMap::<_, usize>::new();
+        self.answers.values().for_each(|(hostname, _)| *uses.entry(hostname).or_default() += 1);
+        // A node goes by what it calls itself, where that tells it from the others.
+        let name = |node: usize| {
+            let node = &placement.nodes[node];
+            let own = &self.answers[&node.host].0;
+            if node.host != THIS_HOST && uses[own] == 1 { own } else { &node.name }
+        };
+        let mut on_node = vec![0; placement.nodes.len()];
+        let specs = placement.ranks.iter().enumerate().map(|(rank, placed)| {
+            on_node[placed.node] += 1;
+            RankSpec {
+                rank,
+                app: placed.app,
+                host: placement.nodes[placed.node].host,
+                node_name: name(placed.node).clone(),
+                local_rank: on_node[placed.node] - 1,
+                local_size: 0,
+                cpus: placed.cpus.clone(),
+            }
+        });
+        let mut specs: Vec<_> = specs.collect();
+        for (spec, placed) in specs.iter_mut().zip(&placement.ranks) {
+            spec.local_size = on_node[placed.node];
+        }
+        specs
+    }
+
+    fn job(&mut self, placement: &Placement) -> Result<Job> {
+        let (options, size) = (self.options, placement.ranks.len());
+        let stdin_rank = match options.stdin {
+            Stdin::Rank(rank) if rank >= size => {
+                return Err(Error::usage(format!("`--stdin {rank}` in a job of {size} ranks")));
+            }
+            Stdin::Rank(rank) => Some(rank),
+            Stdin::Nobody => None,
+        };
+        let terminal = !options.output.capture && io::stdout().is_terminal();
+        // Programs that write to a pipe flush in blocks, and may finish a line minutes later. On a
+        // terminal they flush whole lines, so an unfinished one is a prompt.
+        let patience = match options.output.raw || size == 1 {
+            true => Some(Duration::ZERO),
+            false => terminal.then_some(Duration::from_millis(100)),
+        };
+        Ok(Job {
+            name: self.name.clone(),
+            size,
+            universe_size: placement.universe_size,
+            mapping: pmi::process_mapping(placement.ranks.iter().map(|rank| rank.node)),
+            apps: options.apps.iter().map(app_spec).collect(),
+            cwd: env::current_dir().doing("find the working directory")?.into(),
+            variables: variables(options, placement)?,
+            prefix: (self.hosts() > 1).then(|| self.prefix()).flatten().map(Into::into),
+            files: std::mem::take(&mut self.files),
+            stdin_rank,
+            merge_stderr: options.output.merge_stderr,
+            terminal,
+            patience,
+        })
+    }
+}
+
+fn app_spec(app: &App) -> AppSpec {
+    let name = Path::new(&app.command[0]).file_name().unwrap_or_default();
+    let mut variables = vec![("OMPI_COMMAND".into(), name.into())];
+    let arguments = app.command[1..].join(OsStr::new(" "));
+    // The kernel refuses a variable of more than 128 KiB.
+    if arguments.len() < 100_000 {
+        variables.push(("OMPI_ARGV".into(), arguments));
+    }
+    variables.extend(app.exports.iter().cloned());
+    AppSpec { command: app.command.clone(), wdir: app.wdir.clone().map(Into::into), variables }
+}
+
+/// The variables that all ranks get, wherever they run. Later ones win.
+fn variables(options: &Options, placement: &Placement) -> Result<Variables> {
+    let ours = |name: &OsString| {
+        ["OMPI_", "MORTISE_"].iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
+    };
+    let mut variables: Variables = env::vars_os().filter(|(name, _)| ours(name)).collect();
+    let (list, delimiter) = (ENV_LIST.text(options), ENV_LIST_DELIMITER.text(options));
+    for item in list.split(|c| delimiter.contains(c)).filter(|item| !item.is_empty()) {
+        variables.extend(exported(item.as_ref())?);
+    }
+    variables.extend(options.exports.iter().cloned());
+    for (name, value) in &options.mca {
+        variables.push((format!("{}{name}", ENV_PREFIXES[0]).into(), value.into()));
+    }
+    let secret = sys::random::<32>().doing("make the job's secret")?;
+    let size = placement.ranks.len().to_string();
+    let facts = [
+        (mortise_link::env::JOB_SECRET, secret.map(|byte| format!("{byte:02x}")).concat()),
+        ("PMI_SIZE", size.clone()),
+        ("OMPI_COMM_WORLD_SIZE", size.clone()),
+        ("OMPI_WORLD_SIZE", size),
+        ("OMPI_UNIVERSE_SIZE", placement.universe_size.to_string()),
+        ("OMPI_NUM_APP_CTX", options.apps.len().to_string()),
+    ];
+    variables.extend(facts.map(|(name, value)| (name.into(), value.into())));
+    Ok(variables)
+}
+
+/// The files that the options name, and those that parameters such as `..._rules_filename` do.
+fn carried_files(options: &Options, with_content: bool) -> Result<Vec<CarriedFile>> {
+    let from_env = env::vars_os().filter_map(|(name, value)| {
+        let name = name.into_string().ok()?;
+        ENV_PREFIXES.iter().any(|prefix| name.starts_with(prefix)).then_some(())?;
+        Some((name, value.into_string().ok()?))
+    });
+    let in_settings = (options.mca.iter().cloned().chain(from_env))
+        .filter(|(name, _)| name.ends_with("_filename") || name.ends_with("_files"))
+        .flat_map(|(_, list)| list.split(',').map(PathBuf::from).collect::<Vec<_>>());
+    let named = [&options.tune, &options.plugins, &options.files].into_iter().flatten().cloned();
+    let mut paths: Vec<_> = named.chain(in_settings).filter(|path| path.is_file()).collect();
+    paths.sort();
+    paths.dedup();
+    let carry = |spelling: &PathBuf| -> io::Result<_> {
+        let content = with_content.then(|| fs::read(spelling)).transpose()?;
+        let path = std::path::absolute(spelling)?.into();
+        Ok(CarriedFile { spelling: spelling.into(), path, content })
+    };
+    paths.iter().map(|path| carry(path).doing(format_args!("read `{}`", path.display()))).collect()
+}

@@ -1,0 +1,356 @@
+//! The one place that sees the whole job and decides its course.
+
+mod console;
+mod input;
+mod launch;
+mod verdict;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use mortise_link::Report;
+
+use self::console::Console;
+use self::input::Input;
+use self::launch::Plan;
+use self::verdict::Verdict;
+use crate::daemon::{Daemon, inspect};
+use crate::error::{Context, Error, Result};
+use crate::hosts::THIS_HOST;
+use crate::options::Options;
+use crate::parameters::STOP_ON_FAILURE;
+use crate::protocol::{Down, Entries, RankState, Up};
+use crate::sys::poller::{self, readable};
+use crate::sys::process::Exit;
+use crate::sys::signals::{self, Signals};
+
+/// After the first failure, the others get this long to print their output or the same complaint.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+
+/// The exit status when time runs out: `ETIMEDOUT`.
+const TIMED_OUT: u8 = 110;
+
+/// How a job ended.
+#[derive(Debug, Clone, Default)]
+pub struct Outcome {
+    /// What `mpirun` exits with.
+    pub status: u8,
+    /// Why the job failed, as it was printed.
+    pub failure: Option<String>,
+    /// The launcher was told to stop, as by Ctrl-C.
+    pub interrupted: bool,
+    pub timed_out: bool,
+    /// What ranks sent as `Report::Data`, in rank order.
+    pub data: Vec<RankData>,
+    /// Filled only under `Output::capture`.
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RankData {
+    pub rank: usize,
+    pub topic: String,
+    pub body: String,
+}
+
+/// Runs a job to its end, and leaves no process of it behind.
+///
+/// An `Err` means that nothing was started, and has not been printed. Later failures are printed,
+/// and are in the [`Outcome`]. Meanwhile this process's `SIGINT`, `SIGTERM` and forwarded signals go
+/// to the job, so run one job at a time.
+pub fn run(options: &Options) -> Result<Outcome> {
+    let forwarded = options.forward_signals.clone().unwrap_or(signals::FORWARDED.into());
+    let caught = signals::FATAL.into_iter().chain(forwarded.iter().copied());
+    let signals = Signals::catch(caught).doing("catch signals")?;
+    let plan = Plan::new(options)?;
+    let mut head = Head {
+        console: Console::new(&options.output, &plan.name),
+        daemon: Daemon::new(THIS_HOST)?,
+        time_limit: options.time_limit()?.map(|limit| (Instant::now() + limit, limit)),
+        stop_on_failure: STOP_ON_FAILURE.flag(options)?,
+        phase: Phase::Starting { give_up_at: Instant::now() + plan.patience },
+        options,
+        plan,
+        signals,
+        forwarded,
+        input: Input::default(),
+        verdict: Verdict::default(),
+        barrier: None,
+        exits: BTreeMap::new(),
+        outcome: Outcome::default(),
+    };
+    match head.plan.is_ready() {
+        true => head.launch()?,
+        false => head.plan.start_daemons(&mut head.daemon)?,
+    }
+    head.watch();
+    Ok(head.conclude())
+}
+
+enum Phase {
+    /// Waiting for the other hosts' daemons.
+    Starting {
+        give_up_at: Instant,
+    },
+    Running,
+    /// Something has failed; see [`LAST_WORDS`].
+    Failing {
+        until: Instant,
+    },
+    /// Time has run out, and the hosts are asked about their ranks.
+    Inspecting {
+        until: Instant,
+        hosts_left: usize,
+        states: Vec<RankState>,
+    },
+    Ending,
+}
+
+struct Head<'a> {
+    options: &'a Options,
+    plan: Plan<'a>,
+    phase: Phase,
+    daemon: Daemon,
+    console: Console,
+    input: Input,
+    signals: Signals,
+    forwarded: Vec<i32>,
+    verdict: Verdict,
+    /// While ranks wait in a barrier: how many are known to, and what they have put.
+    barrier: Option<(usize, Entries)>,
+    /// The pid and the end of each rank that has exited.
+    exits: BTreeMap<usize, (i32, Exit)>,
+    time_limit: Option<(Instant, Duration)>,
+    stop_on_failure: bool,
+    outcome: Outcome,
+}
+
+impl Head<'_> {
+    fn launch(&mut self) -> Result<()> {
+        let launch = self.plan.launch(&mut self.console)?;
+        self.verdict.seat(&launch.ranks);
+        self.input = Input::new(launch.job.stdin_rank.map(|rank| launch.ranks[rank].host));
+        self.phase = Phase::Running;
+        // What we have to say about the placement comes before anything that ranks print.
+        self.console.write_some();
+        self.daemon.obey(Down::Launch { job: Box::new(launch.job), ranks: launch.ranks });
+        Ok(())
+    }
+
+    fn watch(&mut self) {
+        while !self.daemon.is_done() || !self.daemon.up.is_empty() {
+            self.daemon.note_backlog(self.console.backlog());
+            let interests =
+                [readable(&self.signals), self.input.interest(), self.console.interest()];
+            let [signalled, typed, _] = self.daemon.step(interests, self.deadline());
+            if signalled {
+                self.signals.take().into_iter().for_each(|signal| self.on_signal(signal));
+            }
+            if let Some(message) = self.input.attend(typed) {
+                self.daemon.obey(message);
+            }
+            std::mem::take(&mut self.daemon.up).into_iter().for_each(|message| self.hear(message));
+            self.verdict.print_warnings(false, &mut self.console);
+            self.console.write_some();
+            if let Some(error) = self.console.take_failure() {
+                self.fail(error);
+            }
+            self.keep_time();
+        }
+    }
+
+    fn hear(&mut self, message: Up) {
+        match message {
+            Up::Ready { host, hostname, topology } => {
+                let Phase::Starting { give_up_at } = &mut self.phase else { return };
+                *give_up_at = Instant::now() + self.plan.patience;
+                self.plan.host_is_ready(host, hostname, *topology);
+                if self.plan.is_ready() {
+                    self.launch().unwrap_or_else(|error| self.fail(error));
+                }
+            }
+            Up::Output { rank, pid, stream, bytes } => {
+                self.console.rank_output(rank, self.verdict.node_of(rank), pid, stream, bytes);
+            }
+            Up::InputTaken => self.input.resume(),
+            Up::BarrierBegun => {
+                self.barrier.get_or_insert_default();
+                self.check_barrier();
+            }
+            Up::BarrierEntered { ranks, mut entries } => {
+                let (entered, all) = self.barrier.get_or_insert_default();
+                *entered += ranks;
+                all.append(&mut entries);
+                if let Some((_, all)) = self.barrier.take_if(|(n, _)| *n == self.verdict.size()) {
+                    self.daemon.obey(Down::Release(all));
+                }
+            }
+            Up::Report { rank, report } => self.on_report(rank, report),
+            Up::Exited { rank, pid, exit, unfinalized } => {
+                self.on_exit(rank, pid, exit, unfinalized)
+            }
+            Up::States(mut more) => {
+                if let Phase::Inspecting { hosts_left, states, .. } = &mut self.phase {
+                    *hosts_left -= 1;
+                    states.append(&mut more);
+                }
+            }
+            Up::Failed(error) => self.fail(error),
+            Up::Goodbye => {}
+        }
+    }
+
+    fn on_report(&mut self, rank: usize, report: Report) {
+        let (text, status) = match report {
+            Report::Data { topic, body } => {
+                return self.outcome.data.push(RankData { rank, topic, body });
+            }
+            Report::Warning { text } => return self.verdict.warning(rank, text),
+            Report::Error { text } => (text, 1),
+            // A code such as 256 must not pass for success.
+            Report::Abort { code, text } => (text, (code as u8).max(u8::from(code != 0))),
+        };
+        if self.is_undecided() {
+            self.verdict.complaint(rank, text, status);
+            self.begin_to_fail();
+        }
+    }
+
+    fn on_exit(&mut self, rank: usize, pid: i32, exit: Exit, unfinalized: bool) {
+        self.exits.insert(rank, (pid, exit));
+        if self.is_undecided() && (exit != Exit::Code(0) || unfinalized) {
+            self.verdict.death(rank, pid, exit);
+            if self.stop_on_failure || unfinalized || matches!(exit, Exit::Signal(_)) {
+                self.begin_to_fail();
+            }
+        }
+        self.check_barrier();
+        if self.is_undecided() && self.exits.len() == self.verdict.size() {
+            self.end(Down::Finish);
+        }
+    }
+
+    /// A barrier never ends once a rank is gone.
+    fn check_barrier(&mut self) {
+        if let (Phase::Running, Some(_)) = (&self.phase, &self.barrier)
+            && let Some((&rank, &(pid, _))) = self.exits.first_key_value()
+        {
+            self.verdict.absence(rank, pid);
+            self.begin_to_fail();
+        }
+    }
+
+    fn on_signal(&mut self, signal: i32) {
+        if !self.forwarded.contains(&signal) {
+            self.outcome.interrupted = true;
+            return match self.phase {
+                Phase::Ending => self.daemon.obey(Down::Signal(libc::SIGKILL)),
+                _ => self.fail(Error::new(format!("stopped by {}", signals::describe(signal)))),
+            };
+        }
+        if signal != libc::SIGTSTP {
+            return self.daemon.obey(Down::Signal(signal));
+        }
+        self.daemon.obey(Down::Signal(libc::SIGSTOP));
+        let _ =
+            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP);
+        if !self.forwarded.contains(&libc::SIGCONT) {
+            self.daemon.obey(Down::Signal(libc::SIGCONT));
+        }
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        let time_limit = self.time_limit.map(|(end, _)| end);
+        let phase = match self.phase {
+            Phase::Starting { give_up_at } => poller::earliest([Some(give_up_at), time_limit]),
+            Phase::Running => time_limit,
+            Phase::Failing { until } | Phase::Inspecting { until, .. } => Some(until),
+            Phase::Ending => None,
+        };
+        poller::earliest([phase, self.verdict.deadline(), self.input.deadline()])
+    }
+
+    fn keep_time(&mut self) {
+        let passed = |deadline: Instant| poller::has_passed(Some(deadline));
+        match (&mut self.phase, self.time_limit) {
+            (Phase::Starting { .. } | Phase::Running, Some((end, limit))) if passed(end) => {
+                self.time_out(limit);
+            }
+            (Phase::Starting { give_up_at }, _) if passed(*give_up_at) => {
+                self.fail(self.plan.silent_hosts());
+            }
+            (Phase::Failing { until }, _) if passed(*until) => self.end(Down::Terminate),
+            (Phase::Inspecting { until, hosts_left, states }, _)
+                if *hosts_left == 0 || passed(*until) =>
+            {
+                self.verdict.describe_ranks(std::mem::take(states), &self.exits);
+                self.end(Down::Terminate);
+            }
+            _ => {}
+        }
+    }
+
+    fn time_out(&mut self, limit: Duration) {
+        self.outcome.timed_out = true;
+        let error =
+            Error::new(format!("the job passed its time limit of {} s", limit.as_secs_f64()));
+        let stacks = self.options.stack_traces;
+        if matches!(self.phase, Phase::Running) && (stacks || self.options.report_state) {
+            self.verdict.failure(error.with_status(TIMED_OUT));
+            let stack_time = if stacks { inspect::STACK_TIME } else { Duration::ZERO };
+            let until = Instant::now() + stack_time + Duration::from_secs(3);
+            self.phase = Phase::Inspecting { until, hosts_left: self.plan.hosts(), states: vec![] };
+            self.daemon.obey(Down::Inspect { stacks });
+        } else {
+            self.fail(error.with_status(TIMED_OUT));
+        }
+    }
+
+    /// Whether what ranks do still counts, or is only the result of our ending them.
+    fn is_undecided(&self) -> bool {
+        matches!(self.phase, Phase::Running | Phase::Failing { .. })
+    }
+
+    fn begin_to_fail(&mut self) {
+        if matches!(self.phase, Phase::Running) {
+            self.phase = Phase::Failing { until: Instant::now() + LAST_WORDS };
+        }
+        if self.verdict.all_have_complained() {
+            self.end(Down::Terminate);
+        }
+    }
+
+    /// Ends the job for a reason that lies with no rank.
+    fn fail(&mut self, error: Error) {
+        self.verdict.failure(error);
+        self.end(Down::Terminate);
+    }
+
+    fn end(&mut self, how: Down) {
+        self.phase = Phase::Ending;
+        self.input = Input::default();
+        self.daemon.obey(how);
+    }
+
+    fn conclude(mut self) -> Outcome {
+        self.verdict.print_warnings(true, &mut self.console);
+        self.console.close();
+        // Whoever stopped the job does not want to wait for a reader that has stalled.
+        let hurried = self.outcome.interrupted || self.outcome.timed_out;
+        let deadline = || hurried.then(|| Instant::now() + Duration::from_secs(1));
+        let written = self.console.write_all(&self.signals, deadline());
+        if let Some(error) = self.console.take_failure() {
+            self.verdict.failure(error);
+        }
+        let (status, failure) = self.verdict.conclude();
+        if let Some(failure) = &failure {
+            self.console.say(failure);
+            self.console.write_all(&self.signals, deadline());
+        }
+        self.outcome.data.sort_by_key(|data| data.rank);
+        let [stdout, stderr] = self.console.into_captured();
+        let status = if written { status } else { status.max(1) };
+        Outcome { status, failure, stdout, stderr, ..self.outcome }
+    }
+}

@@ -1,0 +1,174 @@
+//! What the user is told about warnings and failures: each thing once, with the ranks that said it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use super::console::Console;
+use crate::error::Error;
+use crate::protocol::{RankSpec, RankState};
+use crate::ranges;
+use crate::sys::poller;
+use crate::sys::process::Exit;
+
+/// How long a warning waits for other ranks to say the same.
+const GATHER: Duration = Duration::from_millis(100);
+
+/// Different complaints beyond this many are only counted.
+const MAX_COMPLAINTS: usize = 3;
+
+struct Complaint {
+    text: String,
+    ranks: BTreeSet<usize>,
+}
+
+#[derive(Default)]
+pub struct Verdict {
+    /// The node of each rank.
+    nodes: Vec<String>,
+    /// Each warning so far, and who gave it.
+    warnings: HashMap<String, BTreeSet<usize>>,
+    unprinted: VecDeque<(String, Instant)>,
+    complaints: Vec<Complaint>,
+    complainers: HashSet<usize>,
+    /// The first failure that no rank has explained. It outweighs complaints, which are often about it.
+    cause: Option<Error>,
+    complaint_status: Option<u8>,
+    states: String,
+}
+
+impl Verdict {
+    pub fn seat(&mut self, ranks: &[RankSpec]) {
+        self.nodes = ranks.iter().map(|rank| rank.node_name.clone()).collect();
+    }
+
+    pub fn size(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn node_of(&self, rank: usize) -> &str {
+        &self.nodes[rank]
+    }
+
+    pub fn warning(&mut self, rank: usize, text: String) {
+        let ranks = self.warnings.entry(text).or_insert_with_key(|text| {
+            self.unprinted.push_back((text.clone(), Instant::now() + GATHER));
+            BTreeSet::new()
+        });
+        ranks.insert(rank);
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.unprinted.front().map(|(_, due)| *due)
+    }
+
+    /// Prints the warnings that are due, or `all`.
+    pub fn print_warnings(&mut self, all: bool, console: &mut Console) {
+        while let Some((text, due)) = self.unprinted.front() {
+            let ranks = &self.warnings[text];
+            if !all && ranks.len() < self.size() && !poller::has_passed(Some(*due)) {
+                return;
+            }
+            console.say(&format!("mortise: warning: {}", self.attribute(text, ranks)));
+            self.unprinted.pop_front();
+        }
+    }
+
+    /// A rank says why the job must end.
+    pub fn complaint(&mut self, rank: usize, text: String, status: u8) {
+        // A second one is PMI's abort after the real reason, or a consequence.
+        if self.cause.is_some() || !self.complainers.insert(rank) {
+            return;
+        }
+        self.complaint_status.get_or_insert(status);
+        match self.complaints.iter_mut().find(|complaint| complaint.text == text) {
+            Some(complaint) => drop(complaint.ranks.insert(rank)),
+            None => self.complaints.push(Complaint { text, ranks: [rank].into() }),
+        }
+    }
+
+    pub fn all_have_complained(&self) -> bool {
+        self.complainers.len() == self.size()
+    }
+
+    /// A rank has ended badly.
+    pub fn death(&mut self, rank: usize, pid: i32, exit: Exit) {
+        // A peer may notice a crash before we do, so a complaint does not rule out a crash as the cause.
+        let explained = match exit {
+            Exit::Signal(_) => self.complainers.contains(&rank),
+            Exit::Code(_) => !self.complaints.is_empty(),
+        };
+        if !explained {
+            let who = self.who(rank, pid);
+            self.cause.get_or_insert(match exit {
+                Exit::Code(0) => Error::new(format!("{who} exited without calling MPI_Finalize")),
+                _ => Error::new(format!("{who} {exit}")).with_status(exit.status()),
+            });
+        }
+    }
+
+    /// A rank has ended well, but others wait for it.
+    pub fn absence(&mut self, rank: usize, pid: i32) {
+        let error = Error::new(format!("{} exited while others wait for it", self.who(rank, pid)));
+        self.failure(error.help("every rank must call MPI_Init and MPI_Finalize, or none"));
+    }
+
+    /// The job fails for a reason that lies with no rank.
+    pub fn failure(&mut self, error: Error) {
+        if self.complaints.is_empty() {
+            self.cause.get_or_insert(error);
+        }
+    }
+
+    pub fn describe_ranks(&mut self, states: Vec<RankState>, exits: &BTreeMap<usize, (i32, Exit)>) {
+        let states: HashMap<_, _> = states.into_iter().map(|state| (state.rank, state)).collect();
+        for rank in 0..self.size() {
+            let line = match (states.get(&rank), exits.get(&rank)) {
+                (Some(state), _) => format!("{}: {}", self.who(rank, state.pid), state.state),
+                (None, Some(&(pid, exit))) => format!("{}: {exit}", self.who(rank, pid)),
+                (None, None) => format!("rank {rank} on {}: no answer", self.nodes[rank]),
+            };
+            let _ = write!(self.states, "\n  {line}");
+            let stack = states.get(&rank).and_then(|state| state.stack.as_deref());
+            for frame in stack.unwrap_or_default().lines().filter(|line| !line.is_empty()) {
+                let _ = write!(self.states, "\n    {frame}");
+            }
+        }
+    }
+
+    /// The job's exit status, and what to print if it failed.
+    pub fn conclude(&self) -> (u8, Option<String>) {
+        if let Some(cause) = &self.cause {
+            return (cause.status(), Some(format!("mortise: error: {cause}{}", self.states)));
+        }
+        let Some(status) = self.complaint_status else { return (0, None) };
+        let (shown, counted) = self.complaints.split_at(self.complaints.len().min(MAX_COMPLAINTS));
+        let mut lines: Vec<_> = shown.iter().map(|c| self.attribute(&c.text, &c.ranks)).collect();
+        if !counted.is_empty() {
+            let ranks = counted.iter().flat_map(|complaint| &complaint.ranks).copied().collect();
+            lines.push(self.attribute("further errors are not shown", &ranks));
+        }
+        (status, Some(format!("mortise: error: {}", lines.join("\nmortise: error: "))))
+    }
+
+    fn who(&self, rank: usize, pid: i32) -> String {
+        format!("rank {rank} on {} (pid {pid})", self.nodes[rank])
+    }
+
+    /// Adds `(ranks 0-15 on node03)` to the first line of `text`.
+    fn attribute(&self, text: &str, ranks: &BTreeSet<usize>) -> String {
+        let ranks: Vec<_> = ranks.iter().copied().collect();
+        let mut seen = HashSet::new();
+        let nodes = ranks.iter().map(|&rank| self.node_of(rank)).filter(|node| seen.insert(*node));
+        let nodes = match nodes.collect::<Vec<_>>()[..] {
+            [first, ref others @ ..] if others.len() > 2 => {
+                format!("{first} and {} other nodes", others.len())
+            }
+            ref few => few.join(", "),
+        };
+        let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
+        let text = text.trim_end();
+        let (first, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
+        format!("{first} ({noun} {} on {nodes}){rest}", ranges::format(&ranks))
+    }
+}

@@ -1,0 +1,61 @@
+//! Rankfiles: a host and cores for each rank.
+
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::{ranges, text};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Seat {
+    pub rank: usize,
+    /// A name, or `+n2` for the job's third node.
+    pub host: String,
+    /// No groups means no binding.
+    pub cores: Vec<CoreGroup>,
+}
+
+/// Logical core numbers, counted within `package` if there is one. `None` is all of them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CoreGroup {
+    pub package: Option<usize>,
+    pub cores: Option<Vec<usize>>,
+}
+
+/// The seats in rank order, without gaps.
+pub fn read(path: &Path) -> Result<Vec<Seat>> {
+    let mut seats = text::read_records("rankfile", path, parse)?;
+    seats.sort_by_key(|seat| seat.rank);
+    let fault = match seats.iter().enumerate().find(|(rank, seat)| *rank != seat.rank) {
+        None => return Ok(seats),
+        Some((rank, seat)) if seat.rank < rank => format!("has rank {} twice", seat.rank),
+        Some((rank, _)) => format!("has no line for rank {rank}"),
+    };
+    Err(Error::usage(format!("rankfile `{}` {fault}", path.display())))
+}
+
+pub fn parse(line: &str) -> Result<Seat> {
+    seat(&text::words(&line.to_ascii_lowercase())).ok_or_else(|| {
+        Error::usage(format!("cannot understand `{line}`"))
+            .help("write `rank 0=host slot=0-3`, or `slot=1:0-3` for cores of package 1")
+    })
+}
+
+fn seat(words: &[String]) -> Option<Seat> {
+    let [keyword, assignment, rest @ ..] = words else { return None };
+    let (rank, host) = assignment.split_once('=').filter(|_| keyword == "rank")?;
+    let cores = match rest {
+        [] => Vec::new(),
+        [slot] => slot.strip_prefix("slot=")?.split(';').map(core_group).collect::<Option<_>>()?,
+        _ => return None,
+    };
+    Some(Seat { rank: rank.parse().ok()?, host: host.into(), cores })
+}
+
+fn core_group(text: &str) -> Option<CoreGroup> {
+    let (package, cores) = match text.split_once(':') {
+        Some((package, cores)) => (Some(package.parse().ok()?), cores),
+        None => (None, text),
+    };
+    let cores = if cores == "*" { None } else { Some(ranges::parse(cores)?) };
+    Some(CoreGroup { package, cores })
+}

@@ -1,0 +1,31 @@
+//! Places, starts and watches the ranks of a job.
+//!
+//! [`Options::parse`] reads a command line, [`place`] says where its ranks would go, and [`run`]
+//! runs them.
+//!
+//! Every machine has one *daemon*, which starts the ranks there and serves them. Daemons form a
+//! tree whose root lives inside the caller of [`run`], beside the *head*, which takes all decisions
+//! about the job. A job on one machine is a tree of only that root: no further process and no port.
+
+mod daemon;
+mod error;
+mod head;
+mod hosts;
+pub mod options;
+pub mod parameters;
+mod placement;
+mod protocol;
+mod ranges;
+mod sys;
+mod text;
+mod topology;
+
+#[cfg(test)]
+mod fuzz;
+
+pub use daemon::serve;
+pub use error::{Error, Result};
+pub use head::{Outcome, RankData, run};
+pub use options::Options;
+pub use placement::{PlacedNode, PlacedRank, Placement, place};
+pub use topology::Level;

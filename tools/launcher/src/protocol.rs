@@ -1,0 +1,223 @@
+//! What the head and the daemons say to each other. A frame is a 32-bit length and a `postcard` value.
+
+use std::ffi::OsString;
+use std::io;
+use std::time::Duration;
+
+use mortise_link::Report;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+use crate::hosts::HostId;
+use crate::sys::process::Exit;
+use crate::topology::{Cpus, Snapshot};
+
+/// A daemon's first output. What a login script printed before it is skipped.
+pub const GREETING: &str = "\0mortise daemon ";
+
+/// Follows the greeting, and ends with a newline. Both sides must have the same.
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " protocol 1");
+
+const MAX_FRAME: usize = 1 << 30;
+
+/// Keys and values that ranks have put.
+pub type Entries = Vec<(String, String)>;
+
+pub type Variables = Vec<(OsString, OsString)>;
+
+/// From the head to the daemons. Unless it names hosts, it goes to all.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Down {
+    /// A daemon's first message: who it is, and whom it must start.
+    Setup {
+        host: HostId,
+        below: Vec<Host>,
+        agent: Agent,
+    },
+    Launch {
+        job: Box<Job>,
+        ranks: Vec<RankSpec>,
+    },
+    /// All ranks have entered the barrier.
+    Release(Entries),
+    /// For a rank's standard input. No bytes means its end.
+    Input {
+        host: HostId,
+        bytes: Vec<u8>,
+    },
+    /// Stop or resume reading the ranks' output.
+    Throttle(bool),
+    Signal(i32),
+    Inspect {
+        stacks: bool,
+    },
+    /// All ranks have exited: pass on the last output and leave.
+    Finish,
+    /// End the ranks and leave.
+    Terminate,
+}
+
+/// From a daemon to the head.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Up {
+    Ready {
+        host: HostId,
+        hostname: String,
+        topology: Box<Snapshot>,
+    },
+    Output {
+        rank: usize,
+        pid: i32,
+        stream: Stream,
+        bytes: Vec<u8>,
+    },
+    /// The last `Input` is written, so more may come.
+    InputTaken,
+    /// The first rank of a host has entered the barrier.
+    BarrierBegun,
+    /// All `ranks` of a host have.
+    BarrierEntered {
+        ranks: usize,
+        entries: Entries,
+    },
+    Report {
+        rank: usize,
+        #[serde(with = "ReportFields")]
+        report: Report,
+    },
+    Exited {
+        rank: usize,
+        pid: i32,
+        exit: Exit,
+        unfinalized: bool,
+    },
+    /// The answer to `Inspect`.
+    States(Vec<RankState>),
+    Failed(Error),
+    /// A daemon's last message. It goes no further than its parent.
+    Goodbye,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Report")]
+enum ReportFields {
+    Error { text: String },
+    Warning { text: String },
+    Abort { code: i32, text: String },
+    Data { topic: String, body: String },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Host {
+    pub id: HostId,
+    pub name: String,
+}
+
+/// How a daemon starts others.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Agent {
+    /// Followed by a host, then by `daemon`.
+    pub command: Vec<String>,
+    /// The line for the remote shell.
+    pub daemon: String,
+    pub radix: usize,
+}
+
+/// What all ranks of a job have in common.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub name: String,
+    pub size: usize,
+    pub universe_size: usize,
+    /// The value of `PMI_process_mapping`.
+    pub mapping: String,
+    pub apps: Vec<AppSpec>,
+    /// The launcher's working directory.
+    pub cwd: OsString,
+    pub variables: Variables,
+    /// Its `bin` and `lib` go in front of the search paths on other hosts.
+    pub prefix: Option<OsString>,
+    pub files: Vec<CarriedFile>,
+    pub stdin_rank: Option<usize>,
+    pub merge_stderr: bool,
+    /// Give ranks a terminal as standard output, so that they flush each line.
+    pub terminal: bool,
+    /// How long an unfinished line is held back; `None` is until it ends.
+    pub patience: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AppSpec {
+    pub command: Vec<OsString>,
+    pub wdir: Option<OsString>,
+    pub variables: Variables,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CarriedFile {
+    /// The path as variables spell it.
+    pub spelling: OsString,
+    pub path: OsString,
+    /// Left out when the job has no other host.
+    pub content: Option<Vec<u8>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RankSpec {
+    pub rank: usize,
+    pub app: usize,
+    pub host: HostId,
+    pub node_name: String,
+    pub local_rank: usize,
+    pub local_size: usize,
+    pub cpus: Option<Cpus>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RankState {
+    pub rank: usize,
+    pub pid: i32,
+    pub state: String,
+    pub stack: Option<String>,
+}
+
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut frame = postcard::to_extend(message, vec![0; 4]).expect("a vector never fills up");
+    let length = u32::try_from(frame.len() - 4).unwrap_or(u32::MAX);
+    frame[..4].copy_from_slice(&length.to_le_bytes());
+    frame
+}
+
+/// Takes all whole messages off the front of `received`.
+pub fn decode<T: DeserializeOwned>(received: &mut Vec<u8>) -> io::Result<Vec<T>> {
+    let garbled = || io::Error::other("it sent something that is not a message");
+    let mut messages = Vec::new();
+    let mut rest = &received[..];
+    while let Some((length, body)) = rest.split_first_chunk() {
+        let length = u32::from_le_bytes(*length) as usize;
+        if length > MAX_FRAME {
+            return Err(garbled());
+        }
+        let Some((frame, after)) = body.split_at_checked(length) else { break };
+        messages.push(postcard::from_bytes(frame).map_err(|_| garbled())?);
+        rest = after;
+    }
+    received.drain(..received.len() - rest.len());
+    Ok(messages)
+}

@@ -1,0 +1,52 @@
+//! Hostfiles, rankfiles and app files: a record per line, with `#` comments.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::error::{Context, Error, Result};
+
+const MAX_FILE: u64 = 16 << 20;
+
+/// Reads the `kind` of file at `path`, and parses each line that is not blank or a comment.
+pub fn read_records<T>(
+    kind: &str,
+    path: &Path,
+    mut parse: impl FnMut(&str) -> Result<T>,
+) -> Result<Vec<T>> {
+    let name = format!("{kind} `{}`", path.display());
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
+        .doing(format_args!("read {name}"))?;
+    if bytes.len() as u64 > MAX_FILE {
+        return Err(Error::new(format!("{name} is larger than 16 MiB")));
+    }
+    if bytes.contains(&0) {
+        return Err(Error::new(format!("{name} is not plain text")).help("save it as UTF-8"));
+    }
+    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+    let records = (text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim).zip(1..))
+        .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
+        .map(|(line, number)| parse(line).map_err(|e| e.at(format!("{name}, line {number}"))))
+        .collect::<Result<Vec<_>>>()?;
+    if records.is_empty() {
+        return Err(Error::new(format!("{name} is empty")));
+    }
+    Ok(records)
+}
+
+/// The words of a line up to its comment, with `key = value` closed up into one word.
+pub fn words(line: &str) -> Vec<String> {
+    let line = line.split('#').next().unwrap_or_default();
+    let closed = line.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+    closed.split_whitespace().map(String::from).collect()
+}
+
+/// A count of ranks, slots or nodes.
+pub fn count(what: &str, text: &str, least: usize) -> Result<usize> {
+    let most = crate::ranges::MAX_ITEMS;
+    text.trim().parse().ok().filter(|count| (least..=most).contains(count)).ok_or_else(|| {
+        Error::usage(format!("{what} must be a number from {least} to {most}, not `{text}`"))
+    })
+}

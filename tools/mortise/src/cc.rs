@@ -1,0 +1,148 @@
+//! The compiler wrappers: `mpicc` and its kin.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use mortise_launcher::{Error, Result};
+
+pub struct Language {
+    name: &'static str,
+    compiler: &'static str,
+    /// After `MORTISE_` or `OMPI_`: the variable that names another compiler.
+    compiler_variable: &'static str,
+    /// Likewise, the variables that hold further flags for compiling.
+    flag_variables: &'static [&'static str],
+    libraries: &'static [&'static str],
+}
+
+pub const C: Language = Language {
+    name: "C",
+    compiler: "cc",
+    compiler_variable: "CC",
+    flag_variables: &["CPPFLAGS", "CFLAGS"],
+    libraries: &["mpi_abi"],
+};
+
+pub const CXX: Language = Language {
+    name: "C++",
+    compiler: "c++",
+    compiler_variable: "CXX",
+    flag_variables: &["CPPFLAGS", "CXXFLAGS"],
+    ..C
+};
+
+/// With one of these, the compiler stops before linking.
+const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+
+const QUERIES: &str = "command, compile, link, incdirs, libdirs, libs or version";
+
+pub fn main(language: &Language, name: &str, arguments: Vec<OsString>) -> Result<u8> {
+    let prefix = crate::prefix()?;
+    let wrapper = Wrapper::new(language, &prefix)?;
+    let (queries, arguments): (Vec<_>, Vec<_>) =
+        arguments.into_iter().partition(|argument| query(argument).is_some());
+    let answer = match queries.first().and_then(|argument| query(argument)) {
+        None => return Err(execute(&wrapper.command(arguments, false), language)),
+        Some("") => wrapper.command(arguments, true),
+        Some(":command") => wrapper.compiler,
+        Some(":compile") => wrapper.compile,
+        Some(":link") => wrapper.link,
+        Some(":incdirs") => vec![prefix.join("include").into()],
+        Some(":libdirs") => vec![prefix.join("lib").into()],
+        Some(":libs") => language.libraries.iter().map(Into::into).collect(),
+        Some(":version") => {
+            let version = crate::VERSION;
+            return crate::print(&format!(
+                "{name}: Mortise {version} (Language: {})\n",
+                language.name
+            ));
+        }
+        Some(other) => {
+            return Err(Error::new(format!("unknown option `--showme{other}`"))
+                .help(format!("after `--showme:` comes {QUERIES}")));
+        }
+    };
+    crate::print(&(answer.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ") + "\n"))
+}
+
+/// What follows `showme` in a query such as `--showme:link`.
+fn query(argument: &OsStr) -> Option<&str> {
+    let name = argument.to_str()?.strip_prefix('-')?;
+    match name.strip_prefix('-').unwrap_or(name) {
+        "show" => Some(""),
+        name => name.strip_prefix("showme").filter(|rest| rest.is_empty() || rest.starts_with(':')),
+    }
+}
+
+struct Wrapper {
+    compiler: Vec<OsString>,
+    compile: Vec<OsString>,
+    link: Vec<OsString>,
+}
+
+impl Wrapper {
+    fn new(language: &Language, prefix: &Path) -> Result<Self> {
+        let flag = |option: &str, folder: &str| {
+            [option.as_ref(), prefix.join(folder).as_os_str()].join(OsStr::new(""))
+        };
+        let mut compiler = words_of(language.compiler_variable)?;
+        if compiler.is_empty() {
+            compiler.push(language.compiler.into());
+        }
+        let mut compile = vec![flag("-I", "include")];
+        for variable in language.flag_variables {
+            compile.extend(words_of(variable)?);
+        }
+        let mut link = words_of("LDFLAGS")?;
+        link.extend([flag("-L", "lib"), flag("-Wl,-rpath,", "lib")]);
+        link.extend(language.libraries.iter().map(|library| format!("-l{library}").into()));
+        link.extend(words_of("LIBS")?);
+        Ok(Self { compiler, compile, link })
+    }
+
+    fn command(self, arguments: Vec<OsString>, showing: bool) -> Vec<OsString> {
+        // Our libraries would turn a question such as `-v` into an attempt to link.
+        let is_input = |word: &OsString| {
+            let word = word.as_encoded_bytes();
+            !word.starts_with(b"-")
+                || word == b"-"
+                || word.starts_with(b"-l")
+                || word.starts_with(b"-Wl,")
+        };
+        let has_input = showing || arguments.iter().any(is_input);
+        let links = has_input && !arguments.iter().any(|word| NO_LINK.iter().any(|no| word == no));
+        let link = if links { self.link } else { Vec::new() };
+        [self.compiler, self.compile, arguments, link].concat()
+    }
+}
+
+/// The words of `MORTISE_name`, or else of `OMPI_name`.
+fn words_of(name: &str) -> Result<Vec<OsString>> {
+    let value = |prefix| std::env::var(format!("{prefix}_{name}")).ok();
+    let value = value("MORTISE").or_else(|| value("OMPI")).unwrap_or_default();
+    let words = shlex::split(&value).ok_or_else(|| {
+        Error::usage(format!("a quote is not closed in the wrapper's {name}: `{value}`"))
+    })?;
+    Ok(words.into_iter().map(Into::into).collect())
+}
+
+/// Build systems read these answers, and some know no quotes: so use them only where a shell must.
+fn quoted(word: &OsStr) -> String {
+    let word = word.to_string_lossy();
+    match word.is_empty()
+        || word.contains(|c: char| c.is_whitespace() || "\"'\\$`;&|<>()*?#".contains(c))
+    {
+        true => shlex::try_quote(&word).unwrap_or_default().into(),
+        false => word.into(),
+    }
+}
+
+fn execute(command: &[OsString], language: &Language) -> Error {
+    let cause = Command::new(&command[0]).args(&command[1..]).exec();
+    Error::new(format!("cannot run the {} compiler `{}`", language.name, command[0].display()))
+        .because(cause)
+        .help(format!("install it, or name another in MORTISE_{}", language.compiler_variable))
+        .with_status(127)
+}

@@ -1,0 +1,110 @@
+//! `mortise`: one program with subcommands, some of which also answer to a name of their own.
+
+mod cc;
+mod daemon;
+mod run;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use mortise_launcher::{Error, Result};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+struct Subcommand {
+    name: &'static str,
+    /// The program acts as this subcommand when it is called by one of these names.
+    aliases: &'static [&'static str],
+    /// Empty for one that users do not run.
+    summary: &'static str,
+    /// Takes the name that it was called by and its arguments, and gives the exit status.
+    main: fn(&str, Vec<OsString>) -> Result<u8>,
+}
+
+const SUBCOMMANDS: &[Subcommand] = &[
+    Subcommand {
+        name: "run",
+        aliases: &["mpirun", "mpiexec"],
+        summary: "Start an MPI job",
+        main: run::main,
+    },
+    Subcommand {
+        name: "cc",
+        aliases: &["mpicc"],
+        summary: "Compile and link a C program",
+        main: |name, arguments| cc::main(&cc::C, name, arguments),
+    },
+    Subcommand {
+        name: "c++",
+        aliases: &["mpicxx", "mpic++", "mpiCC"],
+        summary: "Compile and link a C++ program",
+        main: |name, arguments| cc::main(&cc::CXX, name, arguments),
+    },
+    Subcommand { name: "daemon", aliases: &[], summary: "", main: daemon::main },
+];
+
+fn main() -> ExitCode {
+    ExitCode::from(dispatch().unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "mortise: error: {error}");
+        error.status()
+    }))
+}
+
+fn dispatch() -> Result<u8> {
+    let mut arguments = std::env::args_os();
+    let called = PathBuf::from(arguments.next().unwrap_or_default());
+    let called = called.file_name().unwrap_or_default().to_string_lossy();
+    if let Some(subcommand) = SUBCOMMANDS.iter().find(|sub| sub.aliases.contains(&&*called)) {
+        return (subcommand.main)(&called, arguments.collect());
+    }
+    match &*arguments.next().unwrap_or("help".into()).to_string_lossy() {
+        "help" | "-h" | "--help" => print(&help()),
+        "-V" | "--version" => print(&format!("mortise {VERSION}\n")),
+        name => match SUBCOMMANDS.iter().find(|sub| sub.name == name) {
+            Some(subcommand) => (subcommand.main)(&format!("mortise {name}"), arguments.collect()),
+            None => Err(unknown_subcommand(name)),
+        },
+    }
+}
+
+fn help() -> String {
+    let mut help =
+        String::from("Mortise, an MPI library.\n\nUsage: mortise COMMAND [ARGUMENT...]\n\n");
+    for Subcommand { name, aliases, summary, .. } in SUBCOMMANDS {
+        let also = aliases.first().map(|alias| format!(" (also {alias})")).unwrap_or_default();
+        if !summary.is_empty() {
+            help += &format!("  {name:<10}{summary}{also}\n");
+        }
+    }
+    help
+}
+
+fn unknown_subcommand(name: &str) -> Error {
+    let error = Error::usage(format!("unknown command `{name}`"));
+    match SUBCOMMANDS
+        .iter()
+        .find(|sub| strsim::damerau_levenshtein(sub.name, name) <= name.len() / 3)
+    {
+        Some(nearest) => error.help(format!("did you mean `{}`?", nearest.name)),
+        None => error.help("`mortise --help` lists the commands"),
+    }
+}
+
+/// Prints a subcommand's whole answer. A reader that has seen enough, as `head` has, is no failure.
+fn print(text: &str) -> Result<u8> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::new("cannot write to stdout").because(cause))
+        }
+        _ => Ok(0),
+    }
+}
+
+/// The top of the installed tree, which may have been moved since.
+fn prefix() -> Result<PathBuf> {
+    let program = std::env::current_exe()
+        .map_err(|cause| Error::new("cannot find where Mortise is installed").because(cause))?;
+    Ok(program.ancestors().nth(2).unwrap_or(Path::new("/")).into())
+}

@@ -1,0 +1,17 @@
+//! `mortise run`, `mpirun` and `mpiexec`.
+
+use std::ffi::OsString;
+
+use mortise_launcher::options::HELP;
+use mortise_launcher::{Options, Result};
+
+pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
+    let options = Options::parse(arguments)?;
+    if options.help {
+        return crate::print(HELP);
+    }
+    if options.version {
+        return crate::print(&format!("{name} (Mortise) {}\n", crate::VERSION));
+    }
+    Ok(mortise_launcher::run(&options)?.status)
+}

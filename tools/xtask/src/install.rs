@@ -1,0 +1,156 @@
+//! `cargo xtask install`.
+
+use std::collections::HashMap;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::workspace::{Profile, Target, Workspace, cargo, output};
+
+/// The other names of `bin/mortise`.
+const ALIASES: [&str; 6] = ["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++", "mpiCC"];
+
+/// Shared libraries: the package, its target, and the major version in the installed name.
+const LIBRARIES: [(&str, &str, u32); 1] = [("mortise-c", "mpi_abi", 1)];
+
+pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()> {
+    let tree = Tree(prefix);
+    let components = components(workspace);
+    let built = build(workspace, &components, profile)?;
+    let artifact = |name: &str| built.get(name).with_context(|| format!("cargo built no `{name}`"));
+
+    tree.copy("bin/mortise", artifact("mortise")?)?;
+    for alias in ALIASES {
+        tree.link(format!("bin/{alias}"), "mortise")?;
+    }
+    for (_, name, major) in LIBRARIES.iter().filter(|(package, ..)| workspace.has(package)) {
+        let versioned = format!("lib{name}.so.{major}");
+        tree.copy(format!("lib/{versioned}"), artifact(name)?)?;
+        tree.link(format!("lib/lib{name}.so"), &versioned)?;
+    }
+    for (_, name) in &components {
+        tree.copy(format!("lib/mortise/{name}.so"), artifact(name)?)?;
+    }
+    tree.write("include/mpi.h", mortise_table::c_header().as_bytes(), 0o644)?;
+    tree.write("lib/pkgconfig/mortise.pc", pkg_config().as_bytes(), 0o644)?;
+    tree.copy_folder(Path::new("etc"), &workspace.root.join("etc"))?;
+    eprintln!("Installed Mortise and {} components in {}", components.len(), prefix.display());
+    Ok(())
+}
+
+/// The package and the target of each plugin that ships.
+fn components(workspace: &Workspace) -> Vec<(&str, &str)> {
+    let folder = workspace.root.join("components");
+    let is_plugin = |target: &&Target| {
+        target.is("example") && target.is_shared_library() && target.name.starts_with("mca_")
+    };
+    let packages = workspace.packages.iter().filter(|p| p.manifest_path.starts_with(&folder));
+    packages
+        .flat_map(|p| p.targets.iter().filter(is_plugin).map(|target| (&*p.name, &*target.name)))
+        .collect()
+}
+
+/// Builds everything at once, so that cargo keeps all cores busy, and gives each target's file.
+///
+/// Cargo strips the standard library's debug information whenever a profile asks for none.
+fn build(
+    workspace: &Workspace,
+    components: &[(&str, &str)],
+    profile: Profile,
+) -> Result<HashMap<String, PathBuf>> {
+    #[derive(Deserialize)]
+    struct Artifact {
+        target: Target,
+        filenames: Vec<PathBuf>,
+    }
+
+    let mut cargo = cargo();
+    cargo.args(["build", "--message-format=json-render-diagnostics", "--profile", profile.name()]);
+    cargo.args(["--package", "mortise-cli", "--bin", "mortise"]);
+    let libraries: Vec<_> =
+        LIBRARIES.iter().filter(|(package, ..)| workspace.has(package)).collect();
+    cargo.args(libraries.iter().flat_map(|(package, ..)| ["--package", package]));
+    cargo.args(libraries.first().map(|_| "--lib"));
+    cargo.args(
+        components.iter().flat_map(|(package, name)| ["--package", package, "--example", name]),
+    );
+
+    let messages = output(&mut cargo)?;
+    let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok());
+    let files = artifacts.filter_map(|Artifact { target, filenames }| {
+        let wanted = |file: &PathBuf| {
+            target.is("bin")
+                || target.is_shared_library() && file.extension() == Some("so".as_ref())
+        };
+        let file = filenames.into_iter().find(wanted)?;
+        Some((target.name, file))
+    });
+    Ok(files.collect())
+}
+
+fn pkg_config() -> String {
+    format!(
+        "prefix=${{pcfiledir}}/../..\n\
+         includedir=${{prefix}}/include\n\
+         libdir=${{prefix}}/lib\n\
+         \n\
+         Name: Mortise\n\
+         Description: An MPI library with the standard ABI\n\
+         Version: {}\n\
+         Cflags: -I${{includedir}}\n\
+         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -lmpi_abi\n",
+        env!("CARGO_PKG_VERSION")
+    )
+}
+
+/// The installed tree. Files are replaced by renaming, since running jobs may have them mapped.
+struct Tree<'a>(&'a Path);
+
+impl Tree<'_> {
+    fn copy(&self, name: impl AsRef<Path>, source: &Path) -> Result<()> {
+        let context = || format!("cannot read {}", source.display());
+        let executable =
+            fs::metadata(source).with_context(context)?.permissions().mode() & 0o100 != 0;
+        let mode = if executable { 0o755 } else { 0o644 };
+        self.write(name, &fs::read(source).with_context(context)?, mode)
+    }
+
+    fn copy_folder(&self, name: &Path, source: &Path) -> Result<()> {
+        for entry in fs::read_dir(source).into_iter().flatten() {
+            let entry = entry?;
+            match entry.path().is_dir() {
+                true => self.copy_folder(&name.join(entry.file_name()), &entry.path())?,
+                false => self.copy(name.join(entry.file_name()), &entry.path())?,
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&self, name: impl AsRef<Path>, content: &[u8], mode: u32) -> Result<()> {
+        // An untouched `mpi.h` does not make every program that uses it rebuild.
+        if fs::read(self.0.join(&name)).is_ok_and(|present| present == content) {
+            return Ok(());
+        }
+        self.replace(name.as_ref(), |draft| {
+            fs::write(draft, content)?;
+            fs::set_permissions(draft, Permissions::from_mode(mode))
+        })
+    }
+
+    fn link(&self, name: impl AsRef<Path>, sibling: &str) -> Result<()> {
+        self.replace(name.as_ref(), |draft| symlink(sibling, draft))
+    }
+
+    fn replace(&self, name: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
+        let path = self.0.join(name);
+        let draft = path.with_file_name(format!(".draft-{}", std::process::id()));
+        (path.parent().map_or(Ok(()), fs::create_dir_all))
+            .and_then(|()| create(&draft))
+            .and_then(|()| fs::rename(&draft, &path))
+            .with_context(|| format!("cannot install {}", path.display()))
+    }
+}

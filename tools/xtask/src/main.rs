@@ -1,0 +1,41 @@
+//! `cargo xtask`: what a developer does beyond `cargo build`.
+
+mod install;
+mod test;
+mod workspace;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::workspace::{Profile, Workspace};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build Mortise and lay it out as a tree that can be moved
+    Install {
+        #[arg(long, value_name = "DIR")]
+        prefix: PathBuf,
+        #[arg(long, default_value = "release")]
+        profile: Profile,
+    },
+    /// Install under target/ and run all tests
+    Test {
+        /// How to build the Mortise that jobs run on
+        #[arg(long, default_value = "quick")]
+        profile: Profile,
+        /// Run only tests whose name contains this
+        filter: Option<String>,
+    },
+}
+
+fn main() -> Result<()> {
+    let task = Task::parse();
+    let workspace = Workspace::read()?;
+    match task {
+        Task::Install { prefix, profile } => install::run(&workspace, &prefix, profile),
+        Task::Test { profile, filter } => test::run(&workspace, profile, filter.as_deref()),
+    }
+}
