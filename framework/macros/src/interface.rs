@@ -50,9 +50,9 @@ pub fn expand(handle: Ident, item: ItemTrait) -> syn::Result<TokenStream> {
                 #(#callers)*
             }
 
-            impl<T: #name + 'static> ::mortise_plugin::Provides<#handle> for T {
-                fn into_handle(self) -> #handle {
-                    #handle::new(self)
+            impl<T: #name + 'static> raw::Wraps<T> for #handle {
+                fn wrap(value: T) -> Self {
+                    Self::new(value)
                 }
             }
 

@@ -37,10 +37,16 @@ pub trait Component {
     unsafe fn open(&self, host: &Object, values: &[Value]) -> Result<Object>;
 }
 
-/// A value that can stand behind the handle `H`: anything that implements `H`'s trait.
-pub trait Provides<H> {
+/// A handle that can be made from a `T`, since `T` implements its trait.
+pub trait Wraps<T> {
+    fn wrap(value: T) -> Self;
+}
+
+/// A framework that takes an `M` from a component's `open`. [`framework!`](crate::framework!)
+/// implements it for all that implement the framework's trait; an SDK can offer a friendlier one.
+pub trait Accepts<M>: Framework {
     /// Wraps it.
-    fn into_handle(self) -> H;
+    fn module(opened: M) -> Self::Module;
 
     /// Parameters that follow from the type, beside the component's own. The host reads them.
     fn implied_params() -> Vec<ParamSpec> {
@@ -54,20 +60,20 @@ pub struct Declared<F: Framework, P, M> {
     pub open: fn(&F::Host, P) -> Result<M>,
 }
 
-impl<F: Framework, P: Params, M: Provides<F::Module>> Component for Declared<F, P, M> {
+impl<F: Accepts<M>, P: Params, M> Component for Declared<F, P, M> {
     fn about(&self) -> About {
         self.about.clone()
     }
 
     fn params(&self) -> Result<Vec<ParamSpec>> {
-        Ok(P::specs().into_iter().chain(M::implied_params()).collect())
+        Ok(P::specs().into_iter().chain(F::implied_params()).collect())
     }
 
     unsafe fn open(&self, host: &Object, values: &[Value]) -> Result<Object> {
         // SAFETY: by this method's contract.
         let host = unsafe { F::Host::from_object(host.clone()) };
         let module = (self.open)(&host, P::from_values(&mut Values::new(values)))?;
-        Ok(module.into_handle().object().clone())
+        Ok(F::module(module).object().clone())
     }
 }
 

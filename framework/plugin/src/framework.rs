@@ -177,6 +177,15 @@ macro_rules! framework {
         #[doc = $help] $(#[$more])*
         $visibility enum $marker {}
 
+        impl<M> $crate::Accepts<M> for $marker
+        where
+            $module: $crate::raw::Wraps<M>,
+        {
+            fn module(opened: M) -> $module {
+                $crate::raw::Wraps::wrap(opened)
+            }
+        }
+
         impl $crate::Framework for $marker {
             type Host = $host;
             type Module = $module;

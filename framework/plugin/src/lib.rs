@@ -28,7 +28,7 @@ mod owned;
 mod param;
 mod param_type;
 
-pub use component::{About, Component, ComponentRef, Provides};
+pub use component::{About, Accepts, Component, ComponentRef};
 pub use counter::Counter;
 pub use cross::{Cross, Plain};
 pub use error::{Error, Result};
@@ -42,7 +42,7 @@ pub use param_type::{ByteSize, ParamType};
 /// What the macros and the loader use. Component authors need none of it.
 #[doc(hidden)]
 pub mod raw {
-    pub use crate::component::Declared;
+    pub use crate::component::{Declared, Wraps};
     pub use crate::cross::Opaque;
     pub use crate::export::{Entry, Header, linked_in};
     pub use crate::framework::{FrameworkInfo, InterfaceInfo, MethodInfo, Then, fingerprint};

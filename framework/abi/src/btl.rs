@@ -1,0 +1,351 @@
+//! `btl`: move bytes to one peer.
+
+use abi_stable::StableAbi;
+use mortise_plugin::{Error, List, Result, interface};
+
+use crate::{Buffer, Class, Peer};
+
+/// Who a frame or a completion is for. A btl carries it and gives it no meaning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, StableAbi)]
+#[repr(transparent)]
+pub struct Client(pub u8);
+
+impl Client {
+    /// Point-to-point messages.
+    pub const PML: Self = Self(0);
+    /// One-sided communication.
+    pub const OSC: Self = Self(1);
+}
+
+/// A set of things that a btl can do or is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
+#[repr(transparent)]
+pub struct Abilities(u64);
+
+impl Abilities {
+    /// It reaches this process itself.
+    pub const SELF: Self = Self(1);
+    /// It reaches the other processes of this node.
+    pub const NODE: Self = Self(1 << 1);
+    /// It reaches other nodes.
+    pub const NETWORK: Self = Self(1 << 2);
+    /// It is plain shared memory, so other components may go around it. A wrapper clears this.
+    pub const SHARED_MEMORY: Self = Self(1 << 3);
+    /// `poll` makes a system call, so the host calls it less often while another btl is busy.
+    pub const COSTLY_POLL: Self = Self(1 << 4);
+    /// `send_bulk` and `receive_bulk`.
+    pub const BULK: Self = Self(1 << 5);
+    /// `register` and `put`.
+    pub const PUT: Self = Self(1 << 6);
+    /// `register` and `get`.
+    pub const GET: Self = Self(1 << 7);
+    /// `register` and `atomic`.
+    pub const ATOMICS: Self = Self(1 << 8);
+    /// A large contiguous message is best fetched by its receiver, with `get`.
+    pub const PREFERS_GET: Self = Self(1 << 9);
+
+    /// Whether all of `wanted` are in the set.
+    #[inline]
+    pub fn has(self, wanted: Self) -> bool {
+        self.0 & wanted.0 == wanted.0
+    }
+
+    /// The set less `unwanted`.
+    #[must_use]
+    pub fn without(self, unwanted: Self) -> Self {
+        Self(self.0 & !unwanted.0)
+    }
+}
+
+impl std::ops::BitOr for Abilities {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// What a btl offers. It does not change after `open`.
+#[derive(Clone, Copy, Debug, StableAbi)]
+#[repr(C)]
+pub struct Limits {
+    pub abilities: Abilities,
+    /// The longest frame, a client's header included; at least [`Limits::MIN_FRAME`].
+    pub max_frame: usize,
+    /// The payload per frame that moves a large message fastest.
+    pub fragment: usize,
+    /// The largest message worth sending before its receive is known to be posted.
+    pub eager: usize,
+}
+
+impl Limits {
+    /// The frame that every btl can carry.
+    pub const MIN_FRAME: usize = 128;
+}
+
+/// Names the event that reports the end of a transfer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
+#[repr(C)]
+pub struct Completion {
+    pub client: Client,
+    pub token: u64,
+}
+
+/// What `poll` found: a frame that arrived, or the end of a transfer.
+#[derive(Clone, Copy, Debug, StableAbi)]
+#[repr(C)]
+pub struct Event {
+    /// Null for a completion.
+    data: *const u8,
+    /// The frame's length, or the completion's token.
+    value: u64,
+    peer: Peer,
+    client: Client,
+}
+
+impl Event {
+    /// Something to pass to `poll`, which overwrites it.
+    pub const BLANK: Self = Self::done(Peer(0), Completion { client: Client::PML, token: 0 });
+
+    /// A frame from `peer`. Its bytes stay where they are until the btl's next `poll`.
+    #[inline]
+    pub const fn frame(peer: Peer, client: Client, bytes: &[u8]) -> Self {
+        Self { data: bytes.as_ptr(), value: bytes.len() as u64, peer, client }
+    }
+
+    /// The end of a transfer with `peer`.
+    #[inline]
+    pub const fn done(peer: Peer, completion: Completion) -> Self {
+        Self { data: std::ptr::null(), value: completion.token, peer, client: completion.client }
+    }
+
+    /// The other process.
+    #[inline]
+    pub fn peer(&self) -> Peer {
+        self.peer
+    }
+
+    /// Who it is for.
+    #[inline]
+    pub fn client(&self) -> Client {
+        self.client
+    }
+
+    /// What happened.
+    ///
+    /// # Safety
+    /// The btl has not been polled since it made the event, nor is it while the result lives.
+    #[inline]
+    pub unsafe fn news(&self) -> News<'_> {
+        if self.data.is_null() {
+            return News::Done(self.value);
+        }
+        // SAFETY: `frame` took these from a slice, which stays until the next poll.
+        News::Frame(unsafe { std::slice::from_raw_parts(self.data, self.value as usize) })
+    }
+}
+
+/// The content of an [`Event`].
+pub enum News<'a> {
+    /// A frame arrived; its bytes have no particular alignment.
+    Frame(&'a [u8]),
+    /// The transfer with this token has ended.
+    Done(u64),
+}
+
+/// Memory that peers may read and write.
+#[derive(Clone, Debug, StableAbi)]
+#[repr(C)]
+pub struct Registration {
+    /// For `deregister`.
+    pub id: u64,
+    /// For peers to pass to `put`, `get` and `atomic`.
+    pub key: List<u8>,
+}
+
+/// A place in a peer's registered memory.
+#[derive(Clone, Copy, Debug, StableAbi)]
+#[repr(C)]
+pub struct Remote {
+    pub peer: Peer,
+    /// The address as the peer sees it.
+    pub address: u64,
+}
+
+/// What an [`Atomic`] does to an unsigned integer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[repr(transparent)]
+pub struct AtomicOp(u32);
+
+impl AtomicOp {
+    pub const ADD: Self = Self(0);
+    pub const AND: Self = Self(1);
+    pub const OR: Self = Self(2);
+    pub const XOR: Self = Self(3);
+    pub const SWAP: Self = Self(4);
+    /// Swaps if the old value equals [`Atomic::compare`].
+    pub const COMPARE_SWAP: Self = Self(5);
+}
+
+/// One atomic operation, which fetches the old value.
+#[derive(Clone, Copy, Debug, StableAbi)]
+#[repr(C)]
+pub struct Atomic {
+    pub op: AtomicOp,
+    /// 4 or 8 bytes.
+    pub width: u32,
+    pub operand: u64,
+    pub compare: u64,
+    /// Where the `width` bytes of the old value go.
+    pub result: *mut u8,
+}
+
+mortise_plugin::plain!(Client, Limits, Completion, Event, Registration, Remote, Atomic);
+
+/// A transport. It is a state machine that never waits and never calls its clients: the host
+/// polls it, and hands each event on.
+///
+/// - Frames to one peer arrive whole, once and in order, whatever their client.
+/// - `Ok(false)` and a null reservation mean *not now*: nothing happened, and the client tries
+///   again later. When there is room again the btl must wake this process, by its descriptor or
+///   through a peer's doorbell.
+/// - A frame that was accepted and that the transport has room for leaves without another call.
+/// - An error, from any method but `reach` and `register`, ends the job.
+#[interface(BtlRef)]
+#[allow(unused_variables)]
+pub trait Btl {
+    /// What it offers.
+    fn limits(&mut self) -> Limits;
+
+    /// What peers need to reach this process; they get it from [`Host::card`](crate::Host::card).
+    fn card(&mut self) -> Vec<u8>;
+
+    /// Prepares to send to `peer`, or [declines](Error::declined). It comes before any other
+    /// call that names `peer`, though frames from `peer` may arrive first. Both ends must give
+    /// the same answer.
+    fn reach(&mut self, peer: Peer) -> Result<()>;
+
+    /// Sends a frame made of `header` and then `payload`. Both are free again on return.
+    fn send(&mut self, peer: Peer, client: Client, header: &[u8], payload: &[u8]) -> Result<bool>;
+
+    /// Room for a frame of `len` bytes, for the client to fill. Its next call is `commit`.
+    fn reserve(&mut self, peer: Peer, client: Client, len: usize) -> Result<*mut u8>;
+
+    /// Sends the frame that was just reserved.
+    fn commit(&mut self, peer: Peer) -> Result<()>;
+
+    /// Does pending work, and writes the next event if there is one. This also frees the frame
+    /// of the event before. Sending while a frame is held is allowed.
+    fn poll(&mut self, event: &mut Event) -> Result<bool>;
+
+    /// Whether all that it accepted will arrive even if it is never polled again.
+    fn is_flushed(&mut self) -> bool {
+        true
+    }
+
+    /// A descriptor that is readable whenever `poll` has work. It is asked for once, after `open`.
+    fn descriptor(&mut self) -> Option<i32> {
+        None
+    }
+
+    /// Whether the host may now sleep until the descriptor or the doorbell wakes it.
+    fn may_sleep(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Names a buffer that `peer` will fill with one `send_bulk` of the same length. The client
+    /// tells `peer` the name afterwards, and uses no name twice at once.
+    ///
+    /// # Safety
+    /// The buffer is writable and alive until `done` is reported.
+    unsafe fn receive_bulk(
+        &mut self,
+        peer: Peer,
+        name: u64,
+        buffer: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        Err(lacks("receive_bulk"))
+    }
+
+    /// Sends a buffer, without copying it if it can, to the one that the same client on `peer`
+    /// named. It keeps no order with frames or other bulk data.
+    ///
+    /// # Safety
+    /// The buffer is readable and alive until `done` is reported.
+    unsafe fn send_bulk(
+        &mut self,
+        peer: Peer,
+        name: u64,
+        buffer: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        Err(lacks("send_bulk"))
+    }
+
+    /// Opens memory to the peers' `put`, `get` and `atomic`.
+    ///
+    /// # Safety
+    /// The memory stays alive until `deregister`.
+    unsafe fn register(&mut self, address: *mut u8, len: usize) -> Result<Registration> {
+        Err(lacks("register"))
+    }
+
+    /// Closes it again.
+    fn deregister(&mut self, id: u64) -> Result<()> {
+        Err(lacks("deregister"))
+    }
+
+    /// Writes to a peer's memory. `done` means that the data is there. Puts, gets and atomics
+    /// that overlap in time keep no order, with each other or with frames.
+    ///
+    /// # Safety
+    /// `local` is contiguous, readable and alive until `done`; `key` covers the remote range.
+    unsafe fn put(
+        &mut self,
+        local: &Buffer,
+        remote: Remote,
+        key: &[u8],
+        done: Completion,
+    ) -> Result<bool> {
+        Err(lacks("put"))
+    }
+
+    /// Reads a peer's memory. `done` means that the data is here.
+    ///
+    /// # Safety
+    /// `local` is contiguous, writable and alive until `done`; `key` covers the remote range.
+    unsafe fn get(
+        &mut self,
+        local: &Buffer,
+        remote: Remote,
+        key: &[u8],
+        done: Completion,
+    ) -> Result<bool> {
+        Err(lacks("get"))
+    }
+
+    /// Updates an aligned integer in a peer's memory, atomically with respect to this btl's other
+    /// atomics only. `done` means that it is updated and that the old value is here.
+    ///
+    /// # Safety
+    /// `atomic.result` is writable until `done`; `key` covers the integer.
+    unsafe fn atomic(
+        &mut self,
+        atomic: &Atomic,
+        remote: Remote,
+        key: &[u8],
+        done: Completion,
+    ) -> Result<bool> {
+        Err(lacks("atomic"))
+    }
+}
+
+fn lacks(method: &str) -> Error {
+    Class::INTERN.error(format!("a btl was asked for `{method}`, which it does not have"))
+}
+
+mpi_framework! {
+    /// Moves bytes to one peer.
+    Framework, "btl", BtlRef
+}

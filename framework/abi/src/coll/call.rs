@@ -1,0 +1,229 @@
+//! The one descriptor of every collective call. The SDK gives it a typed view per operation.
+
+use std::ptr;
+
+use mortise_plugin::{Plain, raw};
+
+use super::Operation;
+use crate::{Buffer, Reduction};
+
+/// What a rank sends, or what it receives: some number of blocks.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Side {
+    /// Equal blocks, one after another, unless there is a list.
+    whole: Buffer,
+    list: *const Buffer,
+    /// Bytes of each of the equal blocks.
+    block: usize,
+    count: u32,
+    /// The standard ignores an absent side on this rank.
+    present: bool,
+}
+
+impl Side {
+    /// A side that has no meaning on this rank.
+    pub const ABSENT: Self =
+        Self { whole: Buffer::EMPTY, list: ptr::null(), block: 0, count: 0, present: false };
+
+    /// One block.
+    #[inline]
+    pub fn single(buffer: Buffer) -> Self {
+        Self { whole: buffer, list: ptr::null(), block: buffer.len(), count: 1, present: true }
+    }
+
+    /// `whole`, cut into `count` blocks of `block` bytes.
+    #[inline]
+    pub fn equal(whole: Buffer, count: usize, block: usize) -> Self {
+        Self { block, count: count as u32, ..Self::single(whole) }
+    }
+
+    /// Blocks that each have a length and a place of their own.
+    ///
+    /// # Safety
+    /// `list` outlives the side and its copies.
+    #[inline]
+    pub unsafe fn listed(list: &[Buffer]) -> Self {
+        Self { list: list.as_ptr(), count: list.len() as u32, ..Self::single(Buffer::EMPTY) }
+    }
+
+    /// Listed blocks that follow each other in `whole`.
+    ///
+    /// # Safety
+    /// As for [`Side::listed`].
+    #[inline]
+    pub unsafe fn cut(whole: Buffer, list: &[Buffer]) -> Self {
+        // SAFETY: the same contract.
+        Self { whole, ..unsafe { Self::listed(list) } }
+    }
+
+    /// Whether it has a meaning on this rank.
+    #[inline]
+    pub fn is_present(&self) -> bool {
+        self.present
+    }
+
+    /// How many blocks there are.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.count as usize
+    }
+
+    /// The block of one rank or neighbour.
+    ///
+    /// # Panics
+    /// If there is no such block.
+    #[inline]
+    pub fn block(&self, index: usize) -> Buffer {
+        assert!(index < self.count(), "there is no such block");
+        if self.list.is_null() {
+            return self.whole.slice(index * self.block, self.block);
+        }
+        // SAFETY: the list has `count` entries and outlives the side.
+        unsafe { *self.list.add(index) }
+    }
+
+    /// All blocks as one buffer, if they follow each other.
+    #[inline]
+    pub fn whole(&self) -> Option<Buffer> {
+        (self.list.is_null() || !self.whole.is_empty() || self.bytes() == 0).then_some(self.whole)
+    }
+
+    /// The bytes of all blocks together.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        if self.list.is_null() {
+            return self.whole.len();
+        }
+        (0..self.count()).map(|index| self.block(index).len()).sum()
+    }
+}
+
+/// The root of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C, u32)]
+pub enum Root {
+    /// The operation has none.
+    None,
+    /// This rank of the team; of an intercommunicator, of its remote group.
+    Rank(u32),
+    /// On an intercommunicator, this process.
+    Here,
+    /// On an intercommunicator, another process of the local group.
+    Beside,
+}
+
+/// One edge of a topology. Messages along it carry its tag, which keeps two edges between the
+/// same ranks apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Neighbor {
+    /// Negative past the edge of a grid: its block is left alone.
+    pub rank: i32,
+    pub tag: u32,
+}
+
+/// The knobs that a rule or a parameter sets beside an algorithm. Zero leaves it the choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Tuning {
+    /// Bytes of a pipeline's segment; zero for no segments.
+    pub segment: usize,
+    /// Children of a node in a tree, or the number of chains.
+    pub fanout: u32,
+    /// The radix of a k-nomial tree.
+    pub radix: u32,
+    /// Transfers in flight at once; zero for no limit.
+    pub max_requests: u32,
+}
+
+/// One collective call on one rank. Fields are only ever added at the end.
+///
+/// `MPI_IN_PLACE` is already resolved: the side that it stood for points into the other one.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Call {
+    /// The size of this struct where it was made.
+    size_of: u32,
+    pub operation: Operation,
+    pub in_place: bool,
+    pub root: Root,
+    /// The host fills in the next four when it starts the call.
+    pub rank: u32,
+    pub size: u32,
+    pub remote_size: u32,
+    pub tuning: Tuning,
+    pub send: Side,
+    pub receive: Side,
+    pub reduction: Reduction,
+    /// The sources and then the destinations of a neighbourhood collective.
+    neighbors: *const Neighbor,
+    sources: u32,
+    destinations: u32,
+}
+
+// SAFETY: it starts with its size, and only grows.
+unsafe impl Plain for Call {
+    type Layout = raw::Opaque;
+}
+
+impl Call {
+    /// A call with no root and no reduction.
+    #[inline]
+    pub fn new(operation: Operation, send: Side, receive: Side) -> Self {
+        Self {
+            size_of: size_of::<Self>() as u32,
+            operation,
+            in_place: false,
+            root: Root::None,
+            rank: 0,
+            size: 0,
+            remote_size: 0,
+            tuning: Tuning::default(),
+            send,
+            receive,
+            reduction: Reduction::NONE,
+            neighbors: ptr::dangling(),
+            sources: 0,
+            destinations: 0,
+        }
+    }
+
+    /// The call with a root.
+    #[inline]
+    #[must_use]
+    pub fn rooted(self, root: Root) -> Self {
+        Self { root, ..self }
+    }
+
+    /// The call with a reduction.
+    #[inline]
+    #[must_use]
+    pub fn reducing(self, reduction: Reduction) -> Self {
+        Self { reduction, ..self }
+    }
+
+    /// The call, marked as having sides that overlap or not.
+    #[inline]
+    #[must_use]
+    pub fn overlapping(self, in_place: bool) -> Self {
+        Self { in_place, ..self }
+    }
+
+    /// The call on a topology: the first `sources` of `neighbors`, and then the destinations.
+    ///
+    /// # Safety
+    /// `neighbors` outlives the call and its copies.
+    #[must_use]
+    pub unsafe fn among(self, neighbors: &[Neighbor], sources: usize) -> Self {
+        let destinations = neighbors[sources..].len() as u32;
+        Self { neighbors: neighbors.as_ptr(), sources: sources as u32, destinations, ..self }
+    }
+
+    /// The sources and the destinations of a neighbourhood collective.
+    pub fn neighbors(&self) -> (&[Neighbor], &[Neighbor]) {
+        let len = (self.sources + self.destinations) as usize;
+        // SAFETY: `among` took these from a slice that outlives the call.
+        unsafe { std::slice::from_raw_parts(self.neighbors, len) }.split_at(self.sources as usize)
+    }
+}

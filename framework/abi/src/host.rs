@@ -1,0 +1,94 @@
+//! What the runtime offers every component.
+
+use abi_stable::StableAbi;
+use mortise_plugin::{Counter, Error, Interface, Object, Result, interface};
+
+use crate::btl::{BtlRef, Limits};
+use crate::pml::Receipt;
+use crate::{Doorbell, Peer, Reduction, RequestId, Segment, SegmentId};
+
+/// The transport that carries frames to and from one peer.
+#[derive(Clone, StableAbi)]
+#[repr(C)]
+pub struct Route {
+    btl: Object,
+    pub limits: Limits,
+}
+
+impl Route {
+    /// A route over `btl`.
+    pub fn new(btl: &BtlRef) -> Self {
+        Self { btl: btl.object().clone(), limits: btl.limits() }
+    }
+
+    /// The transport.
+    #[inline]
+    pub fn btl(&self) -> &BtlRef {
+        // SAFETY: `new` took the object from a `BtlRef`, which is a transparent wrapper of it.
+        unsafe { &*std::ptr::from_ref(&self.btl).cast() }
+    }
+}
+
+mortise_plugin::plain!(Route);
+
+/// The runtime, as one component sees it. All that a component shares with others comes from
+/// here, never from a static, so that many ranks can live in one process.
+///
+/// No method calls back into a component, except where it says so.
+#[interface(Host)]
+pub trait HostServices {
+    /// This process.
+    fn me(&self) -> Peer;
+
+    /// How many peers are known, this process included. It can grow.
+    fn peer_count(&self) -> u32;
+
+    /// A number that is equal for the peers of one node.
+    fn node_of(&self, peer: Peer) -> u32;
+
+    /// The peers on this node in ascending order, this process included.
+    fn local_peers(&self) -> Vec<Peer>;
+
+    /// What this same btl published on `peer`; `None` if it is not open there. It may ask the
+    /// launcher, so call it on first contact and keep the answer. Not available during `open`.
+    fn card(&self, peer: Peer) -> Result<Option<Vec<u8>>>;
+
+    /// Random bytes that only `peer` and the processes of its job know. Whoever connects to
+    /// `peer` proves that it has them. Not available during `open`.
+    fn secret(&self, peer: Peer) -> Result<Vec<u8>>;
+
+    /// Whether the job's processes outnumber the cores that they share here.
+    fn is_crowded(&self) -> bool;
+
+    /// Nanoseconds since some moment in the past. In the simulator it is modelled time.
+    fn now(&self) -> u64;
+
+    /// The counter `<framework>_<component>_<name>`, which MPI_T offers as a variable.
+    fn counter(&self, name: &str, help: &str) -> Counter;
+
+    /// Shows a warning to the user, once per job however many ranks give it.
+    fn warn(&self, warning: &Error);
+
+    /// Makes shared memory. It is given back once `users` processes, this one among them, have
+    /// each mapped and dropped it, or else when the job ends.
+    fn create_segment(&self, len: usize, users: u32) -> Result<Segment>;
+
+    /// Maps a segment that another process of this node made.
+    fn attach_segment(&self, id: &SegmentId) -> Result<Segment>;
+
+    /// The doorbell of a peer on this node.
+    fn doorbell(&self, peer: Peer) -> Result<Doorbell>;
+
+    /// Wakes a peer on this node. Use [`Doorbell::ring`], which first checks that it sleeps.
+    fn wake(&self, peer: Peer);
+
+    /// The best btl that reaches `peer`, which is also the one that `peer` uses to come back.
+    /// It calls [`Btl::reach`](crate::btl::Btl::reach), so a btl must not call it.
+    fn route(&self, peer: Peer) -> Result<Route>;
+
+    /// Ends a request that was handed to the pml.
+    fn complete(&self, request: RequestId, receipt: &Receipt);
+
+    /// A predefined operation on a predefined type, such as `("MPI_SUM", "MPI_DOUBLE")`.
+    fn reduction(&self, operation: &str, datatype: &str) -> Result<Reduction>;
+}

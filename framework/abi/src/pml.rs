@@ -1,0 +1,125 @@
+//! `pml`: match messages to receives, and move them over the btls.
+
+use abi_stable::StableAbi;
+use mortise_plugin::{Result, interface};
+
+use crate::btl::Event;
+use crate::{Buffer, Context, Peer, RequestId};
+
+/// What a message is matched by. In a receive or a probe, `source` and `tag` may be wildcards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, StableAbi)]
+#[repr(C)]
+pub struct Envelope {
+    pub context: Context,
+    /// The sender's rank in its own group.
+    pub source: i32,
+    pub tag: i32,
+}
+
+impl Envelope {
+    /// Matches every source.
+    pub const ANY_SOURCE: i32 = -1;
+    /// Matches every tag.
+    pub const ANY_TAG: i32 = -2;
+}
+
+/// How a request ended, or what a probe found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
+#[repr(C)]
+pub struct Receipt {
+    pub source: i32,
+    pub tag: i32,
+    /// The message's length as it was sent. If the receive buffer was shorter, it was filled and
+    /// the rest dropped.
+    pub len: usize,
+    pub cancelled: bool,
+}
+
+impl Receipt {
+    /// The end of a send.
+    pub const SENT: Self = Self { source: 0, tag: 0, len: 0, cancelled: false };
+    /// The end of a send or a receive that was withdrawn.
+    pub const CANCELLED: Self = Self { cancelled: true, ..Self::SENT };
+}
+
+/// A message that a matched probe took out of the queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[repr(transparent)]
+pub struct MessageId(pub u64);
+
+mortise_plugin::plain!(Envelope, Receipt, MessageId);
+
+/// The point-to-point layer. It never waits, and needs no notice of new contexts or peers.
+///
+/// It ends each request that it is given with [`Host::complete`](crate::Host::complete), exactly
+/// once, perhaps before the call that gave it returns. An error ends the job.
+#[interface(PmlRef)]
+pub trait Pml {
+    /// Sends a message at once, so that no request is needed, or does nothing and says `false`.
+    ///
+    /// # Safety
+    /// `data` is readable.
+    unsafe fn send_now(&mut self, to: Peer, envelope: &Envelope, data: &Buffer) -> Result<bool>;
+
+    /// Starts a send. A `synchronous` one ends only after a receive has matched it.
+    ///
+    /// # Safety
+    /// `data` is readable and alive until the request ends.
+    unsafe fn send(
+        &mut self,
+        to: Peer,
+        envelope: &Envelope,
+        data: &Buffer,
+        synchronous: bool,
+        request: RequestId,
+    ) -> Result<()>;
+
+    /// Starts a receive.
+    ///
+    /// # Safety
+    /// `into` is writable and alive until the request ends.
+    unsafe fn receive(
+        &mut self,
+        pattern: &Envelope,
+        into: &Buffer,
+        request: RequestId,
+    ) -> Result<()>;
+
+    /// The message that a receive with this pattern would match now.
+    fn probe(&mut self, pattern: &Envelope) -> Result<Option<Receipt>>;
+
+    /// Like `probe`, but takes the message out of the queue, for `receive_claimed`.
+    fn claim(&mut self, pattern: &Envelope, found: &mut Receipt) -> Result<Option<MessageId>>;
+
+    /// Starts to receive a claimed message.
+    ///
+    /// # Safety
+    /// As for `receive`.
+    unsafe fn receive_claimed(
+        &mut self,
+        message: MessageId,
+        into: &Buffer,
+        request: RequestId,
+    ) -> Result<()>;
+
+    /// Tries to withdraw a send or a receive that has not ended. It then ends, as cancelled or as
+    /// usual, without a matching call on the other side.
+    fn cancel(&mut self, request: RequestId) -> Result<()>;
+
+    /// Takes an event that a btl had for [`Client::PML`](crate::btl::Client::PML).
+    ///
+    /// # Safety
+    /// That btl has not been polled since.
+    unsafe fn deliver(&mut self, event: &Event) -> Result<()>;
+
+    /// Retries what the btls put off. Returns whether anything moved.
+    fn progress(&mut self) -> Result<bool>;
+
+    /// Whether it holds nothing that a peer is waiting for.
+    fn is_flushed(&mut self) -> bool;
+}
+
+mpi_framework! {
+    /// Matches messages to receives, and moves them over the btls.
+    Framework, "pml", PmlRef
+}

@@ -1,0 +1,80 @@
+//! A reduction operation, bound to the datatype that it works on.
+
+use std::ptr;
+
+use abi_stable::StableAbi;
+
+/// `out[i] = left[i] op right[i]` on `count` packed items at any alignment. `out` may be exactly
+/// `left` or exactly `right`.
+pub type Kernel =
+    unsafe extern "C" fn(left: *const u8, right: *const u8, out: *mut u8, count: usize);
+
+/// An operation on items of one type. Only the host makes them.
+#[derive(Clone, Copy, Debug, StableAbi)]
+#[repr(C)]
+pub struct Reduction {
+    /// A [`Kernel`], or null for a user's function.
+    kernel: *const u8,
+    /// The host's record of a user's function, or null.
+    user: *const u8,
+    item: usize,
+    /// Equal for equal predefined operations on equal types; zero for a user's.
+    identity: u32,
+    commutative: bool,
+}
+
+mortise_plugin::plain!(Reduction);
+
+impl Reduction {
+    /// Stands in a call that reduces nothing.
+    pub const NONE: Self =
+        Self { kernel: ptr::null(), user: ptr::null(), item: 1, identity: 0, commutative: true };
+
+    /// A predefined operation.
+    ///
+    /// # Safety
+    /// `kernel` works on items of `item` bytes.
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn predefined(kernel: Kernel, item: usize, identity: u32) -> Self {
+        Self { kernel: kernel as *const u8, item, identity, ..Self::NONE }
+    }
+
+    /// A user's operation.
+    ///
+    /// # Safety
+    /// `user` is what this host expects, and outlives every use of the result.
+    #[doc(hidden)]
+    pub unsafe fn user_defined(user: *const u8, item: usize, commutative: bool) -> Self {
+        Self { user, item: item.max(1), commutative, ..Self::NONE }
+    }
+
+    #[doc(hidden)]
+    pub fn user(&self) -> *const u8 {
+        self.user
+    }
+
+    /// Bytes of one item, never zero. Data is cut only between items.
+    #[inline]
+    pub fn item(&self) -> usize {
+        self.item
+    }
+
+    /// Whether operands may change places.
+    #[inline]
+    pub fn is_commutative(&self) -> bool {
+        self.commutative
+    }
+
+    /// The kernel of a predefined operation.
+    #[inline]
+    pub fn kernel(&self) -> Option<Kernel> {
+        // SAFETY: `predefined` stored a `Kernel`, and null is `None`.
+        unsafe { std::mem::transmute::<*const u8, Option<Kernel>>(self.kernel) }
+    }
+
+    /// Whether both are one predefined operation on one type.
+    pub fn same_as(&self, other: &Self) -> bool {
+        self.identity != 0 && self.identity == other.identity
+    }
+}

@@ -1,0 +1,206 @@
+//! A list of algorithms as a component.
+
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use mortise_abi::Host;
+use mortise_abi::coll::{
+    self as abi, AlgorithmInfo, Call, CallShape, CollRef, ModuleRef, Needs, Operation, TeamShape,
+};
+use mortise_abi::task::{Routine, TaskRef};
+use mortise_plugin::{self as plugin, Accepts, ByteSize, Error, ParamSpec, ParamType, Result};
+
+use super::Coll;
+
+/// A coll component: its algorithms, and when they apply.
+///
+/// Each operation that it has gets the parameter `coll_<component>_<operation>_algorithm`. All
+/// ranks must decide alike, so `serves` and `accepts` use only their arguments and parameters
+/// marked `agreed`.
+pub trait Collectives: Sized + 'static {
+    /// What it keeps for each team, from the team's first call on.
+    type State: Default;
+
+    /// Made with [`algorithm!`](crate::algorithm). Where no rule says otherwise, the first that
+    /// fits a call runs it.
+    const ALGORITHMS: &'static [Algorithm<Self>];
+
+    /// The text of a rule file that chooses among the algorithms.
+    const DEFAULT_RULES: &'static str = "";
+
+    /// Whether the algorithms honour [`Coll::tuning`], and so get parameters for it.
+    const TUNABLE: bool = false;
+
+    /// Agrees to work on such a team, or declines. By default it declines intercommunicators.
+    fn serves(&self, team: &TeamShape) -> Result<()> {
+        match team.remote_size {
+            0 => Ok(()),
+            _ => Err(Error::declined("this is an intercommunicator")),
+        }
+    }
+
+    /// Agrees to run such a call, whose declared needs are met, or declines.
+    #[allow(unused_variables)]
+    fn accepts(
+        &self,
+        algorithm: &Algorithm<Self>,
+        team: &TeamShape,
+        call: &CallShape,
+    ) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A component on one team.
+pub struct Attached<C: Collectives> {
+    /// The component, which all teams share.
+    pub component: Rc<C>,
+    /// What it keeps for this team. Several calls may be running at once.
+    pub state: C::State,
+}
+
+type Start<C> = for<'a> fn(&'a Attached<C>, Coll<'a>, Launch<'a, C>) -> Result<Routine>;
+
+/// One way to do one operation.
+pub struct Algorithm<C: Collectives> {
+    pub operation: Operation,
+    pub name: &'static str,
+    needs: Needs,
+    start: Start<C>,
+}
+
+impl<C: Collectives> Algorithm<C> {
+    #[doc(hidden)]
+    pub const fn new(operation: Operation, name: &'static str, start: Start<C>) -> Self {
+        Self { operation, name, needs: Needs::NOTHING, start }
+    }
+
+    /// Declares what a call must be like.
+    #[must_use]
+    pub const fn needs(self, needs: Needs) -> Self {
+        Self { needs: self.needs.and(needs), ..self }
+    }
+}
+
+/// Makes an [`Algorithm`] from an operation, a name and an `async fn`.
+///
+/// The function takes a [`Coll`] and the operation's [`View`](crate::coll::View). After `with` it
+/// first takes the `&Attached<Self>` that holds the component and its state. An operation's
+/// algorithms are numbered from 1, in the order of their list.
+#[macro_export]
+macro_rules! algorithm {
+    ($operation:ident, $name:literal, with $run:expr) => {
+        $crate::coll::Algorithm::new(
+            $crate::coll::Operation::$operation,
+            $name,
+            |this, cx, launch| launch.run(async move { $run(this, cx, cx.view()?).await }),
+        )
+    };
+    ($operation:ident, $name:literal, $run:expr) => {
+        $crate::coll::Algorithm::new($crate::coll::Operation::$operation, $name, |_, cx, launch| {
+            launch.run(async move { $run(cx, cx.view()?).await })
+        })
+    };
+}
+
+/// The right to start one future on a task.
+pub struct Launch<'a, C>(&'a TaskRef, PhantomData<C>);
+
+impl<'a, C> Launch<'a, C> {
+    #[inline]
+    pub fn run(self, future: impl Future<Output = Result<()>> + 'a) -> Result<Routine> {
+        // SAFETY: a `Launch` exists only inside `Module::start`, whose caller keeps `'a` alive.
+        unsafe { Routine::new::<C, _>(self.0, future) }
+    }
+}
+
+/// The `coll` framework, for components whose `open` returns a [`Collectives`].
+pub enum Framework {}
+
+impl plugin::Framework for Framework {
+    type Host = Host;
+    type Module = CollRef;
+    const INFO: &'static plugin::raw::FrameworkInfo = <abi::Framework as plugin::Framework>::INFO;
+}
+
+impl<C: Collectives> Accepts<C> for Framework {
+    fn module(component: C) -> CollRef {
+        CollRef::new(Opened(Rc::new(component)))
+    }
+
+    fn implied_params() -> Vec<ParamSpec> {
+        Operation::ALL.iter().flat_map(|&operation| operation_params::<C>(operation)).collect()
+    }
+}
+
+/// The algorithms of one operation, with their numbers.
+fn numbered<C: Collectives>(operation: Operation) -> impl Iterator<Item = (i64, &'static str)> {
+    let own = C::ALGORITHMS.iter().filter(move |algorithm| algorithm.operation == operation);
+    (1..).zip(own.map(|algorithm| algorithm.name))
+}
+
+fn operation_params<C: Collectives>(operation: Operation) -> Vec<ParamSpec> {
+    if numbered::<C>(operation).next().is_none() {
+        return Vec::new();
+    }
+    let name = format!("{operation}_algorithm");
+    let choices = [(0, "ignore")].into_iter().chain(numbered::<C>(operation));
+    let help = format!("Runs every {operation} that it can with this algorithm.");
+    let mut specs = vec![ParamSpec::choice(&name, choices).help(&help).level(5).agreed()];
+    if C::TUNABLE {
+        let knob = |spec: fn(&str) -> ParamSpec, suffix: &str, default: &str, help: &str| {
+            spec(&format!("{name}_{suffix}")).default(default).help(help).level(6).agreed()
+        };
+        specs.extend([
+            knob(
+                ByteSize::spec,
+                "segmentsize",
+                "0",
+                "Segment of the forced algorithm; 0 for none.",
+            ),
+            knob(u32::spec, "tree_fanout", "4", "Children of each node in its tree.").range("1.."),
+            knob(u32::spec, "chain_fanout", "4", "Number of its chains.").range("1.."),
+            knob(u32::spec, "knomial_radix", "4", "Radix of its k-nomial tree.").range("2.."),
+            knob(u32::spec, "max_requests", "0", "Its transfers in flight; 0 for no limit."),
+        ]);
+    }
+    specs
+}
+
+struct Opened<C>(Rc<C>);
+
+impl<C: Collectives> abi::Coll for Opened<C> {
+    fn algorithms(&self) -> Result<Vec<AlgorithmInfo>> {
+        let mut counts = [0; Operation::ALL.len()];
+        let describe = |&Algorithm { operation, name, needs, .. }: &Algorithm<C>| {
+            counts[operation.index()] += 1;
+            AlgorithmInfo { name: name.into(), operation, number: counts[operation.index()], needs }
+        };
+        Ok(C::ALGORITHMS.iter().map(describe).collect())
+    }
+
+    fn default_rules(&self) -> String {
+        C::DEFAULT_RULES.to_owned()
+    }
+
+    fn serves(&self, team: &TeamShape) -> Result<()> {
+        self.0.serves(team)
+    }
+
+    fn accepts(&self, algorithm: u32, team: &TeamShape, call: &CallShape) -> Result<()> {
+        self.0.accepts(&C::ALGORITHMS[algorithm as usize], team, call)
+    }
+
+    fn attach(&self) -> Result<ModuleRef> {
+        Ok(ModuleRef::new(Attached { component: self.0.clone(), state: C::State::default() }))
+    }
+}
+
+impl<C: Collectives> abi::Module for Attached<C> {
+    #[inline]
+    unsafe fn start(&self, algorithm: u32, call: &Call, task: &TaskRef) -> Result<Routine> {
+        // SAFETY: this method's contract is C1.
+        let cx = unsafe { Coll::new(call, task) };
+        (C::ALGORITHMS[algorithm as usize].start)(self, cx, Launch(task, PhantomData))
+    }
+}

@@ -1,0 +1,275 @@
+//! What an algorithm can do.
+//!
+//! C1. `'a` outlasts the task. `Coll` is invariant in it, so a step can be given only the user's
+//!     buffers, scratch memory and what the component's state holds, never a future's locals.
+
+use std::future::poll_fn;
+use std::marker::PhantomData;
+use std::task::Poll;
+
+use mortise_abi::coll::{Call, Operation, Side, TeamRef, Tuning};
+use mortise_abi::task::TaskRef;
+use mortise_abi::{Buffer, Class, Host, Reduction, RequestId};
+use mortise_plugin::{Error, Result};
+
+use super::{Blocks, Buf, BufMut, Step, View};
+
+/// The operation of a reduction, with the type that it works on.
+#[derive(Clone, Copy, Debug)]
+pub struct Op<'a> {
+    pub(super) reduction: Reduction,
+    pub(super) lives: PhantomData<&'a ()>,
+}
+
+impl Op<'static> {
+    /// A predefined operation on a predefined type, such as `("MPI_MAX", "MPI_INT64_T")`.
+    pub fn predefined(host: &Host, operation: &str, datatype: &str) -> Result<Self> {
+        Ok(Self { reduction: host.reduction(operation, datatype)?, lives: PhantomData })
+    }
+}
+
+impl std::ops::Deref for Op<'_> {
+    type Target = Reduction;
+
+    #[inline]
+    fn deref(&self) -> &Reduction {
+        &self.reduction
+    }
+}
+
+/// One rank's part in one collective call.
+#[derive(Clone, Copy)]
+pub struct Coll<'a> {
+    call: &'a Call,
+    task: &'a TaskRef,
+    tag: u32,
+    invariant: PhantomData<fn(&'a ()) -> &'a ()>,
+}
+
+impl<'a> Coll<'a> {
+    /// # Safety
+    /// C1: all that lives for `'a`, the buffers of `call` included, outlasts the task's steps.
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn new(call: &'a Call, task: &'a TaskRef) -> Self {
+        Self { call, task, tag: 0, invariant: PhantomData }
+    }
+
+    /// The call's descriptor.
+    #[inline]
+    pub fn call(&self) -> &'a Call {
+        self.call
+    }
+
+    /// The call's arguments, as the view `V`.
+    #[inline]
+    pub fn view<V: View<'a>>(&self) -> Result<V> {
+        // SAFETY: C1.
+        unsafe { V::from_call(self.call) }.ok_or_else(|| {
+            let view = std::any::type_name::<V>();
+            Class::INTERN.error(format!("`{view}` does not fit this {}", self.call.operation))
+        })
+    }
+
+    /// This process's rank.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.call.rank as usize
+    }
+
+    /// How many ranks the team has; for an intercommunicator, its local group.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.call.size as usize
+    }
+
+    /// How many ranks an intercommunicator's remote group has; else zero.
+    #[inline]
+    pub fn remote_size(&self) -> usize {
+        self.call.remote_size as usize
+    }
+
+    /// The rank `distance` places further round a ring; at most [`Coll::size`] places.
+    #[inline]
+    pub fn ahead(&self, distance: usize) -> usize {
+        let rank = self.rank() + distance;
+        rank.checked_sub(self.size()).unwrap_or(rank)
+    }
+
+    /// The rank `distance` places back round a ring; at most [`Coll::size`] places.
+    #[inline]
+    pub fn behind(&self, distance: usize) -> usize {
+        self.ahead(self.size() - distance)
+    }
+
+    /// The segment size, fanout and so on that go with the chosen algorithm.
+    #[inline]
+    pub fn tuning(&self) -> Tuning {
+        self.call.tuning
+    }
+
+    /// The ranks that it runs among. Keep subsets of it, but not the team itself, which owns
+    /// the component's state.
+    pub fn team(&self) -> TeamRef {
+        self.task.team()
+    }
+
+    /// The same call, with messages that match only those of the same `tag`. Within one tag,
+    /// messages between two ranks match in order.
+    #[inline]
+    #[must_use]
+    pub fn tagged(&self, tag: u32) -> Self {
+        Self { tag, ..*self }
+    }
+
+    /// Contiguous memory with arbitrary content, which lives until the collective ends.
+    #[inline]
+    pub fn scratch(&self, len: usize) -> Result<BufMut<'a>> {
+        // SAFETY: the task owns it, and hands it out once.
+        Ok(unsafe { Buf::from_raw(Buffer::contiguous(self.task.scratch(len)?, len)) })
+    }
+
+    /// Any buffers as blocks, for a nested `v` form.
+    pub fn list<A>(&self, blocks: &[Buf<'a, A>]) -> Result<Blocks<'a, A>> {
+        let list = self.keep(blocks.len(), |index| *blocks[index].raw())?;
+        // SAFETY: the task owns the list, and its entries are `Buf<'a, A>`s.
+        Ok(unsafe { Blocks::from_raw(Side::listed(list)) })
+    }
+
+    /// `whole` as blocks of the given lengths, one after another.
+    ///
+    /// # Panics
+    /// If the lengths do not add up to its length.
+    pub fn cut<A>(&self, whole: Buf<'a, A>, lengths: &[usize]) -> Result<Blocks<'a, A>> {
+        let mut start = 0;
+        let list = self.keep(lengths.len(), |index| {
+            start += lengths[index];
+            whole.raw().slice(start - lengths[index], lengths[index])
+        })?;
+        assert!(start == whole.len(), "the blocks do not cover the data");
+        // SAFETY: the task owns the list, and its entries are parts of `whole`.
+        Ok(unsafe { Blocks::from_raw(Side::cut(*whole.raw(), list)) })
+    }
+
+    fn keep(&self, count: usize, mut entry: impl FnMut(usize) -> Buffer) -> Result<&'a [Buffer]> {
+        let list = self.task.scratch(count * size_of::<Buffer>())?.cast::<Buffer>();
+        // SAFETY: the memory is fresh, aligned, holds `count` entries and lives for `'a`.
+        unsafe {
+            (0..count).for_each(|index| list.add(index).write(entry(index)));
+            Ok(std::slice::from_raw_parts(list, count))
+        }
+    }
+
+    /// Copies `from` to the start of `to`, whatever their layouts. If they are the same data, as
+    /// in an in-place call, it does nothing.
+    #[inline]
+    pub fn copy<A>(&self, from: Buf<'_, A>, to: BufMut<'_>) -> Result<()> {
+        if from.len() > to.len() {
+            return Err(too_long(from.len(), to.len()));
+        }
+        if !from.is(to) {
+            // SAFETY: both are alive and `to` is writable and long enough.
+            unsafe { from.raw().copy_to(to.raw()) };
+        }
+        Ok(())
+    }
+
+    /// Starts to send `data` to a rank; on an intercommunicator, a rank of the remote group.
+    #[inline]
+    pub fn send<A>(&self, data: Buf<'a, A>, to: usize) -> Step<'a> {
+        // SAFETY: C1.
+        self.step(unsafe { self.task.send(to as u32, self.tag, data.raw()) })
+    }
+
+    /// Starts to receive from a rank.
+    #[inline]
+    pub fn receive(&self, into: BufMut<'a>, from: usize) -> Step<'a> {
+        // SAFETY: C1.
+        self.step(unsafe { self.task.receive(from as u32, self.tag, into.raw()) })
+    }
+
+    /// Sends and receives at once, and waits for both.
+    #[inline]
+    pub async fn exchange<A>(
+        self,
+        data: Buf<'a, A>,
+        to: usize,
+        into: BufMut<'a>,
+        from: usize,
+    ) -> Result<()> {
+        // The send goes first: the peer is waiting for it.
+        let sent = self.send(data, to);
+        self.receive(into, from).await?;
+        sent.await
+    }
+
+    /// `out = left op right`, where `left` comes from the lower ranks. The three may have any
+    /// layouts, and `out` may be `left` or `right`.
+    ///
+    /// # Panics
+    /// If their lengths differ.
+    #[inline]
+    pub fn reduce<L, R>(
+        &self,
+        op: Op<'a>,
+        left: Buf<'a, L>,
+        right: Buf<'a, R>,
+        out: BufMut<'a>,
+    ) -> Step<'a> {
+        let (left, right, out) = (left.raw(), right.raw(), out.raw());
+        assert!(left.len() == out.len() && right.len() == out.len(), "operands differ in length");
+        let plain = (op.kernel(), left.as_contiguous(), right.as_contiguous(), out.as_contiguous());
+        if let (Some(kernel), Some(left), Some(right), Some(to)) = plain {
+            // SAFETY: each of the three holds that many items.
+            unsafe { kernel(left, right, to, out.len() / op.item()) };
+            return self.step(Ok(RequestId::DONE));
+        }
+        // SAFETY: C1.
+        self.step(unsafe { self.task.reduce(&op, left, right, out) })
+    }
+
+    /// Starts a collective on `team`, which is this call's team or a subset of it. Its members
+    /// start their collectives on it in the same order. `via` is empty to let selection decide,
+    /// or names a `component` or a `component:algorithm`.
+    pub fn nested<V: View<'a>>(
+        &self,
+        team: &TeamRef,
+        via: &str,
+        operation: Operation,
+        arguments: V,
+    ) -> Step<'a> {
+        assert!(V::OPERATIONS.contains(&operation), "these are not the arguments of {operation}");
+        // SAFETY: C1; the SDK offers no way to make a team but through the host.
+        self.step(unsafe { self.task.collective(team, &arguments.into_call(operation), via) })
+    }
+
+    /// Has the next component down run this very call. Every rank must do the same.
+    #[inline]
+    pub fn pass_down(&self) -> Step<'a> {
+        self.step(self.task.pass_down())
+    }
+
+    /// Waits until `condition` holds, for something that a peer writes to shared memory. That
+    /// peer must then ring this process's [`Doorbell`](crate::Doorbell).
+    #[inline]
+    pub fn until(&self, mut condition: impl FnMut() -> bool) -> impl Future<Output = ()> {
+        let (task, mut just_arrived) = (self.task, true);
+        poll_fn(move |_| {
+            if condition() {
+                return Poll::Ready(());
+            }
+            task.poll_again(std::mem::take(&mut just_arrived));
+            Poll::Pending
+        })
+    }
+
+    #[inline]
+    fn step(&self, started: Result<RequestId>) -> Step<'a> {
+        Step::new(self.task, started)
+    }
+}
+
+#[cold]
+fn too_long(sent: usize, room: usize) -> Error {
+    Class::TRUNCATE.error(format!("{sent} bytes were sent to a buffer of {room} bytes"))
+}

@@ -1,0 +1,49 @@
+//! Collective algorithms. One `async fn` serves the blocking, nonblocking and persistent forms.
+//!
+//! ```
+//! use mortise_sdk::coll::{Algorithm, Bcast, Coll, Collectives};
+//! use mortise_sdk::{Host, Result, algorithm, component};
+//!
+//! component! {
+//!     /// Broadcasts around a ring.
+//!     coll, "relay", priority = 5, open = |_: &Host, ()| Ok(Relay)
+//! }
+//!
+//! struct Relay;
+//!
+//! impl Collectives for Relay {
+//!     type State = ();
+//!     const ALGORITHMS: &[Algorithm<Self>] = &[algorithm!(BCAST, "relay", relay)];
+//! }
+//!
+//! async fn relay<'a>(cx: Coll<'a>, Bcast { data, root }: Bcast<'a>) -> Result<()> {
+//!     let (previous, next) = (cx.behind(1), cx.ahead(1));
+//!     if cx.rank() != root {
+//!         cx.receive(data, previous).await?;
+//!     }
+//!     if next != root {
+//!         cx.send(data, next).await?;
+//!     }
+//!     Ok(())
+//! }
+//! ```
+
+mod buf;
+mod calls;
+mod component;
+mod context;
+mod step;
+
+pub use buf::{Blocks, BlocksMut, Buf, BufMut, Read, Write};
+pub use calls::{
+    Allgather, Allreduce, Alltoall, Barrier, Bcast, Exscan, Gather, Inter, Neighborhood, Reduce,
+    ReduceScatter, Scatter, View,
+};
+#[doc(hidden)]
+pub use component::Launch;
+pub use component::{Algorithm, Attached, Collectives, Framework};
+pub use context::{Coll, Op};
+pub use mortise_abi::coll::{
+    Call, CallShape, Form, Level, Needs, Neighbor, Operation, Root, TeamRef, TeamShape, Tuning,
+};
+pub use step::Step;

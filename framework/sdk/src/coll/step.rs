@@ -1,0 +1,67 @@
+//! A transfer, reduction or nested collective that is under way.
+
+use std::future::Future;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use mortise_abi::RequestId;
+use mortise_abi::task::TaskRef;
+use mortise_plugin::Result;
+
+/// Work that has already started; awaiting it waits for its end.
+///
+/// Start several and then await them to let them overlap. One that is dropped goes on, and the
+/// collective ends only after it.
+#[must_use = "the step is under way, and may not have ended"]
+pub struct Step<'a> {
+    task: &'a TaskRef,
+    state: Result<RequestId>,
+}
+
+impl<'a> Step<'a> {
+    #[inline]
+    pub(super) fn new(task: &'a TaskRef, state: Result<RequestId>) -> Self {
+        Self { task, state }
+    }
+
+    /// Whether it has ended, without waiting. An error is reported once.
+    #[inline]
+    pub fn has_ended(&mut self) -> Result<bool> {
+        let request = std::mem::replace(&mut self.state, Ok(RequestId::DONE))?;
+        if request == RequestId::DONE || self.task.has_ended(request)? {
+            return Ok(true);
+        }
+        self.state = Ok(request);
+        Ok(false)
+    }
+
+    /// Awaits each of `steps`, all of which are started first.
+    pub async fn all(steps: impl IntoIterator<Item = Self>) -> Result<()> {
+        for step in steps.into_iter().collect::<Vec<_>>() {
+            step.await?;
+        }
+        Ok(())
+    }
+}
+
+impl Future for Step<'_> {
+    type Output = Result<()>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
+        match self.has_ended() {
+            Ok(false) => Poll::Pending,
+            ended => Poll::Ready(ended.map(|_| ())),
+        }
+    }
+}
+
+impl Drop for Step<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        match self.state {
+            Ok(request) if request != RequestId::DONE => self.task.detach(request),
+            _ => {}
+        }
+    }
+}
