@@ -76,7 +76,8 @@ impl Space {
         let reply = match request {
             Request::Init { version } => {
                 let code = if version == "1" { 0 } else { -1 };
-                format!("response_to_init pmi_version=1 pmi_subversion=1 rc={code}")
+                // Our own client then sends several requests without waiting for replies.
+                format!("response_to_init pmi_version=1 pmi_subversion=1 rc={code} pipelined=1")
             }
             Request::Maxes => "maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024".into(),
             Request::AppNumber => format!("appnum rc=0 appnum={app}"),

@@ -1,0 +1,1 @@
+use mortise_pmi_pmi1 as _;

@@ -1,0 +1,154 @@
+//! A client of the PMI-1 text protocol, on the socket that the launcher names in `PMI_FD`.
+
+mod link;
+mod mapping;
+mod values;
+
+use std::collections::HashMap;
+
+use mortise_sdk::pmi::{Environment, Job, Pmi};
+use mortise_sdk::{Error, Result, component};
+
+use link::Link;
+
+component!(
+    /// Talks PMI-1 to Mortise's `mpirun`, Hydra's `mpiexec` or `srun --mpi=pmi2`.
+    pmi, "pmi1", priority = 50, open = open
+);
+
+/// Some servers read no longer line, whatever limits they state.
+const MAX_LINE: usize = 1024;
+
+fn open(environment: &Environment, (): ()) -> Result<Pmi1> {
+    if environment.variable("PMI_FD").is_none() {
+        return Err(Error::declined("PMI_FD is not set"));
+    }
+    let number = |name: &str| {
+        let text = environment.variable(name).unwrap_or_default();
+        text.parse::<u32>().map_err(|_| link::failure(format!("{name} is `{text}`, not a number")))
+    };
+    let (rank, size) = (number("PMI_RANK")?, number("PMI_SIZE")?);
+    if rank >= size {
+        return Err(link::failure(format!("PMI_RANK is {rank}, but PMI_SIZE is {size}")));
+    }
+    let mut link = Link::adopt(number("PMI_FD")?).map_err(|error| match size {
+        1 => Error::declined(error.summary()),
+        _ => error,
+    })?;
+    link.greet()?;
+    let [maxes, space, application, universe] =
+        link.ask(["get_maxes", "get_my_kvsname", "get_appnum", "get_universe_size"])?;
+    let space = space.field("kvsname")?.to_owned();
+    let (max_key, max_value): (usize, usize) =
+        (maxes.number("keylen_max")?, maxes.number("vallen_max")?);
+    let framing = "cmd=put kvsname= key= value=\n".len() + space.len() + max_key.min(64);
+    Ok(Pmi1 {
+        link,
+        rank,
+        size,
+        // Both limits count a C string's final zero.
+        piece: max_value.min(MAX_LINE.saturating_sub(framing)).saturating_sub(1),
+        space,
+        application: application.number("appnum").unwrap_or(-1),
+        universe: universe.number("size").unwrap_or(0),
+        nodes: None,
+    })
+}
+
+struct Pmi1 {
+    link: Link,
+    rank: u32,
+    size: u32,
+    /// The name of the job's key-value space.
+    space: String,
+    /// The longest text that one `put` takes.
+    piece: usize,
+    application: i32,
+    universe: u32,
+    nodes: Option<Vec<u32>>,
+}
+
+impl Pmi1 {
+    fn get_text(&mut self, key: &str) -> Result<Option<String>> {
+        let [reply] = self.link.ask([&format!("get kvsname={} key={key}", self.space)])?;
+        Ok(reply.field("value").ok().map(str::to_owned))
+    }
+
+    fn find_nodes(&mut self) -> Result<Vec<u32>> {
+        if self.size == 1 {
+            return Ok(vec![0]);
+        }
+        let text = self.get_text("PMI_process_mapping")?;
+        match text.and_then(|text| mapping::parse(&text, self.size as usize)) {
+            Some(nodes) => Ok(nodes),
+            None => self.compare_host_names(),
+        }
+    }
+
+    /// Costs a fence and a `get` for each rank, so it is only for launchers that give no mapping.
+    fn compare_host_names(&mut self) -> Result<Vec<u32>> {
+        const KEY: &str = "pmi-host";
+        self.put(KEY, rustix::system::uname().nodename().to_bytes())?;
+        self.link.begin_fence()?;
+        self.link.wait_for_fence()?;
+        let mut numbers = HashMap::new();
+        (0..self.size)
+            .map(|rank| {
+                let next = numbers.len() as u32;
+                Ok(*numbers.entry(self.get(rank, KEY)?).or_insert(next))
+            })
+            .collect()
+    }
+}
+
+impl Pmi for Pmi1 {
+    fn job(&mut self) -> Result<Job> {
+        if self.nodes.is_none() {
+            self.nodes = Some(self.find_nodes()?);
+        }
+        Ok(Job {
+            name: self.space.as_str().into(),
+            rank: self.rank,
+            nodes: self.nodes.iter().flatten().copied().collect(),
+            application: self.application,
+            universe: self.universe,
+        })
+    }
+
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        for (index, piece) in values::split(value, self.piece)?.iter().enumerate() {
+            let (space, rank) = (&self.space, self.rank);
+            self.link
+                .tell(&format!("put kvsname={space} key={key}-{rank}-{index} value={piece}"))?;
+        }
+        Ok(())
+    }
+
+    fn begin_fence(&mut self) -> Result<()> {
+        self.link.begin_fence()
+    }
+
+    fn fence_is_over(&mut self) -> Result<bool> {
+        self.link.fence_is_over()
+    }
+
+    fn descriptor(&mut self) -> Option<i32> {
+        Some(self.link.descriptor())
+    }
+
+    fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>> {
+        values::join(|index| {
+            self.get_text(&format!("{key}-{rank}-{index}"))?
+                .ok_or_else(|| Error::other(format!("rank {rank} published no `{key}`")))
+        })
+    }
+
+    fn abort(&mut self, code: i32, _message: &str) -> Result<()> {
+        self.link.send_now(&format!("abort exitcode={code}"))
+    }
+
+    fn finalize(&mut self) -> Result<()> {
+        let [reply] = self.link.ask(["finalize"])?;
+        reply.check()
+    }
+}

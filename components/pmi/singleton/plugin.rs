@@ -1,0 +1,1 @@
+use mortise_pmi_singleton as _;
