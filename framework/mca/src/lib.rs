@@ -56,6 +56,7 @@ mod registry;
 mod select;
 mod settings;
 mod suggest;
+mod text;
 mod validate;
 mod value;
 
@@ -67,4 +68,5 @@ pub use registry::{Overrides, Parameter, Setting};
 pub use select::{Candidate, Ranking};
 pub use settings::{Assignment, Origin, Source, Sources};
 pub use suggest::nearest;
+pub use text::read_text;
 pub use value::{parse_size, type_name, valid_values};

@@ -1,0 +1,82 @@
+//! One rule.
+
+use std::fmt;
+
+use mortise_abi::Context;
+use mortise_abi::coll::{AlgorithmInfo, Operation, Tuning};
+
+use crate::When;
+
+/// Which of a component's algorithms a rule asks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Pick {
+    /// The one that the component would choose.
+    Any,
+    Name(String),
+    Number(u32),
+}
+
+impl Pick {
+    /// A name in any case, or a number.
+    pub fn parse(word: &str) -> Self {
+        match word.trim() {
+            "" | "*" => Self::Any,
+            word => word.parse().map_or_else(|_| Self::Name(word.to_lowercase()), Self::Number),
+        }
+    }
+
+    /// Whether `algorithm` is one that it asks for.
+    pub fn admits(&self, algorithm: &AlgorithmInfo) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Name(name) => name.eq_ignore_ascii_case(&algorithm.name),
+            Self::Number(number) => *number == algorithm.number,
+        }
+    }
+}
+
+impl fmt::Display for Pick {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Any => f.write_str("*"),
+            Self::Name(name) => f.write_str(name),
+            Self::Number(number) => number.fmt(f),
+        }
+    }
+}
+
+/// For these calls, use that algorithm.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rule {
+    pub operation: Operation,
+    pub when: When,
+    /// `None` only for a number in a file that has no owner.
+    pub component: Option<String>,
+    pub algorithm: Pick,
+    pub tuning: Tuning,
+    /// Where it stands: `FILE, line N`.
+    pub origin: String,
+}
+
+impl Rule {
+    pub(crate) fn digest(&self, hash: Context) -> Context {
+        let Tuning { segment, fanout, radix, max_requests } = self.tuning;
+        let hash = hash
+            .derive_named(self.component.as_deref().unwrap_or_default())
+            .derive_named(&self.algorithm.to_string());
+        [segment as u64, fanout.into(), radix.into(), max_requests.into()]
+            .into_iter()
+            .fold(hash, Context::derive)
+    }
+}
+
+/// The knobs of one of Open MPI's rules, whose one fanout is also a reduction's radix.
+pub(crate) fn open_mpi_tuning(
+    operation: Operation,
+    fanout: u32,
+    segment: usize,
+    max_requests: u32,
+) -> Tuning {
+    let radix = if operation == Operation::REDUCE && fanout > 1 { fanout } else { 0 };
+    Tuning { segment, fanout, radix, max_requests }
+}
