@@ -8,7 +8,8 @@ use std::rc::Rc;
 use mortise_plugin::raw::{Entry, FrameworkInfo, linked_in};
 use mortise_plugin::{About, ComponentRef, Error, Framework, Result, Version};
 
-use crate::dialect::below;
+use crate::dialect::{below, holds};
+use crate::list::NameList;
 use crate::load::{self, Plugin};
 use crate::logging::{self, Route};
 use crate::mca::unusable_plugin;
@@ -64,6 +65,8 @@ pub struct ComponentSummary {
     pub file: Option<PathBuf>,
     /// What it says of itself, or why it cannot be loaded.
     pub about: Result<About>,
+    /// The framework's list does not leave it out.
+    pub admitted: bool,
 }
 
 impl Mca {
@@ -165,8 +168,11 @@ impl Catalog {
     }
 
     pub fn survey(&self, mca: &Mca) -> Result<FrameworkSummary> {
+        let list = NameList::parse(&mca.dialect, self.name(), &mca.setting(&self.list)?.value.text);
         let components = self.slots(mca)?.iter().map(|(name, slot)| ComponentSummary {
             name: name.clone(),
+            admitted: list.admits(name)
+                || holds(mca.dialect.essential_components, self.name(), name),
             file: slot.file.clone(),
             about: self.load(mca, name, slot).map(|loaded| loaded.about.clone()),
         });

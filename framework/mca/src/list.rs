@@ -26,6 +26,10 @@ impl NameList {
         self.wanted.iter().any(|wanted| wanted == name)
     }
 
+    pub fn admits(&self, name: &str) -> bool {
+        !self.bars(name) && (self.wanted.is_empty() || self.wants(name))
+    }
+
     pub fn bars(&self, name: &str) -> bool {
         self.barred.iter().any(|barred| barred == name)
     }

@@ -1,7 +1,7 @@
 //! The registry as a whole.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -12,7 +12,7 @@ use crate::load::{Plugin, Shelf};
 use crate::own_params::{self, Base};
 use crate::registry::Registry;
 use crate::settings::Settings;
-use crate::{Dialect, Origin, Source, Sources, logging};
+use crate::{Assignment, Dialect, Origin, Source, Sources, logging};
 
 /// A process's settings, parameters, components and counters.
 pub struct Mca {
@@ -23,8 +23,8 @@ pub struct Mca {
     pub(crate) catalogs: RefCell<Vec<Rc<Catalog>>>,
     prefix: Option<PathBuf>,
     user_folder: Option<PathBuf>,
-    /// A launcher has already warned of what is wrong with the settings.
-    pub(crate) checked: bool,
+    /// Hashes of the assignments that a launcher has validated.
+    validated: BTreeSet<u32>,
     shelf: OnceCell<Shelf>,
     named_plugins: OnceCell<Result<Vec<(PathBuf, Plugin)>>>,
     counters: RefCell<Vec<NamedCounter>>,
@@ -54,7 +54,7 @@ impl Mca {
             catalogs: RefCell::default(),
             prefix: sources.prefix.clone(),
             user_folder: sources.user_folder.clone(),
-            checked: sources.were_checked(),
+            validated: sources.validated(),
             shelf: OnceCell::new(),
             named_plugins: OnceCell::new(),
             counters: RefCell::default(),
@@ -129,9 +129,15 @@ impl Mca {
 
     /// Warns of a setting, unless the launcher has seen it and done so.
     pub(crate) fn warn_of(&self, origin: &Origin, warning: Error) {
-        if !self.checked || matches!(origin.source, Source::Object | Source::Program) {
+        let settings = self.settings.borrow();
+        let seen = |given: &Assignment| given.origin != *origin || self.was_validated(given);
+        if origin.source == Source::Object || !settings.all().iter().all(seen) {
             self.warn(warning);
         }
+    }
+
+    pub(crate) fn was_validated(&self, given: &Assignment) -> bool {
+        self.validated.contains(&given.hash())
     }
 
     /// Warns of an unknown name, or fails under `mca_base_strict`.

@@ -31,7 +31,19 @@ impl Parameter {
         [self.name()].into_iter().chain(self.spec.aliases.iter().map(|alias| &*alias.name))
     }
 
-    pub(crate) fn default_value(&self) -> Result<Value> {
+    /// Whether its values are in [`Value::number`].
+    pub fn is_numeric(&self) -> bool {
+        [Kind::INTEGER, Kind::SIZE, Kind::DURATION, Kind::BOOLEAN, Kind::CHOICE]
+            .contains(&self.spec.kind)
+    }
+
+    /// Whether [`Mca::set`] can change it. Those that say where settings and plugins are, it cannot.
+    pub fn is_writable(&self) -> bool {
+        self.framework != "mca"
+    }
+
+    /// The value that it has when nobody sets it.
+    pub fn default_value(&self) -> Result<Value> {
         self.parse(&self.spec.default, &Origin::default())
     }
 
@@ -111,6 +123,12 @@ impl Mca {
         self.declare_specs(prefix, P::specs());
     }
 
+    /// Declares one of the host's parameters under its full name.
+    pub fn declare_spec(&self, spec: ParamSpec) -> Rc<Parameter> {
+        let framework = spec.name.split('_').next().unwrap_or_default().to_owned();
+        self.register(spec, &framework, "base")
+    }
+
     /// Keeps those of `pairs` that could set a parameter. `source` names the object.
     pub fn overrides<'a>(
         &self,
@@ -150,6 +168,9 @@ impl Mca {
     /// Changes a value for whatever is ranked or read from now on. `place` says who did.
     pub fn set(&self, parameter: &Parameter, text: &str, place: &str) -> Result<()> {
         let new = Assignment::new(parameter.name(), text, Origin::new(Source::Program, place));
+        if !parameter.is_writable() {
+            return Err(Error::other(format!("`{}` is read only at the start", new.name)));
+        }
         parameter.parse(text, &new.origin)?;
         if let Some(catalog) = self.catalogs.borrow().iter().find(|c| c.name() == new.name) {
             catalog.check_list(self, &new)?;

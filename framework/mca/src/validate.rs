@@ -7,12 +7,7 @@ use crate::mca::unusable_plugin;
 use crate::{Assignment, Mca, Overrides, nearest};
 
 impl Mca {
-    /// Whether a launcher has run [`Mca::validate`] on these settings already.
-    pub fn was_validated(&self) -> bool {
-        self.checked
-    }
-
-    /// Checks every setting: a bad value is an error, and an unknown name a warning.
+    /// Checks every setting that no launcher has: a bad value is an error, an unknown name a warning.
     ///
     /// Declare all frameworks and host parameters first. It opens only the plugins that the
     /// settings name, unless it has to search for what a misspelt name meant.
@@ -30,7 +25,10 @@ impl Mca {
                 catalog.slots(self)?;
             }
         }
-        self.assignments().iter().try_for_each(|given| self.check(given))
+        let all = self.assignments();
+        all.iter()
+            .filter(|given| !self.was_validated(given))
+            .try_for_each(|given| self.check(given))
     }
 
     /// Warns of keys that look like a component's parameters, and are not.
@@ -44,7 +42,7 @@ impl Mca {
     fn check(&self, given: &Assignment) -> Result<()> {
         let has_owner = self.load_owner(&given.name)?;
         if self.parameter(&given.name).is_none() {
-            if !has_owner && self.dialect.ignores(&given.name) {
+            if !has_owner && self.dialect.ignores(&given.name) && !self.is_near_miss(&given.name) {
                 return Ok(());
             }
             // A synonym can have any name, and the nearest name can be anybody's.
@@ -73,6 +71,14 @@ impl Mca {
             }
         }
         Ok(found && !self.dialect.lists(name))
+    }
+
+    /// Whether `name` is a slip of the hand away from a declared name with the same first word.
+    fn is_near_miss(&self, name: &str) -> bool {
+        self.parameters().iter().flat_map(|known| known.names()).any(|known| {
+            known.split('_').next() == name.split('_').next()
+                && strsim::osa_distance(known, name) <= 2
+        })
     }
 
     fn unknown_parameter(&self, given: &Assignment) -> Result<()> {

@@ -1,8 +1,13 @@
 //! `mortise`: one program with subcommands, some of which also answer to a name of their own.
 
 mod cc;
+mod completion;
+mod conventions;
 mod daemon;
+mod info;
 mod run;
+mod settings;
+mod table;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -42,6 +47,18 @@ const SUBCOMMANDS: &[Subcommand] = &[
         summary: "Compile and link a C++ program",
         main: |name, arguments| cc::main(&cc::CXX, name, arguments),
     },
+    Subcommand {
+        name: "info",
+        aliases: &[],
+        summary: "List components and parameters",
+        main: info::main,
+    },
+    Subcommand {
+        name: "completion",
+        aliases: &[],
+        summary: "Print a script for shell completion",
+        main: completion::main,
+    },
     Subcommand { name: "daemon", aliases: &[], summary: "", main: daemon::main },
 ];
 
@@ -75,7 +92,7 @@ fn help() -> String {
     for Subcommand { name, aliases, summary, .. } in SUBCOMMANDS {
         let also = aliases.first().map(|alias| format!(" (also {alias})")).unwrap_or_default();
         if !summary.is_empty() {
-            help += &format!("  {name:<10}{summary}{also}\n");
+            help += &format!("  {name:<12}{summary}{also}\n");
         }
     }
     help

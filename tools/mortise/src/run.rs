@@ -5,13 +5,16 @@ use std::ffi::OsString;
 use mortise_launcher::options::HELP;
 use mortise_launcher::{Options, Result};
 
+use crate::settings::Settings;
+
 pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
-    let options = Options::parse(arguments)?;
+    let mut options = Options::parse(arguments)?;
     if options.help {
         return crate::print(HELP);
     }
     if options.version {
         return crate::print(&format!("{name} (Mortise) {}\n", crate::VERSION));
     }
+    Settings::prepare(&mut options)?;
     Ok(mortise_launcher::run(&options)?.status)
 }

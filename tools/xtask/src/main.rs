@@ -1,5 +1,6 @@
 //! `cargo xtask`: what a developer does beyond `cargo build`.
 
+mod docs;
 mod install;
 mod test;
 mod workspace;
@@ -21,6 +22,8 @@ enum Task {
         #[arg(long, default_value = "release")]
         profile: Profile,
     },
+    /// Rewrite the pages under docs/ that are generated
+    Docs,
     /// Install under target/ and run all tests
     Test {
         /// How to build the Mortise that jobs run on
@@ -36,6 +39,7 @@ fn main() -> Result<()> {
     let workspace = Workspace::read()?;
     match task {
         Task::Install { prefix, profile } => install::run(&workspace, &prefix, profile),
+        Task::Docs => docs::run(&workspace),
         Task::Test { profile, filter } => test::run(&workspace, profile, filter.as_deref()),
     }
 }

@@ -31,6 +31,12 @@ impl Assignment {
     pub(crate) fn new(name: &str, text: &str, origin: Origin) -> Self {
         Self { name: name.to_owned(), spelling: name.to_owned(), text: text.to_owned(), origin }
     }
+
+    /// Equal in every process for equal words, wherever they were found.
+    pub(crate) fn hash(&self) -> u32 {
+        let hash = mortise_plugin::raw::fingerprint(&[&self.spelling, "=", &self.text]);
+        (hash ^ hash >> 32) as u32
+    }
 }
 
 impl std::fmt::Display for Assignment {

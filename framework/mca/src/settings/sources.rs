@@ -1,18 +1,21 @@
 //! Gathers assignments from the command line, the environment and files.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use mortise_plugin::{Error, Result};
 
 use super::{Assignment, Origin, Settings, Source, file, is_name};
-use crate::{Dialect, own_params, value};
+use crate::{Dialect, Mca, own_params, value};
 
 const ENVIRONMENT: &str = "MORTISE_MCA_";
 /// A launcher hands on its command line and its tune files in these, so that they keep their rank.
 const FORWARDED_OPTION: &str = "MORTISE_OPTION_";
 const FORWARDED_TUNE: &str = "MORTISE_TUNED_";
-/// Set when the launcher has already warned of whatever is wrong with the settings.
-const CHECKED: &str = "MORTISE_SETTINGS_CHECKED";
+/// Hashes of the assignments that the launcher has validated, and warned of where it had to.
+const VALIDATED: &str = "MORTISE_SETTINGS_VALIDATED";
+/// Keeps that variable below the kernel's limit.
+const MAX_VALIDATED: usize = 10_000;
 
 /// The files of a folder, weakest first.
 const FILES: [&str; 2] = ["mca-params.conf", "mortise.toml"];
@@ -86,8 +89,9 @@ impl Sources {
         Ok(contents.exports)
     }
 
-    /// The variables that hand the options on to other processes, once they have been validated.
-    pub fn forwarded(&self) -> Vec<(String, String)> {
+    /// The variables that hand the options on to other processes. These do not warn again of what
+    /// `validated` has seen.
+    pub fn forwarded(&self, validated: &Mca) -> Vec<(String, String)> {
         let variables =
             self.given.iter().map(|Assignment { name, text, origin, .. }| match origin.line {
                 None => (format!("{FORWARDED_OPTION}{name}"), text.clone()),
@@ -95,16 +99,14 @@ impl Sources {
                     (format!("{FORWARDED_TUNE}{name}"), format!("{line}\t{}\t{text}", origin.place))
                 }
             });
-        variables.chain([(CHECKED.to_owned(), "1".to_owned())]).collect()
+        let hashes: BTreeSet<_> = validated.assignments().iter().map(Assignment::hash).collect();
+        let hashes: Vec<_> = hashes.iter().take(MAX_VALIDATED).map(u32::to_string).collect();
+        variables.chain([(VALIDATED.to_owned(), hashes.join(" "))]).collect()
     }
 
-    /// Whether the variable `name` is one of those that [`Sources::forwarded`] makes.
-    pub fn is_forwarded(name: &str) -> bool {
-        name == CHECKED || name.starts_with(FORWARDED_OPTION) || name.starts_with(FORWARDED_TUNE)
-    }
-
-    pub(crate) fn were_checked(&self) -> bool {
-        self.environment.iter().any(|(name, _)| name == CHECKED)
+    pub(crate) fn validated(&self) -> BTreeSet<u32> {
+        let lists = self.environment.iter().filter(|(name, _)| name == VALIDATED);
+        lists.flat_map(|(_, list)| list.split(' ')).filter_map(|hash| hash.parse().ok()).collect()
     }
 
     pub(crate) fn gather(&self, dialect: &Dialect) -> Result<Settings> {

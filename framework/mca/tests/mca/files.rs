@@ -63,7 +63,10 @@ fn a_fault_is_named_with_its_line() {
 fn huge_deep_and_binary_files_are_refused() {
     let refusal = |cause| format!("cannot read settings from f.toml{cause}");
     assert_eq!(read("f.toml", vec![b'#'; (16 << 20) + 1]), refusal(": it is larger than 16 MiB"));
-    assert_eq!(read("f.toml", b"\xff\xfea\0=\x001\0"), refusal(": it is not UTF-8 text"));
+    assert_eq!(
+        read("f.toml", b"\xff\xfea\0=\x001\0"),
+        refusal(": it is not UTF-8 text; save it as UTF-8")
+    );
     let too_deep = refusal(", line 1: it is nested more than 64 deep");
     assert_eq!(read("f.toml", format!("{}b = 1", "a.".repeat(65))), too_deep);
     assert_eq!(read("f.toml", format!("a = {}", "[".repeat(100_000))), too_deep);

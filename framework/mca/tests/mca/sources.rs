@@ -44,21 +44,22 @@ fn site(rungs: &[usize]) -> Site {
 fn launched(launcher: &Sources) -> Mca {
     let mut sources = Sources::default();
     (sources.prefix, sources.user_folder) = (launcher.prefix.clone(), launcher.user_folder.clone());
-    sources.environment = [launcher.environment.clone(), launcher.forwarded()].concat();
+    let forwarded = launcher.forwarded(&Mca::new(launcher, DIALECT).unwrap());
+    sources.environment = [launcher.environment.clone(), forwarded].concat();
     Mca::new(&sources, DIALECT).unwrap()
 }
 
 #[test]
 fn of_any_two_sources_the_stronger_wins_here_and_in_a_launched_process() {
-    for strong in 1..LADDER.len() {
-        for weak in 0..strong {
+    for (strong, origin) in LADDER.into_iter().enumerate() {
+        for (weak, beaten) in LADDER.into_iter().enumerate().take(strong) {
             let site = site(&[strong, weak]);
             for mca in [site.mca().unwrap(), launched(&site.sources)] {
                 let keys = [(WORD, "7")].into_iter().filter(|_| weak == 7 || strong == 7);
                 let ranking = mca.rank::<Greet>(&mca.overrides(keys, LADDER[7])).unwrap();
                 let setting = ranking.candidates[2].setting("word").unwrap();
-                assert_eq!(*setting.value.text, strong.to_string(), "against {}", LADDER[weak]);
-                assert_eq!(site.tidy(setting.origin), LADDER[strong]);
+                assert_eq!(*setting.value.text, strong.to_string(), "against {beaten}");
+                assert_eq!(site.tidy(setting.origin), origin);
             }
         }
     }

@@ -9,8 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use output::{Files, Output, Tag};
-pub(crate) use parse::exported;
-pub use parse::{Words, names};
+pub use parse::{Words, exported, names};
 pub use policy::{BindTo, MapBy, Mapper, RankBy};
 
 /// The text of `mpirun --help`.

@@ -240,7 +240,7 @@ impl Options {
 }
 
 /// What `-x item` exports: `NAME=value`, or the present value of `NAME` or of each `PREFIX*`.
-pub(crate) fn exported(item: &OsStr) -> Result<Vec<(OsString, OsString)>> {
+pub fn exported(item: &OsStr) -> Result<Vec<(OsString, OsString)>> {
     let (name, value) = split_assignment(item);
     if name.is_empty() {
         return Err(Error::usage(format!("`-x {}` names no variable", item.display())));

@@ -1,0 +1,108 @@
+//! Reads and checks the settings of a command line, before any rank starts.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use mortise_launcher::{Error, Options, Result, options, parameters};
+use mortise_mca::{Mca, Source, Sources};
+use mortise_plugin::{Kind, ParamSpec};
+
+use crate::conventions::{DIALECT, declare_all};
+
+/// The settings that ranks will have.
+pub struct Settings {
+    pub sources: Sources,
+    pub mca: Mca,
+}
+
+/// The launcher's form of an error of the library's.
+pub fn failure(error: mortise_plugin::Error) -> Error {
+    Error::new(error.to_string())
+}
+
+impl Settings {
+    /// Reads `--mca`, `--tune`, `--plugin`, `-x`, the environment and the files, and adds the tune
+    /// files' `-x` options to `options`. It opens no plugin.
+    pub fn read(options: &mut Options) -> Result<Self> {
+        let mut sources = Sources::of_process(Some(&crate::prefix()?));
+        let mut exports = Vec::new();
+        for file in &options.tune {
+            for item in sources.tune(&find_tune_file(file)?).map_err(failure)? {
+                exports.extend(options::exported(item.as_ref())?);
+            }
+        }
+        options.exports.splice(0..0, exports);
+        for (name, value) in &options.mca {
+            sources.mca(name, value).map_err(failure)?;
+        }
+        for file in &mut options.plugins {
+            sources.plugin(file).map_err(failure)?;
+            // Under this spelling the launcher carries it to other hosts.
+            *file = std::path::absolute(&*file).unwrap_or_else(|_| file.clone());
+        }
+        let text = |word: &OsString| word.to_string_lossy().into_owned();
+        for (name, value) in &options.exports {
+            sources.environment.retain(|(other, _)| name != other.as_str());
+            sources.environment.push((text(name), text(value)));
+        }
+        let mca = Mca::new(&sources, DIALECT).map_err(failure)?;
+        declare_all(&mca);
+        declare_launcher_parameters(&mca);
+        Ok(Self { sources, mca })
+    }
+
+    /// Reads and validates the settings, prints any warnings, and makes `options` hand them to the
+    /// ranks. Call it before every `mortise_launcher::run`.
+    pub fn prepare(options: &mut Options) -> Result<Self> {
+        let settings = Self::read(options)?;
+        settings.validate()?;
+        for declared in parameters::ALL {
+            let Some(parameter) = settings.mca.parameter(declared.name) else { continue };
+            let setting = settings.mca.setting(&parameter).map_err(failure)?;
+            let pair = (setting.name, setting.value.text.to_string());
+            match setting.origin.source {
+                Source::Default => {}
+                Source::SiteFile | Source::UserFile | Source::TuneFile => {
+                    options.file_settings.push(pair)
+                }
+                _ => options.mca.push(pair),
+            }
+        }
+        let forwarded = settings.sources.forwarded(&settings.mca).into_iter();
+        options.exports.extend(forwarded.map(|(name, value)| (name.into(), value.into())));
+        Ok(settings)
+    }
+
+    /// Checks every name and value, and prints any warnings.
+    pub fn validate(&self) -> Result<()> {
+        let verdict = self.mca.validate();
+        self.print_warnings();
+        verdict.map_err(failure)
+    }
+
+    pub fn print_warnings(&self) {
+        for warning in self.mca.take_warnings() {
+            eprintln!("mortise: warning: {warning}");
+        }
+    }
+}
+
+/// A relative name that is not in the working directory may be one of the installation's.
+fn find_tune_file(name: &Path) -> Result<PathBuf> {
+    let installed = crate::prefix()?.join("etc").join(name);
+    Ok(if !name.exists() && installed.exists() { installed } else { name.to_owned() })
+}
+
+/// The launcher checks their values itself, as it reads them.
+fn declare_launcher_parameters(mca: &Mca) {
+    for parameter in parameters::ALL {
+        let kind = match parameter.default {
+            "true" | "false" => Kind::BOOLEAN,
+            number if number.parse::<u32>().is_ok() => Kind::INTEGER,
+            _ => Kind::TEXT,
+        };
+        let spec = ParamSpec::new(parameter.name, kind).default(parameter.default);
+        let spec = spec.help(parameter.help).level(3);
+        mca.declare_spec(parameter.synonyms.iter().fold(spec, |spec, name| spec.synonym(name)));
+    }
+}
