@@ -7,10 +7,12 @@
 //! assert_eq!(job.success().stdout, "ok\n");
 //! ```
 
+mod cluster;
 mod job;
 mod require;
 mod tree;
 
+pub use cluster::Cluster;
 pub use job::{Finished, Job, Running, eventually, is_alive};
 pub use require::{find_tool, require, require_root, skip};
 pub use tree::{Tree, repository};

@@ -2,9 +2,11 @@
 
 mod docs;
 mod install;
+mod scaling;
 mod test;
 mod workspace;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -32,6 +34,14 @@ enum Task {
         /// Run only tests whose name contains this
         filter: Option<String>,
     },
+    /// Compare the time and memory of a job on 32 and on 320 ranks
+    Scaling {
+        /// Measure this tree, instead of installing one under target/
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+        #[arg(long, default_value = "5")]
+        runs: NonZeroUsize,
+    },
 }
 
 fn main() -> Result<()> {
@@ -41,5 +51,6 @@ fn main() -> Result<()> {
         Task::Install { prefix, profile } => install::run(&workspace, &prefix, profile),
         Task::Docs => docs::run(&workspace),
         Task::Test { profile, filter } => test::run(&workspace, profile, filter.as_deref()),
+        Task::Scaling { prefix, runs } => scaling::run(&workspace, prefix, runs.get()),
     }
 }

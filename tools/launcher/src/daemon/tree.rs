@@ -17,8 +17,12 @@ use crate::sys::endpoint::{Endpoint, Flow};
 use crate::sys::poller::{self, Poller};
 use crate::sys::process::{Process, Program, Start};
 
-/// How long a daemon that was told to leave may stay silent.
-const LEAVING_TIME: Duration = Duration::from_secs(5);
+/// How long a daemon that was told to leave may stay silent, after a good job and after a bad one.
+const FINISHING_TIME: Duration = Duration::from_secs(30);
+const TERMINATING_TIME: Duration = Duration::from_secs(3);
+
+const ADVICE: &str = "the host must let you log in without a password,\n\
+                      and have Mortise in the same place or where `--prefix` says";
 
 /// A token is twice a child's index, plus one for its starter's complaints; or this.
 const SWITCHBOARD: usize = usize::MAX;
@@ -85,13 +89,20 @@ pub struct Tree {
     children: Vec<Option<Child>>,
     switchboard: Option<Switchboard>,
     /// Set once they have been told to leave.
-    give_up_at: Option<Instant>,
+    patience: Option<Duration>,
+    last_heard: Instant,
 }
 
 impl Tree {
     pub fn new() -> Result<Self> {
         let poller = Poller::new().doing("watch other hosts")?;
-        Ok(Self { poller, children: Vec::new(), switchboard: None, give_up_at: None })
+        Ok(Self {
+            poller,
+            children: Vec::new(),
+            switchboard: None,
+            patience: None,
+            last_heard: Instant::now(),
+        })
     }
 
     /// Splits `hosts` into even parts, and starts the first of each, which starts the rest.
@@ -141,7 +152,9 @@ impl Tree {
     /// Sends each child its share of a message.
     pub fn pass_on(&mut self, message: &Down) {
         if matches!(message, Down::Finish | Down::Terminate) {
-            self.give_up_at = Some(Instant::now() + LEAVING_TIME);
+            let finishing = matches!(message, Down::Finish);
+            self.patience = Some(if finishing { FINISHING_TIME } else { TERMINATING_TIME });
+            self.last_heard = Instant::now();
             // Those still logging in have started nothing, and may never answer.
             self.children.iter_mut().for_each(|slot| drop(slot.take_if(|child| !child.greeted)));
             self.switchboard.iter_mut().for_each(Switchboard::expect_end);
@@ -164,7 +177,7 @@ impl Tree {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.give_up_at.filter(|_| !self.is_empty())
+        self.patience.filter(|_| !self.is_empty()).map(|patience| self.last_heard + patience)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -180,8 +193,8 @@ impl Tree {
             up.extend(attended.err().map(Up::Failed));
         }
         if ready {
-            self.give_up_at = self.give_up_at.map(|_| Instant::now() + LEAVING_TIME);
-        } else if poller::has_passed(self.give_up_at) {
+            self.last_heard = Instant::now();
+        } else if poller::has_passed(self.deadline()) {
             self.switchboard = None;
             for child in self.children.drain(..).flatten() {
                 up.push(Up::Failed(Error::new(format!("host {} stopped answering", child.name))));
@@ -237,7 +250,7 @@ impl Child {
             true => Error::new(format!("lost the daemon on host {}", self.name)).because(cause),
             false => Error::new(format!("cannot start a daemon on host {}", self.name))
                 .because(cause)
-                .help("the host must let you log in without a password, and have Mortise in the same place (or see `--prefix`)"),
+                .help(ADVICE),
         })
     }
 

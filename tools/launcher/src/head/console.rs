@@ -16,8 +16,7 @@ use crate::error::{Context, Error, Result};
 use crate::options::{Files, Output, Tag};
 use crate::protocol::Stream;
 use crate::sys;
-use crate::sys::poller::{self, Interest, readable};
-use crate::sys::signals::Signals;
+use crate::sys::poller::{self, Interest};
 
 pub struct Console {
     options: Output,
@@ -205,15 +204,15 @@ impl Console {
         self.backlog = self.queue.iter().map(|(_, bytes)| bytes.len()).sum();
     }
 
-    /// Writes everything, and says so, unless a signal or the deadline comes first.
-    pub fn write_all(&mut self, signals: &Signals, deadline: Option<Instant>) -> bool {
+    /// Writes everything, and says so, unless the deadline comes first.
+    pub fn write_all(&mut self, deadline: Option<Instant>) -> bool {
         loop {
             self.write_some();
             if self.queue.is_empty() {
                 return true;
             }
-            let [signalled, _] = poller::wait([readable(signals), self.interest()], deadline);
-            if signalled || poller::has_passed(deadline) {
+            poller::wait([self.interest()], deadline);
+            if poller::has_passed(deadline) {
                 [Stream::Stdout, Stream::Stderr]
                     .into_iter()
                     .for_each(|stream| self.discard(stream));

@@ -245,7 +245,10 @@ impl Head<'_> {
         if !self.forwarded.contains(&signal) {
             self.outcome.interrupted = true;
             return match self.phase {
-                Phase::Ending => self.daemon.obey(Down::Signal(libc::SIGKILL)),
+                Phase::Ending => {
+                    self.daemon.obey(Down::Signal(libc::SIGKILL));
+                    self.end(Down::Terminate);
+                }
                 _ => self.fail(Error::new(format!("stopped by {}", signals::describe(signal)))),
             };
         }
@@ -334,19 +337,21 @@ impl Head<'_> {
     }
 
     fn conclude(mut self) -> Outcome {
+        // Nothing runs any more, so signals may have their usual effect while we wait for a reader.
+        drop(self.signals);
         self.verdict.print_warnings(true, &mut self.console);
         self.console.close();
         // Whoever stopped the job does not want to wait for a reader that has stalled.
         let hurried = self.outcome.interrupted || self.outcome.timed_out;
         let deadline = || hurried.then(|| Instant::now() + Duration::from_secs(1));
-        let written = self.console.write_all(&self.signals, deadline());
+        let written = self.console.write_all(deadline());
         if let Some(error) = self.console.take_failure() {
             self.verdict.failure(error);
         }
         let (status, failure) = self.verdict.conclude();
         if let Some(failure) = &failure {
             self.console.say(failure);
-            self.console.write_all(&self.signals, deadline());
+            self.console.write_all(deadline());
         }
         self.outcome.data.sort_by_key(|data| data.rank);
         let [stdout, stderr] = self.console.into_captured();

@@ -52,7 +52,7 @@ impl Pool {
         let mut listed = Vec::new();
         for app in &options.apps {
             let path = map.file.as_ref().filter(|_| map.mapper == Mapper::Sequence);
-            let path = path.or(app.hostfile.as_ref());
+            let path = path.or(app.hostfile.as_ref()).or(options.apps[0].hostfile.as_ref());
             let mentions = path.map(|path| hostfile::read(path)).transpose()?.unwrap_or_default();
             listed.push(pool.add(&mentions, if pool.in_slurm { "the allocation" } else { "" })?);
         }
