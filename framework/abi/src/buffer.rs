@@ -6,6 +6,8 @@ use std::ptr;
 use abi_stable::StableAbi;
 use mortise_plugin::{Interface, Object, interface};
 
+use crate::copy::copy_bytes;
+
 /// Where a buffer's memory lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 #[repr(transparent)]
@@ -205,34 +207,6 @@ impl Buffer {
                 self.read(start, bounce.as_mut_ptr().cast(), len);
                 target.write(start, bounce.as_ptr().cast(), len);
             }
-        }
-    }
-}
-
-/// `memmove`, without the call for the sizes of one or two numbers.
-#[inline(always)]
-unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
-    /// Copies the first and the last `T`, which between them cover `len` bytes.
-    #[inline(always)]
-    unsafe fn both_ends<T>(from: *const u8, to: *mut u8, len: usize) {
-        let last = len - size_of::<T>();
-        // SAFETY: both lie within `len` bytes.
-        unsafe {
-            let ends =
-                [from, from.add(last)].map(|end| end.cast::<MaybeUninit<T>>().read_unaligned());
-            let [first_value, last_value] = ends;
-            to.cast::<MaybeUninit<T>>().write_unaligned(first_value);
-            to.add(last).cast::<MaybeUninit<T>>().write_unaligned(last_value);
-        }
-    }
-
-    // SAFETY: the caller vouches for `len` bytes on each side.
-    unsafe {
-        match len {
-            0 => {}
-            4..8 => both_ends::<u32>(from, to, len),
-            8..=16 => both_ends::<u64>(from, to, len),
-            _ => ptr::copy(from, to, len),
         }
     }
 }

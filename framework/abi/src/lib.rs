@@ -23,6 +23,7 @@ pub mod btl;
 mod buffer;
 mod class;
 pub mod coll;
+mod copy;
 mod host;
 mod ids;
 pub mod pmi;
