@@ -102,6 +102,12 @@ impl<'a> Coll<'a> {
         self.ahead(self.size() - distance)
     }
 
+    /// Every other rank, from the next one on round the ring.
+    #[inline]
+    pub fn others(&self) -> impl Iterator<Item = usize> + use<> {
+        (self.rank() + 1..self.size()).chain(0..self.rank())
+    }
+
     /// The segment size, fanout and so on that go with the chosen algorithm.
     #[inline]
     pub fn tuning(&self) -> Tuning {
@@ -149,6 +155,14 @@ impl<'a> Coll<'a> {
         assert!(start == whole.len(), "the blocks do not cover the data");
         // SAFETY: the task owns the list, and its entries are parts of `whole`.
         Ok(unsafe { Blocks::from_raw(Side::cut(*whole.raw(), list)) })
+    }
+
+    /// `whole` as blocks that are as long as those of `like`.
+    ///
+    /// # Panics
+    /// If the lengths do not add up to its length.
+    pub fn cut_like<A, B>(&self, whole: Buf<'a, A>, like: &Blocks<'_, B>) -> Result<Blocks<'a, A>> {
+        self.cut(whole, &like.iter().map(|block| block.len()).collect::<Vec<_>>())
     }
 
     fn keep(&self, count: usize, mut entry: impl FnMut(usize) -> Buffer) -> Result<&'a [Buffer]> {
@@ -226,6 +240,31 @@ impl<'a> Coll<'a> {
         }
         // SAFETY: C1.
         self.step(unsafe { self.task.reduce(&op, left, right, out) })
+    }
+
+    /// [`Coll::reduce`] of this rank's operand and a peer's, which is on the left if it comes
+    /// from lower ranks. Empty operands are not shown to the operation.
+    #[inline]
+    pub fn combine<A, B>(
+        &self,
+        op: Op<'a>,
+        mine: Buf<'a, A>,
+        theirs: Buf<'a, B>,
+        theirs_is_lower: bool,
+        out: BufMut<'a>,
+    ) -> Step<'a> {
+        if out.is_empty() {
+            return self.nothing();
+        }
+        let (mine, theirs) = (mine.read_only(), theirs.read_only());
+        let (left, right) = if theirs_is_lower { (theirs, mine) } else { (mine, theirs) };
+        self.reduce(op, left, right, out)
+    }
+
+    /// A step that has already ended, to stand in for one that this rank leaves out.
+    #[inline]
+    pub fn nothing(&self) -> Step<'a> {
+        self.step(Ok(RequestId::DONE))
     }
 
     /// Starts a collective on `team`, which is this call's team or a subset of it. Its members

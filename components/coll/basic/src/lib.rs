@@ -1,0 +1,83 @@
+//! coll/basic: the fallback, which can run every collective on every communicator.
+
+#![forbid(unsafe_code)]
+
+use mortise_algorithms::inter::{self, LocalGroup};
+use mortise_algorithms::{
+    allgather, allreduce, alltoall, barrier, bcast, exscan, gather, neighbor, reduce,
+    reduce_scatter, scan, scatter,
+};
+use mortise_sdk::coll::{Algorithm, Attached, CallShape, Coll, Collectives, Inter, TeamShape};
+use mortise_sdk::{Error, Host, Result, algorithm, component};
+
+component! {
+    /// Every collective, for any communicator and any operation.
+    coll, "basic", priority = 10, open = |_: &Host, ()| Ok(Basic)
+}
+
+struct Basic;
+
+impl Collectives for Basic {
+    type State = LocalGroup;
+
+    const ALGORITHMS: &[Algorithm<Self>] = &[
+        algorithm!(ALLGATHER, "bruck", allgather::bruck),
+        algorithm!(ALLGATHER, "ring", allgather::ring),
+        algorithm!(ALLGATHERV, "bruck", allgather::bruck),
+        algorithm!(ALLGATHERV, "ring", allgather::ring),
+        algorithm!(ALLREDUCE, "recursive_doubling", allreduce::recursive_doubling),
+        algorithm!(ALLREDUCE, "rabenseifner", allreduce::rabenseifner),
+        algorithm!(ALLTOALL, "linear_sync", alltoall::linear_sync),
+        algorithm!(ALLTOALLV, "linear_sync", alltoall::linear_sync),
+        algorithm!(ALLTOALLW, "linear_sync", alltoall::linear_sync),
+        algorithm!(BARRIER, "bruck", barrier::bruck),
+        algorithm!(BCAST, "binomial", bcast::binomial),
+        algorithm!(EXSCAN, "recursive_doubling", exscan::recursive_doubling),
+        algorithm!(GATHER, "binomial", gather::binomial),
+        algorithm!(GATHER, "linear", gather::linear),
+        algorithm!(GATHERV, "linear", gather::linear),
+        algorithm!(REDUCE, "binomial", reduce::binomial),
+        algorithm!(REDUCE_SCATTER, "butterfly", reduce_scatter::butterfly),
+        algorithm!(REDUCE_SCATTER_BLOCK, "butterfly", reduce_scatter::butterfly),
+        algorithm!(SCAN, "recursive_doubling", scan::recursive_doubling),
+        algorithm!(SCATTER, "binomial", scatter::binomial),
+        algorithm!(SCATTER, "linear", scatter::linear_nb),
+        algorithm!(SCATTERV, "linear", scatter::linear_nb),
+        algorithm!(NEIGHBOR_ALLGATHER, "linear", neighbor::linear),
+        algorithm!(NEIGHBOR_ALLGATHERV, "linear", neighbor::linear),
+        algorithm!(NEIGHBOR_ALLTOALL, "linear", neighbor::linear),
+        algorithm!(NEIGHBOR_ALLTOALLV, "linear", neighbor::linear),
+        algorithm!(NEIGHBOR_ALLTOALLW, "linear", neighbor::linear),
+        algorithm!(ALLGATHER, "leaders", with leaders),
+        algorithm!(ALLGATHERV, "leaders", with leaders),
+        algorithm!(ALLREDUCE, "leaders", with leaders),
+        algorithm!(ALLTOALL, "leaders", with leaders),
+        algorithm!(ALLTOALLV, "leaders", with leaders),
+        algorithm!(ALLTOALLW, "leaders", with leaders),
+        algorithm!(BARRIER, "leaders", with leaders),
+        algorithm!(BCAST, "leaders", with leaders),
+        algorithm!(GATHER, "leaders", with leaders),
+        algorithm!(GATHERV, "leaders", with leaders),
+        algorithm!(REDUCE, "leaders", with leaders),
+        algorithm!(REDUCE_SCATTER, "leaders", with leaders),
+        algorithm!(REDUCE_SCATTER_BLOCK, "leaders", with leaders),
+        algorithm!(SCATTER, "leaders", with leaders),
+        algorithm!(SCATTERV, "leaders", with leaders),
+    ];
+
+    fn serves(&self, _: &TeamShape) -> Result<()> {
+        Ok(())
+    }
+
+    fn accepts(&self, algorithm: &Algorithm<Self>, team: &TeamShape, _: &CallShape) -> Result<()> {
+        match (algorithm.name == "leaders", team.remote_size > 0) {
+            (true, false) => Err(Error::declined("this is not an intercommunicator")),
+            (false, true) => Err(Error::declined("this is an intercommunicator")),
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn leaders<'a>(this: &'a Attached<Basic>, cx: Coll<'a>, call: Inter<'a>) -> Result<()> {
+    inter::leaders(cx, &this.state, call).await
+}

@@ -1,0 +1,1 @@
+use mortise_coll_inter as _;

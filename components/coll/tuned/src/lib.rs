@@ -1,0 +1,140 @@
+//! coll/tuned: Open MPI's algorithms, under its names and numbers, and rules to choose among them.
+
+#![forbid(unsafe_code)]
+
+use std::path::PathBuf;
+
+use mortise_algorithms::{
+    allgather, allreduce, alltoall, barrier, bcast, exscan, gather, reduce, reduce_scatter, scan,
+    scatter,
+};
+use mortise_sdk::coll::{Algorithm, CallShape, Collectives, Needs, TeamShape};
+use mortise_sdk::{ByteSize, Error, Host, Params, Result, algorithm, component};
+
+component! {
+    /// A choice of point-to-point algorithms for each collective.
+    coll, "tuned", priority = 30, open = |_: &Host, params: Tuned| Ok(params)
+}
+
+#[derive(Params)]
+struct Tuned {
+    /// Has no effect: a forced algorithm or a rule file needs no second switch.
+    #[param(default = false, level = 6)]
+    #[expect(dead_code, reason = "Open MPI's users set it")]
+    use_dynamic_rules: bool,
+    /// A file of rules that choose algorithms, in Mortise's format or one of Open MPI's.
+    #[param(agreed, level = 6)]
+    #[expect(dead_code, reason = "the host reads the file")]
+    dynamic_rules_filename: Option<PathBuf>,
+    /// The most memory that allgather_reduce may take for the vectors of all ranks.
+    #[param(default = "256MiB", agreed, level = 6)]
+    allgather_reduce_limit: ByteSize,
+}
+
+impl Collectives for Tuned {
+    type State = ();
+
+    const TUNABLE: bool = true;
+
+    // An algorithm's place among those of its operation is its number in Open MPI.
+    const ALGORITHMS: &[Algorithm<Self>] = &[
+        algorithm!(ALLGATHER, "linear", allgather::linear),
+        algorithm!(ALLGATHER, "bruck", allgather::bruck),
+        algorithm!(ALLGATHER, "recursive_doubling", allgather::recursive_doubling)
+            .needs(Needs::POWER_OF_TWO),
+        algorithm!(ALLGATHER, "ring", allgather::ring),
+        algorithm!(ALLGATHER, "neighbor", allgather::neighbor).needs(Needs::EVEN_RANKS),
+        algorithm!(ALLGATHER, "two_proc", allgather::two_proc).needs(Needs::TWO_RANKS),
+        algorithm!(ALLGATHER, "sparbit", allgather::sparbit),
+        algorithm!(ALLGATHER, "direct-messaging", allgather::direct),
+        algorithm!(ALLGATHERV, "default", allgather::linear),
+        algorithm!(ALLGATHERV, "bruck", allgather::bruck),
+        algorithm!(ALLGATHERV, "ring", allgather::ring),
+        algorithm!(ALLGATHERV, "neighbor", allgather::neighbor).needs(Needs::EVEN_RANKS),
+        algorithm!(ALLGATHERV, "two_proc", allgather::two_proc).needs(Needs::TWO_RANKS),
+        algorithm!(ALLGATHERV, "sparbit", allgather::sparbit),
+        algorithm!(ALLREDUCE, "basic_linear", allreduce::linear),
+        algorithm!(ALLREDUCE, "nonoverlapping", allreduce::nonoverlapping),
+        algorithm!(ALLREDUCE, "recursive_doubling", allreduce::recursive_doubling),
+        algorithm!(ALLREDUCE, "ring", allreduce::ring).needs(Needs::COMMUTATIVE),
+        algorithm!(ALLREDUCE, "segmented_ring", allreduce::segmented_ring)
+            .needs(Needs::COMMUTATIVE),
+        algorithm!(ALLREDUCE, "rabenseifner", allreduce::rabenseifner),
+        algorithm!(ALLREDUCE, "allgather_reduce", allreduce::allgather_reduce),
+        algorithm!(ALLTOALL, "linear", alltoall::linear),
+        algorithm!(ALLTOALL, "pairwise", alltoall::pairwise),
+        algorithm!(ALLTOALL, "modified_bruck", alltoall::bruck),
+        algorithm!(ALLTOALL, "linear_sync", alltoall::linear_sync),
+        algorithm!(ALLTOALL, "two_proc", alltoall::two_proc).needs(Needs::TWO_RANKS),
+        algorithm!(ALLTOALLV, "basic_linear", alltoall::linear),
+        algorithm!(ALLTOALLV, "pairwise", alltoall::pairwise),
+        algorithm!(BARRIER, "linear", barrier::linear),
+        algorithm!(BARRIER, "double_ring", barrier::double_ring),
+        algorithm!(BARRIER, "recursive_doubling", barrier::recursive_doubling),
+        algorithm!(BARRIER, "bruck", barrier::bruck),
+        algorithm!(BARRIER, "two_proc", barrier::two_proc).needs(Needs::TWO_RANKS),
+        algorithm!(BARRIER, "tree", barrier::tree),
+        algorithm!(BCAST, "basic_linear", bcast::linear),
+        algorithm!(BCAST, "chain", bcast::chain),
+        algorithm!(BCAST, "pipeline", bcast::pipeline),
+        algorithm!(BCAST, "split_binary_tree", bcast::split_binary_tree),
+        algorithm!(BCAST, "binary_tree", bcast::binary_tree),
+        algorithm!(BCAST, "binomial", bcast::binomial),
+        algorithm!(BCAST, "knomial", bcast::knomial),
+        algorithm!(BCAST, "scatter_allgather", bcast::scatter_allgather),
+        algorithm!(BCAST, "scatter_allgather_ring", bcast::scatter_allgather_ring),
+        algorithm!(EXSCAN, "linear", exscan::linear),
+        algorithm!(EXSCAN, "recursive_doubling", exscan::recursive_doubling),
+        algorithm!(GATHER, "basic_linear", gather::linear),
+        algorithm!(GATHER, "binomial", gather::binomial),
+        algorithm!(GATHER, "linear_sync", gather::linear_sync),
+        algorithm!(REDUCE, "linear", reduce::linear),
+        algorithm!(REDUCE, "chain", reduce::chain),
+        algorithm!(REDUCE, "pipeline", reduce::pipeline),
+        algorithm!(REDUCE, "binary", reduce::binary).needs(Needs::COMMUTATIVE),
+        algorithm!(REDUCE, "binomial", reduce::binomial),
+        algorithm!(REDUCE, "in-order_binary", reduce::in_order_binary),
+        algorithm!(REDUCE, "rabenseifner", reduce::rabenseifner),
+        algorithm!(REDUCE, "knomial", reduce::knomial),
+        algorithm!(REDUCE_SCATTER, "non-overlapping", reduce_scatter::nonoverlapping),
+        algorithm!(REDUCE_SCATTER, "recursive_halving", reduce_scatter::recursive_halving)
+            .needs(Needs::COMMUTATIVE),
+        algorithm!(REDUCE_SCATTER, "ring", reduce_scatter::ring).needs(Needs::COMMUTATIVE),
+        algorithm!(REDUCE_SCATTER, "butterfly", reduce_scatter::butterfly),
+        algorithm!(REDUCE_SCATTER_BLOCK, "basic_linear", reduce_scatter::linear),
+        algorithm!(REDUCE_SCATTER_BLOCK, "recursive_doubling", reduce_scatter::recursive_doubling),
+        algorithm!(REDUCE_SCATTER_BLOCK, "recursive_halving", reduce_scatter::recursive_halving)
+            .needs(Needs::COMMUTATIVE),
+        algorithm!(REDUCE_SCATTER_BLOCK, "butterfly", reduce_scatter::butterfly),
+        algorithm!(SCAN, "linear", scan::linear),
+        algorithm!(SCAN, "recursive_doubling", scan::recursive_doubling),
+        algorithm!(SCATTER, "basic_linear", scatter::linear),
+        algorithm!(SCATTER, "binomial", scatter::binomial),
+        algorithm!(SCATTER, "linear_nb", scatter::linear_nb),
+    ];
+
+    fn serves(&self, team: &TeamShape) -> Result<()> {
+        match (team.size, team.remote_size) {
+            (1, 0) => Err(Error::declined("there is only one rank")),
+            (_, 0) => Ok(()),
+            _ => Err(Error::declined("this is an intercommunicator")),
+        }
+    }
+
+    fn accepts(
+        &self,
+        algorithm: &Algorithm<Self>,
+        team: &TeamShape,
+        call: &CallShape,
+    ) -> Result<()> {
+        let limit = self.allgather_reduce_limit;
+        if algorithm.name == "allgather_reduce"
+            && call.bytes.saturating_mul(team.size as usize) > limit.0
+        {
+            return Err(Error::declined(format!(
+                "all ranks' vectors exceed coll_tuned_allgather_reduce_limit, which is {limit}"
+            )));
+        }
+        Ok(())
+    }
+}

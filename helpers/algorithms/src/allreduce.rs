@@ -1,0 +1,140 @@
+//! Reductions whose result goes to all ranks.
+//!
+//! All ranks get the same bits: each item is either reduced on one rank, or on several from the
+//! same operands in the same order.
+
+use mortise_sdk::Result;
+use mortise_sdk::coll::{Allgather, Allreduce, Bcast, Coll, Operation, Reduce};
+
+use crate::parts::{Cube, Cut, Halving, Segments, Spare, doublings, swap};
+use crate::{allgather, bcast, reduce};
+
+/// The segment of [`segmented_ring`] if none is set.
+const RING_SEGMENT: usize = 256 << 10;
+
+fn through_rank_0<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> (Reduce<'a>, Bcast<'a>) {
+    let Allreduce { send, receive, op } = call;
+    let reduction = Reduce { send, receive: (cx.rank() == 0).then_some(receive), op, root: 0 };
+    (reduction, Bcast { data: receive, root: 0 })
+}
+
+/// A linear reduction and a linear broadcast: 2 rounds.
+pub async fn linear<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result<()> {
+    let (reduction, broadcast) = through_rank_0(cx, call);
+    reduce::linear(cx, reduction).await?;
+    bcast::linear(cx, broadcast).await
+}
+
+/// Whichever reduction and broadcast selection picks, one after the other.
+pub async fn nonoverlapping<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result<()> {
+    let ((reduction, broadcast), team) = (through_rank_0(cx, call), cx.team());
+    cx.nested(&team, "", Operation::REDUCE, reduction).await?;
+    cx.nested(&team, "", Operation::BCAST, broadcast).await
+}
+
+/// Whole vectors cross each edge of a hypercube: log p rounds of n, and one more unless p is a
+/// power of two.
+pub async fn recursive_doubling<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result<()> {
+    let Allreduce { send, receive, op } = call;
+    let cube = Cube::new(cx, 0);
+    if let Some(stand_in) = cube.stand_in() {
+        return rest(cx, call, stand_in).await;
+    }
+    let mut spare = Spare::NONE;
+    let mut mine = cube.absorb_twin(cx, op, send, receive, &mut spare).await?;
+    for distance in doublings(cube.corners()) {
+        let peer = cube.across(distance);
+        let sent = cx.send(mine, peer);
+        let theirs = spare.landing(cx, mine, receive)?;
+        cx.receive(theirs, peer).await?;
+        sent.await?;
+        cx.combine(op, mine, theirs, peer < cx.rank(), receive).await?;
+        mine = receive.read_only();
+    }
+    match cube.twin() {
+        Some(twin) => cx.send(receive, twin).await,
+        None => cx.copy(mine, receive),
+    }
+}
+
+/// The part of a rank that is not in the cube.
+async fn rest<'a>(cx: Coll<'a>, call: Allreduce<'a>, stand_in: usize) -> Result<()> {
+    cx.send(call.send, stand_in).await?;
+    cx.receive(call.receive, stand_in).await
+}
+
+/// A reduce-scatter by halving and an allgather by doubling: 2 log p rounds, in which each rank
+/// sends less than 2n. Unless p is a power of two, whole vectors go in a first and a last round.
+pub async fn rabenseifner<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result<()> {
+    const ORDER: Halving = Halving::NearestFirst;
+    let Allreduce { send, receive, op } = call;
+    let cube = Cube::new(cx, 0);
+    if let Some(stand_in) = cube.stand_in() {
+        return rest(cx, call, stand_in).await;
+    }
+    let cut = Cut::even(send.len(), op.item(), cube.corners());
+    cube.halve(cx, op, (send, receive), ORDER, |pieces| cut.bytes(pieces)).await?;
+
+    let piece = cube.piece_at(cube.corner(), ORDER);
+    for len in doublings(cube.corners()) {
+        let peer = cube.across(cube.piece_at(len, ORDER));
+        let [mine, theirs] = Cube::halves(piece, len).map(|run| cut.pieces(&receive, run));
+        swap(cx, mine, peer, theirs, peer).await?;
+    }
+    match cube.twin() {
+        Some(twin) => cx.send(receive, twin).await,
+        None => Ok(()),
+    }
+}
+
+/// A reduce-scatter and an allgather round a ring: 2(p-1) rounds of n/p. Needs a commutative
+/// operation.
+pub async fn ring<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result<()> {
+    ring_in_segments(cx, call, 0).await
+}
+
+/// [`ring`], whose reduce-scatter goes round once for each segment of the pieces, so that
+/// operands are still in the cache. The segment size is 256 KiB unless it is set.
+pub async fn segmented_ring<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result<()> {
+    let segment = cx.tuning().segment;
+    ring_in_segments(cx, call, if segment == 0 { RING_SEGMENT } else { segment }).await
+}
+
+async fn ring_in_segments<'a>(cx: Coll<'a>, call: Allreduce<'a>, segment: usize) -> Result<()> {
+    let Allreduce { send, receive, op } = call;
+    if cx.size() == 1 {
+        return cx.copy(send, receive);
+    }
+    let cut = Cut::even(send.len(), op.item(), cx.size());
+    let mut spare = Spare::NONE;
+    for segment in Segments::new(cut.offset(1), segment, op.item()) {
+        let bytes = |distance| {
+            let owner = cx.behind(distance);
+            let piece = cut.bytes(owner..owner + 1);
+            piece.end.min(piece.start + segment.start)..piece.end.min(piece.start + segment.end)
+        };
+        let mut partial = send.slice(bytes(1));
+        for distance in 2..=cx.size() {
+            let (mine, out) = (send.slice(bytes(distance)), receive.slice(bytes(distance)));
+            let theirs = spare.landing(cx, mine, out)?;
+            swap(cx, partial, cx.ahead(1), theirs, cx.behind(1)).await?;
+            cx.combine(op, mine, theirs, true, out).await?;
+            partial = out.read_only();
+        }
+    }
+    allgather::round_ring(cx, |rank| cut.piece(&receive, rank)).await
+}
+
+/// Each rank gets all vectors, by whichever allgather selection picks, and reduces them itself.
+/// It takes pn of memory.
+pub async fn allgather_reduce<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result<()> {
+    let Allreduce { send, receive, op } = call;
+    let vectors = cx.scratch(send.len() * cx.size())?.blocks(cx.size());
+    cx.nested(&cx.team(), "", Operation::ALLGATHER, Allgather { send, receive: vectors }).await?;
+    let mut sum = vectors.block(0);
+    for vector in vectors.iter().skip(1) {
+        cx.combine(op, sum, vector, false, receive).await?;
+        sum = receive;
+    }
+    cx.copy(sum, receive)
+}

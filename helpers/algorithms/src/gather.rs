@@ -1,0 +1,86 @@
+//! Gathers.
+
+use mortise_sdk::Result;
+use mortise_sdk::coll::{BufMut, Coll, Gather};
+
+use crate::parts::{Packed, Shape, Tree, Window, receive_any, send_any};
+
+/// The first segment of [`linear_sync`] if none is set.
+const FIRST_SEGMENT: usize = 1024;
+
+/// Each rank sends to the root: 1 round.
+pub async fn linear<'a>(cx: Coll<'a>, Gather { send, receive, root }: Gather<'a>) -> Result<()> {
+    let Some(receive) = receive else { return send_any(cx, send, root).await };
+    let mut receives = Window::new(0);
+    for rank in cx.others() {
+        receives.start(|| receive_any(cx, receive.block(rank), rank)).await?;
+    }
+    let copied = cx.copy(send, receive.block(root));
+    receives.finish().await.and(copied)
+}
+
+/// The root asks each rank in turn, and asks the next when a first segment has come, so no
+/// message is unexpected: 2(p-1) rounds. The segment size is 1 KiB unless it is set.
+pub async fn linear_sync<'a>(cx: Coll<'a>, call: Gather<'a>) -> Result<()> {
+    let Gather { send, receive, root } = call;
+    let segment = if cx.tuning().segment == 0 { FIRST_SEGMENT } else { cx.tuning().segment };
+    let Some(receive) = receive else {
+        let first = segment.min(send.len());
+        cx.receive(BufMut::EMPTY, root).await?;
+        cx.send(send.slice(..first), root).await?;
+        return send_any(cx, send.slice(first..), root).await;
+    };
+    let mut rests = Window::new(0);
+    for rank in cx.others() {
+        let block = receive.block(rank);
+        let first = segment.min(block.len());
+        let arrival = cx.receive(block.slice(..first), rank);
+        rests.start(|| receive_any(cx, block.slice(first..), rank)).await?;
+        cx.send(BufMut::EMPTY, rank).await?;
+        arrival.await?;
+    }
+    let copied = cx.copy(send, receive.block(root));
+    rests.finish().await.and(copied)
+}
+
+/// Blocks collect up a binomial tree: the root receives log p messages. Not for gatherv.
+pub async fn binomial<'a>(cx: Coll<'a>, Gather { send, receive, root }: Gather<'a>) -> Result<()> {
+    let tree = Tree::new(cx, Shape::Binomial, root);
+    let mut receives = Window::new(0);
+    if let Some(receive) = receive {
+        let all = Packed::new(cx, receive)?;
+        let block = all.cut.offset(1);
+        // The ranks of one subtree at most wrap round the end of the buffer.
+        let mut wrapped = None;
+        for child in tree.children() {
+            let (start, len) = (child * block, tree.binomial_span(child) * block);
+            let into = match start + len <= all.whole.len() {
+                true => all.whole.slice(start..start + len),
+                false => wrapped.insert((cx.scratch(len)?, start)).0,
+            };
+            receives.start(|| receive_any(cx, into, child)).await?;
+        }
+        receives.finish().await?;
+        if let Some((blocks, start)) = wrapped {
+            let tail = all.whole.slice(start..);
+            cx.copy(blocks.slice(..tail.len()), tail)?;
+            cx.copy(blocks.slice(tail.len()..), all.whole)?;
+        }
+        cx.copy(send, all.block(root))?;
+        return all.unpack(cx);
+    }
+    let (block, span) = (send.len(), tree.binomial_span(cx.rank()));
+    let mut subtree = send;
+    if span > 1 {
+        let blocks = cx.scratch(span * block)?;
+        for child in tree.children() {
+            let start = (tree.place_of(child) - tree.place()) * block;
+            let into = blocks.slice(start..start + tree.binomial_span(child) * block);
+            receives.start(|| receive_any(cx, into, child)).await?;
+        }
+        cx.copy(send, blocks)?;
+        receives.finish().await?;
+        subtree = blocks.read_only();
+    }
+    send_any(cx, subtree, tree.parent().unwrap_or(root)).await
+}

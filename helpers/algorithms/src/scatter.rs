@@ -1,0 +1,66 @@
+//! Scatters.
+
+use mortise_sdk::Result;
+use mortise_sdk::coll::{Blocks, Buf, Coll, Scatter};
+
+use crate::parts::{Shape, Tree, Window, receive_any, send_any};
+
+/// The root sends to each rank in turn, one message at a time.
+pub async fn linear<'a>(cx: Coll<'a>, call: Scatter<'a>) -> Result<()> {
+    direct(cx, call, 1).await
+}
+
+/// The root sends to all at once, or to as many as the request limit allows: 1 round.
+pub async fn linear_nb<'a>(cx: Coll<'a>, call: Scatter<'a>) -> Result<()> {
+    direct(cx, call, cx.tuning().max_requests as usize).await
+}
+
+async fn direct<'a>(cx: Coll<'a>, call: Scatter<'a>, limit: usize) -> Result<()> {
+    let Scatter { send, receive, root } = call;
+    let Some(send) = send else { return receive_any(cx, receive, root).await };
+    let mut sends = Window::new(limit);
+    for rank in cx.others() {
+        sends.start(|| send_any(cx, send.block(rank), rank)).await?;
+    }
+    let copied = cx.copy(send.block(root), receive);
+    sends.finish().await.and(copied)
+}
+
+/// Blocks spread down a binomial tree: the root sends log p messages. Not for scatterv.
+pub async fn binomial<'a>(cx: Coll<'a>, call: Scatter<'a>) -> Result<()> {
+    let Scatter { send, receive, root } = call;
+    let tree = Tree::new(cx, Shape::Binomial, root);
+    let mut sends = Window::new(0);
+    let own = if let Some(send) = send {
+        for child in tree.children().rev() {
+            let share = run_of(cx, send, child, tree.binomial_span(child))?;
+            sends.start(|| send_any(cx, share, child)).await?;
+        }
+        send.block(root)
+    } else {
+        let (block, span) = (receive.len(), tree.binomial_span(cx.rank()));
+        let blocks = if span == 1 { receive } else { cx.scratch(span * block)? };
+        receive_any(cx, blocks, tree.parent().unwrap_or(root)).await?;
+        for child in tree.children().rev() {
+            let start = (tree.place_of(child) - tree.place()) * block;
+            let share = blocks.slice(start..start + tree.binomial_span(child) * block);
+            sends.start(|| send_any(cx, share, child)).await?;
+        }
+        blocks.slice(..block).read_only()
+    };
+    let copied = cx.copy(own, receive);
+    sends.finish().await.and(copied)
+}
+
+/// `count` equal blocks from `first` on, as one: a copy if they wrap round the end.
+fn run_of<'a>(cx: Coll<'a>, blocks: Blocks<'a>, first: usize, count: usize) -> Result<Buf<'a>> {
+    let block = blocks.block(first).len();
+    if let Some(whole) = blocks.whole().filter(|_| first + count <= blocks.count()) {
+        return Ok(whole.slice(first * block..(first + count) * block));
+    }
+    let run = cx.scratch(count * block)?;
+    for (index, rank) in (first..blocks.count()).chain(0..first).take(count).enumerate() {
+        cx.copy(blocks.block(rank), run.slice(index * block..))?;
+    }
+    Ok(run.read_only())
+}
