@@ -1,0 +1,1 @@
+use mortise_coll_han as _;
