@@ -20,6 +20,8 @@ struct Basic;
 impl Collectives for Basic {
     type State = LocalGroup;
 
+    const DEFAULT_RULES: &str = include_str!("../../../../etc/coll-basic.toml");
+
     const ALGORITHMS: &[Algorithm<Self>] = &[
         algorithm!(ALLGATHER, "bruck", allgather::bruck),
         algorithm!(ALLGATHER, "ring", allgather::ring),

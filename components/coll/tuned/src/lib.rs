@@ -34,6 +34,8 @@ struct Tuned {
 impl Collectives for Tuned {
     type State = ();
 
+    const DEFAULT_RULES: &str = include_str!("../../../../etc/coll-tuned.toml");
+
     const TUNABLE: bool = true;
 
     // An algorithm's place among those of its operation is its number in Open MPI.
