@@ -83,6 +83,12 @@ fn nothing_outlives_a_finished_job() {
 }
 
 #[test]
+fn a_rank_may_close_what_it_inherited() {
+    let rank = "for fd in {3..99}; do exec {fd}>&-; done; sleep 0.2; echo alive";
+    assert_eq!(mpirun("-n 1 bash -c").arg(rank).run().success().stdout, "alive\n");
+}
+
+#[test]
 fn a_child_in_a_session_of_its_own_is_ended_too() {
     let job = mpirun("-n 1").shell("setsid sh -c 'echo $$; exec sleep 600' & wait").start();
     job.lines(1);

@@ -39,11 +39,11 @@ fn many_ranks_start_under_a_low_descriptor_limit() {
 
 #[test]
 fn parts_have_their_own_counts_folders_and_variables() {
-    let rank = "pmi get_appnum; echo $PMI_RANK ${reply##*=} $A $B ${PWD##*/} $MORTISE_MCA_btl";
-    let job = mpirun("-x A=all --mca btl self -n 1").args(speaking(rank));
+    let rank = "pmi get_appnum; echo $PMI_RANK ${reply##*=} $A $B ${PWD##*/} $MORTISE_MCA_plm";
+    let job = mpirun("-x A=all --mca plm ssh -n 1").args(speaking(rank));
     let job =
         job.words(": -x B=own -wdir sub -n 2").args(speaking(rank)).file("sub/keep", "").run();
-    let expected = ["0 0 all home self", "1 1 all own sub self", "2 1 all own sub self"];
+    let expected = ["0 0 all home ssh", "1 1 all own sub ssh", "2 1 all own sub ssh"];
     assert_eq!(job.success().sorted_lines(), expected);
 }
 

@@ -2,9 +2,11 @@
 //! packages, so package 0 has CPUs 0,2,4,6, and CPU n + 8 shares a core with CPU n.
 
 use std::fs;
+use std::sync::OnceLock;
 
 use super::*;
 use crate::ranges;
+use crate::topology::Snapshot;
 
 fn sysfs() -> tempfile::TempDir {
     let root = tempfile::tempdir().unwrap();
@@ -28,15 +30,24 @@ fn sysfs() -> tempfile::TempDir {
     root
 }
 
+fn topology(cpus: &str) -> Topology {
+    static WHOLE: OnceLock<Snapshot> = OnceLock::new();
+    let read = || {
+        let root = sysfs();
+        Topology::new(root.path().into(), ranges::parse(cpus).unwrap()).snapshot()
+    };
+    if cpus == "0-15" { WHOLE.get_or_init(read).clone() } else { read() }.into()
+}
+
 /// `FILE` in the command line stands for a file that holds `file`.
 fn place_on(cpus: &str, line: &str, file: &str) -> Result<Placement> {
-    let root = sysfs();
+    let root = tempfile::tempdir().unwrap();
     let path = root.path().join("file");
     fs::write(&path, file).unwrap();
     let options = Options::parse(line.replace("FILE", path.to_str().unwrap()).split_whitespace())?;
     let policy = Policy::of(&options)?;
     let pool = Pool::gather(&options, &policy.map)?;
-    let topology = Topology::new(root.path().into(), ranges::parse(cpus).unwrap());
+    let topology = topology(cpus);
     let topologies = vec![&topology; pool.hosts.len()];
     Placer { options: &options, policy: &policy, pool: &pool, topologies }.place()
 }
