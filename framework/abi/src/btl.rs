@@ -210,7 +210,8 @@ mortise_plugin::plain!(Client, Limits, Completion, Event, Registration, Remote, 
 ///   again later. When there is room again the btl must wake this process, by its descriptor or
 ///   through a peer's doorbell.
 /// - A frame that was accepted and that the transport has room for leaves without another call.
-/// - An error, from any method but `reach` and `register`, ends the job.
+/// - An error, from any method but `reach` and `register`, ends the job. `put` and `get` may
+///   [decline](Error::declined) a peer whose memory is closed to them; the client then uses frames.
 #[interface(BtlRef)]
 #[allow(unused_variables)]
 pub trait Btl {

@@ -5,6 +5,7 @@
 //! statics and never waits; all that it needs from outside comes from its [`Host`].
 
 pub mod coll;
+mod peer_map;
 
 pub use mortise_abi::{
     Buffer, Class, Context, Doorbell, Host, Kernel, LayoutRef, MemoryKind, Peer, Reduction,
@@ -14,6 +15,7 @@ pub use mortise_macros::{SdkChoice as Choice, SdkParams as Params};
 #[doc(hidden)]
 pub use mortise_plugin as plugin;
 pub use mortise_plugin::{ByteSize, Counter, Error, List, Result, Text};
+pub use peer_map::PeerMap;
 pub use tracing;
 
 /// Declares a component: its help, framework, name, default priority and `open` function.

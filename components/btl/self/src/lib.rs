@@ -1,0 +1,151 @@
+//! btl/self: a process's frames to itself wait in a list, and large buffers are copied once.
+
+use std::collections::{HashMap, VecDeque};
+use std::mem;
+
+use mortise_sdk::btl::{Abilities, Btl, Client, Completion, Event, Limits};
+use mortise_sdk::{Buffer, ByteSize, Class, Error, Host, Params, Peer, Result, component};
+
+component! {
+    /// Carries a process's messages to itself.
+    btl, "self", priority = 65536, open = open
+}
+
+#[derive(Params)]
+struct SelfParams {
+    /// Largest message that is sent before its receive is posted. Larger ones are copied only once.
+    #[param(default = "64KiB", range = "0..=1GiB")]
+    eager_limit: ByteSize,
+    /// Longest frame.
+    #[param(default = "16KiB", range = "128B..=1GiB")]
+    max_send_size: ByteSize,
+}
+
+/// How many used frames are kept, to be filled again.
+const SPARE_FRAMES: usize = 64;
+
+enum Pending {
+    Frame(Client, Vec<u8>),
+    Done(Completion),
+}
+
+struct Loopback {
+    me: Peer,
+    limits: Limits,
+    pending: VecDeque<Pending>,
+    /// The frame of the last event.
+    held: Vec<u8>,
+    spare: Vec<Vec<u8>>,
+    /// Buffers that await their `send_bulk`.
+    named: HashMap<(Client, u64), (Buffer, Completion)>,
+}
+
+fn open(host: &Host, params: SelfParams) -> Result<Loopback> {
+    let (max_frame, eager) = (params.max_send_size.0, params.eager_limit.0);
+    let abilities = Abilities::SELF | Abilities::BULK;
+    Ok(Loopback {
+        me: host.me(),
+        limits: Limits { abilities, max_frame, fragment: max_frame, eager },
+        pending: VecDeque::new(),
+        held: Vec::new(),
+        spare: Vec::new(),
+        named: HashMap::new(),
+    })
+}
+
+impl Loopback {
+    fn empty_frame(&mut self) -> Vec<u8> {
+        let mut frame = self.spare.pop().unwrap_or_default();
+        frame.clear();
+        frame
+    }
+}
+
+impl Btl for Loopback {
+    fn limits(&mut self) -> Limits {
+        self.limits
+    }
+
+    fn card(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn reach(&mut self, peer: Peer) -> Result<()> {
+        if peer == self.me { Ok(()) } else { Err(Error::declined("it is another process")) }
+    }
+
+    fn send(&mut self, _: Peer, client: Client, header: &[u8], payload: &[u8]) -> Result<bool> {
+        let mut frame = self.empty_frame();
+        frame.reserve(header.len() + payload.len());
+        frame.extend_from_slice(header);
+        frame.extend_from_slice(payload);
+        self.pending.push_back(Pending::Frame(client, frame));
+        Ok(true)
+    }
+
+    fn reserve(&mut self, _: Peer, client: Client, len: usize) -> Result<*mut u8> {
+        let mut frame = self.empty_frame();
+        frame.resize(len, 0);
+        let room = frame.as_mut_ptr();
+        // No poll can come before the commit.
+        self.pending.push_back(Pending::Frame(client, frame));
+        Ok(room)
+    }
+
+    fn commit(&mut self, _: Peer) -> Result<()> {
+        Ok(())
+    }
+
+    fn poll(&mut self, event: &mut Event) -> Result<bool> {
+        *event = match self.pending.pop_front() {
+            None => return Ok(false),
+            Some(Pending::Done(completion)) => Event::done(self.me, completion),
+            Some(Pending::Frame(client, frame)) => {
+                let used = mem::replace(&mut self.held, frame);
+                if self.spare.len() < SPARE_FRAMES {
+                    self.spare.push(used);
+                }
+                Event::frame(self.me, client, &self.held)
+            }
+        };
+        Ok(true)
+    }
+
+    fn is_flushed(&mut self) -> bool {
+        self.pending.is_empty()
+    }
+
+    fn may_sleep(&mut self) -> Result<bool> {
+        Ok(self.pending.is_empty())
+    }
+
+    unsafe fn receive_bulk(
+        &mut self,
+        _: Peer,
+        name: u64,
+        buffer: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        self.named.insert((done.client, name), (*buffer, done));
+        Ok(true)
+    }
+
+    unsafe fn send_bulk(
+        &mut self,
+        _: Peer,
+        name: u64,
+        buffer: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        let named = self.named.remove(&(done.client, name));
+        let Some((target, received)) = named.filter(|(target, _)| target.len() == buffer.len())
+        else {
+            let len = buffer.len();
+            return Err(Class::INTERN.error(format!("no buffer of {len} bytes is named {name}")));
+        };
+        // SAFETY: both are alive until their completions are reported, and equally long.
+        unsafe { buffer.copy_to(&target) };
+        self.pending.extend([Pending::Done(received), Pending::Done(done)]);
+        Ok(true)
+    }
+}

@@ -1,0 +1,61 @@
+//! What lies where in a process's segment: the count of claimed rings, the queue, the rings.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use mortise_ring::{Region, queue, ring};
+use mortise_sdk::Segment;
+
+use crate::params::SmParams;
+
+/// What a frame holds beside `max_send_size` bytes of payload, for its client's header.
+const HEADROOM: usize = 64;
+const QUEUE_START: usize = 128;
+const PAGE: usize = 4096;
+
+/// It is the same in all processes of a node.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub queue: queue::Shape,
+    pub ring: ring::Shape,
+    pub rings: usize,
+    pub max_frame: usize,
+}
+
+impl Layout {
+    /// For a node of `processes`.
+    pub fn new(params: &SmParams, processes: usize) -> Self {
+        let max_frame = params.max_send_size.0 + HEADROOM;
+        let (records, max_short) = (params.fbox_size.0, params.fbox_inline_limit.0);
+        Self {
+            queue: queue::Shape::new(params.queue_size.0, max_frame, processes),
+            ring: ring::Shape::new(records, params.lane_size.0, max_short, max_frame),
+            rings: params.fbox_max.min(processes - 1),
+            max_frame,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.ring_start(self.rings)
+    }
+
+    fn ring_start(&self, index: usize) -> usize {
+        (QUEUE_START + self.queue.size()).next_multiple_of(PAGE)
+            + index * self.ring.size().next_multiple_of(PAGE)
+    }
+
+    pub fn queue_in(&self, segment: &Segment) -> Region {
+        Region::new(segment.address().wrapping_add(QUEUE_START))
+    }
+
+    /// The ring numbered `index`, if there is one.
+    pub fn ring_in(&self, segment: &Segment, index: u64) -> Option<Region> {
+        (index < self.rings as u64)
+            .then(|| Region::new(segment.address().wrapping_add(self.ring_start(index as usize))))
+    }
+}
+
+/// A ring number that nobody else gets. It may lie beyond the last ring.
+pub fn claim_ring(segment: &Segment) -> u64 {
+    // SAFETY: a segment starts on a page, and its first word is used only here.
+    unsafe { AtomicU64::from_ptr(segment.address().cast()) }.fetch_add(1, Relaxed)
+}

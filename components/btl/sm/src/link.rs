@@ -1,0 +1,111 @@
+//! The way into one peer's segment.
+
+use mortise_ring::{queue, ring};
+use mortise_sdk::btl::Client;
+use mortise_sdk::{Class, Doorbell, Host, Peer, Result, Segment};
+
+use crate::card::Card;
+use crate::layout::{Layout, claim_ring};
+use crate::single_copy::Process;
+
+/// Set in a queue's label, beside the sender's rank, on the frame that announces a move to a ring.
+/// That frame holds the ring's number, and is the sender's last in the queue.
+pub const MOVED: u32 = 1 << 31;
+
+/// What all links of this process have in common.
+pub struct Origin {
+    pub host: Host,
+    pub me: Peer,
+    /// Its place among the processes of the node.
+    pub number: usize,
+    pub layout: Layout,
+    pub ring_threshold: u32,
+}
+
+pub struct Link {
+    ring: Option<ring::Writer>,
+    doorbell: Doorbell,
+    queue: queue::Writer,
+    /// Frames that are still to go through the queue; `None` once a ring was asked for.
+    until_ring: Option<u32>,
+    segment: Segment,
+    pub process: Process,
+}
+
+impl Link {
+    pub fn attach(origin: &Origin, peer: Peer, card: &Card) -> Result<Self> {
+        let Origin { host, layout, .. } = origin;
+        let segment = host.attach_segment(&card.segment)?;
+        if segment.size() < layout.size() {
+            return Err(Class::OTHER
+                .error(format!("the shared memory of {peer} is smaller than this rank's"))
+                .help("give all ranks the same `btl_sm_` parameters"));
+        }
+        Ok(Self {
+            ring: None,
+            doorbell: host.doorbell(peer)?,
+            // SAFETY: the segment holds the layout on which all agree, and this link keeps it.
+            queue: unsafe {
+                queue::Writer::new(layout.queue_in(&segment), layout.queue, origin.number)
+            },
+            until_ring: (layout.rings > 0).then_some(origin.ring_threshold),
+            segment,
+            process: Process::new(card.identity),
+        })
+    }
+
+    /// Room for a frame.
+    #[inline(always)]
+    pub fn reserve(&mut self, origin: &Origin, len: usize) -> Option<*mut u8> {
+        match &mut self.ring {
+            Some(ring) => ring.reserve(len),
+            None => self.reserve_without_ring(origin, len),
+        }
+    }
+
+    #[inline(never)]
+    fn reserve_without_ring(&mut self, origin: &Origin, len: usize) -> Option<*mut u8> {
+        if self.until_ring == Some(0) {
+            self.move_to_ring(origin)?;
+            return self.reserve(origin, len);
+        }
+        let room = self.queue.reserve(len)?;
+        self.until_ring = self.until_ring.map(|frames| frames - 1);
+        Some(room)
+    }
+
+    /// Claims a ring if one is left. It gives `None` while the queue has no room to say so.
+    #[cold]
+    fn move_to_ring(&mut self, origin: &Origin) -> Option<()> {
+        let room = self.queue.reserve(size_of::<u64>())?;
+        let index = claim_ring(&self.segment);
+        // SAFETY: the room holds a word.
+        unsafe {
+            room.cast::<u64>().write_unaligned(index);
+            self.queue.commit(size_of::<u64>(), 0, origin.me.0 | MOVED);
+        }
+        // The frames of others may be waiting behind this one.
+        self.doorbell.ring(&origin.host);
+        self.until_ring = None;
+        let memory = origin.layout.ring_in(&self.segment, index);
+        // SAFETY: nobody else claimed this ring, and this link keeps its segment.
+        self.ring = memory.map(|memory| unsafe { ring::Writer::new(memory, origin.layout.ring) });
+        Some(())
+    }
+
+    /// Sends a frame.
+    ///
+    /// # Safety
+    /// `reserve` has just given room for `len` bytes, which is now filled.
+    #[inline(always)]
+    pub unsafe fn commit(&mut self, origin: &Origin, client: Client, len: usize) {
+        // SAFETY: the room came from the ring if there is one.
+        unsafe {
+            match &mut self.ring {
+                Some(ring) => ring.commit(len, client.0),
+                None => self.queue.commit(len, client.0, origin.me.0),
+            }
+        }
+        self.doorbell.ring(&origin.host);
+    }
+}

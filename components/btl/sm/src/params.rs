@@ -1,0 +1,42 @@
+//! What a user can set.
+
+use mortise_sdk::{ByteSize, Choice, Params};
+
+#[derive(Params)]
+pub struct SmParams {
+    /// Largest message that is sent before its receive is known to be posted.
+    #[param(default = "64KiB", range = "0..=1GiB")]
+    pub eager_limit: ByteSize,
+    /// Largest payload of a frame, and so the step in which a large message is copied.
+    #[param(default = "32KiB", range = "64B..=1MiB", agreed)]
+    pub max_send_size: ByteSize,
+    /// Size of the part of a peer's ring that holds headers and short frames.
+    #[param(default = "16KiB", range = "128B..=16MiB", agreed)]
+    pub fbox_size: ByteSize,
+    /// How many peers get a ring of their own. The others share a queue.
+    #[param(default = 32, range = "0..=4096", agreed)]
+    pub fbox_max: usize,
+    /// How many frames go to a peer through its queue before a ring is claimed.
+    #[param(default = 16)]
+    pub fbox_threshold: u32,
+    /// Longest frame that lies next to its header in a ring. Longer ones go through the lane.
+    #[param(default = "504B", range = "0..=1MiB", agreed)]
+    pub fbox_inline_limit: ByteSize,
+    /// Size of the part of a peer's ring that holds long frames.
+    #[param(default = "256KiB", range = "0..=64MiB", agreed)]
+    pub lane_size: ByteSize,
+    /// Size of the queue that peers without a ring share.
+    #[param(default = "256KiB", range = "0..=64MiB", agreed)]
+    pub queue_size: ByteSize,
+    /// Whether the kernel copies large messages from process to process.
+    #[param(default = SingleCopy::None, agreed)]
+    pub single_copy: SingleCopy,
+}
+
+#[derive(Choice, Clone, Copy, PartialEq, Eq)]
+pub enum SingleCopy {
+    /// Sender and receiver both copy, at the same time, through shared memory.
+    None,
+    /// The receiver calls `process_vm_readv`, where that is allowed.
+    Cma,
+}

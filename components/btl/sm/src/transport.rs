@@ -1,0 +1,224 @@
+//! The btl that the host sees.
+
+use std::collections::VecDeque;
+use std::ptr;
+
+use mortise_sdk::btl::{Abilities, Btl, Client, Completion, Event, Limits, Registration, Remote};
+use mortise_sdk::{Buffer, Class, Counter, Error, Host, Peer, PeerMap, Result};
+
+use crate::card::Card;
+use crate::copy::fill;
+use crate::inbox::Inbox;
+use crate::layout::Layout;
+use crate::link::{Link, Origin};
+use crate::params::{SingleCopy, SmParams};
+use crate::single_copy::{Beacon, Direction, admit_siblings};
+
+pub struct Sm {
+    links: PeerMap<Link>,
+    origin: Origin,
+    inbox: Inbox,
+    /// The client and the length of the frame that awaits its commit.
+    reserved: Option<(Peer, Client, usize)>,
+    /// The ends of puts and gets, not yet reported.
+    finished: VecDeque<Event>,
+    frames_sent: Counter,
+    bytes_sent: Counter,
+    bytes_copied: Counter,
+    limits: Limits,
+    /// Peers from here on belong to other jobs, and know this process by another number.
+    job_size: u32,
+    beacon: Beacon,
+}
+
+impl Sm {
+    pub fn open(host: &Host, params: SmParams) -> Result<Self> {
+        let (me, neighbours) = (host.me(), host.local_peers());
+        if neighbours.len() < 2 {
+            return Err(Error::declined("no other rank runs on this node"));
+        }
+        let layout = Layout::new(&params, neighbours.len());
+        let mut abilities = Abilities::NODE | Abilities::SHARED_MEMORY;
+        if params.single_copy == SingleCopy::Cma {
+            admit_siblings();
+            abilities = abilities | Abilities::PUT | Abilities::GET | Abilities::PREFERS_GET;
+        }
+        Ok(Self {
+            links: PeerMap::default(),
+            origin: Origin {
+                host: host.clone(),
+                me,
+                number: neighbours.partition_point(|&peer| peer < me),
+                layout,
+                ring_threshold: params.fbox_threshold,
+            },
+            inbox: Inbox::create(host, layout, neighbours.len())?,
+            reserved: None,
+            finished: VecDeque::new(),
+            frames_sent: host.counter("frames_sent", "Frames sent through shared memory"),
+            bytes_sent: host.counter("bytes_sent", "Bytes sent through shared memory"),
+            bytes_copied: host.counter("single_copy_bytes", "Bytes that the kernel copied"),
+            limits: Limits {
+                abilities,
+                max_frame: layout.max_frame,
+                fragment: params.max_send_size.0,
+                eager: params.eager_limit.0,
+            },
+            job_size: host.peer_count(),
+            beacon: Beacon::new(),
+        })
+    }
+
+    #[inline]
+    fn count(&self, len: usize) {
+        self.frames_sent.add(1);
+        self.bytes_sent.add(len as u64);
+    }
+
+    /// Tells a full ring from a frame that will never fit.
+    #[cold]
+    fn check_len(&self, len: usize) -> Result<()> {
+        let most = self.limits.max_frame;
+        if len <= most {
+            return Ok(());
+        }
+        Err(Class::INTERN.error(format!("btl/sm was given a frame of {len} bytes; {most} fit")))
+    }
+
+    /// # Safety
+    /// As for `put` or `get`.
+    unsafe fn copy(
+        &mut self,
+        direction: Direction,
+        local: &Buffer,
+        remote: Remote,
+        done: Completion,
+    ) -> Result<bool> {
+        let link = self.links.get_mut(remote.peer).ok_or_else(|| unreached(remote.peer))?;
+        let Some(start) = local.as_contiguous() else {
+            return Err(Class::INTERN.error("btl/sm was asked to put or get scattered data"));
+        };
+        // SAFETY: by the contract above.
+        unsafe { link.process.copy(direction, start, remote.address, local.len()) }?;
+        self.bytes_copied.add(local.len() as u64);
+        self.finished.push_back(Event::done(remote.peer, done));
+        Ok(true)
+    }
+}
+
+#[cold]
+fn unreached(peer: Peer) -> Error {
+    Class::INTERN.error(format!("btl/sm was asked to send to {peer} before it reached it"))
+}
+
+impl Btl for Sm {
+    fn limits(&mut self) -> Limits {
+        self.limits
+    }
+
+    fn card(&mut self) -> Vec<u8> {
+        let (segment, identity) = (self.inbox.segment.id(), self.beacon.identity());
+        Card { segment, rank: self.origin.me, identity }.to_bytes()
+    }
+
+    fn reach(&mut self, peer: Peer) -> Result<()> {
+        let Origin { host, me, .. } = &self.origin;
+        if self.links.get_mut(peer).is_some() {
+            return Ok(());
+        } else if peer == *me {
+            return Err(Error::declined("it is this process"));
+        } else if host.node_of(peer) != host.node_of(*me) {
+            return Err(Error::declined("it runs on another node"));
+        }
+        let card = host.card(peer)?.ok_or_else(|| Error::declined("btl/sm is not open there"))?;
+        let card = Card::from_bytes(&card).ok_or_else(|| {
+            Class::INTERN.error(format!("the btl/sm card of {peer} is malformed"))
+        })?;
+        if peer.0 >= self.job_size || card.rank != peer {
+            return Err(Error::declined("it belongs to another job"));
+        }
+        self.links.insert(peer, Link::attach(&self.origin, peer, &card)?);
+        Ok(())
+    }
+
+    #[inline]
+    fn send(&mut self, peer: Peer, client: Client, header: &[u8], payload: &[u8]) -> Result<bool> {
+        let link = self.links.get_mut(peer).ok_or_else(|| unreached(peer))?;
+        let len = header.len() + payload.len();
+        let Some(room) = link.reserve(&self.origin, len) else {
+            return self.check_len(len).map(|()| false);
+        };
+        // SAFETY: the room holds `len` bytes, and is not the frame that the client may be reading.
+        unsafe {
+            fill(room, header, payload);
+            link.commit(&self.origin, client, len);
+        }
+        self.count(len);
+        Ok(true)
+    }
+
+    fn reserve(&mut self, peer: Peer, client: Client, len: usize) -> Result<*mut u8> {
+        let link = self.links.get_mut(peer).ok_or_else(|| unreached(peer))?;
+        let Some(room) = link.reserve(&self.origin, len) else {
+            return self.check_len(len).map(|()| ptr::null_mut());
+        };
+        self.reserved = Some((peer, client, len));
+        Ok(room)
+    }
+
+    fn commit(&mut self, peer: Peer) -> Result<()> {
+        let (Some((_, client, len)), Some(link)) =
+            (self.reserved.take().filter(|frame| frame.0 == peer), self.links.get_mut(peer))
+        else {
+            return Err(Class::INTERN.error(format!("btl/sm has no frame reserved for {peer}")));
+        };
+        // SAFETY: the client's last call reserved this frame.
+        unsafe { link.commit(&self.origin, client, len) };
+        self.count(len);
+        Ok(())
+    }
+
+    #[inline]
+    fn poll(&mut self, event: &mut Event) -> Result<bool> {
+        if let Some(finished) = self.finished.pop_front() {
+            *event = finished;
+            return Ok(true);
+        }
+        self.inbox.poll(event)
+    }
+
+    fn may_sleep(&mut self) -> Result<bool> {
+        Ok(self.finished.is_empty())
+    }
+
+    /// The kernel needs no notice.
+    unsafe fn register(&mut self, _: *mut u8, _: usize) -> Result<Registration> {
+        Ok(Registration { id: 0, key: Default::default() })
+    }
+
+    fn deregister(&mut self, _: u64) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn put(
+        &mut self,
+        local: &Buffer,
+        remote: Remote,
+        _: &[u8],
+        done: Completion,
+    ) -> Result<bool> {
+        // SAFETY: by this method's contract.
+        unsafe { self.copy(Direction::Write, local, remote, done) }
+    }
+
+    unsafe fn get(
+        &mut self,
+        local: &Buffer,
+        remote: Remote,
+        _: &[u8],
+        done: Completion,
+    ) -> Result<bool> {
+        // SAFETY: by this method's contract.
+        unsafe { self.copy(Direction::Read, local, remote, done) }
+    }
+}

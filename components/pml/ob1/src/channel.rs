@@ -1,0 +1,161 @@
+//! What is kept for one peer, from the first contact on.
+
+use std::collections::VecDeque;
+use std::{ptr, slice};
+
+use mortise_sdk::btl::{Abilities, Client};
+use mortise_sdk::pml::Envelope;
+use mortise_sdk::{Buffer, Peer, RequestId, Result, Route};
+
+use crate::Ob1Params;
+use crate::wire::{ENVELOPE_HEADER, Header, MAX_HEADER, TransferId};
+
+/// The credit that a message takes: its data, and the record that holds it.
+#[inline]
+pub fn cost(len: usize) -> usize {
+    len.saturating_add(128)
+}
+
+/// Something that the btl put off.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Job {
+    /// The next step of a send.
+    Send(RequestId),
+    /// A frame without data.
+    Say(Header),
+    /// Asking for the data of a matched offer.
+    Fetch(TransferId),
+}
+
+pub struct Channel {
+    pub peer: Peer,
+    pub route: Route,
+    /// The largest message that goes eagerly, and the largest that does so in one frame.
+    pub eager: usize,
+    pub single_frame: usize,
+    /// What may still be sent eagerly.
+    pub credit: usize,
+    /// Credit of the peer's that is free again, of which it has not been told.
+    pub owed: usize,
+    /// The cost of the peer's unexpected messages.
+    pub held: usize,
+    /// Envelopes and answers, which leave in this order.
+    pub backlog: VecDeque<Job>,
+    /// Accepted offers. They use the room that the backlog leaves, so they hold up nothing else.
+    pub streams: VecDeque<RequestId>,
+    /// Whether the engine lists it as having such work.
+    pub listed: bool,
+    /// The eager message that the next `More` continues.
+    pub unfinished: Option<TransferId>,
+    min_fragment: usize,
+    max_fragment: usize,
+    pipeline_depth: usize,
+}
+
+impl Channel {
+    pub fn new(peer: Peer, route: Route, params: &Ob1Params) -> Self {
+        let limits = route.limits;
+        let room = limits.max_frame - ENVELOPE_HEADER;
+        let max_fragment = limits.fragment.clamp(1, room);
+        // A network gains nothing from fragments that are smaller than they must be.
+        let pipelined = limits.abilities.has(Abilities::SHARED_MEMORY);
+        let min_fragment = max_fragment.min(if pipelined { params.min_fragment.0 } else { room });
+        let eager = limits.eager.min(u32::MAX as usize);
+        Self {
+            peer,
+            route,
+            eager,
+            single_frame: eager.min(if pipelined { min_fragment } else { room }),
+            credit: params.credit.0,
+            owed: 0,
+            held: 0,
+            backlog: VecDeque::new(),
+            streams: VecDeque::new(),
+            listed: false,
+            unfinished: None,
+            min_fragment,
+            max_fragment,
+            pipeline_depth: params.pipeline_depth,
+        }
+    }
+
+    pub fn can(&self, ability: Abilities) -> bool {
+        self.route.limits.abilities.has(ability)
+    }
+
+    pub fn has_work(&self) -> bool {
+        !(self.backlog.is_empty() && self.streams.is_empty())
+    }
+
+    /// The longest key that fits into an offer.
+    pub fn max_key(&self) -> usize {
+        self.route.limits.max_frame - MAX_HEADER
+    }
+
+    /// The payload per frame of a message of `len` bytes.
+    pub fn fragment(&self, len: usize) -> usize {
+        if len <= self.single_frame {
+            return len;
+        }
+        let share = len.div_ceil(self.pipeline_depth).next_multiple_of(64);
+        share.clamp(self.min_fragment, self.max_fragment)
+    }
+
+    /// Sends a whole message in one frame, if nothing is ahead of it and there are credit and room.
+    ///
+    /// # Safety
+    /// `data` is readable.
+    #[inline(always)]
+    pub unsafe fn send_whole(&mut self, envelope: &Envelope, data: &Buffer) -> Result<bool> {
+        let len = data.len();
+        if len > self.single_frame || cost(len) > self.credit || !self.backlog.is_empty() {
+            return Ok(false);
+        }
+        let header = Header::Eager { envelope: *envelope, len: len as u32 };
+        // SAFETY: by the contract above.
+        let sent = unsafe { self.send_data(header, data) }?;
+        if sent {
+            self.credit -= cost(len);
+        }
+        Ok(sent)
+    }
+
+    /// Sends a frame, or says that the btl has no room now.
+    #[inline(always)]
+    pub fn send(&self, header: Header, payload: &[u8]) -> Result<bool> {
+        self.route.btl().send(self.peer, Client::PML, header.encode().bytes(), payload)
+    }
+
+    /// Like `send`, for data that may be scattered.
+    ///
+    /// # Safety
+    /// `data` is readable.
+    #[inline(always)]
+    pub unsafe fn send_data(&self, header: Header, data: &Buffer) -> Result<bool> {
+        // SAFETY: by the contract above.
+        unsafe {
+            match data.as_contiguous() {
+                Some(start) => {
+                    let start = if data.is_empty() { ptr::dangling() } else { start.cast_const() };
+                    self.send(header, slice::from_raw_parts(start, data.len()))
+                }
+                None => self.pack(header.encode().bytes(), data),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn pack(&self, header: &[u8], data: &Buffer) -> Result<bool> {
+        let btl = self.route.btl();
+        let room = btl.reserve(self.peer, Client::PML, header.len() + data.len())?;
+        if room.is_null() {
+            return Ok(false);
+        }
+        // SAFETY: the room holds both, and the caller vouches for `data`.
+        unsafe {
+            ptr::copy_nonoverlapping(header.as_ptr(), room, header.len());
+            data.read(0, room.add(header.len()), data.len());
+        }
+        btl.commit(self.peer).map(|()| true)
+    }
+}

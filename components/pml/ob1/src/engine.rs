@@ -1,0 +1,261 @@
+//! The pml that the host sees: it finds the channel, and hands on to `outbound` and `inbound`.
+
+use std::mem;
+
+use mortise_sdk::btl::{Event, News};
+use mortise_sdk::pml::{Envelope, MessageId, Pml, Receipt};
+use mortise_sdk::{Buffer, Class, Host, Peer, PeerMap, RequestId, Result};
+
+use crate::Ob1Params;
+use crate::channel::{Channel, Job};
+use crate::inbound::{Inbound, Offer};
+use crate::matching::Receive;
+use crate::outbound::Outbound;
+use crate::wire::{Header, Token, malformed};
+
+pub struct Ob1 {
+    channels: Channels,
+    inbound: Inbound,
+    outbound: Outbound,
+    /// The peers whose channels may have work that was put off.
+    listed: Vec<Peer>,
+}
+
+struct Channels {
+    open: PeerMap<Channel>,
+    host: Host,
+    params: Ob1Params,
+}
+
+impl Channels {
+    #[inline(always)]
+    fn get(&mut self, peer: Peer) -> Result<&mut Channel> {
+        if self.open.get_mut(peer).is_none() {
+            return self.first_contact(peer);
+        }
+        Ok(self.open.get_mut(peer).expect("it was just found"))
+    }
+
+    #[cold]
+    fn first_contact(&mut self, peer: Peer) -> Result<&mut Channel> {
+        if peer.0 >= self.host.peer_count() {
+            return Err(Class::INTERN.error(format!("pml/ob1 knows no {peer}")));
+        }
+        let channel = Channel::new(peer, self.host.route(peer)?, &self.params);
+        Ok(self.open.insert(peer, channel))
+    }
+}
+
+impl Ob1 {
+    pub(crate) fn open(host: &Host, params: Ob1Params) -> Result<Self> {
+        Ok(Self {
+            inbound: Inbound::new(host, params.credit.0),
+            outbound: Outbound::new(host),
+            channels: Channels { open: PeerMap::default(), host: host.clone(), params },
+            listed: Vec::new(),
+        })
+    }
+
+    /// Does what the btl allows of a channel's work, and lists the channel if some is left.
+    /// Returns whether anything moved.
+    #[inline(never)]
+    fn pump(&mut self, peer: Peer) -> Result<bool> {
+        let channel = self.channels.get(peer)?;
+        let before = self.outbound.steps();
+        let mut moved = false;
+        while let Some(&job) = channel.backlog.front() {
+            let finished = match job {
+                Job::Send(request) => self.outbound.advance(channel, request)?,
+                Job::Say(header) => channel.send(header, &[])?,
+                Job::Fetch(transfer) => self.inbound.fetch(channel, transfer)?,
+            };
+            if !finished {
+                break;
+            }
+            channel.backlog.pop_front();
+            moved = true;
+        }
+        while let Some(&request) = channel.streams.front()
+            && channel.backlog.is_empty()
+            && self.outbound.advance(channel, request)?
+        {
+            channel.streams.pop_front();
+            moved = true;
+        }
+        if channel.has_work() && !mem::replace(&mut channel.listed, true) {
+            self.listed.push(peer);
+        }
+        Ok(moved || self.outbound.steps() != before)
+    }
+
+    /// Runs `step` on a channel, and then whatever work that gave it.
+    #[inline(always)]
+    fn with_channel(
+        &mut self,
+        peer: Peer,
+        step: impl FnOnce(&mut Inbound, &mut Outbound, &mut Channel) -> Result<()>,
+    ) -> Result<()> {
+        let channel = self.channels.get(peer)?;
+        step(&mut self.inbound, &mut self.outbound, channel)?;
+        if channel.has_work() {
+            self.pump(peer)?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn deliver_frame(&mut self, peer: Peer, frame: &[u8]) -> Result<()> {
+        let (header, payload) = Header::decode(frame)
+            .ok_or_else(|| malformed(peer, "its header is cut short, or of no known kind"))?;
+        self.with_channel(peer, |inbound, outbound, channel| match header {
+            Header::Eager { envelope, len } => {
+                inbound.on_eager(channel, envelope, len as usize, payload, None)
+            }
+            Header::Synchronous { envelope, send } => {
+                inbound.on_eager(channel, envelope, payload.len(), payload, Some(send))
+            }
+            Header::More => inbound.on_more(channel, payload),
+            Header::Offer { envelope, send, len, terms } => {
+                let offer = Offer { send, terms, key: payload.to_vec() };
+                inbound.on_offer(channel, envelope, len as usize, offer)
+            }
+            Header::Data { transfer } => inbound.on_data(channel, transfer, payload).map(drop),
+            Header::Cancel { send } => inbound.on_cancel(channel, send),
+            Header::Accept { send, transfer, len, bulk } => {
+                outbound.on_accept(channel, send, transfer, len as usize, bulk)
+            }
+            Header::Done { send } => outbound.on_answer(channel, send, &Receipt::SENT),
+            Header::Cancelled { send } => outbound.on_answer(channel, send, &Receipt::CANCELLED),
+            Header::Credit { bytes } => {
+                channel.credit = channel.credit.saturating_add(bytes as usize);
+                Ok(())
+            }
+        })
+    }
+
+    #[inline(never)]
+    fn deliver_completion(&mut self, peer: Peer, token: u64) -> Result<()> {
+        self.with_channel(peer, |inbound, outbound, channel| match Token::decode(token) {
+            Token::Sent(request) => outbound.on_bulk_sent(channel, request),
+            Token::Received(transfer) => inbound.on_fetched(channel, transfer),
+        })
+    }
+
+    #[inline(never)]
+    fn receive_unexpected(&mut self, message: u32, receive: Receive) -> Result<()> {
+        let Some(peer) = self.inbound.sender_of(message) else {
+            return Err(Class::INTERN.error(format!("pml/ob1 holds no message {message}")));
+        };
+        self.with_channel(peer, |inbound, _, channel| inbound.hand_over(channel, message, receive))
+    }
+
+    #[inline(never)]
+    fn pump_listed(&mut self) -> Result<bool> {
+        let mut moved = false;
+        for index in (0..self.listed.len()).rev() {
+            let peer = self.listed[index];
+            moved |= self.pump(peer)?;
+            let channel = self.channels.get(peer)?;
+            if !channel.has_work() {
+                channel.listed = false;
+                self.listed.swap_remove(index);
+            }
+        }
+        Ok(moved)
+    }
+}
+
+impl Pml for Ob1 {
+    #[inline]
+    unsafe fn send_now(&mut self, to: Peer, envelope: &Envelope, data: &Buffer) -> Result<bool> {
+        // SAFETY: by this method's contract.
+        unsafe { self.channels.get(to)?.send_whole(envelope, data) }
+    }
+
+    unsafe fn send(
+        &mut self,
+        to: Peer,
+        envelope: &Envelope,
+        data: &Buffer,
+        synchronous: bool,
+        request: RequestId,
+    ) -> Result<()> {
+        self.with_channel(to, |_, outbound, channel| {
+            // SAFETY: by this method's contract.
+            unsafe { outbound.start(channel, envelope, data, synchronous, request) };
+            Ok(())
+        })
+    }
+
+    #[inline]
+    unsafe fn receive(
+        &mut self,
+        pattern: &Envelope,
+        into: &Buffer,
+        request: RequestId,
+    ) -> Result<()> {
+        let receive = Receive { request, into: *into };
+        match self.inbound.unexpected.find(pattern) {
+            Some(message) => self.receive_unexpected(message, receive),
+            None => {
+                self.inbound.posted.push(pattern, receive);
+                Ok(())
+            }
+        }
+    }
+
+    fn probe(&mut self, pattern: &Envelope) -> Result<Option<Receipt>> {
+        Ok(self.inbound.probe(pattern).map(|(_, receipt)| receipt))
+    }
+
+    fn claim(&mut self, pattern: &Envelope, found: &mut Receipt) -> Result<Option<MessageId>> {
+        let Some((message, receipt)) = self.inbound.probe(pattern) else { return Ok(None) };
+        self.inbound.unexpected.claim(message);
+        *found = receipt;
+        Ok(Some(MessageId(message.into())))
+    }
+
+    unsafe fn receive_claimed(
+        &mut self,
+        message: MessageId,
+        into: &Buffer,
+        request: RequestId,
+    ) -> Result<()> {
+        self.receive_unexpected(message.0 as u32, Receive { request, into: *into })
+    }
+
+    fn cancel(&mut self, request: RequestId) -> Result<()> {
+        if self.inbound.posted.take(request).is_some() {
+            self.channels.host.complete(request, &Receipt::CANCELLED);
+        } else if let Some(peer) = self.outbound.receiver_of(request) {
+            self.with_channel(peer, |_, outbound, channel| outbound.cancel(channel, request))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn deliver(&mut self, event: &Event) -> Result<()> {
+        let peer = event.peer();
+        // SAFETY: the btl has not been polled since, and nothing here polls it.
+        match unsafe { event.news() } {
+            News::Frame(frame) => match Header::decode_whole(frame) {
+                Some((envelope, data)) => self.with_channel(peer, |inbound, _, channel| {
+                    inbound.on_whole(channel, &envelope, data);
+                    Ok(())
+                }),
+                None => self.deliver_frame(peer, frame),
+            },
+            News::Done(token) => self.deliver_completion(peer, token),
+        }
+    }
+
+    #[inline]
+    fn progress(&mut self) -> Result<bool> {
+        if self.listed.is_empty() { Ok(false) } else { self.pump_listed() }
+    }
+
+    fn is_flushed(&mut self) -> bool {
+        let open = &mut self.channels.open;
+        self.listed.iter().all(|&peer| open.get_mut(peer).is_none_or(|channel| !channel.has_work()))
+    }
+}

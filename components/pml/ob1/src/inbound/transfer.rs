@@ -1,0 +1,157 @@
+//! Data that comes after its envelope: in frames, as bulk, or by `get`.
+
+use std::ops::Range;
+
+use mortise_sdk::btl::{Abilities, Client, Completion, Remote};
+use mortise_sdk::pml::Receipt;
+use mortise_sdk::{Class, Peer, RequestId, Result, tracing};
+
+use super::{Inbound, Offer, say};
+use crate::channel::{Channel, Job};
+use crate::matching::Receive;
+use crate::wire::{Header, Terms, Token, TransferId, malformed};
+
+pub struct Transfer {
+    peer: Peer,
+    /// The bytes of the message that are still to come.
+    missing: Range<usize>,
+    way: Way,
+    pub sink: Sink,
+}
+
+#[derive(Clone, Copy)]
+pub enum Sink {
+    /// A receive, and how it will end.
+    Receive(Receive, Receipt),
+    /// An unexpected message.
+    Message(u32),
+}
+
+enum Way {
+    /// The offer has not been answered.
+    Undecided(Offer),
+    Frames,
+    Bulk,
+    /// The sender is to be told when the `get` has ended.
+    Get(RequestId),
+}
+
+impl Inbound {
+    pub(super) fn expect_frames(
+        &mut self,
+        channel: &Channel,
+        missing: Range<usize>,
+        sink: Sink,
+    ) -> TransferId {
+        self.transfers.insert(Transfer { peer: channel.peer, missing, way: Way::Frames, sink })
+    }
+
+    /// Sets out to get what fits of an offer that has met its receive.
+    pub(super) fn accept(
+        &mut self,
+        channel: &mut Channel,
+        offer: Offer,
+        receive: Receive,
+        end: Receipt,
+    ) {
+        let missing = 0..end.len.min(receive.into.len());
+        if missing.is_empty() {
+            say(channel, Header::Done { send: offer.send });
+            return self.host.complete(receive.request, &end);
+        }
+        let (way, sink) = (Way::Undecided(offer), Sink::Receive(receive, end));
+        let transfer = self.transfers.insert(Transfer { peer: channel.peer, missing, way, sink });
+        channel.backlog.push_back(Job::Fetch(transfer));
+    }
+
+    /// Answers an offer in the best way that the btl has. Returns `false` if that has no room now.
+    pub fn fetch(&mut self, channel: &mut Channel, id: TransferId) -> Result<bool> {
+        let Some(Transfer { peer, missing, way, sink: Sink::Receive(receive, _) }) =
+            self.transfers.get_mut(id)
+        else {
+            return Err(Class::INTERN.error("pml/ob1 has lost a receive"));
+        };
+        let Way::Undecided(offer) = way else { return Ok(true) };
+        let (btl, send, into) =
+            (channel.route.btl(), offer.send, receive.into.slice(0, missing.end));
+        let done = Completion { client: Client::PML, token: Token::Received(id).encode() };
+
+        if let Terms::Get(address) = offer.terms
+            && channel.can(Abilities::GET)
+            && into.as_contiguous().is_some()
+        {
+            // SAFETY: I1, and the sender keeps what its key covers until it is told `Done`.
+            match unsafe { btl.get(&into, Remote { peer: *peer, address }, &offer.key, done) } {
+                Ok(false) => return Ok(false),
+                Ok(true) => {
+                    *way = Way::Get(send);
+                    return Ok(true);
+                }
+                Err(refusal) if refusal.is_declined() => {
+                    tracing::debug!("cannot get from {peer}: {}", refusal.message());
+                    offer.terms = Terms::Plain;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+
+        let bulk = channel.can(Abilities::BULK) && into.len() > channel.single_frame;
+        // SAFETY: I1, and the receive stays until `done` is reported.
+        if bulk && !unsafe { btl.receive_bulk(*peer, id.into(), &into, done) }? {
+            return Ok(false);
+        }
+        *way = if bulk { Way::Bulk } else { Way::Frames };
+        say(channel, Header::Accept { send, transfer: id, len: into.len() as u64, bulk });
+        Ok(true)
+    }
+
+    /// The end of a `get` or of a `receive_bulk`.
+    pub fn on_fetched(&mut self, channel: &mut Channel, id: TransferId) -> Result<()> {
+        match self.transfers.get(id).map(|transfer| &transfer.way) {
+            Some(Way::Bulk) => {}
+            Some(&Way::Get(send)) => say(channel, Header::Done { send }),
+            _ => return Err(Class::INTERN.error("a btl ended a transfer that pml/ob1 never began")),
+        }
+        self.finish(id);
+        Ok(())
+    }
+
+    pub fn on_more(&mut self, channel: &mut Channel, data: &[u8]) -> Result<()> {
+        let id =
+            channel.unfinished.ok_or_else(|| malformed(channel.peer, "it continues no message"))?;
+        if self.on_data(channel, id, data)? {
+            channel.unfinished = None;
+        }
+        Ok(())
+    }
+
+    /// Takes the next bytes of a transfer, and says whether they were the last.
+    pub fn on_data(&mut self, channel: &Channel, id: TransferId, data: &[u8]) -> Result<bool> {
+        let transfer = (self.transfers.get_mut(id))
+            .filter(|transfer| transfer.peer == channel.peer && matches!(transfer.way, Way::Frames))
+            .filter(|transfer| data.len() <= transfer.missing.len())
+            .ok_or_else(|| malformed(channel.peer, "it holds data that was not asked for"))?;
+        let start = transfer.missing.start;
+        transfer.missing.start += data.len();
+        let is_last = transfer.missing.is_empty();
+        match transfer.sink {
+            Sink::Receive(receive, _) => receive.fill(start, data),
+            Sink::Message(message) => {
+                if let Some(stored) = self.stored(message) {
+                    stored.data.extend_from_slice(data);
+                    stored.rest.take_if(|_| is_last);
+                }
+            }
+        }
+        if is_last {
+            self.finish(id);
+        }
+        Ok(is_last)
+    }
+
+    fn finish(&mut self, id: TransferId) {
+        if let Some(Transfer { sink: Sink::Receive(receive, end), .. }) = self.transfers.take(id) {
+            self.host.complete(receive.request, &end);
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Who meets whom: the receives that wait for messages, and the messages that wait for receives.
+//!
+//! A pattern has one of four *forms*, by which of source and tag are wildcards, and a message
+//! matches one pattern of each form. So every search is at most four look-ups of exact keys.
+
+mod chains;
+#[cfg(test)]
+mod tests;
+
+use mortise_sdk::pml::Envelope;
+use mortise_sdk::{Buffer, RequestId};
+
+use self::chains::Chains;
+use crate::store::{Slab, Table};
+
+const FORMS: usize = 4;
+const EXACT: usize = 0;
+const ANY_SOURCE: usize = 1;
+const ANY_TAG: usize = 2;
+
+#[inline]
+fn form_of(pattern: &Envelope) -> usize {
+    usize::from(pattern.source == Envelope::ANY_SOURCE) * ANY_SOURCE
+        + usize::from(pattern.tag == Envelope::ANY_TAG) * ANY_TAG
+}
+
+/// The pattern of that form which `envelope` matches.
+#[inline]
+fn pattern_of(envelope: &Envelope, form: usize) -> Envelope {
+    Envelope {
+        context: envelope.context,
+        source: if form & ANY_SOURCE == 0 { envelope.source } else { Envelope::ANY_SOURCE },
+        tag: if form & ANY_TAG == 0 { envelope.tag } else { Envelope::ANY_TAG },
+    }
+}
+
+/// A receive, and where its data goes.
+#[derive(Clone, Copy)]
+pub struct Receive {
+    pub request: RequestId,
+    pub into: Buffer,
+}
+
+/// The receives that no message has matched yet.
+#[derive(Default)]
+pub struct Posted {
+    /// By request: the buffer, and when it was posted.
+    receives: Table<(Buffer, u64)>,
+    by_pattern: Chains,
+    /// How many have a wildcard.
+    wild: usize,
+    clock: u64,
+}
+
+impl Posted {
+    #[inline(always)]
+    pub fn push(&mut self, pattern: &Envelope, Receive { request, into }: Receive) {
+        self.clock += 1;
+        self.receives.set(request.0, (into, self.clock));
+        self.by_pattern.push(*pattern, request.0);
+        self.wild += usize::from(form_of(pattern) != EXACT);
+    }
+
+    /// Takes the oldest receive that `envelope` matches.
+    #[inline(always)]
+    pub fn take_match(&mut self, envelope: &Envelope) -> Option<Receive> {
+        let id = match self.wild {
+            0 => self.by_pattern.first(envelope),
+            _ => self.oldest_of_any_form(envelope),
+        };
+        self.take(RequestId(id?))
+    }
+
+    #[inline(never)]
+    fn oldest_of_any_form(&self, envelope: &Envelope) -> Option<u32> {
+        (0..FORMS)
+            .filter_map(|form| self.by_pattern.first(&pattern_of(envelope, form)))
+            .min_by_key(|&id| self.receives.get(id).map(|&(_, posted)| posted))
+    }
+
+    /// Takes a receive, if it is here.
+    #[inline(always)]
+    pub fn take(&mut self, request: RequestId) -> Option<Receive> {
+        let (into, _) = self.receives.take(request.0)?;
+        let pattern = self.by_pattern.remove(request.0);
+        if self.wild != 0 {
+            self.wild -= usize::from(form_of(&pattern) != EXACT);
+        }
+        Some(Receive { request, into })
+    }
+}
+
+struct Waiting<M> {
+    envelope: Envelope,
+    /// When it arrived; `None` once it is claimed.
+    arrived: Option<u64>,
+    message: M,
+}
+
+/// The messages that no receive has taken yet.
+pub struct Unexpected<M> {
+    messages: Slab<Waiting<M>>,
+    exact: Chains,
+    /// An index for each other form that has been searched for.
+    wild: Vec<(usize, Chains)>,
+    clock: u64,
+}
+
+impl<M> Default for Unexpected<M> {
+    fn default() -> Self {
+        Self { messages: Slab::default(), exact: Chains::default(), wild: Vec::new(), clock: 0 }
+    }
+}
+
+impl<M> Unexpected<M> {
+    #[inline]
+    pub fn push(&mut self, envelope: Envelope, message: M) -> u32 {
+        self.clock += 1;
+        let id = self.messages.insert(Waiting { envelope, arrived: Some(self.clock), message });
+        self.exact.push(envelope, id);
+        for (form, index) in &mut self.wild {
+            index.push(pattern_of(&envelope, *form), id);
+        }
+        id
+    }
+
+    /// The oldest unclaimed message that matches `pattern`.
+    #[inline(always)]
+    pub fn find(&mut self, pattern: &Envelope) -> Option<u32> {
+        if self.exact.is_empty() {
+            return None;
+        }
+        match form_of(pattern) {
+            EXACT => self.exact.first(pattern),
+            form => self.index(form).first(pattern),
+        }
+    }
+
+    #[inline(never)]
+    fn index(&mut self, form: usize) -> &Chains {
+        let place = self.wild.iter().position(|index| index.0 == form).unwrap_or_else(|| {
+            let mut unclaimed: Vec<_> = (self.messages.iter())
+                .filter_map(|(id, waiting)| Some((waiting.arrived?, id, waiting.envelope)))
+                .collect();
+            unclaimed.sort_unstable_by_key(|&(arrived, ..)| arrived);
+            let mut index = Chains::default();
+            for (_, id, envelope) in unclaimed {
+                index.push(pattern_of(&envelope, form), id);
+            }
+            self.wild.push((form, index));
+            self.wild.len() - 1
+        });
+        &self.wild[place].1
+    }
+
+    /// Any unclaimed message that passes `test`. It looks at all of them.
+    pub fn search(&self, test: impl Fn(&M) -> bool) -> Option<u32> {
+        let mut messages = self.messages.iter();
+        Some(messages.find(|(_, waiting)| waiting.arrived.is_some() && test(&waiting.message))?.0)
+    }
+
+    pub fn get(&self, id: u32) -> Option<(&Envelope, &M)> {
+        self.messages.get(id).map(|waiting| (&waiting.envelope, &waiting.message))
+    }
+
+    pub fn get_mut(&mut self, id: u32) -> Option<&mut M> {
+        self.messages.get_mut(id).map(|waiting| &mut waiting.message)
+    }
+
+    /// Hides a message from all searches.
+    #[inline]
+    pub fn claim(&mut self, id: u32) {
+        if self.messages.get_mut(id).and_then(|waiting| waiting.arrived.take()).is_some() {
+            self.exact.remove(id);
+            for (_, index) in &mut self.wild {
+                index.remove(id);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, id: u32) -> Option<(Envelope, M)> {
+        self.claim(id);
+        self.messages.take(id).map(|waiting| (waiting.envelope, waiting.message))
+    }
+}

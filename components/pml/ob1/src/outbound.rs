@@ -1,0 +1,262 @@
+//! The sends that could not be done in one call.
+//!
+//! S1. The data of a send in the table is readable: `start` demands it until the request ends,
+//!     and a send leaves the table before that.
+
+use mortise_sdk::btl::{Abilities, Client, Completion, Registration};
+use mortise_sdk::pml::{Envelope, Receipt};
+use mortise_sdk::{Buffer, Class, Counter, Host, Peer, RequestId, Result};
+
+use crate::channel::{Channel, Job, cost};
+use crate::store::Table;
+use crate::wire::{Header, Terms, Token, TransferId, malformed};
+
+/// How many fragments of an accepted offer go out before arrivals are looked at again.
+const BURST: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// The receiver knows nothing of it.
+    New,
+    /// The rest of an eager message is to go, from this byte on.
+    Eager(usize),
+    /// It waits for the receiver's answer.
+    Announced,
+    /// The rest of an accepted offer is to go, from this byte on.
+    Streaming(TransferId, usize),
+    /// It is to be handed to `send_bulk`.
+    Bulk(TransferId),
+    /// The btl has it.
+    InFlight,
+}
+
+struct Send {
+    peer: Peer,
+    envelope: Envelope,
+    data: Buffer,
+    synchronous: bool,
+    stage: Stage,
+    registration: Option<Registration>,
+}
+
+pub struct Outbound {
+    sends: Table<Send>,
+    /// How many frames of data have gone.
+    steps: u64,
+    host: Host,
+    offers: Counter,
+    without_credit: Counter,
+}
+
+impl Outbound {
+    pub fn new(host: &Host) -> Self {
+        Self {
+            sends: Table::default(),
+            steps: 0,
+            host: host.clone(),
+            offers: host.counter("offers", "Messages whose data waited for the receiver's answer"),
+            without_credit: host.counter(
+                "sends_without_credit",
+                "Small messages that were offered for lack of credit",
+            ),
+        }
+    }
+
+    /// A number that changes whenever a send comes further.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    pub fn receiver_of(&self, request: RequestId) -> Option<Peer> {
+        self.sends.get(request.0).map(|send| send.peer)
+    }
+
+    /// Puts a send at the end of its channel's backlog.
+    ///
+    /// # Safety
+    /// `data` is readable and alive until the request ends.
+    pub unsafe fn start(
+        &mut self,
+        channel: &mut Channel,
+        &envelope: &Envelope,
+        &data: &Buffer,
+        synchronous: bool,
+        request: RequestId,
+    ) {
+        let (peer, stage) = (channel.peer, Stage::New);
+        self.sends
+            .set(request.0, Send { peer, envelope, data, synchronous, stage, registration: None });
+        channel.backlog.push_back(Job::Send(request));
+    }
+
+    /// Takes a send as far as the btl allows. Returns whether it needs no more room for now.
+    pub fn advance(&mut self, channel: &mut Channel, request: RequestId) -> Result<bool> {
+        let mut burst = 0..BURST;
+        loop {
+            let Some(send) = self.sends.get_mut(request.0) else {
+                return Err(Class::INTERN.error("pml/ob1 has lost a send"));
+            };
+            let len = send.data.len();
+            let next = match send.stage {
+                Stage::Announced | Stage::InFlight => return Ok(true),
+                Stage::Eager(sent) | Stage::Streaming(_, sent) if sent == len => {
+                    return self.finish(channel, request, &Receipt::SENT).map(|()| true);
+                }
+                Stage::New if send.goes_eagerly(channel) => send.send_first(channel, request)?,
+                Stage::New => send.offer(channel, request)?.inspect(|_| {
+                    self.offers.add(1);
+                    self.without_credit.add(send.only_lacks_credit(channel).into());
+                }),
+                Stage::Eager(sent) => {
+                    send.send_fragment(channel, Header::More, sent)?.map(Stage::Eager)
+                }
+                Stage::Streaming(..) if burst.next().is_none() => None,
+                Stage::Streaming(transfer, sent) => send
+                    .send_fragment(channel, Header::Data { transfer }, sent)?
+                    .map(|sent| Stage::Streaming(transfer, sent)),
+                Stage::Bulk(transfer) => send.send_bulk(channel, request, transfer)?,
+            };
+            let Some(next) = next else { return Ok(false) };
+            send.stage = next;
+            self.steps += 1;
+        }
+    }
+
+    /// The send that a frame or a completion names.
+    fn expect(&mut self, channel: &Channel, request: RequestId, stage: Stage) -> Result<&mut Send> {
+        (self.sends.get_mut(request.0))
+            .filter(|send| send.peer == channel.peer && send.stage == stage)
+            .ok_or_else(|| malformed(channel.peer, "it answers a send that awaits no answer"))
+    }
+
+    pub fn on_accept(
+        &mut self,
+        channel: &mut Channel,
+        request: RequestId,
+        transfer: TransferId,
+        len: usize,
+        bulk: bool,
+    ) -> Result<()> {
+        let send = self.expect(channel, request, Stage::Announced)?;
+        if len > send.data.len() {
+            return Err(malformed(channel.peer, "it accepts more than was offered"));
+        }
+        send.data = send.data.slice(0, len);
+        send.stage = if bulk { Stage::Bulk(transfer) } else { Stage::Streaming(transfer, 0) };
+        channel.streams.push_back(request);
+        Ok(())
+    }
+
+    /// Ends a send whose receiver needs nothing more.
+    pub fn on_answer(
+        &mut self,
+        channel: &Channel,
+        request: RequestId,
+        end: &Receipt,
+    ) -> Result<()> {
+        self.expect(channel, request, Stage::Announced)?;
+        self.finish(channel, request, end)
+    }
+
+    pub fn on_bulk_sent(&mut self, channel: &Channel, request: RequestId) -> Result<()> {
+        self.expect(channel, request, Stage::InFlight)?;
+        self.finish(channel, request, &Receipt::SENT)
+    }
+
+    /// Withdraws a send, or asks its receiver to. If the request ends meanwhile and is used again,
+    /// the backlog's order keeps the question from meeting the new send.
+    pub fn cancel(&mut self, channel: &mut Channel, request: RequestId) -> Result<()> {
+        match self.sends.get(request.0).map(|send| send.stage) {
+            Some(Stage::New) => {
+                channel.backlog.retain(|&job| job != Job::Send(request));
+                return self.finish(channel, request, &Receipt::CANCELLED);
+            }
+            Some(Stage::Announced) => {
+                channel.backlog.push_back(Job::Say(Header::Cancel { send: request }));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, channel: &Channel, request: RequestId, end: &Receipt) -> Result<()> {
+        if let Some(registration) = self.sends.take(request.0).and_then(|send| send.registration) {
+            channel.route.btl().deregister(registration.id)?;
+        }
+        self.host.complete(request, end);
+        Ok(())
+    }
+}
+
+/// Each step gives `None` if the btl has no room now.
+impl Send {
+    fn goes_eagerly(&self, channel: &Channel) -> bool {
+        let most = if self.synchronous { channel.single_frame } else { channel.eager };
+        self.data.len() <= most && cost(self.data.len()) <= channel.credit
+    }
+
+    /// Why a message that is offered does not go eagerly.
+    fn only_lacks_credit(&self, channel: &Channel) -> bool {
+        !self.synchronous && self.data.len() <= channel.eager
+    }
+
+    fn send_first(&self, channel: &mut Channel, request: RequestId) -> Result<Option<Stage>> {
+        let (envelope, len) = (self.envelope, self.data.len());
+        let header = match self.synchronous {
+            true => Header::Synchronous { envelope, send: request },
+            false => Header::Eager { envelope, len: len as u32 },
+        };
+        let Some(sent) = self.send_fragment(channel, header, 0)? else { return Ok(None) };
+        channel.credit -= cost(len);
+        Ok(Some(if self.synchronous { Stage::Announced } else { Stage::Eager(sent) }))
+    }
+
+    /// Sends the fragment at `start`, and gives its end.
+    fn send_fragment(
+        &self,
+        channel: &Channel,
+        header: Header,
+        start: usize,
+    ) -> Result<Option<usize>> {
+        let len = channel.fragment(self.data.len()).min(self.data.len() - start);
+        // SAFETY: S1.
+        Ok(unsafe { channel.send_data(header, &self.data.slice(start, len)) }?
+            .then_some(start + len))
+    }
+
+    fn offer(&mut self, channel: &Channel, send: RequestId) -> Result<Option<Stage>> {
+        let (envelope, len) = (self.envelope, self.data.len() as u64);
+        let (terms, key) = match self.only_lacks_credit(channel) {
+            true => (Terms::Early, &[][..]),
+            false => self.expose(channel).unwrap_or((Terms::Plain, &[])),
+        };
+        let sent = channel.send(Header::Offer { envelope, send, len, terms }, key)?;
+        Ok(sent.then_some(Stage::Announced))
+    }
+
+    /// Opens the data to the receiver's `get`, if that is the best way and can be done.
+    fn expose(&mut self, channel: &Channel) -> Option<(Terms, &[u8])> {
+        let start = self.data.as_contiguous().filter(|_| self.data.len() > channel.eager)?;
+        if self.registration.is_none() && channel.can(Abilities::GET | Abilities::PREFERS_GET) {
+            // SAFETY: S1, and `finish` deregisters it.
+            self.registration =
+                unsafe { channel.route.btl().register(start, self.data.len()) }.ok();
+        }
+        let key = &self.registration.as_ref()?.key;
+        (key.len() <= channel.max_key())
+            .then(|| (Terms::Get(start.expose_provenance() as u64), &key[..]))
+    }
+
+    fn send_bulk(
+        &self,
+        channel: &Channel,
+        request: RequestId,
+        transfer: TransferId,
+    ) -> Result<Option<Stage>> {
+        let done = Completion { client: Client::PML, token: Token::Sent(request).encode() };
+        let btl = channel.route.btl();
+        // SAFETY: S1, and the send stays until `done` is reported.
+        let taken = unsafe { btl.send_bulk(channel.peer, transfer.into(), &self.data, done) }?;
+        Ok(taken.then_some(Stage::InFlight))
+    }
+}

@@ -1,0 +1,126 @@
+//! Containers that stop allocating once they have grown.
+
+/// Values under small numbers that the caller chooses.
+pub struct Table<T>(Vec<Option<T>>);
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Table<T> {
+    #[inline]
+    pub fn set(&mut self, id: u32, value: T) -> &mut T {
+        if id as usize >= self.0.len() {
+            self.grow(id);
+        }
+        self.0[id as usize].insert(value)
+    }
+
+    #[cold]
+    fn grow(&mut self, id: u32) {
+        self.0.resize_with(id as usize + 1, || None);
+    }
+
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<&T> {
+        self.0.get(id as usize)?.as_ref()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, id: u32) -> Option<&mut T> {
+        self.0.get_mut(id as usize)?.as_mut()
+    }
+
+    #[inline]
+    pub fn take(&mut self, id: u32) -> Option<T> {
+        self.0.get_mut(id as usize)?.take()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        (0..).zip(&self.0).filter_map(|(id, value)| Some((id, value.as_ref()?)))
+    }
+}
+
+/// Values under small numbers that it chooses.
+pub struct Slab<T> {
+    table: Table<T>,
+    free: Vec<u32>,
+}
+
+impl<T> Default for Slab<T> {
+    fn default() -> Self {
+        Self { table: Table::default(), free: Vec::new() }
+    }
+}
+
+impl<T> Slab<T> {
+    #[inline]
+    pub fn insert(&mut self, value: T) -> u32 {
+        let id = self.free.pop().unwrap_or(self.table.0.len() as u32);
+        self.table.set(id, value);
+        id
+    }
+
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<&T> {
+        self.table.get(id)
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, id: u32) -> Option<&mut T> {
+        self.table.get_mut(id)
+    }
+
+    #[inline]
+    pub fn take(&mut self, id: u32) -> Option<T> {
+        let value = self.table.take(id)?;
+        self.free.push(id);
+        Some(value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        self.table.iter()
+    }
+}
+
+/// Buffers for unexpected data, kept by their size's power of two.
+#[derive(Default)]
+pub struct Pool {
+    classes: [Vec<Vec<u8>>; Self::LARGEST.ilog2() as usize + 1],
+    kept: usize,
+}
+
+impl Pool {
+    const SMALLEST: usize = 32;
+    const LARGEST: usize = 128 << 10;
+    const MOST_KEPT: usize = 4 << 20;
+
+    /// An empty buffer with room for `len` bytes.
+    #[inline]
+    pub fn take(&mut self, len: usize) -> Vec<u8> {
+        if len > Self::LARGEST {
+            return Vec::with_capacity(len);
+        }
+        let size = len.max(Self::SMALLEST).next_power_of_two();
+        match self.classes[size.ilog2() as usize].pop() {
+            Some(buffer) => {
+                self.kept -= buffer.capacity();
+                buffer
+            }
+            None => Vec::with_capacity(size),
+        }
+    }
+
+    /// Takes back a buffer that `take` gave.
+    #[inline]
+    pub fn give(&mut self, mut buffer: Vec<u8>) {
+        let size = buffer.capacity();
+        if size <= Self::LARGEST && self.kept + size <= Self::MOST_KEPT {
+            buffer.clear();
+            self.kept += size;
+            self.classes[size.ilog2() as usize].push(buffer);
+        }
+    }
+}

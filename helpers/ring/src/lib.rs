@@ -1,0 +1,45 @@
+//! Queues of frames in memory that several processes map.
+//!
+//! A [`ring`] has one writer and moves a small frame in one cache line. A [`queue`] has any number
+//! of writers. Both start as zeros, never wait, and hand out frames in place. Built with
+//! `--cfg loom`, the same code runs on a model of the memory.
+
+mod memory;
+pub mod queue;
+pub mod ring;
+
+pub use memory::{LINE, Memory, Region};
+
+/// The longest frame that a ring or a queue can be shaped for.
+pub const MAX_FRAME: usize = (1 << 23) - 1;
+
+/// A frame where it lies. It stays there until its reader releases it.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub data: *const u8,
+    pub len: usize,
+    /// The writer's to choose.
+    pub tag: u8,
+}
+
+/// A header holds a length that no writer of this shape could have written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Corrupt;
+
+/// The lines that `bytes` take up.
+#[inline]
+fn lines_for(bytes: usize) -> usize {
+    bytes.div_ceil(LINE)
+}
+
+/// The word that publishes a frame: its length and tag above 32 bits of the caller's.
+#[inline]
+fn header(low: u32, len: usize, tag: u8) -> u64 {
+    u64::from(low) | u64::from(tag) << 32 | (len as u64) << 40
+}
+
+/// The length and the tag in a header.
+#[inline]
+fn len_and_tag(header: u64) -> (usize, u8) {
+    ((header >> 40) as usize & MAX_FRAME, (header >> 32) as u8)
+}

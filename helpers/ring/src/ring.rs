@@ -1,0 +1,234 @@
+//! Frames from one writer to one reader, with no atomic read-modify-write.
+//!
+//! A frame starts a *record* of whole lines, whose first word is its header. A short frame follows
+//! its header. A long one lies in the *lane*, so that short ones cycle through few lines.
+//! Positions count lines and never wrap; what passes the end of the records or of the lane runs on
+//! into slack, so every frame is in one piece.
+//!
+//! R1. The writer fills a frame, then stores its header (Release), stamped with its position.
+//! R2. It writes to no line of the lap before until it has loaded a position past it (Acquire)
+//!     from the *freed* words. The slack is free by then too: they stop only between frames.
+//! R3. The one reader stores those words (Release), and only past frames that it has released.
+//! R4. Before it stores a header, the writer makes sure that the next one's place does not hold
+//!     the next stamp. Only old payload can, so traffic of single lines never touches that place.
+//! R5. Once all frames are released, what the reader has not yet reported leaves room for any frame.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::memory::{APART, AtomicU64};
+use crate::{Corrupt, Frame, LINE, MAX_FRAME, Region, header, len_and_tag, lines_for};
+
+const HEADER: usize = size_of::<u64>();
+const FREED_RECORDS: usize = 0;
+const FREED_LANE: usize = 8;
+
+/// The sizes of a ring. Both ends use the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    record_lines: usize,
+    lane_lines: usize,
+    max_short: usize,
+    max_frame: usize,
+}
+
+impl Shape {
+    /// A ring of about `records` and `lane` bytes, for frames of up to `max_frame`. Those of up to
+    /// `max_short` bytes follow their header. Sizes grow or shrink as far as R5 needs.
+    pub fn new(records: usize, lane: usize, max_short: usize, max_frame: usize) -> Self {
+        assert!(max_frame <= MAX_FRAME, "a header cannot hold that length");
+        let record_lines = lines_for(records).max(2).next_power_of_two();
+        Self {
+            record_lines,
+            lane_lines: lines_for(lane).max(2 * lines_for(max_frame)).next_power_of_two(),
+            max_short: max_short.min(max_frame).min(record_lines / 2 * LINE - HEADER),
+            max_frame,
+        }
+    }
+
+    /// The bytes that it takes up.
+    pub fn size(&self) -> usize {
+        self.lane_start() + (self.lane_lines + lines_for(self.max_frame)) * LINE
+    }
+
+    fn lane_start(&self) -> usize {
+        APART + (self.record_lines + lines_for(HEADER + self.max_short)) * LINE
+    }
+}
+
+/// Never zero, so that fresh memory holds no frame.
+#[inline]
+fn stamp(position: u64) -> u32 {
+    position as u32 | 1 << 31
+}
+
+/// What both ends keep: where the ring is, and how far they have come.
+struct Cursor {
+    memory: Region,
+    lane: Region,
+    shape: Shape,
+    record_position: u64,
+    lane_position: u64,
+}
+
+impl Cursor {
+    fn new(memory: Region, shape: Shape) -> Self {
+        let lane = memory.skip(shape.lane_start());
+        Self { memory, lane, shape, record_position: 0, lane_position: 0 }
+    }
+
+    #[inline]
+    fn record_offset(&self, position: u64) -> usize {
+        APART + (position as usize & (self.shape.record_lines - 1)) * LINE
+    }
+
+    #[inline]
+    fn header(&self, position: u64) -> &AtomicU64 {
+        // SAFETY: it starts a line of the records, which are mapped by the contract of `new`.
+        unsafe { self.memory.word(self.record_offset(position)) }
+    }
+
+    #[inline]
+    fn freed(&self, which: usize) -> &AtomicU64 {
+        // SAFETY: both words lie at the ring's start, which is mapped by the contract of `new`.
+        unsafe { self.memory.word(which) }
+    }
+
+    /// The lines of the records and of the lane that a frame takes up.
+    #[inline]
+    fn lines(&self, len: usize) -> (u64, u64) {
+        if len <= self.shape.max_short {
+            (lines_for(HEADER + len) as u64, 0)
+        } else {
+            (1, lines_for(len) as u64)
+        }
+    }
+
+    /// Where the next frame lies. In the lane it *ends* with a line, which aligns a payload of
+    /// round size whatever stands in front of it.
+    #[inline]
+    fn place(&self, len: usize) -> *mut u8 {
+        if len <= self.shape.max_short {
+            return self.memory.bytes(self.record_offset(self.record_position) + HEADER);
+        }
+        let line = self.lane_position as usize & (self.shape.lane_lines - 1);
+        self.lane.bytes((line + lines_for(len)) * LINE - len)
+    }
+}
+
+/// The writing end.
+pub struct Writer {
+    at: Cursor,
+    /// The positions up to which it may write (R2).
+    record_limit: u64,
+    lane_limit: u64,
+    /// From this position on, every line starts with a header or with zeros (R4).
+    clean_from: u64,
+}
+
+impl Writer {
+    /// # Safety
+    /// `memory` is `shape.size()` bytes that started as zeros and stay mapped. Only this writer and
+    /// one [`Reader`] of the same shape ever use them.
+    pub unsafe fn new(memory: Region, shape: Shape) -> Self {
+        Self {
+            at: Cursor::new(memory, shape),
+            record_limit: shape.record_lines as u64,
+            lane_limit: shape.lane_lines as u64,
+            clean_from: 0,
+        }
+    }
+
+    /// Room for the next frame, unless the ring is too full or the frame too long for its shape.
+    #[inline]
+    pub fn reserve(&mut self, len: usize) -> Option<*mut u8> {
+        let fits = len <= self.at.shape.max_frame && (self.has_room(len) || self.look_again(len));
+        fits.then(|| self.at.place(len))
+    }
+
+    #[inline]
+    fn has_room(&self, len: usize) -> bool {
+        let (records, lane) = self.at.lines(len);
+        self.at.record_position + records <= self.record_limit
+            && (lane == 0 || self.at.lane_position + lane <= self.lane_limit)
+    }
+
+    #[cold]
+    fn look_again(&mut self, len: usize) -> bool {
+        let Shape { record_lines, lane_lines, .. } = self.at.shape;
+        self.record_limit = self.at.freed(FREED_RECORDS).load(Acquire) + record_lines as u64;
+        self.lane_limit = self.at.freed(FREED_LANE).load(Acquire) + lane_lines as u64;
+        self.has_room(len)
+    }
+
+    /// Publishes the next frame.
+    ///
+    /// # Safety
+    /// `reserve(len)` has just given room, which is now filled.
+    #[inline]
+    pub unsafe fn commit(&mut self, len: usize, tag: u8) {
+        self.at.memory.wrote(self.at.place(len), len);
+        let (records, lane) = self.at.lines(len);
+        let position = self.at.record_position;
+        let next = position + records;
+        if records > 1 {
+            self.clean_from = next + self.at.shape.record_lines as u64;
+        }
+        // R4. If the reader still needs that line, it starts with a header of the lap before.
+        if next < self.clean_from && self.at.header(next).load(Relaxed) as u32 == stamp(next) {
+            self.at.header(next).store(0, Relaxed);
+        }
+        self.at.header(position).store(header(stamp(position), len, tag), Release);
+        self.at.record_position = next;
+        self.at.lane_position += lane;
+    }
+}
+
+/// The reading end.
+pub struct Reader {
+    at: Cursor,
+    /// The position at which the writer is next told of the freed records.
+    report_at: u64,
+}
+
+impl Reader {
+    /// # Safety
+    /// As for [`Writer::new`].
+    pub unsafe fn new(memory: Region, shape: Shape) -> Self {
+        Self { at: Cursor::new(memory, shape), report_at: 0 }
+    }
+
+    /// The oldest frame that has not been released.
+    #[inline]
+    pub fn peek(&self) -> Result<Option<Frame>, Corrupt> {
+        // Pairs with the store of R1.
+        let header = self.at.header(self.at.record_position).load(Acquire);
+        if header as u32 != stamp(self.at.record_position) {
+            return Ok(None);
+        }
+        let (len, tag) = len_and_tag(header);
+        if len > self.at.shape.max_frame {
+            return Err(Corrupt);
+        }
+        Ok(Some(Frame { data: self.at.place(len), len, tag }))
+    }
+
+    /// Frees the oldest frame. Returns whether the writer was told, and so may need waking.
+    ///
+    /// # Safety
+    /// `peek` gave a frame of `len` bytes, which is no longer read.
+    #[inline]
+    pub unsafe fn release(&mut self, len: usize) -> bool {
+        self.at.memory.read(self.at.place(len), len);
+        let (records, lane) = self.at.lines(len);
+        self.at.record_position += records;
+        self.at.lane_position += lane;
+        if lane == 0 && self.at.record_position < self.report_at {
+            return false;
+        }
+        // R3. At most a quarter goes unreported, and a record takes at most half (R5).
+        self.at.freed(FREED_RECORDS).store(self.at.record_position, Release);
+        self.at.freed(FREED_LANE).store(self.at.lane_position, Release);
+        self.report_at = self.at.record_position + self.at.shape.record_lines as u64 / 4 + 1;
+        true
+    }
+}
