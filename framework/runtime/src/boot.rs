@@ -1,0 +1,234 @@
+//! Joining the job. It is a future, so that ranks that share a thread can do it in turns.
+//!
+//! The first fence lets each node's lowest rank hand out the node's shared memory. The second
+//! publishes the cards. A third is needed only if a one-node job cannot all use shared memory,
+//! and so opens the transports that it had spared.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
+use std::future::poll_fn;
+use std::os::fd::BorrowedFd;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
+
+use mortise_abi::btl::BtlRef;
+use mortise_abi::{Class, Peer, pml};
+use mortise_link::env;
+use mortise_mca::{Mca, Overrides, Record, Verdict};
+use mortise_plugin::{Error, Framework, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use crate::card::Card;
+use crate::coll::Selector;
+use crate::engine::Engine;
+use crate::node::{Address, Node, NodeFile, NodeSocket};
+use crate::process::Process;
+use crate::transports::Opener;
+
+/// Opens the first candidate of `F` that does not decline.
+pub(crate) fn open_best<F: Framework>(
+    mca: &Mca,
+    host: impl Fn(&str) -> F::Host,
+) -> Result<(F::Module, Record)> {
+    let mut ranking = mca.rank::<F>(&Overrides::default())?;
+    let mut chosen = None;
+    for candidate in &ranking.candidates {
+        let verdict = match chosen.is_none().then(|| candidate.open(&host(candidate.name()))) {
+            None => Verdict::Outranked,
+            Some(Ok(module)) => {
+                chosen = Some(module);
+                Verdict::Chosen
+            }
+            Some(Err(reason)) if reason.is_declined() => Verdict::Declined(reason.summary()),
+            Some(Err(error)) => return Err(error),
+        };
+        ranking.record.note(candidate.name(), verdict);
+    }
+    Ok((chosen.ok_or_else(|| ranking.record.nobody())?, ranking.record))
+}
+
+/// One rank's way into the job.
+pub(crate) struct Boot<'a> {
+    engine: &'a Rc<Engine>,
+    /// Serves the node's other ranks while this one waits in a fence.
+    handout: RefCell<Option<Handout>>,
+    socket: RefCell<Option<Rc<NodeSocket>>>,
+}
+
+struct Handout {
+    file: Rc<NodeFile>,
+    waiting: Vec<Address>,
+}
+
+impl<'a> Boot<'a> {
+    pub fn new(engine: &'a Rc<Engine>) -> Self {
+        Self { engine, handout: RefCell::default(), socket: RefCell::default() }
+    }
+
+    fn process(&self) -> &'a Process {
+        &self.engine.process
+    }
+
+    /// Joins the job, sleeping while it waits for the other ranks.
+    pub fn run(&self) -> Result<Rc<Selector>> {
+        /// A full socket gives no sign when it has room again.
+        const RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+        let mut joining = pin!(self.join(None));
+        loop {
+            if let Poll::Ready(end) = joining.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+            {
+                return end;
+            }
+            let socket = self.socket.borrow().clone();
+            let launcher = self.process().pmi.descriptor();
+            // SAFETY: the pmi component keeps its descriptor open.
+            let launcher = launcher.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
+            let mut wanted: Vec<_> =
+                launcher.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+            wanted.extend(socket.iter().map(|socket| PollFd::new(socket, PollFlags::IN)));
+            let _interrupted = poll(&mut wanted, Some(&RETRY));
+        }
+    }
+
+    /// Joins the job. `only_btl` stands in for all the btl components.
+    pub async fn join(&self, only_btl: Option<BtlRef>) -> Result<Rc<Selector>> {
+        let (engine, process) = (self.engine, self.process());
+        let mut opener = Opener::new(engine, only_btl)?;
+        let (pml, pml_record) =
+            open_best::<pml::Framework>(&process.mca, |name| engine.host("pml", name))?;
+        engine.records.borrow_mut().push(pml_record);
+        let selector = Selector::open(engine, &Overrides::default())?;
+        process.warn_of_settings();
+
+        if process.node.get().is_none() {
+            let node = self.meet_node().await?;
+            process.node.get_or_init(|| node);
+        }
+        let one_node = process.locals.len() == process.size();
+        opener.open(one_node)?;
+        let sharing = process.node().ok().map(|node| &node.file.header().sharing);
+        if let Some(count) = sharing.filter(|_| opener.shares_memory()) {
+            count.fetch_add(1, Relaxed);
+        }
+        self.publish("card", opener.card()).await?;
+        self.check_agreement()?;
+
+        let all_share = sharing.is_some_and(|n| n.load(Relaxed) as usize == process.locals.len());
+        if one_node && !all_share && process.size() > 1 {
+            opener.open(false)?;
+            self.publish("more", opener.card()).await?;
+        }
+        engine.connect(opener.finish(all_share)?, pml);
+        Ok(selector)
+    }
+
+    /// The outer error is the launcher's. The inner one only costs this rank its shared memory.
+    async fn meet_node(&self) -> Result<Result<Node>> {
+        let process = self.process();
+        let (locals, me) = (&process.locals, process.me());
+        let socket = match locals.len() {
+            1 => Ok(None),
+            _ => NodeSocket::bind().map(|socket| Some(Rc::new(socket))),
+        };
+        self.socket.replace(socket.clone().unwrap_or_default());
+        let node = |file| Ok(Node::new(file, socket.clone()?, locals, me));
+        let own = (me == locals[0]).then(|| node(Rc::new(NodeFile::create(locals.len())?)));
+        if process.job.nodes.iter().collect::<HashSet<_>>().len() < process.size() {
+            if let Some(own) = &own {
+                let address = own.as_ref().ok().and_then(|node| node.socket.as_ref());
+                let address = address.map_or(0, |socket| socket.address().0);
+                process.pmi.put("node", &address.to_le_bytes())?;
+                let file = own.as_ref().ok().map(|node| node.file.clone());
+                self.handout.replace(file.map(|file| Handout { file, waiting: Vec::new() }));
+            }
+            self.fence().await?;
+        }
+        if let Some(own) = own {
+            return Ok(own);
+        }
+        let leader = process.pmi.get(locals[0].0, "node")?.try_into().map_or(0, u64::from_le_bytes);
+        Ok(self.fetch_file(Address(leader)).await.and_then(node))
+    }
+
+    async fn fetch_file(&self, leader: Address) -> Result<Rc<NodeFile>> {
+        let socket = self.socket.borrow().clone().filter(|_| leader.0 != 0);
+        let socket =
+            socket.ok_or_else(|| Error::other("this node's ranks could not share memory"))?;
+        let mut asked = false;
+        let letter = poll_fn(|_| {
+            asked = asked || socket.send(leader, None)?;
+            socket.receive().map_or(Poll::Pending, |letter| Poll::Ready(Ok::<_, Error>(letter)))
+        });
+        let file = letter.await?.file.ok_or_else(|| {
+            Error::other("cannot receive shared memory").because("too many files are open")
+        })?;
+        NodeFile::open(file, self.process().locals.len()).map(Rc::new)
+    }
+
+    fn hand_out_file(&self) {
+        let (Some(socket), Some(Handout { file, waiting })) =
+            (&*self.socket.borrow(), &mut *self.handout.borrow_mut())
+        else {
+            return;
+        };
+        waiting.extend(std::iter::from_fn(|| socket.receive()).map(|letter| letter.from));
+        // A rank that cannot be reached has died, and the launcher is ending the job.
+        waiting.retain(|rank| matches!(socket.send(*rank, Some(file.descriptor())), Ok(false)));
+    }
+
+    async fn fence(&self) -> Result<()> {
+        let pmi = &self.process().pmi;
+        pmi.begin_fence()?;
+        poll_fn(|_| {
+            self.hand_out_file();
+            if pmi.fence_is_over()? { Poll::Ready(Ok(())) } else { Poll::Pending }
+        })
+        .await
+    }
+
+    async fn publish(&self, key: &'static str, mut card: Card) -> Result<()> {
+        let process = self.process();
+        if process.me() == Peer(0) {
+            for (name, value) in process.mca.agreed() {
+                card.add(format!("set/{name}"), value);
+            }
+            if std::env::var_os(env::JOB_SECRET).is_none() {
+                let mut secret = [0; 32];
+                getrandom(&mut secret, GetRandomFlags::empty())
+                    .map_err(|cause| Error::other("cannot make the job's secret").because(cause))?;
+                card.add("secret", secret);
+            }
+        }
+        process.pmi.put(key, &card.encode())?;
+        self.fence().await?;
+        process.use_cards(key);
+        Ok(())
+    }
+
+    /// Ranks that would choose different components could only hang.
+    fn check_agreement(&self) -> Result<()> {
+        let process = self.process();
+        if process.me() == Peer(0) {
+            return Ok(());
+        }
+        let mut values = BTreeMap::<String, [Option<String>; 2]>::new();
+        for (name, value) in process.card(Peer(0))?.below("set/") {
+            values.entry(name.into()).or_default()[0] = Some(String::from_utf8_lossy(value).into());
+        }
+        for (name, value) in process.mca.agreed() {
+            values.entry(name).or_default()[1] = Some(value);
+        }
+        let Some((name, pair)) = values.into_iter().find(|(_, [first, own])| first != own) else {
+            return Ok(());
+        };
+        let [first, own] =
+            pair.map(|value| value.map_or("the default".into(), |v| format!("`{v}`")));
+        Err(Class::NOT_SAME
+            .error(format!("ranks disagree about `{name}`"))
+            .because(format!("rank 0 has {first}, and {} has {own}", process.me()))
+            .help("give it the same value on every rank, for example with `mpirun --mca`"))
+    }
+}

@@ -1,0 +1,222 @@
+//! A collective's arguments as a program gives them, and the descriptor that they become.
+
+use mortise_abi::Class;
+use mortise_abi::coll::{Call, Form, Neighbor, Operation, Root, Side};
+use mortise_plugin::{Error, Result};
+
+use crate::task::Task;
+use crate::{Comm, Data, Op, PROC_NULL, ROOT};
+
+/// What a rank sends, or what it receives.
+#[derive(Clone, Default)]
+pub enum Arg<'a> {
+    /// The standard ignores it on this rank.
+    #[default]
+    Absent,
+    InPlace,
+    One(Data<'a>),
+    /// The first of equal blocks: one for each rank that this one talks to, or for each neighbour.
+    /// In a reduce-scatter, one for each local rank.
+    Equal(Data<'a>),
+    /// A block for each, as in the `v` and `w` forms.
+    Listed(Vec<Data<'a>>),
+    /// All the data of a reduce-scatter, and how many items of it go to each rank.
+    Cut(Data<'a>, Vec<usize>),
+}
+
+/// One collective call.
+///
+/// A bcast's data is `receive`, at the root too. A reduce-scatter in place is given the receive
+/// buffer on both sides. The `send` of a neighbourhood allgather is `One`.
+pub struct Collective<'a> {
+    pub operation: Operation,
+    pub send: Arg<'a>,
+    pub receive: Arg<'a>,
+    pub root: Root,
+    pub op: Option<&'a Op>,
+    /// The sources and the destinations of a neighbourhood collective.
+    pub neighbors: Option<(&'a [Neighbor], &'a [Neighbor])>,
+}
+
+impl<'a> Collective<'a> {
+    /// A call with no root and no reduction.
+    #[inline]
+    pub fn new(operation: Operation, send: Arg<'a>, receive: Arg<'a>) -> Self {
+        Self { operation, send, receive, root: Root::None, op: None, neighbors: None }
+    }
+
+    /// A barrier.
+    #[inline]
+    pub fn barrier() -> Self {
+        Self::new(Operation::BARRIER, Arg::Absent, Arg::Absent)
+    }
+
+    /// The call with a root, from [`Comm::root`].
+    #[inline]
+    #[must_use]
+    pub fn rooted(self, root: Root) -> Self {
+        Self { root, ..self }
+    }
+
+    /// The call with a reduction.
+    #[inline]
+    #[must_use]
+    pub fn reducing(self, op: &'a Op) -> Self {
+        Self { op: Some(op), ..self }
+    }
+
+    /// Writes the descriptor into `task`, which has not been launched, and has it keep all that
+    /// the descriptor points to.
+    #[inline]
+    pub(super) fn describe(&self, task: &Task, form: Form) -> Result<()> {
+        use Operation as O;
+        let team = task.team();
+        let (rank, targets) = (team.rank as usize, team.targets().len());
+        let scatters = matches!(self.operation, O::REDUCE_SCATTER | O::REDUCE_SCATTER_BLOCK);
+        let (to, from) = match self.neighbors {
+            Some((sources, destinations)) => (destinations.len(), sources.len()),
+            None if scatters => (team.shape.size as usize, targets),
+            None => (targets, targets),
+        };
+        let (send, receive) =
+            (self.send.side(to, task, form)?, self.receive.side(from, task, form)?);
+        // SAFETY: the task has no routine yet.
+        let call = unsafe { task.call_mut() };
+        *call = Call::new(self.operation, send, receive).rooted(self.root);
+
+        if matches!(self.send, Arg::InPlace) || matches!(self.receive, Arg::InPlace) {
+            self.resolve_in_place(call, rank, team.shape.remote_size > 0)?;
+        } else if scatters {
+            call.in_place = self.send.base() == self.receive.base();
+        }
+        if self.operation == O::EXSCAN && rank == 0 {
+            call.receive = Side::ABSENT;
+        }
+        if let (Some(op), Some(data)) = (self.op, self.send.first().or(self.receive.first())) {
+            let (reduction, bound) = op.bind(data.ty())?;
+            call.reduction = reduction;
+            bound.into_iter().for_each(|bound| task.keep(bound));
+        }
+        if let Some((sources, destinations)) = self.neighbors {
+            let all = task.keep_list([sources, destinations].concat().into_iter())?;
+            // SAFETY: the task keeps the list.
+            *call = unsafe { call.among(all, sources.len()) };
+        }
+        Ok(())
+    }
+
+    fn resolve_in_place(&self, call: &mut Call, rank: usize, inter: bool) -> Result<()> {
+        use Operation as O;
+        let sends = matches!(self.send, Arg::InPlace);
+        let other = if sends { call.receive } else { call.send };
+        let usable = !inter && other.is_present();
+        match self.operation {
+            O::GATHER | O::GATHERV | O::ALLGATHER | O::ALLGATHERV if usable && sends => {
+                call.send = Side::single(other.block(rank));
+            }
+            O::SCATTER | O::SCATTERV if usable && !sends => {
+                call.receive = Side::single(other.block(rank));
+            }
+            O::ALLTOALL | O::ALLTOALLV | O::ALLTOALLW if usable && sends => call.send = other,
+            O::REDUCE | O::ALLREDUCE | O::SCAN | O::EXSCAN if usable && sends => call.send = other,
+            _ => return Err(misplaced(if sends { "sendbuf" } else { "recvbuf" })),
+        }
+        call.in_place = true;
+        Ok(())
+    }
+}
+
+impl<'a> Arg<'a> {
+    #[inline]
+    fn data(&self) -> &[Data<'a>] {
+        match self {
+            Self::Absent | Self::InPlace => &[],
+            Self::One(data) | Self::Equal(data) | Self::Cut(data, _) => std::slice::from_ref(data),
+            Self::Listed(blocks) => blocks,
+        }
+    }
+
+    #[inline]
+    fn first(&self) -> Option<&Data<'a>> {
+        self.data().first()
+    }
+
+    fn base(&self) -> Option<*mut u8> {
+        self.first().map(Data::base)
+    }
+
+    #[inline]
+    fn side(&self, blocks: usize, task: &Task, form: Form) -> Result<Side> {
+        let side = match self {
+            Self::Absent | Self::InPlace => return Ok(Side::ABSENT),
+            Self::One(data) => Side::single(data.buffer()),
+            Self::Equal(data) => Side::equal(data.repeated(blocks)?, blocks, data.len()),
+            Self::Listed(_) | Self::Cut(..) => self.listed_side(blocks, task)?,
+        };
+        // Another thread may free a type even during a blocking call.
+        if form != Form::Blocking || task.team().engine.lane.is_shared() {
+            self.keep_types(task);
+        }
+        Ok(side)
+    }
+
+    fn listed_side(&self, blocks: usize, task: &Task) -> Result<Side> {
+        let side = if let Self::Cut(data, counts) = self {
+            let (whole, item, mut start) = (data.buffer(), data.ty().size(), 0);
+            let list = task.keep_list(counts.iter().map(|count| {
+                start += count * item;
+                whole.slice(start - count * item, count * item)
+            }))?;
+            // SAFETY: the task keeps the list.
+            unsafe { Side::cut(whole, list) }
+        } else {
+            // SAFETY: the task keeps the list.
+            unsafe { Side::listed(task.keep_list(self.data().iter().map(Data::buffer))?) }
+        };
+        if side.count() != blocks {
+            return Err(
+                Class::ARG.error(format!("{} blocks were given for {blocks}", side.count()))
+            );
+        }
+        Ok(side)
+    }
+
+    fn keep_types(&self, task: &Task) {
+        let mut last: Option<&crate::Type> = None;
+        for ty in self.data().iter().map(Data::ty).filter(|ty| !ty.is_solid()) {
+            if !last.replace(ty).is_some_and(|last| last.is(ty)) {
+                task.keep(Box::new(ty.clone()));
+            }
+        }
+    }
+}
+
+impl Comm {
+    /// Checks the `root` argument of a collective.
+    #[inline]
+    pub fn root(&self, root: i32) -> Result<Root> {
+        match root {
+            _ if (root as usize) < self.targets().len() => Ok(Root::Rank(root as u32)),
+            ROOT if self.is_inter() => Ok(Root::Here),
+            PROC_NULL if self.is_inter() => Ok(Root::Beside),
+            _ => Err(self.bad_rank(Class::ROOT, "root", root)),
+        }
+    }
+
+    /// Whether the arguments that only the root needs mean anything here.
+    #[inline]
+    pub fn is_root(&self, root: Root) -> bool {
+        root == Root::Here || (!self.is_inter() && root == Root::Rank(self.rank()))
+    }
+
+    /// Whether the arguments for what goes to the root, or comes from it, mean anything here.
+    #[inline]
+    pub fn talks_to_root(&self, root: Root) -> bool {
+        matches!(root, Root::Rank(_))
+    }
+}
+
+#[cold]
+fn misplaced(argument: &str) -> Error {
+    Class::BUFFER.error(format!("{argument} is MPI_IN_PLACE, which is not allowed here"))
+}

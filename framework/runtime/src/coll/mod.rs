@@ -1,0 +1,202 @@
+//! Collective calls: from a program's arguments to a running algorithm.
+
+mod arguments;
+mod decide;
+mod selector;
+mod tally;
+mod team;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+pub use arguments::{Arg, Collective};
+use decide::Question;
+pub use decide::{Decision, Reason};
+use mortise_abi::coll::Call;
+pub use mortise_abi::coll::{CallShape, Form, Level, Neighbor, Operation, Root, TeamShape, Tuning};
+use mortise_abi::{Context, RequestId};
+use mortise_plugin::Result;
+pub(crate) use selector::Selector;
+pub(crate) use tally::Tally;
+pub use tally::Usage;
+pub(crate) use team::Team;
+
+use crate::request::{Kind, Restart};
+use crate::task::Task;
+use crate::{Comm, Request};
+
+/// The algorithm that a task runs, and how it came to.
+pub(crate) struct Running {
+    decision: Rc<Decision>,
+    question: Question,
+}
+
+impl Running {
+    #[inline]
+    pub fn count(&self) {
+        self.decision.counts.add(self.question.shape.bytes);
+    }
+}
+
+impl Comm {
+    /// Runs a collective to its end.
+    #[inline]
+    pub fn collective(&self, collective: &Collective<'_>) -> Result<()> {
+        match self.begin_collective(collective, Form::Blocking)? {
+            RequestId::DONE => Ok(()),
+            id => self.wait_for(id).result().map(drop),
+        }
+    }
+
+    /// Starts a collective.
+    #[inline]
+    pub fn icollective(&self, collective: &Collective<'_>) -> Result<Request> {
+        Ok(self.engine().requests.handle(self.begin_collective(collective, Form::Nonblocking)?))
+    }
+
+    #[inline(never)]
+    fn begin_collective(&self, collective: &Collective<'_>, form: Form) -> Result<RequestId> {
+        let (engine, team) = (self.engine(), self.team());
+        let task = Task::begin(&team, team.next_call());
+        if let Err(error) = collective.describe(&task, form) {
+            task.retire(engine);
+            return Err(error);
+        }
+        let question = Question::new(shape_of(&team, task.call(), form, true));
+        run(task, &team, question, "", || {
+            engine.requests.add(Kind::Collective, |record| record.comm = Some(self.clone()))
+        })
+    }
+
+    /// A persistent collective.
+    pub fn collective_init(&self, collective: &Collective<'_>) -> Result<Request> {
+        let team = self.team().clone();
+        let context = team.next_call();
+        let plan =
+            Plan { holder: Some(Task::begin(&team, context)), team, context, starts: 0.into() };
+        collective.describe(plan.holder(), Form::Persistent)?;
+        let requests = &self.engine().requests;
+        requests.add_persistent(Kind::Collective, plan, |record| record.comm = Some(self.clone()))
+    }
+
+    /// The algorithm that such a call would run now, and why.
+    pub fn decide(&self, shape: CallShape) -> Result<Rc<Decision>> {
+        self.team().decide(Question::new(shape), "")
+    }
+}
+
+/// A persistent collective between its starts.
+struct Plan {
+    /// A task that never runs, and only holds the call and what that points to.
+    holder: Option<Task>,
+    team: Team,
+    context: Context,
+    starts: Cell<u64>,
+}
+
+impl Plan {
+    fn holder(&self) -> &Task {
+        self.holder.as_ref().expect("it is taken only by `drop`")
+    }
+}
+
+impl Restart for Plan {
+    fn start(&self, id: RequestId) -> Result<()> {
+        self.starts.update(|starts| starts + 1);
+        let (team, call) = (&self.team, self.holder().call());
+        let task = task_for(team, self.context.derive(self.starts.get()), call);
+        let question = Question::new(shape_of(team, call, Form::Persistent, false));
+        match run(task, team, question, "", || Ok(id)) {
+            Ok(running) if running == id => {}
+            ended => team.engine.complete(id, &Request::EMPTY_STATUS, ended.err()),
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Plan {
+    fn drop(&mut self) {
+        if let Some(holder) = self.holder.take() {
+            holder.retire(&self.team.engine);
+        }
+    }
+}
+
+/// Starts a collective that is a step of another task.
+pub(crate) fn start_nested(
+    team: &Team,
+    context: Context,
+    call: &Call,
+    via: &str,
+    parent: Option<&Running>,
+) -> Result<RequestId> {
+    // Only one blocking call runs on a communicator at a time, so its steps cannot cross others'.
+    let outer = parent.map(|parent| parent.question.shape);
+    let form = outer.map_or(Form::Nonblocking, |outer| outer.form);
+    let ordered = outer.is_some_and(|outer| outer.ordered && outer.form == Form::Blocking);
+    let question = Question::new(shape_of(team, call, form, ordered)).via(via);
+    run(task_for(team, context, call), team, question, via, || add_step(team))
+}
+
+/// Starts the call of `running` again, on the next component down.
+pub(crate) fn pass_down(
+    team: &Team,
+    context: Context,
+    call: &Call,
+    running: &Running,
+) -> Result<RequestId> {
+    let question = running.question.without(&running.decision);
+    run(task_for(team, context, call), team, question, "", || add_step(team))
+}
+
+fn add_step(team: &Team) -> Result<RequestId> {
+    team.engine.requests.add(Kind::Collective, |_| {})
+}
+
+fn task_for(team: &Team, context: Context, call: &Call) -> Task {
+    let task = Task::begin(team, context);
+    // SAFETY: the task has no routine yet.
+    unsafe { *task.call_mut() = *call };
+    task
+}
+
+#[inline]
+fn run(
+    task: Task,
+    team: &Team,
+    question: Question,
+    via: &str,
+    request: impl FnOnce() -> Result<RequestId>,
+) -> Result<RequestId> {
+    let routine = team.decide(question, via).and_then(|decision| {
+        let module = team.module(decision.component)?;
+        // SAFETY: the task has no routine yet.
+        let call = unsafe { task.call_mut() };
+        (call.rank, call.size, call.remote_size) =
+            (team.rank, team.shape.size, team.shape.remote_size);
+        call.tuning = decision.tuning;
+        let algorithm = decision.algorithm;
+        task.running.set(Some(Running { decision, question }));
+        // SAFETY: the algorithm is for this operation, and the task keeps all the rest (T2).
+        unsafe { module.start(algorithm, task.call(), task.handle()) }
+    });
+    task.launch(&team.engine, routine, request)
+}
+
+/// What every rank knows alike of `call`.
+#[inline]
+fn shape_of(team: &Team, call: &Call, form: Form, ordered: bool) -> CallShape {
+    use Operation as Op;
+    let ranks = team.shape.size as usize;
+    let bytes = match call.operation {
+        _ if team.shape.remote_size > 0 => 0,
+        Op::BCAST | Op::ALLGATHER | Op::ALLGATHERV | Op::ALLTOALL => call.receive.bytes(),
+        Op::ALLREDUCE | Op::REDUCE | Op::SCAN | Op::EXSCAN => call.send.bytes(),
+        Op::REDUCE_SCATTER | Op::REDUCE_SCATTER_BLOCK => call.send.bytes(),
+        Op::GATHER => call.send.bytes().saturating_mul(ranks),
+        Op::SCATTER => call.receive.bytes().saturating_mul(ranks),
+        _ => 0,
+    };
+    let (item, commutative) = (call.reduction.item(), call.reduction.is_commutative());
+    CallShape { bytes, item, operation: call.operation, form, commutative, ordered }
+}

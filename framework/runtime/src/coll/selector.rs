@@ -1,0 +1,124 @@
+//! The open coll components, with what the user asked of them.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use mortise_abi::coll::{AlgorithmInfo, CollRef, Framework, Operation, TeamShape, Tuning};
+use mortise_mca::{Candidate, Overrides, Record, Setting, Verdict};
+use mortise_plugin::{Error, Params, Result};
+use mortise_rules::Rules;
+
+use super::decide::Stack;
+use crate::engine::Engine;
+
+#[derive(Params)]
+struct BaseParams {
+    /// A file of rules that choose among the algorithms of all components, whatever their
+    /// priorities.
+    #[param(level = 3, agreed)]
+    rules: Option<PathBuf>,
+}
+
+/// One open component.
+pub(crate) struct Member {
+    pub candidate: Candidate<Framework>,
+    pub coll: CollRef,
+    pub algorithms: Vec<AlgorithmInfo>,
+    default_rules: std::cell::OnceCell<Result<Rules>>,
+}
+
+impl Member {
+    pub fn name(&self) -> &str {
+        self.candidate.name()
+    }
+
+    /// They are parsed only if a call gets as far as this component.
+    pub fn default_rules(&self) -> Result<&Rules> {
+        let parse = || match &*self.coll.default_rules() {
+            "" => Ok(Rules::default()),
+            text => Rules::parse(text, &format!("coll-{}.toml", self.name()), Some(self.name())),
+        };
+        self.default_rules.get_or_init(parse).as_ref().map_err(Error::clone)
+    }
+
+    /// The setting that forces one of its algorithms for `operation`, with the knobs beside it.
+    pub fn forced(&self, operation: Operation) -> Option<(Setting, Tuning)> {
+        let name = format!("{operation}_algorithm");
+        let setting = self.candidate.setting(&name).filter(|setting| setting.value.number != 0)?;
+        let knob = |suffix| self.candidate.setting(&format!("{name}_{suffix}"));
+        let number = |knob: Option<Setting>| knob.map_or(0, |setting| setting.value.number);
+        let fanout = knob("tree_fanout").filter(|tree| tree.given).or(knob("chain_fanout"));
+        let tuning = Tuning {
+            segment: number(knob("segmentsize")) as usize,
+            fanout: number(fanout) as u32,
+            radix: number(knob("knomial_radix")) as u32,
+            max_requests: number(knob("max_requests")) as u32,
+        };
+        Some((setting, tuning))
+    }
+}
+
+/// The coll components under one set of settings. Communicators share it unless they have their
+/// own by info keys.
+pub(crate) struct Selector {
+    /// By falling priority.
+    pub members: Vec<Member>,
+    /// The rule files that the user named.
+    pub user_rules: Vec<Rules>,
+    record: Record,
+    stacks: RefCell<HashMap<TeamShape, Rc<Stack>>>,
+}
+
+impl Selector {
+    pub fn open(engine: &Rc<Engine>, overrides: &Overrides) -> Result<Rc<Self>> {
+        let mca = &engine.process.mca;
+        let mut ranking = mca.rank::<Framework>(overrides)?;
+        let BaseParams { rules } = mca.params("coll_base")?;
+        let mut user_rules =
+            Vec::from_iter(rules.map(|path| Rules::load(&path, None)).transpose()?);
+        let mut members = Vec::new();
+        for candidate in ranking.candidates {
+            let name = candidate.name();
+            let coll = match candidate.open(&engine.host("coll", name)) {
+                Ok(coll) => coll,
+                Err(why) if why.is_declined() => {
+                    ranking.record.note(name, Verdict::Declined(why.summary()));
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
+            let file = candidate.setting("dynamic_rules_filename");
+            if let Some(file) = file.filter(|file| !file.value.text.is_empty()) {
+                user_rules.push(Rules::load(Path::new(&*file.value.text), Some(name))?);
+            }
+            let algorithms = coll.algorithms()?;
+            members.push(Member { candidate, coll, algorithms, default_rules: Default::default() });
+        }
+        let (record, stacks) = (ranking.record, RefCell::default());
+        Ok(Rc::new(Self { members, user_rules, record, stacks }))
+    }
+
+    /// The components that serve teams of this shape.
+    pub fn stack(&self, shape: TeamShape) -> Result<Rc<Stack>> {
+        if let Some(stack) = self.stacks.borrow().get(&shape) {
+            return Ok(stack.clone());
+        }
+        let (mut serving, mut record) = (Vec::new(), self.record.clone());
+        for (index, member) in self.members.iter().enumerate() {
+            let verdict = match member.coll.serves(&shape) {
+                Ok(()) => {
+                    serving.push(index);
+                    Verdict::Chosen
+                }
+                Err(why) if why.is_declined() => Verdict::Declined(why.summary()),
+                Err(error) => return Err(error),
+            };
+            record.note(member.name(), verdict);
+        }
+        let stack = Rc::new(Stack::new(shape, serving, record));
+        self.stacks.borrow_mut().insert(shape, stack.clone());
+        Ok(stack)
+    }
+}

@@ -1,0 +1,152 @@
+//! The ranks that a collective runs among, with the coll components' state for them.
+
+use std::cell::{Cell, OnceCell};
+use std::collections::HashSet;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use mortise_abi::coll::{self, Level, ModuleRef, TeamRef, TeamShape};
+use mortise_abi::{Class, Context, Peer};
+use mortise_plugin::{Interface, Result};
+
+use super::decide::{Question, Stack};
+use super::{Decision, Selector};
+use crate::Group;
+use crate::engine::Engine;
+
+#[derive(Clone)]
+pub(crate) struct Team(TeamRef);
+
+pub(crate) struct TeamState {
+    /// One for each of the selector's components, made at its first call.
+    modules: Box<[OnceCell<ModuleRef>]>,
+    pub selector: Rc<Selector>,
+    pub stack: Rc<Stack>,
+    pub context: Context,
+    pub shape: TeamShape,
+    pub rank: u32,
+    calls: Cell<u64>,
+    local: Group,
+    remote: Option<Group>,
+    pub engine: Rc<Engine>,
+}
+
+impl Deref for Team {
+    type Target = TeamState;
+
+    #[inline]
+    fn deref(&self) -> &TeamState {
+        // SAFETY: only `Team::wrap` makes the object, and its interface takes `&self`.
+        unsafe { self.0.object().value() }
+    }
+}
+
+impl Team {
+    pub fn new(
+        engine: &Rc<Engine>,
+        selector: &Rc<Selector>,
+        context: Context,
+        (local, remote): (Group, Option<Group>),
+        level: Level,
+    ) -> Result<Self> {
+        let process = &engine.process;
+        let rank = local.rank_of(process.me());
+        let rank = rank.ok_or_else(|| Class::GROUP.error("the group lacks the calling process"))?;
+        let nodes = local.iter().map(|peer| process.node_of(peer)).collect::<HashSet<_>>().len();
+        let shape = TeamShape {
+            size: local.len() as u32,
+            remote_size: remote.as_ref().map_or(0, |remote| remote.len() as u32),
+            nodes: nodes as u32,
+            level,
+            shares_memory: nodes == 1 && remote.is_none() && engine.transports().node_shares_memory,
+        };
+        Ok(Self(TeamRef::new(TeamState {
+            modules: selector.members.iter().map(|_| OnceCell::new()).collect(),
+            selector: selector.clone(),
+            stack: selector.stack(shape)?,
+            calls: Cell::new(0),
+            engine: engine.clone(),
+            context,
+            shape,
+            rank,
+            local,
+            remote,
+        })))
+    }
+
+    /// The same ranks and the same selection, in another context.
+    pub fn duplicate(&self, context: Context) -> Self {
+        Self(TeamRef::new(TeamState {
+            modules: self.modules.iter().map(|_| OnceCell::new()).collect(),
+            selector: self.selector.clone(),
+            stack: self.stack.clone(),
+            calls: Cell::new(0),
+            local: self.local.clone(),
+            remote: self.remote.clone(),
+            engine: self.engine.clone(),
+            context,
+            ..**self
+        }))
+    }
+
+    /// # Safety
+    /// This runtime made `handle`.
+    pub unsafe fn from_handle(handle: &TeamRef) -> Self {
+        Self(handle.clone())
+    }
+
+    #[inline]
+    pub fn handle(&self) -> &TeamRef {
+        &self.0
+    }
+}
+
+impl TeamState {
+    /// The group that ranks in messages refer to.
+    #[inline]
+    pub fn targets(&self) -> &Group {
+        self.remote.as_ref().unwrap_or(&self.local)
+    }
+
+    /// The context of the next collective call.
+    #[inline]
+    pub fn next_call(&self) -> Context {
+        self.calls.update(|calls| calls + 1);
+        self.context.derive(self.calls.get())
+    }
+
+    #[inline]
+    pub(super) fn decide(&self, question: Question, via: &str) -> Result<Rc<Decision>> {
+        self.stack.decide(&self.selector, &self.engine, question, via)
+    }
+
+    #[inline]
+    pub fn module(&self, component: usize) -> Result<&ModuleRef> {
+        if let Some(module) = self.modules[component].get() {
+            return Ok(module);
+        }
+        let module = self.selector.members[component].coll.attach()?;
+        Ok(self.modules[component].get_or_init(|| module))
+    }
+}
+
+impl coll::Team for TeamState {
+    fn shape(&self) -> TeamShape {
+        self.shape
+    }
+
+    fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    fn peer(&self, rank: u32) -> Peer {
+        self.local.get(rank).expect("a component asked for a rank that its team does not have")
+    }
+
+    fn subset(&self, ranks: &[u32], level: Level) -> Result<TeamRef> {
+        let group =
+            self.local.include(&ranks.iter().map(|rank| *rank as i32).collect::<Vec<_>>())?;
+        let context = group.label(self.context.derive(0));
+        Ok(Team::new(&self.engine, &self.selector, context, (group, None), level)?.0)
+    }
+}

@@ -1,0 +1,134 @@
+//! Making a communicator from another. Contexts are hashes, so only a split needs messages.
+
+use mortise_abi::coll::Operation;
+use mortise_abi::{Class, Context};
+use mortise_datatype::Predefined;
+use mortise_plugin::Result;
+
+use super::{Comm, Use};
+use crate::coll::{Arg, Collective};
+use crate::{Data, Group, Type};
+
+/// What a rank asks of a split. A negative colour asks for nothing.
+type Ballot = [i32; 2];
+
+impl Comm {
+    /// The same groups and selection of components, in a new context. It never waits.
+    #[must_use]
+    pub fn dup(&self) -> Self {
+        let context = self.next_child();
+        let team = self.team().duplicate(context.derive(Use::Collectives as u64));
+        Self::around(team, context, self.group().clone())
+    }
+
+    /// A communicator with this one's components, whose members all pass the same `context`.
+    pub fn sibling(&self, context: Context, local: Group, remote: Option<Group>) -> Result<Self> {
+        let selector = self.team().selector.clone();
+        Self::new(self.engine(), &selector, context, local, remote)
+    }
+
+    /// Splits it by `colour`, in the order of `key`. `None` gets no communicator.
+    pub fn split(&self, colour: Option<u32>, key: i32) -> Result<Option<Self>> {
+        let context = self.next_child();
+        let ballot = [colour.map_or(-1, |colour| colour as i32), key];
+        let theirs = self.allgather_words(ballot)?;
+        let ours = match self.is_inter() {
+            true => Some(self.local_side(context)?.allgather_words(ballot)?),
+            false => None,
+        };
+        let Some(colour) = colour else { return Ok(None) };
+        let members = |group: &Group, ballots: &[Ballot]| {
+            let mut chosen: Vec<_> = ballots
+                .iter()
+                .zip(group.iter())
+                .filter(|([own, _], _)| *own == ballot[0])
+                .collect();
+            chosen.sort_by_key(|([_, key], _)| *key);
+            Group::from_peers(chosen.into_iter().map(|(_, peer)| peer).collect())
+        };
+        let (context, targets) = (context.derive(colour.into()), members(self.targets(), &theirs));
+        match ours {
+            None => self.sibling(context, targets, None).map(Some),
+            Some(_) if targets.is_empty() => Ok(None),
+            Some(ours) => {
+                self.sibling(context, members(self.group(), &ours), Some(targets)).map(Some)
+            }
+        }
+    }
+
+    /// Splits it by node. Without `takes_part` this rank gets no communicator.
+    pub fn split_by_node(&self, takes_part: bool, key: i32) -> Result<Option<Self>> {
+        let process = &self.engine().process;
+        self.split(takes_part.then(|| process.node_of(process.me())), key)
+    }
+
+    /// A communicator for `group`. All ranks call this, and the members of a group pass the same.
+    pub fn create(&self, group: &Group) -> Result<Option<Self>> {
+        self.require_subset(group)?;
+        let rank = group.rank_of(self.engine().process.me());
+        if self.is_inter() {
+            return self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32);
+        }
+        let context = group.label(self.next_child());
+        rank.map(|_| self.sibling(context, group.clone(), None)).transpose()
+    }
+
+    /// A communicator for `group`. Only its members call this.
+    pub fn create_group(&self, group: &Group, tag: i32) -> Result<Option<Self>> {
+        self.require_intra()?;
+        self.require_subset(group)?;
+        if tag < 0 {
+            return Err(Class::TAG.error(format!("tag is {tag}, but it must not be negative")));
+        }
+        if group.rank_of(self.engine().process.me()).is_none() {
+            return Ok(None);
+        }
+        let family = group.label(self.context().derive(Use::Groups as u64).derive(tag as u64));
+        let mut made = self.0.made_for_groups.borrow_mut();
+        let count = made.entry(family).and_modify(|count| *count += 1).or_default();
+        self.sibling(family.derive(*count), group.clone(), None).map(Some)
+    }
+
+    /// An error unless it has just one group.
+    pub fn require_intra(&self) -> Result<()> {
+        match self.is_inter() {
+            true => {
+                Err(Class::COMM
+                    .error("comm is an intercommunicator, which this call does not take"))
+            }
+            false => Ok(()),
+        }
+    }
+
+    fn require_subset(&self, group: &Group) -> Result<()> {
+        match group.difference(self.group()).get(0) {
+            Some(peer) => Err(Class::GROUP
+                .error(format!("group holds world {peer}, which is not in the communicator"))),
+            None => Ok(()),
+        }
+    }
+
+    /// The local group of an intercommunicator, for the construction that `context` belongs to.
+    pub(super) fn local_side(&self, context: Context) -> Result<Self> {
+        self.sibling(self.group().label(context.derive(u64::MAX)), self.group().clone(), None)
+    }
+
+    /// Every rank's `words`; on an intercommunicator, those of the remote group.
+    pub fn allgather_words<const N: usize>(&self, mut words: [i32; N]) -> Result<Vec<[i32; N]>> {
+        let (int, mut all) =
+            (Type::predefined(Predefined::Int), vec![[0; N]; self.targets().len()]);
+        // SAFETY: both outlive the call, and `all` has a block for each rank.
+        let (send, receive) = unsafe {
+            (
+                Data::new(words.as_mut_ptr().cast(), N, &int)?,
+                Data::new(all.as_mut_ptr().cast(), N, &int)?,
+            )
+        };
+        self.collective(&Collective::new(
+            Operation::ALLGATHER,
+            Arg::One(send),
+            Arg::Equal(receive),
+        ))?;
+        Ok(all)
+    }
+}

@@ -1,0 +1,188 @@
+//! Communicators.
+
+mod create;
+mod inter;
+
+use std::cell::{Cell, Ref, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use mortise_abi::coll::Level;
+use mortise_abi::{Class, Context};
+use mortise_mca::Record;
+use mortise_plugin::{Error, Result};
+
+use crate::coll::{Selector, Team};
+use crate::engine::Engine;
+use crate::{Group, Info, SendBuffer, Similarity};
+
+/// The children of a communicator's context. Its own is for point-to-point messages.
+#[derive(Clone, Copy)]
+enum Use {
+    Collectives,
+    Children,
+    Groups,
+    Leaders,
+}
+
+/// A communicator. Clones are the same object, which lives while any request still uses it.
+#[derive(Clone)]
+pub struct Comm(Rc<CommState>);
+
+struct CommState {
+    context: Context,
+    rank: u32,
+    /// The remote group if there is one, else the local.
+    targets: Group,
+    local: Group,
+    inter: bool,
+    /// Replaced when info keys change the selection.
+    team: RefCell<Team>,
+    children: Cell<u64>,
+    /// How many communicators have been made for each group and tag.
+    made_for_groups: RefCell<HashMap<Context, u64>>,
+    info: RefCell<Info>,
+    send_buffer: SendBuffer,
+    engine: Rc<Engine>,
+}
+
+impl Comm {
+    pub(crate) fn new(
+        engine: &Rc<Engine>,
+        selector: &Rc<Selector>,
+        context: Context,
+        local: Group,
+        remote: Option<Group>,
+    ) -> Result<Self> {
+        let (calls, groups) = (context.derive(Use::Collectives as u64), (local.clone(), remote));
+        let team = Team::new(engine, selector, calls, groups, Level::GLOBAL)?;
+        Ok(Self::around(team, context, local))
+    }
+
+    fn around(team: Team, context: Context, local: Group) -> Self {
+        Self(Rc::new(CommState {
+            context,
+            rank: team.rank,
+            targets: team.targets().clone(),
+            local,
+            inter: team.shape.remote_size > 0,
+            engine: team.engine.clone(),
+            team: RefCell::new(team),
+            children: Cell::new(0),
+            made_for_groups: RefCell::default(),
+            info: RefCell::default(),
+            send_buffer: SendBuffer::default(),
+        }))
+    }
+
+    /// This process's rank.
+    #[inline]
+    pub fn rank(&self) -> u32 {
+        self.0.rank
+    }
+
+    /// The size of its local group.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.0.local.len() as u32
+    }
+
+    /// Its local group.
+    #[inline]
+    pub fn group(&self) -> &Group {
+        &self.0.local
+    }
+
+    /// The remote group of an intercommunicator.
+    #[inline]
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.0.inter.then_some(&self.0.targets)
+    }
+
+    /// The group that ranks in messages refer to: the remote one if there is one.
+    #[inline]
+    pub fn targets(&self) -> &Group {
+        &self.0.targets
+    }
+
+    /// Whether it joins two groups.
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.0.inter
+    }
+
+    /// The space of its point-to-point messages, which is the same on all its ranks.
+    #[inline]
+    pub fn context(&self) -> Context {
+        self.0.context
+    }
+
+    /// Its own buffer for buffered sends.
+    pub fn send_buffer(&self) -> &SendBuffer {
+        &self.0.send_buffer
+    }
+
+    /// Compares as `MPI_Comm_compare` does.
+    pub fn compare(&self, other: &Self) -> Similarity {
+        if Rc::ptr_eq(&self.0, &other.0) {
+            return Similarity::Identical;
+        }
+        if self.is_inter() != other.is_inter() {
+            return Similarity::Unequal;
+        }
+        let groups =
+            self.group().compare(other.group()).max(self.targets().compare(other.targets()));
+        groups.max(Similarity::Congruent)
+    }
+
+    /// The hints that have been set.
+    pub fn info(&self) -> Info {
+        self.0.info.borrow().clone()
+    }
+
+    /// Adds hints. Those that name coll components or their parameters change the selection for
+    /// this communicator and for those made from it. All ranks must give the same ones.
+    pub fn set_info(&self, hints: &Info) -> Result<()> {
+        let mut info = self.info();
+        hints.iter().for_each(|(key, value)| info.set(key, value));
+        let (engine, context) = (self.engine(), self.next_child());
+        let overrides = |info: &Info| engine.process.mca.overrides(info.iter(), "an info key");
+        if !overrides(hints).is_empty() {
+            let selector = Selector::open(engine, &overrides(&info))?;
+            engine.process.warn_of_settings();
+            let groups = (self.group().clone(), self.remote_group().cloned());
+            self.0.team.replace(Team::new(engine, &selector, context, groups, Level::GLOBAL)?);
+        }
+        self.0.info.replace(info);
+        Ok(())
+    }
+
+    /// Which coll components serve it, and why the others do not.
+    pub fn coll_record(&self) -> Record {
+        self.team().stack.record.clone()
+    }
+
+    #[inline]
+    pub(crate) fn engine(&self) -> &Rc<Engine> {
+        &self.0.engine
+    }
+
+    /// Not to be held while waiting.
+    #[inline]
+    pub(crate) fn team(&self) -> Ref<'_, Team> {
+        self.0.team.borrow()
+    }
+
+    /// A context for something that all ranks make together, in the same order.
+    pub(crate) fn next_child(&self) -> Context {
+        self.0.children.update(|children| children + 1);
+        self.context().derive(Use::Children as u64).derive(self.0.children.get())
+    }
+
+    #[cold]
+    pub(crate) fn bad_rank(&self, class: Class, argument: &str, rank: i32) -> Error {
+        let holder = if self.is_inter() { "remote group" } else { "communicator" };
+        let last = self.targets().len() - 1;
+        class.error(format!("{argument} is {rank}, but the {holder} has ranks 0 to {last}"))
+    }
+}

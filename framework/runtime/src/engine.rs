@@ -1,0 +1,164 @@
+//! The state that all of a rank's objects share, and one round of progress.
+//!
+//! Components never call `progress`, so nothing that it calls is already running.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use mortise_abi::btl::{BtlRef, Client, Event};
+use mortise_abi::pml::{PmlRef, Receipt};
+use mortise_abi::{Class, RequestId};
+use mortise_mca::Record;
+use mortise_plugin::{Error, Result};
+
+use crate::buffered::SendBuffer;
+use crate::coll::Tally;
+use crate::lane::Lane;
+use crate::op::UserReduction;
+use crate::process::Process;
+use crate::request::Requests;
+use crate::task::Tasks;
+use crate::transports::Transports;
+use crate::wait::Sleep;
+
+/// Events taken from one btl in a round, so that a flood starves no other.
+const BATCH: usize = 64;
+
+pub(crate) struct Engine {
+    pub requests: Requests,
+    pub tasks: Tasks,
+    /// Users' reduction functions, waiting to run outside the lane.
+    pub reductions: RefCell<VecDeque<(RequestId, UserReduction)>>,
+    pub send_buffer: SendBuffer,
+    /// How the components of each framework were chosen.
+    pub records: RefCell<Vec<Record>>,
+    pub tally: Tally,
+    pub sleep: Sleep,
+    pub lane: Arc<Lane>,
+    pub process: Rc<Process>,
+    /// Something has happened in this round.
+    pub moved: Cell<bool>,
+    /// A transport or the pml has failed, and nothing more can be done.
+    broken: OnceCell<Error>,
+    wire: OnceCell<(PmlRef, Transports)>,
+}
+
+impl Engine {
+    pub fn new(process: Process, lane: Arc<Lane>) -> Rc<Self> {
+        Rc::new(Self {
+            requests: Requests::new(),
+            tasks: Tasks::default(),
+            reductions: RefCell::default(),
+            send_buffer: SendBuffer::default(),
+            records: RefCell::default(),
+            tally: Tally::default(),
+            sleep: Sleep::default(),
+            lane,
+            process: Rc::new(process),
+            moved: Cell::new(false),
+            broken: OnceCell::new(),
+            wire: OnceCell::new(),
+        })
+    }
+
+    pub fn connect(&self, transports: Transports, pml: PmlRef) {
+        self.wire.get_or_init(|| (pml, transports));
+    }
+
+    #[inline]
+    fn wire(&self) -> &(PmlRef, Transports) {
+        self.wire.get().expect("no communicator exists before the job is joined")
+    }
+
+    #[inline]
+    pub fn pml(&self) -> &PmlRef {
+        &self.wire().0
+    }
+
+    #[inline]
+    pub fn transports(&self) -> &Transports {
+        &self.wire().1
+    }
+
+    /// Polls everything once, the costly btls only if `thorough`, and returns early once
+    /// `enough` holds. Returns whether anything happened.
+    #[inline]
+    pub fn progress(&self, thorough: bool, mut enough: impl FnMut() -> bool) -> bool {
+        let (pml, transports) = self.wire();
+        self.moved.set(false);
+        let costly = if thorough { &transports.costly[..] } else { &[] };
+        for btl in transports.cheap.iter().chain(costly) {
+            for _ in 0..BATCH {
+                if !self.take_event(btl, pml) {
+                    break;
+                }
+                if enough() {
+                    return true;
+                }
+            }
+        }
+        if self.vital(pml.progress()) {
+            self.moved.set(true);
+        }
+        self.tasks.run_ready(self);
+        let moved = self.moved.get();
+        self.run_user_reductions() || moved
+    }
+
+    #[inline]
+    fn take_event(&self, btl: &BtlRef, pml: &PmlRef) -> bool {
+        let mut event = Event::BLANK;
+        if !self.vital(btl.poll(&mut event)) {
+            return false;
+        }
+        self.moved.set(true);
+        self.vital(match event.client() {
+            // SAFETY: the btl has just made the event.
+            Client::PML => unsafe { pml.deliver(&event) },
+            Client(other) => Err(unknown_client(other)),
+        });
+        true
+    }
+
+    #[inline]
+    fn run_user_reductions(&self) -> bool {
+        let next = self.reductions.borrow_mut().pop_front();
+        next.map(|(request, reduction)| self.run_user_reduction(request, &reduction)).is_some()
+    }
+
+    #[inline(never)]
+    fn run_user_reduction(&self, request: RequestId, reduction: &UserReduction) {
+        // SAFETY: the task that asked for it keeps its operands alive until the request ends.
+        let outcome = self.lane.unlocked(|| unsafe { reduction.run() });
+        self.complete(request, &Receipt::SENT, outcome.err());
+    }
+
+    /// The value of a call whose failure leaves messages lost or peers waiting.
+    #[inline]
+    pub fn vital<T: Default>(&self, result: Result<T>) -> T {
+        result.unwrap_or_else(|error| {
+            self.fail(error);
+            T::default()
+        })
+    }
+
+    /// Ends the job. A rank that shares its process only notes the error, for its driver.
+    #[cold]
+    pub fn fail(&self, error: Error) {
+        if self.process.kept_warnings.is_none() {
+            self.process.abort(1, &error.to_string());
+        }
+        self.broken.get_or_init(|| error);
+    }
+
+    pub fn failure(&self) -> Option<&Error> {
+        self.broken.get()
+    }
+}
+
+#[cold]
+fn unknown_client(number: u8) -> Error {
+    Class::INTERN.error(format!("a frame arrived for client {number}, which does not exist"))
+}

@@ -1,0 +1,127 @@
+//! The runtime as one component sees it.
+
+use std::rc::{Rc, Weak};
+
+use mortise_abi::pmi::EnvironmentServices;
+use mortise_abi::pml::Receipt;
+use mortise_abi::{
+    Class, Doorbell, Host, HostServices, Peer, Reduction, RequestId, Route, Segment, SegmentId,
+};
+use mortise_datatype::Predefined;
+use mortise_op::Builtin;
+use mortise_plugin::{Counter, Error, Result};
+
+use crate::engine::Engine;
+use crate::op::predefined_reduction;
+use crate::process::Process;
+
+struct ComponentHost {
+    /// Weak, since the engine owns the component.
+    engine: Weak<Engine>,
+    process: Rc<Process>,
+    framework: &'static str,
+    name: String,
+}
+
+impl Engine {
+    pub fn host(self: &Rc<Self>, framework: &'static str, name: &str) -> Host {
+        let (engine, process) = (Rc::downgrade(self), self.process.clone());
+        Host::new(ComponentHost { engine, process, framework, name: name.to_owned() })
+    }
+}
+
+impl ComponentHost {
+    fn engine(&self) -> Result<Rc<Engine>> {
+        self.engine.upgrade().ok_or_else(|| Class::INTERN.error("the runtime has ended"))
+    }
+}
+
+impl HostServices for ComponentHost {
+    fn me(&self) -> Peer {
+        self.process.me()
+    }
+
+    fn peer_count(&self) -> u32 {
+        self.process.size() as u32
+    }
+
+    fn node_of(&self, peer: Peer) -> u32 {
+        self.process.node_of(peer)
+    }
+
+    fn local_peers(&self) -> Vec<Peer> {
+        self.process.locals.clone()
+    }
+
+    fn card(&self, peer: Peer) -> Result<Option<Vec<u8>>> {
+        let name = format!("{}/{}", self.framework, self.name);
+        Ok(self.process.card(peer)?.get(&name).map(<[u8]>::to_vec))
+    }
+
+    fn secret(&self, _: Peer) -> Result<Vec<u8>> {
+        self.process.secret()
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.process.crowded
+    }
+
+    fn now(&self) -> u64 {
+        (self.process.clock)()
+    }
+
+    fn counter(&self, name: &str, help: &str) -> Counter {
+        self.process.mca.counter(&format!("{}_{}_{name}", self.framework, self.name), help)
+    }
+
+    fn warn(&self, warning: &Error) {
+        self.process.warn(warning);
+    }
+
+    fn create_segment(&self, len: usize, users: u32) -> Result<Segment> {
+        self.process.node()?.file.create_segment(len, users)
+    }
+
+    fn attach_segment(&self, id: &SegmentId) -> Result<Segment> {
+        self.process.node()?.file.attach_segment(id)
+    }
+
+    fn doorbell(&self, peer: Peer) -> Result<Doorbell> {
+        self.process.node()?.doorbell(peer)
+    }
+
+    fn wake(&self, peer: Peer) {
+        if let Ok(node) = self.process.node() {
+            node.wake(peer);
+        }
+    }
+
+    fn route(&self, peer: Peer) -> Result<Route> {
+        Ok(self.engine()?.transports().route(&self.process, peer)?.route.clone())
+    }
+
+    #[inline]
+    fn complete(&self, request: RequestId, receipt: &Receipt) {
+        if let Some(engine) = self.engine.upgrade() {
+            engine.complete(request, receipt, None);
+        }
+    }
+
+    fn reduction(&self, operation: &str, datatype: &str) -> Result<Reduction> {
+        let op = Builtin::ALL.into_iter().find(|op| op.name() == operation);
+        let op = op.ok_or_else(|| Class::OP.error(format!("there is no `{operation}`")))?;
+        let element = Predefined::from_name(datatype);
+        let element =
+            element.ok_or_else(|| Class::TYPE.error(format!("there is no `{datatype}`")))?;
+        predefined_reduction(op, element)
+    }
+}
+
+/// The real environment, for pmi components.
+pub(crate) struct ProcessEnvironment;
+
+impl EnvironmentServices for ProcessEnvironment {
+    fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok()
+    }
+}

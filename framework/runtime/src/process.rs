@@ -1,0 +1,166 @@
+//! This process's place in its job: what is known before any transport is open.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use mortise_abi::pmi::{Job, PmiRef};
+use mortise_abi::{Class, Peer};
+use mortise_link::{Report, env};
+use mortise_mca::Mca;
+use mortise_plugin::{Error, Params, Result};
+
+use crate::card::Card;
+use crate::node::Node;
+use crate::report;
+
+#[derive(Params)]
+pub(crate) struct MpiParams {
+    /// How long a waiting rank polls before it starts to yield its core.
+    #[param(default = "200us", level = 5)]
+    pub spin_time: Duration,
+    /// How long a waiting rank then yields its core between polls, before it sleeps.
+    #[param(default = "5ms", level = 5)]
+    pub yield_time: Duration,
+    /// Yield the core without spinning first, as ranks do anyway when they outnumber the cores.
+    #[param(level = 3)]
+    pub yield_when_idle: bool,
+}
+
+/// Nanoseconds since some moment in the past.
+pub type Clock = Rc<dyn Fn() -> u64>;
+
+pub(crate) struct Process {
+    pub mca: Rc<Mca>,
+    pub params: MpiParams,
+    pub pmi: PmiRef,
+    pub job: Job,
+    /// The peers on this node, in ascending order.
+    pub locals: Vec<Peer>,
+    pub crowded: bool,
+    pub clock: Clock,
+    /// The node's shared memory, or why there is none.
+    pub node: OnceCell<Result<Node>>,
+    /// The pmi key under which the peers' current cards stand.
+    pub card_key: Cell<Option<&'static str>>,
+    /// Where a rank that shares its process with others keeps its warnings.
+    pub kept_warnings: Option<Rc<RefCell<Vec<Error>>>>,
+    cards: RefCell<HashMap<Peer, Rc<Card>>>,
+    warned: RefCell<HashSet<String>>,
+}
+
+impl Process {
+    pub fn new(mca: Rc<Mca>, pmi: PmiRef) -> Result<Self> {
+        let job = pmi.job()?;
+        let Some(here) = job.nodes.get(job.rank as usize) else {
+            let (rank, size) = (job.rank, job.nodes.len());
+            return Err(Error::other(format!("the launcher says this is rank {rank} of {size}")));
+        };
+        let on_this_node = (0..).zip(job.nodes.iter()).filter(|(_, node)| *node == here);
+        let locals: Vec<_> = on_this_node.map(|(rank, _)| Peer(rank)).collect();
+        let started = Instant::now();
+        Ok(Self {
+            params: mca.params("mpi")?,
+            crowded: is_crowded(locals.len()),
+            clock: Rc::new(move || started.elapsed().as_nanos() as u64),
+            node: OnceCell::new(),
+            card_key: Cell::new(None),
+            kept_warnings: None,
+            cards: RefCell::default(),
+            warned: RefCell::default(),
+            mca,
+            pmi,
+            job,
+            locals,
+        })
+    }
+
+    #[inline]
+    pub fn me(&self) -> Peer {
+        Peer(self.job.rank)
+    }
+
+    pub fn size(&self) -> usize {
+        self.job.nodes.len()
+    }
+
+    pub fn node_of(&self, peer: Peer) -> u32 {
+        self.job.nodes[peer.index()]
+    }
+
+    pub fn node(&self) -> Result<&Node> {
+        match self.node.get() {
+            Some(node) => node.as_ref().map_err(Error::clone),
+            None => Err(Class::INTERN.error("shared memory is not set up yet")),
+        }
+    }
+
+    /// Makes the cards that were published under `key` the current ones.
+    pub fn use_cards(&self, key: &'static str) {
+        self.card_key.set(Some(key));
+        self.cards.borrow_mut().clear();
+    }
+
+    pub fn card(&self, peer: Peer) -> Result<Rc<Card>> {
+        if let Some(card) = self.cards.borrow().get(&peer) {
+            return Ok(card.clone());
+        }
+        let key = self.card_key.get();
+        let key = key.ok_or_else(|| Class::INTERN.error("cards have not been exchanged yet"))?;
+        let card = Rc::new(Card::decode(&self.pmi.get(peer.0, key)?)?);
+        self.cards.borrow_mut().insert(peer, card.clone());
+        Ok(card)
+    }
+
+    /// Mortise's launcher hands out the secret. Under others, rank 0 makes it.
+    pub fn secret(&self) -> Result<Vec<u8>> {
+        match self.card(Peer(0))?.get("secret") {
+            Some(secret) => Ok(secret.to_vec()),
+            None => std::env::var(env::JOB_SECRET).map(String::into_bytes).map_err(|_| {
+                Error::other(format!("{} is missing from the environment", env::JOB_SECRET))
+            }),
+        }
+    }
+
+    /// Shows `warning` once per job.
+    pub fn warn(&self, warning: &Error) {
+        let text = warning.to_string();
+        if !self.warned.borrow_mut().insert(text.clone()) {
+            return;
+        }
+        if let Some(kept) = &self.kept_warnings {
+            if !kept.borrow().iter().any(|known| known.to_string() == text) {
+                kept.borrow_mut().push(warning.clone());
+            }
+        } else if !report::to_launcher(&Report::Warning { text: text.clone() })
+            && self.job.rank == 0
+        {
+            report::print("warning", &text);
+        }
+    }
+
+    pub fn warn_of_settings(&self) {
+        self.mca.take_warnings().iter().for_each(|warning| self.warn(warning));
+    }
+
+    /// Ends the whole job with `code`.
+    pub fn abort(&self, code: i32, text: &str) -> ! {
+        report::flush_user_output();
+        if !report::to_launcher(&Report::Abort { code, text: text.to_owned() }) {
+            report::print("error", &format!("{}: {text}", self.me()));
+            let _exiting_ends_the_job_too = self.pmi.abort(code, text);
+        }
+        report::exit(code)
+    }
+}
+
+fn is_crowded(local_ranks: usize) -> bool {
+    let number = |name| std::env::var(name).ok()?.parse::<usize>().ok();
+    match (number(env::HOST_RANKS), number(env::HOST_CPUS)) {
+        (Some(ranks), Some(cpus)) => ranks > cpus,
+        // This rank may be bound to one core, so its own affinity says nothing.
+        // SAFETY: it has no preconditions.
+        _ => local_ranks as libc::c_long > unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) },
+    }
+}

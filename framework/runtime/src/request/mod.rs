@@ -1,0 +1,138 @@
+//! Requests, as a program uses them.
+
+mod table;
+
+use std::rc::Rc;
+
+use mortise_abi::pml::Receipt;
+use mortise_abi::{Class, RequestId};
+use mortise_plugin::{Error, Result};
+pub(crate) use table::{Kind, Record, Requests, Restart};
+
+use crate::{ANY_SOURCE, ANY_TAG, Comm, Runtime, Status};
+
+/// An operation that has been started. Its bits are a number between 2^24 and 2^31, and a stale
+/// or made-up one is refused rather than followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Request(pub u32);
+
+/// Where a request stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// It is persistent, and has not been started.
+    Inactive,
+    Active,
+    /// It has ended, and [`Runtime::finish`] will not wait.
+    Done,
+}
+
+/// How a request ended.
+pub struct Finished {
+    /// Its `len` is what was really received.
+    pub status: Status,
+    /// The request still exists, inactive.
+    pub persistent: bool,
+    pub failure: Option<Box<Failure>>,
+}
+
+/// An error, and the communicator whose handler is to hear of it.
+pub struct Failure {
+    pub error: Error,
+    pub comm: Option<Comm>,
+}
+
+impl Finished {
+    /// The status, or the error.
+    #[inline]
+    pub fn result(self) -> Result<Status> {
+        self.failure.map_or(Ok(self.status), |failure| Err(failure.error))
+    }
+}
+
+impl Request {
+    /// The status of a null or inactive request.
+    pub const EMPTY_STATUS: Status = Receipt { source: ANY_SOURCE, tag: ANY_TAG, ..Receipt::SENT };
+}
+
+impl Runtime {
+    /// Where `request` stands, without making progress.
+    #[inline]
+    pub fn state(&self, request: Request) -> Result<State> {
+        self.engine.requests.state(request)
+    }
+
+    /// Takes the outcome of a request that is not active. Unless it is persistent, it is gone.
+    #[inline]
+    pub fn finish(&self, request: Request) -> Result<Finished> {
+        Ok(self.engine.requests.finish(self.engine.requests.id(request)?))
+    }
+
+    /// The outcome of a request that is not active, which stays as it is.
+    pub fn peek(&self, request: Request) -> Result<Finished> {
+        let requests = &self.engine.requests;
+        Ok(requests.with(requests.id(request)?, |record| record.outcome()))
+    }
+
+    /// Waits for `request`, and finishes it. The error is that of a bad handle.
+    #[inline]
+    pub fn wait(&self, request: Request) -> Result<Finished> {
+        Ok(self.engine.wait(self.engine.requests.id(request)?))
+    }
+
+    /// Makes progress once, and finishes `request` if it has ended.
+    pub fn test(&self, request: Request) -> Result<Option<Finished>> {
+        if self.state(request)? == State::Active {
+            self.poll();
+        }
+        (self.state(request)? != State::Active).then(|| self.finish(request)).transpose()
+    }
+
+    /// Starts a persistent request.
+    pub fn start_request(&self, request: Request) -> Result<()> {
+        let requests = &self.engine.requests;
+        let id = requests.id(request)?;
+        let restart: Rc<dyn Restart> = requests.with(id, |record| record.activate())?;
+        restart.start(id).inspect_err(|_| requests.with(id, Record::deactivate))
+    }
+
+    /// Tries to withdraw a send or a receive. It must still be waited for.
+    pub fn cancel(&self, request: Request) -> Result<()> {
+        let id = self.engine.requests.id(request)?;
+        match (self.engine.requests.with(id, |record| record.kind), self.state(request)?) {
+            (Kind::Send | Kind::Receive, State::Active) => self.engine.pml().cancel(id),
+            (Kind::Collective, _) => Err(Class::REQUEST.error("a collective cannot be cancelled")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives up `request`. An operation that is under way still runs to its end.
+    pub fn free_request(&self, request: Request) -> Result<()> {
+        self.engine.requests.release(self.engine.requests.id(request)?);
+        Ok(())
+    }
+
+    /// The communicator that `request` runs on, if it has one.
+    pub fn comm_of(&self, request: Request) -> Option<Comm> {
+        let requests = &self.engine.requests;
+        requests.with(requests.id(request).ok()?, |record| record.comm.clone())
+    }
+}
+
+impl crate::engine::Engine {
+    #[inline]
+    pub fn wait(&self, id: RequestId) -> Finished {
+        if self.requests.is_active(id) {
+            self.wait_until(|| !self.requests.is_active(id));
+        }
+        self.requests.finish(id)
+    }
+
+    /// Ends a request, and wakes the task that it is a step of.
+    #[inline]
+    pub fn complete(&self, id: RequestId, receipt: &Receipt, error: Option<Error>) {
+        self.moved.set(true);
+        if let Some((task, failure)) = self.requests.complete(id, receipt, error) {
+            task.step_ended(self, failure);
+        }
+    }
+}

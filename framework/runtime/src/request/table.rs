@@ -1,0 +1,291 @@
+//! The records behind requests.
+//!
+//! A record is never dropped while the table is borrowed: it may hold the last handle to a
+//! communicator or a task.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use mortise_abi::pml::{Envelope, Receipt};
+use mortise_abi::{Class, RequestId};
+use mortise_plugin::{Error, Result};
+
+use super::{Failure, Finished, Request, State};
+use crate::task::Task;
+use crate::{ANY_TAG, Comm, PROC_NULL, Type};
+
+const INDEX_BITS: u32 = 24;
+const GENERATIONS: u8 = 127;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Send,
+    Receive,
+    Collective,
+    /// Other work of the runtime's own.
+    Local,
+}
+
+/// What a persistent request does at each start.
+pub(crate) trait Restart {
+    fn start(&self, id: RequestId) -> Result<()>;
+}
+
+pub(crate) struct Record {
+    /// `None` while the slot is free.
+    state: Option<State>,
+    generation: u8,
+    /// Nobody will ask how it ended.
+    released: bool,
+    pub kind: Kind,
+    /// For a send, `source` is the destination.
+    pub envelope: Envelope,
+    /// Bytes of its buffer.
+    pub room: usize,
+    receipt: Receipt,
+    pub comm: Option<Comm>,
+    /// The task that it is a step of, until it ends.
+    pub parent: Option<Task>,
+    /// The type of a buffer that has gaps.
+    pub ty: Option<Type>,
+    rare: Option<Box<Rare>>,
+}
+
+/// What most requests lack.
+#[derive(Default)]
+pub(crate) struct Rare {
+    error: Option<Error>,
+    pub restart: Option<Rc<dyn Restart>>,
+    /// Anything that must live as long as the operation.
+    pub keep: Option<Box<dyn Any>>,
+}
+
+impl Record {
+    const FREE: Self = Self {
+        state: None,
+        generation: 1,
+        released: false,
+        kind: Kind::Local,
+        envelope: Envelope { context: mortise_abi::Context(0), source: 0, tag: 0 },
+        room: 0,
+        receipt: Request::EMPTY_STATUS,
+        comm: None,
+        parent: None,
+        ty: None,
+        rare: None,
+    };
+
+    pub fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.state == Some(State::Done)
+    }
+
+    pub fn activate(&mut self) -> Result<Rc<dyn Restart>> {
+        let restart = self.rare.as_ref().and_then(|rare| rare.restart.clone());
+        let restart =
+            restart.ok_or_else(|| Class::REQUEST.error("the request is not persistent"))?;
+        if self.state != Some(State::Inactive) {
+            return Err(Class::REQUEST.error("the request is already active"));
+        }
+        self.state = Some(State::Active);
+        Ok(restart)
+    }
+
+    pub fn deactivate(&mut self) {
+        (self.state, self.receipt) = (Some(State::Inactive), Request::EMPTY_STATUS);
+        self.rare().error = None;
+    }
+
+    #[inline]
+    pub fn outcome(&self) -> Finished {
+        let plain = Finished { status: self.receipt, persistent: false, failure: None };
+        if self.rare.is_none() && self.receipt.len <= self.room {
+            return plain;
+        }
+        self.unusual_outcome()
+    }
+
+    #[cold]
+    fn unusual_outcome(&self) -> Finished {
+        let Receipt { source, tag, len, .. } = self.receipt;
+        let truncated = (len > self.room).then(|| {
+            let tag = if self.comm.is_some() { format!(" with tag {tag}") } else { String::new() };
+            Class::TRUNCATE.error(format!(
+                "the message from rank {source}{tag} has {len} bytes, but the receive buffer \
+                 (count and datatype) holds {}",
+                self.room
+            ))
+        });
+        let error = self.rare.as_ref().and_then(|rare| rare.error.clone()).or(truncated);
+        Finished {
+            status: Receipt { len: len.min(self.room), ..self.receipt },
+            persistent: self.rare.as_ref().is_some_and(|rare| rare.restart.is_some()),
+            failure: error.map(|error| Box::new(Failure { error, comm: self.comm.clone() })),
+        }
+    }
+}
+
+pub(crate) struct Requests(RefCell<Table>);
+
+struct Table {
+    records: Vec<Record>,
+    free: Vec<u32>,
+}
+
+/// What a freed record held.
+type Leftovers = (Option<Comm>, Option<Type>, Option<Box<Rare>>);
+
+impl Table {
+    #[inline]
+    fn free(&mut self, id: RequestId) -> Leftovers {
+        if id.0 <= Requests::NULL_RECEIVE.0 {
+            return Leftovers::default();
+        }
+        self.free.push(id.0);
+        let record = &mut self.records[id.0 as usize];
+        record.state = None;
+        record.generation =
+            if record.generation == GENERATIONS { 1 } else { record.generation + 1 };
+        (record.comm.take(), record.ty.take(), record.rare.take())
+    }
+}
+
+impl Requests {
+    /// Stands for every receive from `PROC_NULL`, as [`RequestId::DONE`] does for all other work
+    /// that needed no record.
+    pub const NULL_RECEIVE: RequestId = RequestId(1);
+    pub const NULL_STATUS: Receipt = Receipt { source: PROC_NULL, tag: ANY_TAG, ..Receipt::SENT };
+
+    pub fn new() -> Self {
+        let done = |receipt| Record { state: Some(State::Done), receipt, ..Record::FREE };
+        let records = vec![done(Request::EMPTY_STATUS), done(Self::NULL_STATUS)];
+        Self(RefCell::new(Table { records, free: Vec::new() }))
+    }
+
+    /// A new active request, which `fill` describes.
+    #[inline]
+    pub fn add(&self, kind: Kind, fill: impl FnOnce(&mut Record)) -> Result<RequestId> {
+        let mut table = self.0.borrow_mut();
+        let index = match table.free.pop() {
+            Some(index) => index,
+            None => grow(&mut table.records)?,
+        };
+        let record = &mut table.records[index as usize];
+        (record.state, record.released, record.kind) = (Some(State::Active), false, kind);
+        fill(record);
+        Ok(RequestId(index))
+    }
+
+    /// A new persistent request, which is inactive.
+    pub fn add_persistent(
+        &self,
+        kind: Kind,
+        restart: impl Restart + 'static,
+        fill: impl FnOnce(&mut Record),
+    ) -> Result<Request> {
+        let id = self.add(kind, |record| {
+            fill(record);
+            record.deactivate();
+            record.rare().restart = Some(Rc::new(restart));
+        })?;
+        Ok(self.handle(id))
+    }
+
+    /// `visit` must not reach the table, nor drop anything that the record holds.
+    #[inline]
+    pub fn with<R>(&self, id: RequestId, visit: impl FnOnce(&mut Record) -> R) -> R {
+        visit(&mut self.0.borrow_mut().records[id.0 as usize])
+    }
+
+    #[inline]
+    pub fn handle(&self, id: RequestId) -> Request {
+        Request(id.0 | (u32::from(self.with(id, |record| record.generation)) << INDEX_BITS))
+    }
+
+    #[inline]
+    pub fn state(&self, request: Request) -> Result<State> {
+        let table = self.0.borrow();
+        let record = table.records.get((request.0 % (1 << INDEX_BITS)) as usize);
+        let record = record.filter(|r| u32::from(r.generation) == request.0 >> INDEX_BITS);
+        record.filter(|r| !r.released).and_then(|r| r.state).ok_or_else(|| stale(request))
+    }
+
+    #[inline]
+    pub fn id(&self, request: Request) -> Result<RequestId> {
+        self.state(request).map(|_| RequestId(request.0 % (1 << INDEX_BITS)))
+    }
+
+    #[inline]
+    pub fn is_active(&self, id: RequestId) -> bool {
+        self.0.borrow().records[id.0 as usize].state == Some(State::Active)
+    }
+
+    /// Returns the task to wake, with the error of a step that it will not ask about.
+    #[inline]
+    pub fn complete(
+        &self,
+        id: RequestId,
+        receipt: &Receipt,
+        error: Option<Error>,
+    ) -> Option<(Task, Option<Error>)> {
+        let (parent, released) = self.with(id, |record| {
+            (record.state, record.receipt) = (Some(State::Done), *receipt);
+            if error.is_some() {
+                record.rare().error = error;
+            }
+            (record.parent.take(), record.released)
+        });
+        let failure = if released { self.discard(id) } else { None };
+        parent.map(|task| (task, failure))
+    }
+
+    #[inline]
+    pub fn finish(&self, id: RequestId) -> Finished {
+        let mut table = self.0.borrow_mut();
+        let outcome = table.records[id.0 as usize].outcome();
+        if outcome.persistent {
+            table.records[id.0 as usize].deactivate();
+        } else {
+            let _leftovers = table.free(id);
+            drop(table);
+        }
+        outcome
+    }
+
+    /// Frees the request now, or when it ends. Returns the error of one that has ended.
+    pub fn release(&self, id: RequestId) -> Option<Error> {
+        if !self.is_active(id) {
+            return self.discard(id);
+        }
+        self.with(id, |record| record.released = true);
+        None
+    }
+
+    /// Frees the request whatever its state, and returns its error.
+    #[inline(never)]
+    pub fn discard(&self, id: RequestId) -> Option<Error> {
+        let outcome = self.with(id, |record| record.outcome());
+        let _leftovers = self.0.borrow_mut().free(id);
+        outcome.result().err()
+    }
+}
+
+#[cold]
+fn grow(records: &mut Vec<Record>) -> Result<u32> {
+    if records.len() == 1 << INDEX_BITS {
+        let error = Class::NO_MEM.error(format!("{} requests exist already", records.len()));
+        return Err(error.help("wait for requests, or free them"));
+    }
+    records.push(Record::FREE);
+    Ok(records.len() as u32 - 1)
+}
+
+#[cold]
+fn stale(request: Request) -> Error {
+    Class::REQUEST.error(format!("request is {:#x}, which is freed or never existed", request.0))
+}

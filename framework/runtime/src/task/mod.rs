@@ -1,0 +1,295 @@
+//! Runs futures: components' algorithms, and the runtime's own slow work.
+//!
+//! T1. A task ends only when its future has ended and so have all the steps that it started.
+//! T2. Until then its team, its arena and what it keeps stay alive, and its call does not move.
+//! T3. Tasks are pooled. A stale entry in the ready queue only causes a needless poll.
+
+mod arena;
+mod steps;
+
+use std::any::Any;
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::ops::Deref;
+use std::task::Poll;
+
+use arena::Arena;
+use mortise_abi::coll::{Call, Operation, Side};
+use mortise_abi::task::{Routine, TaskRef};
+use mortise_abi::{Context, RequestId};
+use mortise_plugin::{Error, Interface, Object, Result, raw};
+
+use crate::coll::{Running, Team};
+use crate::engine::Engine;
+use crate::request::Kind;
+use crate::{Comm, Request, Status};
+
+/// Idle tasks that are kept, with their scratch memory.
+const POOLED: usize = 16;
+
+#[derive(Clone)]
+pub(crate) struct Task(TaskRef);
+
+pub(crate) struct TaskState {
+    /// The object that holds this state.
+    this: Cell<*const raw::Head>,
+    /// Written only while the task is idle.
+    team: UnsafeCell<Option<Team>>,
+    /// Written only before the routine is made.
+    call: UnsafeCell<Call>,
+    context: Cell<Context>,
+    routine: Cell<Option<Routine>>,
+    open_steps: Cell<u32>,
+    queued: Cell<bool>,
+    /// The request that it ends, once it has outlived its first poll.
+    request: Cell<RequestId>,
+    status: Cell<Status>,
+    error: Cell<Option<Error>>,
+    arena: Arena,
+    kept: RefCell<Vec<Box<dyn Any>>>,
+    /// How many collectives it has started on each team.
+    nested: RefCell<Vec<(Context, u64)>>,
+    pub running: Cell<Option<Running>>,
+}
+
+impl Deref for Task {
+    type Target = TaskState;
+
+    #[inline]
+    fn deref(&self) -> &TaskState {
+        // SAFETY: `Task::new` made the object, and its interface takes `&self`.
+        unsafe { self.0.object().value() }
+    }
+}
+
+impl Task {
+    #[cold]
+    fn new() -> Self {
+        let task = Self(TaskRef::new(TaskState {
+            this: Cell::new(std::ptr::null()),
+            team: UnsafeCell::new(None),
+            call: UnsafeCell::new(Call::new(Operation::BARRIER, Side::ABSENT, Side::ABSENT)),
+            context: Cell::default(),
+            routine: Cell::new(None),
+            open_steps: Cell::new(0),
+            queued: Cell::new(false),
+            request: Cell::new(RequestId::DONE),
+            status: Cell::new(Request::EMPTY_STATUS),
+            error: Cell::new(None),
+            arena: Arena::default(),
+            kept: RefCell::default(),
+            nested: RefCell::default(),
+            running: Cell::new(None),
+        }));
+        task.this.set(task.0.object().head());
+        task
+    }
+
+    /// A task whose messages travel among `team` in `context`. It must be launched or retired.
+    #[inline]
+    pub fn begin(team: &Team, context: Context) -> Self {
+        let task = team.engine.tasks.idle.borrow_mut().pop().unwrap_or_else(Self::new);
+        // SAFETY: the task is idle.
+        unsafe { *task.team.get() = Some(team.clone()) };
+        task.context.set(context);
+        task
+    }
+
+    #[inline]
+    pub fn handle(&self) -> &TaskRef {
+        &self.0
+    }
+
+    /// Polls `routine` once. If that is not the end, the task goes on under the request that
+    /// `request` gives; else the result is [`RequestId::DONE`] or the task's error.
+    #[inline]
+    pub fn launch(
+        self,
+        engine: &Engine,
+        routine: Result<Routine>,
+        request: impl FnOnce() -> Result<RequestId>,
+    ) -> Result<RequestId> {
+        match routine {
+            Ok(routine) => self.poll(engine, routine),
+            Err(error) => self.note_failure(engine, error),
+        }
+        if self.has_ended() {
+            return self.retire(engine).map_or(Ok(RequestId::DONE), Err);
+        }
+        // Peers are already waiting for it, so there is no way back.
+        let id = request().inspect_err(|error| engine.fail(error.clone()))?;
+        self.request.set(id);
+        Ok(id)
+    }
+
+    #[inline]
+    fn resume(self, engine: &Engine) {
+        if let Some(routine) = self.routine.take() {
+            self.poll(engine, routine);
+        }
+        let id = self.request.get();
+        if id != RequestId::DONE && self.has_ended() {
+            let status = self.status.replace(Request::EMPTY_STATUS);
+            let error = self.retire(engine);
+            engine.complete(id, &status, error);
+        }
+    }
+
+    /// Returns an ended task to the pool, and gives its error.
+    #[inline]
+    pub fn retire(self, engine: &Engine) -> Option<Error> {
+        if let Some(running) = self.running.take() {
+            running.count();
+        }
+        self.request.set(RequestId::DONE);
+        self.arena.reset();
+        self.nested.borrow_mut().clear();
+        self.kept.borrow_mut().clear();
+        // SAFETY: the task has ended, so nothing borrows its team.
+        let _team = unsafe { (*self.team.get()).take() };
+        let error = self.error.take();
+        let mut idle = engine.tasks.idle.borrow_mut();
+        if idle.len() < POOLED {
+            idle.push(self);
+        }
+        error
+    }
+}
+
+impl TaskState {
+    #[inline]
+    fn task(&self) -> Task {
+        // SAFETY: `this` is the `TaskRef` that holds `self`, and so is alive.
+        Task(unsafe { TaskRef::from_object((*Object::uncounted(self.this.get())).clone()) })
+    }
+
+    #[inline]
+    pub fn team(&self) -> &Team {
+        // SAFETY: it is written only while the task is idle.
+        unsafe { &*self.team.get() }.as_ref().expect("a component kept a task that has ended")
+    }
+
+    #[inline]
+    pub fn call(&self) -> &Call {
+        // SAFETY: it is written only before anything borrows it.
+        unsafe { &*self.call.get() }
+    }
+
+    /// # Safety
+    /// Nothing borrows the call: the routine has not been made yet.
+    #[inline]
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn call_mut(&self) -> &mut Call {
+        // SAFETY: by the contract above.
+        unsafe { &mut *self.call.get() }
+    }
+
+    /// Keeps `value` until the task ends.
+    pub fn keep(&self, value: Box<dyn Any>) {
+        self.kept.borrow_mut().push(value);
+    }
+
+    /// A copy of `items` that lives until the task ends.
+    pub fn keep_list<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> Result<&[T]> {
+        self.arena.keep(items)
+    }
+
+    #[inline]
+    fn poll(&self, engine: &Engine, mut routine: Routine) {
+        match routine.poll() {
+            Ok(false) => self.routine.set(Some(routine)),
+            Ok(true) => {}
+            Err(error) => self.note_failure(engine, error),
+        }
+    }
+
+    #[inline]
+    fn has_ended(&self) -> bool {
+        let routine = self.routine.take();
+        let ended = routine.is_none() && self.open_steps.get() == 0;
+        self.routine.set(routine);
+        ended
+    }
+
+    /// Keeps the first error. After a panic the other ranks could only hang, so that ends the job.
+    #[cold]
+    fn note_failure(&self, engine: &Engine, error: Error) {
+        if error.code() == Error::PANIC {
+            engine.fail(error.clone());
+        }
+        self.error.set(self.error.take().or(Some(error)));
+    }
+
+    #[inline]
+    fn wake(&self, engine: &Engine) {
+        if !self.queued.replace(true) {
+            engine.tasks.ready.borrow_mut().push_back(self.task());
+        }
+    }
+
+    #[inline]
+    pub fn step_ended(&self, engine: &Engine, failure: Option<Error>) {
+        if let Some(error) = failure {
+            self.note_failure(engine, error);
+        }
+        self.open_steps.update(|steps| steps - 1);
+        self.wake(engine);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tasks {
+    ready: RefCell<VecDeque<Task>>,
+    idle: RefCell<Vec<Task>>,
+}
+
+impl Tasks {
+    /// Polls those that are ready now. Any that this wakes wait for the next round.
+    #[inline]
+    pub fn run_ready(&self, engine: &Engine) {
+        let count = self.ready.borrow().len();
+        if count > 0 {
+            self.run(engine, count);
+        }
+    }
+
+    fn run(&self, engine: &Engine, count: usize) {
+        for _ in 0..count {
+            let Some(task) = self.ready.borrow_mut().pop_front() else { break };
+            task.queued.set(false);
+            task.resume(engine);
+        }
+    }
+}
+
+impl Comm {
+    /// A request that ends when `outcome` gives something. It is asked in each round of progress,
+    /// and must not itself wait or make progress.
+    pub fn when(
+        &self,
+        mut outcome: impl FnMut() -> Option<Result<Status>> + 'static,
+    ) -> Result<Request> {
+        let engine = self.engine();
+        let id = engine.requests.add(Kind::Local, |record| {
+            (record.comm, record.room) = (Some(self.clone()), usize::MAX);
+        })?;
+        let task = Task::begin(&self.team(), self.context());
+        let this = task.clone();
+        let future = poll_fn(move |_| match outcome() {
+            Some(ended) => Poll::Ready(ended.map(|status| this.status.set(status))),
+            None => {
+                this.wake(&this.team().engine);
+                Poll::Pending
+            }
+        });
+        // SAFETY: the future borrows nothing, and the task drops it before it ends.
+        match unsafe { Routine::new::<Self, _>(task.handle(), future) } {
+            Ok(routine) => task.routine.set(Some(routine)),
+            Err(error) => task.note_failure(engine, error),
+        }
+        task.request.set(id);
+        task.resume(engine);
+        Ok(engine.requests.handle(id))
+    }
+}

@@ -1,0 +1,184 @@
+//! What a component's future can ask of its task.
+
+use mortise_abi::coll::{Call, TeamRef};
+use mortise_abi::pml::Envelope;
+use mortise_abi::task::Task;
+use mortise_abi::{Buffer, Class, Context, Peer, Reduction, RequestId};
+use mortise_plugin::{Error, Result};
+
+use super::TaskState;
+use crate::coll::{self, Team};
+use crate::op::{UserReduction, apply_kernel};
+use crate::request::Kind;
+
+impl TaskState {
+    #[inline]
+    fn envelope(&self, source: u32, tag: u32) -> Envelope {
+        Envelope {
+            context: self.context.get(),
+            source: source as i32,
+            tag: (tag & i32::MAX as u32) as i32,
+        }
+    }
+
+    #[inline]
+    fn target(&self, rank: u32) -> Result<Peer> {
+        self.team().targets().get(rank).ok_or_else(|| no_such_rank(rank))
+    }
+
+    #[inline]
+    fn add_transfer(&self, kind: Kind, envelope: Envelope, buffer: &Buffer) -> Result<RequestId> {
+        let requests = &self.team().engine.requests;
+        requests.add(kind, |record| (record.envelope, record.room) = (envelope, buffer.len()))
+    }
+
+    /// Makes a started request a step of this task, unless it has already ended.
+    #[inline]
+    fn adopt(&self, id: RequestId) -> Result<RequestId> {
+        let adopted = self.team().engine.requests.with(id, |record| {
+            record.parent = (!record.is_done()).then(|| self.task());
+            record.parent.is_some()
+        });
+        if !adopted {
+            return self.reap(id).map(|()| RequestId::DONE);
+        }
+        self.open_steps.update(|steps| steps + 1);
+        Ok(id)
+    }
+
+    #[inline]
+    fn reap(&self, id: RequestId) -> Result<()> {
+        self.tolerate(self.team().engine.requests.finish(id).result().map(drop))
+    }
+
+    /// A truncation fails the task but not the step, so that the algorithm goes on.
+    #[inline]
+    fn tolerate<T: Default>(&self, result: Result<T>) -> Result<T> {
+        match result {
+            Err(error) if Class::of(&error) == Class::TRUNCATE => {
+                self.note_failure(&self.team().engine, error);
+                Ok(T::default())
+            }
+            result => result,
+        }
+    }
+
+    fn adopt_collective(&self, started: Result<RequestId>) -> Result<RequestId> {
+        match self.tolerate(started.map(Some))? {
+            None | Some(RequestId::DONE) => Ok(RequestId::DONE),
+            Some(id) => self.adopt(id),
+        }
+    }
+
+    /// The context of this task's next collective on `team`.
+    fn nested_context(&self, team: &Team) -> Context {
+        let mut nested = self.nested.borrow_mut();
+        let known = nested.iter().position(|(context, _)| *context == team.context);
+        let index = known.unwrap_or_else(|| {
+            nested.push((team.context, 0));
+            nested.len() - 1
+        });
+        nested[index].1 += 1;
+        self.context.get().derive(team.context.0).derive(nested[index].1)
+    }
+}
+
+impl Task for TaskState {
+    fn team(&self) -> TeamRef {
+        self.team().handle().clone()
+    }
+
+    #[inline]
+    fn scratch(&self, len: usize) -> Result<*mut u8> {
+        self.arena.take(len)
+    }
+
+    unsafe fn send(&self, to: u32, tag: u32, data: &Buffer) -> Result<RequestId> {
+        let (team, peer) = (self.team(), self.target(to)?);
+        let (engine, envelope) = (&team.engine, self.envelope(team.rank, tag));
+        // SAFETY: the caller keeps `data` alive as long as the task, which outlives its steps.
+        unsafe {
+            if engine.vital(engine.pml().send_now(peer, &envelope, data)) {
+                return Ok(RequestId::DONE);
+            }
+            let id = self.add_transfer(Kind::Send, self.envelope(to, tag), data)?;
+            engine.vital(engine.pml().send(peer, &envelope, data, false, id));
+            self.adopt(id)
+        }
+    }
+
+    unsafe fn receive(&self, from: u32, tag: u32, into: &Buffer) -> Result<RequestId> {
+        self.target(from)?;
+        let (engine, pattern) = (&self.team().engine, self.envelope(from, tag));
+        let id = self.add_transfer(Kind::Receive, pattern, into)?;
+        // SAFETY: the caller keeps `into` alive as long as the task, which outlives its steps.
+        engine.vital(unsafe { engine.pml().receive(&pattern, into, id) });
+        self.adopt(id)
+    }
+
+    unsafe fn reduce(
+        &self,
+        op: &Reduction,
+        left: &Buffer,
+        right: &Buffer,
+        out: &Buffer,
+    ) -> Result<RequestId> {
+        let (engine, operands) = (&self.team().engine, [*left, *right, *out]);
+        if let Some(kernel) = op.kernel() {
+            // SAFETY: the same contract.
+            unsafe { apply_kernel(kernel, op.item(), &operands) };
+            return Ok(RequestId::DONE);
+        }
+        if op.user().is_null() {
+            return Err(Class::INTERN.error("an algorithm reduced in a call that has no operation"));
+        }
+        let id = engine.requests.add(Kind::Local, |_| {})?;
+        engine.reductions.borrow_mut().push_back((id, UserReduction::new(op, operands)));
+        self.adopt(id)
+    }
+
+    unsafe fn collective(&self, team: &TeamRef, call: &Call, via: &str) -> Result<RequestId> {
+        // SAFETY: the host made the team.
+        let team = unsafe { Team::from_handle(team) };
+        let running = self.running.take();
+        let started =
+            coll::start_nested(&team, self.nested_context(&team), call, via, running.as_ref());
+        self.running.set(running);
+        self.adopt_collective(started)
+    }
+
+    fn pass_down(&self) -> Result<RequestId> {
+        let running = self.running.take();
+        let running =
+            running.ok_or_else(|| Class::INTERN.error("there is no call to pass down"))?;
+        let context = self.nested_context(self.team());
+        self.adopt_collective(coll::pass_down(self.team(), context, self.call(), &running))
+    }
+
+    #[inline]
+    fn has_ended(&self, step: RequestId) -> Result<bool> {
+        if self.team().engine.requests.is_active(step) {
+            return Ok(false);
+        }
+        self.reap(step).map(|()| true)
+    }
+
+    fn detach(&self, step: RequestId) {
+        let engine = &self.team().engine;
+        if let Some(error) = engine.requests.release(step) {
+            self.note_failure(engine, error);
+        }
+    }
+
+    #[inline]
+    fn poll_again(&self, moved: bool) {
+        let engine = &self.team().engine;
+        engine.moved.update(|before| before || moved);
+        self.wake(engine);
+    }
+}
+
+#[cold]
+fn no_such_rank(rank: u32) -> Error {
+    Class::INTERN.error(format!("an algorithm named rank {rank}, which its team does not have"))
+}

@@ -1,0 +1,152 @@
+//! Waiting: spin briefly, then yield the core, then sleep.
+
+use std::cell::{Cell, OnceCell};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::{Timespec, epoll};
+
+use crate::engine::Engine;
+
+/// Idle rounds between looks at the clock, and between polls of the costly btls while a cheap one
+/// is in use. A reply through shared memory comes sooner than this.
+const PATIENCE: u32 = 64;
+
+/// Rounds after which the costly btls are polled however busy the cheap ones are.
+const FAIRNESS: u32 = 1024;
+
+/// A wake-up is never lost, but a component may have timers of its own.
+const LONGEST_SLEEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+
+#[derive(Default)]
+pub(crate) struct Sleep {
+    epoll: OnceCell<Option<OwnedFd>>,
+    /// Some thread is sleeping on the descriptors.
+    taken: Cell<bool>,
+    rounds: Cell<u32>,
+}
+
+/// How long one wait has gone without anything happening.
+#[derive(Default)]
+struct Idle {
+    rounds: u32,
+    since: Option<Instant>,
+    yielding: bool,
+}
+
+impl Engine {
+    /// Makes progress until `done` holds. The lane is let go in between.
+    #[inline]
+    pub fn wait_until(&self, mut done: impl FnMut() -> bool) {
+        let mut idle = Idle { yielding: self.yields_at_once(), ..Idle::default() };
+        let all_polled_alike = !self.transports().cheap_reaches_others.get();
+        while !done() {
+            self.sleep.rounds.update(|rounds| rounds.wrapping_add(1));
+            let thorough = all_polled_alike
+                || idle.yielding
+                || idle.rounds % PATIENCE == PATIENCE - 1
+                || self.sleep.rounds.get().is_multiple_of(FAIRNESS);
+            if self.progress(thorough, &mut done) {
+                idle = Idle { yielding: self.yields_at_once(), ..Idle::default() };
+                if self.lane.is_shared() {
+                    self.lane.unlocked(|| ());
+                }
+                continue;
+            }
+            idle.rounds += 1;
+            if idle.yielding || idle.rounds.is_multiple_of(PATIENCE) || self.lane.is_shared() {
+                self.rest(&mut idle, &mut done);
+            }
+        }
+    }
+
+    /// Like `wait_until`, for something slow that makes `descriptor` readable.
+    pub fn sleep_until(&self, descriptor: Option<RawFd>, mut done: impl FnMut() -> bool) {
+        let Some(descriptor) = descriptor.filter(|_| !done()) else {
+            return self.wait_until(done);
+        };
+        self.watch(descriptor);
+        while !done() {
+            if !self.progress(true, || false) {
+                self.sleep(&mut done);
+            }
+        }
+    }
+
+    /// One round of progress for a call that does not wait, such as `MPI_Test`.
+    pub fn poll(&self) -> bool {
+        let moved = self.progress(true, || false);
+        if !moved && self.yields_at_once() {
+            self.lane.aside(std::thread::yield_now);
+        }
+        moved
+    }
+
+    #[inline]
+    fn yields_at_once(&self) -> bool {
+        self.process.crowded || self.process.params.yield_when_idle
+    }
+
+    #[inline(never)]
+    fn rest(&self, idle: &mut Idle, done: &mut dyn FnMut() -> bool) {
+        let params = &self.process.params;
+        let waited = idle.since.map_or(Duration::ZERO, |since| since.elapsed());
+        idle.since.get_or_insert_with(Instant::now);
+        if waited >= params.spin_time + params.yield_time {
+            self.sleep(done);
+        } else if idle.yielding || waited >= params.spin_time || self.lane.is_shared() {
+            idle.yielding = true;
+            self.lane.aside(std::thread::yield_now);
+        }
+    }
+
+    fn sleep(&self, done: &mut dyn FnMut() -> bool) {
+        if self.sleep.taken.replace(true) {
+            return self.lane.park();
+        }
+        let node = self.process.node().ok();
+        node.inspect(|node| node.announce_sleep());
+        let all = &self.transports().all;
+        let quiet = !self.progress(true, || false)
+            && !done()
+            && all.iter().all(|transport| self.vital(transport.route.btl().may_sleep()));
+        match self.epoll().filter(|_| quiet) {
+            Some(epoll) => self.lane.sleep(|| {
+                let mut events = [MaybeUninit::uninit(); 4];
+                let _interrupted = epoll::wait(epoll, &mut events, Some(&LONGEST_SLEEP));
+            }),
+            None => self.lane.unlocked(std::thread::yield_now),
+        }
+        node.inspect(|node| node.end_sleep());
+        self.sleep.taken.set(false);
+    }
+
+    /// Without it, because descriptors have run out, a rank yields instead of sleeping.
+    fn epoll(&self) -> Option<&OwnedFd> {
+        let make = || {
+            let epoll = epoll::create(epoll::CreateFlags::CLOEXEC).ok()?;
+            let btls = self.transports().all.iter().filter_map(|t| t.route.btl().descriptor());
+            // SAFETY: a btl keeps its descriptor open.
+            let btls = btls.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
+            let doorbell = self.process.node().ok().and_then(|node| node.socket.as_ref());
+            let alarm = if self.lane.is_shared() { Some(self.lane.alarm()?.as_fd()) } else { None };
+            for fd in btls.chain(doorbell.map(|socket| socket.as_fd())).chain(alarm) {
+                add(&epoll, fd).ok()?;
+            }
+            Some(epoll)
+        };
+        self.sleep.epoll.get_or_init(make).as_ref()
+    }
+
+    fn watch(&self, descriptor: RawFd) {
+        if let Some(epoll) = self.epoll() {
+            // SAFETY: the caller of `sleep_until` keeps it open.
+            let _then_sleeps_time_out = add(epoll, unsafe { BorrowedFd::borrow_raw(descriptor) });
+        }
+    }
+}
+
+fn add(epoll: &OwnedFd, fd: BorrowedFd<'_>) -> rustix::io::Result<()> {
+    epoll::add(epoll, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
+}
