@@ -2,4 +2,5 @@
 
 mod layering;
 mod mpirun;
+mod one_thread;
 mod wrappers;

@@ -8,9 +8,10 @@ mod arena;
 mod steps;
 
 use std::any::Any;
-use std::cell::{Cell, RefCell, UnsafeCell};
+use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::task::Poll;
 
@@ -18,7 +19,7 @@ use arena::Arena;
 use mortise_abi::coll::{Call, Operation, Side};
 use mortise_abi::task::{Routine, TaskRef};
 use mortise_abi::{Context, RequestId};
-use mortise_plugin::{Error, Interface, Object, Result, raw};
+use mortise_plugin::{Error, Interface, Result};
 
 use crate::coll::{Running, Team};
 use crate::engine::Engine;
@@ -32,8 +33,8 @@ const POOLED: usize = 16;
 pub(crate) struct Task(TaskRef);
 
 pub(crate) struct TaskState {
-    /// The object that holds this state.
-    this: Cell<*const raw::Head>,
+    /// An uncounted handle to the object that holds this state, for its future to borrow.
+    this: OnceCell<ManuallyDrop<Task>>,
     /// Written only while the task is idle.
     team: UnsafeCell<Option<Team>>,
     /// Written only before the routine is made.
@@ -67,7 +68,7 @@ impl Task {
     #[cold]
     fn new() -> Self {
         let task = Self(TaskRef::new(TaskState {
-            this: Cell::new(std::ptr::null()),
+            this: OnceCell::new(),
             team: UnsafeCell::new(None),
             call: UnsafeCell::new(Call::new(Operation::BARRIER, Side::ABSENT, Side::ABSENT)),
             context: Cell::default(),
@@ -82,7 +83,8 @@ impl Task {
             nested: RefCell::default(),
             running: Cell::new(None),
         }));
-        task.this.set(task.0.object().head());
+        // SAFETY: the copy is never dropped, and is reached only through a counted handle.
+        task.this.get_or_init(|| ManuallyDrop::new(unsafe { std::ptr::read(&task) }));
         task
     }
 
@@ -94,11 +96,6 @@ impl Task {
         unsafe { *task.team.get() = Some(team.clone()) };
         task.context.set(context);
         task
-    }
-
-    #[inline]
-    pub fn handle(&self) -> &TaskRef {
-        &self.0
     }
 
     /// Polls `routine` once. If that is not the end, the task goes on under the request that
@@ -159,9 +156,19 @@ impl Task {
 
 impl TaskState {
     #[inline]
+    fn this(&self) -> &Task {
+        self.this.get().expect("`Task::new` sets it")
+    }
+
+    #[inline]
     fn task(&self) -> Task {
-        // SAFETY: `this` is the `TaskRef` that holds `self`, and so is alive.
-        Task(unsafe { TaskRef::from_object((*Object::uncounted(self.this.get())).clone()) })
+        self.this().clone()
+    }
+
+    /// A handle that stays where it is as long as the task.
+    #[inline]
+    pub fn handle(&self) -> &TaskRef {
+        &self.this().0
     }
 
     #[inline]
