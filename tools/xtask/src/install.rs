@@ -17,6 +17,9 @@ const ALIASES: [&str; 6] = ["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++", "m
 /// Shared libraries: the package, its target, and the major version in the installed name.
 const LIBRARIES: [(&str, &str, u32); 1] = [("mortise-c", "mpi_abi", 1)];
 
+/// The site edits this, so installing again leaves it alone.
+const SITE_SETTINGS: &str = "etc/mortise.toml";
+
 pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()> {
     let tree = Tree(prefix);
     let components = components(workspace);
@@ -122,9 +125,13 @@ impl Tree<'_> {
     fn copy_folder(&self, name: &Path, source: &Path) -> Result<()> {
         for entry in fs::read_dir(source).into_iter().flatten() {
             let entry = entry?;
+            let target = name.join(entry.file_name());
+            if target == Path::new(SITE_SETTINGS) && self.0.join(&target).exists() {
+                continue;
+            }
             match entry.path().is_dir() {
-                true => self.copy_folder(&name.join(entry.file_name()), &entry.path())?,
-                false => self.copy(name.join(entry.file_name()), &entry.path())?,
+                true => self.copy_folder(&target, &entry.path())?,
+                false => self.copy(target, &entry.path())?,
             }
         }
         Ok(())
