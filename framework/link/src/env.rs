@@ -17,3 +17,6 @@ pub const HOST_CPUS: &str = "MORTISE_HOST_CPUS";
 
 /// Followed by a parameter's name: a value that the user gave with `--mca`.
 pub const PARAMETER_PREFIX: &str = "MORTISE_MCA_";
+
+/// Set if each rank is to report what it ran, as data under this same name, when it finalizes.
+pub const EXPLAIN: &str = "MORTISE_EXPLAIN";

@@ -1,6 +1,6 @@
 //! The components that a framework has, each loaded when it is first needed.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -41,6 +41,8 @@ pub(crate) struct Loaded {
     pub priority: Rc<Parameter>,
     /// In the order of their declaration.
     pub parameters: Vec<Rc<Parameter>>,
+    /// It has made a module.
+    pub opened: Cell<bool>,
 }
 
 /// A framework, as tools list it.
@@ -79,6 +81,19 @@ impl Mca {
     pub fn survey(&self) -> Result<Vec<FrameworkSummary>> {
         let catalogs = self.catalogs.borrow().clone();
         catalogs.iter().map(|catalog| catalog.survey(self)).collect()
+    }
+
+    /// The framework and the name of each component that has been opened, and did not decline.
+    pub fn opened(&self) -> Vec<(&'static str, String)> {
+        let mut opened = Vec::new();
+        for catalog in self.catalogs.borrow().iter() {
+            for (name, slot) in catalog.slots.get().into_iter().flatten().flatten() {
+                if matches!(slot.loaded.get(), Some(Ok(loaded)) if loaded.opened.get()) {
+                    opened.push((catalog.name(), name.clone()));
+                }
+            }
+        }
+        opened
     }
 
     pub(crate) fn catalog(&self, info: &'static FrameworkInfo) -> Rc<Catalog> {
@@ -162,17 +177,22 @@ impl Catalog {
                 });
             let priority = mca.declare_specs(&prefix, [priority]).remove(0);
             let parameters = mca.declare_specs(&prefix, component.params()?);
-            Ok(Rc::new(Loaded { component, about, priority, parameters }))
+            Ok(Rc::new(Loaded { component, about, priority, parameters, opened: Cell::new(false) }))
         };
         slot.loaded.get_or_init(load).clone()
     }
 
+    /// Whether the framework's list lets `name` take part.
+    pub fn admits(&self, mca: &Mca, name: &str) -> bool {
+        let list = mca.setting(&self.list).map(|list| list.value.text).unwrap_or_default();
+        NameList::parse(&mca.dialect, self.name(), &list).admits(name)
+            || holds(mca.dialect.essential_components, self.name(), name)
+    }
+
     pub fn survey(&self, mca: &Mca) -> Result<FrameworkSummary> {
-        let list = NameList::parse(&mca.dialect, self.name(), &mca.setting(&self.list)?.value.text);
         let components = self.slots(mca)?.iter().map(|(name, slot)| ComponentSummary {
             name: name.clone(),
-            admitted: list.admits(name)
-                || holds(mca.dialect.essential_components, self.name(), name),
+            admitted: self.admits(mca, name),
             file: slot.file.clone(),
             about: self.load(mca, name, slot).map(|loaded| loaded.about.clone()),
         });

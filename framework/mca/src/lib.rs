@@ -44,6 +44,7 @@
 //! }
 //! ```
 
+mod agree;
 mod catalog;
 mod dialect;
 mod list;

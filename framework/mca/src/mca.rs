@@ -1,6 +1,6 @@
 //! The registry as a whole.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -21,6 +21,7 @@ pub struct Mca {
     pub(crate) settings: RefCell<Settings>,
     pub(crate) registry: RefCell<Registry>,
     pub(crate) catalogs: RefCell<Vec<Rc<Catalog>>>,
+    pub(crate) revision: Cell<u64>,
     prefix: Option<PathBuf>,
     user_folder: Option<PathBuf>,
     /// Hashes of the assignments that a launcher has validated.
@@ -52,6 +53,7 @@ impl Mca {
             settings: sources.gather(&dialect)?.into(),
             registry: RefCell::default(),
             catalogs: RefCell::default(),
+            revision: Cell::new(0),
             prefix: sources.prefix.clone(),
             user_folder: sources.user_folder.clone(),
             validated: sources.validated(),

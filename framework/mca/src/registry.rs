@@ -183,8 +183,20 @@ impl Mca {
         all.retain(|old| (&old.name, old.origin.source) != (&new.name, Source::Program));
         all.push(new);
         self.settings.replace(Settings::layered(all)?);
+        self.revision.update(|revision| revision + 1);
         self.catalogs.borrow().iter().for_each(|catalog| drop(catalog.ranked.take()));
         Ok(())
+    }
+
+    /// How often [`Mca::set`] has changed a value.
+    #[inline]
+    pub fn revision(&self) -> u64 {
+        self.revision.get()
+    }
+
+    /// The assignment that gives `parameter` its value for the whole process.
+    pub fn assignment(&self, parameter: &Parameter) -> Option<Assignment> {
+        self.settings.borrow().find(parameter.names()).cloned()
     }
 
     pub(crate) fn declare_specs(
@@ -243,26 +255,6 @@ impl Mca {
             users.for_each(|lost| self.warn_of(&lost.origin, overridden(lost, given)));
         }
         Ok(Setting { name, value, origin: given.origin.clone(), given: true })
-    }
-
-    /// The name and canonical value of all that processes must share and that is not at its
-    /// default, sorted by name. It covers the parameters that have been declared so far.
-    pub fn agreed(&self) -> Vec<(String, String)> {
-        let settings = self.settings.borrow();
-        let differing = |parameter: &Rc<Parameter>| {
-            let given = settings.find(parameter.names()).filter(|_| parameter.spec.agreed)?;
-            let value = value::parse(&parameter.spec, &given.text).ok()?;
-            let is_list =
-                parameter.spec.kind == Kind::LIST && parameter.name() == parameter.framework;
-            let text = match is_list {
-                true => crate::list::canonical(&self.dialect, parameter.name(), &value.text),
-                false => value.text.to_string(),
-            };
-            (*parameter.default_value().ok()?.text != text).then(|| (parameter.name().into(), text))
-        };
-        let mut agreed: Vec<_> = self.registry.borrow().all.iter().filter_map(differing).collect();
-        agreed.sort();
-        agreed
     }
 }
 

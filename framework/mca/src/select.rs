@@ -9,6 +9,7 @@ use mortise_plugin::{Error, Framework, Interface, Result, Value};
 use crate::catalog::{Catalog, Loaded, Slot};
 use crate::dialect::{below, holds};
 use crate::list::NameList;
+use crate::logging::Route;
 use crate::{Assignment, Bid, Mca, Origin, Overrides, Record, Setting, Verdict, logging, nearest};
 
 /// The components that may serve, and the record of how they were found.
@@ -59,6 +60,7 @@ impl<F: Framework> Candidate<F> {
         // SAFETY: the component is of the framework `F`, whose interfaces the loader compared.
         unsafe {
             let module = self.0.loaded.component.open(host.object(), &self.0.values)?;
+            self.0.loaded.opened.set(true);
             Ok(F::Module::from_object(module))
         }
     }
@@ -93,6 +95,15 @@ impl Mca {
         let candidates = candidates.into_iter().map(|each| Candidate(each, PhantomData)).collect();
         Ok(Ranking { candidates, record })
     }
+
+    /// The ranking of every declared framework, before any component is opened.
+    pub fn records(&self) -> Result<Vec<Record>> {
+        let catalogs = self.catalogs.borrow().clone();
+        catalogs
+            .iter()
+            .map(|catalog| Ok(catalog.rank(self, &Overrides::default())?.record))
+            .collect()
+    }
 }
 
 /// A framework's two lists, with their settings.
@@ -125,7 +136,9 @@ impl Catalog {
             traced: self.verbosity(mca)? >= logging::SELECTION,
         };
         if record.traced {
-            logging::show_wanted();
+            // The host's own events about a framework have its name as their target.
+            let (module, tag) = (self.name().to_owned(), self.name().to_owned());
+            logging::show_component(Route { module, tag, verbosity: self.verbosity(mca)? }, None);
             record.bids.iter().for_each(|bid| record.trace(bid));
         }
         Ok(Ranked { candidates: candidates.into_iter().flatten().map(Rc::new).collect(), record })

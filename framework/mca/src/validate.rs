@@ -61,7 +61,7 @@ impl Mca {
     }
 
     /// Loads the components whose prefix `name` has, and says whether there is one.
-    fn load_owner(&self, name: &str) -> Result<bool> {
+    pub(crate) fn load_owner(&self, name: &str) -> Result<bool> {
         let mut found = false;
         for catalog in self.catalogs.borrow().clone() {
             let Some(rest) = below(name, catalog.name()) else { continue };

@@ -1,24 +1,67 @@
-//! Open MPI's spellings of what Mortise has, and its names for what Mortise lacks.
+//! Open MPI's spellings, and the list of all that has parameters.
 
+use mortise_abi::{btl, coll, pmi, pml};
 use mortise_mca::{Dialect, Mca, Sources};
 use mortise_plugin::Result;
 
-/// What every MPI program's [`Mca`](mortise_mca::Mca) is made with.
+use crate::coll::BaseParams;
+use crate::process::MpiParams;
+use crate::show::ShowParams;
+
+/// The names that users of Open MPI know.
 pub const DIALECT: Dialect = Dialect {
     environment_prefix: Some("OMPI_MCA_"),
     name_prefixes: &["ompi_", "opal_"],
-    parameter_aliases: &[],
-    ignored_parameters: &["num_procs", "initial_wdir", "cpu_type"],
+    parameter_aliases: &[
+        ("ompi_comm_coll_preference", "coll_base_preference"),
+        ("mca_base_envar_file_prefix", "mca_base_tune_files"),
+        ("mca_param_files", "mca_base_param_files"),
+    ],
+    ignored_parameters: IGNORED_PARAMETERS,
     priority_synonyms: &[("btl", "exclusivity")],
     component_aliases: &[("btl", "vader", "sm")],
     absent_components: &[
-        ("btl", &["openib", "portals4", "smcuda", "uct", "ugni", "usnic"]),
-        ("coll", &["accelerator", "adapt", "cuda", "ftagree", "hcoll", "sync", "ucc", "xhc"]),
-        ("pml", &["cm", "ucx", "v", "yalla"]),
+        ("btl", &["ofi", "openib", "portals4", "smcuda", "uct", "ugni", "usnic"]),
+        ("pml", &["bfo", "cm", "monitoring", "ubcl", "ucx", "v", "yalla"]),
+        ("coll", &["accelerator", "acoll", "adapt", "cuda", "fca", "ftagree", "hcoll", "ml"]),
+        ("coll", &["monitoring", "portals4", "sync", "ucc", "xhc"]),
+        ("osc", &["monitoring", "portals4", "ubcl", "ucx"]),
+        ("io", &["romio314", "romio321", "romio341"]),
+        ("fs", &["gpfs", "ime", "lustre", "pvfs2"]),
+        ("fbtl", &["ime", "pvfs2"]),
+        ("fcoll", &["dynamic", "dynamic_gen2", "two_phase"]),
     ],
     merged_components: &[("coll", &["libnbc"])],
     essential_components: &[("btl", &["self"])],
 };
+
+/// What scripts commonly set for Open MPI. A parameter that Mortise declares is not affected.
+#[rustfmt::skip]
+const IGNORED_PARAMETERS: &[&str] = &[
+    // Its launcher, and what that tells its ranks.
+    "orte_*", "prte_*", "pmix*", "plm*", "ras*", "rmaps*", "routed*", "oob*", "ess*", "hwloc*",
+    "state_*", "gds*", "psec*", "schizo*", "mca_base_env_list*",
+    "num_procs", "initial_wdir", "cpu_type",
+    // Frameworks that Mortise does not have.
+    "accelerator*", "common_*", "memory*", "mpool*", "mtl*", "patcher*", "rcache*", "smsc*",
+    // Switches for hardware and for warnings that Mortise does not have.
+    "cuda_support", "mpi_cuda_support", "warn_on_missing_libcuda", "mpi_warn_on_fork",
+    "mpi_leave_pinned*", "btl_base_warn_component_unused", "btl_sm_single_copy_mechanism",
+    // Naming an algorithm or a rule file is enough.
+    "coll_tuned_use_dynamic_rules",
+];
+
+/// Declares every framework, and the runtime's own parameters. It opens no plugin. What is missing
+/// here is missing from `mortise info`, and the launcher warns of it as unknown.
+pub fn declare_all(mca: &Mca) {
+    mca.declare_framework::<pmi::Framework>();
+    mca.declare_framework::<btl::Framework>();
+    mca.declare_framework::<pml::Framework>();
+    mca.declare_framework::<coll::Framework>();
+    mca.declare::<BaseParams>("coll_base");
+    mca.declare::<MpiParams>("mpi");
+    mca.declare::<ShowParams>("mpi");
+}
 
 /// This process's settings and components, in the installation at `prefix`.
 pub fn mca_for_process(prefix: Option<&std::path::Path>) -> Result<Mca> {

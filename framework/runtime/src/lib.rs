@@ -7,6 +7,7 @@
 //!
 //! Ranks, tags and their wildcards are `i32`s with the values of the standard ABI.
 
+pub mod account;
 mod boot;
 mod buffered;
 mod card;
@@ -27,6 +28,7 @@ mod process;
 mod report;
 mod request;
 mod runtime;
+mod show;
 mod task;
 mod transports;
 mod wait;

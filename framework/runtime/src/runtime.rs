@@ -14,7 +14,9 @@ use crate::coll::{Selector, Usage};
 use crate::engine::Engine;
 use crate::host::ProcessEnvironment;
 use crate::process::Process;
-use crate::{Comm, Group, Lane, SendBuffer};
+use crate::{Comm, Group, Lane, SendBuffer, conventions, show};
+
+const RANK_VARIABLES: [&str; 3] = ["PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
 
 /// One rank of a job. Every method is to be called inside its [`Lane`].
 pub struct Runtime {
@@ -26,6 +28,12 @@ pub struct Runtime {
 impl Runtime {
     /// Finds the launcher, joins the job and opens the components that `mca` selects.
     pub fn start(mca: Rc<Mca>, lane: Arc<Lane>) -> Result<Self> {
+        // A launcher's variable labels what is logged before a pmi component tells the rank.
+        if let Some(rank) = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()) {
+            mca.set_log_label(&format!("rank {rank}"));
+        }
+        conventions::declare_all(&mca);
+        mca.validate()?;
         let environment = Environment::new(ProcessEnvironment);
         let (pmi, record) = open_best::<pmi::Framework>(&mca, |_| environment.clone())?;
         let process = Process::new(mca, pmi)?;
@@ -33,6 +41,9 @@ impl Runtime {
         let engine = Engine::new(process, lane);
         engine.records.borrow_mut().push(record);
         let selector = Boot::new(&engine).run()?;
+        if engine.process.me() == Peer(0) {
+            show::show_parameters(&engine.process.mca)?;
+        }
         Self::assemble(engine, selector)
     }
 
@@ -151,6 +162,7 @@ impl Runtime {
             let btls = &engine.transports().all;
             engine.pml().is_flushed() && btls.iter().all(|t| t.route.btl().is_flushed())
         });
+        self.report_account();
         pmi.begin_fence()?;
         let mut over = Ok(false);
         engine.sleep_until(pmi.descriptor(), || {

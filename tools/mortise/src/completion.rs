@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 
 use clap::CommandFactory;
-use mortise_abi::coll::Operation;
 use mortise_launcher::{Error, Options, Result, options};
 use mortise_plugin::Kind;
+use mortise_runtime::coll::Operation;
 
 use crate::settings::Settings;
 

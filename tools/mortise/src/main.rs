@@ -2,8 +2,8 @@
 
 mod cc;
 mod completion;
-mod conventions;
 mod daemon;
+mod explain;
 mod info;
 mod run;
 mod settings;
@@ -52,6 +52,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         aliases: &[],
         summary: "List components and parameters",
         main: info::main,
+    },
+    Subcommand {
+        name: "explain",
+        aliases: &[],
+        summary: "Show what a job would choose, and why",
+        main: explain::main,
     },
     Subcommand {
         name: "completion",

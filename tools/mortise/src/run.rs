@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use mortise_launcher::options::HELP;
 use mortise_launcher::{Options, Result};
 
+use crate::explain;
 use crate::settings::Settings;
 
 pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
@@ -15,6 +16,10 @@ pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
     if options.version {
         return crate::print(&format!("{name} (Mortise) {}\n", crate::VERSION));
     }
-    Settings::prepare(&mut options)?;
-    Ok(mortise_launcher::run(&options)?.status)
+    let settings = Settings::prepare(&mut options)?;
+    let outcome = mortise_launcher::run(&options)?;
+    if options.explain {
+        eprint!("{}", explain::what_ran(&settings.mca, &explain::account(&outcome)));
+    }
+    Ok(outcome.status)
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use mortise_launcher::{Error, Options, Result, options, parameters};
 use mortise_mca::{Mca, Source, Sources};
 use mortise_plugin::{Kind, ParamSpec};
-
-use crate::conventions::{DIALECT, declare_all};
+use mortise_runtime::account;
+use mortise_runtime::conventions::{DIALECT, declare_all};
 
 /// The settings that ranks will have.
 pub struct Settings {
@@ -67,6 +67,18 @@ impl Settings {
                 }
                 _ => options.mca.push(pair),
             }
+        }
+        // Files that settings name travel to the hosts that lack them.
+        for parameter in
+            settings.mca.parameters().iter().filter(|each| each.spec.kind == Kind::PATH)
+        {
+            let setting = settings.mca.setting(parameter).map_err(failure)?;
+            if setting.given && parameter.spec.agreed {
+                options.files.push(PathBuf::from(&*setting.value.text));
+            }
+        }
+        if options.explain {
+            options.exports.push((account::TOPIC.into(), "1".into()));
         }
         let forwarded = settings.sources.forwarded(&settings.mca).into_iter();
         options.exports.extend(forwarded.map(|(name, value)| (name.into(), value.into())));

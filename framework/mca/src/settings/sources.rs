@@ -96,7 +96,7 @@ impl Sources {
             self.given.iter().map(|Assignment { name, text, origin, .. }| match origin.line {
                 None => (format!("{FORWARDED_OPTION}{name}"), text.clone()),
                 Some(line) => {
-                    (format!("{FORWARDED_TUNE}{name}"), format!("{line}\t{}\t{text}", origin.place))
+                    (format!("{FORWARDED_TUNE}{name}"), format!("{line}\n{}\n{text}", origin.place))
                 }
             });
         let hashes: BTreeSet<_> = validated.assignments().iter().map(Assignment::hash).collect();
@@ -183,8 +183,8 @@ fn from_variable(variable: &str, text: &str, dialect: &Dialect) -> Option<Assign
         return Some(Assignment::new(name, text, option_origin(name)));
     }
     if let Some(name) = variable.strip_prefix(FORWARDED_TUNE) {
-        let (line, rest) = text.split_once('\t')?;
-        let (file, text) = rest.split_once('\t')?;
+        let (line, rest) = text.split_once('\n')?;
+        let (file, text) = rest.split_once('\n')?;
         let origin = Origin::new(Source::TuneFile, file).at(line.parse().ok()?);
         return Some(Assignment::new(name, text, origin));
     }

@@ -21,7 +21,7 @@ use crate::engine::Engine;
 const REMEMBERED: usize = 16;
 
 /// Why an algorithm was chosen.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Reason {
     /// This parameter forces it.
     Forced(String),

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod decide;
+mod preview;
 mod selector;
 mod tally;
 mod team;
@@ -16,7 +17,8 @@ use mortise_abi::coll::Call;
 pub use mortise_abi::coll::{CallShape, Form, Level, Neighbor, Operation, Root, TeamShape, Tuning};
 use mortise_abi::{Context, RequestId};
 use mortise_plugin::Result;
-pub(crate) use selector::Selector;
+pub use preview::Preview;
+pub(crate) use selector::{BaseParams, Selector};
 pub(crate) use tally::Tally;
 pub use tally::Usage;
 pub(crate) use team::Team;

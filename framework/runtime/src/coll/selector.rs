@@ -1,6 +1,6 @@
 //! The open coll components, with what the user asked of them.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use super::decide::Stack;
 use crate::engine::Engine;
 
 #[derive(Params)]
-struct BaseParams {
+pub(crate) struct BaseParams {
     /// A file of rules that choose among the algorithms of all components, whatever their
     /// priorities.
     #[param(level = 3, agreed)]
@@ -26,7 +26,7 @@ pub(crate) struct Member {
     pub candidate: Candidate<Framework>,
     pub coll: CollRef,
     pub algorithms: Vec<AlgorithmInfo>,
-    default_rules: std::cell::OnceCell<Result<Rules>>,
+    default_rules: OnceCell<Result<Rules>>,
 }
 
 impl Member {
@@ -68,6 +68,10 @@ pub(crate) struct Selector {
     /// The rule files that the user named.
     pub user_rules: Vec<Rules>,
     record: Record,
+    overrides: Overrides,
+    /// The [`revision`](mortise_mca::Mca::revision) of the settings that it was opened with.
+    revision: u64,
+    successor: OnceCell<Rc<Self>>,
     stacks: RefCell<HashMap<TeamShape, Rc<Stack>>>,
 }
 
@@ -75,7 +79,7 @@ impl Selector {
     pub fn open(engine: &Rc<Engine>, overrides: &Overrides) -> Result<Rc<Self>> {
         let mca = &engine.process.mca;
         let mut ranking = mca.rank::<Framework>(overrides)?;
-        let BaseParams { rules } = mca.params("coll_base")?;
+        let BaseParams { rules } = mca.params_for("coll_base", overrides)?;
         let mut user_rules =
             Vec::from_iter(rules.map(|path| Rules::load(&path, None)).transpose()?);
         let mut members = Vec::new();
@@ -97,7 +101,24 @@ impl Selector {
             members.push(Member { candidate, coll, algorithms, default_rules: Default::default() });
         }
         let (record, stacks) = (ranking.record, RefCell::default());
-        Ok(Rc::new(Self { members, user_rules, record, stacks }))
+        let (overrides, revision, successor) = (overrides.clone(), mca.revision(), OnceCell::new());
+        Ok(Rc::new(Self { members, user_rules, record, overrides, revision, successor, stacks }))
+    }
+
+    pub fn is_stale(&self, engine: &Engine) -> bool {
+        self.revision != engine.process.mca.revision()
+    }
+
+    /// The selector for a new communicator: this one, unless a tool has changed settings since.
+    pub fn current(self: &Rc<Self>, engine: &Rc<Engine>) -> Result<Rc<Self>> {
+        if !self.is_stale(engine) {
+            return Ok(self.clone());
+        }
+        if let Some(successor) = self.successor.get() {
+            return successor.current(engine);
+        }
+        let successor = Self::open(engine, &self.overrides)?;
+        Ok(self.successor.get_or_init(|| successor).clone())
     }
 
     /// The components that serve teams of this shape.

@@ -17,13 +17,19 @@ impl Comm {
     #[must_use]
     pub fn dup(&self) -> Self {
         let context = self.next_child();
+        if self.team().selector.is_stale(self.engine()) {
+            match self.sibling(context, self.group().clone(), self.remote_group().cloned()) {
+                Ok(comm) => return comm,
+                Err(error) => self.engine().process.warn(&error),
+            }
+        }
         let team = self.team().duplicate(context.derive(Use::Collectives as u64));
         Self::around(team, context, self.group().clone())
     }
 
     /// A communicator with this one's components, whose members all pass the same `context`.
     pub fn sibling(&self, context: Context, local: Group, remote: Option<Group>) -> Result<Self> {
-        let selector = self.team().selector.clone();
+        let selector = self.team().selector.current(self.engine())?;
         Self::new(self.engine(), &selector, context, local, remote)
     }
 

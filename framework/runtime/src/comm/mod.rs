@@ -148,6 +148,7 @@ impl Comm {
         let (engine, context) = (self.engine(), self.next_child());
         let overrides = |info: &Info| engine.process.mca.overrides(info.iter(), "an info key");
         if !overrides(hints).is_empty() {
+            engine.process.mca.validate_overrides(&overrides(hints))?;
             let selector = Selector::open(engine, &overrides(&info))?;
             engine.process.warn_of_settings();
             let groups = (self.group().clone(), self.remote_group().cloned());

@@ -1,0 +1,54 @@
+//! Selection for a communicator that does not exist, by the code that would serve it.
+
+use std::rc::Rc;
+
+use mortise_mca::Record;
+use mortise_plugin::Result;
+
+use super::decide::{Question, Stack};
+use super::{CallShape, Decision, Form, Operation, Team, TeamShape};
+use crate::Comm;
+
+/// The coll components of an imagined communicator.
+pub struct Preview {
+    team: Team,
+    stack: Rc<Stack>,
+}
+
+impl Comm {
+    /// Selection as it would be if this communicator had `size` ranks on `nodes` nodes. Like this
+    /// one, it must span one node, or several.
+    pub fn preview(&self, size: u32, nodes: u32) -> Result<Preview> {
+        let team = self.team().clone();
+        let stack = team.selector.stack(TeamShape { size, nodes, ..team.shape })?;
+        Ok(Preview { team, stack })
+    }
+}
+
+impl Preview {
+    /// Which components would serve it, and why the others would not.
+    pub fn record(&self) -> &Record {
+        &self.stack.record
+    }
+
+    /// Whether ranks know the size of such a call alike, so that it can bear on the decision.
+    pub fn has_size(operation: Operation) -> bool {
+        use Operation as O;
+        let moves = [O::BCAST, O::ALLGATHER, O::ALLGATHERV, O::ALLTOALL, O::GATHER, O::SCATTER];
+        moves.contains(&operation) || reduces(operation)
+    }
+
+    /// The algorithm for a call of [`CallShape::bytes`]; for a reduction, a sum of doubles.
+    pub fn decide(&self, operation: Operation, form: Form, bytes: usize) -> Result<Rc<Decision>> {
+        let item = if reduces(operation) { size_of::<f64>() } else { 1 };
+        let ordered = form != Form::Persistent;
+        let call = CallShape { bytes, item, operation, form, commutative: true, ordered };
+        self.stack.decide(&self.team.selector, &self.team.engine, Question::new(call), "")
+    }
+}
+
+fn reduces(operation: Operation) -> bool {
+    use Operation as O;
+    [O::ALLREDUCE, O::REDUCE, O::SCAN, O::EXSCAN, O::REDUCE_SCATTER, O::REDUCE_SCATTER_BLOCK]
+        .contains(&operation)
+}
