@@ -1,0 +1,228 @@
+//! Calls one peer, at each of its addresses if need be.
+//!
+//! An address that accepts and then says nothing may be another program, or the peer itself while
+//! it computes. So it is never given up; the next address is just tried beside it.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use mortise_sdk::{Error, Peer, Result};
+
+use super::card::Identity;
+use super::handshake::{self, Hello, Inbox, Verdict};
+use super::{Local, sockets};
+use crate::poller::{Source, Watched};
+
+/// The head start of one address over the next.
+const STAGGER: Duration = Duration::from_millis(200);
+/// How often an address is tried that hangs up on a prompt hello.
+const TRIES: u32 = 4;
+
+pub struct Dial {
+    peer: Peer,
+    identity: Identity,
+    secret: Vec<u8>,
+    /// On one machine the first address is the peer's for sure, so the others wait for it to fail.
+    one_at_a_time: bool,
+    untried: VecDeque<Target>,
+    attempts: Vec<Attempt>,
+    next_start: Instant,
+    failures: Vec<String>,
+    /// The peer's own call won, and is on its way.
+    crossed: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Target {
+    address: SocketAddr,
+    tries_left: u32,
+    not_before: Instant,
+}
+
+struct Attempt {
+    target: Target,
+    socket: Watched,
+    started: Instant,
+    hello: Hello,
+    inbox: Inbox,
+    awaits: Awaits,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Awaits {
+    Connection,
+    Challenge,
+    Verdict,
+}
+
+impl Dial {
+    pub fn new(
+        peer: Peer,
+        identity: Identity,
+        secret: Vec<u8>,
+        addresses: Vec<SocketAddr>,
+        one_at_a_time: bool,
+    ) -> Self {
+        let now = Instant::now();
+        let target = |address| Target { address, tries_left: TRIES, not_before: now };
+        Self {
+            peer,
+            identity,
+            secret,
+            one_at_a_time,
+            untried: addresses.into_iter().map(target).collect(),
+            attempts: Vec::new(),
+            next_start: now,
+            failures: Vec::new(),
+            crossed: false,
+        }
+    }
+
+    /// Whether the peer may accept a connection of ours at any moment.
+    pub fn awaits_verdict(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.awaits == Awaits::Verdict)
+    }
+
+    /// Does what can be done now, and gives the connection once the peer has accepted one.
+    pub fn advance(&mut self, local: &Local) -> Result<Option<Watched>> {
+        loop {
+            if let Some(socket) = self.advance_attempts(local) {
+                return Ok(Some(socket));
+            }
+            if self.crossed {
+                return Ok(None);
+            }
+            let start = self.next_attempt_time();
+            if start.is_some_and(|start| start <= Instant::now()) {
+                self.start_attempt(local)?;
+                continue;
+            }
+            if start.is_none() && self.attempts.is_empty() {
+                return Err(Error::other(format!("btl/tcp cannot connect to {}", self.peer))
+                    .because(self.failures.join("\n"))
+                    .help(
+                        "if that rank is alive, let a firewall pass the ports from \
+                         btl_tcp_port_min_v4 on, or name a network in btl_tcp_if_include",
+                    ));
+            }
+            let connecting = self.attempts.iter().filter(|it| it.awaits == Awaits::Connection);
+            let timeouts = connecting.map(|it| it.started + local.params.connect_timeout);
+            if let Some(time) = timeouts.chain(start).min() {
+                local.poller.wake_by(time).map_err(super::system_failure)?;
+            }
+            return Ok(None);
+        }
+    }
+
+    fn next_attempt_time(&self) -> Option<Instant> {
+        let not_before = self.untried.front()?.not_before;
+        if self.attempts.is_empty() {
+            return Some(not_before);
+        }
+        (!self.one_at_a_time && !self.awaits_verdict()).then(|| not_before.max(self.next_start))
+    }
+
+    fn start_attempt(&mut self, local: &Local) -> Result<()> {
+        let Some(target) = self.untried.pop_front() else { return Ok(()) };
+        self.next_start = Instant::now() + STAGGER;
+        match Attempt::start(target, self.peer, self.identity, local) {
+            Ok(attempt) => self.attempts.push(attempt),
+            Err(error) if sockets::is_out_of_descriptors(&error) => {
+                return Err(sockets::out_of_descriptors());
+            }
+            Err(error) => self.failures.push(format!("{}: {error}", target.address)),
+        }
+        Ok(())
+    }
+
+    fn advance_attempts(&mut self, local: &Local) -> Option<Watched> {
+        let mut attempts = std::mem::take(&mut self.attempts).into_iter();
+        while let Some(mut attempt) = attempts.next() {
+            match attempt.advance(&self.secret, local) {
+                Ok(Some(Verdict::Accepted)) => return Some(attempt.socket),
+                Ok(Some(Verdict::Crossed)) => self.crossed = true,
+                Ok(Some(Verdict::Later)) => self.retry_first(attempt.target),
+                // The address is the peer's. Setting the rest aside keeps proofs to one at a time.
+                Ok(None) if attempt.awaits == Awaits::Verdict => {
+                    let others = self.attempts.drain(..).chain(attempts);
+                    self.untried.extend(others.map(|other| other.target));
+                    self.attempts.push(attempt);
+                    break;
+                }
+                Ok(None) => self.attempts.push(attempt),
+                Err(error) => self.note_failure(&attempt, &error, local),
+            }
+        }
+        None
+    }
+
+    fn retry_first(&mut self, target: Target) {
+        self.untried.push_front(Target { not_before: Instant::now() + STAGGER / 10, ..target });
+    }
+
+    /// A hang-up may only mean that we were too slow for the peer, or that strangers crowd it.
+    fn note_failure(&mut self, attempt: &Attempt, error: &io::Error, local: &Local) {
+        let Target { address, tries_left, .. } = attempt.target;
+        let hung_up = matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe);
+        let was_slow = attempt.started.elapsed() >= local.params.handshake_timeout;
+        if hung_up && attempt.awaits == Awaits::Verdict {
+            self.retry_first(attempt.target);
+        } else if hung_up && was_slow {
+            self.untried.push_back(attempt.target);
+        } else if hung_up && tries_left > 1 {
+            let not_before = Instant::now() + STAGGER;
+            self.untried.push_back(Target { address, tries_left: tries_left - 1, not_before });
+        } else {
+            self.failures.push(format!("{address}: {error}"));
+        }
+    }
+}
+
+impl Attempt {
+    fn start(target: Target, peer: Peer, to: Identity, local: &Local) -> io::Result<Self> {
+        let socket = sockets::create(target.address, &local.params)?;
+        match socket.connect(&target.address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            _ => {}
+        }
+        let (from, place) = (local.card.identity, local.host.me().0);
+        Ok(Self {
+            target,
+            socket: local.poller.watch(socket, Source::Dial(peer))?,
+            started: Instant::now(),
+            hello: Hello { to, from, place, nonce: handshake::random()? },
+            inbox: Inbox::default(),
+            awaits: Awaits::Connection,
+        })
+    }
+
+    fn advance(&mut self, secret: &[u8], local: &Local) -> io::Result<Option<Verdict>> {
+        let stranger = || io::Error::other("what answers there does not know the job's secret");
+        match self.awaits {
+            Awaits::Connection => {
+                match handshake::say(&self.socket, &self.hello.encode()) {
+                    Ok(()) => self.awaits = Awaits::Challenge,
+                    Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+                    Err(_) if self.started.elapsed() < local.params.connect_timeout => {}
+                    Err(_) => return Err(io::Error::other("no answer in btl_tcp_connect_timeout")),
+                }
+                self.socket.want_room(self.awaits == Awaits::Connection)?;
+            }
+            Awaits::Challenge => {
+                if let Some(challenge) = self.inbox.receive(&self.socket)? {
+                    let proof = self.hello.answer(secret, &challenge).ok_or_else(stranger)?;
+                    self.awaits = Awaits::Verdict;
+                    handshake::say(&self.socket, &proof)?;
+                }
+            }
+            Awaits::Verdict => {
+                if let Some([byte]) = self.inbox.receive(&self.socket)? {
+                    return Verdict::decode(byte).map(Some).ok_or_else(stranger);
+                }
+            }
+        }
+        Ok(None)
+    }
+}

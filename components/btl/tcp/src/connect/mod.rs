@@ -1,0 +1,246 @@
+//! Makes one proven connection to each peer that is wanted, or that wants us.
+
+mod card;
+mod dial;
+mod guest;
+mod handshake;
+mod interfaces;
+mod sockets;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Instant;
+
+use mortise_sdk::tracing::debug;
+use mortise_sdk::{Error, Host, Peer, Result};
+
+use crate::params::TcpParams;
+use crate::poller::{Poller, Source, Watched};
+use card::Card;
+use dial::Dial;
+use guest::Guest;
+use handshake::{Hello, Verdict};
+use interfaces::Block;
+
+/// How many unproven connections are kept, beyond one for each peer.
+const SPARE_GUESTS: usize = 64;
+
+pub fn system_failure(error: io::Error) -> Error {
+    Error::other("a system call failed in btl/tcp").because(error)
+}
+
+/// This end.
+struct Local {
+    host: Host,
+    params: TcpParams,
+    poller: Rc<Poller>,
+    card: Card,
+    blocks: Vec<Block>,
+}
+
+pub struct Connector {
+    local: Local,
+    listeners: Vec<Watched>,
+    cards: BTreeMap<Peer, Option<Card>>,
+    dials: BTreeMap<Peer, Dial>,
+    /// By serial number, so the oldest is first.
+    guests: BTreeMap<u32, Guest>,
+    next_guest: u32,
+    connected: BTreeSet<Peer>,
+    /// The connections that were made and the dials that failed, for the owner to take.
+    pub outcomes: Vec<(Peer, Result<Watched>)>,
+}
+
+impl Connector {
+    /// Starts to listen.
+    pub fn new(host: &Host, params: TcpParams, poller: &Rc<Poller>) -> Result<Self> {
+        let mut blocks = interfaces::usable(&params)?;
+        let (mut listeners, mut addresses) = (Vec::new(), Vec::new());
+        for is_ipv4 in [true, false] {
+            let ips = blocks.iter().map(|block| block.address);
+            let ips: Vec<_> = ips.filter(|ip| ip.is_ipv4() == is_ipv4).collect();
+            if ips.is_empty() {
+                continue;
+            }
+            match sockets::listen(&ips, &params, host.me().0) {
+                Ok((socket, port)) => {
+                    let source = Source::Listener(listeners.len() as u32);
+                    listeners.push(poller.watch(socket, source).map_err(system_failure)?);
+                    addresses.extend(ips.iter().map(|&ip| SocketAddr::new(ip, port)));
+                }
+                // Many machines have IPv6 only in part.
+                Err(error) if !listeners.is_empty() => {
+                    debug!("going on without IPv6: {}", error.summary());
+                    blocks.retain(|block| block.address.is_ipv4());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        debug!("listening on {addresses:?}");
+        let identity = handshake::random().map_err(system_failure)?;
+        let card = Card { identity, stack: interfaces::network_stack(), addresses };
+        Ok(Self {
+            local: Local { host: host.clone(), params, poller: poller.clone(), card, blocks },
+            listeners,
+            cards: BTreeMap::new(),
+            dials: BTreeMap::new(),
+            guests: BTreeMap::new(),
+            next_guest: 0,
+            connected: BTreeSet::new(),
+            outcomes: Vec::new(),
+        })
+    }
+
+    pub fn card(&self) -> Vec<u8> {
+        self.local.card.encode()
+    }
+
+    /// Whether a handshake with a peer is under way.
+    pub fn is_busy(&self) -> bool {
+        !self.dials.is_empty() || self.guests.values().any(Guest::knows_us)
+    }
+
+    /// Declines unless `peer` has an address that may be reachable.
+    pub fn reach(&mut self, peer: Peer) -> Result<()> {
+        self.addresses_of(peer).map(drop)
+    }
+
+    pub fn dial(&mut self, peer: Peer) -> Result<()> {
+        let (card, addresses) = self.addresses_of(peer)?;
+        debug!("calling {peer} at {addresses:?}");
+        let (secret, nearby) = (self.local.host.secret(peer)?, card.stack == self.local.card.stack);
+        self.dials.insert(peer, Dial::new(peer, card.identity, secret, addresses, nearby));
+        self.advance_dial(peer);
+        Ok(())
+    }
+
+    pub fn advance_dial(&mut self, peer: Peer) {
+        let Some(dial) = self.dials.get_mut(&peer) else { return };
+        if let Some(outcome) = dial.advance(&self.local).transpose() {
+            self.conclude(peer, outcome);
+        }
+    }
+
+    pub fn accept(&mut self, listener: u32) -> Result<()> {
+        // A bounded number, so that a flood of strangers does not stop the messages.
+        for _ in 0..SPARE_GUESTS {
+            match sockets::accept(&self.listeners[listener as usize]) {
+                Ok(socket) => self.admit(socket)?,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Err(error) if sockets::is_out_of_descriptors(&error) => {
+                    return self.evict_guest().ok_or_else(sockets::out_of_descriptors);
+                }
+                Err(error) => debug!("an incoming connection failed: {error}"),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn advance_guest(&mut self, serial: u32) -> Result<()> {
+        let Some(mut guest) = self.guests.remove(&serial) else { return Ok(()) };
+        let Local { host, card, .. } = &self.local;
+        match guest.advance(&card.identity, &host.secret(host.me())?) {
+            Ok(Some(hello)) => return self.judge(&hello, guest.socket),
+            Ok(None) if Instant::now() < guest.deadline => {
+                self.local.poller.wake_by(guest.deadline).map_err(system_failure)?;
+                self.guests.insert(serial, guest);
+            }
+            Ok(None) => debug!("dropping a connection that proved nothing in time"),
+            Err(error) => debug!("dropping an incoming connection: {error}"),
+        }
+        Ok(())
+    }
+
+    /// Looks at all that may have a deadline.
+    pub fn check_deadlines(&mut self) -> Result<()> {
+        for peer in self.dials.keys().copied().collect::<Vec<_>>() {
+            self.advance_dial(peer);
+        }
+        let serials: Vec<_> = self.guests.keys().copied().collect();
+        serials.into_iter().try_for_each(|serial| self.advance_guest(serial))
+    }
+
+    fn admit(&mut self, socket: socket2::Socket) -> Result<()> {
+        if self.guests.len() >= self.local.host.peer_count() as usize + SPARE_GUESTS {
+            self.evict_guest();
+        }
+        let serial = self.next_guest;
+        self.next_guest = serial.wrapping_add(1);
+        let Local { poller, params, .. } = &self.local;
+        let socket = poller.watch(socket, Source::Guest(serial)).map_err(system_failure)?;
+        self.guests.insert(serial, Guest::new(socket, Instant::now() + params.handshake_timeout));
+        self.advance_guest(serial)
+    }
+
+    /// Drops the oldest stranger, or else the oldest guest.
+    fn evict_guest(&mut self) -> Option<()> {
+        let (&serial, _) = self.guests.iter().min_by_key(|(_, guest)| guest.knows_us())?;
+        self.guests.remove(&serial).map(drop)
+    }
+
+    /// Decides on a proven connection. If each end has sent its proof, each sees the other's
+    /// while it awaits a verdict, and the call from the lower identity wins at both.
+    fn judge(&mut self, hello: &Hello, socket: Watched) -> Result<()> {
+        let Some(peer) = self.identify(hello)? else {
+            let _ = handshake::say(&socket, &[Verdict::Later as u8]);
+            return Ok(());
+        };
+        let ours_wins = self.local.card.identity < hello.from
+            && self.dials.get(&peer).is_some_and(Dial::awaits_verdict);
+        let is_spare = ours_wins || self.connected.contains(&peer);
+        let verdict = if is_spare { Verdict::Crossed } else { Verdict::Accepted };
+        if handshake::say(&socket, &[verdict as u8]).is_ok() && !is_spare {
+            self.conclude(peer, Ok(socket));
+        }
+        Ok(())
+    }
+
+    /// A process of another job has another place here, most likely among the latest.
+    fn identify(&mut self, hello: &Hello) -> Result<Option<Peer>> {
+        let places = 0..self.local.host.peer_count();
+        let claimed = places.contains(&hello.place).then_some(hello.place);
+        for peer in claimed.into_iter().chain(places.rev()).map(Peer) {
+            if self.card_of(peer)?.is_some_and(|card| card.identity == hello.from) {
+                return Ok(Some(peer));
+            }
+        }
+        Ok(None)
+    }
+
+    fn conclude(&mut self, peer: Peer, outcome: Result<Watched>) {
+        self.dials.remove(&peer);
+        if outcome.is_ok() {
+            self.connected.insert(peer);
+        }
+        self.outcomes.push((peer, outcome));
+    }
+
+    fn card_of(&mut self, peer: Peer) -> Result<Option<&Card>> {
+        if !self.cards.contains_key(&peer) {
+            let damaged = || Error::other(format!("the btl/tcp card of {peer} is damaged"));
+            let bytes = self.local.host.card(peer)?;
+            let card = bytes.map(|bytes| Card::decode(&bytes).ok_or_else(damaged)).transpose()?;
+            self.cards.insert(peer, card);
+        }
+        Ok(self.cards[&peer].as_ref())
+    }
+
+    fn addresses_of(&mut self, peer: Peer) -> Result<(Card, Vec<SocketAddr>)> {
+        if peer == self.local.host.me() {
+            return Err(Error::declined("it does not connect a process to itself"));
+        }
+        let card = self.card_of(peer)?.cloned();
+        let card = card.ok_or_else(|| Error::declined(format!("it is not open on {peer}")))?;
+        let Local { blocks, card: own, .. } = &self.local;
+        let addresses = card.candidates(blocks, card.stack == own.stack);
+        if addresses.is_empty() {
+            return Err(Error::declined(format!(
+                "no address here, {:?}, can reach one of {peer}, {:?}",
+                own.addresses, card.addresses
+            )));
+        }
+        Ok((card, addresses))
+    }
+}

@@ -1,0 +1,68 @@
+//! A proven connection, and the bytes on it.
+
+mod burst;
+mod incoming;
+mod outgoing;
+mod transfer;
+pub mod wire;
+
+use std::io::Read;
+use std::os::fd::AsRawFd;
+
+use crate::poller::Watched;
+use burst::Burst;
+pub use burst::Place;
+use incoming::Incoming;
+pub use incoming::{Arrival, Stage};
+use outgoing::Outgoing;
+pub use transfer::Transfer;
+use wire::Header;
+
+pub struct Connection {
+    pub socket: Watched,
+    pub incoming: Incoming,
+    pub outgoing: Outgoing,
+    pub burst: Burst,
+}
+
+impl Connection {
+    pub fn new(socket: Watched) -> Self {
+        let (incoming, outgoing, burst) = Default::default();
+        Self { socket, incoming, outgoing, burst }
+    }
+
+    /// Whether the peer's kernel has all that was sent. Until then, closing may lose it: a socket
+    /// that gets more data after its close is reset, and forgets what it had to send.
+    pub fn is_delivered(&self) -> bool {
+        let address = |end: std::io::Result<socket2::SockAddr>| Some(end.ok()?.as_socket()?.ip());
+        // Without a peer it has been reset, and nothing more can be done.
+        let Some(peer) = address(self.socket.peer_addr()) else { return true };
+        // Within a machine a segment that has left has arrived, so a late ACK need not be awaited.
+        let is_local = Some(peer) == address(self.socket.local_addr());
+        let request = if is_local { libc::SIOCOUTQNSD as _ } else { libc::TIOCOUTQ };
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: both requests write one `int`.
+        let failed = unsafe { libc::ioctl(self.socket.as_raw_fd(), request, &raw mut bytes) } != 0;
+        self.outgoing.is_empty() && (failed || bytes == 0)
+    }
+
+    /// Tells the peer that this close is in good order.
+    pub fn say_goodbye(&self) {
+        if self.outgoing.is_empty() {
+            let goodbye = &Header::Goodbye.encode()[..wire::SHORT];
+            let _ = self.socket.send_with_flags(goodbye, libc::MSG_NOSIGNAL);
+        }
+        // Unread bytes would turn the close into a reset.
+        let mut unwanted = [0; 4096];
+        while (&*self.socket).read(&mut unwanted).is_ok_and(|read| read == unwanted.len()) {}
+    }
+}
+
+/// The first `len` bytes of `scratch`, which grows if it must.
+#[inline]
+pub fn room(scratch: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    if scratch.len() < len {
+        scratch.resize(len, 0);
+    }
+    &mut scratch[..len]
+}

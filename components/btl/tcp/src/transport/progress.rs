@@ -1,0 +1,239 @@
+//! What happens in a poll.
+
+use std::io::{self, ErrorKind};
+use std::mem::take;
+use std::time::{Duration, Instant};
+
+use mortise_sdk::btl::Event;
+use mortise_sdk::tracing::debug;
+use mortise_sdk::{Error, Peer, Result};
+
+use super::{Link, Tcp};
+use crate::connect::system_failure;
+use crate::poller::{Ready, Source};
+use crate::stream::{Arrival, Connection};
+
+/// A peer that vanishes has usually died. Its launcher knows why, and gets this long to say so.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The peer that keeps sending. Reading its socket without asking epoll first saves a system call
+/// for each message.
+pub struct Favourite {
+    /// Not when polls are few and far between, since each must then see every socket.
+    allowed: bool,
+    peer: Peer,
+    /// Reads in a row that were from it.
+    streak: u32,
+    turns: u32,
+}
+
+impl Favourite {
+    const MIN_STREAK: u32 = 4;
+    /// One look in this many goes to all sockets.
+    const ROUND: u32 = 8;
+
+    pub fn new(allowed: bool) -> Self {
+        Self { allowed, peer: Peer(0), streak: 0, turns: 0 }
+    }
+
+    pub fn forget(&mut self) {
+        self.streak = 0;
+    }
+
+    fn heard(&mut self, peer: Peer) {
+        self.streak = if self.peer == peer { self.streak.saturating_add(1) } else { 1 };
+        self.peer = peer;
+    }
+
+    fn turn(&mut self) -> Option<Peer> {
+        self.turns = (self.turns + 1) % Self::ROUND;
+        (self.allowed && self.streak >= Self::MIN_STREAK && self.turns > 0).then_some(self.peer)
+    }
+}
+
+impl Tcp {
+    #[inline]
+    pub(super) fn next_event(&mut self, event: &mut Event) -> Result<bool> {
+        self.polls += 1;
+        self.end_bursts();
+        // A host polls until nothing comes. That last poll must not delay the client's answer.
+        let mut has_looked = take(&mut self.just_delivered);
+        loop {
+            if let Some(found) = self.take_event()? {
+                (*event, self.just_delivered) = (found, true);
+                return Ok(true);
+            }
+            if let Some(ready) = self.ready.pop_front() {
+                self.serve(ready)?;
+            } else if has_looked {
+                return Ok(false);
+            } else {
+                has_looked = true;
+                self.look()?;
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn end_bursts(&mut self) {
+        while let Some(peer) = self.bursting.pop() {
+            if let Some(connection) = self.links.open(peer) {
+                let _ = connection.socket.set_tcp_nodelay(true);
+                connection.burst = Default::default();
+            }
+        }
+    }
+
+    fn look(&mut self) -> Result<()> {
+        match self.favourite.turn() {
+            Some(peer) if !self.poller.has_writers() && !self.connector.is_busy() => {
+                self.read(peer)
+            }
+            _ => self.poller.collect(&mut self.ready).map_err(system_failure),
+        }
+    }
+
+    #[inline]
+    fn take_event(&mut self) -> Result<Option<Event>> {
+        if let Some((peer, completion)) = self.finished.pop_front() {
+            return Ok(Some(Event::done(peer, completion)));
+        }
+        let Some(peer) = self.staged.filter(|_| self.unparsed) else { return Ok(None) };
+        let Some(Connection { socket, incoming, .. }) = self.links.open(peer) else {
+            return Ok(None);
+        };
+        let arrival = incoming.next(&mut self.stage).map_err(|fault| {
+            Error::other(format!("btl/tcp cannot understand {peer}")).because(fault)
+        })?;
+        Ok(match arrival {
+            Some(Arrival::Frame(client, at)) => {
+                Some(Event::frame(peer, client, self.stage.get(at)))
+            }
+            Some(Arrival::Filled(completion)) => Some(Event::done(peer, completion)),
+            None => {
+                self.unparsed = false;
+                if take(&mut incoming.owes_ack) {
+                    let _ = socket.set_tcp_quickack(true);
+                }
+                // To the end of the chunk or of what has come, since the host sees no progress.
+                if incoming.is_in_chunk() {
+                    let source = Source::Connection(peer);
+                    self.ready.push_back(Ready { source, readable: true, writable: false });
+                }
+                None
+            }
+        })
+    }
+
+    fn serve(&mut self, Ready { source, readable, writable }: Ready) -> Result<()> {
+        match source {
+            Source::Connection(peer) => {
+                if writable {
+                    self.flush(peer)?;
+                }
+                return if readable { self.read(peer) } else { Ok(()) };
+            }
+            Source::Dial(peer) => self.connector.advance_dial(peer),
+            Source::Guest(serial) => self.connector.advance_guest(serial)?,
+            Source::Listener(index) => self.connector.accept(index)?,
+            Source::Timer => {
+                self.connector.check_deadlines()?;
+                self.take_outcomes()?;
+                self.report_losses()?;
+            }
+        }
+        self.take_outcomes()
+    }
+
+    pub(super) fn flush(&mut self, peer: Peer) -> Result<()> {
+        let Some(Connection { socket, outgoing, .. }) = self.links.open(peer) else {
+            return Ok(());
+        };
+        let finished = |completion| self.finished.push_back((peer, completion));
+        outgoing.flush(socket, &mut self.scratch, self.bytes_sent, finished);
+        socket.want_room(outgoing.is_full()).map_err(system_failure)
+    }
+
+    #[inline]
+    fn read(&mut self, peer: Peer) -> Result<()> {
+        if self.staged != Some(peer) {
+            self.hand_stage_to(Some(peer));
+        }
+        let Some(Connection { socket, incoming, .. }) = self.links.open(peer) else {
+            return Ok(());
+        };
+        match incoming.read(socket, &mut self.stage) {
+            Ok(0) => self.close(peer, None),
+            Ok(read) => {
+                self.bytes_received.add(read as u64);
+                self.favourite.heard(peer);
+                self.unparsed = true;
+                Ok(())
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
+            Err(error) => self.close(peer, Some(error)),
+        }
+    }
+
+    fn hand_stage_to(&mut self, next: Option<Peer>) {
+        let last = std::mem::replace(&mut self.staged, next);
+        if let Some(connection) = last.and_then(|peer| self.links.open(peer)) {
+            connection.incoming.leave(&mut self.stage);
+        }
+        if let Some(connection) = next.and_then(|peer| self.links.open(peer)) {
+            connection.incoming.enter(&mut self.stage);
+        }
+    }
+
+    #[cold]
+    fn close(&mut self, peer: Peer, error: Option<io::Error>) -> Result<()> {
+        self.hand_stage_to(None);
+        self.favourite.forget();
+        let link = self.links.of(peer);
+        let Link::Open(connection) = std::mem::replace(link, Link::Waiting) else { return Ok(()) };
+        let Connection { incoming, outgoing, .. } = *connection;
+        if incoming.has_ended() && !outgoing.has_transfers() {
+            *link = Link::Departed;
+            return Ok(());
+        }
+        let cause = match error.or(outgoing.failure) {
+            Some(error) => error.to_string(),
+            None => "it ended before MPI_Finalize, or in the middle of a message".into(),
+        };
+        self.lose(peer, Error::other(format!("lost the TCP connection to {peer}")).because(cause))
+    }
+
+    pub(super) fn take_outcomes(&mut self) -> Result<()> {
+        while let Some((peer, outcome)) = self.connector.outcomes.pop() {
+            match outcome {
+                Ok(mut socket) => {
+                    debug!(
+                        "connected to {peer} at {:?}",
+                        socket.peer_addr().map(|a| a.as_socket())
+                    );
+                    socket.rename(Source::Connection(peer)).map_err(system_failure)?;
+                    *self.links.of(peer) = Link::Open(Box::new(Connection::new(socket)));
+                    self.connections.add(1);
+                    // Its call may get through where ours did not.
+                    self.losses.retain(|(lost, ..)| *lost != peer);
+                }
+                Err(_) if self.links.open(peer).is_some() => {}
+                Err(error) => self.lose(peer, error)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn lose(&mut self, peer: Peer, error: Error) -> Result<()> {
+        self.losses.push((peer, Instant::now() + GRACE, error));
+        self.report_losses()
+    }
+
+    fn report_losses(&mut self) -> Result<()> {
+        match self.losses.first() {
+            Some((_, due, error)) if *due <= Instant::now() => Err(error.clone()),
+            Some((_, due, _)) => self.poller.wake_by(*due).map_err(system_failure),
+            None => Ok(()),
+        }
+    }
+}
