@@ -1,0 +1,1 @@
+use mortise_btl_ofi as _;

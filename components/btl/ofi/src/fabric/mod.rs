@@ -1,0 +1,213 @@
+//! libfabric's objects, owned.
+//!
+//! F1. A `Handle` points to an open object, whose struct starts with a `fid` and whose tables have
+//!     all the functions that `ffi` names.
+//! F2. An object is closed before those that it was made from. Fields drop in order, so that is
+//!     the order of the fields.
+
+pub mod ffi;
+mod memory;
+mod operation;
+mod provider;
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::rc::Rc;
+
+use mortise_sdk::{Error, Result};
+
+use ffi::*;
+pub use memory::{Pool, Region, random};
+pub use operation::{Local, Operation, Target, atomic_op};
+pub use provider::Provider;
+
+struct Handle<T>(*mut T);
+
+impl<T> Handle<T> {
+    /// Runs a function that makes an object.
+    fn open(
+        library: &Functions,
+        name: &str,
+        make: impl FnOnce(*mut *mut T) -> c_int,
+    ) -> Result<Self> {
+        let mut object = ptr::null_mut();
+        library.check(name, make(&mut object)).map(|()| Self(object))
+    }
+
+    fn fid(&self) -> *mut fid {
+        self.0.cast()
+    }
+
+    fn bind<U>(&self, other: &Handle<U>, flags: u64) -> c_int {
+        // SAFETY: F1.
+        unsafe { ((*(*self.fid()).ops).bind)(self.fid(), other.fid(), flags) }
+    }
+
+    /// # Safety
+    /// `argument` is what `command` takes.
+    unsafe fn control(&self, command: c_int, argument: *mut c_void) -> c_int {
+        // SAFETY: F1, and by the contract above.
+        unsafe { ((*(*self.fid()).ops).control)(self.fid(), command, argument) }
+    }
+
+    fn enable(&self) -> c_int {
+        // SAFETY: the command takes no argument.
+        unsafe { self.control(FI_ENABLE, ptr::null_mut()) }
+    }
+}
+
+impl<T> Drop for Handle<T> {
+    fn drop(&mut self) {
+        // SAFETY: F1, F2.
+        unsafe { ((*(*self.fid()).ops).close)(self.fid()) };
+    }
+}
+
+/// What outlives the endpoint for as long as memory is registered.
+struct Domain {
+    handle: Handle<fid_domain>,
+    fabric: Handle<fid_fabric>,
+    provider: Provider,
+}
+
+/// The end of an operation: its number, and its length or why it failed.
+pub struct Ended {
+    pub number: usize,
+    pub outcome: Result<usize, String>,
+}
+
+pub struct Endpoint {
+    handle: Handle<fid_ep>,
+    addresses: Handle<fid_av>,
+    queue: Handle<fid_cq>,
+    domain: Rc<Domain>,
+    library: Functions,
+    /// The provider's room for each operation, by its number.
+    contexts: Vec<fi_context2>,
+    registers_local: bool,
+    /// Readable when the provider has work, after `may_sleep` has agreed.
+    pub descriptor: Option<i32>,
+}
+
+impl Endpoint {
+    /// An endpoint for operations with numbers below `operations`.
+    pub fn open(
+        provider: Provider,
+        peers: usize,
+        operations: usize,
+        register: bool,
+    ) -> Result<Self> {
+        let (library, info, none) = (provider.library(), provider.info, ptr::null_mut());
+        // SAFETY: F1; `info` lives as long as `provider`, and zero is the default of each attribute.
+        unsafe {
+            let fabric = Handle::open(&library, "fi_fabric", |out| {
+                (library.fabric)((*info).fabric_attr, out, none)
+            })?;
+            let handle = Handle::open(&library, "fi_domain", |out| {
+                ((*(*fabric.0).ops).domain)(fabric.0, info, out, none)
+            })?;
+            let (raw, ops) = (handle.0, &*(*handle.0).ops);
+            let domain = Rc::new(Domain { handle, fabric, provider });
+
+            let open_queue = |wait_obj| {
+                let (size, format) = (2 * operations, FI_CQ_FORMAT_MSG);
+                let mut wanted = fi_cq_attr { size, format, wait_obj, ..std::mem::zeroed() };
+                Handle::open(&library, "fi_cq_open", |out| {
+                    (ops.cq_open)(raw, &mut wanted, out, none)
+                })
+            };
+            let queue = open_queue(FI_WAIT_FD).or_else(|_| open_queue(FI_WAIT_NONE))?;
+            let mut descriptor: c_int = -1;
+            let waits = queue.control(FI_GETWAIT, (&raw mut descriptor).cast()) == 0;
+
+            let r#type = (*(*info).domain_attr).av_type;
+            let mut wanted = fi_av_attr { r#type, count: peers, ..std::mem::zeroed() };
+            let addresses = Handle::open(&library, "fi_av_open", |out| {
+                (ops.av_open)(raw, &mut wanted, out, none)
+            })?;
+
+            let handle =
+                Handle::open(&library, "fi_endpoint", |out| (ops.endpoint)(raw, info, out, none))?;
+            library.check("fi_ep_bind", handle.bind(&addresses, 0))?;
+            library.check("fi_ep_bind", handle.bind(&queue, FI_TRANSMIT | FI_RECV))?;
+            library.check("fi_enable", handle.enable())?;
+            Ok(Self {
+                handle,
+                addresses,
+                queue,
+                registers_local: register || domain.provider.mr_mode & FI_MR_LOCAL != 0,
+                domain,
+                library,
+                contexts: (0..operations).map(|_| fi_context2 { internal: [0; _] }).collect(),
+                descriptor: (waits && descriptor >= 0).then_some(descriptor),
+            })
+        }
+    }
+
+    pub fn provider(&self) -> &Provider {
+        &self.domain.provider
+    }
+
+    /// What peers pass to `insert`.
+    pub fn name(&self) -> Result<Vec<u8>> {
+        let (mut name, mut len) = (vec![0; 256], 256);
+        // SAFETY: F1, and `name` has `len` bytes.
+        let result = unsafe {
+            ((*(*self.handle.0).cm).getname)(self.handle.fid(), name.as_mut_ptr(), &mut len)
+        };
+        name.truncate(len);
+        self.library.check("fi_getname", result).map(|()| name)
+    }
+
+    /// The number by which to address another endpoint.
+    ///
+    /// # Safety
+    /// `name` is from an endpoint of the same provider and address format.
+    pub unsafe fn insert(&self, name: &[u8]) -> Result<u64> {
+        let (table, mut address) = (self.addresses.0, FI_ADDR_UNSPEC);
+        // SAFETY: F1, and by the contract above.
+        let inserted = unsafe {
+            ((*(*table).ops).insert)(table, name.as_ptr(), 1, &mut address, 0, ptr::null_mut())
+        };
+        self.library.check("fi_av_insert", inserted)?;
+        (inserted == 1)
+            .then_some(address)
+            .ok_or_else(|| Error::other("libfabric refused an address"))
+    }
+
+    /// Lets the provider work, and passes on some of the operations that have ended.
+    pub fn progress(&self, mut ended: impl FnMut(Ended)) -> Result<()> {
+        let number = |context: *mut fi_context2| {
+            context.addr().wrapping_sub(self.contexts.as_ptr().addr()) / size_of::<fi_context2>()
+        };
+        // SAFETY: F1; zero is valid for both kinds of entry, and the queue writes no more than fit.
+        unsafe {
+            let (queue, ops) = (self.queue.0, &*(*self.queue.0).ops);
+            let mut entries: [fi_cq_msg_entry; 16] = std::mem::zeroed();
+            match (ops.read)(queue, entries.as_mut_ptr(), entries.len()) {
+                count @ 0.. => entries[..count as usize].iter().for_each(|entry| {
+                    ended(Ended { number: number(entry.op_context), outcome: Ok(entry.len) });
+                }),
+                code if code == -FI_EAGAIN => {}
+                code if code == -FI_EAVAIL => {
+                    // The second is only room, in case a provider writes a later version's fields.
+                    let mut entries: [fi_cq_err_entry; 2] = std::mem::zeroed();
+                    self.library
+                        .check("fi_cq_readerr", (ops.readerr)(queue, entries.as_mut_ptr(), 0))?;
+                    let outcome = Err(self.library.meaning(entries[0].err.abs()));
+                    ended(Ended { number: number(entries[0].op_context), outcome });
+                }
+                code => self.library.check("fi_cq_read", code)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the provider is idle. If so, its descriptor tells when that changes.
+    pub fn may_sleep(&self) -> bool {
+        let fabric = self.domain.fabric.0;
+        // SAFETY: F1, and the queue has a wait object.
+        let try_wait = || unsafe { ((*(*fabric).ops).trywait)(fabric, &mut self.queue.fid(), 1) };
+        self.descriptor.is_none() || try_wait() as isize != -FI_EAGAIN
+    }
+}

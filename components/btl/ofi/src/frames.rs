@@ -1,0 +1,250 @@
+//! Frames, as messages between two sets of buffers. A provider may end receives in any order, so
+//! each frame carries a sequence number.
+//!
+//! A buffer's index is also the number of its operation: receives first, then sends. It is the
+//! provider's from `post` until that operation has ended, and otherwise ours.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use mortise_sdk::btl::{Client, Event};
+use mortise_sdk::tracing::debug;
+use mortise_sdk::{Peer, Result};
+
+use crate::contacts::{Contacts, Sender};
+use crate::fabric::{Endpoint, Operation, Pool};
+
+pub const HEADER: usize = 24;
+
+#[derive(Debug, PartialEq, Eq)]
+struct Header {
+    identity: u64,
+    token: u64,
+    sequence: u32,
+    client: Client,
+}
+
+impl Header {
+    fn encode(&self) -> [[u8; 8]; 3] {
+        let last = u64::from(self.sequence) | u64::from(self.client.0) << 32;
+        [self.identity, self.token, last].map(u64::to_le_bytes)
+    }
+
+    fn decode(message: &[u8]) -> Option<Self> {
+        let [identity, token, last] = message.as_chunks().0.first_chunk()?.map(u64::from_le_bytes);
+        Some(Self { identity, token, sequence: last as u32, client: Client((last >> 32) as u8) })
+    }
+}
+
+/// A message that has arrived.
+enum Message {
+    InBuffer { index: usize, len: usize },
+    Copied(Vec<u8>),
+}
+
+/// A frame that is being filled, or that the provider had no room for.
+#[derive(Clone, Copy)]
+struct Unsent {
+    index: usize,
+    len: usize,
+    address: u64,
+}
+
+pub struct Frames {
+    pool: Pool,
+    count: usize,
+    size: usize,
+    free: Vec<usize>,
+    /// The receiver of each send buffer's latest frame.
+    receivers: Vec<Peer>,
+    reserved: Option<Unsent>,
+    /// At most one for each peer, so that a slow peer does not hold up the rest.
+    refused: Vec<Unsent>,
+    unposted: Vec<usize>,
+    arrived: VecDeque<Message>,
+    /// The frame of the last event.
+    lent: Option<Message>,
+    /// Frames that overtook others, by sender and sequence number.
+    ahead: BTreeMap<(Peer, u32), Vec<u8>>,
+    /// Frames from a peer that is not yet known, and how many peers were when they came.
+    early: (Vec<Vec<u8>>, u32),
+}
+
+impl Frames {
+    /// With `count` buffers of `size` bytes each way.
+    pub fn new(endpoint: &Endpoint, count: usize, size: usize) -> Result<Self> {
+        Ok(Self {
+            pool: Pool::new(endpoint, 2 * count, size)?,
+            count,
+            size,
+            free: (count..2 * count).collect(),
+            receivers: vec![Peer(0); count],
+            reserved: None,
+            refused: Vec::new(),
+            unposted: (0..count).collect(),
+            arrived: VecDeque::new(),
+            lent: None,
+            ahead: BTreeMap::new(),
+            early: (Vec::new(), 0),
+        })
+    }
+
+    pub fn is_sending(&self) -> bool {
+        self.free.len() < self.count
+    }
+
+    pub fn has_arrivals(&self) -> bool {
+        !self.arrived.is_empty()
+    }
+
+    /// Room for `len` bytes, or null.
+    pub fn reserve(
+        &mut self,
+        contacts: &mut Contacts,
+        peer: Peer,
+        client: Client,
+        len: usize,
+    ) -> Result<*mut u8> {
+        let (identity, contact) = (contacts.identity, contacts.get(peer)?);
+        let is_refused = self.refused.iter().any(|frame| frame.address == contact.address);
+        let Some(index) = self.free.pop_if(|_| !is_refused) else {
+            return Ok(std::ptr::null_mut());
+        };
+        let header =
+            Header { identity, token: contact.token_out, sequence: contact.next_out, client };
+        contact.next_out = contact.next_out.wrapping_add(1);
+        self.receivers[index - self.count] = peer;
+        self.reserved = Some(Unsent { index, len: HEADER + len, address: contact.address });
+        let start = self.pool.get(index, HEADER + len).address;
+        // SAFETY: the buffer is ours, and has room for a header.
+        unsafe { start.cast::<[[u8; 8]; 3]>().write(header.encode()) };
+        Ok(start.wrapping_add(HEADER))
+    }
+
+    /// Sends the reserved frame now, or else from `retry`. Gives its length.
+    pub fn commit(&mut self, endpoint: &mut Endpoint) -> Result<usize> {
+        let Some(frame) = self.reserved.take() else { return Ok(0) };
+        self.post_send(endpoint, frame).map(|()| frame.len)
+    }
+
+    fn post_send(&mut self, endpoint: &mut Endpoint, frame: Unsent) -> Result<()> {
+        let local = self.pool.get(frame.index, frame.len);
+        // SAFETY: the buffer is ours, and the pool outlives the endpoint.
+        if !unsafe { endpoint.post(frame.index, Operation::Send, local, frame.address) }? {
+            self.refused.push(frame);
+        }
+        Ok(())
+    }
+
+    /// Takes back the frame of the last event, and offers the provider all that it lacks.
+    pub fn retry(&mut self, endpoint: &mut Endpoint, contacts: &Contacts) -> Result<()> {
+        if let Some(message) = self.lent.take() {
+            self.release(&message);
+        }
+        while let Some(&index) = self.unposted.last() {
+            // SAFETY: the buffer is ours, and the pool outlives the endpoint.
+            if !unsafe {
+                endpoint.post(index, Operation::Receive, self.pool.get(index, self.size), 0)
+            }? {
+                break;
+            }
+            self.unposted.pop();
+        }
+        for frame in std::mem::take(&mut self.refused) {
+            self.post_send(endpoint, frame)?;
+        }
+        if !self.early.0.is_empty() && self.early.1 != contacts.peer_count() {
+            self.arrived.extend(self.early.0.drain(..).map(Message::Copied));
+        }
+        Ok(())
+    }
+
+    /// Notes the end of an operation. For a send it gives the receiver.
+    pub fn end(&mut self, index: usize, len: Option<usize>) -> Option<Peer> {
+        if index >= self.count {
+            self.free.push(index);
+            return Some(self.receivers[index - self.count]);
+        }
+        match len {
+            Some(len) => {
+                self.arrived.push_back(Message::InBuffer { index, len: len.min(self.size) })
+            }
+            // It was too long to be a peer's, or its sender has gone.
+            None => self.unposted.push(index),
+        }
+        None
+    }
+
+    /// The next frame that is proven and in order, and the length of its message.
+    pub fn next(
+        &mut self,
+        endpoint: &Endpoint,
+        contacts: &mut Contacts,
+    ) -> Result<Option<(Event, usize)>> {
+        while let Some(message) = self.arrived.pop_front() {
+            let bytes = Self::bytes(&self.pool, &message);
+            let sender = match Header::decode(bytes) {
+                Some(header) => {
+                    Some((contacts.identify(header.identity, header.token, endpoint)?, header))
+                }
+                None => None,
+            };
+            match sender {
+                Some((Sender::Known(peer), Header { sequence, client, .. })) => {
+                    let expected = &mut contacts.get(peer)?.next_in;
+                    if sequence == *expected {
+                        *expected = expected.wrapping_add(1);
+                        if let Some(following) = self.ahead.remove(&(peer, *expected)) {
+                            self.arrived.push_front(Message::Copied(following));
+                        }
+                        let found = (Event::frame(peer, client, &bytes[HEADER..]), bytes.len());
+                        self.lent = Some(message);
+                        return Ok(Some(found));
+                    }
+                    // One from the past is a replay.
+                    if sequence.wrapping_sub(*expected) as i32 > 0 {
+                        self.ahead.insert((peer, sequence), bytes.to_vec());
+                    }
+                }
+                Some((Sender::Early, _)) => {
+                    self.early.0.push(bytes.to_vec());
+                    self.early.1 = contacts.peer_count();
+                }
+                Some((Sender::Stranger, _)) | None => {
+                    debug!("dropping a message without the secret")
+                }
+            }
+            self.release(&message);
+        }
+        Ok(None)
+    }
+
+    fn release(&mut self, message: &Message) {
+        if let Message::InBuffer { index, .. } = message {
+            self.unposted.push(*index);
+        }
+    }
+
+    fn bytes<'a>(pool: &'a Pool, message: &'a Message) -> &'a [u8] {
+        match *message {
+            // SAFETY: its receive has ended, and it is not posted again while the message lives.
+            Message::InBuffer { index, len } => unsafe {
+                std::slice::from_raw_parts(pool.get(index, len).address, len)
+            },
+            Message::Copied(ref bytes) => bytes,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_is_read_only_when_whole() {
+        let header =
+            Header { identity: u64::MAX, token: 2, sequence: u32::MAX, client: Client(200) };
+        let bytes = header.encode().concat();
+        assert!((0..HEADER).all(|len| Header::decode(&bytes[..len]).is_none()));
+        assert_eq!(Header::decode(&bytes), Some(header));
+    }
+}

@@ -1,0 +1,20 @@
+//! Frames, bulk data, RMA and atomics on one reliable connectionless endpoint of libfabric.
+//!
+//! `fabric` wraps the library, which is loaded at run time. `frames` adds order and proof of the
+//! job's secret to its messages, and `tasks` runs everything else.
+
+mod contacts;
+mod fabric;
+mod frames;
+mod params;
+mod sleep;
+mod tasks;
+mod transport;
+
+#[doc(hidden)]
+pub use fabric::ffi;
+
+mortise_sdk::component!(
+    /// Moves messages and one-sided operations over libfabric: InfiniBand, Slingshot, EFA and more.
+    btl, "ofi", priority = 65486, open = transport::Ofi::open
+);

@@ -1,0 +1,1 @@
+use mortise_pmi_pmix as _;

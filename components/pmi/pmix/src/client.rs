@@ -1,0 +1,172 @@
+//! The PMIx client library, behind safe methods.
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::os::fd::OwnedFd;
+use std::ptr;
+use std::sync::{Arc, OnceLock};
+
+use mortise_foreign::Library;
+use mortise_sdk::{Error, Result};
+
+use crate::ffi::*;
+
+pub enum Value {
+    Number(u32),
+    Bytes(Vec<u8>),
+}
+
+/// A fence that has begun. The library's own thread ends it.
+pub struct Fence {
+    status: OnceLock<c_int>,
+    bell: Arc<OwnedFd>,
+}
+
+pub struct Client {
+    call: Functions,
+    me: pmix_proc,
+}
+
+impl Functions {
+    pub fn load(file: &str) -> Result<Self> {
+        // SAFETY: the file is a PMIx client, whose functions have the types in `Functions`.
+        unsafe {
+            let library = Library::load(file)?;
+            Ok(Self {
+                init: library.function("PMIx_Init")?,
+                finalize: library.function("PMIx_Finalize")?,
+                abort: library.function("PMIx_Abort")?,
+                put: library.function("PMIx_Put")?,
+                commit: library.function("PMIx_Commit")?,
+                fence_nb: library.function("PMIx_Fence_nb")?,
+                get: library.function("PMIx_Get")?,
+                error_string: library.function("PMIx_Error_string")?,
+            })
+        }
+    }
+}
+
+impl Client {
+    pub fn connect(call: Functions) -> Result<Self> {
+        let mut client = Self { call, me: pmix_proc { nspace: [0; _], rank: 0 } };
+        // SAFETY: `me` is writable, and there is no info.
+        let status = unsafe { (client.call.init)(&mut client.me, ptr::null(), 0) };
+        client.check("PMIx_Init", status).map(|()| client)
+    }
+
+    pub fn rank(&self) -> u32 {
+        self.me.rank
+    }
+
+    pub fn namespace(&self) -> String {
+        CStr::from_bytes_until_nul(&self.me.nspace).unwrap_or_default().to_string_lossy().into()
+    }
+
+    pub fn put(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        let object = pmix_byte_object { bytes: bytes.as_ptr().cast_mut(), size: bytes.len() };
+        let data = Data { bytes: ManuallyDrop::new(object) };
+        let (key, mut value) = (c_text(key), pmix_value { r#type: PMIX_BYTE_OBJECT, data });
+        // SAFETY: the library copies the key and the value, and changes neither.
+        self.check("PMIx_Put", unsafe { (self.call.put)(PMIX_GLOBAL, key.as_ptr(), &mut value) })
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        // SAFETY: the client is initialised.
+        self.check("PMIx_Commit", unsafe { (self.call.commit)() })
+    }
+
+    /// With `at_hand`, only what this process already has counts, so a missing key costs no wait.
+    pub fn get(&self, rank: u32, key: &str, at_hand: bool) -> Result<Value> {
+        let (process, name) = (pmix_proc { rank, ..self.me }, c_text(key));
+        let (info, mut found) = (flag("pmix.optional", at_hand), ptr::null_mut());
+        // SAFETY: all pointers are to live values of the right types.
+        let status = unsafe { (self.call.get)(&process, name.as_ptr(), &info, 1, &mut found) };
+        self.check(&format!("PMIx_Get of `{key}`"), status)?;
+        // SAFETY: on success the library hands over a value from `malloc`.
+        unsafe { take_value(found) }
+            .ok_or_else(|| Error::other(format!("PMIx gave `{key}` an unexpected type")))
+    }
+
+    /// Enters a fence that collects the whole job's values. Its end is announced on `bell`, an eventfd.
+    pub fn fence(&self, bell: &Arc<OwnedFd>) -> Arc<Fence> {
+        unsafe extern "C" fn end(status: c_int, fence: *mut c_void) {
+            // SAFETY: this is the count that was given away below, and it comes back once.
+            let fence = unsafe { Arc::from_raw(fence.cast::<Fence>()) };
+            let _ = fence.status.set(status);
+            let _ = rustix::io::write(&fence.bell, &1u64.to_ne_bytes());
+        }
+
+        let fence = Arc::new(Fence { status: OnceLock::new(), bell: bell.clone() });
+        let (info, given) = (flag("pmix.collect", true), Arc::into_raw(fence.clone()));
+        let given = given.cast_mut().cast();
+        // SAFETY: the library packs the info before it returns, and calls `end` only on success.
+        unsafe {
+            match (self.call.fence_nb)(ptr::null(), 0, &info, 1, end, given) {
+                PMIX_SUCCESS => {}
+                status => end(status, given),
+            }
+        }
+        fence
+    }
+
+    pub fn is_over(&self, fence: &Fence) -> Result<bool> {
+        let status = fence.status.get();
+        status.map_or(Ok(false), |&status| self.check("PMIx_Fence", status).map(|()| true))
+    }
+
+    pub fn abort(&self, code: i32, message: &str) -> Result<()> {
+        let message = c_text(message);
+        // SAFETY: the message is a C string, and no list of processes means all of them.
+        self.check("PMIx_Abort", unsafe {
+            (self.call.abort)(code, message.as_ptr(), ptr::null(), 0)
+        })
+    }
+
+    pub fn finalize(&self) -> Result<()> {
+        // SAFETY: there is no info; later calls fail with a status.
+        self.check("PMIx_Finalize", unsafe { (self.call.finalize)(ptr::null(), 0) })
+    }
+
+    fn check(&self, call: &str, status: c_int) -> Result<()> {
+        if matches!(status, PMIX_SUCCESS | PMIX_OPERATION_SUCCEEDED) {
+            return Ok(());
+        }
+        // SAFETY: it gives a static string for any status.
+        let meaning = unsafe { CStr::from_ptr((self.call.error_string)(status)) };
+        Err(Error::other(format!("{call} failed")).because(meaning.to_string_lossy()))
+    }
+}
+
+/// # Safety
+/// `value` is null, or it and what it points to are from `malloc` and are not used again.
+unsafe fn take_value(value: *mut pmix_value) -> Option<Value> {
+    // SAFETY: by the contract above; the type says which field of the union is set.
+    unsafe {
+        let pmix_value { r#type, data } = value.as_ref()?;
+        let take_bytes = |bytes: *mut u8, len| {
+            let copy = if len == 0 { &[] } else { std::slice::from_raw_parts(bytes, len) }.to_vec();
+            libc::free(bytes.cast());
+            Some(Value::Bytes(copy))
+        };
+        let taken = match *r#type {
+            PMIX_INT | PMIX_INT32 | PMIX_UINT32 => Some(Value::Number(data.number)),
+            PMIX_BYTE_OBJECT => take_bytes(data.bytes.bytes, data.bytes.size),
+            PMIX_STRING if !data.string.is_null() => {
+                take_bytes(data.string.cast(), libc::strlen(data.string))
+            }
+            _ => None,
+        };
+        libc::free(value.cast());
+        taken
+    }
+}
+
+fn flag(name: &str, flag: bool) -> pmix_info {
+    let mut key = [0; _];
+    key[..name.len()].copy_from_slice(name.as_bytes());
+    pmix_info { key, flags: 0, value: pmix_value { r#type: PMIX_BOOL, data: Data { flag } } }
+}
+
+fn c_text(text: &str) -> CString {
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
+}

@@ -1,0 +1,127 @@
+//! Talks to a launcher through the system's PMIx client, which is loaded only under one.
+
+mod client;
+#[doc(hidden)]
+pub mod ffi;
+
+use std::collections::HashMap;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
+
+use mortise_sdk::pmi::{Environment, Job, Pmi};
+use mortise_sdk::{Error, Params, Result, component};
+use rustix::event::{EventfdFlags, eventfd};
+
+use client::{Client, Fence, Value};
+use ffi::{Functions, PMIX_RANK_WILDCARD};
+
+component!(
+    /// Talks to a PMIx launcher, such as `srun --mpi=pmix`, through the system's client library.
+    pmi, "pmix", priority = 40, open = open
+);
+
+#[derive(Params)]
+struct PmixParams {
+    /// The PMIx client library: a name for the dynamic linker to find, or a path.
+    #[param(default = "libpmix.so.2", level = 2)]
+    library: String,
+}
+
+fn open(environment: &Environment, params: PmixParams) -> Result<Pmix> {
+    if environment.variable("PMIX_NAMESPACE").is_none() {
+        return Err(Error::declined("PMIX_NAMESPACE is not set"));
+    }
+    let client = Functions::load(&params.library).and_then(Client::connect).map_err(|error| {
+        Error::other("cannot talk to the PMIx launcher that started this process")
+            .because(error.summary())
+            .help("name its client library in pmi_pmix_library, or use `srun --mpi=pmi2`")
+    })?;
+    let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
+        .map_err(|error| Error::other("cannot make an eventfd").because(error))?;
+    Ok(Pmix { client, bell: Arc::new(bell), fence: None, has_news: false })
+}
+
+struct Pmix {
+    client: Client,
+    bell: Arc<OwnedFd>,
+    fence: Option<Arc<Fence>>,
+    /// Something was put since the last fence.
+    has_news: bool,
+}
+
+impl Pmix {
+    fn number(&self, rank: u32, key: &str, at_hand: bool) -> Result<u32> {
+        match self.client.get(rank, key, at_hand)? {
+            Value::Number(number) => Ok(number),
+            Value::Bytes(_) => Err(Error::other(format!("PMIx gave no number for `{key}`"))),
+        }
+    }
+
+    fn bytes(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
+        match self.client.get(rank, key, false)? {
+            Value::Bytes(bytes) => Ok(bytes),
+            Value::Number(_) => Err(Error::other(format!("PMIx gave a number for `{key}`"))),
+        }
+    }
+
+    /// From the launcher's numbers for nodes, or else from their names.
+    fn nodes(&self, size: u32) -> Result<Vec<u32>> {
+        let numbered = (0..size).map(|rank| self.number(rank, "pmix.nodeid", true));
+        numbered.collect::<Result<_>>().or_else(|_| {
+            let mut numbers = HashMap::new();
+            let number = |rank| {
+                let next = numbers.len() as u32;
+                Ok(*numbers.entry(self.bytes(rank, "pmix.hname")?).or_insert(next))
+            };
+            (0..size).map(number).collect()
+        })
+    }
+}
+
+impl Pmi for Pmix {
+    fn job(&mut self) -> Result<Job> {
+        let rank = self.client.rank();
+        let size = self.number(PMIX_RANK_WILDCARD, "pmix.job.size", false)?;
+        Ok(Job {
+            name: self.client.namespace().into(),
+            rank,
+            nodes: self.nodes(size)?.into_iter().collect(),
+            application: self.number(rank, "pmix.appnum", true).map_or(-1, |number| number as i32),
+            universe: self.number(PMIX_RANK_WILDCARD, "pmix.univ.size", true).unwrap_or(0),
+        })
+    }
+
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        self.has_news = true;
+        self.client.put(&format!("mortise.{key}"), value)
+    }
+
+    fn begin_fence(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.has_news) {
+            self.client.commit()?;
+        }
+        self.fence = Some(self.client.fence(&self.bell));
+        Ok(())
+    }
+
+    fn fence_is_over(&mut self) -> Result<bool> {
+        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        self.fence.as_ref().map_or(Ok(true), |fence| self.client.is_over(fence))
+    }
+
+    fn descriptor(&mut self) -> Option<i32> {
+        Some(self.bell.as_raw_fd())
+    }
+
+    fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>> {
+        self.bytes(rank, &format!("mortise.{key}"))
+    }
+
+    fn abort(&mut self, code: i32, message: &str) -> Result<()> {
+        self.client.abort(code, message)
+    }
+
+    fn finalize(&mut self) -> Result<()> {
+        self.client.finalize()
+    }
+}
