@@ -9,8 +9,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use mortise_abi::btl::BtlRef;
+use mortise_abi::btl::{Abilities, BtlRef};
 use mortise_abi::pmi::{self, Pmi, PmiRef};
+use mortise_abi::pml::Envelope;
 use mortise_abi::{Class, Peer};
 use mortise_mca::Mca;
 use mortise_plugin::{Error, Result};
@@ -22,6 +23,15 @@ pub use crate::process::Clock;
 use crate::process::Process;
 use crate::{Request, Runtime, State, Status};
 
+/// Is told of the messages of collective algorithms.
+pub trait Witness {
+    /// An algorithm starts to send a message.
+    fn sent(&self, from: Peer, to: Peer, envelope: &Envelope, bytes: usize);
+
+    /// An algorithm's receive has ended.
+    fn received(&self, at: Peer, envelope: &Envelope);
+}
+
 /// What a job on one thread looks like.
 pub struct Plan<'a> {
     /// For each rank, its node.
@@ -32,13 +42,14 @@ pub struct Plan<'a> {
     pub btl: Option<Box<dyn Fn(Peer) -> BtlRef + 'a>>,
     /// Gives each rank a clock in place of the real one.
     pub clock: Option<Box<dyn Fn(Peer) -> Clock + 'a>>,
+    pub witness: Option<Rc<dyn Witness>>,
 }
 
 impl Plan<'_> {
     /// Ranks on the given nodes that share `mca`, with real btls and the real clock.
     pub fn new(mca: Mca, nodes: Vec<u32>) -> Self {
         let mca = Rc::new(mca);
-        Self { nodes, mca: Box::new(move |_| mca.clone()), btl: None, clock: None }
+        Self { nodes, mca: Box::new(move |_| mca.clone()), btl: None, clock: None, witness: None }
     }
 }
 
@@ -53,6 +64,11 @@ impl Job {
     pub fn start(plan: &Plan<'_>) -> Result<Self> {
         let warnings = Rc::default();
         let launcher = Rc::new(Launcher { nodes: plan.nodes.clone(), ..Launcher::default() });
+        let mut btls: Vec<_> = (0..plan.nodes.len() as u32)
+            .map(|rank| plan.btl.as_ref().map(|btl| btl(Peer(rank))))
+            .collect();
+        let is_shared_memory = |btl: &BtlRef| btl.limits().abilities.has(Abilities::SHARED_MEMORY);
+        let shares_memory = btls.iter().flatten().all(is_shared_memory);
         let mut files = HashMap::new();
         let mut engines = Vec::new();
         for me in (0..plan.nodes.len() as u32).map(Peer) {
@@ -60,17 +76,22 @@ impl Job {
             let mut process = Process::new((plan.mca)(me), PmiRef::new(client))?;
             process.kept_warnings = Some(Rc::clone(&warnings));
             process.crowded = false;
+            process.witness = plan.witness.clone();
             if let Some(clock) = &plan.clock {
                 process.clock = clock(me);
             }
-            let create = || NodeFile::create(process.locals.len()).map(Rc::new);
+            // A modelled job may have more nodes than a process has descriptors.
+            let create = || match shares_memory {
+                true => NodeFile::create(process.locals.len()).map(Rc::new),
+                false => Err(Error::other("this job's btl does not use shared memory")),
+            };
             let file = files.entry(process.node_of(me)).or_insert_with(create).clone();
             process.node.get_or_init(|| Ok(Node::new(file?, None, &process.locals, me)));
             engines.push(Engine::new(process, Arc::default()));
         }
 
         let boots: Vec<_> = engines.iter().map(Boot::new).collect();
-        let btl = |rank| plan.btl.as_ref().map(|btl| btl(Peer(rank)));
+        let mut btl = |rank: usize| btls[rank].take();
         let mut joining: Vec<_> =
             (0..).zip(&boots).map(|(rank, boot)| (Box::pin(boot.join(btl(rank))), None)).collect();
         while joining.iter().any(|(_, joined)| joined.is_none()) {

@@ -40,6 +40,7 @@ pub(crate) struct Process {
     pub locals: Vec<Peer>,
     pub crowded: bool,
     pub clock: Clock,
+    pub witness: Option<Rc<dyn crate::local::Witness>>,
     /// The node's shared memory, or why there is none.
     pub node: OnceCell<Result<Node>>,
     /// The pmi key under which the peers' current cards stand.
@@ -67,6 +68,7 @@ impl Process {
             node: OnceCell::new(),
             card_key: Cell::new(None),
             kept_warnings: None,
+            witness: None,
             cards: RefCell::default(),
             warned: RefCell::default(),
             mca,

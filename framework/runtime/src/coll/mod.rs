@@ -56,6 +56,12 @@ impl Comm {
         Ok(self.engine().requests.handle(self.begin_collective(collective, Form::Nonblocking)?))
     }
 
+    /// Starts the blocking form, for a [`local`](crate::local) job, whose ranks must not wait. The
+    /// rank makes no other call until the request has ended.
+    pub fn begin_as_blocking(&self, collective: &Collective<'_>) -> Result<Request> {
+        Ok(self.engine().requests.handle(self.begin_collective(collective, Form::Blocking)?))
+    }
+
     #[inline(never)]
     fn begin_collective(&self, collective: &Collective<'_>, form: Form) -> Result<RequestId> {
         let (engine, team) = (self.engine(), self.team());

@@ -96,6 +96,9 @@ impl Task for TaskState {
     unsafe fn send(&self, to: u32, tag: u32, data: &Buffer) -> Result<RequestId> {
         let (team, peer) = (self.team(), self.target(to)?);
         let (engine, envelope) = (&team.engine, self.envelope(team.rank, tag));
+        if let Some(witness) = &engine.process.witness {
+            witness.sent(engine.process.me(), peer, &envelope, data.len());
+        }
         // SAFETY: the caller keeps `data` alive as long as the task, which outlives its steps.
         unsafe {
             if engine.vital(engine.pml().send_now(peer, &envelope, data)) {
@@ -152,7 +155,9 @@ impl Task for TaskState {
         let running =
             running.ok_or_else(|| Class::INTERN.error("there is no call to pass down"))?;
         let context = self.nested_context(self.team());
-        self.adopt_collective(coll::pass_down(self.team(), context, self.call(), &running))
+        let started = coll::pass_down(self.team(), context, self.call(), &running);
+        self.running.set(Some(running));
+        self.adopt_collective(started)
     }
 
     #[inline]

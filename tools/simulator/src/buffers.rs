@@ -1,0 +1,181 @@
+//! One rank's arguments in one call: made as a program would make them, and checked afterwards.
+
+use mortise_abi::Context;
+use mortise_abi::coll::Operation;
+use mortise_plugin::{Error, Result};
+use mortise_runtime::coll::Arg;
+
+use crate::memory::{Memory, Shape};
+use crate::random::{below, draw};
+use crate::reference::{Block, Memo, Reference};
+
+/// What all ranks' buffers are made from.
+pub(crate) struct Workshop<'a> {
+    pub reference: &'a Reference<'a>,
+    /// Those whose items divide every count.
+    shapes: Vec<&'a Shape>,
+    inputs: Memo,
+    results: Memo,
+}
+
+#[derive(Clone)]
+pub(crate) struct Buffers<'a> {
+    send: Option<Memory<'a>>,
+    receive: Option<Memory<'a>>,
+    in_place: bool,
+    rank: usize,
+}
+
+impl<'a> Workshop<'a> {
+    pub fn new(reference: &'a Reference<'a>, shapes: &'a [Shape]) -> Self {
+        let fits = |shape: &&Shape| reference.grain().is_multiple_of(shape.offsets.len());
+        let most = if reference.case.mixed_types { shapes.len() } else { 1 };
+        let shapes = shapes.iter().filter(fits).take(most).collect();
+        Self { reference, shapes, inputs: Memo::default(), results: Memo::default() }
+    }
+
+    /// The datatype of a reduction, on every rank.
+    pub fn common_shape(&self) -> &'a Shape {
+        self.shapes[below(self.shapes.len(), self.reference.case.seed, [0])]
+    }
+
+    pub fn make(&mut self, rank: usize, call: usize) -> Buffers<'a> {
+        use Operation as O;
+        let (reference, case) = (self.reference, self.reference.case);
+        let (sent, received) = (reference.sent(rank), reference.received(rank));
+        let lay = |blocks: &Option<Vec<Block>>, side| {
+            blocks.as_ref().map(|blocks| self.lay_out(blocks, rank, side))
+        };
+        let both = sent.is_some() && (received.is_some() || case.operation == O::EXSCAN);
+        let in_place = both && (case.is_in_place() || case.operation == O::BCAST);
+        let (send, receive, first) = match case.operation {
+            _ if !in_place => (lay(&sent, 0), lay(&received, 1), 0),
+            O::SCATTER | O::SCATTERV => (lay(&sent, 0), None, 0),
+            O::GATHER | O::GATHERV | O::ALLGATHER | O::ALLGATHERV => {
+                (None, lay(&received, 1), rank)
+            }
+            _ => (None, lay(&sent, 1), 0),
+        };
+        let filled = if in_place { send.as_ref().or(receive.as_ref()) } else { send.as_ref() };
+        for (index, block) in (first..).zip(sent.iter().flatten()) {
+            if let Some((memory, words)) =
+                filled.zip(reference.words(block, call, &mut self.inputs))
+            {
+                memory.write(index, words);
+            }
+        }
+        Buffers { send, receive, in_place, rank }
+    }
+
+    fn lay_out(&self, blocks: &[Block], rank: usize, side: usize) -> Memory<'a> {
+        let case = self.reference.case;
+        let shape = |index: usize| {
+            let own = if case.operation.name().ends_with('w') { index } else { 0 };
+            let seeded = self.shapes[below(self.shapes.len(), case.seed, [rank, side, own])];
+            if case.reduces() { self.common_shape() } else { seeded }
+        };
+        let mut shaped: Vec<_> =
+            (0..).zip(blocks).map(|(i, block)| (block.len, shape(i))).collect();
+        if shaped.is_empty() && !case.is_listed() {
+            // A rank without neighbours still names a buffer.
+            shaped.push((0, shape(0)));
+        }
+        let mut order: Vec<_> = (0..shaped.len()).collect();
+        let scattered = case.uneven && case.is_listed() && !case.reduces();
+        if scattered {
+            order.sort_by_cached_key(|&index| draw(case.seed, [rank, side, index, 0]));
+        }
+        Memory::new(&shaped, &order, scattered.into())
+    }
+
+    /// Compares with MPI's definition, and returns a hash of the result. It is quickest in the
+    /// order of the ranks.
+    pub fn check(&mut self, buffers: &Buffers<'a>, call: usize) -> Result<u64> {
+        let (reference, rank) = (self.reference, buffers.rank);
+        let mut digest = Context::default();
+        let sides = [
+            ("send", &buffers.send, reference.sent(rank), &mut self.inputs),
+            ("receive", &buffers.receive, reference.received(rank), &mut self.results),
+        ];
+        for (side, memory, blocks, memo) in sides {
+            let Some(memory) = memory else { continue };
+            let fault = |what: String| {
+                Error::other(format!("rank {rank} has a wrong {side} buffer")).because(what)
+            };
+            for (index, block) in blocks.iter().flatten().enumerate() {
+                let Some(expected) = reference.words(block, call, memo) else {
+                    let Some(at) = memory.first_written(index) else { continue };
+                    return Err(fault(format!(
+                        "element {at} of block {index} was to be left alone"
+                    )));
+                };
+                for (at, (found, &expected)) in
+                    memory.read(index, block.len).zip(expected).enumerate()
+                {
+                    if !reference.arithmetic().agrees(found, expected) {
+                        let place = format!("element {at} of block {index}");
+                        return Err(fault(format!("{place} is {found:#x}, not {expected:#x}")));
+                    }
+                    if side == "receive" {
+                        digest = digest.derive(found.into());
+                    }
+                }
+            }
+            if let Some(word) = memory.first_stray() {
+                return Err(fault(format!(
+                    "word {word}, which is no part of the data, was written"
+                )));
+            }
+        }
+        Ok(digest.0)
+    }
+}
+
+impl<'a> Buffers<'a> {
+    /// Takes the content of the same rank's buffers in another call.
+    pub fn copy_from(&self, other: &Self) {
+        for (own, theirs) in [(&self.send, &other.send), (&self.receive, &other.receive)] {
+            own.iter().zip(theirs).for_each(|(own, theirs)| own.copy_from(theirs));
+        }
+    }
+
+    /// The sending and the receiving side of a call.
+    ///
+    /// # Safety
+    /// The buffers outlive the runtime's use of them.
+    pub unsafe fn arguments(&self, reference: &Reference<'_>) -> Result<(Arg<'a>, Arg<'a>)> {
+        use Operation as O;
+        let case = reference.case;
+        // SAFETY: by the contract above; each count below is that of blocks of the memory.
+        let data = |memory: &Memory<'a>, block, items| unsafe { memory.data(block, items) };
+        let side = |memory: &Option<Memory<'a>>, has_blocks: bool| -> Result<_> {
+            let Some(memory) = memory else {
+                let is_resolved = self.in_place && case.operation != O::BCAST;
+                return Ok(if is_resolved { Arg::InPlace } else { Arg::Absent });
+            };
+            let block = |index| data(memory, index, memory.items(index));
+            let counts = (0..memory.blocks()).map(|index| memory.items(index));
+            Ok(match (has_blocks, case.is_listed()) {
+                (false, _) => Arg::One(block(0)?),
+                (true, false) => Arg::Equal(block(0)?),
+                (true, true) if case.reduces() => {
+                    Arg::Cut(data(memory, 0, counts.clone().sum())?, counts.collect())
+                }
+                (true, true) => {
+                    Arg::Listed((0..memory.blocks()).map(block).collect::<Result<_>>()?)
+                }
+            })
+        };
+        let name = case.operation.name();
+        let sends_blocks = name.contains("scatter") || name.contains("alltoall");
+        let receives_blocks = name.contains("gather") || name.contains("alltoall");
+        match &self.receive {
+            // The result of a reduce-scatter in place replaces the start of its input.
+            Some(memory) if self.in_place && case.reduces() && sends_blocks => {
+                let own = data(memory, 0, memory.items(self.rank))?;
+                Ok((side(&self.receive, true)?, Arg::One(own)))
+            }
+            _ => Ok((side(&self.send, sends_blocks)?, side(&self.receive, receives_blocks)?)),
+        }
+    }
+}

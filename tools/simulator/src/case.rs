@@ -1,0 +1,181 @@
+//! What to run.
+
+use mortise_abi::coll::{Form, Operation};
+use mortise_plugin::{Error, Result};
+
+/// Bytes of one element: all data is 32-bit words.
+pub const ELEMENT: usize = size_of::<u32>();
+
+/// One collective call. Start from [`Case::new`].
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub operation: Operation,
+    /// Elements in a vector, or in each block. In a `v` or `w` form, the most in a block.
+    pub count: usize,
+    /// Whether a `v` or `w` form has seeded counts, some of them zero, at shuffled places.
+    pub uneven: bool,
+    /// A rank of the machine, also on an intercommunicator.
+    pub root: usize,
+    /// Ignored where MPI has no such form.
+    pub in_place: bool,
+    pub form: Form,
+    pub arithmetic: Arithmetic,
+    /// Each buffer has a seeded datatype of the same signature, most of them with gaps. A
+    /// reduction has one such type on all ranks, and so needs a user's operation.
+    pub mixed_types: bool,
+    pub among: Among,
+    /// How many times it runs, with new data. Nonblocking calls all run at once; a persistent one
+    /// is started again.
+    pub calls: usize,
+    /// Chooses the data, the counts and the datatypes.
+    pub seed: u64,
+}
+
+/// The operation of a reduction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    /// `MPI_SUM` of integers.
+    Sum,
+    /// `MPI_SUM` of floats, whose bits depend on the order. An allreduce's must agree on all ranks.
+    FloatSum,
+    /// The sum of integers, as a user's operation.
+    UserSum,
+    /// A user's operation whose operands must keep their order.
+    NonCommutative,
+}
+
+/// The communicator.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Among {
+    /// All ranks.
+    World,
+    /// An intercommunicator between the first so many ranks and the rest.
+    TwoGroups(usize),
+    /// A Cartesian grid of all ranks: each dimension's length, and whether it is periodic.
+    Grid(Vec<(usize, bool)>),
+    /// A distributed graph: the destinations of each rank, which may repeat.
+    Graph(Vec<Vec<usize>>),
+}
+
+impl Case {
+    /// One blocking call on all ranks, with plain integers and rank 0 as any root.
+    pub fn new(operation: Operation, count: usize) -> Self {
+        Self {
+            operation,
+            count,
+            uneven: false,
+            root: 0,
+            in_place: false,
+            form: Form::Blocking,
+            arithmetic: Arithmetic::Sum,
+            mixed_types: false,
+            among: Among::World,
+            calls: 1,
+            seed: 0,
+        }
+    }
+
+    /// A call on `ranks` ranks in which `seed` chooses all else: the count, which is often zero
+    /// or less than `ranks`, the root, the form, the arithmetic, the datatypes and in place.
+    pub fn seeded(operation: Operation, ranks: usize, seed: u64) -> Self {
+        use Arithmetic::{FloatSum, NonCommutative, Sum, UserSum};
+        let pick = |end, label| crate::random::below(end, seed, [operation.index(), ranks, label]);
+        Self {
+            count: [0, 1, 2, 6, 7, 30, 6 * ranks + 6, 301][pick(8, 0)],
+            uneven: pick(4, 1) != 0,
+            root: pick(ranks, 2),
+            in_place: pick(2, 3) == 0,
+            form: [Form::Blocking, Form::Nonblocking, Form::Persistent][pick(3, 4)],
+            arithmetic: [Sum, FloatSum, UserSum, NonCommutative][pick(4, 5)],
+            mixed_types: pick(2, 6) == 0,
+            calls: 1 + pick(2, 7),
+            seed,
+            ..Self::new(operation, 0)
+        }
+    }
+
+    pub(crate) fn reduces(&self) -> bool {
+        use Operation as O;
+        matches!(
+            self.operation,
+            O::REDUCE
+                | O::ALLREDUCE
+                | O::SCAN
+                | O::EXSCAN
+                | O::REDUCE_SCATTER
+                | O::REDUCE_SCATTER_BLOCK
+        )
+    }
+
+    /// Whether blocks have counts of their own.
+    pub(crate) fn is_listed(&self) -> bool {
+        self.operation.name().ends_with(['v', 'w']) || self.operation == Operation::REDUCE_SCATTER
+    }
+
+    pub(crate) fn is_neighborly(&self) -> bool {
+        self.operation >= Operation::NEIGHBOR_ALLGATHER
+    }
+
+    pub(crate) fn is_in_place(&self) -> bool {
+        self.in_place && !self.is_neighborly() && !matches!(self.among, Among::TwoGroups(_))
+    }
+}
+
+impl Arithmetic {
+    /// `left op right`.
+    pub(crate) fn apply(self, left: u32, right: u32) -> u32 {
+        match self {
+            Self::Sum | Self::UserSum => left.wrapping_add(right),
+            Self::FloatSum => (f32::from_bits(left) + f32::from_bits(right)).to_bits(),
+            // A word is the map x -> ax + b on 16 bits, and the operation composes two of them.
+            Self::NonCommutative => {
+                let [(a, b), (c, d)] = [left, right].map(|map| (map >> 16, map & 0xffff));
+                (a * c) << 16 | (c * b + d) & 0xffff
+            }
+        }
+    }
+
+    /// An operand made from random `bits`.
+    pub(crate) fn operand(self, bits: u32) -> u32 {
+        match self {
+            Self::Sum | Self::UserSum => bits,
+            Self::FloatSum => (1.0 + bits as f32 / u32::MAX as f32).to_bits(),
+            // With `a` odd, no map forgets the ones before it.
+            Self::NonCommutative => bits | 1 << 16,
+        }
+    }
+
+    /// Whether a result is right, but for the order of rounding.
+    pub(crate) fn agrees(self, found: u32, expected: u32) -> bool {
+        let (sum, exact) = (f32::from_bits(found), f32::from_bits(expected));
+        found == expected || self == Self::FloatSum && (sum - exact).abs() <= exact * 1e-4
+    }
+}
+
+impl Case {
+    /// An error unless MPI has such a call on `ranks` ranks.
+    pub(crate) fn validate(&self, ranks: usize) -> Result<()> {
+        let has_topology = matches!(self.among, Among::Grid(_) | Among::Graph(_));
+        let scans = matches!(self.operation, Operation::SCAN | Operation::EXSCAN);
+        let fault = match &self.among {
+            _ if self.root >= ranks => "the root is not one of the ranks",
+            _ if self.calls == 0 => "there are no calls",
+            _ if self.is_neighborly() && !has_topology => "it needs a topology",
+            Among::TwoGroups(_) if scans => "an intercommunicator has no scans",
+            Among::TwoGroups(split) if !(1..ranks).contains(split) => "one group is empty",
+            Among::Grid(dimensions)
+                if dimensions.iter().map(|d| d.0).product::<usize>() != ranks =>
+            {
+                "the grid does not have a place for each rank"
+            }
+            Among::Graph(edges)
+                if edges.len() != ranks || edges.concat().iter().any(|&to| to >= ranks) =>
+            {
+                "the graph is not one of these ranks"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::other(format!("cannot simulate this {} on {ranks} ranks", self.operation))
+            .because(fault))
+    }
+}

@@ -1,0 +1,30 @@
+//! Runs the real pml and coll components for many ranks on one thread, and checks what they do.
+//!
+//! ```ignore
+//! let machine = Machine::round_robin(4, 8).with("coll_tuned_allreduce_algorithm", "ring");
+//! let mut simulation = Simulation::new(&machine)?;
+//! let outcome = simulation.run(&Case { in_place: true, ..Case::new(Operation::ALLREDUCE, 64) })?;
+//! assert_eq!((&*outcome.algorithm(), outcome.rounds), ("tuned:ring", 62));
+//! ```
+//!
+//! A run fails if a result differs from MPI's definition, if memory beside it or in a send buffer
+//! changes, if a rank leaves a barrier early, or if the ranks deadlock. The components are those
+//! that the program links in, and any plugins that the settings name.
+
+mod buffers;
+mod case;
+mod machine;
+mod memory;
+mod network;
+mod outcome;
+mod player;
+mod random;
+mod reference;
+mod simulation;
+mod witness;
+
+pub use case::{Among, Arithmetic, Case, ELEMENT};
+pub use machine::{Link, Machine, Model, Network};
+pub use mortise_abi::coll::{Form, Operation};
+pub use outcome::{Outcome, Ran, Traffic};
+pub use simulation::Simulation;

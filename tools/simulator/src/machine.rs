@@ -1,0 +1,115 @@
+//! What to run on.
+
+use std::time::Duration;
+
+/// Ranks, their nodes, what joins them, and their settings.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// The node of each rank.
+    pub nodes: Vec<u32>,
+    pub network: Network,
+    /// As if from `--mca`.
+    pub settings: Vec<(String, String)>,
+}
+
+/// What carries the messages.
+#[derive(Clone, Debug)]
+pub enum Network {
+    /// A model. Components that need shared memory decline.
+    Modelled(Model),
+    /// The real btl components, with real shared memory on each node. It has no modelled time.
+    Real,
+}
+
+/// The costs of a message, and how a modelled btl behaves.
+#[derive(Clone, Debug)]
+pub struct Model {
+    /// Between ranks of one node, each of which copies at this bandwidth.
+    pub inside: Link,
+    /// Between nodes. A node's ranks share this bandwidth, in each direction.
+    pub between: Link,
+    /// Each frame is late by up to so many latencies more.
+    pub jitter: f64,
+    /// Chooses those delays, and so the order of delivery.
+    pub seed: u64,
+    /// The most that is sent before the receive is known to be posted, and the size of a fragment.
+    pub eager_limit: usize,
+}
+
+/// The costs of one kind of path.
+#[derive(Clone, Copy, Debug)]
+pub struct Link {
+    pub latency: Duration,
+    /// Bytes a second.
+    pub bandwidth: f64,
+    /// The time that a frame costs its sender, and again its receiver.
+    pub overhead: Duration,
+}
+
+impl Default for Model {
+    /// Round numbers for a cluster with a 100 Gbit/s network.
+    fn default() -> Self {
+        let link = |latency, bandwidth, overhead| Link {
+            latency: Duration::from_nanos(latency),
+            bandwidth,
+            overhead: Duration::from_nanos(overhead),
+        };
+        let (inside, between) = (link(150, 10e9, 50), link(1500, 12.5e9, 250));
+        Self { inside, between, jitter: 0.05, seed: 0, eager_limit: 32 << 10 }
+    }
+}
+
+impl Model {
+    /// A network for finding faults: frames overtake each other freely, and all but the shortest
+    /// sends wait for their receives.
+    pub fn erratic(seed: u64) -> Self {
+        Self { jitter: 50.0, seed, eager_limit: 96, ..Self::default() }
+    }
+}
+
+impl Machine {
+    /// Ranks on the given nodes, with the default model and settings.
+    pub fn new(nodes: impl IntoIterator<Item = u32>) -> Self {
+        let network = Network::Modelled(Model::default());
+        Self { nodes: nodes.into_iter().collect(), network, settings: Vec::new() }
+    }
+
+    /// All ranks on one node.
+    pub fn one_node(ranks: u32) -> Self {
+        Self::new((0..ranks).map(|_| 0))
+    }
+
+    /// Each rank on a node of its own.
+    pub fn one_per_node(ranks: u32) -> Self {
+        Self::new(0..ranks)
+    }
+
+    /// Full nodes, one after another.
+    pub fn blocks(nodes: u32, ranks_per_node: u32) -> Self {
+        Self::new((0..nodes * ranks_per_node).map(|rank| rank / ranks_per_node))
+    }
+
+    /// Ranks dealt to the nodes in turn.
+    pub fn round_robin(nodes: u32, ranks_per_node: u32) -> Self {
+        Self::new((0..nodes * ranks_per_node).map(|rank| rank % nodes))
+    }
+
+    /// The same with one more setting.
+    #[must_use]
+    pub fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.settings.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    /// The same over `model`.
+    #[must_use]
+    pub fn over(self, model: Model) -> Self {
+        Self { network: Network::Modelled(model), ..self }
+    }
+
+    /// The same over the real btls.
+    #[must_use]
+    pub fn over_real_btls(self) -> Self {
+        Self { network: Network::Real, ..self }
+    }
+}

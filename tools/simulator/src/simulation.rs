@@ -1,0 +1,229 @@
+//! A job on one thread, and the loop that drives it.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use mortise_abi::btl::BtlRef;
+use mortise_abi::coll::Operation;
+use mortise_abi::{Context, Peer};
+use mortise_datatype::Predefined;
+use mortise_mca::{Mca, Sources};
+use mortise_plugin::{Error, Result};
+use mortise_runtime::conventions::DIALECT;
+use mortise_runtime::local::{Clock, Job, Plan};
+
+use crate::buffers::Workshop;
+use crate::memory::Shape;
+use crate::network::{Fabric, Port, Time};
+use crate::player::{self, Player};
+use crate::random::below;
+use crate::reference::Reference;
+use crate::witness::Ledger;
+use crate::{Among, Arithmetic, Case, Machine, Network, Outcome, Ran};
+
+/// Turns of all ranks in which nothing moves, before real btls are taken to be stuck.
+const PATIENCE: usize = 100;
+
+/// Running ranks. They keep their state from one case to the next, as in a real job.
+pub struct Simulation {
+    job: Job,
+    fabric: Option<Rc<RefCell<Fabric>>>,
+    ledger: Rc<Ledger>,
+    /// The calls of each algorithm so far, on all ranks together.
+    calls: BTreeMap<Ran, u64>,
+    runs: u64,
+    /// Ranks may hold pointers to buffers that are gone, and must not move again.
+    failed: bool,
+}
+
+impl Simulation {
+    /// Starts the ranks with no settings but the machine's. A misspelt one is an error.
+    pub fn new(machine: &Machine) -> Result<Self> {
+        let mut sources = Sources::default();
+        sources.mca("mca_base_strict", "true")?;
+        machine.settings.iter().try_for_each(|(name, value)| sources.mca(name, value))?;
+        let simulation = Self::with_mca(machine, Mca::new(&sources, DIALECT)?)?;
+        simulation.job.ranks()[0].mca().validate()?;
+        Ok(simulation)
+    }
+
+    /// Starts the ranks with the settings and plugins of `mca`, in place of the machine's.
+    pub fn with_mca(machine: &Machine, mca: Mca) -> Result<Self> {
+        if machine.nodes.is_empty() {
+            return Err(Error::other("cannot simulate a machine without ranks"));
+        }
+        let fabric = match &machine.network {
+            Network::Modelled(model) => Some(Rc::new(Fabric::new(model, &machine.nodes).into())),
+            Network::Real => None,
+        };
+        let ledger = Rc::new(Ledger::new(&machine.nodes));
+        let mut plan = Plan::new(mca, machine.nodes.clone());
+        plan.witness = Some(ledger.clone());
+        if let Some(fabric) = &fabric {
+            plan.btl = Some(Box::new(|me| BtlRef::new(Port::new(fabric, me))));
+            plan.clock = Some(Box::new(|me| clock(fabric.clone(), me)));
+        }
+        let job = Job::start(&plan)?;
+        drop(plan);
+        Ok(Self { job, fabric, ledger, calls: BTreeMap::new(), runs: 0, failed: false })
+    }
+
+    /// The distinct warnings that the ranks have given since the last call.
+    pub fn take_warnings(&self) -> Vec<Error> {
+        self.job.take_warnings()
+    }
+
+    /// Runs `case` and checks it. After a failure no other case can run.
+    pub fn run(&mut self, case: &Case) -> Result<Outcome> {
+        case.validate(self.job.ranks().len())?;
+        if std::mem::replace(&mut self.failed, true) {
+            return Err(Error::other("the simulation cannot go on after a failure"));
+        }
+        let outcome = self.play(case, None)?;
+        if case.operation == Operation::BARRIER {
+            let late = below(self.job.ranks().len(), case.seed, [self.runs as usize]);
+            self.play(case, Some(late))?;
+        }
+        self.failed = false;
+        Ok(outcome)
+    }
+
+    /// A `late` rank starts only once the others can do no more, and none must be through by then.
+    fn play(&mut self, case: &Case, late: Option<usize>) -> Result<Outcome> {
+        self.runs += 1;
+        let reference = Reference::new(case, self.job.ranks().len());
+        let floats = reference.arithmetic() == Arithmetic::FloatSum;
+        let shapes = Shape::all(if floats { Predefined::Float } else { Predefined::Uint32 })?;
+        let mut workshop = Workshop::new(&reference, &shapes);
+        let (op, context) = (player::operation(&workshop), Context::default().derive(self.runs));
+        let players =
+            self.job.ranks().iter().map(|rank| Player::new(rank, &mut workshop, &op, context));
+        let players = players.collect::<Result<Vec<_>>>()?;
+
+        let start = self.fabric.as_ref().map_or(0, |fabric| fabric.borrow_mut().align_clocks());
+        let mut game = Game { simulation: self, players, absent: late, end: start };
+        game.run_until_quiet()?;
+        if let Some(late) = game.absent.take() {
+            let is_through = |&rank: &usize| game.players[rank].ended() > 0;
+            if let Some(early) = reference.groups(late).1.find(is_through) {
+                return Err(Error::other(format!(
+                    "rank {early} left a barrier before rank {late} came"
+                )));
+            }
+            game.run_until_quiet()?;
+        }
+        game.require_done()?;
+
+        let digest = check(&mut workshop, &game.players)?;
+        let time = Duration::from_nanos((game.end - start) / 1000);
+        drop(game);
+        match self.ledger.close() {
+            (_, Some(peer)) => Err(Error::other(format!("a message to {peer} was never received"))),
+            (figures, None) => Ok(Outcome { time, digest, ran: self.newly_run(), ..figures }),
+        }
+    }
+
+    fn newly_run(&mut self) -> BTreeSet<Ran> {
+        let mut calls = BTreeMap::new();
+        for usage in self.job.ranks().iter().flat_map(|rank| rank.collectives_run()) {
+            let name = format!("{}:{}", usage.component, usage.algorithm);
+            let ran = Ran {
+                nested: usage.nested,
+                operation: usage.operation,
+                name,
+                reason: usage.reason,
+            };
+            *calls.entry(ran).or_default() += usage.calls;
+        }
+        let before = std::mem::replace(&mut self.calls, calls);
+        let grown = self.calls.iter().filter(|(ran, calls)| before.get(ran) != Some(calls));
+        grown.map(|(ran, _)| ran.clone()).collect()
+    }
+}
+
+fn clock(fabric: Rc<RefCell<Fabric>>, me: Peer) -> Clock {
+    Rc::new(move || fabric.borrow().clocks[me.index()] / 1000)
+}
+
+/// Checks every rank's buffers, and returns a hash of all results.
+fn check<'a>(workshop: &mut Workshop<'a>, players: &[Player<'a>]) -> Result<u64> {
+    let case = workshop.reference.case;
+    let all_alike = case.operation == Operation::ALLREDUCE && case.among == Among::World;
+    let mut digest = Context::default();
+    for call in 0..case.calls {
+        let mut first = None;
+        for (rank, player) in players.iter().enumerate() {
+            let result = workshop.check(&player.buffers[call], call)?;
+            if all_alike && *first.get_or_insert(result) != result {
+                return Err(Error::other(format!(
+                    "ranks 0 and {rank} have results with different bits"
+                )));
+            }
+            digest = digest.derive(result);
+        }
+    }
+    Ok(digest.0)
+}
+
+/// One case under way.
+struct Game<'a> {
+    simulation: &'a Simulation,
+    players: Vec<Player<'a>>,
+    absent: Option<usize>,
+    /// When the last call so far ended.
+    end: Time,
+}
+
+impl Game<'_> {
+    fn run_until_quiet(&mut self) -> Result<()> {
+        let fabric = self.simulation.fabric.as_ref();
+        let mut idle_turns = 0;
+        while idle_turns < if fabric.is_some() || self.is_done() { 1 } else { PATIENCE } {
+            idle_turns += 1;
+            for rank in 0..self.players.len() {
+                if self.turn(rank)? {
+                    idle_turns = 0;
+                }
+            }
+            while let Some(rank) = fabric.and_then(|fabric| fabric.borrow_mut().deliver_next()) {
+                self.turn(rank)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets one rank do all that it can. Returns whether that was anything.
+    fn turn(&mut self, rank: usize) -> Result<bool> {
+        let (Simulation { job, fabric, .. }, player) = (self.simulation, &mut self.players[rank]);
+        let mut moved = false;
+        loop {
+            // SAFETY: a run that leaves calls under way has failed, and none follows it.
+            let called = self.absent != Some(rank)
+                && unsafe { player.advance() }
+                    .map_err(|error| error.context(format!("rank {rank}")))?;
+            if let Some(fabric) = fabric.as_ref().filter(|_| called) {
+                self.end = self.end.max(fabric.borrow().clocks[rank]);
+            }
+            if !job.step(rank)? && !called {
+                return Ok(moved);
+            }
+            moved = true;
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.players.iter().all(Player::is_done)
+    }
+
+    fn require_done(&self) -> Result<()> {
+        let mut stuck = (0..self.players.len()).filter(|&rank| !self.players[rank].is_done());
+        let Some(first) = stuck.next() else { return Ok(()) };
+        let who = match stuck.count() {
+            0 => format!("rank {first} waits"),
+            others => format!("rank {first} and {others} more wait"),
+        };
+        Err(Error::other("deadlock").because(format!("{who}, and no message is under way")))
+    }
+}

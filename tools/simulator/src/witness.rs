@@ -1,0 +1,71 @@
+//! Counts the messages of the algorithms, and follows the chains that they form.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
+
+use mortise_abi::Peer;
+use mortise_abi::pml::Envelope;
+use mortise_runtime::local::Witness;
+
+use crate::{Outcome, Traffic};
+
+pub(crate) struct Ledger {
+    nodes: Vec<u32>,
+    books: RefCell<Books>,
+}
+
+struct Books {
+    figures: Outcome,
+    /// For each rank, the longest chain that has reached it.
+    depths: Vec<usize>,
+    /// The chains that end in messages not yet received, by receiver and envelope.
+    under_way: HashMap<(Peer, Envelope), VecDeque<usize>>,
+}
+
+impl Books {
+    fn new(ranks: usize) -> Self {
+        let nothing = vec![Traffic::default(); ranks];
+        let figures = Outcome { sent: nothing.clone(), received: nothing, ..Outcome::default() };
+        Self { figures, depths: vec![0; ranks], under_way: HashMap::new() }
+    }
+}
+
+impl Ledger {
+    pub fn new(nodes: &[u32]) -> Self {
+        Self { nodes: nodes.to_vec(), books: Books::new(nodes.len()).into() }
+    }
+
+    /// The figures since the last call, and the receiver of any message that nobody took.
+    pub fn close(&self) -> (Outcome, Option<Peer>) {
+        let books = self.books.replace(Books::new(self.nodes.len()));
+        (books.figures, books.under_way.into_keys().map(|(to, _)| to).min())
+    }
+}
+
+impl Witness for Ledger {
+    fn sent(&self, from: Peer, to: Peer, envelope: &Envelope, bytes: usize) {
+        let Books { figures, depths, under_way } = &mut *self.books.borrow_mut();
+        let depth = depths[from.index()] + usize::from(from != to);
+        under_way.entry((to, *envelope)).or_default().push_back(depth);
+        if from == to {
+            return;
+        }
+        figures.rounds = figures.rounds.max(depth);
+        let path = match self.nodes[from.index()] == self.nodes[to.index()] {
+            true => &mut figures.inside,
+            false => &mut figures.between,
+        };
+        for sum in [path, &mut figures.sent[from.index()], &mut figures.received[to.index()]] {
+            *sum = *sum + Traffic { messages: 1, bytes };
+        }
+    }
+
+    fn received(&self, at: Peer, envelope: &Envelope) {
+        let Books { depths, under_way, .. } = &mut *self.books.borrow_mut();
+        let Some(queue) = under_way.get_mut(&(at, *envelope)) else { return };
+        depths[at.index()] = depths[at.index()].max(queue.pop_front().unwrap_or(0));
+        if queue.is_empty() {
+            under_way.remove(&(at, *envelope));
+        }
+    }
+}
