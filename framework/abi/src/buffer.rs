@@ -150,6 +150,13 @@ impl Buffer {
         }
     }
 
+    /// The same data, if its addresses counted from `base` rather than from zero.
+    #[inline]
+    #[must_use]
+    pub fn rebased(&self, base: *mut u8) -> Self {
+        Self { address: base.wrapping_add(self.address.addr()), ..*self }
+    }
+
     /// Copies `len` bytes from `start` on to `out`.
     ///
     /// # Safety

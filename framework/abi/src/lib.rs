@@ -26,6 +26,7 @@ pub mod coll;
 mod copy;
 mod host;
 mod ids;
+pub mod osc;
 pub mod pmi;
 pub mod pml;
 mod reduction;

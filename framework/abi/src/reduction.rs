@@ -4,6 +4,8 @@ use std::ptr;
 
 use abi_stable::StableAbi;
 
+use crate::Buffer;
+
 /// `out[i] = left[i] op right[i]` on `count` packed items at any alignment. `out` may be exactly
 /// `left` or exactly `right`.
 pub type Kernel =
@@ -73,8 +75,61 @@ impl Reduction {
         unsafe { std::mem::transmute::<*const u8, Option<Kernel>>(self.kernel) }
     }
 
+    /// A number that names a predefined operation and its type in every process; else zero.
+    #[inline]
+    pub fn identity(&self) -> u32 {
+        self.identity
+    }
+
+    /// Runs a predefined operation on `[left, right, out]`, whatever their layouts. For a user's
+    /// operation it does nothing, and says `false`.
+    ///
+    /// # Safety
+    /// They are alive and of one length in whole items, and `out` is writable.
+    #[inline]
+    pub unsafe fn apply(&self, operands: &[Buffer; 3]) -> bool {
+        let Some(kernel) = self.kernel() else { return false };
+        // SAFETY: the same contract.
+        unsafe {
+            match operands.each_ref().map(Buffer::as_contiguous) {
+                [Some(left), Some(right), Some(out)] => {
+                    kernel(left, right, out, operands[2].len() / self.item);
+                }
+                _ => apply_in_pieces(kernel, self.item, operands),
+            }
+        }
+        true
+    }
+
     /// Whether both are one predefined operation on one type.
     pub fn same_as(&self, other: &Self) -> bool {
         self.identity != 0 && self.identity == other.identity
+    }
+}
+
+/// Packs the operands that have gaps, a piece at a time.
+unsafe fn apply_in_pieces(kernel: Kernel, item: usize, [left, right, out]: &[Buffer; 3]) {
+    const ROOM: usize = 4096;
+    let mut bounce = std::mem::MaybeUninit::<[[u8; ROOM]; 2]>::uninit();
+    let first = bounce.as_mut_ptr().cast::<u8>();
+    let (second, step) = (first.wrapping_add(ROOM), ROOM / item * item);
+    for start in (0..out.len()).step_by(step) {
+        let len = step.min(out.len() - start);
+        // SAFETY: by the contract of `apply`; `len` bytes fit each half of `bounce`.
+        unsafe {
+            let packed = |buffer: &Buffer, room| match buffer.as_contiguous() {
+                Some(address) => address.add(start),
+                None => {
+                    buffer.read(start, room, len);
+                    room
+                }
+            };
+            let (left, right) = (packed(left, first), packed(right, second));
+            let direct = out.as_contiguous();
+            kernel(left, right, direct.map_or(first, |address| address.add(start)), len / item);
+            if direct.is_none() {
+                out.write(start, first, len);
+            }
+        }
     }
 }

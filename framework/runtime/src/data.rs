@@ -56,6 +56,17 @@ impl Type {
         self.0.committed.get()
     }
 
+    /// The bytes of `count` items, which must be fit for communication.
+    #[inline]
+    pub fn bytes_in(&self, count: usize) -> Result<usize> {
+        if !self.is_committed() {
+            let error = Class::TYPE.error("the datatype is not committed");
+            return Err(error.help("call MPI_Type_commit on it first"));
+        }
+        let len = count.checked_mul(self.0.size).filter(|len| *len as isize >= 0);
+        len.ok_or_else(|| too_large(count, self.0.size))
+    }
+
     /// Whether both are the same object.
     pub fn is(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
@@ -112,14 +123,14 @@ impl<'a> Data<'a> {
         }
     }
 
+    /// No items.
+    pub fn empty(ty: &'a Type) -> Self {
+        Self { base: std::ptr::dangling_mut(), len: 0, ty }
+    }
+
     #[cold]
     fn unusual(base: *mut u8, count: usize, ty: &'a Type) -> Result<Self> {
-        if !ty.is_committed() {
-            let error = Class::TYPE.error("the datatype is not committed");
-            return Err(error.help("call MPI_Type_commit on it first"));
-        }
-        let len = count.checked_mul(ty.size()).filter(|len| *len as isize >= 0);
-        let len = len.ok_or_else(|| too_large(count, ty.size()))?;
+        let len = ty.bytes_in(count)?;
         if len > 0 && ty.true_lb() == 0 {
             return Err(Class::BUFFER.error(format!("the buffer is NULL, but count is {count}")));
         }

@@ -22,6 +22,7 @@ use crate::request::Requests;
 use crate::task::Tasks;
 use crate::transports::Transports;
 use crate::wait::Sleep;
+use crate::window::Windows;
 
 /// Events taken from one btl in a round, so that a flood starves no other.
 const BATCH: usize = 64;
@@ -29,6 +30,7 @@ const BATCH: usize = 64;
 pub(crate) struct Engine {
     pub requests: Requests,
     pub tasks: Tasks,
+    pub windows: Windows,
     /// Users' reduction functions, waiting to run outside the lane.
     pub reductions: RefCell<VecDeque<(RequestId, UserReduction)>>,
     pub send_buffer: SendBuffer,
@@ -50,6 +52,7 @@ impl Engine {
         Rc::new(Self {
             requests: Requests::new(),
             tasks: Tasks::default(),
+            windows: Windows::default(),
             reductions: RefCell::default(),
             send_buffer: SendBuffer::default(),
             records: RefCell::default(),
@@ -61,6 +64,14 @@ impl Engine {
             broken: OnceCell::new(),
             wire: OnceCell::new(),
         })
+    }
+
+    /// Keeps the record of a selection, unless an equal one is kept already.
+    pub fn note_selection(&self, record: Record) {
+        let mut records = self.records.borrow_mut();
+        if !records.contains(&record) {
+            records.push(record);
+        }
     }
 
     pub fn connect(&self, transports: Transports, pml: PmlRef) {
@@ -102,6 +113,7 @@ impl Engine {
         if self.vital(pml.progress()) {
             self.moved.set(true);
         }
+        self.windows.run_ready(self);
         self.tasks.run_ready(self);
         let moved = self.moved.get();
         self.run_user_reductions() || moved
@@ -117,6 +129,8 @@ impl Engine {
         self.vital(match event.client() {
             // SAFETY: the btl has just made the event.
             Client::PML => unsafe { pml.deliver(&event) },
+            // SAFETY: as above.
+            Client::OSC => unsafe { self.windows.deliver(&event) },
             Client(other) => Err(unknown_client(other)),
         });
         true

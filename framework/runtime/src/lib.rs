@@ -32,6 +32,7 @@ mod show;
 mod task;
 mod transports;
 mod wait;
+pub mod window;
 
 pub use buffered::{Attachment, BSEND_OVERHEAD, SendBuffer};
 pub use comm::Comm;

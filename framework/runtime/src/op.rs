@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mortise_abi::{Buffer, Class, Kernel, Reduction};
+use mortise_abi::{Buffer, Class, Reduction};
 use mortise_datatype::Predefined;
 use mortise_op::Builtin;
 use mortise_plugin::{Error, Interface, Result};
@@ -64,9 +64,8 @@ impl Op {
         let operands = [input.buffer(), inout.buffer(), inout.buffer()];
         // SAFETY: `Data` vouches for the operands, and `_bound` lives to the end.
         unsafe {
-            match reduction.kernel() {
-                Some(kernel) => apply_kernel(kernel, reduction.item(), &operands),
-                None => lane.unlocked(|| UserReduction::new(&reduction, operands).run())?,
+            if !reduction.apply(&operands) {
+                lane.unlocked(|| UserReduction::new(&reduction, operands).run())?;
             }
         }
         Ok(())
@@ -81,39 +80,18 @@ pub(crate) fn predefined_reduction(op: Builtin, element: Predefined) -> Result<R
     Ok(unsafe { Reduction::predefined(kernel, element.size(), identity) })
 }
 
+/// The inverse of [`Reduction::identity`].
+pub(crate) fn reduction_with_identity(identity: u32) -> Result<Reduction> {
+    let op = Builtin::from_index((identity >> 16).wrapping_sub(1));
+    match op.zip(Predefined::from_index(identity & 0xffff)) {
+        Some((op, element)) => predefined_reduction(op, element),
+        None => Err(Class::OP.error(format!("no operation has the identity {identity:#x}"))),
+    }
+}
+
 #[cold]
 fn misfit(op: Builtin, subject: &str) -> Error {
     Class::OP.error(format!("op is {}, which does not apply to {subject}", op.name()))
-}
-
-/// Runs a kernel on `[left, right, out]`, packing those that have gaps.
-///
-/// # Safety
-/// They are alive and of one length in whole items, and `out` is writable.
-pub(crate) unsafe fn apply_kernel(kernel: Kernel, item: usize, [left, right, out]: &[Buffer; 3]) {
-    const ROOM: usize = 4096;
-    let mut bounce = std::mem::MaybeUninit::<[[u8; ROOM]; 2]>::uninit();
-    let first = bounce.as_mut_ptr().cast::<u8>();
-    let (second, step) = (first.wrapping_add(ROOM), ROOM / item * item);
-    for start in (0..out.len()).step_by(step) {
-        let len = step.min(out.len() - start);
-        // SAFETY: by the contract above; `len` bytes fit each half of `bounce`.
-        unsafe {
-            let packed = |buffer: &Buffer, room| match buffer.as_contiguous() {
-                Some(address) => address.add(start),
-                None => {
-                    buffer.read(start, room, len);
-                    room
-                }
-            };
-            let (left, right) = (packed(left, first), packed(right, second));
-            let direct = out.as_contiguous();
-            kernel(left, right, direct.map_or(first, |address| address.add(start)), len / item);
-            if direct.is_none() {
-                out.write(start, first, len);
-            }
-        }
-    }
 }
 
 /// One application of a user's function to `[left, right, out]`.
@@ -130,7 +108,7 @@ impl UserReduction {
     /// It changes no reference count, so it can run outside the lane.
     ///
     /// # Safety
-    /// The reduction and the operands are alive, as for [`apply_kernel`].
+    /// The reduction and the operands are alive, as for [`Reduction::apply`].
     pub unsafe fn run(&self) -> Result<()> {
         /// Bounds the memory for operands that are not in the user's layout already.
         const PIECE: usize = 256 << 10;

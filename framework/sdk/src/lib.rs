@@ -9,7 +9,7 @@ mod peer_map;
 
 pub use mortise_abi::{
     Buffer, Class, Context, Doorbell, Host, Kernel, LayoutRef, MemoryKind, Peer, Reduction,
-    RequestId, Route, Run, Segment, SegmentId, btl, pmi, pml, task,
+    RequestId, Route, Run, Segment, SegmentId, btl, osc, pmi, pml, task,
 };
 pub use mortise_macros::{SdkChoice as Choice, SdkParams as Params};
 #[doc(hidden)]

@@ -1,13 +1,10 @@
 //! Making a communicator from another. Contexts are hashes, so only a split needs messages.
 
-use mortise_abi::coll::Operation;
 use mortise_abi::{Class, Context};
-use mortise_datatype::Predefined;
 use mortise_plugin::Result;
 
 use super::{Comm, Use};
-use crate::coll::{Arg, Collective};
-use crate::{Data, Group, Type};
+use crate::Group;
 
 /// What a rank asks of a split. A negative colour asks for nothing.
 type Ballot = [i32; 2];
@@ -117,24 +114,5 @@ impl Comm {
     /// The local group of an intercommunicator, for the construction that `context` belongs to.
     pub(super) fn local_side(&self, context: Context) -> Result<Self> {
         self.sibling(self.group().label(context.derive(u64::MAX)), self.group().clone(), None)
-    }
-
-    /// Every rank's `words`; on an intercommunicator, those of the remote group.
-    pub fn allgather_words<const N: usize>(&self, mut words: [i32; N]) -> Result<Vec<[i32; N]>> {
-        let (int, mut all) =
-            (Type::predefined(Predefined::Int), vec![[0; N]; self.targets().len()]);
-        // SAFETY: both outlive the call, and `all` has a block for each rank.
-        let (send, receive) = unsafe {
-            (
-                Data::new(words.as_mut_ptr().cast(), N, &int)?,
-                Data::new(all.as_mut_ptr().cast(), N, &int)?,
-            )
-        };
-        self.collective(&Collective::new(
-            Operation::ALLGATHER,
-            Arg::One(send),
-            Arg::Equal(receive),
-        ))?;
-        Ok(all)
     }
 }

@@ -68,7 +68,7 @@ impl Comm {
         let remote = self.remote_group();
         let remote = remote.ok_or_else(|| Class::COMM.error("intercomm has only one group"))?;
         let context = self.next_child();
-        let [they_are_high] = self.allgather_words([high.into()])?[0];
+        let [they_are_high] = self.allgather_words([i32::from(high)])?[0];
         let we_lead = (high, self.group().get(0)) < (they_are_high != 0, remote.get(0));
         let (first, second) = if we_lead { (self.group(), remote) } else { (remote, self.group()) };
         self.sibling(context, first.union(second), None)

@@ -2,6 +2,7 @@
 
 mod create;
 mod inter;
+mod share;
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::HashMap;

@@ -8,7 +8,7 @@ use mortise_plugin::{Error, Result};
 
 use super::TaskState;
 use crate::coll::{self, Team};
-use crate::op::{UserReduction, apply_kernel};
+use crate::op::UserReduction;
 use crate::request::Kind;
 
 impl TaskState {
@@ -127,9 +127,8 @@ impl Task for TaskState {
         out: &Buffer,
     ) -> Result<RequestId> {
         let (engine, operands) = (&self.team().engine, [*left, *right, *out]);
-        if let Some(kernel) = op.kernel() {
-            // SAFETY: the same contract.
-            unsafe { apply_kernel(kernel, op.item(), &operands) };
+        // SAFETY: the same contract.
+        if unsafe { op.apply(&operands) } {
             return Ok(RequestId::DONE);
         }
         if op.user().is_null() {

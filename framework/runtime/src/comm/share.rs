@@ -1,0 +1,50 @@
+//! The runtime's own small exchanges among the ranks of a communicator.
+
+use mortise_abi::coll::Operation;
+use mortise_datatype::Predefined;
+use mortise_plugin::Result;
+
+use super::Comm;
+use crate::coll::{Arg, Collective};
+use crate::{Data, Type};
+
+/// A number that has no padding, and for which any bits are valid.
+///
+/// # Safety
+/// That is so.
+pub unsafe trait Word: Copy + Default {}
+
+// SAFETY: an integer.
+unsafe impl Word for u8 {}
+// SAFETY: an integer.
+unsafe impl Word for i32 {}
+// SAFETY: an integer.
+unsafe impl Word for u64 {}
+
+impl Comm {
+    /// Every rank's `words`; on an intercommunicator, those of the remote group.
+    pub fn allgather_words<W: Word, const N: usize>(&self, words: [W; N]) -> Result<Vec<[W; N]>> {
+        Ok(self.allgather_slice(&words)?.as_chunks().0.to_vec())
+    }
+
+    /// Every rank's `bytes`, whatever their lengths.
+    pub fn allgather_bytes(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let lengths = self.allgather_words([bytes.len() as u64])?.concat();
+        let mut padded = bytes.to_vec();
+        padded.resize(lengths.iter().fold(1, |longest, len| longest.max(*len as usize)), 0);
+        let all = self.allgather_slice(&padded)?;
+        let each = all.chunks(padded.len()).zip(lengths);
+        Ok(each.map(|(padded, len)| padded[..len as usize].to_vec()).collect())
+    }
+
+    fn allgather_slice<W: Word>(&self, words: &[W]) -> Result<Vec<W>> {
+        let (byte, len) = (Type::predefined(Predefined::Byte), size_of_val(words));
+        let mut all = vec![W::default(); words.len() * self.targets().len()];
+        // SAFETY: it outlives the call, and is only read.
+        let send = Arg::One(unsafe { Data::new(words.as_ptr().cast_mut().cast(), len, &byte) }?);
+        // SAFETY: it outlives the call, and has a block for each rank.
+        let receive = Arg::Equal(unsafe { Data::new(all.as_mut_ptr().cast(), len, &byte) }?);
+        self.collective(&Collective::new(Operation::ALLGATHER, send, receive))?;
+        Ok(all)
+    }
+}

@@ -1,0 +1,130 @@
+//! Making a window: choosing its component, and letting that set itself up on all ranks.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use mortise_abi::osc::{Flavor, Framework, SiteRef, WindowRef, WindowShape};
+use mortise_abi::{Class, Context};
+use mortise_mca::{Candidate, Verdict};
+use mortise_plugin::{Error, Result};
+
+use super::epochs::Epochs;
+use super::site::{Registration, WindowSite};
+use super::{Extent, Extents, Window, WindowState};
+use crate::{Comm, Info};
+
+/// This rank's memory in a new window.
+#[derive(Clone, Copy, Debug)]
+pub enum Memory {
+    Created(*mut u8, Extent),
+    Allocated(Extent),
+    Shared(Extent),
+    Dynamic,
+}
+
+/// The first byte of what a rank says in a round of setting up.
+const MORE: u8 = 0;
+const READY: u8 = 1;
+const FAILED: u8 = 2;
+
+impl Window {
+    /// Makes a window over `comm`. Info keys can choose its component and set that one's parameters.
+    ///
+    /// # Safety
+    /// Created memory lives until the window is freed, and no reference covers it.
+    pub unsafe fn new(comm: &Comm, memory: Memory, info: &Info) -> Result<Self> {
+        comm.require_intra()?;
+        let null = std::ptr::null_mut();
+        let (flavor, base, extent) = match memory {
+            Memory::Created(base, extent) => (Flavor::Created, base, extent),
+            Memory::Allocated(extent) => (Flavor::Allocated, null, extent),
+            Memory::Shared(extent) => (Flavor::Shared, null, extent),
+            Memory::Dynamic => (Flavor::Dynamic, null, Extent { size: 0, unit: 1 }),
+        };
+        let (comm, engine) = (comm.dup(), comm.engine());
+        let mca = &engine.process.mca;
+        let mut ranking = mca.rank::<Framework>(&mca.overrides(info.iter(), "an info key"))?;
+        engine.process.warn_of_settings();
+        let extents = meet(&comm, extent, &ranking.candidates)?;
+        let shape = WindowShape { team: comm.team().shape, flavor };
+
+        let mut chosen = None;
+        for candidate in &ranking.candidates {
+            let site = || WindowSite::new(&comm, shape, base, &extents, info);
+            let verdict = match chosen.is_none().then(|| attempt(&comm, candidate, shape, site)) {
+                None => Verdict::Outranked,
+                Some(Ok(made)) => {
+                    chosen = Some((made, candidate.name().to_owned()));
+                    Verdict::Chosen
+                }
+                Some(Err(why)) if why.is_declined() => Verdict::Declined(why.summary()),
+                Some(Err(error)) => return Err(error),
+            };
+            ranking.record.note(candidate.name(), verdict);
+        }
+        let Some(((module, registration), component)) = chosen else {
+            let class = if flavor == Flavor::Shared { Class::RMA_SHARED } else { Class::OTHER };
+            return Err(ranking.record.nobody().context("cannot make the window").with_code(class));
+        };
+        engine.note_selection(ranking.record);
+        let allocates = matches!(flavor, Flavor::Allocated | Flavor::Shared);
+        Ok(Self(Rc::new(WindowState {
+            base: if allocates { module.address_of(comm.rank()) } else { base },
+            epochs: RefCell::new(Epochs::new(comm.size())),
+            attached: RefCell::default(),
+            quick_calls: 0.into(),
+            info: RefCell::new(info.clone()),
+            _registration: registration,
+            module,
+            component,
+            comm,
+            flavor,
+            extents,
+        })))
+    }
+}
+
+/// Learns every rank's extent, and checks that all would try the same components.
+fn meet(comm: &Comm, own: Extent, candidates: &[Candidate<Framework>]) -> Result<Extents> {
+    let order = candidates.iter().fold(Context(0), |hash, next| hash.derive_named(next.name()));
+    let all = comm.allgather_words([own.size as u64, own.unit as u64, order.0])?;
+    if let Some(odd) = all.iter().position(|[_, _, order]| *order != all[0][2]) {
+        return Err(Class::NOT_SAME
+            .error(format!("ranks 0 and {odd} of the window disagree about `osc` components"))
+            .help("give `osc` and its priorities the same values on every rank"));
+    }
+    let distinct = if all.iter().all(|words| *words == all[0]) { &all[..1] } else { &all[..] };
+    let extent = |[size, unit, _]: &[u64; 3]| Extent { size: *size as usize, unit: *unit as usize };
+    Ok(Extents(distinct.iter().map(extent).collect()))
+}
+
+/// All ranks get the window, or all decline with the same reason.
+fn attempt(
+    comm: &Comm,
+    candidate: &Candidate<Framework>,
+    shape: WindowShape,
+    site: impl FnOnce() -> WindowSite,
+) -> Result<(WindowRef, Registration)> {
+    let osc = candidate.open(&comm.engine().host("osc", candidate.name()))?;
+    osc.serves(&shape)?;
+    let site = site();
+    let registration = site.registration();
+    let module = osc.create(&SiteRef::new(site)).inspect(|module| registration.fill(module));
+    let mut heard = Vec::new();
+    loop {
+        let said = match module.clone().and_then(|module| module.set_up(heard)) {
+            Ok(Some(bytes)) => [&[MORE], &bytes[..]].concat(),
+            Ok(None) => vec![READY],
+            Err(error) => [&[FAILED], error.summary().as_bytes()].concat(),
+        };
+        let all = comm.allgather_bytes(&said)?;
+        if let Some(rank) = all.iter().position(|said| said[0] == FAILED) {
+            let cause = String::from_utf8_lossy(&all[rank][1..]);
+            return Err(Error::declined(format!("it failed on rank {rank}: {cause}")));
+        }
+        if all.iter().all(|said| said[0] == READY) {
+            return Ok((module?, registration));
+        }
+        heard = all.iter().map(|said| said[1..].to_vec()).collect();
+    }
+}

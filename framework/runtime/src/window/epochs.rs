@@ -1,0 +1,139 @@
+//! Which accesses and synchronisations MPI allows when.
+
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeSet;
+
+use mortise_abi::Class;
+use mortise_plugin::{Error, Result};
+
+use super::Lock;
+use crate::Request;
+
+/// This rank's right to access one target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hold {
+    None,
+    /// The target is in the group of `MPI_Win_start`, or the program vouches that nobody conflicts.
+    Unchecked,
+    /// A thread is waiting for the lock.
+    Acquiring,
+    Locked(Lock),
+}
+
+/// The access epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mode {
+    Closed,
+    /// A fence has passed. It opens an epoch only if an access follows.
+    AfterFence,
+    Fence,
+    Started,
+    /// Some targets are locked one by one.
+    Locks,
+    /// Each target is locked at its first use, if `checked`.
+    LockAll {
+        checked: bool,
+    },
+}
+
+pub(super) struct Epochs {
+    pub mode: Mode,
+    holds: Vec<Hold>,
+    /// The targets whose hold is not `None`.
+    held: BTreeSet<u32>,
+    /// After `MPI_Win_post`: a receive for each origin's notice of completion.
+    pub exposure: Option<Vec<Request>>,
+}
+
+impl Epochs {
+    pub fn new(ranks: u32) -> Self {
+        let holds = vec![Hold::None; ranks as usize];
+        Self { mode: Mode::Closed, holds, held: BTreeSet::new(), exposure: None }
+    }
+
+    #[inline]
+    pub fn hold(&self, target: u32) -> Hold {
+        self.holds[target as usize]
+    }
+
+    pub fn set_hold(&mut self, target: u32, hold: Hold) {
+        self.holds[target as usize] = hold;
+        if hold == Hold::None {
+            self.held.remove(&target);
+        } else {
+            self.held.insert(target);
+        }
+        if self.mode == Mode::Locks && self.held.is_empty() {
+            self.mode = Mode::Closed;
+        }
+    }
+
+    pub fn held(&self) -> Vec<u32> {
+        self.held.iter().copied().collect()
+    }
+
+    /// Notes an access to `target`. Returns whether its lock must first be taken or waited for.
+    #[inline]
+    pub fn access(&mut self, target: u32) -> Result<bool> {
+        match (self.hold(target), self.mode) {
+            (Hold::Locked(_) | Hold::Unchecked, _) => Ok(false),
+            (_, Mode::LockAll { checked }) => Ok(checked),
+            (_, Mode::Fence | Mode::AfterFence) => {
+                self.mode = Mode::Fence;
+                Ok(false)
+            }
+            _ => Err(self.no_epoch(target)),
+        }
+    }
+
+    #[inline]
+    pub fn require_passive(&self) -> Result<()> {
+        match self.mode {
+            Mode::Locks | Mode::LockAll { .. } => Ok(()),
+            _ => Err(self.wrong("it needs an epoch of MPI_Win_lock or MPI_Win_lock_all")),
+        }
+    }
+
+    /// Opens an epoch. Only single locks can join one that is open.
+    pub fn open(&mut self, mode: Mode) -> Result<()> {
+        match (self.mode, mode) {
+            (Mode::Closed | Mode::AfterFence, _) | (Mode::Locks, Mode::Locks) => self.mode = mode,
+            _ => return Err(self.wrong("it cannot open an epoch inside another")),
+        }
+        Ok(())
+    }
+
+    pub fn require_all_closed(&self) -> Result<()> {
+        match self.mode {
+            Mode::Closed | Mode::AfterFence => self.require_unexposed(),
+            _ => Err(self.wrong("an access epoch is still open")),
+        }
+    }
+
+    pub fn require_unexposed(&self) -> Result<()> {
+        match self.exposure {
+            Some(_) => Err(Class::RMA_SYNC.error("the epoch of MPI_Win_post is still open")),
+            None => Ok(()),
+        }
+    }
+
+    /// An error that says what is wrong, and which epoch is open.
+    #[cold]
+    pub fn wrong(&self, what: &str) -> Error {
+        Class::RMA_SYNC.error(what).because(match self.mode {
+            Mode::Closed => "no access epoch is open".to_owned(),
+            Mode::AfterFence => "the last synchronisation was MPI_Win_fence".to_owned(),
+            Mode::Fence => "accesses since MPI_Win_fence wait for another fence".to_owned(),
+            Mode::Started => format!("MPI_Win_start opened an epoch for ranks {:?}", self.held()),
+            Mode::Locks => format!("MPI_Win_lock opened an epoch for ranks {:?}", self.held()),
+            Mode::LockAll { .. } => "MPI_Win_lock_all opened an epoch".to_owned(),
+        })
+    }
+
+    #[cold]
+    fn no_epoch(&self, target: u32) -> Error {
+        self.wrong(&format!("target rank {target} is in no access epoch"))
+            .help("call MPI_Win_fence, MPI_Win_start or MPI_Win_lock first")
+    }
+}

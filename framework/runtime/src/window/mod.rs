@@ -1,0 +1,166 @@
+//! Windows: MPI's rules for one-sided communication, over an osc component.
+
+mod access;
+mod create;
+mod epochs;
+mod site;
+mod sync;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+pub use access::Target;
+pub use create::Memory;
+use epochs::Epochs;
+use mortise_abi::Class;
+pub use mortise_abi::osc::Flavor;
+use mortise_abi::osc::WindowRef;
+use mortise_plugin::Result;
+use site::Registration;
+pub(crate) use site::Windows;
+pub use sync::{Assertions, Lock};
+
+use crate::coll::Collective;
+use crate::{Comm, Group, Info};
+
+/// One rank's part of a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub size: usize,
+    /// Bytes in one unit of displacement.
+    pub unit: usize,
+}
+
+/// The extent of every rank; just one if they are all alike.
+#[derive(Clone)]
+struct Extents(Rc<[Extent]>);
+
+impl Extents {
+    #[inline]
+    fn at(&self, rank: u32) -> Extent {
+        *self.0.get(rank as usize).unwrap_or(&self.0[0])
+    }
+}
+
+/// A window. Clones are the same object.
+#[derive(Clone)]
+pub struct Window(Rc<WindowState>);
+
+struct WindowState {
+    module: WindowRef,
+    _registration: Registration,
+    component: String,
+    /// Its own, for the messages of fences and of post and complete.
+    comm: Comm,
+    flavor: Flavor,
+    base: *mut u8,
+    extents: Extents,
+    epochs: RefCell<Epochs>,
+    /// The start and length of each piece of a dynamic window.
+    attached: RefCell<BTreeMap<usize, usize>>,
+    /// Counts the calls that ended without making progress.
+    quick_calls: Cell<u32>,
+    info: RefCell<Info>,
+}
+
+impl Window {
+    /// The processes that it spans.
+    pub fn group(&self) -> &Group {
+        self.0.comm.group()
+    }
+
+    /// Where its memory comes from.
+    pub fn flavor(&self) -> Flavor {
+        self.0.flavor
+    }
+
+    /// The component that serves it.
+    pub fn component(&self) -> &str {
+        &self.0.component
+    }
+
+    /// The start and the extent of this rank's part.
+    pub fn own(&self) -> (*mut u8, Extent) {
+        (self.0.base, self.0.extents.at(self.0.comm.rank()))
+    }
+
+    /// Where this process can load and store the part of `rank`. The size is zero if it cannot.
+    /// `PROC_NULL` stands for the lowest rank whose part is not empty.
+    pub fn shared_query(&self, rank: i32) -> Result<(*mut u8, Extent)> {
+        if self.flavor() == Flavor::Dynamic {
+            return Err(Class::RMA_FLAVOR.error("win is dynamic, so it has no memory to query"));
+        }
+        let lowest = || (0..self.0.comm.size()).find(|rank| self.0.extents.at(*rank).size > 0);
+        let rank = self.rank("rank", rank)?.or_else(lowest).unwrap_or(0);
+        if rank == self.0.comm.rank() {
+            return Ok(self.own());
+        }
+        let (address, extent) = (self.0.module.address_of(rank), self.0.extents.at(rank));
+        Ok((address, Extent { size: if address.is_null() { 0 } else { extent.size }, ..extent }))
+    }
+
+    /// The hints that have been set.
+    pub fn info(&self) -> Info {
+        self.0.info.borrow().clone()
+    }
+
+    /// Adds hints. The component stays the one that was chosen at creation.
+    pub fn set_info(&self, hints: &Info) {
+        hints.iter().for_each(|(key, value)| self.0.info.borrow_mut().set(key, value));
+    }
+
+    /// Adds memory to a dynamic window.
+    ///
+    /// # Safety
+    /// It lives until it is detached, or the window is freed.
+    pub unsafe fn attach(&self, base: *mut u8, len: usize) -> Result<()> {
+        self.require_dynamic()?;
+        let (start, mut attached) = (base.addr(), self.0.attached.borrow_mut());
+        if len == 0 && attached.contains_key(&start) {
+            return Ok(());
+        }
+        let mut below = attached.range(..start.saturating_add(len)).filter(|(_, len)| **len > 0);
+        if let Some((old, old_len)) = below.next_back().filter(|(old, len)| *old + *len > start) {
+            return Err(Class::RMA_ATTACH.error(format!(
+                "{len} bytes at {start:#x} overlap the {old_len} that are attached at {old:#x}"
+            )));
+        }
+        // SAFETY: the same contract.
+        unsafe { self.0.module.attach(base, len) }?;
+        attached.insert(start, len);
+        Ok(())
+    }
+
+    /// Takes memory out of a dynamic window.
+    pub fn detach(&self, base: *mut u8) -> Result<()> {
+        self.require_dynamic()?;
+        if self.0.attached.borrow_mut().remove(&base.addr()).is_none() {
+            return Err(Class::BASE.error(format!("base is {base:p}, where nothing is attached")));
+        }
+        self.0.module.detach(base)
+    }
+
+    /// Waits until no rank uses it any more. Its memory goes when the last clone is dropped.
+    pub fn close(&self) -> Result<()> {
+        self.0.epochs.borrow().require_all_closed()?;
+        self.0.comm.collective(&Collective::barrier())
+    }
+
+    fn require_dynamic(&self) -> Result<()> {
+        match self.flavor() {
+            Flavor::Dynamic => Ok(()),
+            _ => Err(Class::RMA_FLAVOR.error("win was not made by MPI_Win_create_dynamic")),
+        }
+    }
+
+    /// Checks a rank argument. `None` is `PROC_NULL`.
+    #[inline]
+    fn rank(&self, argument: &str, rank: i32) -> Result<Option<u32>> {
+        match rank {
+            _ if (rank as u32) < self.0.comm.size() => Ok(Some(rank as u32)),
+            crate::PROC_NULL => Ok(None),
+            _ => Err(self.0.comm.bad_rank(Class::RANK, argument, rank)),
+        }
+    }
+}
