@@ -8,6 +8,8 @@ use mortise_abi::{Buffer, Class, Layout, LayoutRef, Run};
 use mortise_datatype::{Datatype, Predefined};
 use mortise_plugin::{Error, Result};
 
+use crate::{Annotated, Annotations, ObjectKind};
+
 /// A datatype as a program holds it. Clones are the same object.
 #[derive(Clone)]
 pub struct Type(Rc<TypeState>);
@@ -19,6 +21,8 @@ struct TypeState {
     committed: Cell<bool>,
     datatype: Datatype,
     layout: LayoutRef,
+    large: Cell<bool>,
+    annotations: Annotations,
 }
 
 impl Type {
@@ -30,12 +34,16 @@ impl Type {
             committed: Cell::new(false),
             layout: LayoutRef::new(Engine(datatype.clone())),
             datatype,
+            large: Cell::new(false),
+            annotations: Annotations::default(),
         }))
     }
 
     /// A predefined type.
     pub fn predefined(element: Predefined) -> Self {
-        Self::new(Datatype::predefined(element)).committed()
+        let ty = Self::new(Datatype::predefined(element));
+        ty.annotations().set_name(element.name());
+        ty.committed()
     }
 
     /// Makes it usable in communication.
@@ -67,6 +75,16 @@ impl Type {
         len.ok_or_else(|| too_large(count, self.0.size))
     }
 
+    /// Whether a large-count constructor made it, which changes how it is decoded.
+    pub fn is_large(&self) -> bool {
+        self.0.large.get()
+    }
+
+    /// See [`Type::is_large`].
+    pub fn set_large(&self, large: bool) {
+        self.0.large.set(large);
+    }
+
     /// Whether both are the same object.
     pub fn is(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
@@ -86,6 +104,14 @@ impl Type {
             Some(offset) => Buffer::contiguous(base.wrapping_offset(offset), len),
             None => Buffer::with_layout(base, len, &self.0.layout),
         }
+    }
+}
+
+impl Annotated for Type {
+    const OBJECT_KIND: ObjectKind = ObjectKind::Type;
+
+    fn annotations(&self) -> &Annotations {
+        &self.0.annotations
     }
 }
 
@@ -126,6 +152,15 @@ impl<'a> Data<'a> {
     /// No items.
     pub fn empty(ty: &'a Type) -> Self {
         Self { base: std::ptr::dangling_mut(), len: 0, ty }
+    }
+
+    /// The data that has this base, length and type.
+    ///
+    /// # Safety
+    /// They are those of a result of [`Data::new`], whose contract still holds.
+    #[inline]
+    pub unsafe fn from_parts(base: *mut u8, len: usize, ty: &'a Type) -> Self {
+        Self { base, len, ty }
     }
 
     #[cold]

@@ -8,6 +8,8 @@
 //! Ranks, tags and their wildcards are `i32`s with the values of the standard ABI.
 
 pub mod account;
+mod annotations;
+pub mod attr;
 mod boot;
 mod buffered;
 mod card;
@@ -16,6 +18,7 @@ mod comm;
 pub mod conventions;
 mod data;
 mod engine;
+pub mod errhandler;
 mod group;
 mod host;
 mod info;
@@ -30,10 +33,12 @@ mod request;
 mod runtime;
 mod show;
 mod task;
+pub mod topology;
 mod transports;
 mod wait;
 pub mod window;
 
+pub use annotations::{Annotated, Annotations, ObjectKind};
 pub use buffered::{Attachment, BSEND_OVERHEAD, SendBuffer};
 pub use comm::Comm;
 pub use data::{Data, Type};

@@ -150,7 +150,8 @@ fn check(function: &Function, argument: &Argument) -> String {
             let input = format!("let {name} = kind::{check}(mpi, {name}_out.get(0))?;\n");
             return outputs(".required()?") + &input;
         }
-        (Direction::Later | Direction::InOut, ..) | (Direction::In, true, None) => all,
+        (Direction::Later | Direction::Early | Direction::InOut, ..)
+        | (Direction::In, true, None) => all,
         (Direction::In, true, Some(length)) => format!("{all}.read(mpi, {length}, kind::{check})?"),
         (Direction::In, false, Some(other)) => format!("kind::{check}(mpi, {all}, &{other})?"),
         (Direction::In, false, None) => format!("kind::{check}(mpi, {all})?"),
@@ -174,7 +175,8 @@ impl Glue {
         if !matches!(direction, Direction::Out | Direction::Optional) {
             self.inputs.push(name.clone());
         }
-        if !direction.writes() || (direction == Direction::InOut && *array) {
+        let by_body = direction == Direction::Early || (direction == Direction::InOut && *array);
+        if !direction.writes() || by_body {
             return;
         }
         self.outputs.push(name.clone());
@@ -197,6 +199,9 @@ impl Glue {
     fn pass_form(&mut self, function: &Function) {
         if function.has("sized") {
             self.inputs.push(format!("Width::{}", if function.large { "Large" } else { "Int" }));
+        }
+        if function.has("abi") {
+            self.inputs.push("ABI".into());
         }
         match function.form {
             Some(Form::Blocking) => {

@@ -15,6 +15,7 @@
 //! | `collective` | Both, and the persistent form takes an info |
 //! | `anytime` | May be called while MPI is not initialised |
 //! | `sized` | The body is told whether the `_c` form was called |
+//! | `abi` | The body is told which ABI was called |
 //! | `twin` | The `_c` form exists although no parameter widens |
 //! | `variadic` | The prototype ends in `...` |
 //! | `hot` | The guard is inlined |
@@ -39,8 +40,17 @@ const CHAPTERS: &[&str] = &[
     include_str!("../data/functions/tools.txt"),
 ];
 
-const FLAGS: &[&str] =
-    &["nonblocking", "persistent", "collective", "anytime", "sized", "twin", "variadic", "hot"];
+const FLAGS: &[&str] = &[
+    "nonblocking",
+    "persistent",
+    "collective",
+    "anytime",
+    "sized",
+    "abi",
+    "twin",
+    "variadic",
+    "hot",
+];
 
 /// One exported function.
 #[derive(Clone, Debug)]
@@ -94,6 +104,8 @@ pub enum Direction {
     Later,
     /// `out`: returned by the body, then stored.
     Out,
+    /// `early`: an output that the body stores itself, because it counts even if the call fails.
+    Early,
     /// `optional`: an output that the caller may decline with a null pointer.
     Optional,
     /// `inout`: both. The body reads and writes an array itself.
@@ -165,6 +177,7 @@ impl Function {
         for argument in &mut function.arguments {
             argument.absent = argument.parameters[0].kind.name == "status";
         }
+        function.flags.retain(|flag| flag != "hot" || form != Form::Persistent);
         let added = text::items(extra).chain(["out request"]);
         function.arguments.extend(added.filter_map(Argument::parse));
         function
@@ -203,6 +216,7 @@ impl Argument {
         let (direction, rest) = match rest.split_once(' ') {
             Some(("later", rest)) => (Direction::Later, rest),
             Some(("out", rest)) => (Direction::Out, rest),
+            Some(("early", rest)) => (Direction::Early, rest),
             Some(("optional", rest)) => (Direction::Optional, rest),
             Some(("inout", rest)) => (Direction::InOut, rest),
             _ => (Direction::In, rest),

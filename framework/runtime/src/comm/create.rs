@@ -21,13 +21,17 @@ impl Comm {
             }
         }
         let team = self.team().duplicate(context.derive(Use::Collectives as u64));
-        Self::around(team, context, self.group().clone())
+        let new = self.bequeath(Self::around(team, context, self.group().clone()));
+        if let Some(topology) = self.topology() {
+            new.set_topology(topology.clone());
+        }
+        new
     }
 
     /// A communicator with this one's components, whose members all pass the same `context`.
     pub fn sibling(&self, context: Context, local: Group, remote: Option<Group>) -> Result<Self> {
         let selector = self.team().selector.current(self.engine())?;
-        Self::new(self.engine(), &selector, context, local, remote)
+        Ok(self.bequeath(Self::new(self.engine(), &selector, context, local, remote)?))
     }
 
     /// Splits it by `colour`, in the order of `key`. `None` gets no communicator.

@@ -4,7 +4,7 @@ mod create;
 mod inter;
 mod share;
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -15,7 +15,8 @@ use mortise_plugin::{Error, Result};
 
 use crate::coll::{Selector, Team};
 use crate::engine::Engine;
-use crate::{Group, Info, SendBuffer, Similarity};
+use crate::topology::Topology;
+use crate::{Annotated, Annotations, Group, Info, ObjectKind, SendBuffer, Similarity};
 
 /// The children of a communicator's context. Its own is for point-to-point messages.
 #[derive(Clone, Copy)]
@@ -44,7 +45,17 @@ struct CommState {
     made_for_groups: RefCell<HashMap<Context, u64>>,
     info: RefCell<Info>,
     send_buffer: SendBuffer,
+    annotations: Annotations,
+    topology: OnceCell<Rc<Topology>>,
     engine: Rc<Engine>,
+}
+
+impl Annotated for Comm {
+    const OBJECT_KIND: ObjectKind = ObjectKind::Comm;
+
+    fn annotations(&self) -> &Annotations {
+        &self.0.annotations
+    }
 }
 
 impl Comm {
@@ -73,6 +84,8 @@ impl Comm {
             made_for_groups: RefCell::default(),
             info: RefCell::default(),
             send_buffer: SendBuffer::default(),
+            annotations: Annotations::default(),
+            topology: OnceCell::new(),
         }))
     }
 
@@ -121,6 +134,21 @@ impl Comm {
     /// Its own buffer for buffered sends.
     pub fn send_buffer(&self) -> &SendBuffer {
         &self.0.send_buffer
+    }
+
+    /// Its virtual topology, if it has one.
+    pub fn topology(&self) -> Option<&Rc<Topology>> {
+        self.0.topology.get()
+    }
+
+    pub(crate) fn set_topology(&self, topology: Rc<Topology>) {
+        self.0.topology.get_or_init(|| topology);
+    }
+
+    /// Gives `child` what every communicator takes from the one that it was made from.
+    fn bequeath(&self, child: Self) -> Self {
+        child.annotations().set_handler(self.annotations().handler());
+        child
     }
 
     /// Compares as `MPI_Comm_compare` does.

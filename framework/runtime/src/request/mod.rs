@@ -51,6 +51,9 @@ impl Finished {
 }
 
 impl Request {
+    /// A request that had ended before it was given out.
+    pub const DONE: Self = Requests::DONE;
+
     /// The status of a null or inactive request.
     pub const EMPTY_STATUS: Status = Receipt { source: ANY_SOURCE, tag: ANY_TAG, ..Receipt::SENT };
 }
@@ -109,6 +112,18 @@ impl Runtime {
     /// Gives up `request`. An operation that is under way still runs to its end.
     pub fn free_request(&self, request: Request) -> Result<()> {
         self.engine.requests.release(self.engine.requests.id(request)?);
+        Ok(())
+    }
+
+    /// A request that stays active until [`Runtime::close_request`].
+    pub fn open_request(&self) -> Result<Request> {
+        let requests = &self.engine.requests;
+        Ok(requests.handle(requests.add(Kind::Local, |_| {})?))
+    }
+
+    /// Ends an active request that came from [`Runtime::open_request`].
+    pub fn close_request(&self, request: Request) -> Result<()> {
+        self.engine.complete(self.engine.requests.id(request)?, &Request::EMPTY_STATUS, None);
         Ok(())
     }
 

@@ -16,6 +16,7 @@ use crate::task::Task;
 use crate::{ANY_TAG, Comm, PROC_NULL, Type};
 
 const INDEX_BITS: u32 = 24;
+const FIRST_GENERATION: u8 = 1;
 const GENERATIONS: u8 = 127;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +65,7 @@ pub(crate) struct Rare {
 impl Record {
     const FREE: Self = Self {
         state: None,
-        generation: 1,
+        generation: FIRST_GENERATION,
         released: false,
         kind: Kind::Local,
         envelope: Envelope { context: mortise_abi::Context(0), source: 0, tag: 0 },
@@ -156,6 +157,7 @@ impl Table {
 }
 
 impl Requests {
+    pub const DONE: Request = Request(RequestId::DONE.0 | (FIRST_GENERATION as u32) << INDEX_BITS);
     /// Stands for every receive from `PROC_NULL`, as [`RequestId::DONE`] does for all other work
     /// that needed no record.
     pub const NULL_RECEIVE: RequestId = RequestId(1);

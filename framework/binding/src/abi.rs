@@ -1,0 +1,42 @@
+//! What differs between ABIs.
+//!
+//! Bodies work in the standard ABI's numbers. Another ABI translates each number on its way in and
+//! out, by the set of constants that the parameter's kind names.
+
+use crate::constants::Set;
+
+/// The facts of one ABI. Entry points name a constant of this type, so tests of it fold away.
+pub struct Abi {
+    /// `None` for the standard ABI.
+    pub translation: Option<Translation>,
+    /// Whether a handle has 64 bits rather than 32.
+    pub wide_handles: bool,
+    pub status: StatusLayout,
+}
+
+/// Maps an ABI's numbers to the standard's and back. Numbers that name nothing stay as they are.
+pub struct Translation {
+    pub decode: fn(Set, i64) -> i64,
+    pub encode: fn(Set, i64) -> i64,
+}
+
+/// The shape of `MPI_Status`, counted in `int`s.
+pub struct StatusLayout {
+    pub size: usize,
+    /// Where the source, the tag and the error stand, in that order.
+    pub public: usize,
+    /// Where two `int`s are free for the library's use.
+    pub private: usize,
+}
+
+impl Abi {
+    #[inline(always)]
+    pub(crate) fn decode(&self, set: Set, number: i64) -> i64 {
+        self.translation.as_ref().map_or(number, |translation| (translation.decode)(set, number))
+    }
+
+    #[inline(always)]
+    pub(crate) fn encode(&self, set: Set, number: i64) -> i64 {
+        self.translation.as_ref().map_or(number, |translation| (translation.encode)(set, number))
+    }
+}

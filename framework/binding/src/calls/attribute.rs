@@ -1,0 +1,105 @@
+//! Attributes and their keys, on any kind of object.
+
+use std::rc::Rc;
+
+use mortise_runtime::attr::{Attribute, Keyval};
+use mortise_runtime::{Annotated, ObjectKind};
+
+use crate::constants::{MPI_KEYVAL_INVALID, Set};
+use crate::handles::Object;
+use crate::kind::{CopyFunction, DeleteFunction};
+use crate::value::{Shown, bad};
+use crate::{Class, Maybe, Process, Result, Value};
+
+/// An object on which attributes can be cached.
+pub trait Cache: Object + Annotated {
+    /// The value of one of the standard's own keys.
+    fn predefined(&self, _mpi: &Process, _key: i32) -> Option<usize> {
+        None
+    }
+}
+
+pub fn create_keyval(
+    _: &Process,
+    copy: CopyFunction,
+    delete: DeleteFunction,
+    state: usize,
+) -> Result<Rc<Keyval>> {
+    Ok(Rc::new(Keyval { kind: copy.kind(), copy: copy.bind(state), delete: delete.bind(state) }))
+}
+
+pub fn comm_free_keyval(mpi: &Process, key: Value) -> Result<i32> {
+    free_keyval(mpi, key, ObjectKind::Comm)
+}
+
+pub fn type_free_keyval(mpi: &Process, key: Value) -> Result<i32> {
+    free_keyval(mpi, key, ObjectKind::Type)
+}
+
+pub fn win_free_keyval(mpi: &Process, key: Value) -> Result<i32> {
+    free_keyval(mpi, key, ObjectKind::Window)
+}
+
+fn free_keyval(mpi: &Process, key: Value, kind: ObjectKind) -> Result<i32> {
+    let keyval = mpi.keyvals.get(changeable(key)?)?;
+    keyval.check(kind)?;
+    mpi.keyvals.release(&keyval);
+    Ok(MPI_KEYVAL_INVALID)
+}
+
+fn is_predefined(key: Value) -> bool {
+    !key.is(MPI_KEYVAL_INVALID) && Set::Keyval.members().iter().any(|&(_, value)| key.is(value))
+}
+
+fn changeable(key: Value) -> Result<Value> {
+    if is_predefined(key) {
+        let shown = Shown(Set::Keyval, key.number);
+        return Err(bad(Class::KEYVAL, key.name, shown, "a predefined key is read-only"));
+    }
+    Ok(key)
+}
+
+/// A key that the program has freed still serves the attributes that were set with it.
+fn keyval<T: Cache>(mpi: &Process, object: &T, key: Value) -> Result<Rc<Keyval>> {
+    let in_use = object.annotations().attributes.keyval(changeable(key)?.number as i32);
+    let keyval = in_use.map_or_else(|| mpi.keyvals.get(key), Ok)?;
+    keyval.check(T::OBJECT_KIND)?;
+    Ok(keyval)
+}
+
+pub fn set<T: Cache>(mpi: &Process, object: T, key: Value, value: usize) -> Result<()> {
+    let keyval = keyval(mpi, &object, key)?;
+    let attribute = Attribute { owner: mpi.handle_or_null(&object), key: key.number as i32, value };
+    object.annotations().attributes.set(&keyval, attribute)
+}
+
+pub fn get<T: Cache>(mpi: &Process, object: T, key: Value) -> Result<(Maybe<usize>, bool)> {
+    let value = if is_predefined(key) {
+        object.predefined(mpi, key.number as i32)
+    } else {
+        keyval(mpi, &object, key)?;
+        object.annotations().attributes.get(key.number as i32)
+    };
+    Ok((Maybe(value), value.is_some()))
+}
+
+pub fn delete<T: Cache>(mpi: &Process, object: T, key: Value) -> Result<()> {
+    keyval(mpi, &object, key)?;
+    object.annotations().attributes.delete(mpi.handle_or_null(&object), key.number as i32)
+}
+
+/// Deletes all the attributes of an object that is being freed.
+pub(crate) fn clear<T: Cache>(mpi: &Process, object: &T) -> Result<()> {
+    object.annotations().attributes.clear(mpi.handle_or_null(object))
+}
+
+/// Runs the copy callbacks for a duplicate. If one fails, the copies made so far are deleted.
+pub(crate) fn copy<T: Cache>(mpi: &Process, old: &T, new: &T) -> Result<()> {
+    let copies = &new.annotations().attributes;
+    let copied = old.annotations().attributes.copy_to(mpi.handle_or_null(old), copies);
+    if copied.is_err() {
+        // The copy's failure is the one to report.
+        let _ = mpi.lend(new, |handle| copies.clear(handle));
+    }
+    copied
+}

@@ -1,0 +1,136 @@
+//! Communicators.
+
+use std::rc::Rc;
+
+use mortise_runtime::{Annotated, Comm, Group, Info, Request, Similarity};
+
+use super::attribute;
+use crate::constants::*;
+use crate::value::bad;
+use crate::{Class, Form, Process, Result, Started, Value, kind};
+
+#[inline(always)]
+pub fn size(_: &Process, comm: Comm) -> Result<u32> {
+    Ok(comm.size())
+}
+
+#[inline(always)]
+pub fn rank(_: &Process, comm: Comm) -> Result<u32> {
+    Ok(comm.rank())
+}
+
+pub fn group(_: &Process, comm: Comm) -> Result<Group> {
+    Ok(comm.group().clone())
+}
+
+pub fn compare(_: &Process, first: Comm, second: Comm) -> Result<Similarity> {
+    Ok(first.compare(&second))
+}
+
+pub fn dup(mpi: &Process, comm: Comm, form: Form) -> Result<(Comm, Started)> {
+    dup_with_info(mpi, comm, Info::default(), form)
+}
+
+/// A duplicate needs no messages, so the nonblocking form has ended when it returns.
+pub fn dup_with_info(mpi: &Process, comm: Comm, info: Info, form: Form) -> Result<(Comm, Started)> {
+    let new = comm.dup();
+    if info.iter().len() > 0 {
+        new.set_info(&info)?;
+    }
+    attribute::copy(mpi, &comm, &new)?;
+    Ok((new, (form == Form::Nonblocking).then_some(Request::DONE)))
+}
+
+pub fn create(_: &Process, comm: Comm, group: Rc<Group>) -> Result<Option<Comm>> {
+    comm.create(&group)
+}
+
+pub fn create_group(_: &Process, comm: Comm, group: Rc<Group>, tag: i32) -> Result<Option<Comm>> {
+    comm.create_group(&group, tag)
+}
+
+pub fn split(_: &Process, comm: Comm, color: Option<u32>, key: i32) -> Result<Option<Comm>> {
+    comm.split(color, key)
+}
+
+/// The node is the one level of hardware that Mortise splits by.
+pub fn split_type(
+    _: &Process,
+    comm: Comm,
+    split_type: i32,
+    key: i32,
+    info: Info,
+) -> Result<Option<Comm>> {
+    let by_node = match split_type {
+        MPI_UNDEFINED => false,
+        MPI_COMM_TYPE_SHARED | MPI_COMM_TYPE_HW_UNGUIDED => true,
+        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
+            info.get("mpi_hw_resource_type") == Some("mpi_shared_memory")
+        }
+        _ => {
+            return Err(bad(
+                Class::ARG,
+                "split_type",
+                split_type,
+                "that is no MPI_COMM_TYPE_ constant",
+            ));
+        }
+    };
+    let new = comm.split_by_node(by_node, key)?;
+    // An unguided split must give a strict subset.
+    Ok(new.filter(|new| split_type != MPI_COMM_TYPE_HW_UNGUIDED || new.size() < comm.size()))
+}
+
+pub fn free(mpi: &Process, comm: Comm) -> Result<Option<Comm>> {
+    mpi.require_own(Set::Comm, "comm", &comm)?;
+    attribute::clear(mpi, &comm)?;
+    comm.send_buffer().detach(mpi.runtime());
+    mpi.comms.release(&comm);
+    Ok(None)
+}
+
+pub fn set_info(_: &Process, comm: Comm, info: Info) -> Result<()> {
+    comm.set_info(&info)
+}
+
+pub fn get_info(_: &Process, comm: Comm) -> Result<Info> {
+    Ok(comm.info())
+}
+
+pub fn set_name(_: &Process, comm: Comm, name: String) -> Result<()> {
+    comm.annotations().set_name(&name);
+    Ok(())
+}
+
+pub fn get_name(_: &Process, comm: Comm) -> Result<String> {
+    Ok(comm.annotations().name())
+}
+
+pub fn test_inter(_: &Process, comm: Comm) -> Result<bool> {
+    Ok(comm.is_inter())
+}
+
+pub fn remote_size(mpi: &Process, comm: Comm) -> Result<usize> {
+    Ok(remote_group(mpi, comm)?.len())
+}
+
+pub fn remote_group(_: &Process, comm: Comm) -> Result<Group> {
+    comm.remote_group()
+        .cloned()
+        .ok_or_else(|| Class::COMM.error("comm is not an intercommunicator"))
+}
+
+pub fn intercomm_create(
+    mpi: &Process,
+    local: Comm,
+    leader: i32,
+    bridge: Value,
+    remote_leader: Value,
+    tag: i32,
+) -> Result<Comm> {
+    local.connect(leader, || Ok((kind::comm(mpi, bridge)?, kind::int(mpi, remote_leader)?)), tag)
+}
+
+pub fn intercomm_merge(_: &Process, comm: Comm, high: bool) -> Result<Comm> {
+    comm.merge(high)
+}

@@ -1,0 +1,357 @@
+//! Waiting for requests, testing them, and looking at them without ending them.
+
+use mortise_runtime::{Failure, Finished, Request, State};
+
+use super::request::generalized;
+use crate::constants::MPI_SUCCESS;
+use crate::kind::Requests;
+use crate::status::{Fields, Status, Statuses};
+use crate::{Class, Error, Export, Pointer, Process, Result};
+
+/// What a call does about requests that have not ended, and with those that have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Manner {
+    Wait,
+    Test,
+    /// Like `Test`, but the requests stay as they are.
+    Peek,
+}
+
+#[inline(always)]
+fn set_empty(status: Option<Status>) {
+    if let Some(status) = status {
+        status.set(Fields::EMPTY);
+        status.set_error(MPI_SUCCESS);
+    }
+}
+
+/// Fills the status of a request that has just been finished, and returns its error.
+#[inline(always)]
+pub(super) fn report(
+    mpi: &Process,
+    request: Request,
+    finished: Finished,
+    status: Option<Status>,
+) -> Result<()> {
+    if !mpi.generalized.borrow().is_empty()
+        && let Some(user) = generalized(mpi, request)
+    {
+        return user.finish(mpi, status);
+    }
+    describe(mpi, finished, status)
+}
+
+#[inline(always)]
+fn describe(mpi: &Process, finished: Finished, status: Option<Status>) -> Result<()> {
+    if let Some(status) = status {
+        status.set(finished.status.into());
+    }
+    finished.failure.map_or(Ok(()), |failure| Err(blamed(mpi, failure)))
+}
+
+#[cold]
+#[inline(never)]
+#[expect(clippy::boxed_local, reason = "it is unboxed off the hot path")]
+fn blamed(mpi: &Process, failure: Box<Failure>) -> Error {
+    failure.comm.inspect(|comm| mpi.blame(comm));
+    failure.error
+}
+
+/// Takes the outcome of one request. The outer error is a bad handle's, the inner the operation's.
+#[inline(always)]
+fn settle(
+    mpi: &Process,
+    requests: Requests,
+    index: usize,
+    status: Option<Status>,
+    manner: Manner,
+) -> Result<Result<()>> {
+    let Some(request) = requests.get(mpi, index)? else {
+        set_empty(status);
+        return Ok(Ok(()));
+    };
+    if manner == Manner::Peek {
+        return peek(mpi, request, status);
+    }
+    let finished = mpi.runtime().wait(request)?;
+    if !finished.persistent {
+        requests.clear(index);
+    }
+    Ok(report(mpi, request, finished, status))
+}
+
+fn peek(mpi: &Process, request: Request, status: Option<Status>) -> Result<Result<()>> {
+    Ok(match generalized(mpi, request) {
+        Some(user) => user.query(status),
+        None => describe(mpi, mpi.runtime().peek(request)?, status),
+    })
+}
+
+/// Settles the requests at `indices`, whose statuses follow each other, and gathers their errors.
+#[inline(always)]
+fn settle_each(
+    mpi: &Process,
+    requests: Requests,
+    indices: impl ExactSizeIterator<Item = usize>,
+    statuses: Statuses,
+    manner: Manner,
+) -> Result<()> {
+    let (count, mut first) = (indices.len(), None);
+    for (place, index) in indices.enumerate() {
+        if let Err(error) = settle(mpi, requests, index, statuses.at(place), manner)? {
+            // Error fields are written only by a call that returns MPI_ERR_IN_STATUS.
+            if first.is_none() {
+                (0..count).for_each(|place| statuses.set_error(place, MPI_SUCCESS));
+            }
+            let (code, summary) = in_status(mpi, index, error);
+            statuses.set_error(place, code);
+            first.get_or_insert(summary);
+        }
+    }
+    first.map_or(Ok(()), Err)
+}
+
+/// The code for the status of a request that failed, and the error for the whole call.
+#[cold]
+#[inline(never)]
+fn in_status(mpi: &Process, index: usize, error: Error) -> (i32, Error) {
+    let (request, class) = (format!("requests[{index}]"), Class::of(&error));
+    let summary = Class::IN_STATUS.error(format_args!("{request} failed with {class}"));
+    (mpi.code_for(&request, &error), summary.because(error.summary()))
+}
+
+#[inline(always)]
+fn state(mpi: &Process, requests: Requests, index: usize) -> Result<State> {
+    requests.get(mpi, index)?.map_or(Ok(State::Inactive), |request| mpi.runtime().state(request))
+}
+
+/// Whether none is active, after one round of progress if any was.
+#[inline(always)]
+fn all_ended(mpi: &Process, requests: Requests) -> Result<bool> {
+    let mut polled = false;
+    for index in requests.indices() {
+        while state(mpi, requests, index)? == State::Active {
+            if std::mem::replace(&mut polled, true) {
+                return Ok(false);
+            }
+            mpi.runtime().poll();
+        }
+    }
+    Ok(true)
+}
+
+/// How an array of requests stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Survey {
+    /// The first that has ended.
+    Done(usize),
+    Active,
+    Inactive,
+}
+
+fn survey(mpi: &Process, requests: Requests) -> Result<Survey> {
+    let mut survey = Survey::Inactive;
+    for index in requests.indices() {
+        match state(mpi, requests, index)? {
+            State::Done => return Ok(Survey::Done(index)),
+            State::Active => survey = Survey::Active,
+            State::Inactive => {}
+        }
+    }
+    Ok(survey)
+}
+
+/// Makes progress until one has ended, or for one round.
+fn first_ended(mpi: &Process, requests: Requests, manner: Manner) -> Result<Survey> {
+    let mut found = survey(mpi, requests);
+    let mut look = || {
+        if matches!(found, Ok(Survey::Active)) {
+            found = survey(mpi, requests);
+        }
+        !matches!(found, Ok(Survey::Active))
+    };
+    if manner == Manner::Wait {
+        mpi.runtime().wait_until(look);
+    } else if !look() {
+        mpi.runtime().poll();
+        look();
+    }
+    found
+}
+
+/// An output that must be stored even if the call then fails, as an index must.
+#[inline(always)]
+fn announce(mpi: &Process, output: Pointer, value: impl Export) -> Result<()> {
+    // SAFETY: the entry point gave the address of one `int`.
+    unsafe { output.required()?.store(mpi, value) }
+}
+
+fn all(
+    mpi: &Process,
+    requests: Requests,
+    flag: Pointer,
+    statuses: Statuses,
+    manner: Manner,
+) -> Result<()> {
+    let ended = all_ended(mpi, requests)?;
+    announce(mpi, flag, ended)?;
+    if ended { settle_each(mpi, requests, requests.indices(), statuses, manner) } else { Ok(()) }
+}
+
+fn any(
+    mpi: &Process,
+    requests: Requests,
+    outputs: (Pointer, Option<Pointer>),
+    status: Statuses,
+    manner: Manner,
+) -> Result<()> {
+    let found = first_ended(mpi, requests, manner)?;
+    let index = if let Survey::Done(index) = found { Some(index) } else { None };
+    announce(mpi, outputs.0, index)?;
+    outputs.1.map_or(Ok(()), |flag| announce(mpi, flag, found != Survey::Active))?;
+    if found == Survey::Inactive {
+        set_empty(status.at(0));
+    }
+    index.map_or(Ok(()), |index| settle(mpi, requests, index, status.at(0), manner)?)
+}
+
+fn some(
+    mpi: &Process,
+    requests: Requests,
+    (count, indices): (Pointer, Pointer),
+    statuses: Statuses,
+    manner: Manner,
+) -> Result<()> {
+    let mut ended = Vec::new();
+    let found = first_ended(mpi, requests, manner)?;
+    if let Survey::Done(first) = found {
+        for index in requests.indices().skip(first) {
+            ended.extend((state(mpi, requests, index)? == State::Done).then_some(index));
+        }
+    }
+    announce(mpi, count, (found != Survey::Inactive).then_some(ended.len()))?;
+    // SAFETY: the program gives room for the index of every request.
+    unsafe { indices.store_all(mpi, ended.clone()) }?;
+    settle_each(mpi, requests, ended.into_iter(), statuses, manner)
+}
+
+#[inline(always)]
+pub fn wait(mpi: &Process, request: Requests, status: Statuses) -> Result<()> {
+    settle(mpi, request, 0, status.at(0), Manner::Wait)?
+}
+
+#[inline(always)]
+pub fn waitall(mpi: &Process, _count: usize, requests: Requests, statuses: Statuses) -> Result<()> {
+    settle_each(mpi, requests, requests.indices(), statuses, Manner::Wait)
+}
+
+pub fn waitany(
+    mpi: &Process,
+    _count: usize,
+    requests: Requests,
+    index: Pointer,
+    status: Statuses,
+) -> Result<()> {
+    any(mpi, requests, (index, None), status, Manner::Wait)
+}
+
+pub fn waitsome(
+    mpi: &Process,
+    _incount: usize,
+    requests: Requests,
+    count: Pointer,
+    indices: Pointer,
+    statuses: Statuses,
+) -> Result<()> {
+    some(mpi, requests, (count, indices), statuses, Manner::Wait)
+}
+
+#[inline(always)]
+pub fn test(mpi: &Process, request: Requests, flag: Pointer, status: Statuses) -> Result<()> {
+    let ended = all_ended(mpi, request)?;
+    announce(mpi, flag, ended)?;
+    if ended { wait(mpi, request, status) } else { Ok(()) }
+}
+
+pub fn testall(
+    mpi: &Process,
+    _count: usize,
+    requests: Requests,
+    flag: Pointer,
+    statuses: Statuses,
+) -> Result<()> {
+    all(mpi, requests, flag, statuses, Manner::Test)
+}
+
+pub fn testany(
+    mpi: &Process,
+    _count: usize,
+    requests: Requests,
+    index: Pointer,
+    flag: Pointer,
+    status: Statuses,
+) -> Result<()> {
+    any(mpi, requests, (index, Some(flag)), status, Manner::Test)
+}
+
+pub fn testsome(
+    mpi: &Process,
+    _incount: usize,
+    requests: Requests,
+    count: Pointer,
+    indices: Pointer,
+    statuses: Statuses,
+) -> Result<()> {
+    some(mpi, requests, (count, indices), statuses, Manner::Test)
+}
+
+pub fn get_status(
+    mpi: &Process,
+    request: Option<Request>,
+    flag: Pointer,
+    status: Statuses,
+) -> Result<()> {
+    let Some(request) = request else {
+        set_empty(status.at(0));
+        return announce(mpi, flag, true);
+    };
+    let is_active = || mpi.runtime().state(request).map(|state| state == State::Active);
+    if is_active()? {
+        mpi.runtime().poll();
+    }
+    let ended = !is_active()?;
+    announce(mpi, flag, ended)?;
+    if ended { peek(mpi, request, status.at(0))? } else { Ok(()) }
+}
+
+pub fn get_status_all(
+    mpi: &Process,
+    _count: usize,
+    requests: Requests,
+    flag: Pointer,
+    statuses: Statuses,
+) -> Result<()> {
+    all(mpi, requests, flag, statuses, Manner::Peek)
+}
+
+pub fn get_status_any(
+    mpi: &Process,
+    _count: usize,
+    requests: Requests,
+    index: Pointer,
+    flag: Pointer,
+    status: Statuses,
+) -> Result<()> {
+    any(mpi, requests, (index, Some(flag)), status, Manner::Peek)
+}
+
+pub fn get_status_some(
+    mpi: &Process,
+    _incount: usize,
+    requests: Requests,
+    count: Pointer,
+    indices: Pointer,
+    statuses: Statuses,
+) -> Result<()> {
+    some(mpi, requests, (count, indices), statuses, Manner::Peek)
+}

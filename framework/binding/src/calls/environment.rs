@@ -1,0 +1,77 @@
+//! Versions, the machine's name, clocks and memory.
+
+use std::alloc::{self, Layout};
+
+use mortise_runtime::{Info, Runtime};
+use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
+
+use crate::constants::{MPI_SUBVERSION, MPI_VERSION};
+use crate::value::bad;
+use crate::{Class, Process, Result};
+
+/// Memory starts on a cache line, unless the program asks for more.
+const ALIGNMENT: usize = 64;
+
+pub fn get_version(_: &Process) -> Result<(i32, i32)> {
+    Ok((MPI_VERSION, MPI_SUBVERSION))
+}
+
+pub fn library_version(_: &Process) -> Result<String> {
+    Ok(format!("Mortise {}, MPI {MPI_VERSION}.{MPI_SUBVERSION}", env!("CARGO_PKG_VERSION")))
+}
+
+pub fn processor_name(_: &Process) -> Result<String> {
+    Ok(Runtime::processor_name())
+}
+
+pub fn alloc_mem(mpi: &Process, size: usize, info: Info) -> Result<usize> {
+    const KEY: &str = "mpi_minimum_memory_alignment";
+    let alignment = match info.get(KEY) {
+        None => ALIGNMENT,
+        Some(text) => match text.trim().parse::<usize>() {
+            Ok(asked) if asked.is_power_of_two() => asked.max(ALIGNMENT),
+            _ => return Err(bad(Class::INFO_VALUE, KEY, text, "it must be a power of two")),
+        },
+    };
+    let exhausted = || bad(Class::NO_MEM, "size", size, "that much memory is not available");
+    let layout = Layout::from_size_align(size.max(1), alignment).map_err(|_| exhausted())?;
+    // SAFETY: the size is not zero.
+    let block = unsafe { alloc::alloc(layout) };
+    if block.is_null() {
+        return Err(exhausted());
+    }
+    mpi.allocations.borrow_mut().insert(block.addr(), (block, layout));
+    Ok(block.expose_provenance())
+}
+
+pub fn free_mem(mpi: &Process, base: *mut u8) -> Result<()> {
+    match mpi.allocations.borrow_mut().remove(&base.addr()) {
+        // SAFETY: `alloc_mem` allocated it with this layout, and it has just left the record.
+        Some((block, layout)) => unsafe { alloc::dealloc(block, layout) },
+        None if base.is_null() => {}
+        None => {
+            let reason = "MPI_Alloc_mem did not return that, or it has been freed";
+            return Err(bad(Class::BASE, "base", format_args!("{base:p}"), reason));
+        }
+    }
+    Ok(())
+}
+
+fn seconds(time: Timespec) -> f64 {
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+}
+
+/// Seconds since the machine started, so the ranks of one machine agree.
+#[inline]
+pub fn wtime() -> f64 {
+    seconds(clock_gettime(ClockId::Monotonic))
+}
+
+pub fn wtick() -> f64 {
+    seconds(clock_getres(ClockId::Monotonic)).max(wtime() * f64::EPSILON)
+}
+
+/// The standard gives it no effect: it is there for a profiler to replace.
+pub fn pcontrol(_: &Process, _level: i32) -> Result<()> {
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Error classes, codes and handlers.
+
+use std::rc::Rc;
+
+use mortise_runtime::Annotated;
+use mortise_runtime::errhandler::{ErrorHandler, UserHandler};
+
+use crate::constants::{MPI_MAX_ERROR_STRING, Set};
+use crate::handles::Object;
+use crate::raise::Culprit;
+use crate::value::bad;
+use crate::{Class, Error, Process, Result};
+
+/// The name of one of the tool interface's return codes, each of which is its own class.
+fn tool_error(code: i32) -> Option<&'static str> {
+    let mut errors = Set::Error.members().iter();
+    errors.find(|(name, value)| *value == code && name.starts_with("MPI_T_")).map(|error| error.0)
+}
+
+pub fn class(mpi: &Process, code: i32) -> Result<i32> {
+    tool_error(code).map_or_else(|| mpi.codes.class(code), |_| Ok(code))
+}
+
+pub fn string(mpi: &Process, code: i32) -> Result<String> {
+    tool_error(code).map_or_else(|| mpi.codes.text(code), |name| Ok(name.into()))
+}
+
+pub fn add_class(mpi: &Process) -> Result<i32> {
+    let class = mpi.codes.add_class();
+    mpi.last_used_code.set(mpi.codes.last_class());
+    Ok(class)
+}
+
+pub fn add_code(mpi: &Process, class: i32) -> Result<i32> {
+    mpi.codes.add_code(class)
+}
+
+pub fn add_string(mpi: &Process, code: i32, string: String) -> Result<()> {
+    if string.len() >= MPI_MAX_ERROR_STRING as usize {
+        let length = format_args!("{} bytes long", string.len());
+        return Err(bad(Class::ARG, "string", length, "it must be below MPI_MAX_ERROR_STRING"));
+    }
+    mpi.codes.set_text(code, string)
+}
+
+pub fn remove_class(mpi: &Process, class: i32) -> Result<()> {
+    mpi.codes.remove_class(class)?;
+    mpi.last_used_code.set(mpi.codes.last_class());
+    Ok(())
+}
+
+pub fn remove_code(mpi: &Process, code: i32) -> Result<()> {
+    mpi.codes.remove_code(code)
+}
+
+pub fn remove_string(mpi: &Process, code: i32) -> Result<()> {
+    mpi.codes.set_text(code, String::new())
+}
+
+pub fn create_handler(_: &Process, handler: UserHandler) -> Result<ErrorHandler> {
+    Ok(ErrorHandler::User(Rc::new(handler)))
+}
+
+pub fn free_handler(mpi: &Process, handler: ErrorHandler) -> Result<Option<ErrorHandler>> {
+    mpi.handlers.release(&handler);
+    Ok(None)
+}
+
+pub fn set_handler<T: Annotated>(_: &Process, object: T, handler: ErrorHandler) -> Result<()> {
+    handler.check(T::OBJECT_KIND)?;
+    object.annotations().set_handler(Some(handler));
+    Ok(())
+}
+
+pub fn get_handler<T: Annotated>(_: &Process, object: T) -> Result<ErrorHandler> {
+    Ok(object.annotations().handler().unwrap_or(ErrorHandler::Fatal))
+}
+
+pub fn call_handler<T: Object + Annotated>(mpi: &Process, object: T, code: i32) -> Result<()> {
+    Culprit::of(mpi, &object).run_handler(mpi, code, || {
+        let text = string(mpi, code).unwrap_or_else(|_| "an unknown error".into());
+        let message = format!("the program raised error {code}: {text}");
+        Error::new(class(mpi, code).unwrap_or(code), message)
+    });
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! Info objects.
+
+use mortise_runtime::Info;
+
+use super::world;
+use crate::constants::{MPI_MAX_INFO_KEY, MPI_MAX_INFO_VAL, Set};
+use crate::objects::SharedInfo;
+use crate::value::bad;
+use crate::{Class, Maybe, Pointer, Process, Result};
+
+pub fn create(_: &Process) -> Result<Info> {
+    Ok(Info::default())
+}
+
+/// The command line comes from the system, so the program's copy is not needed.
+pub fn create_env(mpi: &Process, _argc: i32, _argv: Pointer) -> Result<Info> {
+    Ok(world::environment(mpi))
+}
+
+pub fn dup(_: &Process, info: SharedInfo) -> Result<Info> {
+    Ok(info.borrow().clone())
+}
+
+pub fn free(mpi: &Process, info: SharedInfo) -> Result<Option<SharedInfo>> {
+    mpi.require_own(Set::Info, "info", &info)?;
+    mpi.infos.release(&info);
+    Ok(None)
+}
+
+fn checked(key: &str) -> Result<&str> {
+    if key.is_empty() || key.len() >= MPI_MAX_INFO_KEY as usize {
+        let reason = format_args!("a key has from 1 to {} bytes", MPI_MAX_INFO_KEY - 1);
+        return Err(bad(Class::INFO_KEY, "key", format_args!("{key:.40?}"), reason));
+    }
+    Ok(key)
+}
+
+pub fn set(_: &Process, info: SharedInfo, key: String, value: String) -> Result<()> {
+    if value.len() > MPI_MAX_INFO_VAL as usize {
+        let length = format_args!("{} bytes long", value.len());
+        return Err(bad(Class::INFO_VALUE, "value", length, "that is over MPI_MAX_INFO_VAL"));
+    }
+    info.borrow_mut().set(checked(&key)?, &value);
+    Ok(())
+}
+
+pub fn delete(_: &Process, info: SharedInfo, key: String) -> Result<()> {
+    match info.borrow_mut().remove(checked(&key)?) {
+        true => Ok(()),
+        false => Err(bad(Class::INFO_NOKEY, "key", format_args!("{key:?}"), "it is not set")),
+    }
+}
+
+pub fn get(
+    mpi: &Process,
+    info: SharedInfo,
+    key: String,
+    len: usize,
+    value: Pointer,
+) -> Result<bool> {
+    Ok(get_string(mpi, info, key, len + 1, value)?.1)
+}
+
+pub fn get_string(
+    _: &Process,
+    info: SharedInfo,
+    key: String,
+    capacity: usize,
+    value: Pointer,
+) -> Result<(usize, bool)> {
+    let info = info.borrow();
+    let Some(text) = info.get(checked(&key)?) else { return Ok((capacity, false)) };
+    // SAFETY: the program gives `capacity` bytes.
+    unsafe { value.required_for(capacity)?.store_text(text, capacity) };
+    Ok((text.len() + 1, true))
+}
+
+pub fn get_valuelen(_: &Process, info: SharedInfo, key: String) -> Result<(Maybe<usize>, bool)> {
+    let len = info.borrow().get(checked(&key)?).map(str::len);
+    Ok((Maybe(len), len.is_some()))
+}
+
+pub fn get_nkeys(_: &Process, info: SharedInfo) -> Result<usize> {
+    Ok(info.borrow().iter().len())
+}
+
+pub fn get_nthkey(_: &Process, info: SharedInfo, n: usize) -> Result<String> {
+    let info = info.borrow();
+    let key = info.iter().nth(n).map(|(key, _)| key.to_owned());
+    key.ok_or_else(|| bad(Class::ARG, "n", n, format_args!("there are {} keys", info.iter().len())))
+}

@@ -1,0 +1,23 @@
+//! The bodies, by chapter of the standard. A row of the table names one as `module::function`.
+
+pub mod attribute;
+pub mod buffered;
+pub mod collective;
+pub mod comm;
+pub mod completion;
+pub mod constructor;
+pub mod datatype;
+pub mod decoding;
+pub mod environment;
+pub mod errors;
+pub mod group;
+pub mod info;
+pub mod neighbor;
+pub mod pack;
+pub mod point_to_point;
+pub mod reduction;
+pub mod request;
+pub mod standard_abi;
+pub mod status;
+pub mod topology;
+pub mod world;

@@ -1,0 +1,82 @@
+//! What a program can ask about the standard ABI, and handles as integers.
+//!
+//! Fortran's types are fixed to gfortran's defaults when Mortise is built. The standard's way to say
+//! so is to report them as already set, and to refuse to set them again.
+
+use mortise_datatype::Predefined;
+use mortise_runtime::Info;
+
+use crate::constants::{MPI_ABI_SUBVERSION, MPI_ABI_VERSION};
+use crate::objects::SharedInfo;
+use crate::value::bad;
+use crate::{Abi, Class, Error, Process, Result};
+
+pub fn get_version(_: &Process, abi: &Abi) -> Result<(i32, i32)> {
+    Ok(if abi.translation.is_none() { (MPI_ABI_VERSION, MPI_ABI_SUBVERSION) } else { (-1, -1) })
+}
+
+fn sizes(types: &[Predefined]) -> Info {
+    let mut info = Info::default();
+    for element in types {
+        info.set(&format!("{}_size", element.name().to_lowercase()), &element.size().to_string());
+    }
+    info
+}
+
+pub fn get_info(_: &Process, abi: &Abi) -> Result<Option<SharedInfo>> {
+    let types = [Predefined::Aint, Predefined::Count, Predefined::Offset];
+    Ok(abi.translation.is_none().then(|| SharedInfo::new(sizes(&types).into())))
+}
+
+pub fn get_fortran_info(_: &Process) -> Result<Info> {
+    use Predefined::*;
+    let mut info = sizes(&[Logical, Integer, Real, DoublePrecision]);
+    let sized = &Predefined::ALL[Logical1 as usize..=Complex32 as usize];
+    for optional in sized.iter().chain([&DoubleComplex]) {
+        info.set(&format!("{}_supported", optional.name().to_lowercase()), "true");
+    }
+    Ok(info)
+}
+
+pub fn set_fortran_info(_: &Process, _info: SharedInfo) -> Result<()> {
+    Err(already_set("the sizes of Fortran's types", "MPI_Abi_get_fortran_info"))
+}
+
+pub fn get_fortran_booleans(_: &Process, size: usize, yes: *mut u8, no: *mut u8) -> Result<bool> {
+    check_logical(size)?;
+    for (name, address, value) in [("logical_true", yes, 1), ("logical_false", no, 0)] {
+        if address.is_null() {
+            return Err(bad(Class::ARG, name, "a null pointer", "it must point to memory"));
+        }
+        let lowest = if cfg!(target_endian = "little") { 0 } else { size - 1 };
+        // SAFETY: the program gives a LOGICAL of `size` bytes.
+        unsafe {
+            address.write_bytes(0, size);
+            address.add(lowest).write(value);
+        }
+    }
+    Ok(true)
+}
+
+pub fn set_fortran_booleans(_: &Process, size: usize, _yes: *mut u8, _no: *mut u8) -> Result<()> {
+    check_logical(size)?;
+    Err(already_set("Fortran's truth values", "MPI_Abi_get_fortran_booleans"))
+}
+
+fn check_logical(size: usize) -> Result<()> {
+    match size {
+        1 | 2 | 4 | 8 | 16 => Ok(()),
+        _ => Err(bad(Class::ARG, "logical_size", size, "a LOGICAL has 1, 2, 4, 8 or 16 bytes")),
+    }
+}
+
+fn already_set(what: &str, getter: &str) -> Error {
+    Class::ABI
+        .error(format_args!("{what} are already set"))
+        .help(format_args!("{getter} gives them"))
+}
+
+/// Every handle fits in an `int` as it is.
+pub fn same_handle(handle: isize) -> isize {
+    handle
+}

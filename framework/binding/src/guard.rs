@@ -1,0 +1,185 @@
+//! The way into every call: it takes the lock, stops panics and raises errors.
+//!
+//! G1. The [`Process`] is reached only through an [`Entered`].
+//! G2. In the phases `Fresh` and `Ended`, that holds the `early` lock; in `Shared`, the runtime's lane.
+//!     In `Alone` it holds nothing: the program has promised to call from one thread at a time.
+//! G3. The phase changes only at the end of a call that holds the lock of the phase that it leaves.
+//!     So whoever has taken a lock looks at the phase again.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock};
+
+use mortise_runtime::{Lane, LaneGuard};
+
+use crate::constants::MPI_SUCCESS;
+use crate::raise::{Subject, raise};
+use crate::{Abi, Class, Error, Process, Result};
+
+/// The facts of one entry point.
+pub struct Site {
+    pub name: &'static str,
+    pub abi: &'static Abi,
+    /// Whether it may be called while MPI is not running.
+    pub anytime: bool,
+}
+
+/// One call, as far as reporting its error needs.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub site: &'static Site,
+    pub subject: Subject,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Alone,
+    Shared,
+    Fresh,
+    Ended,
+}
+
+struct Gate {
+    phase: AtomicU8,
+    early: Lane,
+    lane: OnceLock<Arc<Lane>>,
+    process: Process,
+}
+
+// SAFETY: all but `process` is `Sync`, and one thread at a time reaches that (G1 to G3).
+unsafe impl Sync for Gate {}
+
+static GATE: Gate = Gate {
+    phase: AtomicU8::new(Phase::Fresh as u8),
+    early: Lane::new(),
+    lane: OnceLock::new(),
+    process: Process::new(),
+};
+
+#[inline(always)]
+pub(crate) fn phase() -> Phase {
+    match GATE.phase.load(Acquire) {
+        0 => Phase::Alone,
+        1 => Phase::Shared,
+        2 => Phase::Fresh,
+        _ => Phase::Ended,
+    }
+}
+
+impl Phase {
+    pub(crate) fn is_running(self) -> bool {
+        matches!(self, Self::Alone | Self::Shared)
+    }
+
+    fn lock(self) -> &'static Lane {
+        GATE.lane.get().filter(|_| self.is_running()).map_or(&GATE.early, |lane| lane)
+    }
+}
+
+/// Runs `start` inside the runtime's lane, and if it succeeds lets other calls in (G3).
+pub(crate) fn open(threads: bool, start: impl FnOnce(Arc<Lane>) -> Result<()>) -> Result<()> {
+    let lane = GATE.lane.get_or_init(Arc::default);
+    if threads {
+        lane.share();
+    }
+    let _inside = lane.enter();
+    start(lane.clone())?;
+    GATE.phase.store(if threads { Phase::Shared } else { Phase::Alone } as u8, Release);
+    Ok(())
+}
+
+/// The last act of `MPI_Finalize` (G3).
+pub(crate) fn close() {
+    GATE.phase.store(Phase::Ended as u8, Release);
+}
+
+/// The right to use the process.
+struct Entered {
+    _lock: LaneGuard<'static>,
+}
+
+#[inline(never)]
+fn enter() -> Entered {
+    GATE.early.share();
+    loop {
+        let before = phase();
+        let lock = before.lock().enter();
+        if phase() == before {
+            if before == Phase::Fresh {
+                GATE.process.prepare();
+            }
+            return Entered { _lock: lock };
+        }
+    }
+}
+
+/// Calls the program's code from a body. It may call MPI again.
+pub(crate) fn unlocked<R>(callback: impl FnOnce() -> R) -> R {
+    phase().lock().unlocked(callback)
+}
+
+/// Uses the process from a callback that the runtime has called outside its lane.
+pub(crate) fn locked<R>(work: impl FnOnce(&Process) -> R) -> R {
+    let _entered = enter();
+    work(&GATE.process)
+}
+
+/// Runs a body that is worth a copy of the guard. Without threads that is one test of the phase.
+#[inline(always)]
+pub fn hot(call: Call, body: impl FnOnce(&Process) -> Result<()>) -> i32 {
+    let mut entered = None;
+    if phase() != Phase::Alone {
+        match admit(call.site, call.subject) {
+            Ok(admitted) => entered = Some(admitted),
+            Err(code) => return code,
+        }
+    }
+    let code = match catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || body(&GATE.process),
+    )) {
+        Ok(Ok(())) => MPI_SUCCESS,
+        Ok(Err(error)) => raise(&GATE.process, call.site, call.subject, error),
+        Err(panic) => raise(&GATE.process, call.site, call.subject, panicked(panic)),
+    };
+    drop(entered);
+    code
+}
+
+/// Runs any other body.
+#[inline(never)]
+pub fn cold(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
+    hot(call, body)
+}
+
+/// Stands for a body that has not been written.
+#[inline(never)]
+pub fn unsupported(call: Call) -> i32 {
+    let error = Class::UNSUPPORTED_OPERATION.error("this version of Mortise lacks the function");
+    let error = error.help("`mortise info --unsupported` lists all that it lacks");
+    locked(|mpi| raise(mpi, call.site, call.subject, error))
+}
+
+#[cold]
+#[inline(never)]
+fn admit(site: &Site, subject: Subject) -> Result<Entered, i32> {
+    let entered = enter();
+    let error = match phase() {
+        Phase::Fresh if !site.anytime => {
+            Error::other("MPI has not been initialised").help("call MPI_Init first")
+        }
+        Phase::Ended if !site.anytime => Error::other("MPI has been finalised"),
+        _ => return Ok(entered),
+    };
+    Err(raise(&GATE.process, site, subject, error))
+}
+
+#[cold]
+#[inline(never)]
+fn panicked(panic: Box<dyn Any + Send>) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let cause = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+    Class::INTERN.error("Mortise met a fault of its own").because(cause)
+}

@@ -1,0 +1,192 @@
+//! The numbers by which a program knows its objects.
+//!
+//! A handle is a 30-bit positive number, so every ABI can carry it. Less its kind's null handle, it is
+//! `kind << 26 | generation << 20 | slot`; a predefined handle has only the slot. A look-up compares the
+//! whole number, so one that was freed, is of another kind or is wild finds nothing.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::{Class, Error, Process, Result, Value};
+
+const SLOT_BITS: u32 = 20;
+const GENERATION_BITS: u32 = 6;
+const SLOTS: u32 = 1 << SLOT_BITS;
+const GENERATION_MASK: u32 = ((1 << GENERATION_BITS) - 1) << SLOT_BITS;
+/// Freed slots wait in a queue this long, so that a stale handle is still refused much later.
+const QUARANTINE: usize = 256;
+
+/// Something that has handles.
+pub trait Object: Clone {
+    const KIND: Kind;
+
+    fn handles(mpi: &Process) -> &Handles<Self>;
+
+    /// Equal for clones of one object, and different for any two that are alive together.
+    fn identity(&self) -> usize;
+}
+
+/// What tells the handles of one type of object from those of another.
+pub struct Kind {
+    /// Between 1 and 14, and different for each type.
+    pub tag: u32,
+    pub null: i32,
+    /// The class of the error for a bad handle.
+    pub class: Class,
+    /// With its article: "a communicator".
+    pub noun: &'static str,
+}
+
+pub struct Handles<T>(RefCell<Table<T>>);
+
+struct Table<T> {
+    slots: Vec<Slot<T>>,
+    free: VecDeque<u32>,
+    by_identity: BTreeMap<usize, i32>,
+}
+
+struct Slot<T> {
+    /// The current handle, or the last one while the slot is empty.
+    handle: i32,
+    /// How often the program has been given the handle and not freed it.
+    references: u32,
+    object: Option<T>,
+}
+
+impl<T: Object> Handles<T> {
+    pub const fn new() -> Self {
+        let table =
+            Table { slots: Vec::new(), free: VecDeque::new(), by_identity: BTreeMap::new() };
+        Self(RefCell::new(table))
+    }
+
+    #[inline(always)]
+    fn slot_of(handle: i64) -> usize {
+        ((handle as u32).wrapping_sub(T::KIND.null as u32) % SLOTS) as usize
+    }
+
+    pub fn is_predefined(handle: i32) -> bool {
+        ((handle - T::KIND.null) as u32) < SLOTS
+    }
+
+    /// Binds a constant to an object. The constants of a kind are defined before it has other handles.
+    pub fn define(&self, handle: i32, object: T) {
+        let table = &mut *self.0.borrow_mut();
+        let slot = Self::slot_of(handle.into());
+        table.reserve(slot + 1);
+        table.by_identity.insert(object.identity(), handle);
+        table.slots[slot] = Slot { handle, references: 1, object: Some(object) };
+    }
+
+    #[inline(always)]
+    pub fn find(&self, handle: i64) -> Option<T> {
+        let table = self.0.borrow();
+        let slot = table.slots.get(Self::slot_of(handle))?;
+        slot.object.as_ref().filter(|_| i64::from(slot.handle) == handle).cloned()
+    }
+
+    /// The object that an argument names.
+    #[inline(always)]
+    pub fn get(&self, argument: Value) -> Result<T> {
+        match self.find(argument.number) {
+            Some(object) => Ok(object),
+            None => Err(self.refuse(argument)),
+        }
+    }
+
+    /// The error for an argument that names no object.
+    #[inline(always)]
+    pub fn refuse(&self, argument: Value) -> Error {
+        argument.invalid(T::KIND.class, self.fault(argument.number))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fault(&self, handle: i64) -> String {
+        let Kind { tag, null, noun, .. } = T::KIND;
+        let ours =
+            handle.wrapping_sub(null.into()) >> (SLOT_BITS + GENERATION_BITS) == i64::from(tag);
+        if handle == i64::from(null) {
+            format!("{noun} is needed")
+        } else if ours && Self::slot_of(handle) < self.0.borrow().slots.len() {
+            "it has been freed".into()
+        } else {
+            format!("that is not {noun}")
+        }
+    }
+
+    /// The handle that the program holds for `object`, if any.
+    pub fn handle_of(&self, object: &T) -> Option<i32> {
+        self.0.borrow().by_identity.get(&object.identity()).copied()
+    }
+
+    /// Gives the program a reference to `object`, under the handle that it already has, if any.
+    pub fn export(&self, object: T) -> Result<i32> {
+        let known = self.handle_of(&object);
+        let table = &mut *self.0.borrow_mut();
+        if let Some(handle) = known {
+            let slot = &mut table.slots[Self::slot_of(handle.into())];
+            slot.references = slot.references.saturating_add(1);
+            return Ok(handle);
+        }
+        let Kind { tag, null, noun, .. } = T::KIND;
+        let index = table.vacancy().ok_or_else(|| {
+            Error::new(
+                Class::NO_MEM,
+                format_args!("no handle is left for {noun}: {SLOTS} are in use"),
+            )
+            .help("free the objects that the program no longer needs")
+        })?;
+        let slot = &mut table.slots[index as usize];
+        let generation = ((slot.handle - null) as u32).wrapping_add(SLOTS) & GENERATION_MASK;
+        let handle = (tag << (SLOT_BITS + GENERATION_BITS) | generation | index) as i32 + null;
+        table.by_identity.insert(object.identity(), handle);
+        *slot = Slot { handle, references: 1, object: Some(object) };
+        Ok(handle)
+    }
+
+    /// Takes back one reference to `object`. A predefined handle stays.
+    pub fn release(&self, object: &T) {
+        let Some(handle) = self.handle_of(object).filter(|&h| !Self::is_predefined(h)) else {
+            return;
+        };
+        let table = &mut *self.0.borrow_mut();
+        let index = Self::slot_of(handle.into());
+        let slot = &mut table.slots[index];
+        slot.references -= 1;
+        if slot.references == 0 {
+            // The caller's clone outlives this, so no destructor runs while the table is borrowed.
+            slot.object = None;
+            table.by_identity.remove(&object.identity());
+            table.free.push_back(index as u32);
+        }
+    }
+
+    /// Forgets every handle, predefined ones included.
+    pub fn clear(&self) {
+        drop(self.0.replace(Self::new().0.into_inner()));
+    }
+}
+
+impl<T: Object> Default for Handles<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Table<T> {
+    fn reserve(&mut self, len: usize) {
+        if self.slots.len() < len {
+            self.slots.resize_with(len, || Slot { handle: 0, references: 0, object: None });
+        }
+    }
+
+    fn vacancy(&mut self) -> Option<u32> {
+        let len = self.slots.len();
+        if self.free.len() > QUARANTINE || len == SLOTS as usize {
+            return self.free.pop_front();
+        }
+        self.reserve(len + 1);
+        Some(len as u32)
+    }
+}

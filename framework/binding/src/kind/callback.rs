@@ -1,0 +1,210 @@
+//! The program's functions, as closures that call them with the lock released.
+//!
+//! A handle that goes by value is passed as a whole register, of which an ABI with `int` handles
+//! reads the lower half.
+
+use std::ffi::{c_int, c_void};
+use std::mem::transmute_copy;
+use std::rc::Rc;
+
+use mortise_runtime::attr::{Attribute, CopyFn, DeleteFn};
+use mortise_runtime::errhandler::UserHandler;
+use mortise_runtime::{ObjectKind, Type, UserFunction};
+
+use crate::constants::*;
+use crate::guard::{locked, unlocked};
+use crate::status::{Fields, Status};
+use crate::{Abi, Error, Pointer, Process, Result};
+
+impl Pointer {
+    /// # Safety
+    /// `F` is the type of the function that this points to.
+    pub(crate) unsafe fn function<F>(self) -> Result<F> {
+        const { assert!(size_of::<F>() == size_of::<*mut u8>()) };
+        // SAFETY: it is not null, and the caller vouches for its type.
+        Ok(unsafe { transmute_copy(&self.required()?.address) })
+    }
+
+    /// The kind of object that a callback is for.
+    fn object_kind(self) -> ObjectKind {
+        match self.set {
+            Set::Datatype => ObjectKind::Type,
+            Set::Win => ObjectKind::Window,
+            Set::File => ObjectKind::File,
+            Set::Session => ObjectKind::Session,
+            _ => ObjectKind::Comm,
+        }
+    }
+
+    /// The owner and the key of an attribute, in the callback's ABI.
+    fn names_of(self, attribute: Attribute) -> (isize, c_int) {
+        let owner = self.abi.encode(self.set, attribute.owner.into());
+        (owner as isize, self.abi.encode(Set::Keyval, attribute.key.into()) as c_int)
+    }
+}
+
+/// Calls a function of the program that returns an error code.
+pub(crate) fn outcome(abi: &Abi, what: &str, call: impl FnOnce() -> c_int) -> Result<()> {
+    match abi.decode(Set::Error, unlocked(call).into()) as i32 {
+        MPI_SUCCESS => Ok(()),
+        code => Err(Error::new(
+            code.max(Error::OTHER),
+            format_args!("the program's {what} returned {code}"),
+        )),
+    }
+}
+
+/// An attribute's copy function, which may be one of the predefined ones.
+pub struct CopyFunction(Pointer);
+
+/// # Safety
+/// `function` is predefined, or a copy function for its set of handles.
+pub unsafe fn copy_function(_: &Process, function: Pointer) -> Result<CopyFunction> {
+    Ok(CopyFunction(function))
+}
+
+impl CopyFunction {
+    pub(crate) fn kind(&self) -> ObjectKind {
+        self.0.object_kind()
+    }
+
+    pub(crate) fn bind(&self, state: usize) -> CopyFn {
+        type C = unsafe extern "C" fn(isize, c_int, usize, usize, *mut usize, *mut c_int) -> c_int;
+        let pointer = self.0;
+        if pointer.is(Set::Callback, MPI_NULL_COPY_FN) {
+            return Box::new(|_| Ok(None));
+        }
+        if pointer.is(Set::Callback, MPI_DUP_FN) {
+            return Box::new(|attribute| Ok(Some(attribute.value)));
+        }
+        Box::new(move |attribute| {
+            let ((owner, key), mut copy, mut keep) = (pointer.names_of(attribute), 0, 0);
+            // SAFETY: `copy_function` was promised this type.
+            let function: C = unsafe { pointer.function() }?;
+            // SAFETY: the arguments are those that the standard lists.
+            let call =
+                || unsafe { function(owner, key, state, attribute.value, &mut copy, &mut keep) };
+            outcome(pointer.abi, "attribute copy function", call)?;
+            Ok((keep != 0).then_some(copy))
+        })
+    }
+}
+
+/// An attribute's delete function, which may be the predefined one.
+pub struct DeleteFunction(Pointer);
+
+/// # Safety
+/// `function` is predefined, or a delete function for its set of handles.
+pub unsafe fn delete_function(_: &Process, function: Pointer) -> Result<DeleteFunction> {
+    Ok(DeleteFunction(function))
+}
+
+impl DeleteFunction {
+    pub(crate) fn bind(&self, state: usize) -> DeleteFn {
+        type C = unsafe extern "C" fn(isize, c_int, usize, usize) -> c_int;
+        let pointer = self.0;
+        if pointer.is(Set::Callback, MPI_NULL_DELETE_FN) {
+            return Box::new(|_| Ok(()));
+        }
+        Box::new(move |attribute| {
+            let (owner, key) = pointer.names_of(attribute);
+            // SAFETY: `delete_function` was promised this type.
+            let function: C = unsafe { pointer.function() }?;
+            // SAFETY: the arguments are those that the standard lists.
+            let call = || unsafe { function(owner, key, attribute.value, state) };
+            outcome(pointer.abi, "attribute delete function", call)
+        })
+    }
+}
+
+/// A number that a callback takes by address, and may read as 32 bits or as 64.
+#[repr(C)]
+union Slot {
+    wide: i64,
+    narrow: i32,
+}
+
+impl Slot {
+    fn new(number: i64, wide: bool) -> Self {
+        if wide { Self { wide: number } } else { Self { narrow: number as i32 } }
+    }
+}
+
+/// # Safety
+/// `pointer` is null, or an error handler for its set of handles.
+pub unsafe fn handler_function(_: &Process, pointer: Pointer) -> Result<UserHandler> {
+    type C = unsafe extern "C" fn(*mut Slot, *mut c_int, ...);
+    // SAFETY: the caller's promise.
+    let function: C = unsafe { pointer.function() }?;
+    let Pointer { abi, set, .. } = pointer;
+    let call = move |handle: i32, code: i32| {
+        let mut handle = Slot::new(abi.encode(set, handle.into()), abi.wide_handles);
+        let mut code = abi.encode(Set::Error, code.into()) as c_int;
+        // SAFETY: the arguments are those that the standard lists.
+        unlocked(|| unsafe { function(&mut handle, &mut code, std::ptr::null::<c_void>()) });
+    };
+    Ok(UserHandler { kind: pointer.object_kind(), call: Box::new(call) })
+}
+
+/// # Safety
+/// `pointer` is null, or a reduction function whose count has the pointer's width.
+pub unsafe fn user_function(_: &Process, pointer: Pointer) -> Result<Rc<UserFunction>> {
+    type C = unsafe extern "C" fn(*mut u8, *mut u8, *mut Slot, *mut Slot);
+    // SAFETY: the caller's promise.
+    let function: C = unsafe { pointer.function() }?;
+    let Pointer { abi, wide, .. } = pointer;
+    // The runtime has let go of the lock, and passes pieces whose counts fit an `int`.
+    Ok(Rc::new(move |input, inout, count, datatype: &Type| {
+        // The program may have freed its handle since it started the reduction.
+        let lent = locked(|mpi| mpi.types.export(datatype.clone()));
+        let handle = lent.as_ref().map_or(MPI_DATATYPE_NULL, |handle| *handle);
+        let mut handle = Slot::new(abi.encode(Set::Datatype, handle.into()), abi.wide_handles);
+        // SAFETY: the arguments are those that the standard lists.
+        unsafe { function(input, inout, &mut Slot::new(count as i64, wide), &mut handle) };
+        if lent.is_ok() {
+            locked(|mpi| mpi.types.release(datatype));
+        }
+    }))
+}
+
+/// The functions of a generalised request, each of which takes the program's state first.
+pub type QueryFunction = Box<dyn Fn(usize) -> Result<Fields>>;
+pub type FreeFunction = Box<dyn Fn(usize) -> Result<()>>;
+pub type CancelFunction = Box<dyn Fn(usize, bool) -> Result<()>>;
+
+/// # Safety
+/// `pointer` is null, or an `MPI_Grequest_query_function`.
+pub unsafe fn query_function(_: &Process, pointer: Pointer) -> Result<QueryFunction> {
+    // SAFETY: the caller's promise.
+    let function: unsafe extern "C" fn(usize, *mut u8) -> c_int = unsafe { pointer.function() }?;
+    Ok(Box::new(move |state| {
+        let mut room = vec![0i32; pointer.abi.status.size];
+        let address = room.as_mut_ptr().cast();
+        // SAFETY: `room` is a status, and outlives this.
+        let status = unsafe { Status::new(Pointer { address, ..pointer }) }?;
+        status.set(Fields::EMPTY);
+        // SAFETY: the arguments are those that the standard lists.
+        outcome(pointer.abi, "query function", || unsafe { function(state, address) })?;
+        Ok(status.get())
+    }))
+}
+
+/// # Safety
+/// `pointer` is null, or an `MPI_Grequest_free_function`.
+pub unsafe fn free_function(_: &Process, pointer: Pointer) -> Result<FreeFunction> {
+    // SAFETY: the caller's promise.
+    let function: unsafe extern "C" fn(usize) -> c_int = unsafe { pointer.function() }?;
+    // SAFETY: the arguments are those that the standard lists.
+    Ok(Box::new(move |state| outcome(pointer.abi, "free function", || unsafe { function(state) })))
+}
+
+/// # Safety
+/// `pointer` is null, or an `MPI_Grequest_cancel_function`.
+pub unsafe fn cancel_function(_: &Process, pointer: Pointer) -> Result<CancelFunction> {
+    // SAFETY: the caller's promise.
+    let function: unsafe extern "C" fn(usize, c_int) -> c_int = unsafe { pointer.function() }?;
+    Ok(Box::new(move |state, complete| {
+        // SAFETY: the arguments are those that the standard lists.
+        outcome(pointer.abi, "cancel function", || unsafe { function(state, complete.into()) })
+    }))
+}

@@ -1,0 +1,187 @@
+//! The checks of arguments: one function for each kind that the table names.
+//!
+//! Ranks and tags of messages pass through, because the runtime checks them as it looks them up.
+
+mod callback;
+mod data;
+mod requests;
+
+use std::rc::Rc;
+
+pub use callback::*;
+pub use data::*;
+use mortise_datatype::{Distribution, Order};
+use mortise_runtime::coll::Root;
+use mortise_runtime::errhandler::ErrorHandler;
+use mortise_runtime::{Comm, Group, Info, Op, Type};
+pub use requests::*;
+
+use crate::constants::*;
+use crate::objects::{Matched, SharedInfo};
+use crate::status::{Status, Statuses};
+use crate::{Class, Pointer, Process, Result, Value};
+
+const NEGATIVE: &str = "it must not be negative";
+
+#[inline(always)]
+pub fn unchecked(_: &Process, value: Value) -> Result<Value> {
+    Ok(value)
+}
+
+#[inline(always)]
+pub fn pointer(_: &Process, pointer: Pointer) -> Result<Pointer> {
+    Ok(pointer)
+}
+
+#[inline(always)]
+pub fn int(_: &Process, value: Value) -> Result<i32> {
+    Ok(value.number as i32)
+}
+
+#[inline(always)]
+pub fn signed(_: &Process, value: Value) -> Result<i64> {
+    Ok(value.number)
+}
+
+#[inline(always)]
+pub fn flag(_: &Process, value: Value) -> Result<bool> {
+    Ok(value.number != 0)
+}
+
+#[inline(always)]
+pub fn word(_: &Process, value: Value) -> Result<usize> {
+    Ok(value.number as usize)
+}
+
+#[inline(always)]
+pub fn address(_: &Process, value: Value) -> Result<*mut u8> {
+    Ok(std::ptr::with_exposed_provenance_mut(value.number as usize))
+}
+
+#[inline(always)]
+fn natural(value: Value, class: Class) -> Result<usize> {
+    usize::try_from(value.number).map_err(
+        #[inline(always)]
+        |_| value.invalid(class, NEGATIVE),
+    )
+}
+
+#[inline(always)]
+pub fn count(_: &Process, value: Value) -> Result<usize> {
+    natural(value, Class::COUNT)
+}
+
+pub fn length(_: &Process, value: Value) -> Result<usize> {
+    natural(value, Class::ARG)
+}
+
+pub fn size(_: &Process, value: Value) -> Result<usize> {
+    natural(value, Class::SIZE)
+}
+
+pub fn color(_: &Process, value: Value) -> Result<Option<u32>> {
+    match u32::try_from(value.number) {
+        Ok(color) => Ok(Some(color)),
+        Err(_) if value.is(MPI_UNDEFINED) => Ok(None),
+        Err(_) => Err(value.invalid(Class::ARG, "it must be MPI_UNDEFINED or not negative")),
+    }
+}
+
+#[inline]
+pub fn root(_: &Process, value: Value, comm: &Comm) -> Result<Root> {
+    comm.root(value.number as i32)
+}
+
+pub fn order(_: &Process, value: Value) -> Result<Order> {
+    match value.number as i32 {
+        MPI_ORDER_C => Ok(Order::C),
+        MPI_ORDER_FORTRAN => Ok(Order::Fortran),
+        _ => Err(value.invalid(Class::ARG, "it must be MPI_ORDER_C or MPI_ORDER_FORTRAN")),
+    }
+}
+
+pub fn distribution(_: &Process, value: Value) -> Result<Distribution> {
+    match value.number as i32 {
+        MPI_DISTRIBUTE_NONE => Ok(Distribution::None),
+        MPI_DISTRIBUTE_BLOCK => Ok(Distribution::Block),
+        MPI_DISTRIBUTE_CYCLIC => Ok(Distribution::Cyclic),
+        _ => Err(value.invalid(Class::ARG, "it must be MPI_DISTRIBUTE_NONE, _BLOCK or _CYCLIC")),
+    }
+}
+
+#[inline(always)]
+pub fn comm(mpi: &Process, value: Value) -> Result<Comm> {
+    mpi.comms.get(value)
+}
+
+#[inline]
+pub fn datatype(mpi: &Process, value: Value) -> Result<Type> {
+    mpi.types.get(value)
+}
+
+#[inline(always)]
+pub fn op(mpi: &Process, value: Value) -> Result<Op> {
+    mpi.ops.get(value)
+}
+
+pub fn group(mpi: &Process, value: Value) -> Result<Rc<Group>> {
+    mpi.groups.get(value)
+}
+
+pub fn info(mpi: &Process, value: Value) -> Result<SharedInfo> {
+    mpi.infos.get(value)
+}
+
+/// A copy of an info object that may be `MPI_INFO_NULL`.
+pub fn hints(mpi: &Process, value: Value) -> Result<Info> {
+    if value.is(MPI_INFO_NULL) {
+        Ok(Info::default())
+    } else {
+        Ok(info(mpi, value)?.borrow().clone())
+    }
+}
+
+pub fn errhandler(mpi: &Process, value: Value) -> Result<ErrorHandler> {
+    mpi.handlers.get(value)
+}
+
+pub fn message(mpi: &Process, value: Value) -> Result<Matched> {
+    mpi.messages.get(value)
+}
+
+/// The weights of a graph's edges; `None` for `MPI_UNWEIGHTED`.
+pub fn weights(_: &Process, pointer: Pointer) -> Result<Option<Pointer>> {
+    let empty = pointer.is(Set::Weights, MPI_WEIGHTS_EMPTY);
+    let address = if empty { std::ptr::null_mut() } else { pointer.address };
+    Ok((!pointer.is(Set::Weights, MPI_UNWEIGHTED)).then_some(Pointer { address, ..pointer }))
+}
+
+/// # Safety
+/// `pointer` is null, or leads to a string that ends in a zero.
+pub unsafe fn string(_: &Process, pointer: Pointer) -> Result<String> {
+    // SAFETY: the same contract.
+    unsafe { pointer.text() }
+}
+
+/// # Safety
+/// `pointer` is `MPI_STATUS_IGNORE`, or a status that is writable during the call.
+#[inline(always)]
+pub unsafe fn status(_: &Process, pointer: Pointer) -> Result<Statuses> {
+    // SAFETY: the same contract.
+    Ok(unsafe { Statuses::new(pointer, 1) })
+}
+
+/// # Safety
+/// `pointer` is `MPI_STATUSES_IGNORE`, or `count` statuses that are writable during the call.
+#[inline(always)]
+pub unsafe fn statuses(_: &Process, pointer: Pointer, count: &usize) -> Result<Statuses> {
+    // SAFETY: the same contract.
+    Ok(unsafe { Statuses::new(pointer, *count) })
+}
+
+/// # Safety
+/// `pointer` is null or a status, which is writable if the call changes it.
+pub unsafe fn given_status(_: &Process, pointer: Pointer) -> Result<Status> {
+    // SAFETY: the same contract.
+    unsafe { Status::new(pointer) }
+}

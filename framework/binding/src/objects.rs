@@ -1,0 +1,82 @@
+//! The types of object that have handles.
+
+use std::cell::{Cell, RefCell};
+use std::ptr;
+use std::rc::Rc;
+
+use mortise_runtime::attr::Keyval;
+use mortise_runtime::errhandler::ErrorHandler;
+use mortise_runtime::{Annotated, Comm, Group, Info, Message, Op, Type};
+
+use crate::calls::attribute::Cache;
+use crate::constants::*;
+use crate::handles::{Handles, Kind, Object};
+use crate::{Class, Process};
+
+pub type SharedInfo = Rc<RefCell<Info>>;
+
+/// A message that has been probed and not yet received; empty for `MPI_MESSAGE_NO_PROC`.
+pub type Matched = Rc<Cell<Option<Message>>>;
+
+macro_rules! objects {
+    ($($tag:literal $object:ty: $table:ident, $null:ident, $class:ident, $noun:literal, $identity:expr;)*) => {$(
+        impl Object for $object {
+            const KIND: Kind = Kind { tag: $tag, null: $null, class: Class::$class, noun: $noun };
+
+            fn handles(mpi: &Process) -> &Handles<Self> {
+                &mpi.$table
+            }
+
+            fn identity(&self) -> usize {
+                $identity(self)
+            }
+        }
+    )*};
+}
+
+objects! {
+    1 Comm: comms, MPI_COMM_NULL, COMM, "a communicator", annotated;
+    2 Type: types, MPI_DATATYPE_NULL, TYPE, "a datatype", annotated;
+    3 Op: ops, MPI_OP_NULL, OP, "an operation", operation;
+    4 Rc<Group>: groups, MPI_GROUP_NULL, GROUP, "a group", counted;
+    5 SharedInfo: infos, MPI_INFO_NULL, INFO, "an info object", counted;
+    6 ErrorHandler: handlers, MPI_ERRHANDLER_NULL, ERRHANDLER, "an error handler", handler;
+    7 Rc<Keyval>: keyvals, MPI_KEYVAL_INVALID, KEYVAL, "an attribute key", counted;
+    8 Matched: messages, MPI_MESSAGE_NULL, REQUEST, "a message", counted;
+}
+
+fn annotated(object: &impl Annotated) -> usize {
+    ptr::from_ref(object.annotations()).addr()
+}
+
+fn counted<T: ?Sized>(object: &Rc<T>) -> usize {
+    Rc::as_ptr(object).addr()
+}
+
+fn operation(op: &Op) -> usize {
+    match op {
+        Op::Builtin(builtin) => builtin.index() as usize,
+        Op::User { function, .. } => counted(function),
+    }
+}
+
+fn handler(handler: &ErrorHandler) -> usize {
+    match handler {
+        ErrorHandler::Fatal => 0,
+        ErrorHandler::Abort => 1,
+        ErrorHandler::Return => 2,
+        ErrorHandler::User(user) => counted(user),
+    }
+}
+
+impl Cache for Type {}
+
+impl Cache for Comm {
+    fn predefined(&self, mpi: &Process, key: i32) -> Option<usize> {
+        let value = match key {
+            MPI_LASTUSEDCODE => &mpi.last_used_code,
+            _ => mpi.world().attribute(key)?,
+        };
+        Some(value.as_ptr().expose_provenance())
+    }
+}

@@ -1,0 +1,140 @@
+//! All that a process's MPI calls share.
+
+use std::alloc::Layout;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use mortise_datatype::Predefined;
+use mortise_runtime::attr::Keyval;
+use mortise_runtime::errhandler::{ErrorCodes, ErrorHandler};
+use mortise_runtime::{Comm, Group, Op, Runtime, Type};
+
+use crate::calls::constructor::FortranKind;
+use crate::calls::request::Generalized;
+use crate::calls::world::{self, World};
+use crate::constants::*;
+use crate::handles::{Handles, Object};
+use crate::objects::{Matched, SharedInfo};
+use crate::raise::Culprit;
+use crate::{Result, value};
+
+/// The state behind the C library. To hold a reference is to be inside the guard.
+pub struct Process {
+    prepared: Cell<bool>,
+    pub(crate) world: OnceCell<World>,
+
+    pub(crate) comms: Handles<Comm>,
+    pub(crate) types: Handles<Type>,
+    pub(crate) ops: Handles<Op>,
+    pub(crate) groups: Handles<Rc<Group>>,
+    pub(crate) infos: Handles<SharedInfo>,
+    pub(crate) handlers: Handles<ErrorHandler>,
+    pub(crate) keyvals: Handles<Rc<Keyval>>,
+    pub(crate) messages: Handles<Matched>,
+
+    pub(crate) codes: ErrorCodes,
+    /// What `MPI_LASTUSEDCODE` points to.
+    pub(crate) last_used_code: Cell<i32>,
+    pub(crate) blamed: Cell<Option<Culprit>>,
+    /// By the bits of their requests.
+    pub(crate) generalized: RefCell<BTreeMap<u32, Rc<Generalized>>>,
+    pub(crate) fortran_kinds: RefCell<BTreeMap<FortranKind, Type>>,
+    /// What `MPI_Alloc_mem` has given out, by address.
+    pub(crate) allocations: RefCell<BTreeMap<usize, (*mut u8, Layout)>>,
+}
+
+impl Process {
+    pub(crate) const fn new() -> Self {
+        Self {
+            prepared: Cell::new(false),
+            world: OnceCell::new(),
+            comms: Handles::new(),
+            types: Handles::new(),
+            ops: Handles::new(),
+            groups: Handles::new(),
+            infos: Handles::new(),
+            handlers: Handles::new(),
+            keyvals: Handles::new(),
+            messages: Handles::new(),
+            codes: ErrorCodes::new(),
+            last_used_code: Cell::new(MPI_ERR_LASTCODE),
+            blamed: Cell::new(None),
+            generalized: RefCell::new(BTreeMap::new()),
+            fortran_kinds: RefCell::new(BTreeMap::new()),
+            allocations: RefCell::new(BTreeMap::new()),
+        }
+    }
+
+    /// Defines the predefined handles that need no runtime, at the first call.
+    pub(crate) fn prepare(&self) {
+        if self.prepared.replace(true) {
+            return;
+        }
+        for element in Predefined::ALL {
+            self.types.define(constant(Set::Datatype, element.name()), Type::predefined(element));
+        }
+        for op in mortise_op::Builtin::ALL {
+            self.ops.define(constant(Set::Op, op.name()), Op::Builtin(op));
+        }
+        self.groups.define(MPI_GROUP_EMPTY, Rc::new(Group::EMPTY));
+        self.messages.define(MPI_MESSAGE_NO_PROC, Matched::default());
+        self.infos.define(MPI_INFO_ENV, Rc::new(RefCell::new(world::environment(self))));
+        self.handlers.define(MPI_ERRORS_ARE_FATAL, ErrorHandler::Fatal);
+        self.handlers.define(MPI_ERRORS_ABORT, ErrorHandler::Abort);
+        self.handlers.define(MPI_ERRORS_RETURN, ErrorHandler::Return);
+    }
+
+    /// # Panics
+    /// In an `anytime` body, if MPI has not been initialised.
+    #[inline(always)]
+    pub(crate) fn world(&self) -> &World {
+        self.world.get().expect("the guard admits this call only while MPI runs")
+    }
+
+    #[inline(always)]
+    pub(crate) fn runtime(&self) -> &Runtime {
+        &self.world().runtime
+    }
+
+    pub(crate) fn predefined_type(&self, element: Predefined) -> Type {
+        let handle = constant(Set::Datatype, element.name());
+        self.types.find(handle.into()).expect("`prepare` defined it")
+    }
+
+    /// The handle of `object`, or the null handle if the program has freed it.
+    pub(crate) fn handle_or_null<T: Object>(&self, object: &T) -> i32 {
+        T::handles(self).handle_of(object).unwrap_or(T::KIND.null)
+    }
+
+    /// Gives `object` a handle for as long as `work` runs.
+    pub(crate) fn lend<T: Object>(
+        &self,
+        object: &T,
+        work: impl FnOnce(i32) -> Result<()>,
+    ) -> Result<()> {
+        let outcome = work(T::handles(self).export(object.clone())?);
+        T::handles(self).release(object);
+        outcome
+    }
+
+    /// Refuses to free an object that the standard defines.
+    pub(crate) fn require_own<T: Object>(&self, set: Set, name: &str, object: &T) -> Result<()> {
+        let handle = self.handle_or_null(object);
+        if Handles::<T>::is_predefined(handle) {
+            let shown = value::Shown(set, handle.into());
+            return Err(value::bad(
+                T::KIND.class,
+                name,
+                shown,
+                "a predefined object cannot be freed",
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn constant(set: Set, name: &str) -> i32 {
+    let found = set.members().iter().find(|(known, _)| *known == name);
+    found.expect("the table has every predefined object").1
+}

@@ -1,0 +1,126 @@
+//! From an error to its handler, and to the code that the program is given.
+
+use mortise_runtime::errhandler::ErrorHandler;
+use mortise_runtime::{Annotated, exit_with};
+
+use crate::constants::*;
+use crate::guard::{Site, phase};
+use crate::handles::Object;
+use crate::{Class, Error, Pointer, Process, Value};
+
+/// The handle in a call's arguments whose error handler is to hear of its errors.
+#[derive(Clone, Copy)]
+pub struct Subject {
+    set: Set,
+    handle: i64,
+}
+
+impl Subject {
+    pub const NONE: Self = Self { set: Set::Plain, handle: 0 };
+    pub const NO_FILE: Self = Self { set: Set::File, handle: MPI_FILE_NULL as i64 };
+    /// The tool interface only returns its errors.
+    pub const TOOL: Self = Self { set: Set::Error, handle: 0 };
+
+    #[inline(always)]
+    pub fn of(handle: Value) -> Self {
+        Self { set: handle.set, handle: handle.number }
+    }
+
+    /// # Safety
+    /// `handle` is null or readable.
+    pub unsafe fn behind(handle: Pointer) -> Self {
+        // SAFETY: the caller's promise.
+        if handle.address.is_null() { Self::NONE } else { Self::of(unsafe { handle.get(0) }) }
+    }
+
+    fn culprit(self, mpi: &Process) -> Option<Culprit> {
+        match self.set {
+            Set::Comm => Some(Culprit::of(mpi, &mpi.comms.find(self.handle)?)),
+            Set::File => Some(Culprit { handler: ErrorHandler::Return, handle: MPI_FILE_NULL }),
+            _ => None,
+        }
+    }
+}
+
+/// An error handler, and the object that it is to be told of.
+pub(crate) struct Culprit {
+    handler: ErrorHandler,
+    handle: i32,
+}
+
+impl Culprit {
+    pub fn of<T: Object + Annotated>(mpi: &Process, object: &T) -> Self {
+        let handler = object.annotations().handler().unwrap_or(ErrorHandler::Fatal);
+        Self { handler, handle: mpi.handle_or_null(object) }
+    }
+
+    /// The standard gives an error of no object to `MPI_COMM_SELF`. Older programs expect the world's
+    /// handler to hear of it, and it does until they set the other's.
+    fn of_nothing(mpi: &Process) -> Self {
+        let comms = [MPI_COMM_SELF, MPI_COMM_WORLD].map(|handle| mpi.comms.find(handle.into()));
+        let chosen = comms.iter().flatten().find(|comm| comm.annotations().handler().is_some());
+        let fatal = Self { handler: ErrorHandler::Fatal, handle: MPI_COMM_NULL };
+        chosen.map_or(fatal, |comm| Self::of(mpi, comm))
+    }
+
+    pub fn run_handler(self, mpi: &Process, code: i32, describe: impl FnOnce() -> Error) {
+        match self.handler {
+            ErrorHandler::Return => {}
+            ErrorHandler::User(handler) => (handler.call)(self.handle, code),
+            ErrorHandler::Fatal | ErrorHandler::Abort => {
+                let error = describe();
+                let class = Class::of(&error);
+                end_job(mpi, class.number().max(1), &error.context(class))
+            }
+        }
+    }
+}
+
+/// The launcher adds the rank to the text.
+pub(crate) fn end_job(mpi: &Process, status: i32, error: &Error) -> ! {
+    match phase().is_running() {
+        true => mpi.runtime().abort(status, &error.to_string()),
+        false => exit_with(error),
+    }
+}
+
+/// Runs the right error handler, and returns the code for the entry point's ABI.
+#[cold]
+#[inline(never)]
+pub(crate) fn raise(mpi: &Process, site: &Site, subject: Subject, error: Error) -> i32 {
+    let blamed = mpi.blamed.take();
+    let code = if subject.set == Set::Error {
+        tool_code(&error)
+    } else {
+        let code = mpi.code_for(site.name, &error);
+        let culprit = blamed.or_else(|| subject.culprit(mpi));
+        let culprit = culprit.unwrap_or_else(|| Culprit::of_nothing(mpi));
+        culprit.run_handler(mpi, code, || error.context(site.name));
+        code
+    };
+    site.abi.encode(Set::Error, code.into()) as i32
+}
+
+fn tool_code(error: &Error) -> i32 {
+    match Class::of(error) {
+        _ if error.code() >= MPI_T_ERR_CANNOT_INIT => error.code(),
+        Class::UNSUPPORTED_OPERATION => MPI_T_ERR_NOT_SUPPORTED,
+        Class::NO_MEM => MPI_T_ERR_MEMORY,
+        _ => MPI_T_ERR_INVALID,
+    }
+}
+
+impl Process {
+    /// Has the error that the body is about to return go to the handler of `object`.
+    #[cold]
+    pub(crate) fn blame<T: Object + Annotated>(&self, object: &T) {
+        self.blamed.set(Some(Culprit::of(self, object)));
+    }
+
+    /// A code whose string names `place`, the rank and the error.
+    #[cold]
+    pub(crate) fn code_for(&self, place: &str, error: &Error) -> i32 {
+        let rank = phase().is_running().then(|| format!(" on {}", self.runtime().me()));
+        self.codes.issue(error, format!("{place}{}: {error}", rank.unwrap_or_default()))
+    }
+}

@@ -1,0 +1,23 @@
+//! The C library with the standard ABI: the facts of that ABI, and the generated entry points.
+
+use mortise_binding::{Abi, StatusLayout};
+
+/// A handle is a pointer to C, and never followed.
+type Handle = isize;
+
+const ABI: &Abi = &Abi {
+    translation: None,
+    wide_handles: true,
+    status: StatusLayout { size: 8, public: 0, private: 3 },
+};
+
+/// The safety contract of each function is the standard's.
+#[allow(non_snake_case, unused, clippy::all, clippy::undocumented_unsafe_blocks)]
+mod entries {
+    use mortise_binding::constants::*;
+    use mortise_binding::prelude::*;
+
+    use super::{ABI, Handle};
+
+    include!(concat!(env!("OUT_DIR"), "/entries.rs"));
+}

@@ -1,0 +1,84 @@
+//! The C library, through the self-checking programs `tests/c/api_*.c`.
+
+use mortise_tests::{Finished, Job, Tree};
+
+fn run(program: &str, ranks: usize, words: &str) -> Finished {
+    let tree = Tree::installed();
+    tree.mpirun(&format!("-n {ranks}")).arg(tree.compile(program)).words(words).run()
+}
+
+fn passes(program: &str) {
+    for ranks in [1, 2, 5] {
+        assert_eq!(run(program, ranks, "").success().quiet().stdout, "ok\n", "on {ranks} ranks");
+    }
+}
+
+#[test]
+fn point_to_point() {
+    passes("api_point_to_point");
+}
+
+#[test]
+fn datatypes() {
+    passes("api_datatypes");
+}
+
+#[test]
+fn collectives() {
+    passes("api_collectives");
+}
+
+#[test]
+fn communicators() {
+    passes("api_communicators");
+}
+
+#[test]
+fn topologies() {
+    passes("api_topologies");
+}
+
+#[test]
+fn environment() {
+    passes("api_environment");
+}
+
+#[test]
+fn errors_that_return() {
+    passes("api_errors");
+}
+
+#[test]
+fn a_program_needs_no_launcher() {
+    let program = Tree::installed().compile("api_environment");
+    assert_eq!(Job::new(program).run().success().quiet().stdout, "ok\n");
+}
+
+#[test]
+fn a_fatal_error_names_the_call_the_rank_and_the_argument() {
+    run("api_errors", 3, "fatal")
+        .exits(6)
+        .says("MPI_ERR_RANK: MPI_Send: dest is 99, but the communicator has ranks 0 to 2")
+        .says("rank 1");
+}
+
+#[test]
+fn an_abort_ends_the_job_with_its_code() {
+    run("api_errors", 3, "abort").exits(42).says("MPI_Abort was called with code 42");
+}
+
+#[test]
+fn calls_before_and_after_mpi_are_refused() {
+    run("api_errors", 1, "early").failure().says("MPI_Barrier: MPI has not been initialised");
+    run("api_errors", 1, "late").failure().says("MPI_Barrier: MPI has been finalised");
+}
+
+#[test]
+fn the_library_exports_every_function_and_nothing_else() {
+    let library = Tree::installed().prefix().join("lib/libmpi_abi.so.1");
+    let listing = Job::new("nm").words("-D --defined-only --just-symbols").arg(library).run();
+    let names = mortise_table::functions().into_iter().map(|function| function.name);
+    let mut expected: Vec<_> = names.flat_map(|name| [format!("P{name}"), name]).collect();
+    expected.sort();
+    assert_eq!(listing.success().sorted_lines(), expected);
+}
