@@ -1,0 +1,7 @@
+//! Seeded traffic on real memory or, with `--cfg loom`, the interleavings of a little traffic.
+
+mod ends;
+#[cfg(loom)]
+mod model;
+#[cfg(not(loom))]
+mod seeded;

@@ -1,0 +1,106 @@
+use std::collections::VecDeque;
+use std::thread;
+
+use mortise_ring::ring::Shape;
+
+use crate::ends::*;
+
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.0 >> 33) as usize % bound
+    }
+
+    fn frame(&mut self, max_frame: usize) -> Vec<u8> {
+        let most = [60.min(max_frame), max_frame][self.below(2)];
+        (0..self.below(most + 1)).map(|_| self.below(256) as u8).collect()
+    }
+}
+
+#[test]
+fn a_ring_of_any_shape_is_a_list_that_has_room_when_it_is_empty() {
+    for seed in 0..100 {
+        let mut random = Random(seed);
+        let [records, lane, max_short, max_frame] = [2000, 4000, 500, 700].map(|n| random.below(n));
+        let (mut writer, mut reader, _memory) =
+            new_ring(Shape::new(records, lane, max_short, max_frame));
+        assert!(writer.reserve(max_frame + 1).is_none());
+        let mut list = VecDeque::new();
+        for _ in 0..1000 {
+            if random.below(2) == 0 {
+                assert_eq!(pop(&mut reader), list.pop_front(), "seed {seed}");
+                continue;
+            }
+            let (frame, tag) = (random.frame(max_frame), random.below(256) as u8);
+            if push(&mut writer, &frame, tag) {
+                list.push_back((frame, tag));
+            } else {
+                assert!(!list.is_empty(), "seed {seed}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_queue_is_a_list_that_wakes_all_whom_it_refused() {
+    for seed in 0..100 {
+        let mut random = Random(seed);
+        let (size, max_frame, count) =
+            (random.below(4000), random.below(700), 1 + random.below(150));
+        let (mut writers, mut reader, _memory) = new_queue(size, max_frame, count);
+        let (mut list, mut refused) = (VecDeque::new(), Vec::new());
+        for _ in 0..1000 {
+            if random.below(2) == 0 {
+                let wake = |woken| refused.retain(|&number| number != woken);
+                assert_eq!(dequeue(&mut reader, wake), list.pop_front(), "seed {seed}");
+            } else {
+                let (frame, number) = (random.frame(max_frame), random.below(count));
+                match enqueue(&mut writers[number], &frame, number as u32) {
+                    true => list.push_back((frame, number as u32)),
+                    false => refused.push(number),
+                }
+            }
+            assert!(refused.is_empty() || !list.is_empty(), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn old_payload_is_never_taken_for_a_header() {
+    // The second line of the forgery is line 1 of the ring or, at the ring's end, the slack.
+    for skipped in 0..4 {
+        let (mut writer, mut reader, _memory) = new_ring(Shape::new(256, 0, 64, 64));
+        let small = |count| vec![vec![1]; count as usize];
+        for frame in [small(skipped), vec![forgery(skipped + 5)], small(10)].concat() {
+            assert!(push(&mut writer, &frame, 0));
+            assert_eq!(pop(&mut reader), Some((frame, 0)));
+            assert_eq!(pop(&mut reader), None);
+        }
+    }
+}
+
+#[test]
+fn a_ring_carries_frames_between_threads() {
+    let frames = || {
+        let mut random = Random(1);
+        (0..5000).map(move |_| random.frame(300))
+    };
+    let (mut writer, mut reader, _memory) = new_ring(Shape::new(8192, 16384, 120, 300));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for frame in frames() {
+                while !push(&mut writer, &frame, 0) {
+                    thread::yield_now();
+                }
+            }
+        });
+        let received: Vec<_> = std::iter::repeat_with(|| pop(&mut reader))
+            .inspect(|frame| frame.is_none().then(thread::yield_now).unwrap_or_default())
+            .flatten()
+            .take(frames().count())
+            .collect();
+        assert!(received.into_iter().map(|(bytes, _)| bytes).eq(frames()));
+    });
+}
