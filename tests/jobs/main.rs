@@ -2,6 +2,7 @@
 
 mod c_library;
 mod layering;
+mod messages;
 mod mpirun;
 mod one_thread;
 mod wrappers;

@@ -1,0 +1,173 @@
+//! A btl that does only what it must: the shortest frames, "not now" at random, late completions.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
+
+use mortise_runtime::conventions::mca_with;
+use mortise_runtime::local::{Job, Plan};
+use mortise_sdk::btl::{
+    Abilities, Btl, BtlRef, Client, Completion, Event, Limits, Registration, Remote,
+};
+use mortise_sdk::{Buffer, Error, Peer, Result};
+
+use super::Random;
+
+pub enum Item {
+    Frame(Vec<u8>),
+    Done(Completion),
+}
+
+pub struct Network {
+    /// For each rank, what it has not polled yet, and from whom.
+    pub inboxes: Vec<VecDeque<(Peer, Item)>>,
+    pub registrations: usize,
+    named: HashMap<(Peer, u64), (Buffer, Completion)>,
+    random: Random,
+}
+
+pub type Shared = Rc<RefCell<Network>>;
+
+struct Moody {
+    me: Peer,
+    abilities: Abilities,
+    network: Shared,
+    held: Vec<u8>,
+    reserved: Vec<u8>,
+}
+
+pub fn job(ranks: usize, abilities: Abilities, settings: &[(&str, &str)]) -> (Job, Shared) {
+    let network = Rc::new(RefCell::new(Network {
+        inboxes: (0..ranks).map(|_| VecDeque::new()).collect(),
+        registrations: 0,
+        named: HashMap::new(),
+        random: Random::new(0),
+    }));
+    let abilities = abilities | Abilities::SELF | Abilities::NODE;
+    let btl = |me| {
+        let (held, reserved) = Default::default();
+        BtlRef::new(Moody { me, abilities, network: network.clone(), held, reserved })
+    };
+    let plan = Plan::new(mca_with(settings).unwrap(), vec![0; ranks]);
+    let job = Job::start(&Plan { btl: Some(Box::new(btl)), ..plan }).unwrap();
+    (job, network)
+}
+
+impl Moody {
+    fn is_willing(&self) -> bool {
+        self.network.borrow_mut().random.below(3) > 0
+    }
+
+    fn post(&self, from: Peer, to: Peer, item: Item) {
+        assert!(!matches!(&item, Item::Frame(frame) if frame.len() > Limits::MIN_FRAME));
+        self.network.borrow_mut().inboxes[to.index()].push_back((from, item));
+    }
+}
+
+impl Btl for Moody {
+    fn limits(&mut self) -> Limits {
+        let (max_frame, fragment) = (Limits::MIN_FRAME, Limits::MIN_FRAME);
+        Limits { abilities: self.abilities, max_frame, fragment, eager: 500 }
+    }
+
+    fn card(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn reach(&mut self, _: Peer) -> Result<()> {
+        Ok(())
+    }
+
+    fn send(&mut self, peer: Peer, _: Client, header: &[u8], payload: &[u8]) -> Result<bool> {
+        let send = || self.post(self.me, peer, Item::Frame([header, payload].concat()));
+        Ok(self.is_willing().then(send).is_some())
+    }
+
+    fn reserve(&mut self, _: Peer, _: Client, len: usize) -> Result<*mut u8> {
+        self.reserved = vec![0; len];
+        Ok(if self.is_willing() { self.reserved.as_mut_ptr() } else { std::ptr::null_mut() })
+    }
+
+    fn commit(&mut self, peer: Peer) -> Result<()> {
+        self.post(self.me, peer, Item::Frame(self.reserved.clone()));
+        Ok(())
+    }
+
+    fn poll(&mut self, event: &mut Event) -> Result<bool> {
+        *event = match self.network.borrow_mut().inboxes[self.me.index()].pop_front() {
+            None => return Ok(false),
+            Some((peer, Item::Done(completion))) => Event::done(peer, completion),
+            Some((peer, Item::Frame(frame))) => {
+                self.held = frame;
+                Event::frame(peer, Client::PML, &self.held)
+            }
+        };
+        Ok(true)
+    }
+
+    unsafe fn receive_bulk(
+        &mut self,
+        _: Peer,
+        name: u64,
+        into: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        if !self.is_willing() {
+            return Ok(false);
+        }
+        assert!(self.network.borrow_mut().named.insert((self.me, name), (*into, done)).is_none());
+        Ok(true)
+    }
+
+    unsafe fn send_bulk(
+        &mut self,
+        peer: Peer,
+        name: u64,
+        data: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        if !self.is_willing() {
+            return Ok(false);
+        }
+        let (into, received) = self.network.borrow_mut().named.remove(&(peer, name)).unwrap();
+        assert_eq!(into.len(), data.len());
+        // SAFETY: both are alive until their completions.
+        unsafe { data.copy_to(&into) };
+        self.post(self.me, peer, Item::Done(received));
+        self.post(peer, self.me, Item::Done(done));
+        Ok(true)
+    }
+
+    /// Some keys are too long for a frame, and some memory cannot be registered.
+    unsafe fn register(&mut self, _: *mut u8, len: usize) -> Result<Registration> {
+        if !self.is_willing() {
+            return Err(Error::other("no memory can be pinned"));
+        }
+        self.network.borrow_mut().registrations += 1;
+        Ok(Registration { id: 0, key: (0..len % 120).map(|byte| byte as u8).collect() })
+    }
+
+    fn deregister(&mut self, _: u64) -> Result<()> {
+        self.network.borrow_mut().registrations -= 1;
+        Ok(())
+    }
+
+    unsafe fn get(
+        &mut self,
+        into: &Buffer,
+        remote: Remote,
+        key: &[u8],
+        done: Completion,
+    ) -> Result<bool> {
+        assert!(key.iter().copied().eq(0..key.len() as u8));
+        if remote.peer == Peer(0) {
+            return Err(Error::declined("its memory is closed"));
+        } else if !self.is_willing() {
+            return Ok(false);
+        }
+        // SAFETY: all ranks share this process, and the sender has registered the range.
+        unsafe { into.write(0, remote.address as *const u8, into.len()) };
+        self.post(remote.peer, self.me, Item::Done(done));
+        Ok(true)
+    }
+}
