@@ -5,4 +5,5 @@ mod layering;
 mod messages;
 mod mpirun;
 mod one_thread;
+mod transports;
 mod wrappers;

@@ -340,6 +340,10 @@ pub trait Btl {
     ) -> Result<bool> {
         Err(lacks("atomic"))
     }
+
+    /// This process needs nothing more from its peers, so from now on losing one is no error. The
+    /// btl is still polled until they are as far, and may never be dropped.
+    fn leave(&mut self) {}
 }
 
 fn lacks(method: &str) -> Error {

@@ -162,6 +162,7 @@ impl Runtime {
             let btls = &engine.transports().all;
             engine.pml().is_flushed() && btls.iter().all(|t| t.route.btl().is_flushed())
         });
+        engine.transports().all.iter().for_each(|transport| transport.route.btl().leave());
         self.report_account();
         pmi.begin_fence()?;
         let mut over = Ok(false);

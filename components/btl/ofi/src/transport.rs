@@ -40,6 +40,7 @@ pub struct Ofi {
     ended: Vec<Ended>,
     /// The first failure, and when it is to be reported.
     failure: Option<(Instant, Error)>,
+    has_left: bool,
     bytes_sent: Counter,
     bytes_received: Counter,
 }
@@ -89,6 +90,7 @@ impl Ofi {
             first_task,
             ended: Vec::new(),
             failure: None,
+            has_left: false,
             bytes_sent: host.counter("bytes_sent", "Bytes sent or put to peers, with framing"),
             bytes_received: host.counter("bytes_received", "Bytes received or got, with framing"),
             endpoint,
@@ -121,7 +123,7 @@ impl Ofi {
         }
         self.ended = ended;
         match &self.failure {
-            Some((due, error)) if *due <= Instant::now() => Err(error.clone()),
+            Some((due, error)) if !self.has_left && *due <= Instant::now() => Err(error.clone()),
             _ => self.tasks.retry(&mut self.endpoint),
         }
     }
@@ -319,6 +321,10 @@ impl Btl for Ofi {
         let result = Buffer::contiguous(atomic.result, atomic.width as usize);
         // SAFETY: by this method's contract.
         unsafe { self.start_task(remote.peer, operation, &result, operands, done) }
+    }
+
+    fn leave(&mut self) {
+        self.has_left = true;
     }
 }
 

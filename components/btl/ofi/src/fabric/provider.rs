@@ -133,13 +133,15 @@ impl Provider {
             // Only puts need to wait for delivery, and they ask for it themselves.
             (*tx_attr).op_flags = FI_COMPLETION;
             let key_bits = 8 * (*domain_attr).mr_key_size.clamp(1, 8);
+            // The fetching atomics of `ofi_rxd` crash or hang their target.
+            let has_atomics = extras & FI_ATOMIC != 0 && !name.ends_with("ofi_rxd");
             Self {
                 list,
                 info,
                 name,
                 domain,
                 has_rma: extras & FI_RMA != 0,
-                has_atomics: extras & FI_ATOMIC != 0,
+                has_atomics,
                 mr_mode: (*domain_attr).mr_mode,
                 // The key of all ones means "no key".
                 key_mask: u64::MAX >> (65 - key_bits),

@@ -6,8 +6,9 @@ mod outgoing;
 mod transfer;
 pub mod wire;
 
-use std::io::Read;
 use std::os::fd::AsRawFd;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::poller::Watched;
 use burst::Burst;
@@ -46,15 +47,14 @@ impl Connection {
         self.outgoing.is_empty() && (failed || bytes == 0)
     }
 
-    /// Tells the peer that this close is in good order.
+    /// Tells the peer that a close from now on is in good order.
     pub fn say_goodbye(&self) {
-        if self.outgoing.is_empty() {
+        // A socket that polls as writable takes so few bytes whole.
+        let mut room = [PollFd::new(&*self.socket, PollFlags::OUT)];
+        if self.outgoing.is_empty() && poll(&mut room, Some(&Timespec::default())) == Ok(1) {
             let goodbye = &Header::Goodbye.encode()[..wire::SHORT];
             let _ = self.socket.send_with_flags(goodbye, libc::MSG_NOSIGNAL);
         }
-        // Unread bytes would turn the close into a reset.
-        let mut unwanted = [0; 4096];
-        while (&*self.socket).read(&mut unwanted).is_ok_and(|read| read == unwanted.len()) {}
     }
 }
 

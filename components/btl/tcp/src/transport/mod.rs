@@ -86,6 +86,7 @@ pub struct Tcp {
     finished: VecDeque<(Peer, Completion)>,
     /// Failures, and when each is to be reported.
     losses: Vec<(Peer, Instant, Error)>,
+    has_left: bool,
 }
 
 impl Tcp {
@@ -117,6 +118,7 @@ impl Tcp {
             ready: VecDeque::new(),
             finished: VecDeque::new(),
             losses: Vec::new(),
+            has_left: false,
         })
     }
 
@@ -282,10 +284,17 @@ impl Btl for Tcp {
         }
         Ok(true)
     }
+
+    fn leave(&mut self) {
+        if !std::mem::replace(&mut self.has_left, true) {
+            self.losses.clear();
+            self.links.connections().for_each(Connection::say_goodbye);
+        }
+    }
 }
 
 impl Drop for Tcp {
     fn drop(&mut self) {
-        self.links.connections().for_each(Connection::say_goodbye);
+        self.leave();
     }
 }

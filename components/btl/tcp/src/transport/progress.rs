@@ -225,7 +225,9 @@ impl Tcp {
     }
 
     fn lose(&mut self, peer: Peer, error: Error) -> Result<()> {
-        self.losses.push((peer, Instant::now() + GRACE, error));
+        if !self.has_left {
+            self.losses.push((peer, Instant::now() + GRACE, error));
+        }
         self.report_losses()
     }
 

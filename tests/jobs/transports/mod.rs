@@ -1,0 +1,9 @@
+//! The network transports and the launchers' clients, alone and in jobs.
+
+mod contract;
+mod headers;
+mod jobs;
+mod ofi;
+mod pmi;
+mod rig;
+mod tcp;
