@@ -57,6 +57,15 @@ pub trait Layout {
 
     /// A hash that is equal for equal type signatures of `count` items.
     fn signature(&self, count: usize) -> u64;
+
+    /// Whether every byte of the stream lies past the one before it.
+    fn is_monotonic(&self) -> bool;
+
+    /// The first offset whose byte lies at or past `displacement`, if there is one.
+    fn position_of(&self, displacement: isize) -> Option<usize>;
+
+    /// A description from which another rank's host can make the same layout.
+    fn serialize(&self) -> Vec<u8>;
 }
 
 /// A range of bytes of a message, wherever a datatype scatters them.

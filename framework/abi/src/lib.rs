@@ -26,6 +26,7 @@ pub mod coll;
 mod copy;
 mod host;
 mod ids;
+pub mod io;
 pub mod osc;
 pub mod pmi;
 pub mod pml;

@@ -108,6 +108,18 @@ impl Routine {
     }
 }
 
+/// A routine can be awaited inside another of the same task.
+impl Future for Routine {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, _: &mut std::task::Context<'_>) -> Poll<Result<()>> {
+        match Routine::poll(self.get_mut()) {
+            Ok(false) => Poll::Pending,
+            ended => Poll::Ready(ended.map(|_| ())),
+        }
+    }
+}
+
 impl Drop for Routine {
     #[inline]
     fn drop(&mut self) {

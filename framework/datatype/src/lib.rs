@@ -20,6 +20,7 @@ mod kinds;
 mod layout;
 mod long_double;
 mod predefined;
+mod rescale;
 mod sequence;
 mod serial;
 mod walk;

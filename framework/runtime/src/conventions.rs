@@ -1,6 +1,6 @@
 //! Open MPI's spellings, and the list of all that has parameters.
 
-use mortise_abi::{btl, coll, pmi, pml};
+use mortise_abi::{btl, coll, io, pmi, pml};
 use mortise_mca::{Dialect, Mca, Sources};
 use mortise_plugin::Result;
 
@@ -58,6 +58,11 @@ pub fn declare_all(mca: &Mca) {
     mca.declare_framework::<btl::Framework>();
     mca.declare_framework::<pml::Framework>();
     mca.declare_framework::<coll::Framework>();
+    mca.declare_framework::<io::Framework>();
+    mca.declare_framework::<io::fs::Framework>();
+    mca.declare_framework::<io::fbtl::Framework>();
+    mca.declare_framework::<io::fcoll::Framework>();
+    mca.declare_framework::<io::sharedfp::Framework>();
     mca.declare::<BaseParams>("coll_base");
     mca.declare::<MpiParams>("mpi");
     mca.declare::<ShowParams>("mpi");

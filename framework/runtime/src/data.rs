@@ -90,6 +90,10 @@ impl Type {
         Rc::ptr_eq(&self.0, &other.0)
     }
 
+    pub(crate) fn layout(&self) -> &LayoutRef {
+        &self.0.layout
+    }
+
     /// Whether its buffers never need its layout.
     #[inline]
     pub(crate) fn is_solid(&self) -> bool {
@@ -268,5 +272,17 @@ impl Layout for Engine {
 
     fn signature(&self, count: usize) -> u64 {
         self.0.signature(count)
+    }
+
+    fn is_monotonic(&self) -> bool {
+        self.0.is_monotonic()
+    }
+
+    fn position_of(&self, displacement: isize) -> Option<usize> {
+        self.0.position_of(displacement)
+    }
+
+    fn serialize(&self) -> Vec<u8> {
+        self.0.serialize()
     }
 }

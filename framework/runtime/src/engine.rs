@@ -16,7 +16,6 @@ use mortise_plugin::{Error, Result};
 use crate::buffered::SendBuffer;
 use crate::coll::Tally;
 use crate::lane::Lane;
-use crate::op::UserReduction;
 use crate::process::Process;
 use crate::request::Requests;
 use crate::task::Tasks;
@@ -27,12 +26,15 @@ use crate::window::Windows;
 /// Events taken from one btl in a round, so that a flood starves no other.
 const BATCH: usize = 64;
 
+/// Work that calls a user's function. It runs outside the lane, so it changes no reference count.
+pub(crate) type Callback = Box<dyn FnOnce() -> Result<()>>;
+
 pub(crate) struct Engine {
     pub requests: Requests,
     pub tasks: Tasks,
     pub windows: Windows,
-    /// Users' reduction functions, waiting to run outside the lane.
-    pub reductions: RefCell<VecDeque<(RequestId, UserReduction)>>,
+    /// Users' functions, waiting to run outside the lane.
+    pub callbacks: RefCell<VecDeque<(RequestId, Callback)>>,
     pub send_buffer: SendBuffer,
     /// How the components of each framework were chosen.
     pub records: RefCell<Vec<Record>>,
@@ -53,7 +55,7 @@ impl Engine {
             requests: Requests::new(),
             tasks: Tasks::default(),
             windows: Windows::default(),
-            reductions: RefCell::default(),
+            callbacks: RefCell::default(),
             send_buffer: SendBuffer::default(),
             records: RefCell::default(),
             tally: Tally::default(),
@@ -116,7 +118,7 @@ impl Engine {
         self.windows.run_ready(self);
         self.tasks.run_ready(self);
         let moved = self.moved.get();
-        self.run_user_reductions() || moved
+        self.run_next_callback() || moved
     }
 
     #[inline]
@@ -137,16 +139,14 @@ impl Engine {
     }
 
     #[inline]
-    fn run_user_reductions(&self) -> bool {
-        let next = self.reductions.borrow_mut().pop_front();
-        next.map(|(request, reduction)| self.run_user_reduction(request, &reduction)).is_some()
+    fn run_next_callback(&self) -> bool {
+        let next = self.callbacks.borrow_mut().pop_front();
+        next.map(|(request, callback)| self.run_callback(request, callback)).is_some()
     }
 
     #[inline(never)]
-    fn run_user_reduction(&self, request: RequestId, reduction: &UserReduction) {
-        // SAFETY: the task that asked for it keeps its operands alive until the request ends.
-        let outcome = self.lane.unlocked(|| unsafe { reduction.run() });
-        self.complete(request, &Receipt::SENT, outcome.err());
+    fn run_callback(&self, request: RequestId, callback: Callback) {
+        self.complete(request, &Receipt::SENT, self.lane.unlocked(callback).err());
     }
 
     /// The value of a call whose failure leaves messages lost or peers waiting.

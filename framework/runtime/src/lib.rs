@@ -19,6 +19,7 @@ pub mod conventions;
 mod data;
 mod engine;
 pub mod errhandler;
+pub mod file;
 mod group;
 mod host;
 mod info;

@@ -5,8 +5,10 @@
 //! statics and never waits; all that it needs from outside comes from its [`Host`].
 
 pub mod coll;
+pub mod io;
 mod peer_map;
 
+pub use mortise_abi::io::{fbtl, fcoll, fs, sharedfp};
 pub use mortise_abi::{
     Buffer, Class, Context, Doorbell, Host, Kernel, LayoutRef, MemoryKind, Peer, Reduction,
     RequestId, Route, Run, Segment, SegmentId, btl, osc, pmi, pml, task,

@@ -1,8 +1,9 @@
 //! The runtime's own small exchanges among the ranks of a communicator.
 
+use mortise_abi::Class;
 use mortise_abi::coll::Operation;
 use mortise_datatype::Predefined;
-use mortise_plugin::Result;
+use mortise_plugin::{Error, Result};
 
 use super::Comm;
 use crate::coll::{Arg, Collective};
@@ -35,6 +36,30 @@ impl Comm {
         let all = self.allgather_slice(&padded)?;
         let each = all.chunks(padded.len()).zip(lengths);
         Ok(each.map(|(padded, len)| padded[..len as usize].to_vec()).collect())
+    }
+
+    /// Waits for all ranks. If any has failed, the others fail too, with the first one's error.
+    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+        let failure = outcome.as_ref().err();
+        let classes =
+            self.allgather_words([failure.map_or(0, |error| Class::of(error).number())])?;
+        let Some(rank) = classes.iter().position(|[class]| *class != 0) else { return outcome };
+        let causes =
+            self.allgather_bytes(failure.map(Error::summary).unwrap_or_default().as_bytes())?;
+        let cause = String::from_utf8_lossy(&causes[rank]);
+        outcome.and(Err(Error::new(classes[rank][0], format!("on rank {rank}: {cause}"))))
+    }
+
+    /// Gives `round` what all ranks said in the round before, until all say nothing or one fails.
+    pub(crate) fn negotiate(
+        &self,
+        mut round: impl FnMut(Vec<Vec<u8>>) -> Result<Option<Vec<u8>>>,
+    ) -> Result<()> {
+        let mut heard = Vec::new();
+        while let Some(said) = self.agree(round(heard))? {
+            heard = self.allgather_bytes(&said)?;
+        }
+        Ok(())
     }
 
     fn allgather_slice<W: Word>(&self, words: &[W]) -> Result<Vec<W>> {

@@ -277,19 +277,29 @@ impl Comm {
         &self,
         mut outcome: impl FnMut() -> Option<Result<Status>> + 'static,
     ) -> Result<Request> {
+        self.spawn(self.context(), |task| {
+            poll_fn(move |_| {
+                outcome().map(Poll::Ready).unwrap_or_else(|| {
+                    task.wake(&task.team().engine);
+                    Poll::Pending
+                })
+            })
+        })
+    }
+
+    /// A request that ends with a future of the runtime's own, whose messages travel in `context`.
+    pub(crate) fn spawn<F: Future<Output = Result<Status>> + 'static>(
+        &self,
+        context: Context,
+        future: impl FnOnce(Task) -> F,
+    ) -> Result<Request> {
         let engine = self.engine();
         let id = engine.requests.add(Kind::Local, |record| {
             (record.comm, record.room) = (Some(self.clone()), usize::MAX);
         })?;
-        let task = Task::begin(&self.team(), self.context());
-        let this = task.clone();
-        let future = poll_fn(move |_| match outcome() {
-            Some(ended) => Poll::Ready(ended.map(|status| this.status.set(status))),
-            None => {
-                this.wake(&this.team().engine);
-                Poll::Pending
-            }
-        });
+        let task = Task::begin(&self.team(), context);
+        let (this, future) = (task.clone(), future(task.clone()));
+        let future = async move { future.await.map(|status| this.status.set(status)) };
         // SAFETY: the future borrows nothing, and the task drops it before it ends.
         match unsafe { Routine::new::<Self, _>(task.handle(), future) } {
             Ok(routine) => task.routine.set(Some(routine)),

@@ -1,5 +1,8 @@
 //! What a component's future can ask of its task.
 
+use std::future::poll_fn;
+use std::task::Poll;
+
 use mortise_abi::coll::{Call, TeamRef};
 use mortise_abi::pml::Envelope;
 use mortise_abi::task::Task;
@@ -70,6 +73,22 @@ impl TaskState {
         }
     }
 
+    /// A step that runs `callback` from the top of the progress loop, outside the lane.
+    pub fn call_outside(
+        &self,
+        callback: impl FnOnce() -> Result<()> + 'static,
+    ) -> Result<RequestId> {
+        let engine = &self.team().engine;
+        let id = engine.requests.add(Kind::Local, |_| {})?;
+        engine.callbacks.borrow_mut().push_back((id, Box::new(callback)));
+        self.adopt(id)
+    }
+
+    /// Waits for a step.
+    pub async fn ended(&self, step: RequestId) -> Result<()> {
+        poll_fn(|_| if Task::has_ended(self, step)? { Poll::Ready(Ok(())) } else { Poll::Pending }).await
+    }
+
     /// The context of this task's next collective on `team`.
     fn nested_context(&self, team: &Team) -> Context {
         let mut nested = self.nested.borrow_mut();
@@ -126,7 +145,7 @@ impl Task for TaskState {
         right: &Buffer,
         out: &Buffer,
     ) -> Result<RequestId> {
-        let (engine, operands) = (&self.team().engine, [*left, *right, *out]);
+        let operands = [*left, *right, *out];
         // SAFETY: the same contract.
         if unsafe { op.apply(&operands) } {
             return Ok(RequestId::DONE);
@@ -134,9 +153,9 @@ impl Task for TaskState {
         if op.user().is_null() {
             return Err(Class::INTERN.error("an algorithm reduced in a call that has no operation"));
         }
-        let id = engine.requests.add(Kind::Local, |_| {})?;
-        engine.reductions.borrow_mut().push_back((id, UserReduction::new(op, operands)));
-        self.adopt(id)
+        let reduction = UserReduction::new(op, operands);
+        // SAFETY: the task keeps the operands alive until this step has ended.
+        self.call_outside(move || unsafe { reduction.run() })
     }
 
     unsafe fn collective(&self, team: &TeamRef, call: &Call, via: &str) -> Result<RequestId> {

@@ -22,11 +22,6 @@ pub enum Memory {
     Dynamic,
 }
 
-/// The first byte of what a rank says in a round of setting up.
-const MORE: u8 = 0;
-const READY: u8 = 1;
-const FAILED: u8 = 2;
-
 impl Window {
     /// Makes a window over `comm`. Info keys can choose its component and set that one's parameters.
     ///
@@ -110,21 +105,7 @@ fn attempt(
     let site = site();
     let registration = site.registration();
     let module = osc.create(&SiteRef::new(site)).inspect(|module| registration.fill(module));
-    let mut heard = Vec::new();
-    loop {
-        let said = match module.clone().and_then(|module| module.set_up(heard)) {
-            Ok(Some(bytes)) => [&[MORE], &bytes[..]].concat(),
-            Ok(None) => vec![READY],
-            Err(error) => [&[FAILED], error.summary().as_bytes()].concat(),
-        };
-        let all = comm.allgather_bytes(&said)?;
-        if let Some(rank) = all.iter().position(|said| said[0] == FAILED) {
-            let cause = String::from_utf8_lossy(&all[rank][1..]);
-            return Err(Error::declined(format!("it failed on rank {rank}: {cause}")));
-        }
-        if all.iter().all(|said| said[0] == READY) {
-            return Ok((module?, registration));
-        }
-        heard = all.iter().map(|said| said[1..].to_vec()).collect();
-    }
+    let set_up = comm.negotiate(|heard| module.clone()?.set_up(heard));
+    set_up.map_err(|error| error.with_code(Error::DECLINED))?;
+    Ok((module?, registration))
 }

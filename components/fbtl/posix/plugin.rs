@@ -1,0 +1,1 @@
+use mortise_fbtl_posix as _;

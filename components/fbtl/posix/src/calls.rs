@@ -1,0 +1,112 @@
+//! One range of a file, to or from memory of any layout. Short and interrupted calls are continued.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::RawFd;
+
+use mortise_sdk::io::{Runs, system_error};
+use mortise_sdk::{Buffer, Result};
+
+/// The kernel's limit on the pieces of one call.
+const MOST_PIECES: usize = 1024;
+
+/// Below this many bytes a piece, packing beats a vectored call.
+const SMALLEST_PIECE: usize = 1024;
+
+type VectoredCall = unsafe extern "C" fn(RawFd, *const libc::iovec, i32, libc::off_t) -> isize;
+
+/// Reads until `into` is full or the file ends. `room` bounds the memory for unpacking.
+///
+/// # Safety
+/// `into` is writable, and the descriptor open.
+pub unsafe fn read(fd: RawFd, start: u64, into: &Buffer, room: usize) -> Result<usize> {
+    let mut packed = Vec::new();
+    // SAFETY: the same contract; `packed` is as long as each part.
+    let outcome = unsafe {
+        repeat(into, |done, rest| {
+            let Some(pieces) = coarse_pieces(rest) else {
+                let got = call(libc::preadv, fd, start + done, &[stage(&mut packed, rest, room)])?;
+                rest.write(0, packed.as_ptr(), got);
+                return Ok(got);
+            };
+            call(libc::preadv, fd, start + done, &pieces)
+        })
+    };
+    outcome.map_err(|cause| system_error("read it", cause))
+}
+
+/// Writes all of `data`. `room` bounds the memory for packing.
+///
+/// # Safety
+/// `data` is readable, and the descriptor open.
+pub unsafe fn write(fd: RawFd, start: u64, data: &Buffer, room: usize) -> Result<()> {
+    let mut packed = Vec::new();
+    // SAFETY: the same contract; `packed` is as long as each part.
+    let outcome = unsafe {
+        repeat(data, |done, rest| {
+            let pieces = coarse_pieces(rest).unwrap_or_else(|| {
+                let piece = stage(&mut packed, rest, room);
+                rest.read(0, piece.iov_base.cast(), piece.iov_len);
+                vec![piece]
+            });
+            match call(libc::pwritev, fd, start + done, &pieces)? {
+                0 => Err(ErrorKind::WriteZero.into()),
+                written => Ok(written),
+            }
+        })
+    };
+    outcome.map(drop).map_err(|cause| system_error("write it", cause))
+}
+
+/// Calls `step` with the bytes done and the rest, until it moves nothing or nothing is left.
+fn repeat(
+    buffer: &Buffer,
+    mut step: impl FnMut(u64, &Buffer) -> io::Result<usize>,
+) -> io::Result<usize> {
+    let mut done = 0;
+    while done < buffer.len() {
+        match step(done as u64, &buffer.slice(done, buffer.len() - done)) {
+            Ok(0) => break,
+            Ok(moved) => done += moved,
+            Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+            Err(cause) => return Err(cause),
+        }
+    }
+    Ok(done)
+}
+
+/// The first pieces of `buffer`, unless they are too fine for a vectored call.
+unsafe fn coarse_pieces(buffer: &Buffer) -> Option<Vec<libc::iovec>> {
+    // SAFETY: the caller's buffer is alive.
+    let mut runs = unsafe { Runs::new(*buffer) };
+    let mut pieces = Vec::new();
+    while pieces.len() < MOST_PIECES / 2
+        && let Some((batch, bytes)) = runs.next_batch()
+    {
+        if batch.len() > 1 && bytes / batch.len() < SMALLEST_PIECE {
+            break;
+        }
+        pieces.extend(batch.iter().map(|run| libc::iovec {
+            iov_base: std::ptr::with_exposed_provenance_mut(run.displacement as usize),
+            iov_len: run.len,
+        }));
+    }
+    pieces.truncate(MOST_PIECES);
+    (!pieces.is_empty()).then_some(pieces)
+}
+
+/// Room in `packed` for the start of `rest`.
+fn stage(packed: &mut Vec<u8>, rest: &Buffer, room: usize) -> libc::iovec {
+    packed.resize(rest.len().min(room), 0);
+    libc::iovec { iov_base: packed.as_mut_ptr().cast(), iov_len: packed.len() }
+}
+
+unsafe fn call(
+    call: VectoredCall,
+    fd: RawFd,
+    at: u64,
+    pieces: &[libc::iovec],
+) -> io::Result<usize> {
+    // SAFETY: the pieces are the caller's live memory.
+    let moved = unsafe { call(fd, pieces.as_ptr(), pieces.len() as i32, at as libc::off_t) };
+    usize::try_from(moved).map_err(|_| io::Error::last_os_error())
+}

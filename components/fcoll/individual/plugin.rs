@@ -1,0 +1,1 @@
+use mortise_fcoll_individual as _;

@@ -1,0 +1,1 @@
+use mortise_fcoll_vulcan as _;

@@ -1,0 +1,1 @@
+use mortise_fs_ufs as _;

@@ -1,0 +1,1 @@
+use mortise_io_ompio as _;

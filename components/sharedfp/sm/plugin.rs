@@ -1,0 +1,1 @@
+use mortise_sharedfp_sm as _;

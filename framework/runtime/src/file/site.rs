@@ -1,0 +1,131 @@
+//! The host's side of a file: its name and hints, and choosing its components.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use mortise_abi::coll::TeamRef;
+use mortise_abi::io::fbtl::{self, FbtlRef};
+use mortise_abi::io::fcoll::{self, FcollRef};
+use mortise_abi::io::fs::{self, FsRef};
+use mortise_abi::io::sharedfp::{self, SharedfpRef};
+use mortise_abi::io::{FileShape, Mode, Site};
+use mortise_abi::{Class, Context, Host, LayoutRef};
+use mortise_datatype::Datatype;
+use mortise_mca::Verdict;
+use mortise_plugin::{Error, Framework, Result};
+
+use crate::{Comm, Info, Type};
+
+pub(super) struct Settings {
+    comm: Comm,
+    path: Vec<u8>,
+    shape: FileShape,
+    pub info: RefCell<Info>,
+    /// A hash of the components that have been chosen.
+    choices: Cell<Context>,
+}
+
+impl Settings {
+    pub fn new(comm: &Comm, path: &[u8], mode: Mode, info: &Info) -> Rc<Self> {
+        let (shape, mut info) = (FileShape { team: comm.team().shape, mode }, info.clone());
+        info.set("filename", &String::from_utf8_lossy(path));
+        let (info, choices) = (RefCell::new(info), Cell::default());
+        Rc::new(Self { comm: comm.clone(), path: path.to_vec(), shape, info, choices })
+    }
+
+    /// The error, with the file's name in front.
+    pub fn name(&self, error: Error) -> Error {
+        error.context(format!("file `{}`", String::from_utf8_lossy(&self.path)))
+    }
+
+    /// The best component of `F` that serves the file, or if they are `stacked` all that do.
+    pub fn choose<F: Framework<Host = Host>>(
+        &self,
+        stacked: bool,
+        serves: impl Fn(&F::Module, &FileShape, &[u8]) -> Result<()>,
+    ) -> Result<Vec<F::Module>> {
+        let engine = self.comm.engine();
+        let mca = &engine.process.mca;
+        let overrides = mca.overrides(self.info.borrow().iter(), "an info key");
+        let mut ranking = mca.rank::<F>(&overrides)?;
+        engine.process.warn_of_settings();
+        let mut chosen = Vec::new();
+        for candidate in &ranking.candidates {
+            let ask = || {
+                let module =
+                    candidate.open(&engine.host(ranking.record.framework, candidate.name()))?;
+                serves(&module, &self.shape, &self.path).map(|()| module)
+            };
+            let verdict = match (stacked || chosen.is_empty()).then(ask) {
+                None => Verdict::Outranked,
+                Some(Ok(module)) => {
+                    self.choices.update(|hash| hash.derive_named(candidate.name()));
+                    chosen.push(module);
+                    Verdict::Chosen
+                }
+                Some(Err(why)) if why.is_declined() => Verdict::Declined(why.summary()),
+                Some(Err(error)) => return Err(error),
+            };
+            ranking.record.note(candidate.name(), verdict);
+        }
+        if chosen.is_empty() {
+            return Err(ranking.record.nobody().with_code(Class::IO));
+        }
+        engine.note_selection(ranking.record);
+        Ok(chosen)
+    }
+
+    pub fn require_same_components(&self) -> Result<()> {
+        let all = self.comm.allgather_words([self.choices.get().0])?;
+        let Some(odd) = all.iter().position(|choices| *choices != all[0]) else { return Ok(()) };
+        Err(Class::NOT_SAME
+            .error(format!("ranks 0 and {odd} chose different components"))
+            .help("give `io`, `fs`, `fbtl`, `fcoll` and `sharedfp` the same values on every rank"))
+    }
+}
+
+pub(super) struct FileSite(pub Rc<Settings>);
+
+impl Site for FileSite {
+    fn path(&self) -> Vec<u8> {
+        self.0.path.clone()
+    }
+
+    fn mode(&self) -> Mode {
+        self.0.shape.mode
+    }
+
+    fn team(&self) -> TeamRef {
+        self.0.comm.team().handle().clone()
+    }
+
+    fn hint(&self, key: &str) -> Option<String> {
+        self.0.info.borrow().get(key).map(String::from)
+    }
+
+    fn report_hint(&self, key: &str, value: &str) {
+        self.0.info.borrow_mut().set(key, value);
+    }
+
+    fn layout(&self, serialized: &[u8]) -> Result<LayoutRef> {
+        let datatype =
+            Datatype::deserialize(serialized).map_err(|cause| Class::TYPE.error(cause))?;
+        Ok(Type::new(datatype).layout().clone())
+    }
+
+    fn file_systems(&self) -> Result<Vec<FsRef>> {
+        self.0.choose::<fs::Framework>(false, FsRef::serves)
+    }
+
+    fn byte_movers(&self) -> Result<Vec<FbtlRef>> {
+        self.0.choose::<fbtl::Framework>(false, FbtlRef::serves)
+    }
+
+    fn collectives(&self) -> Result<Vec<FcollRef>> {
+        self.0.choose::<fcoll::Framework>(true, FcollRef::serves)
+    }
+
+    fn shared_pointers(&self) -> Result<Vec<SharedfpRef>> {
+        self.0.choose::<sharedfp::Framework>(false, SharedfpRef::serves)
+    }
+}
