@@ -26,7 +26,6 @@ ssh-keygen -q -t ed25519 -N '' -f home/.ssh/id_ed25519
 cp home/.ssh/id_ed25519.pub home/.ssh/authorized_keys
 echo "* $(cat host_key.pub)" >home/.ssh/known_hosts
 echo 'KexAlgorithms curve25519-sha256' >home/.ssh/config
-echo 'printf "a chatty login script, with no end of line"' >home/.ssh/rc
 printf 'HostKey %s\nPidFile none\nStrictModes no\nMaxStartups 100\n' $STATE/host_key >sshd_config
 
 add_decoy() {

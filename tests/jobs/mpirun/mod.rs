@@ -3,6 +3,7 @@
 mod endings;
 mod options;
 mod output;
+mod programs;
 mod slurm;
 mod ssh;
 

@@ -14,6 +14,8 @@ fn assert_tidy(cluster: &Cluster) {
 #[test]
 fn ranks_run_on_their_hosts_and_daemons_start_daemons() {
     let Some(cluster) = Cluster::start() else { return };
+    let chatty_login = "echo 'echo Welcome; printf unfinished' >/run/cluster/home/.ssh/rc";
+    cluster.shell(chatty_login).run().success();
     let job = cluster.mpirun("--mca routed_radix 1 --hostfile hosts");
     let job =
         job.file("hosts", "node1 slots=2\r\n10.77.0.2:1 # by address\r\nroot@node3\tslots=1\r\n");
