@@ -44,6 +44,7 @@ pub enum Down {
     /// For a rank's standard input. No bytes means its end.
     Input {
         host: HostId,
+        #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
     /// Stop or resume reading the ranks' output.
@@ -70,6 +71,7 @@ pub enum Up {
         rank: usize,
         pid: i32,
         stream: Stream,
+        #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
     /// The last `Input` is written, so more may come.
@@ -175,6 +177,7 @@ pub struct CarriedFile {
     pub spelling: OsString,
     pub path: OsString,
     /// Left out when the job has no other host.
+    #[serde(with = "serde_bytes")]
     pub content: Option<Vec<u8>>,
 }
 
