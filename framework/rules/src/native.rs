@@ -156,6 +156,7 @@ impl<'a> Field<'a> {
     fn choice(&self) -> Result<(Option<String>, Pick)> {
         let owner = self.source.owner.map(String::from);
         match (self.text.split_once(':'), Pick::parse(&self.text)) {
+            _ if self.text == "next" => Ok((None, Pick::Any)),
             (Some((component, algorithm)), _) if !component.is_empty() => {
                 Ok((Some(component.trim().to_owned()), Pick::parse(algorithm)))
             }

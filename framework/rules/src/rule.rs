@@ -50,7 +50,7 @@ impl fmt::Display for Pick {
 pub struct Rule {
     pub operation: Operation,
     pub when: When,
-    /// `None` only for a number in a file that has no owner.
+    /// `None` in a [pass](Rule::is_pass), and for a bare algorithm in a file that has no owner.
     pub component: Option<String>,
     pub algorithm: Pick,
     pub tuning: Tuning,
@@ -59,6 +59,11 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Whether it says `use = "next"`: the call is left to whatever comes after this file.
+    pub fn is_pass(&self) -> bool {
+        self.component.is_none() && self.algorithm == Pick::Any
+    }
+
     pub(crate) fn digest(&self, hash: Context) -> Context {
         let Tuning { segment, fanout, radix, max_requests } = self.tuning;
         let hash = hash

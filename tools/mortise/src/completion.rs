@@ -91,8 +91,11 @@ fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
         (_, [.., "--param"]) => registry()?.1.iter().map(|known| known.name.to_owned()).collect(),
         (_, [.., "--param", framework]) => components(framework)?,
         (Some("completion"), _) => ["bash", "zsh", "fish"].map(String::from).into(),
-        (Some("info"), _) if word.starts_with('-') => {
-            let command = crate::info::Arguments::command();
+        (Some(name @ ("info" | "simulate")), _) if word.starts_with('-') => {
+            let command = match name {
+                "info" => crate::info::Arguments::command(),
+                _ => crate::simulate::Arguments::command(),
+            };
             command
                 .get_arguments()
                 .filter_map(|each| Some(format!("--{}", each.get_long()?)))
@@ -102,7 +105,7 @@ fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
             let dashes = |name: &str| if name.len() <= 2 { "-" } else { "--" };
             options::names().map(|name| format!("{}{name}", dashes(name))).collect()
         }
-        (Some("explain"), [.., last]) if !last.starts_with('-') => {
+        (Some("explain" | "simulate"), [.., last]) if !last.starts_with('-') => {
             Operation::ALL.iter().map(Operation::to_string).collect()
         }
         _ => Vec::new(),

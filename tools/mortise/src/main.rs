@@ -7,6 +7,7 @@ mod explain;
 mod info;
 mod run;
 mod settings;
+mod simulate;
 mod table;
 
 use std::ffi::OsString;
@@ -58,6 +59,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         aliases: &[],
         summary: "Show what a job would choose, and why",
         main: explain::main,
+    },
+    Subcommand {
+        name: "simulate",
+        aliases: &[],
+        summary: "Run a collective on a modelled cluster",
+        main: simulate::main,
     },
     Subcommand {
         name: "completion",

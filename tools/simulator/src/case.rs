@@ -94,6 +94,13 @@ impl Case {
         }
     }
 
+    /// How many blocks of [`Case::count`] elements make the size that rules measure.
+    pub fn blocks(&self, ranks: usize) -> usize {
+        let name = self.operation.name();
+        let has_blocks = ["gather", "scatter", "alltoall"].iter().any(|word| name.contains(word));
+        if has_blocks && !self.is_neighborly() { ranks } else { 1 }
+    }
+
     pub(crate) fn reduces(&self) -> bool {
         use Operation as O;
         matches!(

@@ -7,13 +7,13 @@ use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
 
-use mortise_abi::coll::{CallShape, Level, Operation, TeamShape, Tuning};
-use mortise_abi::{Class, Context};
-use mortise_mca::{Record, Verdict};
-use mortise_plugin::{Error, Result};
-use mortise_rules::{Pick, Rule};
+use mortise_abi::Context;
+use mortise_abi::coll::{CallShape, Operation, TeamShape, Tuning};
+use mortise_mca::Record;
+use mortise_plugin::Result;
 
-use super::selector::{Member, Selector};
+use super::search::Search;
+use super::selector::Selector;
 use super::tally::Counts;
 use crate::engine::Engine;
 
@@ -67,16 +67,23 @@ pub(super) struct Question {
     passed: u64,
     /// A hash of the component that was asked for, or zero.
     via: u64,
+    /// It is a step of another collective.
+    pub nested: bool,
 }
 
 impl Question {
     #[inline]
     pub fn new(shape: CallShape) -> Self {
-        Self { shape, passed: 0, via: 0 }
+        Self { shape, passed: 0, via: 0, nested: false }
     }
 
-    pub fn via(self, via: &str) -> Self {
-        Self { via: if via.is_empty() { 0 } else { Context(0).derive_named(via).0 }, ..self }
+    pub fn nested(self, via: &str) -> Self {
+        let via = if via.is_empty() { 0 } else { Context(0).derive_named(via).0 };
+        Self { via, nested: true, ..self }
+    }
+
+    pub fn was_passed_by(self, component: usize) -> bool {
+        self.passed & bit(component) != 0
     }
 
     pub fn without(self, decision: &Decision) -> Self {
@@ -92,9 +99,9 @@ fn bit(component: usize) -> u64 {
 
 /// The components that serve teams of one shape, and the decisions made so far.
 pub(crate) struct Stack {
-    team: TeamShape,
+    pub(super) team: TeamShape,
     /// Indices of the selector's members.
-    serving: Vec<usize>,
+    pub(super) serving: Vec<usize>,
     pub record: Record,
     answers: RefCell<[Vec<Answer>; Operation::ALL.len()]>,
 }
@@ -134,170 +141,5 @@ impl Stack {
         }
         answers.push((search.question, decision.clone()));
         Ok(decision)
-    }
-}
-
-/// Something that names an algorithm, or a component to choose one.
-struct Wish<'a> {
-    component: usize,
-    pick: &'a Pick,
-    tuning: Tuning,
-    reason: Reason,
-}
-
-struct Search<'a> {
-    stack: &'a Stack,
-    selector: &'a Selector,
-    engine: &'a Engine,
-    question: Question,
-}
-
-impl Search<'_> {
-    fn run(&self, via: &str) -> Result<Decision> {
-        if !via.is_empty()
-            && let Some(decision) = self.asked_for(via)?
-        {
-            return Ok(decision);
-        }
-        for (component, member) in self.members() {
-            if let Some(decision) = self.forced(component, member)? {
-                return Ok(decision);
-            }
-        }
-        for rule in self.selector.user_rules.iter().flat_map(|rules| self.matching(rules)) {
-            if let Some(decision) = self.follow(rule, Reason::UserRule(rule.origin.clone()))? {
-                return Ok(decision);
-            }
-        }
-        let mut record = self.stack.record.clone();
-        for (component, member) in self.members() {
-            let (tuning, reason) = (Tuning::default(), Reason::Priority);
-            match self.grant(&Wish { component, pick: &Pick::Any, tuning, reason }) {
-                Err(why) if why.is_declined() => {
-                    record.note(member.name(), Verdict::Declined(why.summary()));
-                }
-                granted => return granted,
-            }
-        }
-        let operation = self.question.shape.operation;
-        Err(record.nobody().context(operation).with_code(Class::UNSUPPORTED_OPERATION))
-    }
-
-    /// The components that serve the team and have not passed the call down.
-    fn members(&self) -> impl Iterator<Item = (usize, &Member)> {
-        let open =
-            self.stack.serving.iter().filter(|index| self.question.passed & bit(**index) == 0);
-        open.map(|&index| (index, &self.selector.members[index]))
-    }
-
-    fn find(&self, name: &str) -> Option<usize> {
-        self.members().find(|(_, member)| member.name() == name).map(|(index, _)| index)
-    }
-
-    /// The two sides of an intercommunicator differ in size, so rules would not agree there.
-    fn matching<'r>(&'r self, rules: &'r mortise_rules::Rules) -> impl Iterator<Item = &'r Rule> {
-        let team = &self.stack.team;
-        rules.matching(team, &self.question.shape).filter(|_| team.remote_size == 0)
-    }
-
-    fn asked_for(&self, via: &str) -> Result<Option<Decision>> {
-        let (name, pick) = match via.split_once(':') {
-            Some((name, algorithm)) => (name, Pick::Name(algorithm.to_owned())),
-            None => (via, Pick::Any),
-        };
-        let Some(component) = self.find(name) else { return Ok(None) };
-        if pick == Pick::Any
-            && let Some(forced) = self.forced(component, &self.selector.members[component])?
-        {
-            return Ok(Some(forced));
-        }
-        let wish =
-            Wish { component, pick: &pick, tuning: Tuning::default(), reason: Reason::Asked };
-        unless_declined(self.grant(&wish), |_| {})
-    }
-
-    fn forced(&self, component: usize, member: &Member) -> Result<Option<Decision>> {
-        let operation = self.question.shape.operation;
-        let Some((setting, tuning)) = member.forced(operation) else { return Ok(None) };
-        let pick = &Pick::Number(setting.value.number as u32);
-        let wish = Wish { component, pick, tuning, reason: Reason::Forced(setting.name.clone()) };
-        unless_declined(self.grant(&wish), |why| {
-            let name = format!("{}:{}", member.name(), setting.value.text);
-            let warning = Error::other(format!("`{name}` cannot run some {operation} calls"))
-                .asked_by(format!("{} ({})", setting.name, setting.origin))
-                .because(why.summary())
-                .help("those calls use the algorithm that they would use without this setting");
-            self.engine.process.warn(&warning);
-        })
-    }
-
-    fn follow(&self, rule: &Rule, reason: Reason) -> Result<Option<Decision>> {
-        let Some(component) = rule.component.as_deref().and_then(|name| self.find(name)) else {
-            return Ok(None);
-        };
-        let wish = Wish { component, pick: &rule.algorithm, tuning: rule.tuning, reason };
-        unless_declined(self.grant(&wish), |_| {})
-    }
-
-    /// The decision that fulfils `wish`, or the reason why its component declines.
-    fn grant(&self, wish: &Wish<'_>) -> Result<Decision> {
-        let member = &self.selector.members[wish.component];
-        let (team, call) = (&self.stack.team, &self.question.shape);
-        if *wish.pick == Pick::Any {
-            let named = |rule: &&Rule| rule.algorithm != Pick::Any;
-            for rule in self.matching(member.default_rules()?).filter(named) {
-                let reason = match wish.reason {
-                    Reason::Priority => Reason::DefaultRule(rule.origin.clone()),
-                    _ => wish.reason.clone(),
-                };
-                if let Some(decision) = self.follow(rule, reason)? {
-                    return Ok(decision);
-                }
-            }
-        }
-        let mut refusal = Error::declined(format!("it has no such {} algorithm", call.operation));
-        for (index, info) in (0..).zip(&member.algorithms) {
-            let picked = match wish.pick {
-                Pick::Any => true,
-                Pick::Name(name) => **name == *info.name,
-                Pick::Number(number) => *number == info.number,
-            };
-            if info.operation != call.operation || !picked {
-                continue;
-            }
-            let accepted = match info.needs.unmet(team, call) {
-                Some(need) => Err(Error::declined(format!("it needs {need}"))),
-                None => member.coll.accepts(index, team, call),
-            };
-            if unless_declined(accepted, |why| refusal = why)?.is_some() {
-                return Ok(self.decision(wish, member, index));
-            }
-        }
-        Err(refusal)
-    }
-
-    fn decision(&self, wish: &Wish<'_>, member: &Member, algorithm: u32) -> Decision {
-        let component_name = member.name().to_owned();
-        let algorithm_name = member.algorithms[algorithm as usize].name.to_string();
-        let counts = self.engine.tally.counts((
-            self.stack.team.level != Level::GLOBAL,
-            self.question.shape.operation,
-            component_name.clone(),
-            algorithm_name.clone(),
-            wish.reason.clone(),
-        ));
-        let Wish { component, tuning, .. } = *wish;
-        let reason = wish.reason.clone();
-        Decision { component_name, algorithm_name, tuning, reason, component, algorithm, counts }
-    }
-}
-
-fn unless_declined<T>(result: Result<T>, declined: impl FnOnce(Error)) -> Result<Option<T>> {
-    match result {
-        Err(why) if why.is_declined() => {
-            declined(why);
-            Ok(None)
-        }
-        result => result.map(Some),
     }
 }

@@ -2,7 +2,9 @@
 
 mod arguments;
 mod decide;
+mod names;
 mod preview;
+mod search;
 mod selector;
 mod tally;
 mod team;
@@ -142,7 +144,7 @@ pub(crate) fn start_nested(
     let outer = parent.map(|parent| parent.question.shape);
     let form = outer.map_or(Form::Nonblocking, |outer| outer.form);
     let ordered = outer.is_some_and(|outer| outer.ordered && outer.form == Form::Blocking);
-    let question = Question::new(shape_of(team, call, form, ordered)).via(via);
+    let question = Question::new(shape_of(team, call, form, ordered)).nested(via);
     run(task_for(team, context, call), team, question, via, || add_step(team))
 }
 

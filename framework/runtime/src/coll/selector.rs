@@ -8,7 +8,7 @@ use std::rc::Rc;
 use mortise_abi::coll::{AlgorithmInfo, CollRef, Framework, Operation, TeamShape, Tuning};
 use mortise_mca::{Candidate, Overrides, Record, Setting, Verdict};
 use mortise_plugin::{Error, Params, Result};
-use mortise_rules::Rules;
+use mortise_rules::{Pick, Rules};
 
 use super::decide::Stack;
 use crate::engine::Engine;
@@ -21,17 +21,31 @@ pub(crate) struct BaseParams {
     rules: Option<PathBuf>,
 }
 
+/// A setting that forces an algorithm, with the knobs beside it.
+type Forced = (Setting, Tuning);
+
 /// One open component.
 pub(crate) struct Member {
     pub candidate: Candidate<Framework>,
     pub coll: CollRef,
     pub algorithms: Vec<AlgorithmInfo>,
     default_rules: OnceCell<Result<Rules>>,
+    forced: [OnceCell<Option<Box<Forced>>>; Operation::ALL.len()],
 }
 
 impl Member {
     pub fn name(&self) -> &str {
         self.candidate.name()
+    }
+
+    /// Its algorithms for one operation.
+    pub fn of(&self, operation: Operation) -> impl Iterator<Item = &AlgorithmInfo> {
+        self.algorithms.iter().filter(move |info| info.operation == operation)
+    }
+
+    /// Whether it has such an algorithm for any operation.
+    pub fn has_algorithm(&self, pick: &Pick) -> bool {
+        self.algorithms.iter().any(|info| pick.admits(info))
     }
 
     /// They are parsed only if a call gets as far as this component.
@@ -43,8 +57,13 @@ impl Member {
         self.default_rules.get_or_init(parse).as_ref().map_err(Error::clone)
     }
 
-    /// The setting that forces one of its algorithms for `operation`, with the knobs beside it.
-    pub fn forced(&self, operation: Operation) -> Option<(Setting, Tuning)> {
+    /// What forces one of its algorithms for `operation`.
+    pub fn forced(&self, operation: Operation) -> Option<&Forced> {
+        let read = || self.read_forced(operation).map(Box::new);
+        self.forced[operation.index()].get_or_init(read).as_deref()
+    }
+
+    fn read_forced(&self, operation: Operation) -> Option<Forced> {
         let name = format!("{operation}_algorithm");
         let setting = self.candidate.setting(&name).filter(|setting| setting.value.number != 0)?;
         let knob = |suffix| self.candidate.setting(&format!("{name}_{suffix}"));
@@ -67,7 +86,7 @@ pub(crate) struct Selector {
     pub members: Vec<Member>,
     /// The rule files that the user named.
     pub user_rules: Vec<Rules>,
-    record: Record,
+    pub(super) record: Record,
     overrides: Overrides,
     /// The [`revision`](mortise_mca::Mca::revision) of the settings that it was opened with.
     revision: u64,
@@ -98,11 +117,16 @@ impl Selector {
                 user_rules.push(Rules::load(Path::new(&*file.value.text), Some(name))?);
             }
             let algorithms = coll.algorithms()?;
-            members.push(Member { candidate, coll, algorithms, default_rules: Default::default() });
+            let (default_rules, forced) = Default::default();
+            members.push(Member { candidate, coll, algorithms, default_rules, forced });
         }
         let (record, stacks) = (ranking.record, RefCell::default());
         let (overrides, revision, successor) = (overrides.clone(), mca.revision(), OnceCell::new());
-        Ok(Rc::new(Self { members, user_rules, record, overrides, revision, successor, stacks }))
+        let this = Self { members, user_rules, record, overrides, revision, successor, stacks };
+        for rule in this.user_rules.iter().flat_map(Rules::iter) {
+            this.check_rule(engine, rule)?;
+        }
+        Ok(Rc::new(this))
     }
 
     pub fn is_stale(&self, engine: &Engine) -> bool {

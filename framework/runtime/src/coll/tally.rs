@@ -15,7 +15,7 @@ pub struct Usage {
     pub component: String,
     pub algorithm: String,
     pub reason: Reason,
-    /// It ran as a step of another collective, on part of a communicator.
+    /// It ran as a step of another collective.
     pub nested: bool,
     pub calls: u64,
     /// The least and the most of [`CallShape::bytes`](super::CallShape::bytes).

@@ -48,8 +48,8 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
     crate::print(&forecast::forecast(settings.mca, &nodes, call.as_ref()).map_err(failure)?)
 }
 
-fn call(words: &[String]) -> Result<Option<Call>> {
-    let Some((typed, size)) = words.split_first() else { return Ok(None) };
+/// Reads a name such as `bcast`, `MPI_Ibcast` or `bcast_init`.
+pub fn collective(typed: &str) -> Result<(Operation, Form)> {
     let lower = typed.to_lowercase();
     let name = lower.strip_prefix("mpi_").unwrap_or(&lower);
     let readings = [
@@ -59,13 +59,18 @@ fn call(words: &[String]) -> Result<Option<Call>> {
     ];
     let known =
         readings.into_iter().find_map(|(name, form)| Some((Operation::from_name(name?)?, form)));
-    let (operation, form) = known.ok_or_else(|| {
+    known.ok_or_else(|| {
         let advice = match nearest(name, Operation::ALL.iter().map(|known| known.name())) {
             Some(guess) => format!("did you mean `{guess}`?"),
             None => "to see what a program runs, use `mpirun --explain`".to_owned(),
         };
         Error::usage(format!("`{typed}` is not a collective operation")).help(advice)
-    })?;
+    })
+}
+
+fn call(words: &[String]) -> Result<Option<Call>> {
+    let Some((typed, size)) = words.split_first() else { return Ok(None) };
+    let (operation, form) = collective(typed)?;
     let size = size.join(" ");
     let bad_size = || {
         Error::usage(format!("`{size}` is not a size"))
@@ -85,6 +90,6 @@ fn peers(distance: Distance) -> String {
 }
 
 /// `1 rank`, `2 ranks`.
-fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

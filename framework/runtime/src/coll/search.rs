@@ -1,0 +1,221 @@
+//! The search for a call's algorithm, from the strongest wish to the weakest.
+
+#![forbid(unsafe_code)]
+
+use mortise_abi::Class;
+use mortise_abi::coll::Tuning;
+use mortise_mca::Verdict;
+use mortise_plugin::{Error, Result};
+use mortise_rules::{Pick, Rule};
+
+use super::decide::{Decision, Question, Reason, Stack};
+use super::names::no_such_algorithm;
+use super::selector::{Member, Selector};
+use crate::engine::Engine;
+
+/// Something that names an algorithm, or a component to choose one.
+struct Wish<'a> {
+    component: usize,
+    pick: &'a Pick,
+    tuning: Tuning,
+    reason: Reason,
+}
+
+pub(super) struct Search<'a> {
+    pub stack: &'a Stack,
+    pub selector: &'a Selector,
+    pub engine: &'a Engine,
+    pub question: Question,
+}
+
+impl Search<'_> {
+    pub fn run(&self, via: &str) -> Result<Decision> {
+        if !via.is_empty()
+            && let Some(decision) = self.asked_for(via)?
+        {
+            return Ok(decision);
+        }
+        for (component, member) in self.selector.members.iter().enumerate() {
+            if let Some(decision) = self.forced(component, member)? {
+                return Ok(decision);
+            }
+        }
+        for rules in &self.selector.user_rules {
+            for rule in self.matching(rules).take_while(|rule| !rule.is_pass()) {
+                if let Some(decision) = self.follow(rule, Reason::UserRule(rule.origin.clone()))? {
+                    return Ok(decision);
+                }
+            }
+        }
+        let mut refusals = Vec::new();
+        for (component, member) in self.members() {
+            let (tuning, reason) = (Tuning::default(), Reason::Priority);
+            match self.grant(&Wish { component, pick: &Pick::Any, tuning, reason }) {
+                Err(why) if why.is_declined() => refusals.push((member, why)),
+                granted => return granted,
+            }
+        }
+        let mut record = self.stack.record.clone();
+        for (member, why) in refusals {
+            record.note(member.name(), Verdict::Declined(why.summary()));
+        }
+        let operation = self.question.shape.operation;
+        Err(record.nobody().context(operation).with_code(Class::UNSUPPORTED_OPERATION))
+    }
+
+    /// The components that serve the team and have not passed the call down.
+    fn members(&self) -> impl Iterator<Item = (usize, &Member)> {
+        let open = self.stack.serving.iter().filter(|index| !self.question.was_passed_by(**index));
+        open.map(|&index| (index, &self.selector.members[index]))
+    }
+
+    fn find(&self, name: &str) -> Option<usize> {
+        self.members().find(|(_, member)| member.name() == name).map(|(index, _)| index)
+    }
+
+    /// The two sides of an intercommunicator differ in size, so rules would not agree there.
+    fn matching<'r>(&'r self, rules: &'r mortise_rules::Rules) -> impl Iterator<Item = &'r Rule> {
+        let team = &self.stack.team;
+        rules.matching(team, &self.question.shape).filter(|_| team.remote_size == 0)
+    }
+
+    /// Why the component `name` is not among `members`, where the user would want to know: not if
+    /// it passed the call down, and not on teams that have components of their own.
+    fn absence(&self, name: &str) -> Option<String> {
+        let team = &self.stack.team;
+        let bid = self.stack.record.bids.iter().find(|bid| bid.name == name)?;
+        let is_ordinary = team.size > 1 && team.remote_size == 0;
+        (is_ordinary && bid.verdict != Verdict::Chosen).then(|| format!("{name} {}", bid.verdict))
+    }
+
+    fn warn_of_fallback(&self, name: &str, asker: &str, why: &str) {
+        let operation = self.question.shape.operation;
+        let warning = Error::other(format!("`{name}` cannot run some {operation} calls"))
+            .asked_by(asker)
+            .because(why)
+            .help("those calls use the algorithm that they would use without this setting");
+        self.engine.process.warn(&warning);
+    }
+
+    fn asked_for(&self, via: &str) -> Result<Option<Decision>> {
+        const ASKER: &str = "the component that runs the outer collective";
+        let (name, algorithm) = via.split_once(':').unwrap_or((via, ""));
+        let pick =
+            self.pick_for(name, Pick::parse(algorithm)).map_err(|error| error.asked_by(ASKER));
+        // Only this team's ranks would see an error, and the others would wait for them.
+        let pick = pick.inspect_err(|error| self.engine.fail(error.clone()))?;
+        let Some(component) = self.find(name) else {
+            self.absence(name).inspect(|why| self.warn_of_fallback(via, ASKER, why));
+            return Ok(None);
+        };
+        if pick == Pick::Any
+            && let Some(forced) = self.forced(component, &self.selector.members[component])?
+        {
+            return Ok(Some(forced));
+        }
+        let wish =
+            Wish { component, pick: &pick, tuning: Tuning::default(), reason: Reason::Asked };
+        unless_declined(self.grant(&wish), |why| self.warn_of_fallback(via, ASKER, &why.summary()))
+    }
+
+    /// One name may stand for several steps, so an algorithm of another operation means any.
+    fn pick_for(&self, component: &str, pick: Pick) -> Result<Pick> {
+        let operation = self.question.shape.operation;
+        match self.selector.named(component)? {
+            Some(member) if !member.has_algorithm(&pick) => {
+                Err(no_such_algorithm(member, operation, &pick))
+            }
+            Some(member) if member.of(operation).any(|info| pick.admits(info)) => Ok(pick),
+            _ => Ok(Pick::Any),
+        }
+    }
+
+    fn forced(&self, component: usize, member: &Member) -> Result<Option<Decision>> {
+        let Some(&(ref setting, tuning)) = member.forced(self.question.shape.operation) else {
+            return Ok(None);
+        };
+        let warn = |why: &str| {
+            let name = format!("{}:{}", member.name(), setting.value.text);
+            self.warn_of_fallback(&name, &format!("{} ({})", setting.name, setting.origin), why);
+        };
+        if self.find(member.name()).is_none() {
+            self.absence(member.name()).filter(|_| !self.question.nested).inspect(|why| warn(why));
+            return Ok(None);
+        }
+        let pick = &Pick::Number(setting.value.number as u32);
+        let wish = Wish { component, pick, tuning, reason: Reason::Forced(setting.name.clone()) };
+        unless_declined(self.grant(&wish), |why| warn(&why.summary()))
+    }
+
+    fn follow(&self, rule: &Rule, reason: Reason) -> Result<Option<Decision>> {
+        let Some(component) = rule.component.as_deref().and_then(|name| self.find(name)) else {
+            return Ok(None);
+        };
+        let wish = Wish { component, pick: &rule.algorithm, tuning: rule.tuning, reason };
+        unless_declined(self.grant(&wish), |_| {})
+    }
+
+    /// The decision that fulfils `wish`, or the reason why its component declines.
+    fn grant(&self, wish: &Wish<'_>) -> Result<Decision> {
+        let member = &self.selector.members[wish.component];
+        let (team, call) = (&self.stack.team, &self.question.shape);
+        if *wish.pick == Pick::Any {
+            for rule in self.matching(member.default_rules()?) {
+                if rule.is_pass() && wish.reason == Reason::Priority {
+                    return Err(Error::declined(format!("the rule at {} passes", rule.origin)));
+                } else if rule.algorithm == Pick::Any {
+                    continue;
+                }
+                let reason = match wish.reason {
+                    Reason::Priority => Reason::DefaultRule(rule.origin.clone()),
+                    _ => wish.reason.clone(),
+                };
+                if let Some(decision) = self.follow(rule, reason)? {
+                    // The knobs of a rule that names only the component still count.
+                    let has_knobs = wish.tuning != Tuning::default();
+                    let tuning = if has_knobs { wish.tuning } else { decision.tuning };
+                    return Ok(Decision { tuning, ..decision });
+                }
+            }
+        }
+        let mut refusal = None;
+        for (index, info) in (0..).zip(&member.algorithms) {
+            if info.operation != call.operation || !wish.pick.admits(info) {
+                continue;
+            }
+            let accepted = match info.needs.unmet(team, call) {
+                Some(need) => Err(Error::declined(format!("it needs {need}"))),
+                None => member.coll.accepts(index, team, call),
+            };
+            if unless_declined(accepted, |why| refusal = Some(why))?.is_some() {
+                return Ok(self.decision(wish, member, index));
+            }
+        }
+        Err(refusal.unwrap_or_else(|| Error::declined("it has no algorithm for this")))
+    }
+
+    fn decision(&self, wish: &Wish<'_>, member: &Member, algorithm: u32) -> Decision {
+        let component_name = member.name().to_owned();
+        let algorithm_name = member.algorithms[algorithm as usize].name.to_string();
+        let counts = self.engine.tally.counts((
+            self.question.nested,
+            self.question.shape.operation,
+            component_name.clone(),
+            algorithm_name.clone(),
+            wish.reason.clone(),
+        ));
+        let Wish { component, tuning, .. } = *wish;
+        let reason = wish.reason.clone();
+        Decision { component_name, algorithm_name, tuning, reason, component, algorithm, counts }
+    }
+}
+
+fn unless_declined<T>(result: Result<T>, declined: impl FnOnce(Error)) -> Result<Option<T>> {
+    match result {
+        Err(why) if why.is_declined() => {
+            declined(why);
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
