@@ -1,6 +1,7 @@
 //! Tests that run the installed programs. They are one binary, since linking is slow: add a module.
 
 mod c_library;
+mod choosing;
 mod layering;
 mod messages;
 mod mpirun;

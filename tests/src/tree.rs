@@ -58,6 +58,25 @@ impl Tree {
         program.get_or_init(|| self.compile_with("mpicc", &source, name, flags)).clone()
     }
 
+    /// Builds a plugin of `tests/plugins/`, by the name of its `[[example]]`, and gives its file.
+    pub fn plugin(&self, name: &str) -> PathBuf {
+        let file = format!("lib{name}.so");
+        let plugin = self.programs.lock().unwrap().entry(file.clone()).or_default().clone();
+        let build = || {
+            let mut cargo = Command::new(env!("CARGO"));
+            cargo.current_dir(repository()).args([
+                "build",
+                "-q",
+                "-p",
+                "mortise-tests",
+                "--example",
+            ]);
+            assert!(cargo.arg(name).status().unwrap().success(), "cannot build {name}");
+            target().join("debug/examples").join(file)
+        };
+        plugin.get_or_init(build).clone()
+    }
+
     /// Compiles any source file with one of the wrappers, to a program called `name`.
     pub fn compile_with(
         &self,

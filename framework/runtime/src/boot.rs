@@ -5,7 +5,7 @@
 //! and so opens the transports that it had spared.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::future::poll_fn;
 use std::os::fd::BorrowedFd;
 use std::pin::pin;
@@ -14,13 +14,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
 use mortise_abi::btl::BtlRef;
-use mortise_abi::{Class, Peer, pml};
+use mortise_abi::{Peer, pml};
 use mortise_link::env;
 use mortise_mca::{Mca, Overrides, Record, Verdict};
 use mortise_plugin::{Error, Framework, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::rand::{GetRandomFlags, getrandom};
 
+use crate::agreement;
 use crate::card::Card;
 use crate::coll::Selector;
 use crate::engine::Engine;
@@ -214,21 +215,10 @@ impl<'a> Boot<'a> {
         if process.me() == Peer(0) {
             return Ok(());
         }
-        let mut values = BTreeMap::<String, [Option<String>; 2]>::new();
-        for (name, value) in process.card(Peer(0))?.below("set/") {
-            values.entry(name.into()).or_default()[0] = Some(String::from_utf8_lossy(value).into());
-        }
-        for (name, value) in process.mca.agreed() {
-            values.entry(name).or_default()[1] = Some(value);
-        }
-        let Some((name, pair)) = values.into_iter().find(|(_, [first, own])| first != own) else {
-            return Ok(());
-        };
-        let [first, own] =
-            pair.map(|value| value.map_or("the default".into(), |v| format!("`{v}`")));
-        Err(Class::NOT_SAME
-            .error(format!("ranks disagree about `{name}`"))
-            .because(format!("rank 0 has {first}, and {} has {own}", process.me()))
-            .help("give it the same value on every rank, for example with `mpirun --mca`"))
+        let card = process.card(Peer(0))?;
+        let first = card
+            .below("set/")
+            .map(|(name, value)| (name.into(), String::from_utf8_lossy(value).into()));
+        agreement::compare(first.collect(), (process.me().0, process.mca.agreed()))
     }
 }

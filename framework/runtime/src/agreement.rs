@@ -1,0 +1,60 @@
+//! Ranks that would choose different components could only hang, so they compare their settings.
+
+use std::collections::BTreeMap;
+
+use mortise_abi::{Class, Context};
+use mortise_plugin::Result;
+
+use crate::{Comm, Info};
+
+/// Names and canonical values.
+type Agreed = Vec<(String, String)>;
+
+/// An error that names the first parameter in which `rank` differs from rank 0.
+pub(crate) fn compare(first: Agreed, (rank, other): (u32, Agreed)) -> Result<()> {
+    let mut values = BTreeMap::<String, [Option<String>; 2]>::new();
+    for (side, agreed) in [first, other].into_iter().enumerate() {
+        for (name, value) in agreed {
+            values.entry(name).or_default()[side] = Some(value);
+        }
+    }
+    let Some((name, pair)) = values.into_iter().find(|(_, [first, other])| first != other) else {
+        return Ok(());
+    };
+    let [first, other] = pair.map(|value| value.map_or("the default".into(), |v| format!("`{v}`")));
+    Err(Class::NOT_SAME
+        .error(format!("ranks disagree about `{name}`"))
+        .because(format!("rank 0 has {first}, and rank {rank} has {other}"))
+        .help("give it the same value on every rank"))
+}
+
+impl Comm {
+    /// Checks that all ranks' `hints` choose the same components. It is a blocking collective.
+    pub fn agree_on_hints(&self, hints: &Info) -> Result<()> {
+        /// Enough of the settings' text to name a difference.
+        const WORDS: usize = 256;
+        // The groups of an intercommunicator would not all learn of a difference.
+        if self.is_inter() || self.size() == 1 {
+            return Ok(());
+        }
+        let mca = &self.engine().process.mca;
+        let agreed = mca.agreed_in(&mca.overrides(hints.iter(), "an info key"));
+        let text: String = agreed.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+        let hashes = self.allgather_words([Context(0).derive_named(&text).0 as i32])?;
+        let Some(odd) = hashes.iter().position(|hash| *hash != hashes[0]) else { return Ok(()) };
+
+        let byte = |at| text.as_bytes().get(at).copied().unwrap_or(0);
+        let words = std::array::from_fn(|word| {
+            i32::from_le_bytes([0, 1, 2, 3].map(|b| byte(4 * word + b)))
+        });
+        let texts = self.allgather_words::<WORDS>(words)?;
+        let decode = |rank: usize| -> Agreed {
+            let bytes = texts[rank].map(i32::to_le_bytes);
+            let text = String::from_utf8_lossy(bytes.as_flattened());
+            let pairs = text.lines().filter_map(|line| line.split_once('='));
+            pairs.map(|(name, value)| (name.into(), value.into())).collect()
+        };
+        compare(decode(0), (odd as u32, decode(odd)))?;
+        Err(Class::NOT_SAME.error(format!("ranks 0 and {odd} give different info keys")))
+    }
+}
