@@ -6,12 +6,15 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use mortise_datatype::Predefined;
+use mortise_mca::Mca;
 use mortise_runtime::attr::Keyval;
+use mortise_runtime::conventions::mca_for_process;
 use mortise_runtime::errhandler::{ErrorCodes, ErrorHandler};
 use mortise_runtime::{Comm, Group, Op, Runtime, Type};
 
 use crate::calls::constructor::FortranKind;
 use crate::calls::request::Generalized;
+use crate::calls::tools::Tools;
 use crate::calls::world::{self, World};
 use crate::constants::*;
 use crate::handles::{Handles, Object};
@@ -22,7 +25,9 @@ use crate::{Result, value};
 /// The state behind the C library. To hold a reference is to be inside the guard.
 pub struct Process {
     prepared: Cell<bool>,
+    mca: OnceCell<Rc<Mca>>,
     pub(crate) world: OnceCell<World>,
+    pub(crate) tools: Tools,
 
     pub(crate) comms: Handles<Comm>,
     pub(crate) types: Handles<Type>,
@@ -48,7 +53,9 @@ impl Process {
     pub(crate) const fn new() -> Self {
         Self {
             prepared: Cell::new(false),
+            mca: OnceCell::new(),
             world: OnceCell::new(),
+            tools: Tools::new(),
             comms: Handles::new(),
             types: Handles::new(),
             ops: Handles::new(),
@@ -83,6 +90,15 @@ impl Process {
         self.handlers.define(MPI_ERRORS_ARE_FATAL, ErrorHandler::Fatal);
         self.handlers.define(MPI_ERRORS_ABORT, ErrorHandler::Abort);
         self.handlers.define(MPI_ERRORS_RETURN, ErrorHandler::Return);
+    }
+
+    /// The settings and components. A tool may read and change them before MPI starts.
+    pub(crate) fn mca(&self) -> Result<Rc<Mca>> {
+        if let Some(mca) = self.mca.get() {
+            return Ok(mca.clone());
+        }
+        let mca = Rc::new(mca_for_process(world::installation().as_deref())?);
+        Ok(self.mca.get_or_init(|| mca).clone())
     }
 
     /// # Panics

@@ -32,7 +32,7 @@ impl Comm {
     /// Checks that all ranks' `hints` choose the same components. It is a blocking collective.
     pub fn agree_on_hints(&self, hints: &Info) -> Result<()> {
         /// Enough of the settings' text to name a difference.
-        const WORDS: usize = 256;
+        const BYTES: usize = 1024;
         // The groups of an intercommunicator would not all learn of a difference.
         if self.is_inter() || self.size() == 1 {
             return Ok(());
@@ -40,17 +40,13 @@ impl Comm {
         let mca = &self.engine().process.mca;
         let agreed = mca.agreed_in(&mca.overrides(hints.iter(), "an info key"));
         let text: String = agreed.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
-        let hashes = self.allgather_words([Context(0).derive_named(&text).0 as i32])?;
+        let hashes = self.allgather_words([Context(0).derive_named(&text).0])?;
         let Some(odd) = hashes.iter().position(|hash| *hash != hashes[0]) else { return Ok(()) };
 
-        let byte = |at| text.as_bytes().get(at).copied().unwrap_or(0);
-        let words = std::array::from_fn(|word| {
-            i32::from_le_bytes([0, 1, 2, 3].map(|b| byte(4 * word + b)))
-        });
-        let texts = self.allgather_words::<WORDS>(words)?;
+        let byte = |at: usize| text.as_bytes().get(at).copied().unwrap_or(0);
+        let texts = self.allgather_words::<u8, BYTES>(std::array::from_fn(byte))?;
         let decode = |rank: usize| -> Agreed {
-            let bytes = texts[rank].map(i32::to_le_bytes);
-            let text = String::from_utf8_lossy(bytes.as_flattened());
+            let text = String::from_utf8_lossy(&texts[rank]);
             let pairs = text.lines().filter_map(|line| line.split_once('='));
             pairs.map(|(name, value)| (name.into(), value.into())).collect()
         };

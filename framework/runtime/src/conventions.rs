@@ -1,7 +1,7 @@
 //! Open MPI's spellings, and the list of all that has parameters.
 
-use mortise_abi::{btl, coll, io, pmi, pml};
-use mortise_mca::{Dialect, Mca, Sources};
+use mortise_abi::{btl, coll, io, osc, pmi, pml};
+use mortise_mca::{Dialect, Mca, Parameter, Sources};
 use mortise_plugin::Result;
 
 use crate::coll::BaseParams;
@@ -58,6 +58,7 @@ pub fn declare_all(mca: &Mca) {
     mca.declare_framework::<btl::Framework>();
     mca.declare_framework::<pml::Framework>();
     mca.declare_framework::<coll::Framework>();
+    mca.declare_framework::<osc::Framework>();
     mca.declare_framework::<io::Framework>();
     mca.declare_framework::<io::fs::Framework>();
     mca.declare_framework::<io::fbtl::Framework>();
@@ -66,6 +67,11 @@ pub fn declare_all(mca: &Mca) {
     mca.declare::<BaseParams>("coll_base");
     mca.declare::<MpiParams>("mpi");
     mca.declare::<ShowParams>("mpi");
+}
+
+/// Whether a change to `parameter` comes too late once the runtime has started.
+pub fn is_read_at_start(parameter: &Parameter) -> bool {
+    ["mpi", "pmi", "btl", "pml"].contains(&parameter.framework.as_str())
 }
 
 /// This process's settings and components, in the installation at `prefix`.

@@ -28,11 +28,18 @@ pub fn compare(_: &Process, first: Comm, second: Comm) -> Result<Similarity> {
 }
 
 pub fn dup(mpi: &Process, comm: Comm, form: Form) -> Result<(Comm, Started)> {
-    dup_with_info(mpi, comm, Info::default(), form)
+    duplicate(mpi, comm, Info::default(), form)
+}
+
+pub fn dup_with_info(mpi: &Process, comm: Comm, info: Info, form: Form) -> Result<(Comm, Started)> {
+    if form == Form::Blocking {
+        comm.agree_on_hints(&info)?;
+    }
+    duplicate(mpi, comm, info, form)
 }
 
 /// A duplicate needs no messages, so the nonblocking form has ended when it returns.
-pub fn dup_with_info(mpi: &Process, comm: Comm, info: Info, form: Form) -> Result<(Comm, Started)> {
+fn duplicate(mpi: &Process, comm: Comm, info: Info, form: Form) -> Result<(Comm, Started)> {
     let new = comm.dup();
     if info.iter().len() > 0 {
         new.set_info(&info)?;
@@ -90,6 +97,7 @@ pub fn free(mpi: &Process, comm: Comm) -> Result<Option<Comm>> {
 }
 
 pub fn set_info(_: &Process, comm: Comm, info: Info) -> Result<()> {
+    comm.agree_on_hints(&info)?;
     comm.set_info(&info)
 }
 

@@ -19,5 +19,6 @@ pub mod reduction;
 pub mod request;
 pub mod standard_abi;
 pub mod status;
+pub mod tools;
 pub mod topology;
 pub mod world;

@@ -5,11 +5,8 @@ use std::ffi::{CStr, OsStr};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::thread::{self, ThreadId};
 
-use mortise_mca::{Mca, Sources};
-use mortise_runtime::conventions::DIALECT;
 use mortise_runtime::{Annotated, Info, Runtime, TAG_UB, exit_with};
 
 use super::attribute;
@@ -71,9 +68,8 @@ pub fn init_thread(
     if !Set::Thread.members().iter().any(|(_, known)| *known == level) {
         return Err(bad(Class::ARG, "required", level, "that is no MPI_THREAD_ constant"));
     }
-    let started = guard::open(level == MPI_THREAD_MULTIPLE, |lane| {
-        let mca = Mca::new(&Sources::of_process(installation().as_deref()), DIALECT)?;
-        let runtime = Runtime::start(Rc::new(mca), lane)?;
+    let started = guard::open(level == MPI_THREAD_MULTIPLE || mpi.tools.threads.get(), |lane| {
+        let runtime = Runtime::start(mpi.mca()?, lane)?;
         let runtime = &mpi.world.get_or_init(|| World::new(runtime, level, abi)).runtime;
         for (handle, comm) in
             [(MPI_COMM_WORLD, runtime.world()), (MPI_COMM_SELF, runtime.comm_self())]
@@ -92,7 +88,7 @@ pub fn init_thread(
 }
 
 /// The folder above the one that holds this library.
-fn installation() -> Option<PathBuf> {
+pub(crate) fn installation() -> Option<PathBuf> {
     let mut found = MaybeUninit::<libc::Dl_info>::uninit();
     // SAFETY: on success `dladdr` fills `found`, with the name of a file that stays loaded.
     let library = unsafe {

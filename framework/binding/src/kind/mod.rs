@@ -16,6 +16,7 @@ use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::{Comm, Group, Info, Op, Type};
 pub use requests::*;
 
+use crate::calls::tools::SizedText;
 use crate::constants::*;
 use crate::objects::{Matched, SharedInfo};
 use crate::status::{Status, Statuses};
@@ -184,4 +185,10 @@ pub unsafe fn statuses(_: &Process, pointer: Pointer, count: &usize) -> Result<S
 pub unsafe fn given_status(_: &Process, pointer: Pointer) -> Result<Status> {
     // SAFETY: the same contract.
     unsafe { Status::new(pointer) }
+}
+
+/// # Safety
+/// `length` is null or writable during the call, and `text` is null or has that many bytes.
+pub unsafe fn sized_text(_: &Process, text: Pointer, length: Pointer) -> Result<SizedText> {
+    Ok(SizedText { text, length })
 }
