@@ -40,7 +40,7 @@ fn the_report_says_what_ran_and_which_settings_did_nothing() {
     assert_eq!(
         words("Collectives"),
         "barrier token:ring 3 calls highest priority \
-         bcast basic:linear 2 calls 8B to 64B forced by coll_basic_bcast_algorithm"
+         bcast basic:binomial 2 calls 8B to 64B forced by coll_basic_bcast_algorithm"
     );
     assert!(words("Counters").contains("coll_token_passes 18"), "{report}");
     assert_eq!(

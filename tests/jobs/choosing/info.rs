@@ -91,3 +91,13 @@ fn bash_completes_options_parameters_and_values() {
     assert_eq!(complete("mortise explain --mca coll ^han,tu"), "^han,tuned");
     assert_eq!(complete("mpirun --mca coll_tuned_allreduce_algorithm rab"), "rabenseifner");
 }
+
+/// A framework that `declare_all` lacks would have its settings reported as unknown.
+#[test]
+fn every_installed_plugin_is_listed() {
+    let listing = info("");
+    for file in Tree::installed().prefix().join("lib/mortise").read_dir().unwrap() {
+        let file = file.unwrap().path();
+        assert!(!file.is_file() || listing.contains(file.to_str().unwrap()), "{file:?}\n{listing}");
+    }
+}
