@@ -74,11 +74,13 @@ fn calls_before_and_after_mpi_are_refused() {
 }
 
 #[test]
-fn the_library_exports_every_function_and_nothing_else() {
+fn the_library_exports_every_function_and_none_of_its_own() {
     let library = Tree::installed().prefix().join("lib/libmpi_abi.so.1");
     let listing = Job::new("nm").words("-D --defined-only --just-symbols").arg(library).run();
     let names = mortise_table::functions().into_iter().map(|function| function.name);
     let mut expected: Vec<_> = names.flat_map(|name| [format!("P{name}"), name]).collect();
+    // Every library that links the plugin boundary has its header.
+    expected.push("mortise_plugin".into());
     expected.sort();
     assert_eq!(listing.success().sorted_lines(), expected);
 }
