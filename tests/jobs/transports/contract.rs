@@ -185,4 +185,17 @@ impl Layout for Gaps {
     fn signature(&self, count: usize) -> u64 {
         (count * self.0) as u64
     }
+
+    fn is_monotonic(&self) -> bool {
+        true
+    }
+
+    fn position_of(&self, displacement: isize) -> Option<usize> {
+        let at = displacement.max(0) as usize;
+        Some(at - at / (self.0 + 1))
+    }
+
+    fn serialize(&self) -> Vec<u8> {
+        self.0.to_le_bytes().into()
+    }
 }

@@ -168,9 +168,8 @@ fn a_peer_that_has_finalised_loses_no_data_and_is_no_error() {
     // Errors come in order, so the first is not about rank 0 only if there was none.
     let mut memory = [0; 8];
     // SAFETY: the memory outlives the connection.
-    assert!(
-        unsafe { rig.btl(1, 2).receive_bulk(peer(2), 0, &whole(&mut memory), done(0)) }.unwrap()
-    );
+    let posted = unsafe { rig.btl(1, 2).receive_bulk(peer(2), 0, &whole(&mut memory), done(0)) };
+    assert!(posted.unwrap());
     rig.ranks[2].btl = None;
     assert_eq!(
         rig.try_until(|_| false).unwrap_err().message(),
