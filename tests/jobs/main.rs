@@ -2,6 +2,7 @@
 
 mod c_library;
 mod choosing;
+mod files;
 mod layering;
 mod messages;
 mod mpirun;

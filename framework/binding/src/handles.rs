@@ -120,6 +120,11 @@ impl<T: Object> Handles<T> {
         self.0.borrow().by_identity.get(&object.identity()).copied()
     }
 
+    /// The object that has this [`Object::identity`], if the program holds a handle for it.
+    pub fn with_identity(&self, identity: usize) -> Option<T> {
+        self.find((*self.0.borrow().by_identity.get(&identity)?).into())
+    }
+
     /// Gives the program a reference to `object`, under the handle that it already has, if any.
     pub fn export(&self, object: T) -> Result<i32> {
         let known = self.handle_of(&object);

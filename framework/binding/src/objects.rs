@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use mortise_runtime::attr::Keyval;
 use mortise_runtime::errhandler::ErrorHandler;
+use mortise_runtime::file::File;
 use mortise_runtime::{Annotated, Comm, Group, Info, Message, Op, Type};
 
 use crate::calls::attribute::Cache;
@@ -43,9 +44,10 @@ objects! {
     6 ErrorHandler: handlers, MPI_ERRHANDLER_NULL, ERRHANDLER, "an error handler", handler;
     7 Rc<Keyval>: keyvals, MPI_KEYVAL_INVALID, KEYVAL, "an attribute key", counted;
     8 Matched: messages, MPI_MESSAGE_NULL, REQUEST, "a message", counted;
+    10 File: files, MPI_FILE_NULL, FILE, "a file", annotated;
 }
 
-fn annotated(object: &impl Annotated) -> usize {
+pub(crate) fn annotated(object: &impl Annotated) -> usize {
     ptr::from_ref(object.annotations()).addr()
 }
 

@@ -10,6 +10,7 @@ use mortise_mca::Mca;
 use mortise_runtime::attr::Keyval;
 use mortise_runtime::conventions::mca_for_process;
 use mortise_runtime::errhandler::{ErrorCodes, ErrorHandler};
+use mortise_runtime::file::{File, Representations};
 use mortise_runtime::{Comm, Group, Op, Runtime, Type};
 
 use crate::calls::constructor::FortranKind;
@@ -37,6 +38,11 @@ pub struct Process {
     pub(crate) handlers: Handles<ErrorHandler>,
     pub(crate) keyvals: Handles<Rc<Keyval>>,
     pub(crate) messages: Handles<Matched>,
+    pub(crate) files: Handles<File>,
+
+    /// The error handler of `MPI_FILE_NULL`.
+    pub(crate) file_handler: RefCell<ErrorHandler>,
+    pub(crate) representations: Representations,
 
     pub(crate) codes: ErrorCodes,
     /// What `MPI_LASTUSEDCODE` points to.
@@ -64,6 +70,9 @@ impl Process {
             handlers: Handles::new(),
             keyvals: Handles::new(),
             messages: Handles::new(),
+            files: Handles::new(),
+            file_handler: RefCell::new(ErrorHandler::Return),
+            representations: Representations::new(),
             codes: ErrorCodes::new(),
             last_used_code: Cell::new(MPI_ERR_LASTCODE),
             blamed: Cell::new(None),

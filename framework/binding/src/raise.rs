@@ -36,7 +36,10 @@ impl Subject {
     fn culprit(self, mpi: &Process) -> Option<Culprit> {
         match self.set {
             Set::Comm => Some(Culprit::of(mpi, &mpi.comms.find(self.handle)?)),
-            Set::File => Some(Culprit { handler: ErrorHandler::Return, handle: MPI_FILE_NULL }),
+            Set::File => match mpi.files.find(self.handle) {
+                Some(file) => Some(Culprit::of(mpi, &file)),
+                None => Some(Culprit::of_no_file(mpi)),
+            },
             _ => None,
         }
     }
@@ -52,6 +55,10 @@ impl Culprit {
     pub fn of<T: Object + Annotated>(mpi: &Process, object: &T) -> Self {
         let handler = object.annotations().handler().unwrap_or(ErrorHandler::Fatal);
         Self { handler, handle: mpi.handle_or_null(object) }
+    }
+
+    pub fn of_no_file(mpi: &Process) -> Self {
+        Self { handler: mpi.file_handler.borrow().clone(), handle: MPI_FILE_NULL }
     }
 
     /// The standard gives an error of no object to `MPI_COMM_SELF`. Older programs expect the world's

@@ -53,7 +53,11 @@ fn describe(mpi: &Process, finished: Finished, status: Option<Status>) -> Result
 #[inline(never)]
 #[expect(clippy::boxed_local, reason = "it is unboxed off the hot path")]
 fn blamed(mpi: &Process, failure: Box<Failure>) -> Error {
-    failure.comm.inspect(|comm| mpi.blame(comm));
+    // A file's requests run on a communicator of its own, with which it shares its annotations.
+    failure.comm.inspect(|comm| match mpi.files.with_identity(crate::objects::annotated(comm)) {
+        Some(file) => mpi.blame(&file),
+        None => mpi.blame(comm),
+    });
     failure.error
 }
 

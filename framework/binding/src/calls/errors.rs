@@ -77,10 +77,13 @@ pub fn get_handler<T: Annotated>(_: &Process, object: T) -> Result<ErrorHandler>
 }
 
 pub fn call_handler<T: Object + Annotated>(mpi: &Process, object: T, code: i32) -> Result<()> {
-    Culprit::of(mpi, &object).run_handler(mpi, code, || {
-        let text = string(mpi, code).unwrap_or_else(|_| "an unknown error".into());
-        let message = format!("the program raised error {code}: {text}");
-        Error::new(class(mpi, code).unwrap_or(code), message)
-    });
+    Culprit::of(mpi, &object).run_handler(mpi, code, || raised(mpi, code));
     Ok(())
+}
+
+/// The error that the program raises with `code`.
+pub(crate) fn raised(mpi: &Process, code: i32) -> Error {
+    let text = string(mpi, code).unwrap_or_else(|_| "an unknown error".into());
+    let message = format!("the program raised error {code}: {text}");
+    Error::new(class(mpi, code).unwrap_or(code), message)
 }

@@ -10,6 +10,8 @@ pub mod datatype;
 pub mod decoding;
 pub mod environment;
 pub mod errors;
+pub mod file;
+pub mod file_access;
 pub mod group;
 pub mod info;
 pub mod neighbor;

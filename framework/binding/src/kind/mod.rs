@@ -13,6 +13,7 @@ pub use data::*;
 use mortise_datatype::{Distribution, Order};
 use mortise_runtime::coll::Root;
 use mortise_runtime::errhandler::ErrorHandler;
+use mortise_runtime::file::File;
 use mortise_runtime::{Comm, Group, Info, Op, Type};
 pub use requests::*;
 
@@ -144,6 +145,10 @@ pub fn hints(mpi: &Process, value: Value) -> Result<Info> {
 
 pub fn errhandler(mpi: &Process, value: Value) -> Result<ErrorHandler> {
     mpi.handlers.get(value)
+}
+
+pub fn file(mpi: &Process, value: Value) -> Result<File> {
+    mpi.files.get(value)
 }
 
 pub fn message(mpi: &Process, value: Value) -> Result<Matched> {

@@ -21,7 +21,7 @@ pub use representation::{Conversion, ExtentFunction, Representation, Representat
 use site::Settings;
 pub use view::View;
 
-use crate::{Comm, Group, Info, Request, Type};
+use crate::{Annotated, Annotations, Comm, Group, Info, ObjectKind, Request, Type};
 
 /// An open file. Clones are the same object.
 #[derive(Clone)]
@@ -39,6 +39,14 @@ struct FileState {
     atomic: Cell<bool>,
     /// The split collective that has begun.
     split: Cell<Option<Request>>,
+}
+
+impl Annotated for File {
+    const OBJECT_KIND: ObjectKind = ObjectKind::File;
+
+    fn annotations(&self) -> &Annotations {
+        self.0.comm.annotations()
+    }
 }
 
 impl File {

@@ -43,6 +43,11 @@ pub struct UserRepresentation {
 pub struct Representations(RefCell<Vec<Representation>>);
 
 impl Representations {
+    /// Those that the standard defines.
+    pub const fn new() -> Self {
+        Self(RefCell::new(Vec::new()))
+    }
+
     /// The one called `name`.
     pub fn find(&self, name: &str) -> Result<Representation> {
         use Representation::{External32, Internal, Native};

@@ -86,7 +86,8 @@ impl TaskState {
 
     /// Waits for a step.
     pub async fn ended(&self, step: RequestId) -> Result<()> {
-        poll_fn(|_| if Task::has_ended(self, step)? { Poll::Ready(Ok(())) } else { Poll::Pending }).await
+        poll_fn(|_| if Task::has_ended(self, step)? { Poll::Ready(Ok(())) } else { Poll::Pending })
+            .await
     }
 
     /// The context of this task's next collective on `team`.

@@ -1,0 +1,105 @@
+//! MPI-IO, with each of its components.
+
+use std::fs;
+use std::path::PathBuf;
+
+use mortise_tests::{Finished, Job, Tree, repository, require, require_root, skip};
+
+fn run(options: &str, program: &str, arguments: &str) -> Finished {
+    let tree = Tree::installed();
+    let job = tree.mpirun(options).arg(tree.compile(program)).words(arguments).run();
+    assert_eq!(job.success().stdout, "ok\n");
+    job
+}
+
+fn files_left(job: &Finished) -> Vec<String> {
+    let entries = fs::read_dir(job.folder()).unwrap();
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
+fn random_views(fcoll: &str) {
+    for ranks in 1..=5 {
+        for (seed, sharedfp) in ["sm", "lockedfile"].iter().enumerate() {
+            let options = format!("-n {ranks} --mca fcoll {fcoll} --mca sharedfp {sharedfp}");
+            let job = run(&options, "file_views", &format!("{ranks}{seed} 12"));
+            assert_eq!(files_left(job.quiet()), ["views.dat"]);
+        }
+    }
+}
+
+#[test]
+fn random_views_match_a_model_with_individual() {
+    random_views("individual");
+}
+
+#[test]
+fn random_views_match_a_model_with_vulcan() {
+    random_views("vulcan");
+}
+
+#[test]
+fn random_views_match_a_model_across_nodes_and_without_sieving() {
+    run("-n 4 --virtual-nodes 2", "file_views", "7 12");
+    let plain = "--mca fbtl_posix_read_datasieving 0 --mca fbtl_posix_write_datasieving 0";
+    run(&format!("-n 3 {plain}"), "file_views", "8 6");
+    run("-n 3 --mca fbtl_posix_max_tmpbuf_size 100", "file_views", "9 6");
+}
+
+#[test]
+fn modes_pointers_far_offsets_and_representations() {
+    for options in ["-n 1", "-n 3", "-n 2 --mca fcoll individual", "-n 4 --virtual-nodes 2"] {
+        assert!(files_left(run(options, "file_rules", "").quiet()).is_empty());
+    }
+}
+
+#[test]
+fn explain_names_the_parts_that_served() {
+    let job = run("-n 2 --explain --mca fcoll ^vulcan --mca btl tcp,self", "file_views", "1 1");
+    for part in ["ompio", "ufs", "posix", "individual", "lockedfile"] {
+        assert!(job.stderr.contains(part), "no {part} in {}", job.stderr);
+    }
+}
+
+#[test]
+fn a_full_disk_and_a_denied_permission_fail_on_every_rank() {
+    if !require_root() || !require("unshare") {
+        return;
+    }
+    let tree = Tree::installed();
+    for fcoll in ["vulcan", "individual"] {
+        // The mount lives in a namespace of its own, and so ends with the job.
+        let script = r#"mkdir disk && mount -t tmpfs -o size=1m none disk && cd disk && exec "$@""#;
+        let job =
+            Job::new("unshare").arg("--mount").shell(script).arg("sh").arg(tree.bin("mpirun"));
+        let job =
+            job.words(&format!("-n 3 --mca fcoll {fcoll}")).arg(tree.compile("file_full")).run();
+        assert_eq!(job.success().stdout, "ok\n");
+    }
+}
+
+#[test]
+fn external32_files_pass_between_mortise_and_mpich() {
+    let Some(mpich) = std::env::var_os("MORTISE_TEST_MPICH").map(PathBuf::from) else {
+        return skip("MPICH (MORTISE_TEST_MPICH)");
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let (theirs, lib) = (folder.path().join("theirs"), mpich.join("lib"));
+    let build =
+        Job::new("cc").arg(repository().join("tests/c/file_portable.c")).arg("-o").arg(&theirs);
+    let build = build.arg("-I").arg(mpich.join("include")).arg("-L").arg(&lib);
+    build.arg(format!("-Wl,-rpath,{}", lib.display())).arg("-lmpi").run().success();
+    let on_mpich = |action, file: &PathBuf| {
+        let job = Job::new(mpich.join("bin/mpiexec")).words("-iface lo -n 2").arg(&theirs);
+        assert_eq!(
+            job.env("UCX_TLS", "self,sm").arg(action).arg(file).run().success().stdout,
+            "ok\n"
+        );
+    };
+
+    let [ours, other] = ["ours.dat", "other.dat"].map(|name| folder.path().join(name));
+    run("-n 2", "file_portable", &format!("write {}", ours.display()));
+    on_mpich("read", &ours);
+    on_mpich("write", &other);
+    run("-n 2", "file_portable", &format!("read {}", other.display()));
+    assert!(fs::read(ours).unwrap() == fs::read(other).unwrap());
+}
