@@ -1,7 +1,7 @@
 //! The way into every call: it takes the lock, stops panics and raises errors.
 //!
-//! G1. The [`Process`] is reached only through an [`Entered`].
-//! G2. In the phases `Fresh` and `Ended`, that holds the `early` lock; in `Shared`, the runtime's lane.
+//! G1. The [`Process`] is reached only through this module.
+//! G2. In the phases `Fresh` and `Ended`, a call holds the `early` lock; in `Shared`, the runtime's lane.
 //!     In `Alone` it holds nothing: the program has promised to call from one thread at a time.
 //! G3. The phase changes only at the end of a call that holds the lock of the phase that it leaves.
 //!     So whoever has taken a lock looks at the phase again.
@@ -126,32 +126,38 @@ pub(crate) fn locked<R>(work: impl FnOnce(&Process) -> R) -> R {
     work(&GATE.process)
 }
 
-/// Runs a body that is worth a copy of the guard. Without threads that is one test of the phase.
+/// Runs a body that is worth a copy of the guard. Without threads that is one test of the phase;
+/// with them, `otherwise` makes the same call through [`cold`].
 #[inline(always)]
-pub fn hot(call: Call, body: impl FnOnce(&Process) -> Result<()>) -> i32 {
-    let mut entered = None;
-    if phase() != Phase::Alone {
-        match admit(call.site, call.subject) {
-            Ok(admitted) => entered = Some(admitted),
-            Err(code) => return code,
-        }
-    }
-    let code = match catch_unwind(AssertUnwindSafe(
-        #[inline(always)]
-        || body(&GATE.process),
-    )) {
-        Ok(Ok(())) => MPI_SUCCESS,
-        Ok(Err(error)) => raise(&GATE.process, call.site, call.subject, error),
-        Err(panic) => raise(&GATE.process, call.site, call.subject, panicked(panic)),
-    };
-    drop(entered);
-    code
+pub fn hot(
+    call: Call,
+    otherwise: impl FnOnce() -> i32,
+    body: impl FnOnce(&Process) -> Result<()>,
+) -> i32 {
+    if phase() == Phase::Alone { run(call, body) } else { otherwise() }
 }
 
 /// Runs any other body.
 #[inline(never)]
 pub fn cold(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
-    hot(call, body)
+    match (phase() != Phase::Alone).then(|| admit(call.site, call.subject)) {
+        Some(Err(code)) => code,
+        _entered => run(call, body),
+    }
+}
+
+/// The caller holds what the phase requires (G2).
+#[inline(always)]
+fn run(call: Call, body: impl FnOnce(&Process) -> Result<()>) -> i32 {
+    let error = match catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || body(&GATE.process),
+    )) {
+        Ok(Ok(())) => return MPI_SUCCESS,
+        Ok(Err(error)) => error,
+        Err(panic) => panicked(panic),
+    };
+    raise(&GATE.process, call.site, call.subject, error)
 }
 
 /// Stands for a body that has not been written.
@@ -162,7 +168,6 @@ pub fn unsupported(call: Call) -> i32 {
     locked(|mpi| raise(mpi, call.site, call.subject, error))
 }
 
-#[cold]
 #[inline(never)]
 fn admit(site: &Site, subject: Subject) -> Result<Entered, i32> {
     let entered = enter();

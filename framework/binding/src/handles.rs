@@ -80,9 +80,14 @@ impl<T: Object> Handles<T> {
 
     #[inline(always)]
     pub fn find(&self, handle: i64) -> Option<T> {
-        let table = self.0.borrow();
-        let slot = table.slots.get(Self::slot_of(handle))?;
-        slot.object.as_ref().filter(|_| i64::from(slot.handle) == handle).cloned()
+        // SAFETY: until this returns only an object's `clone` runs, which does not reach the table.
+        let table = unsafe { self.0.try_borrow_unguarded() }.ok()?;
+        match table.slots.get(Self::slot_of(handle))? {
+            Slot { handle: current, object: Some(object), .. } if i64::from(*current) == handle => {
+                Some(object.clone())
+            }
+            _ => None,
+        }
     }
 
     /// The object that an argument names.

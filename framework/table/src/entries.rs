@@ -29,14 +29,17 @@ fn entries(function: &Function) -> String {
              unsafe {{ {code} }}\n}}\n"
         )
     };
-    let code = code(function);
-    // A cold function has its code once; its other name is a jump.
-    if function.has("hot") {
-        export("", &format!("P{name}"), &code) + &export("", name, &code)
-    } else {
-        export("#[inline(never)]", &format!("P{name}"), &code)
-            + &export("", name, &format!("P{name}({passed})"))
+    let guarded = code(function, None);
+    if !function.has("hot") {
+        // A cold function has its code once; its other name is a jump.
+        return export("#[inline(never)]", &format!("P{name}"), &guarded)
+            + &export("", name, &format!("P{name}({passed})"));
     }
+    let direct = code(function, Some(&format!("guarded_{name}({passed})")));
+    format!(
+        "#[inline(never)]\nunsafe extern \"C\" fn guarded_{name}{signature} {{ unsafe {{ {guarded} }} }}\n"
+    ) + &export("", &format!("P{name}"), &direct)
+        + &export("", name, &direct)
 }
 
 fn rust_type(kind: &Kind, large: bool) -> &'static str {
@@ -102,7 +105,8 @@ fn call(function: &Function) -> String {
     )
 }
 
-fn code(function: &Function) -> String {
+/// With `otherwise`, the call to make when a lock is needed, the guard is inlined.
+fn code(function: &Function, otherwise: Option<&str>) -> String {
     let Some(body) = &function.body else {
         return format!("guard::unsupported({})", call(function));
     };
@@ -121,8 +125,10 @@ fn code(function: &Function) -> String {
     function.arguments.iter().for_each(|argument| glue.pass(function, argument));
     glue.pass_form(function);
     let Glue { checks, inputs, outputs, stores } = glue;
-    let guard = if function.has("hot") { "hot" } else { "cold" };
-    let closure = if function.has("hot") { "#[inline(always)] |mpi|" } else { "&|mpi|" };
+    let (guard, closure) = match otherwise {
+        Some(otherwise) => ("hot", format!("move || {otherwise}, #[inline(always)] |mpi|")),
+        None => ("cold", "&|mpi|".into()),
+    };
     format!(
         "guard::{guard}({}, {closure} {{\n{checks}let ({}) = calls::{body}(mpi, {})?;\n{stores}Ok(())\n}})",
         call(function),
