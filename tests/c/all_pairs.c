@@ -8,8 +8,9 @@
 
 enum { LONGEST = 300000 };
 
-static int listens(void)
+static int listeners(void)
 {
+    int count = 0;
     for (int fd = 0; fd < 1024; fd++) {
         int accepts = 0;
         struct sockaddr_storage address;
@@ -17,9 +18,9 @@ static int listens(void)
         if (!getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &accepts, &size) && accepts
             && !getsockname(fd, (struct sockaddr *)&address, &address_size)
             && address.ss_family != AF_UNIX)
-            return 1;
+            count++;
     }
-    return 0;
+    return count;
 }
 
 /* Sends `count` numbers from every `stride`th place, and receives as many in a row. */
@@ -44,6 +45,7 @@ static void exchange(int rank, int to, int from, int count, int stride)
 int main(void)
 {
     int rank, size, node_rank;
+    int inherited = listeners(); /* Hydra leaves its own open. */
     MPI_Comm node;
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -56,7 +58,7 @@ int main(void)
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_rank(node, &node_rank);
     MPI_Comm_free(&node);
-    int mine[2] = {node_rank == 0, listens()}, sums[2];
+    int mine[2] = {node_rank == 0, listeners() - inherited}, sums[2];
     MPI_Reduce(mine, sums, 2, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
     if (rank == 0)
         printf("ok ranks=%d nodes=%d %s\n", size, sums[0], sums[1] ? "listening" : "closed");

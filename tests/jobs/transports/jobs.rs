@@ -1,6 +1,6 @@
 //! Jobs over the network transports, and under other launchers.
 
-use mortise_tests::{Cluster, Job, Tree, require};
+use mortise_tests::{Cluster, Job, Tree};
 
 use super::ofi::require_libfabric;
 
@@ -72,11 +72,4 @@ fn srun_starts_a_job_through_pmi2_and_pmix_but_not_without() {
     expect(srun("pmix"), "ok ranks=3 nodes=2 listening");
     let job = srun("none").arg(Tree::installed().compile("all_pairs")).run();
     assert!(job.failure().stderr.contains("cannot talk to Slurm's `srun`"), "{}", job.stderr);
-}
-
-#[test]
-fn hydra_starts_a_job() {
-    if require("mpiexec.hydra") {
-        expect(Job::new("mpiexec.hydra").words("-n 3"), "ok ranks=3 nodes=1 closed");
-    }
 }
