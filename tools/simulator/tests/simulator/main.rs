@@ -1,5 +1,7 @@
 //! The shipped components, linked in and run in the simulator.
 
+mod algorithms;
+mod costs;
 mod defaults;
 mod han;
 
