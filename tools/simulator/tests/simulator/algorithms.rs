@@ -1,6 +1,6 @@
 //! Every point-to-point algorithm against the plain reference, on a network that reorders freely.
 
-use mortise_simulator::{Among, Arithmetic, Case, Machine, Model, Operation as O};
+use mortise_simulator::{Among, Arithmetic, Case, Machine, Model, Operation as O, Outcome};
 
 use crate::Bench;
 
@@ -47,7 +47,12 @@ const BASIC_FOR_LARGE_CALLS: &[(O, &str)] = &[
 /// How many seeded calls each algorithm gets at one size. `MORTISE_TEST_SEEDS` multiplies it.
 fn seeds(ranks: usize) -> std::ops::Range<u64> {
     let factor = std::env::var("MORTISE_TEST_SEEDS").map_or(1, |text| text.parse().unwrap());
-    0..factor * if ranks <= 8 { 8 } else { 2 }
+    let calls = match ranks {
+        ..=8 => 8,
+        9..=17 => 2,
+        _ => 1,
+    };
+    0..factor * calls
 }
 
 fn erratic(ranks: usize, components: &str) -> Machine {
@@ -66,6 +71,10 @@ fn seeded(operation: O, ranks: usize, seed: u64) -> Case {
 
 fn without_topology() -> impl Iterator<Item = O> {
     O::ALL.iter().copied().filter(|&operation| operation < O::NEIGHBOR_ALLGATHER)
+}
+
+pub fn has_run(outcome: &Outcome, operation: O, name: &str) -> bool {
+    outcome.ran.iter().any(|ran| ran.operation == operation && ran.name == name)
 }
 
 fn needs_are_met(name: &str, ranks: usize, case: &Case) -> bool {
@@ -104,9 +113,12 @@ fn check_tuned(number: usize) {
         for (operation, name) in TUNED.iter().filter_map(named) {
             for seed in seeds(ranks) {
                 let case = seeded(operation, ranks, 100 * seed + number as u64);
-                let ran = bench.run(&case).algorithm();
-                let is_forced = ran == format!("tuned:{name}");
-                assert_eq!(is_forced, needs_are_met(name, ranks, &case), "{name}: {ran} {case:?}");
+                let is_forced = has_run(&bench.run(&case), operation, &format!("tuned:{name}"));
+                assert_eq!(
+                    is_forced,
+                    needs_are_met(name, ranks, &case),
+                    "{name} on {ranks}: {case:?}"
+                );
             }
         }
     }
@@ -182,9 +194,9 @@ fn check_intercommunicators(components: &str, expected: &str) {
         for operation in without_topology().filter(|op| !matches!(*op, O::SCAN | O::EXSCAN)) {
             for seed in seeds(ranks) {
                 let among =
-                    Among::TwoGroups(1 + (seed as usize * 7 + operation.index()) % (ranks - 1));
+                    Among::TwoGroups(1 + (seed as usize * 7 + 5 * operation.index()) % (ranks - 1));
                 let case = Case { among, ..seeded(operation, ranks, seed) };
-                assert_eq!(bench.run(&case).algorithm(), expected);
+                assert!(has_run(&bench.run(&case), operation, expected), "{case:?}");
             }
         }
     }

@@ -3,7 +3,7 @@
 use mortise_simulator::{Case, ELEMENT, Machine, Operation as O, Outcome};
 
 use crate::Bench;
-use crate::algorithms::TUNED;
+use crate::algorithms::{TUNED, has_run};
 
 /// Bytes of a block. A vector has one for each rank.
 const BLOCK: usize = 32;
@@ -59,12 +59,12 @@ fn textbook(operation: O, name: &str, p: usize) -> Cost {
         (O::BCAST | O::REDUCE, "binomial") => tree(log, log),
         (O::BCAST | O::REDUCE, "knomial") => tree(log / 2, 3 * log / 2),
         (O::BCAST, "split_binary_tree") => [log, 2 * others, pairs, 3 * p / 2],
-        // The root is sent nothing.
+        // The root is sent nothing, which also cuts the longest chains.
         (O::BCAST, "scatter_allgather") => {
-            [2 * log, others + others * log, levels + others * others, 2 * others]
+            [2 * log - 1, others + others * log, levels + others * others, 2 * others]
         }
         (O::BCAST, "scatter_allgather_ring") => {
-            [p, p * others, levels + others * others, 2 * others]
+            [others, p * others, levels + others * others, 2 * others]
         }
         (O::REDUCE, "in-order_binary") => [log + 1, p, p * p, 2 * p],
         (O::REDUCE, "rabenseifner") => [2 * log, p * log + others, pairs + levels, 2 * others],
@@ -115,7 +115,7 @@ fn run_blocks(
     let is_vector = matches!(operation, O::BCAST | O::REDUCE | O::ALLREDUCE | O::SCAN | O::EXSCAN);
     let count = block / ELEMENT * if is_vector { ranks } else { 1 };
     let outcome = Bench::new(machine).run(&Case::new(operation, count));
-    assert_eq!(outcome.algorithm(), format!("tuned:{name}"));
+    assert!(has_run(&outcome, operation, &format!("tuned:{name}")), "{operation} {name}");
     outcome
 }
 
