@@ -1,7 +1,8 @@
 //! Filling a frame.
 
 use std::mem::MaybeUninit;
-use std::ptr;
+
+use mortise_sdk::Buffer;
 
 /// Writes `header` and then `payload` at `room`. The header goes last, since the reader may be
 /// polling its line, and would take it away between two writes that are far apart.
@@ -32,7 +33,7 @@ unsafe fn copy(from: &[u8], to: *mut u8) {
             0 => {}
             8..=16 => [0, len - 8].into_iter().for_each(word),
             17..=24 => [0, 8, len - 8].into_iter().for_each(word),
-            _ => ptr::copy_nonoverlapping(from, to, len),
+            _ => Buffer::contiguous(from.cast_mut(), len).read(0, to, len),
         }
     }
 }

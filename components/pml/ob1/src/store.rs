@@ -1,5 +1,7 @@
 //! Containers that stop allocating once they have grown.
 
+use mortise_sdk::Buffer;
+
 /// Values under small numbers that the caller chooses.
 pub struct Table<T>(Vec<Option<T>>);
 
@@ -122,5 +124,17 @@ impl Pool {
             self.kept += size;
             self.classes[size.ilog2() as usize].push(buffer);
         }
+    }
+}
+
+/// `extend_from_slice`, with the SDK's copy, which is quicker for very short and for long data.
+#[inline]
+pub fn append(buffer: &mut Vec<u8>, data: &[u8]) {
+    buffer.reserve(data.len());
+    // SAFETY: the write fills the room that was just reserved.
+    unsafe {
+        let room = Buffer::contiguous(buffer.as_mut_ptr().add(buffer.len()), data.len());
+        room.write(0, data.as_ptr(), data.len());
+        buffer.set_len(buffer.len() + data.len());
     }
 }

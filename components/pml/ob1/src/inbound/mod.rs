@@ -11,7 +11,7 @@ use mortise_sdk::{Counter, Host, Peer, RequestId, Result};
 use self::transfer::{Sink, Transfer};
 use crate::channel::{Channel, Job, cost};
 use crate::matching::{Posted, Receive, Unexpected};
-use crate::store::{Pool, Slab};
+use crate::store::{Pool, Slab, append};
 use crate::wire::{Header, Terms, TransferId, malformed};
 
 /// How to get at data that is still with its sender.
@@ -160,7 +160,7 @@ impl Inbound {
         on_credit: bool,
     ) -> Option<TransferId> {
         let mut data = self.pool.take(len);
-        data.extend_from_slice(first);
+        append(&mut data, first);
         channel.held += cost(len);
         let body = Body::Stored(Stored { data, rest: None, synchronous, on_credit });
         let id = self.keep(envelope, Message { peer: channel.peer, len, body });

@@ -9,6 +9,7 @@ use mortise_sdk::{Class, Peer, RequestId, Result, tracing};
 use super::{Inbound, Offer, say};
 use crate::channel::{Channel, Job};
 use crate::matching::Receive;
+use crate::store::append;
 use crate::wire::{Header, Terms, Token, TransferId, malformed};
 
 pub struct Transfer {
@@ -138,7 +139,7 @@ impl Inbound {
             Sink::Receive(receive, _) => receive.fill(start, data),
             Sink::Message(message) => {
                 if let Some(stored) = self.stored(message) {
-                    stored.data.extend_from_slice(data);
+                    append(&mut stored.data, data);
                     stored.rest.take_if(|_| is_last);
                 }
             }
