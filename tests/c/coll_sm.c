@@ -96,7 +96,7 @@ static void medley(int batches) {
     }
 }
 
-// The others fall asleep while one rank is late. Only a doorbell wakes them before their timeout.
+// The others run ahead as far as they can, and fall asleep, while one rank is late.
 static void sleepers(void) {
     enum { LATE_MICROSECONDS = 3000, AHEAD = 20 };
     for (int operation = 0; operation < OPERATIONS; operation++)
@@ -126,6 +126,30 @@ static void short_count(void) {
             }
 }
 
+static void add_items(void *in, void *inout, int *count, MPI_Datatype *type) {
+    int bytes;
+    MPI_Type_size(*type, &bytes);
+    for (size_t i = 0; i < *count * (bytes / sizeof(int)); i++) ((int *)inout)[i] += ((int *)in)[i];
+}
+
+// A user's operation on items that fit a slot once, exactly, or not at all.
+static void wide_items(void) {
+    static const int widths[] = {33, 5000, 8192, 8193, 20000};
+    static int data[5 * 20000];
+    MPI_Op op;
+    MPI_Op_create(add_items, 0, &op);
+    for (int at = 0; at < 5; at++) {
+        MPI_Datatype item;
+        MPI_Type_contiguous(widths[at], MPI_INT, &item);
+        MPI_Type_commit(&item);
+        for (int i = 0; i < 5 * widths[at]; i++) data[i] = i + rank;
+        MPI_Allreduce(MPI_IN_PLACE, data, 5, item, op, WORLD);
+        for (int i = 0; i < 5 * widths[at]; i++) CHECK(data[i] == size * i + size * (size - 1) / 2);
+        MPI_Type_free(&item);
+    }
+    MPI_Op_free(&op);
+}
+
 // Leaves this rank too little address space for a large segment.
 static void limit_memory(void) {
     long pages = 0;
@@ -143,6 +167,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "medley")) medley(atoi(argv[2]));
     else if (!strcmp(argv[1], "sleepers")) sleepers();
     else if (!strcmp(argv[1], "short")) short_count();
+    else if (!strcmp(argv[1], "wide")) wide_items();
     else {
         CHECK(!strcmp(argv[1], "limited"));
         if (rank == atoi(argv[2])) limit_memory();
