@@ -84,7 +84,7 @@ impl Engine {
     }
 
     #[inline]
-    fn yields_at_once(&self) -> bool {
+    pub fn yields_at_once(&self) -> bool {
         self.process.crowded || self.process.params.yield_when_idle
     }
 

@@ -29,6 +29,10 @@ use crate::request::{Kind, Restart};
 use crate::task::Task;
 use crate::{Comm, Request};
 
+/// Polls that a blocking call gets before it becomes a request and joins the progress loop. They
+/// last as long as a few cache lines take between cores.
+const LINGER: u32 = 64;
+
 /// The algorithm that a task runs, and how it came to.
 pub(crate) struct Running {
     decision: Rc<Decision>,
@@ -73,7 +77,8 @@ impl Comm {
             return Err(error);
         }
         let question = Question::new(shape_of(&team, task.call(), form, true));
-        run(task, &team, question, "", || {
+        let linger = if form == Form::Blocking && !engine.yields_at_once() { LINGER } else { 0 };
+        run(task, &team, question, "", linger, || {
             engine.requests.add(Kind::Collective, |record| record.comm = Some(self.clone()))
         })
     }
@@ -116,7 +121,7 @@ impl Restart for Plan {
         let (team, call) = (&self.team, self.holder().call());
         let task = task_for(team, self.context.derive(self.starts.get()), call);
         let question = Question::new(shape_of(team, call, Form::Persistent, false));
-        match run(task, team, question, "", || Ok(id)) {
+        match run(task, team, question, "", 0, || Ok(id)) {
             Ok(running) if running == id => {}
             ended => team.engine.complete(id, &Request::EMPTY_STATUS, ended.err()),
         }
@@ -145,7 +150,7 @@ pub(crate) fn start_nested(
     let form = outer.map_or(Form::Nonblocking, |outer| outer.form);
     let ordered = outer.is_some_and(|outer| outer.ordered && outer.form == Form::Blocking);
     let question = Question::new(shape_of(team, call, form, ordered)).nested(via);
-    run(task_for(team, context, call), team, question, via, || add_step(team))
+    run(task_for(team, context, call), team, question, via, 0, || add_step(team))
 }
 
 /// Starts the call of `running` again, on the next component down.
@@ -156,7 +161,7 @@ pub(crate) fn pass_down(
     running: &Running,
 ) -> Result<RequestId> {
     let question = running.question.without(&running.decision);
-    run(task_for(team, context, call), team, question, "", || add_step(team))
+    run(task_for(team, context, call), team, question, "", 0, || add_step(team))
 }
 
 fn add_step(team: &Team) -> Result<RequestId> {
@@ -176,6 +181,7 @@ fn run(
     team: &Team,
     question: Question,
     via: &str,
+    linger: u32,
     request: impl FnOnce() -> Result<RequestId>,
 ) -> Result<RequestId> {
     let routine = team.decide(question, via).and_then(|decision| {
@@ -190,7 +196,7 @@ fn run(
         // SAFETY: the algorithm is for this operation, and the task keeps all the rest (T2).
         unsafe { module.start(algorithm, task.call(), task.handle()) }
     });
-    task.launch(&team.engine, routine, request)
+    task.launch(&team.engine, routine, linger, request)
 }
 
 /// What every rank knows alike of `call`.

@@ -98,17 +98,19 @@ impl Task {
         task
     }
 
-    /// Polls `routine` once. If that is not the end, the task goes on under the request that
-    /// `request` gives; else the result is [`RequestId::DONE`] or the task's error.
+    /// Polls `routine` once, and up to `linger` times more while it waits only for shared memory.
+    /// If that is not the end, the task goes on under the request that `request` gives; else the
+    /// result is [`RequestId::DONE`] or the task's error.
     #[inline]
     pub fn launch(
         self,
         engine: &Engine,
         routine: Result<Routine>,
+        linger: u32,
         request: impl FnOnce() -> Result<RequestId>,
     ) -> Result<RequestId> {
         match routine {
-            Ok(routine) => self.poll(engine, routine),
+            Ok(routine) => self.poll(engine, routine, linger),
             Err(error) => self.note_failure(engine, error),
         }
         if self.has_ended() {
@@ -123,7 +125,7 @@ impl Task {
     #[inline]
     fn resume(self, engine: &Engine) {
         if let Some(routine) = self.routine.take() {
-            self.poll(engine, routine);
+            self.poll(engine, routine, 0);
         }
         let id = self.request.get();
         if id != RequestId::DONE && self.has_ended() {
@@ -203,11 +205,14 @@ impl TaskState {
     }
 
     #[inline]
-    fn poll(&self, engine: &Engine, mut routine: Routine) {
-        match routine.poll() {
-            Ok(false) => self.routine.set(Some(routine)),
-            Ok(true) => {}
-            Err(error) => self.note_failure(engine, error),
+    fn poll(&self, engine: &Engine, mut routine: Routine, mut linger: u32) {
+        loop {
+            match routine.poll() {
+                Ok(false) if linger > 0 && self.open_steps.get() == 0 => linger -= 1,
+                Ok(false) => return self.routine.set(Some(routine)),
+                Ok(true) => return,
+                Err(error) => return self.note_failure(engine, error),
+            }
         }
     }
 
