@@ -9,4 +9,5 @@ mod messages;
 mod mpirun;
 mod one_thread;
 mod transports;
+mod windows;
 mod wrappers;

@@ -16,6 +16,7 @@ pub mod kind;
 mod objects;
 mod pointer;
 mod process;
+mod progress_thread;
 mod raise;
 mod status;
 mod value;

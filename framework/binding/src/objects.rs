@@ -7,6 +7,7 @@ use std::rc::Rc;
 use mortise_runtime::attr::Keyval;
 use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::file::File;
+use mortise_runtime::window::Window;
 use mortise_runtime::{Annotated, Comm, Group, Info, Message, Op, Type};
 
 use crate::calls::attribute::Cache;
@@ -44,6 +45,7 @@ objects! {
     6 ErrorHandler: handlers, MPI_ERRHANDLER_NULL, ERRHANDLER, "an error handler", handler;
     7 Rc<Keyval>: keyvals, MPI_KEYVAL_INVALID, KEYVAL, "an attribute key", counted;
     8 Matched: messages, MPI_MESSAGE_NULL, REQUEST, "a message", counted;
+    9 Window: windows, MPI_WIN_NULL, WIN, "a window", annotated;
     10 File: files, MPI_FILE_NULL, FILE, "a file", annotated;
 }
 

@@ -11,11 +11,13 @@ use mortise_runtime::attr::Keyval;
 use mortise_runtime::conventions::mca_for_process;
 use mortise_runtime::errhandler::{ErrorCodes, ErrorHandler};
 use mortise_runtime::file::{File, Representations};
+use mortise_runtime::window::Window;
 use mortise_runtime::{Comm, Group, Op, Runtime, Type};
 
 use crate::calls::constructor::FortranKind;
 use crate::calls::request::Generalized;
 use crate::calls::tools::Tools;
+use crate::calls::window::Facts;
 use crate::calls::world::{self, World};
 use crate::constants::*;
 use crate::handles::{Handles, Object};
@@ -38,8 +40,11 @@ pub struct Process {
     pub(crate) handlers: Handles<ErrorHandler>,
     pub(crate) keyvals: Handles<Rc<Keyval>>,
     pub(crate) messages: Handles<Matched>,
+    pub(crate) windows: Handles<Window>,
     pub(crate) files: Handles<File>,
 
+    /// By the identity of their windows.
+    pub(crate) window_facts: RefCell<BTreeMap<usize, Box<Facts>>>,
     /// The error handler of `MPI_FILE_NULL`.
     pub(crate) file_handler: RefCell<ErrorHandler>,
     pub(crate) representations: Representations,
@@ -70,7 +75,9 @@ impl Process {
             handlers: Handles::new(),
             keyvals: Handles::new(),
             messages: Handles::new(),
+            windows: Handles::new(),
             files: Handles::new(),
+            window_facts: RefCell::new(BTreeMap::new()),
             file_handler: RefCell::new(ErrorHandler::Return),
             representations: Representations::new(),
             codes: ErrorCodes::new(),

@@ -36,6 +36,7 @@ impl Subject {
     fn culprit(self, mpi: &Process) -> Option<Culprit> {
         match self.set {
             Set::Comm => Some(Culprit::of(mpi, &mpi.comms.find(self.handle)?)),
+            Set::Win => Some(Culprit::of(mpi, &mpi.windows.find(self.handle)?)),
             Set::File => match mpi.files.find(self.handle) {
                 Some(file) => Some(Culprit::of(mpi, &file)),
                 None => Some(Culprit::of_no_file(mpi)),

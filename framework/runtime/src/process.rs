@@ -26,6 +26,9 @@ pub(crate) struct MpiParams {
     /// Yield the core without spinning first, as ranks do anyway when they outnumber the cores.
     #[param(level = 3)]
     pub yield_when_idle: bool,
+    /// Give each rank a thread that makes progress while the program computes.
+    #[param(level = 3)]
+    pub async_progress: bool,
 }
 
 /// Nanoseconds since some moment in the past.

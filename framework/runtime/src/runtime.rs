@@ -47,6 +47,11 @@ impl Runtime {
         Self::assemble(engine, selector)
     }
 
+    /// Whether the user asked for a thread that does nothing but [`Runtime::wait_until`] the end.
+    pub fn wants_progress_thread(mca: &Mca) -> Result<bool> {
+        Ok(mca.params::<crate::process::MpiParams>("mpi")?.async_progress)
+    }
+
     pub(crate) fn assemble(engine: Rc<Engine>, selector: Rc<Selector>) -> Result<Self> {
         let process = &engine.process;
         let job = Context::default().derive_named(&process.job.name);

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use mortise_abi::Class;
 use mortise_abi::coll::{Call, Operation, Side};
 use mortise_abi::io::fbtl::ChannelRef;
 use mortise_abi::io::fcoll::{self, StrategyRef};
@@ -13,9 +14,9 @@ pub use mortise_abi::io::{
     Direction, File, FileRef, FileShape, Framework, Io, Mode, SiteRef, Transfer,
 };
 use mortise_abi::task::{Routine, TaskRef};
-use mortise_abi::{Buffer, Class, Run};
 use mortise_plugin::{Error, Result};
 
+use crate::Runs;
 use crate::coll::Coll;
 
 /// The error of a system call, in MPI's class for it. The host adds the file's name.
@@ -42,44 +43,6 @@ pub fn local_path(site: &SiteRef) -> PathBuf {
     let name = site.path();
     let bare = [&b"ufs:"[..], b"nfs:"].iter().find_map(|prefix| name.strip_prefix(*prefix));
     OsStr::from_bytes(bare.unwrap_or(&name)).into()
-}
-
-/// The runs of a buffer, a batch at a time, with displacements that include its base address.
-pub struct Runs {
-    rest: Buffer,
-    batch: Vec<Run>,
-}
-
-impl Runs {
-    /// # Safety
-    /// The buffer's layout outlives the result.
-    pub unsafe fn new(buffer: Buffer) -> Self {
-        Self { rest: buffer, batch: Vec::new() }
-    }
-
-    /// The next runs, and their bytes together.
-    pub fn next_batch(&mut self) -> Option<(&[Run], usize)> {
-        const LONGEST_BATCH: usize = 4096;
-        if self.rest.is_empty() {
-            return None;
-        }
-        // Most buffers are one run, so batches start small.
-        self.batch.resize((8 * self.batch.len()).clamp(8, LONGEST_BATCH), Run::default());
-        let (base, offset) = self.rest.origin();
-        // SAFETY: by the contract of `new`.
-        let count = match unsafe { self.rest.layout() } {
-            Some(layout) => layout.runs(offset, self.rest.len(), &mut self.batch),
-            None => {
-                self.batch[0] = Run { displacement: 0, len: self.rest.len() };
-                1
-            }
-        };
-        let runs = &mut self.batch[..count];
-        runs.iter_mut().for_each(|run| run.displacement += base.expose_provenance() as isize);
-        let bytes = runs.iter().map(|run| run.len).sum();
-        self.rest = self.rest.slice(bytes, self.rest.len() - bytes);
-        Some((runs, bytes))
-    }
 }
 
 /// A transfer whose buffers live for `'a`.

@@ -7,6 +7,7 @@
 pub mod coll;
 pub mod io;
 mod peer_map;
+mod runs;
 
 pub use mortise_abi::io::{fbtl, fcoll, fs, sharedfp};
 pub use mortise_abi::{
@@ -18,6 +19,7 @@ pub use mortise_macros::{SdkChoice as Choice, SdkParams as Params};
 pub use mortise_plugin as plugin;
 pub use mortise_plugin::{ByteSize, Counter, Error, List, Result, Text};
 pub use peer_map::PeerMap;
+pub use runs::Runs;
 pub use tracing;
 
 /// Declares a component: its help, framework, name, default priority and `open` function.

@@ -7,3 +7,5 @@ mod ofi;
 mod pmi;
 mod rig;
 mod tcp;
+
+pub use ofi::require_libfabric;

@@ -1,6 +1,8 @@
 //! `cargo xtask`: what a developer does beyond `cargo build`.
 
+mod benchmark;
 mod docs;
+mod flood;
 mod install;
 mod scaling;
 mod test;
@@ -34,6 +36,12 @@ enum Task {
         /// Run only tests whose name contains this
         filter: Option<String>,
     },
+    /// Compare a rank's memory with one and with ten million accumulates in an epoch
+    Flood {
+        /// Measure this tree, instead of installing one under target/
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+    },
     /// Compare the time and memory of a job on 32 and on 320 ranks
     Scaling {
         /// Measure this tree, instead of installing one under target/
@@ -51,6 +59,7 @@ fn main() -> Result<()> {
         Task::Install { prefix, profile } => install::run(&workspace, &prefix, profile),
         Task::Docs => docs::run(&workspace),
         Task::Test { profile, filter } => test::run(&workspace, profile, filter.as_deref()),
+        Task::Flood { prefix } => flood::run(&workspace, prefix),
         Task::Scaling { prefix, runs } => scaling::run(&workspace, prefix, runs.get()),
     }
 }

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::install;
-use crate::workspace::{Profile, Workspace, execute, output};
+use crate::benchmark::Benchmark;
+use crate::workspace::{Workspace, output};
 
 const SIZES: [usize; 2] = [32, 320];
 const RANKS_PER_NODE: usize = 8;
@@ -18,20 +18,13 @@ const MOST_MEMORY_GROWTH: f64 = 1.25;
 type Sample = [f64; 3];
 
 pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, runs: usize) -> Result<()> {
-    let own = workspace.own_prefix(Profile::Release);
-    if prefix.is_none() {
-        install::run(workspace, &own, Profile::Release)?;
-    }
-    let bin = prefix.unwrap_or(own).join("bin");
-    let (source, program) =
-        (workspace.root.join("tests/c/scaling.c"), workspace.target.join("scaling"));
-    execute(Command::new(bin.join("mpicc")).arg("-O2").arg(source).arg("-o").arg(&program))?;
+    let Benchmark { mpirun, program } = Benchmark::build(workspace, prefix, "scaling")?;
 
     // The sizes take turns, so that a change in the machine's load falls on both.
     let mut samples = SIZES.map(|_| Vec::new());
     for _ in 0..runs {
         for (ranks, samples) in SIZES.into_iter().zip(&mut samples) {
-            samples.push(measure(&bin, &program, ranks)?);
+            samples.push(measure(&mpirun, &program, ranks)?);
         }
     }
     let [small, large] = samples.map(|samples| medians(&samples));
@@ -46,10 +39,10 @@ pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, runs: usize) -> Resul
     Ok(())
 }
 
-fn measure(bin: &Path, program: &Path, ranks: usize) -> Result<Sample> {
+fn measure(mpirun: &Path, program: &Path, ranks: usize) -> Result<Sample> {
     let options = format!("--timeout 300 -n {ranks} --virtual-nodes {}", ranks / RANKS_PER_NODE);
     let start = Instant::now();
-    let printed = output(Command::new(bin.join("mpirun")).args(options.split(' ')).arg(program))?;
+    let printed = output(Command::new(mpirun).args(options.split(' ')).arg(program))?;
     let seconds = start.elapsed().as_secs_f64();
     let (private, shared) = printed.trim().split_once(' ').context("the job printed no figures")?;
     Ok([seconds, private.parse()?, shared.parse()?])

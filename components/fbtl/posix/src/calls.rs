@@ -3,8 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::os::fd::RawFd;
 
-use mortise_sdk::io::{Runs, system_error};
-use mortise_sdk::{Buffer, Result};
+use mortise_sdk::io::system_error;
+use mortise_sdk::{Buffer, Result, Runs};
 
 /// The kernel's limit on the pieces of one call.
 const MOST_PIECES: usize = 1024;

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use mortise_sdk::coll::{Buf, BufMut, Coll, Step};
 use mortise_sdk::fbtl::ChannelRef;
-use mortise_sdk::io::{Direction, Runs};
-use mortise_sdk::{Buffer, Result, Run};
+use mortise_sdk::io::Direction;
+use mortise_sdk::{Buffer, Result, Run, Runs};
 
 use crate::share::Share;
 use crate::stripes::Stripes;

@@ -53,11 +53,15 @@ fn describe(mpi: &Process, finished: Finished, status: Option<Status>) -> Result
 #[inline(never)]
 #[expect(clippy::boxed_local, reason = "it is unboxed off the hot path")]
 fn blamed(mpi: &Process, failure: Box<Failure>) -> Error {
-    // A file's requests run on a communicator of its own, with which it shares its annotations.
-    failure.comm.inspect(|comm| match mpi.files.with_identity(crate::objects::annotated(comm)) {
-        Some(file) => mpi.blame(&file),
-        None => mpi.blame(comm),
-    });
+    // A file or a window has a communicator of its own, with which it shares its annotations.
+    if let Some(comm) = &failure.comm {
+        let owner = crate::objects::annotated(comm);
+        match (mpi.files.with_identity(owner), mpi.windows.with_identity(owner)) {
+            (Some(file), _) => mpi.blame(&file),
+            (_, Some(window)) => mpi.blame(&window),
+            _ => mpi.blame(comm),
+        }
+    }
     failure.error
 }
 

@@ -12,6 +12,7 @@ use mortise_runtime::{Annotated, Info, Runtime, TAG_UB, exit_with};
 use super::attribute;
 use crate::constants::*;
 use crate::guard::{self, Phase};
+use crate::progress_thread::ProgressThread;
 use crate::raise::end_job;
 use crate::value::{Shown, bad};
 use crate::{Abi, Class, Error, Pointer, Process, Result, Value};
@@ -19,6 +20,7 @@ use crate::{Abi, Class, Error, Pointer, Process, Result, Value};
 /// What `MPI_Init` makes.
 pub(crate) struct World {
     pub runtime: Runtime,
+    pub progress_thread: ProgressThread,
     thread_level: i32,
     main_thread: ThreadId,
     /// The predefined attributes, whose values are the addresses of these numbers.
@@ -40,7 +42,8 @@ impl World {
         ];
         let known = attributes.into_iter().filter_map(|(key, value)| Some((key, value?.into())));
         let main_thread = thread::current().id();
-        Self { attributes: known.collect(), runtime, thread_level, main_thread }
+        let progress_thread = ProgressThread::default();
+        Self { attributes: known.collect(), runtime, progress_thread, thread_level, main_thread }
     }
 
     pub fn attribute(&self, key: i32) -> Option<&Cell<i32>> {
@@ -68,20 +71,25 @@ pub fn init_thread(
     if !Set::Thread.members().iter().any(|(_, known)| *known == level) {
         return Err(bad(Class::ARG, "required", level, "that is no MPI_THREAD_ constant"));
     }
-    let started = guard::open(level == MPI_THREAD_MULTIPLE || mpi.tools.threads.get(), |lane| {
-        let runtime = Runtime::start(mpi.mca()?, lane)?;
-        let runtime = &mpi.world.get_or_init(|| World::new(runtime, level, abi)).runtime;
-        for (handle, comm) in
-            [(MPI_COMM_WORLD, runtime.world()), (MPI_COMM_SELF, runtime.comm_self())]
-        {
-            comm.annotations().set_name(&Shown(Set::Comm, handle.into()).to_string());
-            mpi.comms.define(handle, comm.clone());
-        }
-        if let Some(info) = mpi.infos.find(MPI_INFO_ENV.into()) {
-            info.replace(environment(mpi));
-        }
-        Ok(())
-    });
+    let asynchronous = mpi.mca().and_then(|mca| Runtime::wants_progress_thread(&mca));
+    let asynchronous = asynchronous.unwrap_or_else(|error| exit_with(&error));
+    let started = guard::open(
+        level == MPI_THREAD_MULTIPLE || asynchronous || mpi.tools.threads.get(),
+        |lane| {
+            let runtime = Runtime::start(mpi.mca()?, lane)?;
+            let runtime = &mpi.world.get_or_init(|| World::new(runtime, level, abi)).runtime;
+            for (handle, comm) in
+                [(MPI_COMM_WORLD, runtime.world()), (MPI_COMM_SELF, runtime.comm_self())]
+            {
+                comm.annotations().set_name(&Shown(Set::Comm, handle.into()).to_string());
+                mpi.comms.define(handle, comm.clone());
+            }
+            if let Some(info) = mpi.infos.find(MPI_INFO_ENV.into()) {
+                info.replace(environment(mpi));
+            }
+            if asynchronous { mpi.world().progress_thread.start() } else { Ok(()) }
+        },
+    );
     // No handler can have been set yet, and the fault lies with the job rather than with this call.
     started.unwrap_or_else(|error| exit_with(&error));
     Ok(level)
@@ -128,6 +136,7 @@ pub fn finalize(mpi: &Process) -> Result<()> {
     // Libraries clean up in these callbacks, so all of MPI still works.
     attribute::clear(mpi, runtime.comm_self())?;
     attribute::clear(mpi, runtime.world())?;
+    mpi.world().progress_thread.stop();
     runtime.finalize()?;
     mpi.comms.clear();
     guard::close();

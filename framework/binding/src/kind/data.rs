@@ -5,6 +5,7 @@
 
 use mortise_datatype::Predefined;
 use mortise_runtime::coll::Arg;
+use mortise_runtime::window::Target;
 use mortise_runtime::{Data, Type};
 
 use crate::constants::{MPI_DATATYPE_NULL, MPI_IN_PLACE};
@@ -85,6 +86,39 @@ impl Block {
 #[inline(always)]
 pub unsafe fn data(mpi: &Process, buffer: Value, count: Value, datatype: Value) -> Result<Items> {
     Block { buffer, count, datatype }.items(mpi)
+}
+
+/// The target of a one-sided call.
+pub struct Remote {
+    pub(crate) rank: i32,
+    displacement: isize,
+    count: usize,
+    datatype: Type,
+}
+
+impl Remote {
+    #[inline(always)]
+    pub(crate) fn target(&self) -> Target<'_> {
+        let Self { rank, displacement, count, ref datatype } = *self;
+        Target { rank, displacement, count, ty: datatype }
+    }
+}
+
+#[inline(always)]
+pub fn target(
+    mpi: &Process,
+    rank: Value,
+    displacement: Value,
+    count: Value,
+    datatype: Value,
+) -> Result<Remote> {
+    let (count, datatype) = (super::count(mpi, count)?, mpi.types.get(datatype)?);
+    Ok(Remote {
+        rank: rank.number as i32,
+        displacement: displacement.number as isize,
+        count,
+        datatype,
+    })
 }
 
 /// What a rank sends or receives in a collective, not yet looked at.

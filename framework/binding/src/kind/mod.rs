@@ -14,6 +14,7 @@ use mortise_datatype::{Distribution, Order};
 use mortise_runtime::coll::Root;
 use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::file::File;
+use mortise_runtime::window::Window;
 use mortise_runtime::{Comm, Group, Info, Op, Type};
 pub use requests::*;
 
@@ -145,6 +146,11 @@ pub fn hints(mpi: &Process, value: Value) -> Result<Info> {
 
 pub fn errhandler(mpi: &Process, value: Value) -> Result<ErrorHandler> {
     mpi.handlers.get(value)
+}
+
+#[inline(always)]
+pub fn win(mpi: &Process, value: Value) -> Result<Window> {
+    mpi.windows.get(value)
 }
 
 pub fn file(mpi: &Process, value: Value) -> Result<File> {

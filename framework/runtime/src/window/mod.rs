@@ -22,7 +22,16 @@ pub(crate) use site::Windows;
 pub use sync::{Assertions, Lock};
 
 use crate::coll::Collective;
-use crate::{Comm, Group, Info};
+use crate::{Annotated, Annotations, Comm, Group, Info, ObjectKind};
+
+const DEFAULT_HINTS: [(&str, &str); 6] = [
+    ("no_locks", "false"),
+    ("accumulate_ordering", "rar,raw,war,waw"),
+    ("accumulate_ops", "same_op_no_op"),
+    ("mpi_accumulate_granularity", "0"),
+    ("same_size", "false"),
+    ("same_disp_unit", "false"),
+];
 
 /// One rank's part of a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +73,14 @@ struct WindowState {
     info: RefCell<Info>,
 }
 
+impl Annotated for Window {
+    const OBJECT_KIND: ObjectKind = ObjectKind::Window;
+
+    fn annotations(&self) -> &Annotations {
+        self.0.comm.annotations()
+    }
+}
+
 impl Window {
     /// The processes that it spans.
     pub fn group(&self) -> &Group {
@@ -100,9 +117,17 @@ impl Window {
         Ok((address, Extent { size: if address.is_null() { 0 } else { extent.size }, ..extent }))
     }
 
-    /// The hints that have been set.
+    /// The hints that have been set, and the standard's defaults for the rest.
     pub fn info(&self) -> Info {
-        self.0.info.borrow().clone()
+        let mut info = self.0.info.borrow().clone();
+        let shared =
+            (self.flavor() == Flavor::Shared).then_some(("alloc_shared_noncontig", "false"));
+        for (key, value) in DEFAULT_HINTS.into_iter().chain(shared) {
+            if info.get(key).is_none() {
+                info.set(key, value);
+            }
+        }
+        info
     }
 
     /// Adds hints. The component stays the one that was chosen at creation.

@@ -1,0 +1,165 @@
+//! osc/pt2pt: one-sided communication on point-to-point messages alone.
+
+use std::collections::VecDeque;
+
+use mortise_rma::{Carrier, Messaging, Node, Placement};
+use mortise_sdk::osc::{
+    Access, Flavor, Goal, Osc, SiteRef, Ticket, Window, WindowRef, WindowShape,
+};
+use mortise_sdk::{Buffer, ByteSize, Error, Host, Params, RequestId, Result, component};
+
+component! {
+    /// Sends one-sided operations as point-to-point messages, small ones in batches.
+    osc, "pt2pt", priority = 10, open = |host: &Host, params| Ok(Pt2pt { host: host.clone(), params })
+}
+
+#[derive(Params)]
+struct Pt2ptParams {
+    /// Longest message. Operations are batched up to it, and cut down to it.
+    #[param(default = "8KiB", range = "128B..=16MiB")]
+    buffer_size: ByteSize,
+    /// Receives that each window keeps posted.
+    #[param(default = 4, range = "1..=1024")]
+    receive_count: usize,
+}
+
+struct Pt2pt {
+    host: Host,
+    params: Pt2ptParams,
+}
+
+impl Osc for Pt2pt {
+    fn serves(&self, shape: &WindowShape) -> Result<()> {
+        match shape.flavor {
+            Flavor::Shared => Err(Error::declined("it cannot share memory")),
+            _ => Ok(()),
+        }
+    }
+
+    fn create(&self, site: &SiteRef) -> Result<WindowRef> {
+        let node = Node::new(&self.host, site, vec![site.team().rank()], Placement::Apart)?;
+        let limit = self.params.buffer_size.0;
+        let mut post =
+            Post { site: site.clone(), limit, sends: VecDeque::new(), receives: VecDeque::new() };
+        (0..self.params.receive_count).try_for_each(|_| post.expect(vec![0; limit]))?;
+        Ok(WindowRef::new(Pt2ptWindow(Messaging::new(site, node, post))))
+    }
+}
+
+/// The messages that are under way, oldest first, each with its bytes.
+struct Post {
+    site: SiteRef,
+    limit: usize,
+    sends: VecDeque<(RequestId, Vec<u8>)>,
+    receives: VecDeque<(RequestId, Vec<u8>)>,
+}
+
+impl Post {
+    fn expect(&mut self, mut room: Vec<u8>) -> Result<()> {
+        // SAFETY: `receives` keeps the room until the request has ended or is abandoned.
+        let request =
+            unsafe { self.site.receive(&Buffer::contiguous(room.as_mut_ptr(), room.len())) }?;
+        self.receives.push_back((request, room));
+        Ok(())
+    }
+
+    /// The next message and its length. Receives match in their order, so that is the oldest.
+    fn arrived(&mut self) -> Result<Option<(Vec<u8>, usize)>> {
+        let Some((request, _)) = self.receives.front() else { return Ok(None) };
+        let Some(receipt) = self.site.test(*request)? else { return Ok(None) };
+        Ok(self.receives.pop_front().map(|(_, room)| (room, receipt.len)))
+    }
+
+    /// Forgets the sends that have ended, and gives the storage of one.
+    fn reap(&mut self) -> Result<Vec<u8>> {
+        let mut storage = Vec::new();
+        for _ in 0..self.sends.len() {
+            let Some((request, bytes)) = self.sends.pop_front() else { break };
+            match self.site.test(request)? {
+                Some(_) => storage = bytes,
+                None => self.sends.push_back((request, bytes)),
+            }
+        }
+        Ok(storage)
+    }
+}
+
+impl Carrier for Post {
+    fn frame_limit(&mut self, _: u32) -> Result<usize> {
+        Ok(self.limit)
+    }
+
+    /// It never says not now: the protocol's own credits bound what is under way.
+    fn send(&mut self, rank: u32, frame: &mut Vec<u8>) -> Result<bool> {
+        // SAFETY: `sends` keeps the bytes until the request has ended or is abandoned.
+        let request =
+            unsafe { self.site.send(rank, &Buffer::contiguous(frame.as_mut_ptr(), frame.len())) }?;
+        self.sends.push_back((request, std::mem::take(frame)));
+        *frame = self.reap()?;
+        Ok(true)
+    }
+}
+
+impl Drop for Post {
+    fn drop(&mut self) {
+        self.sends
+            .iter()
+            .chain(&self.receives)
+            .for_each(|(request, _)| self.site.abandon(*request));
+    }
+}
+
+struct Pt2ptWindow(Messaging<Post>);
+
+impl Window for Pt2ptWindow {
+    /// Ranks agree on the shortest of their buffers.
+    fn set_up(&mut self, heard: Vec<Vec<u8>>) -> Result<Option<Vec<u8>>> {
+        let post = &mut self.0.carrier;
+        let limits =
+            heard.iter().filter_map(|said| said.first_chunk().copied().map(u64::from_le_bytes));
+        let Some(shortest) = limits.min() else {
+            return Ok(Some((post.limit as u64).to_le_bytes().to_vec()));
+        };
+        post.limit = shortest as usize;
+        post.site.poll_again(false);
+        Ok(None)
+    }
+
+    fn address_of(&mut self, rank: u32) -> *mut u8 {
+        self.0.node.address_of(rank)
+    }
+
+    unsafe fn access(&mut self, access: &Access) -> Result<bool> {
+        // SAFETY: the same contract.
+        unsafe { self.0.access(access) }
+    }
+
+    fn begin(&mut self, goal: Goal, target: u32) -> Result<Ticket> {
+        self.0.begin(goal, target)
+    }
+
+    fn has_reached(&mut self, ticket: Ticket) -> Result<bool> {
+        self.0.has_reached(ticket)
+    }
+
+    fn progress(&mut self) -> Result<()> {
+        let mut moved = false;
+        while let Some((room, len)) = self.0.carrier.arrived()? {
+            self.0.receive(&room[..len])?;
+            self.0.carrier.expect(room)?;
+            moved = true;
+        }
+        self.0.carrier.site.poll_again(moved);
+        self.0.progress()
+    }
+
+    unsafe fn attach(&mut self, base: *mut u8, len: usize) -> Result<()> {
+        self.0.node.attach(base, len);
+        Ok(())
+    }
+
+    fn detach(&mut self, base: *mut u8) -> Result<()> {
+        self.0.node.detach(base);
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! osc/rdma: each target by the most direct way that there is.
+//!
+//! An allocated window on this node is mapped. Elsewhere a contiguous put or get uses the btl's
+//! own, where it has them. All else goes as active messages, in the btl's frames.
+
+mod atomics;
+mod hardware;
+mod routes;
+
+use std::collections::BTreeMap;
+
+use hardware::Hardware;
+use mortise_rma::{Messaging, Node, Placement, flag};
+use mortise_sdk::btl::{Abilities, Event, News};
+use mortise_sdk::osc::{
+    Access, Flavor, Goal, Osc, SiteRef, Ticket, Window, WindowRef, WindowShape,
+};
+use mortise_sdk::{ByteSize, Error, Host, Params, Result, SegmentId, component};
+use routes::Routes;
+
+component! {
+    /// Maps windows on a node, and uses the btl's put, get and atomics, or its frames, elsewhere.
+    osc, "rdma", priority = 20, open = |host: &Host, params| Ok(Rdma { host: host.clone(), params })
+}
+
+#[derive(Params)]
+struct RdmaParams {
+    /// Longest active message. Operations are batched up to it, and cut down to it.
+    #[param(default = "32KiB", range = "128B..=16MiB")]
+    buffer_size: ByteSize,
+    /// Every accumulate is of one aligned element of 4 or 8 bytes, so the btl's atomics can serve
+    /// if it has them to all ranks. The hint of the same name overrides it.
+    acc_single_intrinsic: bool,
+}
+
+struct Rdma {
+    host: Host,
+    params: RdmaParams,
+}
+
+impl Osc for Rdma {
+    fn serves(&self, shape: &WindowShape) -> Result<()> {
+        match shape.flavor {
+            Flavor::Shared => Err(Error::declined("it does not lay out shared windows")),
+            _ => Ok(()),
+        }
+    }
+
+    fn create(&self, site: &SiteRef) -> Result<WindowRef> {
+        let mut routes = Routes::new(&self.host, site, self.params.buffer_size.0);
+        let (me, mut members) = (site.team().rank(), Vec::new());
+        for rank in 0..site.shape().team.size {
+            let mappable = site.shape().flavor == Flavor::Allocated && routes.is_near(rank);
+            if rank == me
+                || (mappable && routes.to(rank)?.limits.abilities.has(Abilities::SHARED_MEMORY))
+            {
+                members.push(rank);
+            }
+        }
+        let node = Node::new(&self.host, site, members, Placement::Apart)?;
+        Ok(WindowRef::new(RdmaWindow {
+            single: flag(site, "acc_single_intrinsic", self.params.acc_single_intrinsic),
+            hardware: Hardware::new(&self.host, site),
+            window: Messaging::new(site, node, routes),
+            delayed: BTreeMap::new(),
+            last_delayed: DELAYED,
+            rounds: 0,
+        }))
+    }
+}
+
+/// Marks the ticket of a goal that first waits for the btl's own operations.
+const DELAYED: u64 = 1 << 62;
+
+enum Delayed {
+    Waiting(Goal, u32),
+    Begun(Ticket),
+}
+
+struct RdmaWindow {
+    window: Messaging<Routes>,
+    hardware: Hardware,
+    single: bool,
+    delayed: BTreeMap<u64, Delayed>,
+    last_delayed: u64,
+    rounds: u32,
+}
+
+impl Window for RdmaWindow {
+    /// First the memory is mapped, and then it is registered.
+    fn set_up(&mut self, heard: Vec<Vec<u8>>) -> Result<Option<Vec<u8>>> {
+        let Messaging { node, carrier: routes, .. } = &mut self.window;
+        self.rounds += 1;
+        Ok(match self.rounds {
+            1 => Some([&node.card()[..], &(routes.longest as u64).to_le_bytes()].concat()),
+            2 => {
+                node.meet(&heard)?;
+                let limits = heard.iter().filter_map(|said| said[SegmentId::LEN..].first_chunk());
+                routes.longest = limits
+                    .map(|limit| u64::from_le_bytes(*limit) as usize)
+                    .fold(routes.longest, usize::min);
+                Some(self.hardware.offer(node, routes, self.single)?)
+            }
+            _ => {
+                self.hardware.learn(heard);
+                None
+            }
+        })
+    }
+
+    fn address_of(&mut self, rank: u32) -> *mut u8 {
+        self.window.node.address_of(rank)
+    }
+
+    #[inline]
+    unsafe fn access(&mut self, access: &Access) -> Result<bool> {
+        let Messaging { node, carrier: routes, .. } = &mut self.window;
+        // SAFETY: the same contract.
+        unsafe {
+            match self.hardware.access(access, node, routes)? {
+                Some(accepted) => Ok(accepted),
+                None => self.window.access(access),
+            }
+        }
+    }
+
+    #[inline]
+    fn begin(&mut self, goal: Goal, target: u32) -> Result<Ticket> {
+        if !self.hardware.is_busy_with(target) {
+            return self.window.begin(goal, target);
+        }
+        self.last_delayed += 1;
+        self.delayed.insert(self.last_delayed, Delayed::Waiting(goal, target));
+        Ok(Ticket(self.last_delayed))
+    }
+
+    fn has_reached(&mut self, ticket: Ticket) -> Result<bool> {
+        let begun = match self.delayed.get(&ticket.0) {
+            None => return self.window.has_reached(ticket),
+            Some(&Delayed::Waiting(_, target)) if self.hardware.is_busy_with(target) => {
+                return Ok(false);
+            }
+            Some(&Delayed::Waiting(goal, target)) => self.window.begin(goal, target)?,
+            Some(&Delayed::Begun(begun)) => begun,
+        };
+        self.delayed.remove(&ticket.0);
+        let reached = begun == Ticket::REACHED || self.window.has_reached(begun)?;
+        if !reached {
+            self.delayed.insert(ticket.0, Delayed::Begun(begun));
+        }
+        Ok(reached)
+    }
+
+    fn progress(&mut self) -> Result<()> {
+        self.hardware.progress()?;
+        self.window.progress()
+    }
+
+    unsafe fn deliver(&mut self, event: &Event) -> Result<()> {
+        // SAFETY: the same contract.
+        match unsafe { event.news() } {
+            News::Frame(frame) => self.window.receive(frame),
+            News::Done(token) => self.hardware.completed(token as u32),
+        }
+    }
+
+    unsafe fn attach(&mut self, base: *mut u8, len: usize) -> Result<()> {
+        self.window.node.attach(base, len);
+        Ok(())
+    }
+
+    fn detach(&mut self, base: *mut u8) -> Result<()> {
+        self.window.node.detach(base);
+        Ok(())
+    }
+}
+
+/// Memory is deregistered before it is freed.
+impl Drop for RdmaWindow {
+    fn drop(&mut self) {
+        self.hardware.deregister();
+    }
+}

@@ -1,0 +1,1 @@
+use mortise_osc_sm as _;

@@ -1,0 +1,141 @@
+//! Put, get and the accumulates.
+#![expect(clippy::too_many_arguments, reason = "they are the standard's")]
+
+use mortise_op::Builtin;
+use mortise_runtime::window::{Target, Window};
+use mortise_runtime::{Data, Op, Request, Type};
+
+use crate::kind::{Checked, Items, Remote, Role, Side};
+use crate::value::bad;
+use crate::{Class, Process, Result};
+
+#[inline(always)]
+pub fn put(_: &Process, origin: Items, remote: Remote, window: Window) -> Result<()> {
+    window.put(origin.data(), remote.target())
+}
+
+#[inline(always)]
+pub fn get(_: &Process, origin: Items, remote: Remote, window: Window) -> Result<()> {
+    window.get(origin.data(), remote.target())
+}
+
+#[inline(always)]
+fn only_fetches(op: &Op) -> bool {
+    matches!(op, Op::Builtin(Builtin::NoOp))
+}
+
+#[inline(always)]
+pub fn accumulate(
+    _: &Process,
+    origin: Items,
+    remote: Remote,
+    op: Op,
+    window: Window,
+) -> Result<()> {
+    if only_fetches(&op) {
+        return Err(bad(Class::OP, "op", "MPI_NO_OP", "only a call that fetches takes that"));
+    }
+    window.accumulate(Some(origin.data()), None, remote.target(), &op)
+}
+
+/// With `MPI_NO_OP` the origin's arguments are ignored.
+pub fn get_accumulate(
+    mpi: &Process,
+    origin: Side,
+    result: Items,
+    remote: Remote,
+    op: Op,
+    window: Window,
+) -> Result<()> {
+    let origin =
+        match origin.check(mpi, if only_fetches(&op) { Role::Ignored } else { Role::Single })? {
+            Checked::One(items) => Some(items),
+            Checked::Absent => None,
+            _ => {
+                return Err(bad(
+                    Class::BUFFER,
+                    "origin_addr",
+                    "MPI_IN_PLACE",
+                    "that is not allowed here",
+                ));
+            }
+        };
+    window.accumulate(origin.as_ref().map(Items::data), Some(result.data()), remote.target(), &op)
+}
+
+pub fn rput(mpi: &Process, origin: Items, remote: Remote, window: Window) -> Result<Request> {
+    window.with_request(remote.rank, || put(mpi, origin, remote, window.clone()))
+}
+
+pub fn rget(mpi: &Process, origin: Items, remote: Remote, window: Window) -> Result<Request> {
+    window.with_request(remote.rank, || get(mpi, origin, remote, window.clone()))
+}
+
+pub fn raccumulate(
+    mpi: &Process,
+    origin: Items,
+    remote: Remote,
+    op: Op,
+    window: Window,
+) -> Result<Request> {
+    window.with_request(remote.rank, || accumulate(mpi, origin, remote, op, window.clone()))
+}
+
+pub fn rget_accumulate(
+    mpi: &Process,
+    origin: Side,
+    result: Items,
+    remote: Remote,
+    op: Op,
+    window: Window,
+) -> Result<Request> {
+    window.with_request(remote.rank, || {
+        get_accumulate(mpi, origin, result, remote, op, window.clone())
+    })
+}
+
+#[inline(always)]
+fn one<'a>(name: &str, address: *mut u8, ty: &'a Type) -> Result<Data<'a>> {
+    if address.is_null() {
+        return Err(bad(Class::BUFFER, name, "a null pointer", "there are data to move"));
+    }
+    // SAFETY: the standard has the program keep one item there until the access is complete.
+    unsafe { Data::new(address, 1, ty) }
+}
+
+#[inline(always)]
+pub fn fetch_and_op(
+    _: &Process,
+    origin: *mut u8,
+    result: *mut u8,
+    ty: Type,
+    rank: i32,
+    displacement: i64,
+    op: Op,
+    window: Window,
+) -> Result<()> {
+    let origin = if only_fetches(&op) { None } else { Some(one("origin_addr", origin, &ty)?) };
+    let target = Target { rank, displacement: displacement as isize, count: 1, ty: &ty };
+    window.accumulate(origin, Some(one("result_addr", result, &ty)?), target, &op)
+}
+
+pub fn compare_and_swap(
+    _: &Process,
+    origin: *mut u8,
+    compare: *mut u8,
+    result: *mut u8,
+    ty: Type,
+    rank: i32,
+    displacement: i64,
+    window: Window,
+) -> Result<()> {
+    let local = [
+        one("origin_addr", origin, &ty)?,
+        one("compare_addr", compare, &ty)?,
+        one("result_addr", result, &ty)?,
+    ];
+    window.compare_and_swap(
+        local,
+        Target { rank, displacement: displacement as isize, count: 1, ty: &ty },
+    )
+}

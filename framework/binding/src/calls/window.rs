@@ -1,0 +1,241 @@
+//! Making windows, asking about them, and their epochs.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use mortise_runtime::window::{Assertions, Extent, Flavor, Lock, Memory, Window};
+use mortise_runtime::{Annotated, Comm, Group, Info};
+
+use super::attribute::{self, Cache};
+use crate::constants::*;
+use crate::objects::annotated;
+use crate::value::bad;
+use crate::{Abi, Class, Process, Result};
+
+/// The numbers that a window's predefined attributes point to.
+pub(crate) struct Facts {
+    size: Cell<isize>,
+    unit: Cell<i32>,
+    flavor: Cell<i32>,
+    model: Cell<i32>,
+}
+
+impl Cache for Window {
+    fn predefined(&self, mpi: &Process, key: i32) -> Option<usize> {
+        let all = mpi.window_facts.borrow();
+        let facts = all.get(&annotated(self))?;
+        Some(match key {
+            MPI_WIN_BASE => self.own().0.expose_provenance(),
+            MPI_WIN_SIZE => facts.size.as_ptr().expose_provenance(),
+            MPI_WIN_DISP_UNIT => facts.unit.as_ptr().expose_provenance(),
+            MPI_WIN_CREATE_FLAVOR => facts.flavor.as_ptr().expose_provenance(),
+            MPI_WIN_MODEL => facts.model.as_ptr().expose_provenance(),
+            _ => return None,
+        })
+    }
+}
+
+fn extent(size: usize, unit: i64) -> Result<Extent> {
+    match usize::try_from(unit) {
+        Ok(unit @ 1..) => Ok(Extent { size, unit }),
+        _ => Err(bad(Class::DISP, "disp_unit", unit, "it must be positive")),
+    }
+}
+
+fn make(mpi: &Process, comm: &Comm, memory: Memory, info: &Info, abi: &Abi) -> Result<Window> {
+    // SAFETY: the standard has the program keep its memory until the window is freed.
+    let window = unsafe { Window::new(comm, memory, info) }?;
+    let flavor = match window.flavor() {
+        Flavor::Created => MPI_WIN_FLAVOR_CREATE,
+        Flavor::Allocated => MPI_WIN_FLAVOR_ALLOCATE,
+        Flavor::Shared => MPI_WIN_FLAVOR_SHARED,
+        Flavor::Dynamic => MPI_WIN_FLAVOR_DYNAMIC,
+    };
+    let encode = |set, constant: i32| Cell::new(abi.encode(set, constant.into()) as i32);
+    let Extent { size, unit } = window.own().1;
+    let facts = Facts {
+        size: Cell::new(size as isize),
+        unit: Cell::new(i32::try_from(unit).unwrap_or(MPI_UNDEFINED)),
+        flavor: encode(Set::Flavor, flavor),
+        model: encode(Set::Model, MPI_WIN_UNIFIED),
+    };
+    mpi.window_facts.borrow_mut().insert(annotated(&window), Box::new(facts));
+    Ok(window)
+}
+
+pub fn create(
+    mpi: &Process,
+    base: *mut u8,
+    size: usize,
+    unit: i64,
+    info: Info,
+    comm: Comm,
+    abi: &Abi,
+) -> Result<Window> {
+    if base.is_null() && size > 0 {
+        return Err(bad(Class::BASE, "base", "a null pointer", format_args!("size is {size}")));
+    }
+    make(mpi, &comm, Memory::Created(base, extent(size, unit)?), &info, abi)
+}
+
+pub fn allocate(
+    mpi: &Process,
+    size: usize,
+    unit: i64,
+    info: Info,
+    comm: Comm,
+    abi: &Abi,
+) -> Result<(usize, Window)> {
+    let window = make(mpi, &comm, Memory::Allocated(extent(size, unit)?), &info, abi)?;
+    Ok((window.own().0.expose_provenance(), window))
+}
+
+pub fn allocate_shared(
+    mpi: &Process,
+    size: usize,
+    unit: i64,
+    info: Info,
+    comm: Comm,
+    abi: &Abi,
+) -> Result<(usize, Window)> {
+    let window = make(mpi, &comm, Memory::Shared(extent(size, unit)?), &info, abi)?;
+    Ok((window.own().0.expose_provenance(), window))
+}
+
+pub fn create_dynamic(mpi: &Process, info: Info, comm: Comm, abi: &Abi) -> Result<Window> {
+    make(mpi, &comm, Memory::Dynamic, &info, abi)
+}
+
+pub fn shared_query(_: &Process, window: Window, rank: i32) -> Result<(usize, usize, usize)> {
+    let (base, Extent { size, unit }) = window.shared_query(rank)?;
+    Ok((size, unit, base.expose_provenance()))
+}
+
+pub fn attach(_: &Process, window: Window, base: *mut u8, size: usize) -> Result<()> {
+    // SAFETY: the standard has the program keep the memory until it detaches it.
+    unsafe { window.attach(base, size) }
+}
+
+pub fn detach(_: &Process, window: Window, base: *mut u8) -> Result<()> {
+    window.detach(base)
+}
+
+pub fn free(mpi: &Process, window: Window) -> Result<Option<Window>> {
+    window.close()?;
+    attribute::clear(mpi, &window)?;
+    mpi.window_facts.borrow_mut().remove(&annotated(&window));
+    mpi.windows.release(&window);
+    Ok(None)
+}
+
+pub fn group(_: &Process, window: Window) -> Result<Group> {
+    Ok(window.group().clone())
+}
+
+pub fn set_info(_: &Process, window: Window, info: Info) -> Result<()> {
+    window.set_info(&info);
+    Ok(())
+}
+
+pub fn info(_: &Process, window: Window) -> Result<Info> {
+    Ok(window.info())
+}
+
+pub fn set_name(_: &Process, window: Window, name: String) -> Result<()> {
+    window.annotations().set_name(&name);
+    Ok(())
+}
+
+pub fn name(_: &Process, window: Window) -> Result<String> {
+    Ok(window.annotations().name())
+}
+
+fn assertions(bits: i32, allowed: i32) -> Result<Assertions> {
+    if bits & !allowed != 0 {
+        return Err(bad(
+            Class::ASSERT,
+            "assert",
+            bits,
+            "this call does not take all of those modes",
+        ));
+    }
+    Ok(Assertions {
+        no_check: bits & MPI_MODE_NOCHECK != 0,
+        no_succeed: bits & MPI_MODE_NOSUCCEED != 0,
+    })
+}
+
+pub fn fence(_: &Process, bits: i32, window: Window) -> Result<()> {
+    let allowed = MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
+    window.fence(assertions(bits, allowed)?)
+}
+
+pub fn post(_: &Process, origins: Rc<Group>, bits: i32, window: Window) -> Result<()> {
+    window.post(&origins, assertions(bits, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT)?)
+}
+
+pub fn start(_: &Process, targets: Rc<Group>, bits: i32, window: Window) -> Result<()> {
+    window.start(&targets, assertions(bits, MPI_MODE_NOCHECK)?)
+}
+
+pub fn complete(_: &Process, window: Window) -> Result<()> {
+    window.complete()
+}
+
+pub fn wait(_: &Process, window: Window) -> Result<()> {
+    window.end_exposure(true).map(drop)
+}
+
+pub fn test(_: &Process, window: Window) -> Result<bool> {
+    window.end_exposure(false)
+}
+
+pub fn lock(_: &Process, kind: i32, rank: i32, bits: i32, window: Window) -> Result<()> {
+    let kind = match kind {
+        MPI_LOCK_SHARED => Lock::Shared,
+        MPI_LOCK_EXCLUSIVE => Lock::Exclusive,
+        _ => {
+            return Err(bad(
+                Class::LOCKTYPE,
+                "lock_type",
+                kind,
+                "it must be MPI_LOCK_SHARED or _EXCLUSIVE",
+            ));
+        }
+    };
+    window.lock(kind, rank, assertions(bits, MPI_MODE_NOCHECK)?)
+}
+
+pub fn unlock(_: &Process, rank: i32, window: Window) -> Result<()> {
+    window.unlock(rank)
+}
+
+pub fn lock_all(_: &Process, bits: i32, window: Window) -> Result<()> {
+    window.lock_all(assertions(bits, MPI_MODE_NOCHECK)?)
+}
+
+pub fn unlock_all(_: &Process, window: Window) -> Result<()> {
+    window.unlock_all()
+}
+
+#[inline(always)]
+pub fn flush(_: &Process, rank: i32, window: Window) -> Result<()> {
+    window.flush(Some(rank), false)
+}
+
+pub fn flush_all(_: &Process, window: Window) -> Result<()> {
+    window.flush(None, false)
+}
+
+pub fn flush_local(_: &Process, rank: i32, window: Window) -> Result<()> {
+    window.flush(Some(rank), true)
+}
+
+pub fn flush_local_all(_: &Process, window: Window) -> Result<()> {
+    window.flush(None, true)
+}
+
+pub fn sync(_: &Process, window: Window) -> Result<()> {
+    window.sync();
+    Ok(())
+}

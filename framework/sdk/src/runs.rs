@@ -1,0 +1,41 @@
+//! Walking a buffer's layout.
+
+use mortise_abi::{Buffer, Run};
+
+/// The runs of a buffer, a batch at a time, with displacements that include its base address.
+pub struct Runs {
+    rest: Buffer,
+    batch: Vec<Run>,
+}
+
+impl Runs {
+    /// # Safety
+    /// The buffer's layout outlives the result.
+    pub unsafe fn new(buffer: Buffer) -> Self {
+        Self { rest: buffer, batch: Vec::new() }
+    }
+
+    /// The next runs, and their bytes together.
+    pub fn next_batch(&mut self) -> Option<(&[Run], usize)> {
+        const LONGEST_BATCH: usize = 4096;
+        if self.rest.is_empty() {
+            return None;
+        }
+        // Most buffers are one run, so batches start small.
+        self.batch.resize((8 * self.batch.len()).clamp(8, LONGEST_BATCH), Run::default());
+        let (base, offset) = self.rest.origin();
+        // SAFETY: by the contract of `new`.
+        let count = match unsafe { self.rest.layout() } {
+            Some(layout) => layout.runs(offset, self.rest.len(), &mut self.batch),
+            None => {
+                self.batch[0] = Run { displacement: 0, len: self.rest.len() };
+                1
+            }
+        };
+        let runs = &mut self.batch[..count];
+        runs.iter_mut().for_each(|run| run.displacement += base.expose_provenance() as isize);
+        let bytes = runs.iter().map(|run| run.len).sum();
+        self.rest = self.rest.slice(bytes, self.rest.len() - bytes);
+        Some((runs, bytes))
+    }
+}

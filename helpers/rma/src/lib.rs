@@ -1,0 +1,22 @@
+//! What osc components share. The epoch rules are not here: the host keeps those for all.
+//!
+//! - [`Node`]: windows that this process can load and store, its own among them.
+//! - [`Messaging`]: windows of other processes, reached by messages over any [`Carrier`].
+//!
+//! Both take the same two locks at a target, so their accesses can meet there.
+
+mod control;
+mod messaging;
+mod node;
+mod perform;
+mod regions;
+
+pub use messaging::{Carrier, Messaging};
+use mortise_sdk::osc::SiteRef;
+pub use node::{Node, Placement};
+pub use perform::{Held, updated_word};
+
+/// The value of a boolean hint, or `default` without one.
+pub fn flag(site: &SiteRef, key: &str, default: bool) -> bool {
+    site.hint(key).map_or(default, |value| value.trim() == "true")
+}

@@ -1,0 +1,268 @@
+//! One-sided operations as messages, which their target carries out when it makes progress.
+
+mod origin;
+mod target;
+mod wire;
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use mortise_sdk::osc::{ALL_TARGETS, Access, Flavor, Goal, SiteRef, Ticket};
+use mortise_sdk::{Buffer, Class, Context, Error, Result};
+use origin::Origin;
+use target::{Server, Target};
+use wire::{Reader, flag};
+
+use crate::node::Node;
+
+/// Takes frames to the same window on other ranks, in order.
+pub trait Carrier {
+    /// The longest frame to `rank` and back; at least [`Limits::MIN_FRAME`](mortise_sdk::btl::Limits).
+    fn frame_limit(&mut self, rank: u32) -> Result<usize>;
+
+    /// Sends `frame`, or says *not now*. It may leave other storage in its place.
+    fn send(&mut self, rank: u32, frame: &mut Vec<u8>) -> Result<bool>;
+}
+
+/// The two directions between this rank and another.
+struct Link {
+    origin: Origin,
+    target: Target,
+}
+
+/// A goal that waits for some targets' answers.
+struct Waiting {
+    ticket: Ticket,
+    answers: usize,
+    error: Option<Error>,
+}
+
+/// A window whose other ranks are those of its [`Node`], or are reached by a [`Carrier`].
+pub struct Messaging<C> {
+    pub node: Node,
+    pub carrier: C,
+    links: BTreeMap<u32, Link>,
+    /// Ranks with a batch or an outbox that `progress` must send.
+    unsent: BTreeSet<u32>,
+    waiting: Vec<Waiting>,
+    last_ticket: u64,
+    server: Server,
+    /// Requests that found this rank's update lock taken, and all that came after them.
+    stalled: VecDeque<Vec<u8>>,
+    /// Origins that wait for this rank's lock, and whether for the exclusive one.
+    lockers: VecDeque<(u32, bool)>,
+    identity: (Context, u32),
+    site: SiteRef,
+}
+
+impl<C: Carrier> Messaging<C> {
+    /// A window with no traffic yet.
+    pub fn new(site: &SiteRef, node: Node, carrier: C) -> Self {
+        Self {
+            node,
+            carrier,
+            links: BTreeMap::new(),
+            unsent: BTreeSet::new(),
+            waiting: Vec::new(),
+            last_ticket: 0,
+            server: Server::new(site),
+            stalled: VecDeque::new(),
+            lockers: VecDeque::new(),
+            identity: (site.context(), site.team().rank()),
+            site: site.clone(),
+        }
+    }
+
+    fn link(&mut self, rank: u32) -> Result<&mut Link> {
+        Ok(match self.links.entry(rank) {
+            Entry::Occupied(link) => link.into_mut(),
+            Entry::Vacant(place) => {
+                let (limit, dynamic) =
+                    (self.carrier.frame_limit(rank)?, self.site.shape().flavor == Flavor::Dynamic);
+                let origin = Origin::new(self.identity.0, self.identity.1, limit, dynamic);
+                place.insert(Link { origin, target: Target::default() })
+            }
+        })
+    }
+
+    /// See [`Window::access`](mortise_sdk::osc::Window::access).
+    ///
+    /// # Safety
+    /// The same contract.
+    #[inline]
+    pub unsafe fn access(&mut self, access: &Access) -> Result<bool> {
+        // SAFETY: the same contract.
+        unsafe {
+            if self.node.has(access.target) {
+                return self.node.access(access);
+            }
+            let accepted = self.link(access.target)?.origin.accept(access);
+            self.send(access.target).map(|()| accepted)
+        }
+    }
+
+    /// See [`Window::begin`](mortise_sdk::osc::Window::begin). Its tickets stay below 2^62, or
+    /// have the top bit.
+    #[inline]
+    pub fn begin(&mut self, goal: Goal, target: u32) -> Result<Ticket> {
+        if self.node.has(target) {
+            return Ok(self.node.begin(goal, target));
+        }
+        let ticket = Ticket(self.last_ticket + 1);
+        let answers = if target == ALL_TARGETS {
+            self.node.begin(goal, target);
+            let ranks: Vec<_> = self.links.keys().copied().collect();
+            ranks.into_iter().map(|rank| self.ask(goal, rank, ticket)).sum::<Result<_>>()?
+        } else {
+            self.ask(goal, target, ticket)?
+        };
+        if answers == 0 {
+            return Ok(Ticket::REACHED);
+        }
+        self.last_ticket = ticket.0;
+        self.waiting.push(Waiting { ticket, answers, error: None });
+        Ok(ticket)
+    }
+
+    /// Returns how many answers `goal` needs from `rank`: one or none.
+    fn ask(&mut self, goal: Goal, rank: u32, ticket: Ticket) -> Result<usize> {
+        let origin = &mut self.link(rank)?.origin;
+        if origin.has_reached(goal) {
+            return Ok(0);
+        }
+        origin.begin(goal, ticket);
+        self.send(rank).map(|()| 1)
+    }
+
+    /// See [`Window::has_reached`](mortise_sdk::osc::Window::has_reached).
+    pub fn has_reached(&mut self, ticket: Ticket) -> Result<bool> {
+        if let Some(reached) = self.node.has_reached(ticket) {
+            return Ok(reached);
+        }
+        let index = self.waiting.binary_search_by_key(&ticket.0, |waiting| waiting.ticket.0);
+        let index = index.map_err(|_| Class::INTERN.error("there is no such ticket"))?;
+        if self.waiting[index].answers > 0 {
+            return Ok(false);
+        }
+        self.waiting.remove(index).error.map_or(Ok(true), Err)
+    }
+
+    /// Takes a frame that the carrier brought.
+    pub fn receive(&mut self, frame: &[u8]) -> Result<()> {
+        let mut reader = Reader(frame);
+        let (source, flags) = reader.heading()?;
+        if flags & flag::REPLY == 0 {
+            if !self.stalled.is_empty() || !self.serve(frame)? {
+                self.stalled.push_back(frame.to_vec());
+                self.site.poll_again(false);
+            }
+            return Ok(());
+        }
+        let (link, waiting) =
+            (self.links.get_mut(&source).ok_or_else(wire::malformed)?, &mut self.waiting);
+        link.origin.take_reply(flags, reader, |ticket, refusal| {
+            if let Ok(index) = waiting.binary_search_by_key(&ticket.0, |waiting| waiting.ticket.0) {
+                let Waiting { answers, error, .. } = &mut waiting[index];
+                *answers -= 1;
+                *error = error.take().or(refusal.map(|refusal| refusal.error(source)));
+            }
+        })?;
+        self.send(source)
+    }
+
+    /// Carries out a request, unless it must wait for the update lock.
+    fn serve(&mut self, frame: &[u8]) -> Result<bool> {
+        let (mut request, own) = (Reader(frame), self.node.own());
+        let (source, flags) = request.heading()?;
+        let mut reply = self.start_reply(source, 1)?;
+        let (updates, exclusive) = (flags & flag::UPDATES != 0, flags & flag::EXCLUSIVE != 0);
+        if updates && !own.control().try_update() {
+            return Ok(false);
+        }
+        let Link { origin, target } = self.links.get_mut(&source).ok_or_else(wire::malformed)?;
+        let served = self.server.serve(&self.node, target, request, &mut reply);
+        self.node.wake_if(updates && own.control().end_update());
+        served?;
+        self.node.wake_if(flags & flag::UNLOCK != 0 && own.control().unlock(exclusive));
+        if let Some(refusal) = target.refusal.take() {
+            wire::put_refusal(&mut reply, refusal);
+        }
+        if flags & flag::ACK != 0 || reply.len() > wire::REPLY_HEADING {
+            origin.outbox.push_back(reply);
+            self.send(source)?;
+        } else {
+            origin.spare = reply;
+        }
+        if flags & flag::LOCK != 0 {
+            self.lockers.push_back((source, exclusive));
+        }
+        self.grant_locks().map(|()| true)
+    }
+
+    /// The heading of a reply that also covers `more` requests than have been served.
+    fn start_reply(&mut self, rank: u32, more: u64) -> Result<Vec<u8>> {
+        let ((context, me), link) = (self.identity, self.link(rank)?);
+        let mut reply = std::mem::take(&mut link.origin.spare);
+        reply.clear();
+        wire::put_heading(&mut reply, context, me, flag::REPLY);
+        reply.extend((link.target.served + more).to_le_bytes());
+        Ok(reply)
+    }
+
+    /// A shared request may pass an exclusive one that waits, since nothing that is held conflicts.
+    fn grant_locks(&mut self) -> Result<()> {
+        for _ in 0..self.lockers.len() {
+            let Some((rank, exclusive)) = self.lockers.pop_front() else { break };
+            if !self.node.own().control().try_lock(exclusive) {
+                self.lockers.push_back((rank, exclusive));
+                self.site.poll_again(false);
+                continue;
+            }
+            let mut reply = self.start_reply(rank, 0)?;
+            wire::add_flags(&mut reply, flag::LOCK);
+            self.link(rank)?.origin.outbox.push_back(reply);
+            self.send(rank)?;
+        }
+        Ok(())
+    }
+
+    /// Hands the carrier what is ready for `rank`, and leaves the rest to `progress`.
+    fn send(&mut self, rank: u32) -> Result<()> {
+        let Some(Link { origin, .. }) = self.links.get_mut(&rank) else { return Ok(()) };
+        while let Some(frame) = origin.outbox.front_mut()
+            && self.carrier.send(rank, frame)?
+        {
+            origin.spare = origin.outbox.pop_front().unwrap_or_default();
+        }
+        if (origin.is_batching() || !origin.outbox.is_empty()) && self.unsent.insert(rank) {
+            self.site.poll_again(false);
+        }
+        Ok(())
+    }
+
+    /// See [`Window::progress`](mortise_sdk::osc::Window::progress).
+    pub fn progress(&mut self) -> Result<()> {
+        while let Some(frame) = self.stalled.pop_front() {
+            if !self.serve(&frame)? {
+                self.stalled.push_front(frame);
+                self.site.poll_again(false);
+                break;
+            }
+        }
+        for rank in std::mem::take(&mut self.unsent) {
+            self.link(rank)?.origin.end_batch();
+            self.send(rank)?;
+        }
+        self.grant_locks()
+    }
+}
+
+/// Appends `data`, packed.
+unsafe fn append(frame: &mut Vec<u8>, data: &Buffer) {
+    frame.reserve(data.len());
+    // SAFETY: the caller's buffer is alive, and the read fills the room that was just reserved.
+    unsafe {
+        data.read(0, frame.as_mut_ptr().add(frame.len()), data.len());
+        frame.set_len(frame.len() + data.len());
+    }
+}

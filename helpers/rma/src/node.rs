@@ -1,0 +1,310 @@
+//! The windows that this process can load and store.
+//!
+//! N1. One block of memory holds a `Control` for each member, and then their allocated windows.
+//! N2. The block lives as long as the `Node`, and the host has checked accesses against the
+//!     windows' sizes. Only a dynamic window's are checked here.
+
+use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+
+use mortise_sdk::osc::{Access, Action, Flavor, Goal, SiteRef, Ticket};
+use mortise_sdk::{Class, Doorbell, Host, Result, Runs, Segment, SegmentId};
+
+use crate::control::Control;
+use crate::perform::{perform, updated_word};
+use crate::regions::{Refusal, Regions};
+
+const LINE: usize = align_of::<Control>();
+
+/// Marks a ticket for a lock; the next bit says exclusive, and the low half is the target.
+const LOCK_TICKET: u64 = 1 << 63;
+const EXCLUSIVE_TICKET: u64 = 1 << 32;
+
+/// How allocated windows lie in memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Placement {
+    /// Each starts where the one before ends.
+    Contiguous,
+    /// Each starts on a cache line of its own.
+    Apart,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Mapped {
+    pub base: *mut u8,
+    control: NonNull<Control>,
+}
+
+impl Mapped {
+    #[inline]
+    pub fn control(&self) -> &Control {
+        // SAFETY: N2; it is all atomics.
+        unsafe { self.control.as_ref() }
+    }
+}
+
+enum Block {
+    Missing,
+    Shared(Segment),
+    Private(NonNull<u8>, Layout),
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if let Self::Private(memory, layout) = *self {
+            // SAFETY: `allocate` made it with this layout.
+            unsafe { dealloc(memory.as_ptr(), layout) };
+        }
+    }
+}
+
+/// This rank's window, and those of the ranks that it shares memory with.
+pub struct Node {
+    /// By rank.
+    mapped: Vec<Option<Mapped>>,
+    rank: u32,
+    members: Vec<u32>,
+    /// Where each member's window starts in the block.
+    offsets: Vec<usize>,
+    block: Block,
+    doorbells: Vec<Doorbell>,
+    pub(crate) regions: Regions,
+    flavor: Flavor,
+    cpu_atomics: bool,
+    host: Host,
+    site: SiteRef,
+}
+
+impl Node {
+    /// `members` are ranks of this node in ascending order, this one among them, and all of them
+    /// pass the same. Only an allocated or a shared window can have more than one.
+    pub fn new(
+        host: &Host,
+        site: &SiteRef,
+        members: Vec<u32>,
+        placement: Placement,
+    ) -> Result<Self> {
+        let (team, flavor) = (site.team(), site.shape().flavor);
+        let allocates = matches!(flavor, Flavor::Allocated | Flavor::Shared);
+        let mut end = members.len() * size_of::<Control>();
+        let mut place = |rank: &u32| {
+            let start = if placement == Placement::Apart {
+                end.checked_next_multiple_of(LINE)?
+            } else {
+                end
+            };
+            end = start.checked_add(if allocates { site.size_at(*rank) } else { 0 })?;
+            Some(start)
+        };
+        let offsets = members.iter().map(&mut place).collect::<Option<_>>();
+        let offsets = offsets.ok_or_else(|| Class::NO_MEM.error("the windows are too large"))?;
+        let others = members.iter().filter(|rank| **rank != team.rank());
+        let block = match members[..] {
+            [_] => allocate(end)?,
+            [first, ..] if first == team.rank() => {
+                Block::Shared(host.create_segment(end, members.len() as u32)?)
+            }
+            _ => Block::Missing,
+        };
+        let own = (flavor != Flavor::Dynamic).then(|| (0, site.size_at(team.rank()) as u64));
+        let mut node = Self {
+            mapped: vec![None; team.shape().size as usize],
+            rank: team.rank(),
+            doorbells: others.map(|rank| host.doorbell(team.peer(*rank))).collect::<Result<_>>()?,
+            regions: Regions(own.into_iter().collect()),
+            cpu_atomics: false,
+            host: host.clone(),
+            site: site.clone(),
+            members,
+            offsets,
+            block,
+            flavor,
+        };
+        node.map();
+        Ok(node)
+    }
+
+    /// What this rank must tell the other members: `SegmentId::LEN` bytes.
+    pub fn card(&self) -> [u8; SegmentId::LEN] {
+        match &self.block {
+            Block::Shared(segment) => segment.id().0,
+            _ => [0; SegmentId::LEN],
+        }
+    }
+
+    /// Maps the members' memory. What each rank said starts with its `card`.
+    pub fn meet(&mut self, heard: &[Vec<u8>]) -> Result<()> {
+        if let (Block::Missing, Some(id)) =
+            (&self.block, heard[self.members[0] as usize].first_chunk())
+        {
+            self.block = Block::Shared(self.host.attach_segment(&SegmentId(*id))?);
+            self.map();
+        }
+        Ok(())
+    }
+
+    /// Updates single elements with the processor's atomics. All ranks must do so, or none.
+    pub fn use_cpu_atomics(&mut self) {
+        self.cpu_atomics = true;
+    }
+
+    fn map(&mut self) {
+        let start = match &self.block {
+            Block::Missing => return,
+            Block::Shared(segment) => segment.address(),
+            Block::Private(memory, _) => memory.as_ptr().map_addr(|at| at.next_multiple_of(LINE)),
+        };
+        for (seat, (rank, offset)) in self.members.iter().zip(&self.offsets).enumerate() {
+            let base = match self.flavor {
+                Flavor::Created | Flavor::Dynamic => self.site.base(),
+                Flavor::Allocated | Flavor::Shared => start.wrapping_add(*offset),
+            };
+            let control = NonNull::new(start.cast::<Control>().wrapping_add(seat));
+            self.mapped[*rank as usize] = control.map(|control| Mapped { base, control });
+        }
+    }
+
+    /// Whether the window of `rank` is one of these.
+    #[inline]
+    pub fn has(&self, rank: u32) -> bool {
+        self.mapped.get(rank as usize).is_some_and(Option::is_some)
+    }
+
+    /// Whether any other rank's is.
+    pub fn has_others(&self) -> bool {
+        self.members.len() > 1
+    }
+
+    /// Where it starts; null if it is not one of these.
+    pub fn address_of(&self, rank: u32) -> *mut u8 {
+        self.mapped[rank as usize].map_or(std::ptr::null_mut(), |mapped| mapped.base)
+    }
+
+    #[inline]
+    fn at(&self, rank: u32) -> Mapped {
+        self.mapped[rank as usize].expect("only members' windows are accessed through the node")
+    }
+
+    pub(crate) fn own(&self) -> Mapped {
+        self.at(self.rank)
+    }
+
+    /// Carries out an access to one of these windows at once, or says *not now*.
+    ///
+    /// # Safety
+    /// The access's local buffers are alive.
+    #[inline]
+    pub unsafe fn access(&self, access: &Access) -> Result<bool> {
+        if self.flavor == Flavor::Dynamic {
+            // SAFETY: the same contract.
+            unsafe { self.check_attached(access) }?;
+        }
+        let mapped = self.at(access.target);
+        let target = access.remote.rebased(mapped.base);
+        // SAFETY: N2, and the contract above.
+        unsafe {
+            if matches!(access.action, Action::Put | Action::Get) {
+                perform(access, &target);
+            } else if !(self.cpu_atomics && update_word(access, target.as_contiguous())) {
+                if !mapped.control().try_update() {
+                    return Ok(false);
+                }
+                perform(access, &target);
+                self.wake_if(mapped.control().end_update());
+            }
+        }
+        Ok(true)
+    }
+
+    unsafe fn check_attached(&self, access: &Access) -> Result<()> {
+        // SAFETY: the layout lives as long as the access.
+        let mut runs = unsafe { Runs::new(access.remote) };
+        while let Some((batch, _)) = runs.next_batch() {
+            let mut ranges = batch.iter().map(|run| (run.displacement as u64, run.len as u64));
+            if let Some((start, len)) = ranges.find(|(start, len)| !self.regions.hold(*start, *len))
+            {
+                return Err(Refusal { start, len, attached: self.regions.bytes() }.error(self.rank));
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts on a goal at one of these windows. For a flush `target` is not looked at.
+    #[inline]
+    pub fn begin(&self, goal: Goal, target: u32) -> Ticket {
+        let exclusive = matches!(goal, Goal::LockExclusive | Goal::UnlockExclusive);
+        match goal {
+            Goal::FlushLocal => {}
+            Goal::Flush => fence(SeqCst),
+            Goal::UnlockShared | Goal::UnlockExclusive => {
+                self.wake_if(self.at(target).control().unlock(exclusive));
+            }
+            Goal::LockShared | Goal::LockExclusive => {
+                if !self.at(target).control().try_lock(exclusive) {
+                    let kind = if exclusive { EXCLUSIVE_TICKET } else { 0 };
+                    return Ticket(LOCK_TICKET | kind | u64::from(target));
+                }
+            }
+        }
+        Ticket::REACHED
+    }
+
+    /// Whether a goal is reached; `None` if the ticket is not from [`Node::begin`].
+    pub fn has_reached(&self, Ticket(ticket): Ticket) -> Option<bool> {
+        let try_lock = || self.at(ticket as u32).control().try_lock(ticket & EXCLUSIVE_TICKET != 0);
+        (ticket & LOCK_TICKET != 0).then(try_lock)
+    }
+
+    /// After a release that someone may be waiting for, this process's own messages among them.
+    #[inline]
+    pub(crate) fn wake_if(&self, wanted: bool) {
+        if wanted {
+            self.doorbells.iter().for_each(|doorbell| doorbell.ring(&self.host));
+            self.site.poll_again(true);
+        }
+    }
+
+    /// Adds memory to this rank's dynamic window.
+    pub fn attach(&mut self, base: *mut u8, len: usize) {
+        self.regions.0.insert(base.expose_provenance() as u64, len as u64);
+    }
+
+    /// Takes it away.
+    pub fn detach(&mut self, base: *mut u8) {
+        self.regions.0.remove(&(base.addr() as u64));
+    }
+}
+
+fn allocate(len: usize) -> Result<Block> {
+    let no_memory = || Class::NO_MEM.error(format!("cannot allocate {len} bytes"));
+    let layout = Layout::array::<u8>(len.saturating_add(LINE)).map_err(|_| no_memory())?;
+    // SAFETY: the size is not zero. With no alignment asked for, zeros cost no page faults.
+    let memory = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(no_memory)?;
+    Ok(Block::Private(memory, layout))
+}
+
+/// Updates one aligned element of four or eight bytes without a lock. Says `false` for any other.
+unsafe fn update_word(access: &Access, target: Option<*mut u8>) -> bool {
+    let len = access.remote.len();
+    let single = |at: &*mut u8| len == access.reduction.item() && at.addr().is_multiple_of(len);
+    let Some(target) = target.filter(single) else { return false };
+    let widen = |word: u32| std::array::from_fn(|at| *word.to_ne_bytes().get(at).unwrap_or(&0));
+    // SAFETY: the element is aligned and alive, as are the access's buffers.
+    unsafe {
+        let old: [u8; 8] = match len {
+            4 => widen(AtomicU32::from_ptr(target.cast()).update(SeqCst, SeqCst, |old| {
+                u32::from_ne_bytes(updated_word(access, widen(old)).as_chunks().0[0])
+            })),
+            8 => AtomicU64::from_ptr(target.cast())
+                .update(SeqCst, SeqCst, |old| {
+                    u64::from_ne_bytes(updated_word(access, old.to_ne_bytes()))
+                })
+                .to_ne_bytes(),
+            _ => return false,
+        };
+        access.result.write(0, old.as_ptr(), access.result.len());
+    }
+    true
+}

@@ -1,0 +1,41 @@
+/* Rank 0 puts a mebibyte and adds to a word, and prints how far that moved the counter NAME. */
+#include "api.h"
+
+static MPI_T_pvar_session session;
+static MPI_T_pvar_handle handle;
+
+static void watch(const char *name) {
+    int index, count;
+    OK(MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index));
+    OK(MPI_T_pvar_session_create(&session));
+    OK(MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count));
+    OK(MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES));
+}
+
+static unsigned long long counter(void) {
+    unsigned long long value;
+    OK(MPI_T_pvar_read(session, handle, &value));
+    return value;
+}
+
+int main(int argc, char **argv) {
+    static long memory[1 << 17], data[1 << 17];
+    int provided;
+    MPI_Win win;
+    OK(MPI_T_init_thread(MPI_THREAD_SINGLE, &provided));
+    begin(MPI_THREAD_SINGLE);
+    CHECK(argc == 2);
+    data[99] = 5;
+    OK(MPI_Win_create(memory, sizeof memory, 1, MPI_INFO_NULL, WORLD, &win));
+    OK(MPI_Win_fence(0, win));
+    watch(argv[1]);
+    unsigned long long before = counter();
+    if (rank == 0) OK(MPI_Put(data, sizeof data, MPI_BYTE, 1, 0, sizeof data, MPI_BYTE, win));
+    OK(MPI_Win_fence(0, win));
+    if (rank == 0) OK(MPI_Accumulate(&data[99], 1, MPI_LONG, 1, 99 * sizeof(long), 1, MPI_LONG, MPI_SUM, win));
+    OK(MPI_Win_fence(0, win));
+    CHECK(rank != 1 || memory[99] == 10);
+    if (rank == 0) printf("%llu\n", counter() - before);
+    OK(MPI_Win_free(&win));
+    return MPI_Finalize();
+}
