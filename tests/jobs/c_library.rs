@@ -84,3 +84,14 @@ fn the_library_exports_every_function_and_none_of_its_own() {
     expected.sort();
     assert_eq!(listing.success().sorted_lines(), expected);
 }
+
+#[test]
+fn the_example_gets_the_exact_answer() {
+    let tree = Tree::installed();
+    let source = mortise_tests::repository().join("examples/heat.c");
+    let heat = tree.compile_with("mpicc", &source, "heat", ["-O2", "-lm"]);
+    let job =
+        tree.mpirun("-n 3 --explain --mca coll_tuned_allreduce_algorithm ring").arg(heat).run();
+    assert!(job.success().stdout.starts_with("3 ranks: 87.2"), "{}", job.stdout);
+    assert!(job.stderr.contains("tuned:ring"), "{}", job.stderr);
+}

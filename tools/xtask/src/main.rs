@@ -1,6 +1,7 @@
 //! `cargo xtask`: what a developer does beyond `cargo build`.
 
 mod benchmark;
+mod demo;
 mod docs;
 mod flood;
 mod install;
@@ -26,6 +27,8 @@ enum Task {
         #[arg(long, default_value = "release")]
         profile: Profile,
     },
+    /// Install under target/, then compile and run examples/heat.c
+    Demo,
     /// Rewrite the pages under docs/ that are generated
     Docs,
     /// Install under target/ and run all tests
@@ -57,6 +60,7 @@ fn main() -> Result<()> {
     let workspace = Workspace::read()?;
     match task {
         Task::Install { prefix, profile } => install::run(&workspace, &prefix, profile),
+        Task::Demo => demo::run(&workspace),
         Task::Docs => docs::run(&workspace),
         Task::Test { profile, filter } => test::run(&workspace, profile, filter.as_deref()),
         Task::Flood { prefix } => flood::run(&workspace, prefix),
