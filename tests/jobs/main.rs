@@ -2,6 +2,7 @@
 
 mod c_library;
 mod choosing;
+mod coll_selection;
 mod coll_sm;
 mod files;
 mod layering;

@@ -46,6 +46,8 @@ macro_rules! two_level {
 impl Collectives for Han {
     type State = levels::Teams;
 
+    const DEFAULT_RULES: &str = include_str!("../../../../etc/coll-han.toml");
+
     const ALGORITHMS: &[Algorithm<Self>] = &[
         two_level!(ALLGATHER, "pipelined", allgather::run, Pipelined),
         two_level!(ALLGATHER, "simple", allgather::run, Whole),

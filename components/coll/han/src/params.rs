@@ -94,7 +94,7 @@ fn operation_specs(operation: Operation) -> impl Iterator<Item = ParamSpec> {
     let segment = is_pipelined(operation).then(|| {
         ByteSize::spec(&format!("{operation}_segsize"))
             .help(&format!("What a node gives or takes per piece of a pipelined {operation}."))
-            .default("512KiB")
+            .default(if operation == Operation::BCAST { "64KiB" } else { "512KiB" })
             .level(6)
             .agreed()
     });

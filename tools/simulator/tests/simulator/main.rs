@@ -1,9 +1,11 @@
 //! The shipped components, linked in and run in the simulator.
 
 mod algorithms;
+mod checks;
 mod costs;
 mod defaults;
 mod han;
+mod selection;
 
 use mortise_btl_self as _;
 use mortise_btl_sm as _;

@@ -1,0 +1,118 @@
+//! Which algorithm runs a call, and what the user is told.
+
+use mortise_simulator::{Arithmetic, Case, Machine, Operation, Ran, Simulation};
+use tempfile::NamedTempFile;
+
+use crate::Bench;
+
+fn rule_file(rules: &str) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("version = 1\n{rules}")).unwrap();
+    file
+}
+
+fn warnings(bench: &Bench) -> Vec<String> {
+    bench.simulation.take_warnings().iter().map(|warning| warning.summary()).collect()
+}
+
+#[test]
+fn a_forced_algorithm_that_cannot_serve_falls_back_and_says_so_once() {
+    let ordered =
+        Case { arithmetic: Arithmetic::NonCommutative, ..Case::new(Operation::ALLREDUCE, 9) };
+    let cases = [
+        ("tuned", "two_proc", Case::new(Operation::ALLGATHER, 2), "it needs exactly two ranks"),
+        ("tuned", "ring", ordered, "it needs a commutative operation"),
+        (
+            "han",
+            "simple",
+            Case::new(Operation::BCAST, 2),
+            "han declined: all ranks are on one node",
+        ),
+    ];
+    for (component, algorithm, case, why) in cases {
+        let (operation, name) = (case.operation, format!("{component}:{algorithm}"));
+        let parameter = format!("coll_{component}_{operation}_algorithm");
+        let mut bench = Bench::new(Machine::one_node(5).with(&parameter, algorithm));
+        for count in 1..=3 {
+            assert_ne!(bench.run(&Case { count, ..case.clone() }).algorithm(), name);
+        }
+        assert_eq!(
+            warnings(&bench),
+            [format!("`{name}` cannot run some {operation} calls: {why}")]
+        );
+    }
+}
+
+#[test]
+fn forcing_beats_rules_which_beat_priorities() {
+    let rules = rule_file(
+        r#"allreduce = [
+            { bytes = 4, use = "next" },
+            { bytes = 8, use = "basic" },
+            { level = "inter_node", use = "tuned:basic_linear" },
+            { bytes = "1KiB..", use = "tuned:ring" },
+            { bytes = "1KiB..", use = "tuned:rabenseifner" },
+        ]"#,
+    );
+    let machine = Machine::blocks(3, 2).with("coll_base_rules", rules.path().display());
+    let mut bench = Bench::new(machine.clone());
+    let mut run = |count, arithmetic| {
+        bench.run(&Case { arithmetic, ..Case::new(Operation::ALLREDUCE, count) })
+    };
+    let is_linear =
+        |ran: &Ran| ran.operation == Operation::ALLREDUCE && ran.name == "tuned:basic_linear";
+    assert!(!run(1, Arithmetic::Sum).ran.iter().any(is_linear));
+    assert!(run(2, Arithmetic::Sum).algorithm().starts_with("basic:"));
+    let by_han = run(3, Arithmetic::Sum);
+    assert!(by_han.algorithm().starts_with("han:") && by_han.ran.iter().any(is_linear));
+    assert_eq!(run(256, Arithmetic::Sum).algorithm(), "tuned:ring");
+    assert_eq!(run(256, Arithmetic::NonCommutative).algorithm(), "tuned:rabenseifner");
+
+    let mut forced = Bench::new(machine.with("coll_han_allreduce_algorithm", "simple"));
+    assert_eq!(forced.run(&Case::new(Operation::ALLREDUCE, 256)).algorithm(), "han:simple");
+}
+
+#[test]
+fn a_rule_that_names_nothing_is_an_error_with_its_line() {
+    let cases = [
+        (
+            "coll_base_rules",
+            "tuned:rign",
+            "no bcast algorithm `rign`\n  help:     it has: 1 basic_linear,",
+        ),
+        ("coll_base_rules", "tuend:chain", "did you mean `tuned`?"),
+        ("coll_base_rules", "chain", "did you mean `tuned:chain`?"),
+        ("coll_base_rules", "3", "`3` belongs to no component"),
+        ("coll_tuned_dynamic_rules_filename", "10", "no bcast algorithm `10`"),
+        ("coll_tuned_dynamic_rules_filename", "han", "write `han:*`"),
+    ];
+    for (parameter, name, words) in cases {
+        let rules = rule_file(&format!("\nbcast = [{{ use = \"{name}\" }}]"));
+        let machine = Machine::one_node(2).with(parameter, rules.path().display());
+        let error = Simulation::new(&machine).err().unwrap().to_string();
+        assert!(error.contains(", line 3: ") && error.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn rules_for_a_component_that_is_left_out_are_warned_of() {
+    let rules = rule_file(r#"bcast = [{ use = "han" }]"#);
+    let machine = Machine::blocks(2, 2).with("coll_base_rules", rules.path().display());
+    let warnings = warnings(&Bench::new(machine.with("coll", "^han")));
+    assert!(warnings[0].starts_with("the rules for `han` have no effect: han excluded"));
+}
+
+#[test]
+fn a_level_given_to_an_unknown_name_ends_the_job_and_to_an_unfit_one_falls_back() {
+    let (machine, case) = (Machine::blocks(3, 2), Case::new(Operation::BARRIER, 0));
+    for (name, words) in [("tund", "did you mean `tuned`?"), ("tuned:brook", "it has: 1 linear,")] {
+        let mut simulation =
+            Simulation::new(&machine.clone().with("coll_han_up_module", name)).unwrap();
+        let error = simulation.run(&case).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+    let mut bench = Bench::new(machine.with("coll_han_up_module", "tuned:two_proc"));
+    bench.run(&case);
+    let warning = "`tuned:two_proc` cannot run some barrier calls: it needs exactly two ranks";
+    assert_eq!(warnings(&bench), [warning]);
+}
