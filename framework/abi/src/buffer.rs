@@ -97,7 +97,7 @@ impl Buffer {
     }
 
     /// The first `len` bytes of the stream of the items at `base`.
-    #[inline]
+    #[inline(always)]
     pub fn with_layout(base: *mut u8, len: usize, layout: &LayoutRef) -> Self {
         Self { layout: layout.object().head().cast(), ..Self::contiguous(base, len) }
     }
@@ -134,7 +134,7 @@ impl Buffer {
     ///
     /// # Safety
     /// The layout is still alive.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn layout(&self) -> Option<ManuallyDrop<LayoutRef>> {
         if self.layout.is_null() {
             return None;
@@ -149,8 +149,8 @@ impl Buffer {
     ///
     /// # Panics
     /// If they are not all inside the buffer.
-    #[inline]
     #[must_use]
+    #[inline(always)]
     pub fn slice(&self, start: usize, len: usize) -> Self {
         assert!(start <= self.len && len <= self.len - start, "the slice lies outside the buffer");
         match self.as_contiguous() {
@@ -170,7 +170,7 @@ impl Buffer {
     ///
     /// # Safety
     /// The buffer is alive and holds that range, and `out` has room elsewhere.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn read(&self, start: usize, out: *mut u8, len: usize) {
         // SAFETY: by the contract above.
         unsafe {
@@ -185,7 +185,7 @@ impl Buffer {
     ///
     /// # Safety
     /// The buffer is alive, writable and holds that range, and `from` is readable elsewhere.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn write(&self, start: usize, from: *const u8, len: usize) {
         // SAFETY: by the contract above.
         unsafe {
@@ -201,14 +201,25 @@ impl Buffer {
     /// # Safety
     /// Both are alive, and `target` is writable and at least as long. They overlap only if both
     /// are contiguous, or have one layout and `target` starts no later.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn copy_to(&self, target: &Self) {
         // SAFETY: by the contract above.
         unsafe {
             match (self.as_contiguous(), target.as_contiguous()) {
+                (Some(from), Some(out)) => copy_bytes(from, out, self.len),
+                _ => self.copy_with_layout(*target),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn copy_with_layout(self, target: Self) {
+        // SAFETY: by the contract of `copy_to`.
+        unsafe {
+            match (self.as_contiguous(), target.as_contiguous()) {
                 (Some(from), _) => target.write(0, from, self.len),
                 (None, Some(out)) => self.read(0, out, self.len),
-                (None, None) => self.copy_between_layouts(target),
+                (None, None) => self.copy_between_layouts(&target),
             }
         }
     }

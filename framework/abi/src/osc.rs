@@ -77,7 +77,7 @@ unsafe impl Plain for Access {
 
 impl Access {
     /// An access whose local buffers are still empty.
-    #[inline]
+    #[inline(always)]
     pub fn new(action: Action, target: u32, remote: Buffer) -> Self {
         let [origin, result, compare] = [Buffer::EMPTY; 3];
         let (size_of, reduction) = (size_of::<Self>() as u32, Reduction::NONE);

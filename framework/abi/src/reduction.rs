@@ -62,6 +62,12 @@ impl Reduction {
         self.item
     }
 
+    /// How many items `len` bytes are. One item, the commonest case, needs no division.
+    #[inline(always)]
+    pub fn items_in(&self, len: usize) -> usize {
+        if len == self.item { 1 } else { len / self.item }
+    }
+
     /// Whether operands may change places.
     #[inline]
     pub fn is_commutative(&self) -> bool {
@@ -93,7 +99,7 @@ impl Reduction {
         unsafe {
             match operands.each_ref().map(Buffer::as_contiguous) {
                 [Some(left), Some(right), Some(out)] => {
-                    kernel(left, right, out, operands[2].len() / self.item);
+                    kernel(left, right, out, self.items_in(operands[2].len()));
                 }
                 _ => apply_in_pieces(kernel, self.item, operands),
             }

@@ -88,7 +88,7 @@ impl Routine {
     ///
     /// # Safety
     /// The routine is dropped before the task ends, and before anything that `future` borrows.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new<Owner, F: Future<Output = Result<()>>>(
         task: &TaskRef,
         future: F,

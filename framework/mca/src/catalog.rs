@@ -46,7 +46,7 @@ pub(crate) struct Loaded {
 }
 
 /// A framework, as tools list it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct FrameworkSummary {
     /// Its name.
     pub name: &'static str,
@@ -59,7 +59,7 @@ pub struct FrameworkSummary {
 }
 
 /// A component, as tools list it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct ComponentSummary {
     /// Its name.
     pub name: String,
@@ -67,8 +67,18 @@ pub struct ComponentSummary {
     pub file: Option<PathBuf>,
     /// What it says of itself, or why it cannot be loaded.
     pub about: Result<About>,
+    component: Option<Rc<Loaded>>,
     /// The framework's list does not leave it out.
     pub admitted: bool,
+}
+
+impl ComponentSummary {
+    /// What this machine lacks for it to work, if it can tell without being opened.
+    pub fn lack(&self, mca: &Mca) -> Option<Error> {
+        let loaded = self.component.as_ref()?;
+        let values = loaded.parameters.iter().map(|parameter| Ok(mca.setting(parameter)?.value));
+        values.collect::<Result<Vec<_>>>().and_then(|values| loaded.component.probe(&values)).err()
+    }
 }
 
 impl Mca {
@@ -193,6 +203,7 @@ impl Catalog {
         let components = self.slots(mca)?.iter().map(|(name, slot)| ComponentSummary {
             name: name.clone(),
             admitted: self.admits(mca, name),
+            component: self.load(mca, name, slot).ok(),
             file: slot.file.clone(),
             about: self.load(mca, name, slot).map(|loaded| loaded.about.clone()),
         });

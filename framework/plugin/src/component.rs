@@ -35,6 +35,13 @@ pub trait Component {
     /// # Safety
     /// `host` implements the framework's host interface.
     unsafe fn open(&self, host: &Object, values: &[Value]) -> Result<Object>;
+
+    /// Fails if this machine lacks something that it needs, such as a library. Only tools that
+    /// list components ask; `open` must still decline.
+    #[allow(unused_variables)]
+    fn probe(&self, values: &[Value]) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A handle that can be made from a `T`, since `T` implements its trait.
@@ -58,6 +65,7 @@ pub trait Accepts<M>: Framework {
 pub struct Declared<F: Framework, P, M> {
     pub about: About,
     pub open: fn(&F::Host, P) -> Result<M>,
+    pub probe: Option<fn(P) -> Result<()>>,
 }
 
 impl<F: Accepts<M>, P: Params, M> Component for Declared<F, P, M> {
@@ -75,18 +83,23 @@ impl<F: Accepts<M>, P: Params, M> Component for Declared<F, P, M> {
         let module = (self.open)(&host, P::from_values(&mut Values::new(values)))?;
         Ok(F::module(module).object().clone())
     }
+
+    fn probe(&self, values: &[Value]) -> Result<()> {
+        self.probe.map_or(Ok(()), |probe| probe(P::from_values(&mut Values::new(values))))
+    }
 }
 
 /// Declares a component of a framework.
 ///
 /// `open` is a `fn(&Host, P) -> Result<M>`: `P` derives [`Params`](crate::Params) or is `()`, and
 /// `M` implements the framework's trait. The component is then found wherever its crate is linked,
-/// be that a program or a `cdylib`.
+/// be that a program or a `cdylib`. An optional `probe = fn(P) -> Result<()>` is [`Component::probe`].
 #[macro_export]
 macro_rules! component {
     (
         $(#[doc = $help:literal])+
-        $framework:ty, $name:literal, priority = $priority:expr, open = $open:expr $(,)?
+        $framework:ty, $name:literal, priority = $priority:expr, open = $open:expr
+        $(, probe = $probe:expr)? $(,)?
     ) => {
         const _: () = {
             extern "C" fn create() -> $crate::ComponentRef {
@@ -100,6 +113,7 @@ macro_rules! component {
                 $crate::ComponentRef::new($crate::raw::Declared::<$framework, _, _> {
                     about,
                     open: $open,
+                    probe: None$(.or(Some($probe as fn(_) -> _)))?,
                 })
             }
 

@@ -4,10 +4,12 @@ use std::cell::Cell;
 use std::ops::{ControlFlow, Deref};
 use std::rc::Rc;
 
-use mortise_abi::{Buffer, Class, Layout, LayoutRef, Run};
+use mortise_abi::{Buffer, Class, Layout, LayoutRef, Reduction, Run};
 use mortise_datatype::{Datatype, Predefined};
+use mortise_op::Builtin;
 use mortise_plugin::{Error, Result};
 
+use crate::op::predefined_reduction;
 use crate::{Annotated, Annotations, ObjectKind};
 
 /// A datatype as a program holds it. Clones are the same object.
@@ -21,6 +23,9 @@ struct TypeState {
     committed: Cell<bool>,
     datatype: Datatype,
     layout: LayoutRef,
+    /// The last predefined operation on it, and its kernel.
+    last_op: Cell<Option<Builtin>>,
+    last_reduction: Cell<Reduction>,
     large: Cell<bool>,
     annotations: Annotations,
 }
@@ -32,6 +37,8 @@ impl Type {
             size: datatype.size(),
             solid: datatype.solid_offset(2),
             committed: Cell::new(false),
+            last_op: Cell::new(None),
+            last_reduction: Cell::new(Reduction::NONE),
             layout: LayoutRef::new(Engine(datatype.clone())),
             datatype,
             large: Cell::new(false),
@@ -65,7 +72,7 @@ impl Type {
     }
 
     /// The bytes of `count` items, which must be fit for communication.
-    #[inline]
+    #[inline(always)]
     pub fn bytes_in(&self, count: usize) -> Result<usize> {
         if !self.is_committed() {
             let error = Class::TYPE.error("the datatype is not committed");
@@ -86,12 +93,34 @@ impl Type {
     }
 
     /// Whether both are the same object.
+    #[inline(always)]
     pub fn is(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
     }
 
     pub(crate) fn layout(&self) -> &LayoutRef {
         &self.0.layout
+    }
+
+    /// Where the data start, if any number of items are one run of bytes.
+    #[inline(always)]
+    pub(crate) fn solid_start(&self) -> Option<isize> {
+        self.0.solid
+    }
+
+    /// `op` on its elements; `None` if they are of several types.
+    #[inline(always)]
+    pub(crate) fn reduction(&self, op: Builtin) -> Result<Option<Reduction>> {
+        let known = self.0.last_op.get() == Some(op) || self.learn_reduction(op)?;
+        Ok(known.then(|| self.0.last_reduction.get()))
+    }
+
+    #[inline(never)]
+    fn learn_reduction(&self, op: Builtin) -> Result<bool> {
+        let Some(element) = self.uniform() else { return Ok(false) };
+        self.0.last_reduction.set(predefined_reduction(op, element)?);
+        self.0.last_op.set(Some(op));
+        Ok(true)
     }
 
     /// Whether its buffers never need its layout.
@@ -101,13 +130,17 @@ impl Type {
     }
 
     /// The first `len` bytes of the items at `base`. The type must outlive the result.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn buffer(&self, base: *mut u8, len: usize) -> Buffer {
-        let solid = self.0.solid.or_else(|| (len <= self.0.size).then(|| self.solid_offset(1))?);
-        match solid {
+        match self.0.solid.or_else(|| self.single_item_start(len)) {
             Some(offset) => Buffer::contiguous(base.wrapping_offset(offset), len),
             None => Buffer::with_layout(base, len, &self.0.layout),
         }
+    }
+
+    #[cold]
+    fn single_item_start(&self, len: usize) -> Option<isize> {
+        (len <= self.0.size).then(|| self.solid_offset(1))?
     }
 }
 
@@ -201,7 +234,7 @@ impl<'a> Data<'a> {
     }
 
     /// The data as components see it. It is valid while the type lives.
-    #[inline]
+    #[inline(always)]
     pub fn buffer(&self) -> Buffer {
         self.ty.buffer(self.base, self.len)
     }

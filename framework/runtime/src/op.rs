@@ -36,23 +36,28 @@ impl Op {
         }
     }
 
-    /// The operation on items of `ty`, and what must outlive it.
-    #[inline]
-    pub(crate) fn bind(&self, ty: &Type) -> Result<(Reduction, Option<Box<BoundFunction>>)> {
-        match (self, ty.uniform()) {
-            (Self::Builtin(op @ (Builtin::Replace | Builtin::NoOp)), _) => {
+    /// The operation on items of `ty`. It gives `keep` what must outlive the result.
+    #[inline(always)]
+    pub(crate) fn bind(
+        &self,
+        ty: &Type,
+        keep: impl FnOnce(Box<BoundFunction>),
+    ) -> Result<Reduction> {
+        match self {
+            Self::Builtin(op @ (Builtin::Replace | Builtin::NoOp)) => {
                 Err(misfit(*op, "a reduction; it is for one-sided calls"))
             }
-            (Self::Builtin(op), Some(element)) => Ok((predefined_reduction(*op, element)?, None)),
-            (Self::Builtin(_), None) if ty.size() == 0 => {
-                Ok((predefined_reduction(Builtin::Bor, Predefined::Byte)?, None))
-            }
-            (Self::Builtin(op), None) => Err(misfit(*op, "a datatype of mixed elements")),
-            (Self::User { function, commutative }, _) => {
+            Self::Builtin(op) => match ty.reduction(*op)? {
+                Some(reduction) => Ok(reduction),
+                None if ty.size() == 0 => Ok(Reduction::NONE),
+                None => Err(misfit(*op, "a datatype of mixed elements")),
+            },
+            Self::User { function, commutative } => {
                 let bound = Box::new(BoundFunction { function: function.clone(), ty: ty.clone() });
                 let user = (&raw const *bound).cast();
+                keep(bound);
                 // SAFETY: the caller keeps the box.
-                Ok((unsafe { Reduction::user_defined(user, ty.size(), *commutative) }, Some(bound)))
+                Ok(unsafe { Reduction::user_defined(user, ty.size(), *commutative) })
             }
         }
     }
@@ -60,11 +65,12 @@ impl Op {
     /// `inout = input op inout`, as `MPI_Reduce_local`. Both have the same type and count.
     pub fn reduce_local(&self, input: Data<'_>, inout: Data<'_>, lane: &Lane) -> Result<()> {
         assert!(input.len() == inout.len(), "operands differ in length");
-        let (reduction, _bound) = self.bind(inout.ty())?;
+        let mut _bound = None;
+        let reduction = self.bind(inout.ty(), |bound| _bound = Some(bound))?;
         let operands = [input.buffer(), inout.buffer(), inout.buffer()];
         // SAFETY: `Data` vouches for the operands, and `_bound` lives to the end.
         unsafe {
-            if !reduction.apply(&operands) {
+            if !inout.is_empty() && !reduction.apply(&operands) {
                 lane.unlocked(|| UserReduction::new(&reduction, operands).run())?;
             }
         }

@@ -36,14 +36,14 @@ pub(crate) struct Outgoing {
     pub buffer: Buffer,
 }
 
-#[inline]
+#[inline(always)]
 fn type_to_keep(data: &Data<'_>, buffer: &Buffer) -> Option<Type> {
     buffer.as_contiguous().is_none().then(|| data.ty().clone())
 }
 
 impl Comm {
     /// `None` for `PROC_NULL`.
-    #[inline]
+    #[inline(always)]
     fn outgoing(&self, data: &Data<'_>, dest: i32, tag: i32) -> Result<Option<Outgoing>> {
         if tag < 0 {
             return Err(bad_tag(tag, "it must not be negative"));
@@ -57,7 +57,7 @@ impl Comm {
     }
 
     /// `None` for `PROC_NULL`.
-    #[inline]
+    #[inline(always)]
     fn pattern(&self, source: i32, tag: i32) -> Result<Option<Envelope>> {
         if tag < 0 && tag != ANY_TAG {
             return Err(bad_tag(tag, "it must be MPI_ANY_TAG or not negative"));
@@ -73,7 +73,7 @@ impl Comm {
     }
 
     /// Sends, and waits until the data may be used again.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, data: Data<'_>, dest: i32, tag: i32, mode: Mode) -> Result<()> {
         match self.begin_send(data, dest, tag, mode)? {
             RequestId::DONE => Ok(()),
@@ -82,12 +82,12 @@ impl Comm {
     }
 
     /// Starts a send.
-    #[inline]
+    #[inline(always)]
     pub fn isend(&self, data: Data<'_>, dest: i32, tag: i32, mode: Mode) -> Result<Request> {
         Ok(self.engine().requests.handle(self.begin_send(data, dest, tag, mode)?))
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin_send(&self, data: Data<'_>, dest: i32, tag: i32, mode: Mode) -> Result<RequestId> {
         let Some(send) = self.outgoing(&data, dest, tag)? else { return Ok(RequestId::DONE) };
         if mode == Mode::Standard && self.send_now(&send) {
@@ -99,7 +99,7 @@ impl Comm {
         self.post_send(&send, mode, type_to_keep(&data, &send.buffer), None)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send_now(&self, send: &Outgoing) -> bool {
         let engine = self.engine();
         // SAFETY: `Data` vouches for the buffer.
@@ -136,25 +136,25 @@ impl Comm {
         engine.vital(unsafe { engine.pml().send(*to, envelope, buffer, synchronous, id) });
     }
 
-    #[inline]
+    #[inline(always)]
     fn describe(&self, record: &mut Record, envelope: Envelope, buffer: &Buffer, ty: Option<Type>) {
         (record.envelope, record.room) = (envelope, buffer.len());
         (record.comm, record.ty) = (Some(self.clone()), ty);
     }
 
     /// Receives. A truncated message is a failure inside the result, which still has a status.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&self, into: Data<'_>, source: i32, tag: i32) -> Result<Finished> {
         Ok(self.engine().wait(self.begin_receive(into, self.pattern(source, tag)?)?))
     }
 
     /// Starts a receive.
-    #[inline]
+    #[inline(always)]
     pub fn ireceive(&self, into: Data<'_>, source: i32, tag: i32) -> Result<Request> {
         Ok(self.engine().requests.handle(self.begin_receive(into, self.pattern(source, tag)?)?))
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin_receive(&self, into: Data<'_>, pattern: Option<Envelope>) -> Result<RequestId> {
         let Some(pattern) = pattern else { return Ok(Requests::NULL_RECEIVE) };
         let (engine, (id, buffer)) = (self.engine(), self.add_receive(into, pattern)?);
@@ -163,7 +163,7 @@ impl Comm {
         Ok(id)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_receive(&self, into: Data<'_>, pattern: Envelope) -> Result<(RequestId, Buffer)> {
         let buffer = into.buffer();
         let ty = type_to_keep(&into, &buffer);
@@ -297,6 +297,7 @@ impl Message {
     }
 
     /// Starts to receive it.
+    #[inline(always)]
     pub fn ireceive(self, into: Data<'_>) -> Result<Request> {
         let engine = self.comm.engine();
         let Some(message) = self.id else {

@@ -180,8 +180,15 @@ impl Writer {
         self.at.header(position).store(header(stamp(position), len, tag), Release);
         self.at.record_position = next;
         self.at.lane_position += lane;
+        if next + PREFETCH_LINES < self.record_limit {
+            self.at.memory.prepare_write(self.at.record_offset(next + PREFETCH_LINES));
+        }
     }
 }
+
+/// How far ahead the writer asks for lines. A store that misses holds up all those after it, and
+/// the reader does not poll this far ahead.
+const PREFETCH_LINES: u64 = 4;
 
 /// The reading end.
 pub struct Reader {

@@ -10,13 +10,14 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use mortise_sdk::osc::{Access, Action, Flavor, Goal, SiteRef, Ticket};
-use mortise_sdk::{Class, Doorbell, Host, Result, Runs, Segment, SegmentId};
+use mortise_sdk::{Buffer, Class, Doorbell, Host, Result, Runs, Segment, SegmentId};
 
 use crate::control::Control;
 use crate::perform::{perform, updated_word};
 use crate::regions::{Refusal, Regions};
 
 const LINE: usize = align_of::<Control>();
+const PAGE: usize = 4096;
 
 /// Marks a ticket for a lock; the next bit says exclusive, and the low half is the target.
 const LOCK_TICKET: u64 = 1 << 63;
@@ -27,7 +28,7 @@ const EXCLUSIVE_TICKET: u64 = 1 << 32;
 pub enum Placement {
     /// Each starts where the one before ends.
     Contiguous,
-    /// Each starts on a cache line of its own.
+    /// Each starts on a cache line of its own, and a large one on a page.
     Apart,
 }
 
@@ -73,6 +74,8 @@ pub struct Node {
     pub(crate) regions: Regions,
     flavor: Flavor,
     cpu_atomics: bool,
+    /// It is neither dynamic nor updated by the processor's atomics.
+    is_plain: bool,
     host: Host,
     site: SiteRef,
 }
@@ -90,12 +93,14 @@ impl Node {
         let allocates = matches!(flavor, Flavor::Allocated | Flavor::Shared);
         let mut end = members.len() * size_of::<Control>();
         let mut place = |rank: &u32| {
-            let start = if placement == Placement::Apart {
-                end.checked_next_multiple_of(LINE)?
-            } else {
-                end
+            let size = if allocates { site.size_at(*rank) } else { 0 };
+            let boundary = match placement {
+                Placement::Contiguous => 1,
+                Placement::Apart if size < PAGE => LINE,
+                Placement::Apart => PAGE,
             };
-            end = start.checked_add(if allocates { site.size_at(*rank) } else { 0 })?;
+            let start = end.checked_next_multiple_of(boundary)?;
+            end = start.checked_add(size)?;
             Some(start)
         };
         let offsets = members.iter().map(&mut place).collect::<Option<_>>();
@@ -115,6 +120,7 @@ impl Node {
             doorbells: others.map(|rank| host.doorbell(team.peer(*rank))).collect::<Result<_>>()?,
             regions: Regions(own.into_iter().collect()),
             cpu_atomics: false,
+            is_plain: flavor != Flavor::Dynamic,
             host: host.clone(),
             site: site.clone(),
             members,
@@ -147,14 +153,14 @@ impl Node {
 
     /// Updates single elements with the processor's atomics. All ranks must do so, or none.
     pub fn use_cpu_atomics(&mut self) {
-        self.cpu_atomics = true;
+        (self.cpu_atomics, self.is_plain) = (true, false);
     }
 
     fn map(&mut self) {
         let start = match &self.block {
             Block::Missing => return,
             Block::Shared(segment) => segment.address(),
-            Block::Private(memory, _) => memory.as_ptr().map_addr(|at| at.next_multiple_of(LINE)),
+            Block::Private(memory, _) => memory.as_ptr().map_addr(|at| at.next_multiple_of(PAGE)),
         };
         for (seat, (rank, offset)) in self.members.iter().zip(&self.offsets).enumerate() {
             let base = match self.flavor {
@@ -182,7 +188,7 @@ impl Node {
         self.mapped[rank as usize].map_or(std::ptr::null_mut(), |mapped| mapped.base)
     }
 
-    #[inline]
+    #[inline(always)]
     fn at(&self, rank: u32) -> Mapped {
         self.mapped[rank as usize].expect("only members' windows are accessed through the node")
     }
@@ -195,27 +201,44 @@ impl Node {
     ///
     /// # Safety
     /// The access's local buffers are alive.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn access(&self, access: &Access) -> Result<bool> {
-        if self.flavor == Flavor::Dynamic {
-            // SAFETY: the same contract.
-            unsafe { self.check_attached(access) }?;
-        }
         let mapped = self.at(access.target);
-        let target = access.remote.rebased(mapped.base);
+        let Some(offset) = access.remote.as_contiguous().filter(|_| self.is_plain) else {
+            // SAFETY: the same contract.
+            return unsafe { self.access_in_general(access, mapped) };
+        };
+        let target =
+            Buffer::contiguous(mapped.base.wrapping_add(offset.addr()), access.remote.len());
         // SAFETY: N2, and the contract above.
+        Ok(unsafe { self.perform_under_lock(access, &target, mapped) })
+    }
+
+    #[inline(never)]
+    unsafe fn access_in_general(&self, access: &Access, mapped: Mapped) -> Result<bool> {
+        let target = access.remote.rebased(mapped.base);
+        // SAFETY: N2, and the contract of `access`.
         unsafe {
-            if matches!(access.action, Action::Put | Action::Get) {
-                perform(access, &target);
-            } else if !(self.cpu_atomics && update_word(access, target.as_contiguous())) {
-                if !mapped.control().try_update() {
-                    return Ok(false);
-                }
-                perform(access, &target);
-                self.wake_if(mapped.control().end_update());
+            if self.flavor == Flavor::Dynamic {
+                self.check_attached(access)?;
             }
+            let lock_free = self.cpu_atomics
+                && is_atomic(access)
+                && update_word(access, target.as_contiguous());
+            Ok(lock_free || self.perform_under_lock(access, &target, mapped))
         }
-        Ok(true)
+    }
+
+    /// Only an atomic access takes the lock. `false` means that another holds it.
+    #[inline(always)]
+    unsafe fn perform_under_lock(&self, access: &Access, target: &Buffer, mapped: Mapped) -> bool {
+        if is_atomic(access) && !mapped.control().try_update() {
+            return false;
+        }
+        // SAFETY: the caller vouches for the access and the target.
+        unsafe { perform(access, target) };
+        self.wake_if(is_atomic(access) && mapped.control().end_update());
+        true
     }
 
     unsafe fn check_attached(&self, access: &Access) -> Result<()> {
@@ -232,7 +255,7 @@ impl Node {
     }
 
     /// Starts on a goal at one of these windows. For a flush `target` is not looked at.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&self, goal: Goal, target: u32) -> Ticket {
         let exclusive = matches!(goal, Goal::LockExclusive | Goal::UnlockExclusive);
         match goal {
@@ -258,12 +281,17 @@ impl Node {
     }
 
     /// After a release that someone may be waiting for, this process's own messages among them.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake_if(&self, wanted: bool) {
         if wanted {
-            self.doorbells.iter().for_each(|doorbell| doorbell.ring(&self.host));
-            self.site.poll_again(true);
+            self.wake_all();
         }
+    }
+
+    #[cold]
+    fn wake_all(&self) {
+        self.doorbells.iter().for_each(|doorbell| doorbell.ring(&self.host));
+        self.site.poll_again(true);
     }
 
     /// Adds memory to this rank's dynamic window.
@@ -277,9 +305,14 @@ impl Node {
     }
 }
 
+#[inline(always)]
+fn is_atomic(access: &Access) -> bool {
+    !matches!(access.action, Action::Put | Action::Get)
+}
+
 fn allocate(len: usize) -> Result<Block> {
     let no_memory = || Class::NO_MEM.error(format!("cannot allocate {len} bytes"));
-    let layout = Layout::array::<u8>(len.saturating_add(LINE)).map_err(|_| no_memory())?;
+    let layout = Layout::array::<u8>(len.saturating_add(PAGE)).map_err(|_| no_memory())?;
     // SAFETY: the size is not zero. With no alignment asked for, zeros cost no page faults.
     let memory = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(no_memory)?;
     Ok(Block::Private(memory, layout))

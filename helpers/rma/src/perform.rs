@@ -26,7 +26,7 @@ impl Held {
 ///
 /// # Safety
 /// All its buffers and `target` are alive, and those that it writes are writable.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn perform(access: &Access, target: &Buffer) {
     // SAFETY: by the contract above; the buffers that an action uses are equally long.
     unsafe {
@@ -36,7 +36,16 @@ pub(crate) unsafe fn perform(access: &Access, target: &Buffer) {
         match access.action {
             Action::Get | Action::Fetch => {}
             Action::Put => access.origin.copy_to(target),
-            Action::Accumulate => drop(access.reduction.apply(&[access.origin, *target, *target])),
+            Action::Accumulate => match (
+                access.reduction.kernel(),
+                access.origin.as_contiguous(),
+                target.as_contiguous(),
+            ) {
+                (Some(kernel), Some(from), Some(to)) => {
+                    kernel(from, to, to, access.reduction.items_in(target.len()))
+                }
+                _ => drop(access.reduction.apply(&[access.origin, *target, *target])),
+            },
             Action::CompareSwap => compare_and_swap(access, target),
         }
     }

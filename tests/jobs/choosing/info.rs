@@ -101,3 +101,12 @@ fn every_installed_plugin_is_listed() {
         assert!(!file.is_file() || listing.contains(file.to_str().unwrap()), "{file:?}\n{listing}");
     }
 }
+
+#[test]
+fn it_says_why_ofi_is_absent() {
+    let options = "info --mca btl_ofi_provider_include tcp --mca btl_ofi_library libabsent.so";
+    let listing = Tree::installed().tool("mortise", options).run();
+    let ofi =
+        listing.success().stdout.lines().find(|line| line.contains("mca_btl_ofi.so")).unwrap();
+    assert!(ofi.contains("(absent: ") && ofi.contains("libabsent.so"), "{ofi}");
+}

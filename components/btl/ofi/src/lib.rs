@@ -16,5 +16,9 @@ pub use fabric::ffi;
 
 mortise_sdk::component!(
     /// Moves messages and one-sided operations over libfabric: InfiniBand, Slingshot, EFA and more.
-    btl, "ofi", priority = 65486, open = transport::Ofi::open
+    btl, "ofi", priority = 65486, open = transport::Ofi::open, probe = probe
 );
+
+fn probe(params: params::OfiParams) -> mortise_sdk::Result<()> {
+    fabric::Provider::choose(&params, false).map(drop)
+}

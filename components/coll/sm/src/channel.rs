@@ -129,7 +129,7 @@ pub struct Round<'a> {
 
 impl<'a> Round<'a> {
     /// Waits until this rank may post, and write `len` bytes to its slot (R2).
-    #[inline]
+    #[inline(always)]
     pub fn until_free(&self, len: usize) -> impl Future<Output = ()> {
         let channel = self.channel;
         let depth = if len <= INLINE { CELLS as u64 } else { channel.boards };
@@ -138,18 +138,18 @@ impl<'a> Round<'a> {
     }
 
     /// This rank's slot, if it is to hold `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn own(&self, len: usize) -> BufMut<'a> {
         self.slot(self.channel.rank, len)
     }
 
     /// The `len` bytes that `rank` has posted.
-    #[inline]
+    #[inline(always)]
     pub fn posted_by(&self, rank: usize, len: usize) -> Buf<'a> {
         self.slot(rank, len).read_only()
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, rank: usize, len: usize) -> BufMut<'a> {
         let Channel { memory, swap_bit, .. } = self.channel;
         if len <= INLINE {
@@ -159,7 +159,7 @@ impl<'a> Round<'a> {
     }
 
     /// Posts for all ranks to see.
-    #[inline]
+    #[inline(always)]
     pub fn post(&self) {
         self.raise_flag(self.len);
         self.channel.ring_all();
@@ -181,7 +181,7 @@ impl<'a> Round<'a> {
         self.raise_flag(DISPUTED);
     }
 
-    #[inline]
+    #[inline(always)]
     fn raise_flag(&self, len: usize) {
         let header = self.channel.memory.header(self.channel.rank, self.number);
         header.len.store(len as u64, Relaxed);
@@ -189,7 +189,7 @@ impl<'a> Round<'a> {
     }
 
     /// The length that `rank` has posted, if it has.
-    #[inline]
+    #[inline(always)]
     fn look(&self, rank: usize) -> Option<usize> {
         let header = self.channel.memory.header(rank, self.number);
         (header.flag.load(Acquire) == self.number + 1).then(|| header.len.load(Relaxed) as usize)
@@ -197,39 +197,33 @@ impl<'a> Round<'a> {
 
     /// Waits for the post of `rank`, and returns the length of its call.
     #[inline]
-    pub async fn length_of(&self, rank: usize) -> usize {
-        let mut len = None;
-        self.cx
-            .until(|| {
-                len = self.look(rank);
-                len.is_some()
-            })
-            .await;
-        len.unwrap_or(DISPUTED)
+    pub fn length_of(&self, rank: usize) -> impl Future<Output = usize> {
+        self.cx.until_some(move || self.look(rank))
     }
 
     /// Waits for the posts of `ranks`, and checks their lengths (R5).
-    #[inline]
-    pub async fn wait_for(&self, mut ranks: impl Iterator<Item = usize>) -> Result<()> {
+    #[inline(always)]
+    pub fn wait_for(
+        &self,
+        mut ranks: impl Iterator<Item = usize>,
+    ) -> impl Future<Output = Result<()>> {
         let mut awaited = ranks.next();
-        let mut theirs = self.len;
-        self.cx
-            .until(|| {
+        self.cx.until_some(
+            #[inline(always)]
+            move || {
                 while let Some(rank) = awaited {
-                    match self.look(rank) {
-                        None => return false,
-                        Some(len) if len == self.len => awaited = ranks.next(),
-                        Some(len) => (theirs, awaited) = (len, None),
+                    match self.look(rank)? {
+                        len if len == self.len => awaited = ranks.next(),
+                        len => return Some(Err(unequal(self.cx, self.len, len))),
                     }
                 }
-                true
-            })
-            .await;
-        if theirs == self.len { Ok(()) } else { Err(unequal(self.cx, self.len, theirs)) }
+                Some(Ok(()))
+            },
+        )
     }
 
     /// Waits for the posts of all other ranks.
-    #[inline]
+    #[inline(always)]
     pub fn wait_for_all(&self) -> impl Future<Output = Result<()>> {
         let rank = self.channel.rank;
         let others = 0..self.channel.memory.ranks() - 1;

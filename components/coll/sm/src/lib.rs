@@ -42,8 +42,8 @@ fn open(host: &Host, params: SmParams) -> Result<Sm> {
 macro_rules! algorithms {
     ($($operation:ident: $view:ident { $($name:literal, $attach:ident, $run:path;)* })*) => {
         &[$($(
-            algorithm!($operation, $name, with |sm, cx, arguments| {
-                team::serve::<coll::$view>(sm, cx, Attach::$attach, arguments, $run)
+            algorithm!($operation, $name, with |sm, cx, _: coll::AnyCall| {
+                team::serve::<coll::$view>(sm, cx, Attach::$attach, $run)
             })
             .needs(Needs::ORDERED),
         )*)*]

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell};
 
 use mortise_sdk::Result;
-use mortise_sdk::coll::{Attached, Coll};
+use mortise_sdk::coll::{Attached, Coll, View};
 
 use crate::Sm;
 use crate::attach::attach;
@@ -42,11 +42,10 @@ impl Drop for Turn<'_> {
 ///
 /// Its place in the queue is taken at the first poll, which comes in the same order on all ranks.
 #[inline]
-pub async fn serve<'a, Arguments>(
+pub async fn serve<'a, Arguments: View<'a>>(
     sm: &'a Attached<Sm>,
     cx: Coll<'a>,
     when: Attach,
-    arguments: Arguments,
     algorithm: impl AsyncFnOnce(Coll<'a>, &'a Channel, &Arguments) -> Result<()>,
 ) -> Result<()> {
     let team = &sm.state;
@@ -60,7 +59,7 @@ pub async fn serve<'a, Arguments>(
             team.channel.get_or_init(|| channel);
         }
         if let Some(Some(channel)) = team.channel.get() {
-            return algorithm(cx, channel, &arguments).await;
+            return algorithm(cx, channel, &cx.view()?).await;
         }
     }
     cx.pass_down().await

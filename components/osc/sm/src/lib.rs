@@ -54,7 +54,7 @@ struct SmWindow {
 }
 
 impl SmWindow {
-    #[inline]
+    #[inline(always)]
     fn node(&mut self) -> &mut Node {
         self.node.as_mut().expect("the host uses a window only after setting it up")
     }
@@ -83,13 +83,13 @@ impl Window for SmWindow {
         self.node().address_of(rank)
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn access(&mut self, access: &Access) -> Result<bool> {
         // SAFETY: the same contract.
         unsafe { self.node().access(access) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, goal: Goal, target: u32) -> Result<Ticket> {
         Ok(self.node().begin(goal, target))
     }

@@ -111,9 +111,9 @@ impl Channel {
         if len > self.single_frame || cost(len) > self.credit || !self.backlog.is_empty() {
             return Ok(false);
         }
-        let header = Header::Eager { envelope: *envelope, len: len as u32 };
+        let header = Header::eager_words(envelope, len as u32);
         // SAFETY: by the contract above.
-        let sent = unsafe { self.send_data(header, data) }?;
+        let sent = unsafe { self.send_after(header.as_flattened(), data) }?;
         if sent {
             self.credit -= cost(len);
         }
@@ -132,14 +132,21 @@ impl Channel {
     /// `data` is readable.
     #[inline(always)]
     pub unsafe fn send_data(&self, header: Header, data: &Buffer) -> Result<bool> {
-        // SAFETY: by the contract above.
+        // SAFETY: the same contract.
+        unsafe { self.send_after(header.encode().bytes(), data) }
+    }
+
+    #[inline(always)]
+    unsafe fn send_after(&self, header: &[u8], data: &Buffer) -> Result<bool> {
+        // SAFETY: the caller vouches for `data`.
         unsafe {
             match data.as_contiguous() {
                 Some(start) => {
                     let start = if data.is_empty() { ptr::dangling() } else { start.cast_const() };
-                    self.send(header, slice::from_raw_parts(start, data.len()))
+                    let payload = slice::from_raw_parts(start, data.len());
+                    self.route.btl().send(self.peer, Client::PML, header, payload)
                 }
-                None => self.pack(header.encode().bytes(), data),
+                None => self.pack(header, data),
             }
         }
     }

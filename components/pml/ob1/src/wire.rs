@@ -124,6 +124,17 @@ impl Rest<'_> {
 }
 
 impl Header {
+    /// What `encode` gives for `Eager`, in a form that is built without a copy.
+    #[inline(always)]
+    pub fn eager_words(envelope: &Envelope, len: u32) -> [[u8; WORD]; 3] {
+        let Envelope { context, source, tag } = *envelope;
+        [
+            pair(kind::EAGER, len).to_le_bytes(),
+            context.0.to_le_bytes(),
+            pair(source as u32, tag as u32).to_le_bytes(),
+        ]
+    }
+
     #[inline(always)]
     pub fn encode(self) -> Encoded {
         match self {

@@ -27,7 +27,7 @@ impl Side {
         Self { whole: Buffer::EMPTY, list: ptr::null(), block: 0, count: 0, present: false };
 
     /// One block.
-    #[inline]
+    #[inline(always)]
     pub fn single(buffer: Buffer) -> Self {
         Self { whole: buffer, list: ptr::null(), block: buffer.len(), count: 1, present: true }
     }
@@ -73,7 +73,7 @@ impl Side {
     ///
     /// # Panics
     /// If there is no such block.
-    #[inline]
+    #[inline(always)]
     pub fn block(&self, index: usize) -> Buffer {
         assert!(index < self.count(), "there is no such block");
         if self.list.is_null() {
@@ -84,17 +84,21 @@ impl Side {
     }
 
     /// All blocks as one buffer, if they follow each other.
-    #[inline]
+    #[inline(always)]
     pub fn whole(&self) -> Option<Buffer> {
         (self.list.is_null() || !self.whole.is_empty() || self.bytes() == 0).then_some(self.whole)
     }
 
     /// The bytes of all blocks together.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> usize {
         if self.list.is_null() {
             return self.whole.len();
         }
+        self.listed_bytes()
+    }
+
+    fn listed_bytes(&self) -> usize {
         (0..self.count()).map(|index| self.block(index).len()).sum()
     }
 }
@@ -187,6 +191,13 @@ impl Call {
             sources: 0,
             destinations: 0,
         }
+    }
+
+    /// Makes it a call with no reduction and no neighbours. Its sides stay as they are.
+    #[inline(always)]
+    pub fn reset(&mut self, operation: Operation, root: Root) {
+        (self.operation, self.root, self.in_place) = (operation, root, false);
+        (self.reduction, self.sources, self.destinations) = (Reduction::NONE, 0, 0);
     }
 
     /// The call with a root.

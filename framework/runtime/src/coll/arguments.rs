@@ -40,34 +40,34 @@ pub struct Collective<'a> {
 
 impl<'a> Collective<'a> {
     /// A call with no root and no reduction.
-    #[inline]
+    #[inline(always)]
     pub fn new(operation: Operation, send: Arg<'a>, receive: Arg<'a>) -> Self {
         Self { operation, send, receive, root: Root::None, op: None, neighbors: None }
     }
 
     /// A barrier.
-    #[inline]
+    #[inline(always)]
     pub fn barrier() -> Self {
         Self::new(Operation::BARRIER, Arg::Absent, Arg::Absent)
     }
 
     /// The call with a root, from [`Comm::root`].
-    #[inline]
     #[must_use]
+    #[inline(always)]
     pub fn rooted(self, root: Root) -> Self {
         Self { root, ..self }
     }
 
     /// The call with a reduction.
-    #[inline]
     #[must_use]
+    #[inline(always)]
     pub fn reducing(self, op: &'a Op) -> Self {
         Self { op: Some(op), ..self }
     }
 
     /// Writes the descriptor into `task`, which has not been launched, and has it keep all that
     /// the descriptor points to.
-    #[inline]
+    #[inline(always)]
     pub(super) fn describe(&self, task: &Task, form: Form) -> Result<()> {
         use Operation as O;
         let team = task.team();
@@ -78,14 +78,19 @@ impl<'a> Collective<'a> {
             None if scatters => (team.shape.size as usize, targets),
             None => (targets, targets),
         };
-        let (send, receive) =
-            (self.send.side(to, task, form)?, self.receive.side(from, task, form)?);
         // SAFETY: the task has no routine yet.
         let call = unsafe { task.call_mut() };
-        *call = Call::new(self.operation, send, receive).rooted(self.root);
+        call.reset(self.operation, self.root);
+        self.send.describe(&mut call.send, to, task, form)?;
+        self.receive.describe(&mut call.receive, from, task, form)?;
 
         if matches!(self.send, Arg::InPlace) || matches!(self.receive, Arg::InPlace) {
-            self.resolve_in_place(call, rank, team.shape.remote_size > 0)?;
+            resolve_in_place(
+                call,
+                matches!(self.send, Arg::InPlace),
+                rank,
+                team.shape.remote_size > 0,
+            )?;
         } else if scatters {
             call.in_place = self.send.base() == self.receive.base();
         }
@@ -93,9 +98,7 @@ impl<'a> Collective<'a> {
             call.receive = Side::ABSENT;
         }
         if let (Some(op), Some(data)) = (self.op, self.send.first().or(self.receive.first())) {
-            let (reduction, bound) = op.bind(data.ty())?;
-            call.reduction = reduction;
-            bound.into_iter().for_each(|bound| task.keep(bound));
+            call.reduction = op.bind(data.ty(), |bound| task.keep(bound))?;
         }
         if let Some((sources, destinations)) = self.neighbors {
             let all = task.keep_list([sources, destinations].concat().into_iter())?;
@@ -104,30 +107,30 @@ impl<'a> Collective<'a> {
         }
         Ok(())
     }
+}
 
-    fn resolve_in_place(&self, call: &mut Call, rank: usize, inter: bool) -> Result<()> {
-        use Operation as O;
-        let sends = matches!(self.send, Arg::InPlace);
-        let other = if sends { call.receive } else { call.send };
-        let usable = !inter && other.is_present();
-        match self.operation {
-            O::GATHER | O::GATHERV | O::ALLGATHER | O::ALLGATHERV if usable && sends => {
-                call.send = Side::single(other.block(rank));
-            }
-            O::SCATTER | O::SCATTERV if usable && !sends => {
-                call.receive = Side::single(other.block(rank));
-            }
-            O::ALLTOALL | O::ALLTOALLV | O::ALLTOALLW if usable && sends => call.send = other,
-            O::REDUCE | O::ALLREDUCE | O::SCAN | O::EXSCAN if usable && sends => call.send = other,
-            _ => return Err(misplaced(if sends { "sendbuf" } else { "recvbuf" })),
+/// Points the side that `MPI_IN_PLACE` stood for, which is the sending one if `sends`, into the other.
+fn resolve_in_place(call: &mut Call, sends: bool, rank: usize, inter: bool) -> Result<()> {
+    use Operation as O;
+    let other = if sends { call.receive } else { call.send };
+    let usable = !inter && other.is_present();
+    match call.operation {
+        O::GATHER | O::GATHERV | O::ALLGATHER | O::ALLGATHERV if usable && sends => {
+            call.send = Side::single(other.block(rank));
         }
-        call.in_place = true;
-        Ok(())
+        O::SCATTER | O::SCATTERV if usable && !sends => {
+            call.receive = Side::single(other.block(rank));
+        }
+        O::ALLTOALL | O::ALLTOALLV | O::ALLTOALLW if usable && sends => call.send = other,
+        O::REDUCE | O::ALLREDUCE | O::SCAN | O::EXSCAN if usable && sends => call.send = other,
+        _ => return Err(misplaced(if sends { "sendbuf" } else { "recvbuf" })),
     }
+    call.in_place = true;
+    Ok(())
 }
 
 impl<'a> Arg<'a> {
-    #[inline]
+    #[inline(always)]
     fn data(&self) -> &[Data<'a>] {
         match self {
             Self::Absent | Self::InPlace => &[],
@@ -136,7 +139,7 @@ impl<'a> Arg<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn first(&self) -> Option<&Data<'a>> {
         self.data().first()
     }
@@ -145,19 +148,23 @@ impl<'a> Arg<'a> {
         self.first().map(Data::base)
     }
 
-    #[inline]
-    fn side(&self, blocks: usize, task: &Task, form: Form) -> Result<Side> {
-        let side = match self {
-            Self::Absent | Self::InPlace => return Ok(Side::ABSENT),
+    #[inline(always)]
+    fn describe(&self, side: &mut Side, blocks: usize, task: &Task, form: Form) -> Result<()> {
+        *side = match self {
+            Self::Absent | Self::InPlace => Side::ABSENT,
             Self::One(data) => Side::single(data.buffer()),
             Self::Equal(data) => Side::equal(data.repeated(blocks)?, blocks, data.len()),
             Self::Listed(_) | Self::Cut(..) => self.listed_side(blocks, task)?,
         };
         // Another thread may free a type even during a blocking call.
         if form != Form::Blocking || task.team().engine.lane.is_shared() {
-            self.keep_types(task);
+            self.data()
+                .iter()
+                .map(Data::ty)
+                .filter(|ty| !ty.is_solid())
+                .for_each(|ty| task.keep_type(ty));
         }
-        Ok(side)
+        Ok(())
     }
 
     fn listed_side(&self, blocks: usize, task: &Task) -> Result<Side> {
@@ -179,15 +186,6 @@ impl<'a> Arg<'a> {
             );
         }
         Ok(side)
-    }
-
-    fn keep_types(&self, task: &Task) {
-        let mut last: Option<&crate::Type> = None;
-        for ty in self.data().iter().map(Data::ty).filter(|ty| !ty.is_solid()) {
-            if !last.replace(ty).is_some_and(|last| last.is(ty)) {
-                task.keep(Box::new(ty.clone()));
-            }
-        }
     }
 }
 

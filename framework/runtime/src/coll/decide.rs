@@ -57,10 +57,19 @@ pub struct Decision {
     pub(super) component: usize,
     pub(super) algorithm: u32,
     pub(super) counts: Rc<Counts>,
+    pub(super) question: Question,
+}
+
+impl Decision {
+    /// Counts a call that it has run.
+    #[inline(always)]
+    pub(crate) fn count(&self) {
+        self.counts.add(self.question.shape.bytes);
+    }
 }
 
 /// All that a decision depends on, beside the team.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Question {
     pub shape: CallShape,
     /// A bit for each component that has passed the call down.
@@ -91,8 +100,6 @@ impl Question {
     }
 }
 
-type Answer = (Question, Rc<Decision>);
-
 fn bit(component: usize) -> u64 {
     1 << component.min(63)
 }
@@ -103,7 +110,7 @@ pub(crate) struct Stack {
     /// Indices of the selector's members.
     pub(super) serving: Vec<usize>,
     pub record: Record,
-    answers: RefCell<[Vec<Answer>; Operation::ALL.len()]>,
+    answers: RefCell<[Vec<Rc<Decision>>; Operation::ALL.len()]>,
 }
 
 impl Stack {
@@ -111,7 +118,7 @@ impl Stack {
         Self { team, serving, record, answers: RefCell::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decide(
         &self,
         selector: &Selector,
@@ -121,8 +128,8 @@ impl Stack {
     ) -> Result<Rc<Decision>> {
         let answers = self.answers.borrow();
         let known =
-            answers[question.shape.operation.index()].iter().rfind(|(old, _)| *old == question);
-        if let Some((_, decision)) = known {
+            answers[question.shape.operation.index()].iter().rfind(|old| old.question == question);
+        if let Some(decision) = known {
             return Ok(decision.clone());
         }
         drop(answers);
@@ -139,7 +146,7 @@ impl Stack {
         if answers.len() == REMEMBERED {
             answers.remove(0);
         }
-        answers.push((search.question, decision.clone()));
+        answers.push(decision.clone());
         Ok(decision)
     }
 }

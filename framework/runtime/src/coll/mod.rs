@@ -18,7 +18,7 @@ pub use decide::{Decision, Reason};
 use mortise_abi::coll::Call;
 pub use mortise_abi::coll::{CallShape, Form, Level, Neighbor, Operation, Root, TeamShape, Tuning};
 use mortise_abi::{Context, RequestId};
-use mortise_plugin::Result;
+use mortise_plugin::{Error, Result};
 pub use preview::Preview;
 pub(crate) use selector::{BaseParams, Selector};
 pub(crate) use tally::Tally;
@@ -33,22 +33,9 @@ use crate::{Comm, Request};
 /// last as long as a few cache lines take between cores.
 const LINGER: u32 = 64;
 
-/// The algorithm that a task runs, and how it came to.
-pub(crate) struct Running {
-    decision: Rc<Decision>,
-    question: Question,
-}
-
-impl Running {
-    #[inline]
-    pub fn count(&self) {
-        self.decision.counts.add(self.question.shape.bytes);
-    }
-}
-
 impl Comm {
     /// Runs a collective to its end.
-    #[inline]
+    #[inline(always)]
     pub fn collective(&self, collective: &Collective<'_>) -> Result<()> {
         match self.begin_collective(collective, Form::Blocking)? {
             RequestId::DONE => Ok(()),
@@ -57,7 +44,7 @@ impl Comm {
     }
 
     /// Starts a collective.
-    #[inline]
+    #[inline(always)]
     pub fn icollective(&self, collective: &Collective<'_>) -> Result<Request> {
         Ok(self.engine().requests.handle(self.begin_collective(collective, Form::Nonblocking)?))
     }
@@ -68,14 +55,30 @@ impl Comm {
         Ok(self.engine().requests.handle(self.begin_collective(collective, Form::Blocking)?))
     }
 
-    #[inline(never)]
+    /// Inlined, so that the arguments go straight into the descriptor.
+    #[inline(always)]
     fn begin_collective(&self, collective: &Collective<'_>, form: Form) -> Result<RequestId> {
-        let (engine, team) = (self.engine(), self.team());
-        let task = Task::begin(&team, team.next_call());
-        if let Err(error) = collective.describe(&task, form) {
-            task.retire(engine);
-            return Err(error);
+        let task = self.next_task();
+        match collective.describe(&task, form) {
+            Ok(()) => self.launch_collective(task, form),
+            Err(error) => Err(self.give_up(task, error)),
         }
+    }
+
+    #[inline(never)]
+    fn next_task(&self) -> Task {
+        let team = self.team();
+        Task::begin(&team, team.next_call())
+    }
+
+    #[cold]
+    fn give_up(&self, task: Task, error: Error) -> Error {
+        task.retire(self.engine()).unwrap_or(error)
+    }
+
+    #[inline(never)]
+    fn launch_collective(&self, task: Task, form: Form) -> Result<RequestId> {
+        let (engine, team) = (self.engine(), self.team());
         let question = Question::new(shape_of(&team, task.call(), form, true));
         let linger = if form == Form::Blocking && !engine.yields_at_once() { LINGER } else { 0 };
         run(task, &team, question, "", linger, || {
@@ -143,7 +146,7 @@ pub(crate) fn start_nested(
     context: Context,
     call: &Call,
     via: &str,
-    parent: Option<&Running>,
+    parent: Option<&Decision>,
 ) -> Result<RequestId> {
     // Only one blocking call runs on a communicator at a time, so its steps cannot cross others'.
     let outer = parent.map(|parent| parent.question.shape);
@@ -158,9 +161,9 @@ pub(crate) fn pass_down(
     team: &Team,
     context: Context,
     call: &Call,
-    running: &Running,
+    running: &Decision,
 ) -> Result<RequestId> {
-    let question = running.question.without(&running.decision);
+    let question = running.question.without(running);
     run(task_for(team, context, call), team, question, "", 0, || add_step(team))
 }
 
@@ -175,7 +178,7 @@ fn task_for(team: &Team, context: Context, call: &Call) -> Task {
     task
 }
 
-#[inline]
+#[inline(always)]
 fn run(
     task: Task,
     team: &Team,
@@ -184,23 +187,26 @@ fn run(
     linger: u32,
     request: impl FnOnce() -> Result<RequestId>,
 ) -> Result<RequestId> {
-    let routine = team.decide(question, via).and_then(|decision| {
-        let module = team.module(decision.component)?;
-        // SAFETY: the task has no routine yet.
-        let call = unsafe { task.call_mut() };
-        (call.rank, call.size, call.remote_size) =
-            (team.rank, team.shape.size, team.shape.remote_size);
-        call.tuning = decision.tuning;
-        let algorithm = decision.algorithm;
-        task.running.set(Some(Running { decision, question }));
-        // SAFETY: the algorithm is for this operation, and the task keeps all the rest (T2).
-        unsafe { module.start(algorithm, task.call(), task.handle()) }
-    });
+    let routine = team.decide(question, via).and_then(
+        #[inline(always)]
+        |decision| {
+            let module = team.module(decision.component)?;
+            // SAFETY: the task has no routine yet.
+            let call = unsafe { task.call_mut() };
+            (call.rank, call.size, call.remote_size) =
+                (team.rank, team.shape.size, team.shape.remote_size);
+            call.tuning = decision.tuning;
+            let algorithm = decision.algorithm;
+            task.running.set(Some(decision));
+            // SAFETY: the algorithm is for this operation, and the task keeps all the rest (T2).
+            unsafe { module.start(algorithm, task.call(), task.handle()) }
+        },
+    );
     task.launch(&team.engine, routine, linger, request)
 }
 
 /// What every rank knows alike of `call`.
-#[inline]
+#[inline(always)]
 fn shape_of(team: &Team, call: &Call, form: Form, ordered: bool) -> CallShape {
     use Operation as Op;
     let ranks = team.shape.size as usize;

@@ -206,7 +206,16 @@ impl Search<'_> {
         ));
         let Wish { component, tuning, .. } = *wish;
         let reason = wish.reason.clone();
-        Decision { component_name, algorithm_name, tuning, reason, component, algorithm, counts }
+        Decision {
+            component_name,
+            algorithm_name,
+            tuning,
+            reason,
+            component,
+            algorithm,
+            counts,
+            question: self.question,
+        }
     }
 }
 

@@ -109,13 +109,13 @@ impl TeamState {
     }
 
     /// The context of the next collective call.
-    #[inline]
+    #[inline(always)]
     pub fn next_call(&self) -> Context {
         self.calls.update(|calls| calls + 1);
         self.context.derive(self.calls.get())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decide(&self, question: Question, via: &str) -> Result<Rc<Decision>> {
         self.stack.decide(&self.selector, &self.engine, question, via)
     }

@@ -78,8 +78,15 @@ impl Runtime {
     }
 
     /// Waits for `request`, and finishes it. The error is that of a bad handle.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self, request: Request) -> Result<Finished> {
+        if request == Request::DONE {
+            return Ok(Finished {
+                status: Request::EMPTY_STATUS,
+                persistent: false,
+                failure: None,
+            });
+        }
         Ok(self.engine.wait(self.engine.requests.id(request)?))
     }
 
@@ -135,16 +142,21 @@ impl Runtime {
 }
 
 impl crate::engine::Engine {
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self, id: RequestId) -> Finished {
         if self.requests.is_active(id) {
-            self.wait_until(|| !self.requests.is_active(id));
+            self.wait_while_active(id);
         }
         self.requests.finish(id)
     }
 
+    #[inline(never)]
+    fn wait_while_active(&self, id: RequestId) {
+        self.wait_until(|| !self.requests.is_active(id));
+    }
+
     /// Ends a request, and wakes the task that it is a step of.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&self, id: RequestId, receipt: &Receipt, error: Option<Error>) {
         self.moved.set(true);
         if let Some(witness) = &self.process.witness {

@@ -102,7 +102,7 @@ impl Record {
         self.rare().error = None;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&self) -> Finished {
         let plain = Finished { status: self.receipt, persistent: false, failure: None };
         if self.rare.is_none() && self.receipt.len <= self.room {
@@ -142,7 +142,7 @@ struct Table {
 type Leftovers = (Option<Comm>, Option<Type>, Option<Box<Rare>>);
 
 impl Table {
-    #[inline]
+    #[inline(always)]
     fn free(&mut self, id: RequestId) -> Leftovers {
         if id.0 <= Requests::NULL_RECEIVE.0 {
             return Leftovers::default();
@@ -170,7 +170,7 @@ impl Requests {
     }
 
     /// A new active request, which `fill` describes.
-    #[inline]
+    #[inline(always)]
     pub fn add(&self, kind: Kind, fill: impl FnOnce(&mut Record)) -> Result<RequestId> {
         let mut table = self.0.borrow_mut();
         let index = match table.free.pop() {
@@ -199,17 +199,20 @@ impl Requests {
     }
 
     /// `visit` must not reach the table, nor drop anything that the record holds.
-    #[inline]
+    #[inline(always)]
     pub fn with<R>(&self, id: RequestId, visit: impl FnOnce(&mut Record) -> R) -> R {
         visit(&mut self.0.borrow_mut().records[id.0 as usize])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn handle(&self, id: RequestId) -> Request {
+        if id == RequestId::DONE {
+            return Request::DONE;
+        }
         Request(id.0 | (u32::from(self.with(id, |record| record.generation)) << INDEX_BITS))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn state(&self, request: Request) -> Result<State> {
         let table = self.0.borrow();
         let record = table.records.get((request.0 % (1 << INDEX_BITS)) as usize);
@@ -217,18 +220,18 @@ impl Requests {
         record.filter(|r| !r.released).and_then(|r| r.state).ok_or_else(|| stale(request))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn id(&self, request: Request) -> Result<RequestId> {
         self.state(request).map(|_| RequestId(request.0 % (1 << INDEX_BITS)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_active(&self, id: RequestId) -> bool {
         self.0.borrow().records[id.0 as usize].state == Some(State::Active)
     }
 
     /// Returns the task to wake, with the error of a step that it will not ask about.
-    #[inline]
+    #[inline(always)]
     pub fn complete(
         &self,
         id: RequestId,
@@ -246,7 +249,7 @@ impl Requests {
         parent.map(|task| (task, failure))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn finish(&self, id: RequestId) -> Finished {
         let mut table = self.0.borrow_mut();
         let outcome = table.records[id.0 as usize].outcome();

@@ -20,6 +20,9 @@ pub(super) struct Arena {
     next: Cell<*mut u8>,
     left: Cell<usize>,
     chunks: RefCell<Vec<Chunk>>,
+    /// What is free after a reset, unless a chunk has been added since the last.
+    whole: Cell<(*mut u8, usize)>,
+    unsettled: Cell<bool>,
     /// What the next chunk should hold at least: all that the last run needed.
     wanted: Cell<usize>,
 }
@@ -69,6 +72,7 @@ impl Arena {
         // SAFETY: the size is not zero. With no alignment asked for, zeros cost no page faults.
         let memory = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(|| no_memory(len))?;
         self.chunks.borrow_mut().push(Chunk { memory, layout });
+        self.unsettled.set(true);
         self.aim_at(self.chunks.borrow().last());
         Ok(())
     }
@@ -80,13 +84,25 @@ impl Arena {
     }
 
     /// Takes back all that was handed out.
-    #[inline]
+    #[inline(always)]
     pub fn reset(&self) {
+        if self.unsettled.get() {
+            self.settle();
+        }
+        self.next.set(self.whole.get().0);
+        self.left.set(self.whole.get().1);
+    }
+
+    /// Keeps the memory only if it is one chunk, and not a huge one.
+    #[cold]
+    fn settle(&self) {
         let mut chunks = self.chunks.borrow_mut();
         if !matches!(&chunks[..], [only] if only.layout.size() <= MOST_KEPT) {
             let total = chunks.drain(..).map(|chunk| chunk.layout.size()).sum();
             self.wanted.set(if total < MOST_KEPT / 2 { total } else { 0 });
         }
         self.aim_at(chunks.first());
+        self.whole.set((self.next.get(), self.left.get()));
+        self.unsettled.set(false);
     }
 }

@@ -13,6 +13,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
+use std::rc::Rc;
 use std::task::Poll;
 
 use arena::Arena;
@@ -21,10 +22,10 @@ use mortise_abi::task::{Routine, TaskRef};
 use mortise_abi::{Context, RequestId};
 use mortise_plugin::{Error, Interface, Result};
 
-use crate::coll::{Running, Team};
+use crate::coll::{Decision, Team};
 use crate::engine::Engine;
 use crate::request::Kind;
-use crate::{Comm, Request, Status};
+use crate::{Comm, Request, Status, Type};
 
 /// Idle tasks that are kept, with their scratch memory.
 const POOLED: usize = 16;
@@ -51,7 +52,8 @@ pub(crate) struct TaskState {
     kept: RefCell<Vec<Box<dyn Any>>>,
     /// How many collectives it has started on each team.
     nested: RefCell<Vec<(Context, u64)>>,
-    pub running: Cell<Option<Running>>,
+    /// The algorithm that it runs.
+    pub running: Cell<Option<Rc<Decision>>>,
 }
 
 impl Deref for Task {
@@ -89,7 +91,7 @@ impl Task {
     }
 
     /// A task whose messages travel among `team` in `context`. It must be launched or retired.
-    #[inline]
+    #[inline(always)]
     pub fn begin(team: &Team, context: Context) -> Self {
         let task = team.engine.tasks.idle.borrow_mut().pop().unwrap_or_else(Self::new);
         // SAFETY: the task is idle.
@@ -101,7 +103,7 @@ impl Task {
     /// Polls `routine` once, and up to `linger` times more while it waits only for shared memory.
     /// If that is not the end, the task goes on under the request that `request` gives; else the
     /// result is [`RequestId::DONE`] or the task's error.
-    #[inline]
+    #[inline(always)]
     pub fn launch(
         self,
         engine: &Engine,
@@ -136,7 +138,7 @@ impl Task {
     }
 
     /// Returns an ended task to the pool, and gives its error.
-    #[inline]
+    #[inline(always)]
     pub fn retire(self, engine: &Engine) -> Option<Error> {
         if let Some(running) = self.running.take() {
             running.count();
@@ -144,7 +146,9 @@ impl Task {
         self.request.set(RequestId::DONE);
         self.arena.reset();
         self.nested.borrow_mut().clear();
-        self.kept.borrow_mut().clear();
+        if !self.kept.borrow().is_empty() {
+            self.kept.take();
+        }
         // SAFETY: the task has ended, so nothing borrows its team.
         let _team = unsafe { (*self.team.get()).take() };
         let error = self.error.take();
@@ -199,12 +203,25 @@ impl TaskState {
         self.kept.borrow_mut().push(value);
     }
 
+    /// Keeps `ty`, unless it is the last thing that was kept.
+    pub fn keep_type(&self, ty: &Type) {
+        let kept = self.kept.borrow();
+        let is_kept = kept
+            .last()
+            .and_then(|last| last.downcast_ref::<Type>())
+            .is_some_and(|last| last.is(ty));
+        drop(kept);
+        if !is_kept {
+            self.keep(Box::new(ty.clone()));
+        }
+    }
+
     /// A copy of `items` that lives until the task ends.
     pub fn keep_list<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> Result<&[T]> {
         self.arena.keep(items)
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(&self, engine: &Engine, mut routine: Routine, mut linger: u32) {
         loop {
             match routine.poll() {
@@ -216,7 +233,7 @@ impl TaskState {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn has_ended(&self) -> bool {
         let routine = self.routine.take();
         let ended = routine.is_none() && self.open_steps.get() == 0;

@@ -148,7 +148,7 @@ impl Task for TaskState {
     ) -> Result<RequestId> {
         let operands = [*left, *right, *out];
         // SAFETY: the same contract.
-        if unsafe { op.apply(&operands) } {
+        if out.is_empty() || unsafe { op.apply(&operands) } {
             return Ok(RequestId::DONE);
         }
         if op.user().is_null() {
@@ -164,7 +164,7 @@ impl Task for TaskState {
         let team = unsafe { Team::from_handle(team) };
         let running = self.running.take();
         let started =
-            coll::start_nested(&team, self.nested_context(&team), call, via, running.as_ref());
+            coll::start_nested(&team, self.nested_context(&team), call, via, running.as_deref());
         self.running.set(running);
         self.adopt_collective(started)
     }

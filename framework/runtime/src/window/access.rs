@@ -1,7 +1,7 @@
 //! Put, get and the accumulates: checked here, and carried out by the component.
 
 use mortise_abi::osc::{Access, Action, Flavor, Goal, Ticket};
-use mortise_abi::{Class, Reduction, RequestId};
+use mortise_abi::{Buffer, Class, Reduction, RequestId};
 use mortise_datatype::Predefined;
 use mortise_op::Builtin;
 use mortise_plugin::{Error, Result};
@@ -22,26 +22,30 @@ pub struct Target<'a> {
 
 impl Window {
     /// Writes `origin` to the target.
-    #[inline]
+    #[inline(always)]
     pub fn put(&self, origin: Data<'_>, target: Target<'_>) -> Result<()> {
-        let Some(mut access) = self.aim(Action::Put, &target)? else { return Ok(()) };
-        fits(("origin", origin.len()), ("target", access.remote.len()))?;
-        (access.origin, access.remote) = (origin.buffer(), access.remote.slice(0, origin.len()));
+        let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
+        let (base, len) = self.aim(rank, &target)?;
+        fits(("origin", origin.len()), ("target", len))?;
+        let mut access = Access::new(Action::Put, rank, target.ty.buffer(base, origin.len()));
+        access.origin = origin.buffer();
         self.issue(&access)
     }
 
     /// Reads the target into `into`.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, into: Data<'_>, target: Target<'_>) -> Result<()> {
-        let Some(mut access) = self.aim(Action::Get, &target)? else { return Ok(()) };
-        fits(("target", access.remote.len()), ("origin", into.len()))?;
-        access.result = into.buffer().slice(0, access.remote.len());
+        let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
+        let (base, len) = self.aim(rank, &target)?;
+        fits(("target", len), ("origin", into.len()))?;
+        let mut access = Access::new(Action::Get, rank, target.ty.buffer(base, len));
+        access.result = into.ty().buffer(into.base(), len);
         self.issue(&access)
     }
 
     /// Combines `origin` with the target, atomically for each element, and gives the old values
     /// to `result` if there is one. With `MPI_NO_OP` there is no `origin`.
-    #[inline]
+    #[inline(always)]
     pub fn accumulate(
         &self,
         origin: Option<Data<'_>>,
@@ -49,28 +53,29 @@ impl Window {
         target: Target<'_>,
         op: &Op,
     ) -> Result<()> {
-        let Some(mut access) = self.aim(Action::Accumulate, &target)? else { return Ok(()) };
-        let (remote, updated) = (access.remote, origin.map_or(0, |origin| origin.len()));
-        fits(("origin", updated), ("target", remote.len()))?;
-        fits(("target", remote.len()), ("result", result.map_or(usize::MAX, |data| data.len())))?;
-        if remote.is_empty() {
+        let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
+        let (base, len) = self.aim(rank, &target)?;
+        let updated = origin.map_or(0, |origin| origin.len());
+        fits(("origin", updated), ("target", len))?;
+        fits(("target", len), ("result", result.map_or(usize::MAX, |data| data.len())))?;
+        if len == 0 {
             return Ok(());
         }
-        access.reduction = reduction(op, target.ty, [origin, result])?;
+        let mut access = Access::new(Action::Accumulate, rank, target.ty.buffer(base, updated));
+        access.reduction = reduction(op, target.ty, origin, result)?;
         if let Some(origin) = origin {
-            (access.origin, access.remote) = (origin.buffer(), remote.slice(0, updated));
+            access.origin = origin.buffer();
             if let Some(result) = result {
-                access.result = result.buffer().slice(0, updated);
+                access.result = result.ty().buffer(result.base(), updated);
             }
             self.issue(&access)?;
         }
         // What the origin is too short to update is still fetched.
-        if let Some(result) = result.filter(|_| updated < remote.len()) {
-            let rest = remote.len() - updated;
-            let mut fetch = Access::new(Action::Fetch, access.target, remote.slice(updated, rest));
-            (fetch.result, fetch.reduction) =
-                (result.buffer().slice(updated, rest), access.reduction);
-            self.issue(&fetch)?;
+        if let Some(result) = result.filter(|_| updated < len) {
+            (access.action, access.origin) = (Action::Fetch, Buffer::EMPTY);
+            access.remote = target.ty.buffer(base, len).slice(updated, len - updated);
+            access.result = result.buffer().slice(updated, len - updated);
+            self.issue(&access)?;
         }
         Ok(())
     }
@@ -81,7 +86,9 @@ impl Window {
         [origin, compare, result]: [Data<'_>; 3],
         target: Target<'_>,
     ) -> Result<()> {
-        let Some(mut access) = self.aim(Action::CompareSwap, &target)? else { return Ok(()) };
+        let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
+        let (base, len) = self.aim(rank, &target)?;
+        let mut access = Access::new(Action::CompareSwap, rank, target.ty.buffer(base, len));
         let is_whole = |element: &Predefined| {
             Builtin::Bor.applies_to(*element) || Builtin::Lor.applies_to(*element)
         };
@@ -117,58 +124,86 @@ impl Window {
         })
     }
 
-    /// Checks the target and the epoch. `None` is an access to `PROC_NULL`.
-    #[inline]
-    fn aim(&self, action: Action, target: &Target<'_>) -> Result<Option<Access>> {
-        let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(None) };
+    /// Checks the range and the epoch. Returns the target's base, counted from the start of its
+    /// window, and its bytes.
+    #[inline(always)]
+    fn aim(&self, rank: u32, target: &Target<'_>) -> Result<(*mut u8, usize)> {
         let extent = self.0.extents.at(rank);
         let start = target.displacement.checked_mul(extent.unit as isize);
         let len = target.ty.bytes_in(target.count)?;
-        if len > 0 && self.0.flavor != Flavor::Dynamic {
-            let range = start.zip(target.ty.span(target.count)).and_then(|(start, (low, span))| {
-                let low = start.checked_add(low)?;
-                Some((low, low.checked_add_unsigned(span)?))
-            });
-            if !range.is_some_and(|(low, high)| low >= 0 && high as usize <= extent.size) {
-                return Err(outside(target, range, extent.size));
-            }
+        let span = match target.ty.solid_start() {
+            Some(low) => Some((low, len)),
+            None => target.ty.span(target.count),
+        };
+        let inside =
+            range(start, span).is_some_and(|(low, high)| low >= 0 && high as usize <= extent.size);
+        if !inside && len > 0 && self.0.flavor != Flavor::Dynamic {
+            return Err(outside(target.rank, target.displacement, range(start, span), extent.size));
         }
         self.enter(rank)?;
-        let base = std::ptr::without_provenance_mut(start.unwrap_or(0) as usize);
-        Ok(Some(Access::new(action, rank, target.ty.buffer(base, len))))
+        Ok((std::ptr::without_provenance_mut(start.unwrap_or(0) as usize), len))
     }
 
-    #[inline]
+    #[inline(always)]
     fn issue(&self, access: &Access) -> Result<()> {
+        if access.remote.is_empty() || self.offer(access)? { Ok(()) } else { self.insist(access) }
+    }
+
+    #[inline(always)]
+    fn offer(&self, access: &Access) -> Result<bool> {
         // SAFETY: `Data` vouches for the local buffers, and the caller holds the types.
-        let offer = || unsafe { self.0.module.access(access) };
-        if access.remote.is_empty() || offer()? { Ok(()) } else { self.retry(offer) }
+        unsafe { self.0.module.access(access) }
+    }
+
+    #[cold]
+    fn insist(&self, access: &Access) -> Result<()> {
+        self.retry(|| self.offer(access))
     }
 }
 
-#[inline]
-fn reduction(op: &Op, target: &Type, local: [Option<Data<'_>>; 2]) -> Result<Reduction> {
+#[inline(always)]
+fn range(start: Option<isize>, span: Option<(isize, usize)>) -> Option<(isize, isize)> {
+    let (low, len) = span?;
+    let low = start?.checked_add(low)?;
+    Some((low, low.checked_add_unsigned(len)?))
+}
+
+#[inline(always)]
+fn reduction(
+    op: &Op,
+    target: &Type,
+    origin: Option<Data<'_>>,
+    result: Option<Data<'_>>,
+) -> Result<Reduction> {
     let Op::Builtin(op) = op else {
         return Err(Class::OP.error("op is a user's operation, which one-sided calls do not take"));
     };
-    let differs = |data: &Data<'_>| !data.is_empty() && data.ty().uniform() != target.uniform();
-    match target.uniform() {
-        Some(element) if !local.iter().flatten().any(differs) => predefined_reduction(*op, element),
-        _ => Err(Class::TYPE.error("the datatypes must all be built of one predefined type")),
+    let differs = |data: Data<'_>| {
+        !data.ty().is(target) && !data.is_empty() && data.ty().uniform() != target.uniform()
+    };
+    if origin.is_some_and(differs) || result.is_some_and(differs) {
+        return Err(mixed_types());
     }
-}
-
-#[inline]
-fn fits((source, len): (&str, usize), (sink, room): (&str, usize)) -> Result<()> {
-    if len <= room {
-        return Ok(());
-    }
-    Err(Class::TRUNCATE.error(format!("the {source} has {len} bytes, but the {sink} holds {room}")))
+    target.reduction(*op)?.ok_or_else(mixed_types)
 }
 
 #[cold]
-fn outside(target: &Target<'_>, range: Option<(isize, isize)>, size: usize) -> Error {
-    let Target { rank, displacement, .. } = *target;
+fn mixed_types() -> Error {
+    Class::TYPE.error("the datatypes must all be built of one predefined type")
+}
+
+#[inline(always)]
+fn fits((source, len): (&str, usize), (sink, room): (&str, usize)) -> Result<()> {
+    if len <= room { Ok(()) } else { Err(too_long(source, len, sink, room)) }
+}
+
+#[cold]
+fn too_long(source: &str, len: usize, sink: &str, room: usize) -> Error {
+    Class::TRUNCATE.error(format!("the {source} has {len} bytes, but the {sink} holds {room}"))
+}
+
+#[cold]
+fn outside(rank: i32, displacement: isize, range: Option<(isize, isize)>, size: usize) -> Error {
     let class = if displacement < 0 { Class::DISP } else { Class::RMA_RANGE };
     let bytes =
         range.map_or("past any address".into(), |(low, high)| format!("bytes {low} to {high}"));

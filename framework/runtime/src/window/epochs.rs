@@ -52,7 +52,7 @@ impl Epochs {
         Self { mode: Mode::Closed, holds, held: BTreeSet::new(), exposure: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hold(&self, target: u32) -> Hold {
         self.holds[target as usize]
     }
@@ -74,7 +74,7 @@ impl Epochs {
     }
 
     /// Notes an access to `target`. Returns whether its lock must first be taken or waited for.
-    #[inline]
+    #[inline(always)]
     pub fn access(&mut self, target: u32) -> Result<bool> {
         match (self.hold(target), self.mode) {
             (Hold::Locked(_) | Hold::Unchecked, _) => Ok(false),
@@ -87,7 +87,18 @@ impl Epochs {
         }
     }
 
-    #[inline]
+    /// Checks a flush of `target`, or of all. Returns whether its lock must first be taken.
+    #[inline(always)]
+    pub fn flush(&self, target: u32) -> Result<bool> {
+        self.require_passive()?;
+        match (self.holds.get(target as usize), self.mode) {
+            (None | Some(Hold::Locked(_) | Hold::Unchecked), _) => Ok(false),
+            (_, Mode::LockAll { checked }) => Ok(checked),
+            _ => Err(self.no_epoch(target)),
+        }
+    }
+
+    #[inline(always)]
     pub fn require_passive(&self) -> Result<()> {
         match self.mode {
             Mode::Locks | Mode::LockAll { .. } => Ok(()),

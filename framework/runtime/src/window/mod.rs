@@ -46,7 +46,7 @@ pub struct Extent {
 struct Extents(Rc<[Extent]>);
 
 impl Extents {
-    #[inline]
+    #[inline(always)]
     fn at(&self, rank: u32) -> Extent {
         *self.0.get(rank as usize).unwrap_or(&self.0[0])
     }
@@ -180,7 +180,7 @@ impl Window {
     }
 
     /// Checks a rank argument. `None` is `PROC_NULL`.
-    #[inline]
+    #[inline(always)]
     fn rank(&self, argument: &str, rank: i32) -> Result<Option<u32>> {
         match rank {
             _ if (rank as u32) < self.0.comm.size() => Ok(Some(rank as u32)),

@@ -153,7 +153,7 @@ impl Window {
 
     /// Completes the accesses to `rank`, or to all; with `local`, only as far as this rank's
     /// buffers go.
-    #[inline]
+    #[inline(always)]
     pub fn flush(&self, rank: Option<i32>, local: bool) -> Result<()> {
         let target = match rank {
             None => ALL_TARGETS,
@@ -162,9 +162,9 @@ impl Window {
                 None => return Ok(()),
             },
         };
-        self.0.epochs.borrow().require_passive()?;
-        if target != ALL_TARGETS {
-            self.enter(target)?;
+        let needs_lock = self.0.epochs.borrow().flush(target)?;
+        if needs_lock {
+            self.acquire(Lock::Shared, target)?;
         }
         self.reach(if local { Goal::FlushLocal } else { Goal::Flush }, target)
     }
@@ -176,7 +176,7 @@ impl Window {
     }
 
     /// Checks that `target` may be accessed, and takes its lock if that was put off.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter(&self, target: u32) -> Result<()> {
         let needs_lock = self.0.epochs.borrow_mut().access(target)?;
         if needs_lock { self.acquire(Lock::Shared, target) } else { Ok(()) }
@@ -212,7 +212,7 @@ impl Window {
         outcomes.into_iter().collect()
     }
 
-    #[inline]
+    #[inline(always)]
     fn reach(&self, goal: Goal, target: u32) -> Result<()> {
         let ticket = self.0.module.begin(goal, target)?;
         self.0.quick_calls.update(|calls| calls.wrapping_add(1));

@@ -68,8 +68,8 @@ impl<'a, Access> Buf<'a, Access> {
     ///
     /// # Panics
     /// If the range is not inside.
-    #[inline]
     #[must_use]
+    #[inline(always)]
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
         let start = match range.start_bound() {
             Bound::Included(&start) => start,
@@ -96,7 +96,7 @@ impl<'a, Access> Buf<'a, Access> {
     }
 
     /// Whether both view the very same data, as the two sides of an in-place call do.
-    #[inline]
+    #[inline(always)]
     pub fn is<Other>(&self, other: Buf<'_, Other>) -> bool {
         self.buffer == other.buffer
     }
@@ -174,7 +174,7 @@ impl<'a, Access> Blocks<'a, Access> {
     }
 
     /// All as one, if they follow each other. They do unless the call is a `v` or `w` form.
-    #[inline]
+    #[inline(always)]
     pub fn whole(&self) -> Option<Buf<'a, Access>> {
         self.side.whole().map(|buffer| Buf { buffer, access: PhantomData })
     }

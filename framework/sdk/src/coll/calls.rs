@@ -27,24 +27,24 @@ pub trait View<'a>: Sized {
 struct Parts<'a>(&'a Call);
 
 impl<'a> Parts<'a> {
-    #[inline]
+    #[inline(always)]
     fn sent_blocks(&self) -> Option<Blocks<'a>> {
         // SAFETY: the contract of `from_call`.
         self.0.send.is_present().then(|| unsafe { Blocks::from_raw(self.0.send) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn received_blocks(&self) -> Option<BlocksMut<'a>> {
         // SAFETY: the contract of `from_call`.
         self.0.receive.is_present().then(|| unsafe { Blocks::from_raw(self.0.receive) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn sent(&self) -> Option<Buf<'a>> {
         self.sent_blocks()?.whole()
     }
 
-    #[inline]
+    #[inline(always)]
     fn received(&self) -> Option<BufMut<'a>> {
         self.received_blocks()?.whole()
     }
@@ -57,7 +57,7 @@ impl<'a> Parts<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn op(&self) -> Op<'a> {
         Op { reduction: self.0.reduction, lives: PhantomData }
     }
@@ -88,7 +88,7 @@ macro_rules! view {
         impl<'a> View<'a> for $view {
             const OPERATIONS: &'static [Operation] = &[$(Operation::$operation),*];
 
-            #[inline]
+            #[inline(always)]
             unsafe fn from_call(call: &'a Call) -> Option<Self> {
                 let $parts = Parts(call);
                 if !matches!(call.operation, $(Operation::$operation)|*) {
@@ -104,6 +104,24 @@ macro_rules! view {
             }
         }
     };
+}
+
+/// Fits every call, for a function that takes the real view later, or never.
+#[derive(Clone, Copy, Debug)]
+pub struct AnyCall<'a>(&'a Call);
+
+impl<'a> View<'a> for AnyCall<'a> {
+    const OPERATIONS: &'static [Operation] = Operation::ALL;
+
+    #[inline(always)]
+    unsafe fn from_call(call: &'a Call) -> Option<Self> {
+        Some(Self(call))
+    }
+
+    fn into_call(self, operation: Operation) -> Call {
+        assert!(operation == self.0.operation, "these are not the arguments of {operation}");
+        *self.0
+    }
 }
 
 /// A barrier has no arguments.

@@ -107,7 +107,7 @@ macro_rules! algorithm {
 pub struct Launch<'a, C>(&'a TaskRef, PhantomData<C>);
 
 impl<'a, C> Launch<'a, C> {
-    #[inline]
+    #[inline(always)]
     pub fn run(self, future: impl Future<Output = Result<()>> + 'a) -> Result<Routine> {
         // SAFETY: a `Launch` exists only inside `Module::start`, whose caller keeps `'a` alive.
         unsafe { Routine::new::<C, _>(self.0, future) }

@@ -62,7 +62,7 @@ impl<'a> Coll<'a> {
     }
 
     /// The call's arguments, as the view `V`.
-    #[inline]
+    #[inline(always)]
     pub fn view<V: View<'a>>(&self) -> Result<V> {
         // SAFETY: C1.
         unsafe { V::from_call(self.call) }.ok_or_else(|| {
@@ -176,7 +176,7 @@ impl<'a> Coll<'a> {
 
     /// Copies `from` to the start of `to`, whatever their layouts. If they are the same data, as
     /// in an in-place call, it does nothing.
-    #[inline]
+    #[inline(always)]
     pub fn copy<A>(&self, from: Buf<'_, A>, to: BufMut<'_>) -> Result<()> {
         if from.len() > to.len() {
             return Err(too_long(from.len(), to.len()));
@@ -222,7 +222,7 @@ impl<'a> Coll<'a> {
     ///
     /// # Panics
     /// If their lengths differ.
-    #[inline]
+    #[inline(always)]
     pub fn reduce<L, R>(
         &self,
         op: Op<'a>,
@@ -235,7 +235,7 @@ impl<'a> Coll<'a> {
         let plain = (op.kernel(), left.as_contiguous(), right.as_contiguous(), out.as_contiguous());
         if let (Some(kernel), Some(left), Some(right), Some(to)) = plain {
             // SAFETY: each of the three holds that many items.
-            unsafe { kernel(left, right, to, out.len() / op.item()) };
+            unsafe { kernel(left, right, to, op.items_in(out.len())) };
             return self.step(Ok(RequestId::DONE));
         }
         // SAFETY: C1.
@@ -290,19 +290,30 @@ impl<'a> Coll<'a> {
 
     /// Waits until `condition` holds, for something that a peer writes to shared memory. That
     /// peer must then ring this process's [`Doorbell`](crate::Doorbell).
-    #[inline]
+    #[inline(always)]
     pub fn until(&self, mut condition: impl FnMut() -> bool) -> impl Future<Output = ()> {
-        let (task, mut just_arrived) = (self.task, true);
-        poll_fn(move |_| {
-            if condition() {
-                return Poll::Ready(());
-            }
-            task.poll_again(std::mem::take(&mut just_arrived));
-            Poll::Pending
-        })
+        self.until_some(
+            #[inline(always)]
+            move || condition().then_some(()),
+        )
     }
 
-    #[inline]
+    /// Like [`Coll::until`], for a look that gives a value once it succeeds.
+    #[inline(always)]
+    pub fn until_some<T>(&self, mut look: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
+        let (task, mut just_arrived) = (self.task, true);
+        poll_fn(
+            #[inline(always)]
+            move |_| {
+                look().map(Poll::Ready).unwrap_or_else(|| {
+                    task.poll_again(std::mem::take(&mut just_arrived));
+                    Poll::Pending
+                })
+            },
+        )
+    }
+
+    #[inline(always)]
     fn step(&self, started: Result<RequestId>) -> Step<'a> {
         Step::new(self.task, started)
     }

@@ -36,8 +36,8 @@ mod step;
 
 pub use buf::{Blocks, BlocksMut, Buf, BufMut, Read, Write};
 pub use calls::{
-    Allgather, Allreduce, Alltoall, Barrier, Bcast, Exscan, Gather, Inter, Neighborhood, Reduce,
-    ReduceScatter, Scatter, View,
+    Allgather, Allreduce, Alltoall, AnyCall, Barrier, Bcast, Exscan, Gather, Inter, Neighborhood,
+    Reduce, ReduceScatter, Scatter, View,
 };
 #[doc(hidden)]
 pub use component::Launch;

@@ -25,7 +25,7 @@ impl<'a> Step<'a> {
     }
 
     /// Whether it has ended, without waiting. An error is reported once.
-    #[inline]
+    #[inline(always)]
     pub fn has_ended(&mut self) -> Result<bool> {
         let request = std::mem::replace(&mut self.state, Ok(RequestId::DONE))?;
         if request == RequestId::DONE || self.task.has_ended(request)? {
@@ -47,7 +47,7 @@ impl<'a> Step<'a> {
 impl Future for Step<'_> {
     type Output = Result<()>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
         match self.has_ended() {
             Ok(false) => Poll::Pending,
@@ -57,7 +57,7 @@ impl Future for Step<'_> {
 }
 
 impl Drop for Step<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         match self.state {
             Ok(request) if request != RequestId::DONE => self.task.detach(request),

@@ -43,6 +43,9 @@ pub struct Component {
     pub selectable: bool,
     /// Why it cannot be loaded.
     pub failure: Option<String>,
+    /// What this machine lacks for it to work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub absent: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -127,7 +130,9 @@ fn facts(mca: &Mca) -> Vec<Fact> {
 }
 
 fn framework(summary: FrameworkSummary, parameters: &[Parameter]) -> Framework {
-    let component = |ComponentSummary { name, file, about, admitted }| {
+    let component = |summary: ComponentSummary| {
+        let absent = summary.lack(mca).map(|error| error.summary());
+        let ComponentSummary { name, file, about, admitted, .. } = summary;
         let priority = format!("{}_{name}_priority", summary.name);
         let priority = parameters.iter().find(|each| each.name == priority).and_then(|p| p.number);
         Component {
@@ -137,6 +142,7 @@ fn framework(summary: FrameworkSummary, parameters: &[Parameter]) -> Framework {
             priority,
             file,
             selectable: admitted && priority >= Some(0),
+            absent,
             failure: about.err().map(|error| error.summary()),
         }
     };

@@ -15,6 +15,7 @@ pub fn render(listing: &Listing) -> String {
                 lines.push(line(&format!("{key}:version"), &format!("{part}:{version}")));
             }
         }
+        lines.extend(component.absent.iter().map(|reason| line(&format!("{key}:absent"), reason)));
         lines.extend(component.failure.iter().map(|reason| line(&format!("{key}:failed"), reason)));
     }
     for parameter in &listing.parameters {

@@ -21,6 +21,8 @@ fn framework(framework: &Framework) -> String {
             (None, Some(file)) => file.display().to_string(),
             (None, None) => "linked in".to_owned(),
         };
+        let absence = component.absent.iter().map(|reason| format!(" (absent: {reason})"));
+        let place = place + &absence.collect::<String>();
         let priority = component.priority.map(|priority| format!("priority {priority}"));
         let off = if component.selectable || component.failure.is_some() { "" } else { "off" };
         let version = component.version.clone().unwrap_or_default();

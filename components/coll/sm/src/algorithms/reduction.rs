@@ -10,7 +10,7 @@ use mortise_sdk::coll::{Allreduce, Buf, BufMut, Coll, Op, Reduce};
 use super::blocks::others;
 use super::{fragment, parts};
 use crate::channel::Channel;
-use crate::memory::LINE;
+use crate::memory::{INLINE, LINE};
 
 /// The arguments of either operation.
 pub trait Reduction<'a> {
@@ -64,12 +64,34 @@ pub async fn auto<'a>(cx: Coll<'a>, channel: &'a Channel, call: &impl Reduction<
     let flat_size = if channel.crowded { params.crowded_flat_size } else { params.flat_size };
     if channel.prefers_tree() && len <= params.tree_size.0 {
         tree(cx, channel, call).await
+    } else if len <= INLINE && len <= flat_size.0 >> cx.size().ilog2() && call.root().is_none() {
+        in_one_line(cx, channel, call).await
     } else if cx.size() == 2 || len <= flat_size.0 / cx.size() {
         // Two ranks would move no less if they shared the work.
         flat(cx, channel, call).await
     } else {
         sliced(cx, channel, call).await
     }
+}
+
+/// What `flat` comes to in an allreduce whose data travels in the line of its flag.
+#[inline(always)]
+async fn in_one_line<'a>(
+    cx: Coll<'a>,
+    channel: &'a Channel,
+    call: &impl Reduction<'a>,
+) -> Result<()> {
+    let len = call.send().len();
+    let round = channel.enter(cx, len);
+    round.until_free(len).await;
+    cx.copy(call.send(), round.own(len))?;
+    round.post();
+    round.wait_for_all().await?;
+    if let Some(receive) = call.receive() {
+        fold(cx, call.op(), cx.size(), |from| round.posted_by(from, len), receive).await?;
+    }
+    round.leave_together();
+    Ok(())
 }
 
 /// Each rank shows its data, and whoever takes the result reduces it all: one round per part.
@@ -197,7 +219,7 @@ fn whole_items<'a>(call: &impl Reduction<'a>, most: usize) -> usize {
 
 /// `out = operand(0) op (operand(1) op (...))`. It starts on the right because that is the side
 /// on which a user's function leaves its result.
-#[inline]
+#[inline(always)]
 async fn fold<'a>(
     cx: Coll<'a>,
     op: Op<'a>,
