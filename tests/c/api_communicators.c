@@ -38,6 +38,8 @@ static void constructors(void) {
     char text[MPI_MAX_OBJECT_NAME];
     int number, flag;
     MPI_Comm comm;
+    OK(MPI_Comm_get_parent(&comm));
+    CHECK(comm == MPI_COMM_NULL);
     MPI_Info info;
     MPI_Request request;
     OK(MPI_Comm_split(WORLD, 0, -rank, &comm));

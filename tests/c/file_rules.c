@@ -1,4 +1,6 @@
 /* Modes, errors, pointers, far offsets and data representations of files. */
+#include <unistd.h>
+
 #include "api.h"
 
 #define NEW (MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE)
@@ -195,12 +197,42 @@ static void handlers_and_hints(void) {
     FAILS(MPI_File_open(WORLD, "hinted", NEW, info, &file), MPI_ERR_IO, "ompio");
 }
 
+/* The other ranks enter the read before the last one has written. */
+static void a_late_writer_reads_its_own_data(void) {
+    MPI_File file = opened("late", NEW);
+    int written[4] = {1, 2, 3, 4}, found[4] = {0};
+    deal(file, 0, MPI_INT, "native");
+    if (rank == size - 1) usleep(50000);
+    OK(MPI_File_write_at(file, 0, written, 4, MPI_INT, IGNORE));
+    OK(MPI_File_read_at_all(file, 0, found, 4, MPI_INT, IGNORE));
+    CHECK(memcmp(written, found, sizeof found) == 0);
+    OK(MPI_File_close(&file));
+}
+
+/* Ranks have data to convert in different calls. */
+static void converted_collectives_keep_their_order(void) {
+    MPI_File file = opened("two", NEW);
+    MPI_Request requests[2];
+    int values[4] = {0};
+    deal(file, 0, MPI_INT, "external32");
+    for (int round = 0; round < 20; round++) {
+        for (int call = 0; call < 2; call++) {
+            int count = rank % 2 == call ? 4 : 0;
+            OK(MPI_File_iwrite_at_all(file, 4 * call, values, count, MPI_INT, &requests[call]));
+        }
+        OK(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+    }
+    OK(MPI_File_close(&file));
+}
+
 int main(void) {
     begin(MPI_THREAD_SINGLE);
     modes();
     shared_pointer();
     far_offsets();
     external32();
+    converted_collectives_keep_their_order();
+    a_late_writer_reads_its_own_data();
     own_representation();
     handlers_and_hints();
     return end();

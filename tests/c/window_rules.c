@@ -49,6 +49,24 @@ static void misuse(void) {
     OK(MPI_Win_free(&win));
 }
 
+static void many_requests(void) {
+    enum { COUNT = 2000 };
+    static MPI_Request requests[COUNT];
+    static long got[COUNT];
+    allocate(NULL, NULL);
+    cells[1] = rank + 1;
+    OK(MPI_Barrier(WORLD));
+    OK(MPI_Win_lock(MPI_LOCK_SHARED, MPI_PROC_NULL, 0, win));
+    OK(MPI_Win_flush_all(win));
+    OK(MPI_Win_unlock(MPI_PROC_NULL, win));
+    OK(MPI_Win_lock_all(0, win));
+    for (int i = 0; i < COUNT; i++) OK(MPI_Rget(&got[i], 1, MPI_LONG, i % size, 1, 1, MPI_LONG, win, &requests[i]));
+    OK(MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE));
+    for (int i = 0; i < COUNT; i++) CHECK(got[i] == i % size + 1);
+    OK(MPI_Win_unlock_all(win));
+    OK(MPI_Win_free(&win));
+}
+
 static void nobody_can_serve(void) {
     MPI_Info info;
     OK(MPI_Info_create(&info));
@@ -155,12 +173,36 @@ static void shared_windows_are_contiguous(void) {
     OK(MPI_Win_free(&win));
 }
 
+/* Rank 0 is in MPI only to lock and unlock its own window. A flush shifts which of those polls. */
+static void a_polling_target_lets_others_lock(int flushes) {
+    MPI_Win polled;
+    volatile int arrived = 0;
+    int one = 1, seen = 0;
+    OK(MPI_Win_create((void *)&arrived, sizeof arrived, 1, MPI_INFO_NULL, WORLD, &polled));
+    if (rank == 0) {
+        OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, polled));
+        while (flushes--) OK(MPI_Win_flush(0, polled));
+        OK(MPI_Win_unlock(0, polled));
+    }
+    OK(MPI_Barrier(WORLD));
+    do {
+        OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, polled));
+        if (rank == 0) seen = arrived;
+        else OK(MPI_Accumulate(&one, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_SUM, polled));
+        OK(MPI_Win_unlock(0, polled));
+    } while (rank == 0 && seen < size - 1);
+    OK(MPI_Win_free(&polled));
+}
+
 int main(void) {
     begin(MPI_THREAD_MULTIPLE);
     misuse();
+    many_requests();
     nobody_can_serve();
     outside_a_dynamic_window();
     exclusive_locks_exclude();
+    a_polling_target_lets_others_lock(0);
+    a_polling_target_lets_others_lock(1);
     threads_draw_tickets("false");
     threads_draw_tickets("true");
     pairs_stay_whole();

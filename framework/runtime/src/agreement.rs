@@ -28,6 +28,17 @@ pub(crate) fn compare(first: Agreed, (rank, other): (u32, Agreed)) -> Result<()>
         .help("give it the same value on every rank"))
 }
 
+/// Equal settings still choose differently where a rank lacks a plugin, or has one more.
+pub(crate) fn compare_colls(first: &str, (rank, other): (u32, &str)) -> Result<()> {
+    if first == other {
+        return Ok(());
+    }
+    Err(Class::NOT_SAME
+        .error("ranks have different `coll` components")
+        .because(format!("rank 0 has `{first}`, and rank {rank} has `{other}`"))
+        .help("give every rank the same plugins, or list only those that all have in `coll`"))
+}
+
 impl Comm {
     /// Checks that all ranks' `hints` choose the same components. It is a blocking collective.
     pub fn agree_on_hints(&self, hints: &Info) -> Result<()> {

@@ -114,8 +114,14 @@ impl<'a> Boot<'a> {
         if let Some(count) = sharing.filter(|_| opener.shares_memory()) {
             count.fetch_add(1, Relaxed);
         }
-        self.publish("card", opener.card()).await?;
-        self.check_agreement()?;
+        let names: Vec<_> = selector.members.iter().map(|member| member.name()).collect();
+        let colls = names.join(",");
+        let mut card = opener.card();
+        if process.me() == Peer(0) {
+            card.add("colls", colls.as_str());
+        }
+        self.publish("card", card).await?;
+        self.check_agreement(&colls)?;
 
         let all_share = sharing.is_some_and(|n| n.load(Relaxed) as usize == process.locals.len());
         if one_node && !all_share && process.size() > 1 {
@@ -210,7 +216,7 @@ impl<'a> Boot<'a> {
     }
 
     /// Ranks that would choose different components could only hang.
-    fn check_agreement(&self) -> Result<()> {
+    fn check_agreement(&self, colls: &str) -> Result<()> {
         let process = self.process();
         if process.me() == Peer(0) {
             return Ok(());
@@ -219,6 +225,8 @@ impl<'a> Boot<'a> {
         let first = card
             .below("set/")
             .map(|(name, value)| (name.into(), String::from_utf8_lossy(value).into()));
-        agreement::compare(first.collect(), (process.me().0, process.mca.agreed()))
+        agreement::compare(first.collect(), (process.me().0, process.mca.agreed()))?;
+        let first = String::from_utf8_lossy(card.get("colls").unwrap_or_default());
+        agreement::compare_colls(&first, (process.me().0, colls))
     }
 }

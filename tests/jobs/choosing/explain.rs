@@ -54,6 +54,14 @@ fn the_report_says_what_ran_and_which_settings_did_nothing() {
 }
 
 #[test]
+fn settings_of_a_framework_that_was_never_needed_did_nothing() {
+    for setting in ["osc rdma", "osc_rdma_priority 7"] {
+        let job = barriers(&format!("--explain --mca {setting}")).run();
+        job.success().says("no osc component was used");
+    }
+}
+
+#[test]
 fn the_forecast_shows_each_bid_and_the_setting_responsible() {
     let options = "-n 8 --mca coll ^sm --mca coll_tuned_priority -1 barrier";
     let job = with_token("mortise", "explain", options).run();

@@ -32,6 +32,14 @@ fn ranks_warn_of_what_the_launcher_cannot_see() {
 }
 
 #[test]
+fn ranks_with_different_coll_plugins_get_an_error() {
+    let program = Tree::installed().compile("barriers");
+    let plugin = format!("MORTISE_MCA_mca_base_plugins={}", token().display());
+    let job = Tree::installed().mpirun("-n 1").arg(&program).words(": -n 1 env").arg(plugin);
+    job.arg(&program).run().failure().says("ranks have different `coll` components");
+}
+
+#[test]
 fn a_bad_value_stops_the_job_before_it_starts() {
     let job = Tree::installed().mpirun("-n 2 --tune bad.conf echo started");
     let job = job.file("bad.conf", "\r\nbtl_sm_eager_limit = lots\r\n").run();

@@ -77,6 +77,12 @@ impl Settings {
                 options.files.push(PathBuf::from(&*setting.value.text));
             }
         }
+        // Pretend nodes need no port that other machines can reach.
+        let assignments = settings.mca.assignments();
+        let has_interfaces = assignments.iter().any(|given| given.name.starts_with("btl_tcp_if_"));
+        if options.virtual_nodes.is_some() && !has_interfaces {
+            options.exports.push(("OMPI_MCA_btl_tcp_if_include".into(), "lo".into()));
+        }
         if options.explain {
             options.exports.push((account::TOPIC.into(), "1".into()));
         }

@@ -98,11 +98,15 @@ struct TwoPhase {
     views: RefCell<Views>,
 }
 
+/// File types of this many bytes in all are aggregated however small `cb_buffer_size` is.
+const SMALL_VIEWS: usize = 64 << 10;
+
 /// Every rank's file type, which only aggregators keep.
 #[derive(Default)]
 struct Views {
-    /// The view and the number of aggregators for which they were last sent.
-    sent_for: Option<(u64, usize)>,
+    /// The view, the number of aggregators and the room for which they were last offered.
+    sent_for: Option<(u64, usize, usize)>,
+    fit: bool,
     layouts: Vec<LayoutRef>,
 }
 
@@ -110,16 +114,22 @@ impl Method for TwoPhase {
     async fn transfer<'a>(&'a self, cx: Coll<'a>, transfer: Live<'a>, last: bool) -> Result<()> {
         let own = Share::of(transfer);
         let headings = exchange_headings(cx, self.heading(transfer, &own)).await?;
-        let alone = || transfer.run_alone(&self.storage, &self.channel);
+        let decline = |reason: &'static str| match last {
+            true => transfer.run_alone(&self.storage, &self.channel),
+            false => Err(Error::declined(reason)),
+        };
         if let Some(reason) = self.objection(transfer, &headings, last) {
-            return if last { alone() } else { Err(Error::declined(reason)) };
+            return decline(reason);
         }
 
         let aggregators = &self.candidates[..headings[0].aggregators];
         let stripes = Stripes { size: headings[0].stripe, aggregators };
-        self.exchange_views(cx, transfer, &own, aggregators, &headings).await?;
-        // What lies past the end of the file is not read, by anyone.
-        let end = headings.iter().map(|heading| heading.file_size).min().unwrap_or(0);
+        if !self.exchange_views(cx, transfer, &own, aggregators, &headings).await? {
+            return decline("the ranks' file types do not fit in `cb_buffer_size`");
+        }
+        // What lies past the end of the file is not read, by anyone. A rank that came early may have
+        // seen the file before another's last write.
+        let end = headings.iter().map(|heading| heading.file_size).max().unwrap_or(0);
         let own = own.before(end);
         let aggregating = async {
             let Some(seat) = aggregators.iter().position(|rank| *rank == cx.rank()) else {
@@ -153,6 +163,7 @@ impl TwoPhase {
         };
         Heading {
             stripe: stripe.min(most) as u64,
+            room: hint("cb_buffer_size").unwrap_or(usize::MAX),
             aggregators: hint("cb_nodes").unwrap_or(1).min(self.candidates.len()),
             // A rank that cannot learn the size finds out why when it reads alone.
             able: buffering && file_size.is_some() && own.is_ascending(),
@@ -185,7 +196,8 @@ impl TwoPhase {
         }
     }
 
-    /// Sends this rank's file type to the aggregators, unless they have it.
+    /// Sends this rank's file type to the aggregators, unless they have it. Returns whether they
+    /// have room for all.
     async fn exchange_views<'a>(
         &'a self,
         cx: Coll<'a>,
@@ -193,14 +205,18 @@ impl TwoPhase {
         own: &Share,
         aggregators: &[usize],
         headings: &[Heading],
-    ) -> Result<()> {
-        let wanted = Some((transfer.view_number, aggregators.len()));
+    ) -> Result<bool> {
+        let wanted = Some((transfer.view_number, aggregators.len(), headings[0].room));
         if self.views.borrow().sent_for == wanted {
-            return Ok(());
+            return Ok(self.views.borrow().fit);
         }
         let serialized = own.serialize_view();
         let lengths = allgather(cx, &(serialized.len() as u64).to_le_bytes()).await?;
         let lengths = lengths.as_chunks().0.iter().map(|len| u64::from_le_bytes(*len) as usize);
+        if lengths.clone().sum::<usize>() > headings[0].room.max(SMALL_VIEWS) {
+            self.views.replace(Views { sent_for: wanted, fit: false, layouts: Vec::new() });
+            return Ok(false);
+        }
         let (cx, mine) = (cx.tagged(1), cx.scratch(serialized.len())?);
         mine.write(&serialized);
         let sends: Vec<_> = aggregators.iter().map(|rank| cx.send(mine, *rank)).collect();
@@ -214,8 +230,8 @@ impl TwoPhase {
                 layouts.push(self.site.layout(&bytes)?);
             }
         }
-        self.views.replace(Views { sent_for: wanted, layouts });
-        Step::all(sends).await
+        self.views.replace(Views { sent_for: wanted, fit: true, layouts });
+        Step::all(sends).await.map(|()| true)
     }
 
     /// Fails on all ranks if it did on any aggregator, since their data was in its stripes.

@@ -109,9 +109,10 @@ pub struct Heading {
     /// Rank 0's hints hold for all.
     pub stripe: u64,
     pub aggregators: usize,
+    pub room: usize,
 }
 
-const WORDS: usize = 10;
+const WORDS: usize = 11;
 
 impl Heading {
     pub fn share(&self, view: LayoutRef) -> Share {
@@ -120,7 +121,8 @@ impl Heading {
 
     pub fn encode(&self) -> Vec<u8> {
         let Self { displacement, first, last, file_size, stripe, .. } = *self;
-        let sizes = [self.start, self.len, self.piece, self.aggregators, self.able.into()];
+        let Self { start, len, piece, aggregators, room, able, .. } = *self;
+        let sizes = [start, len, piece, aggregators, room, able.into()];
         let words = [displacement, first, last, file_size, stripe].into_iter();
         words.chain(sizes.map(|size| size as u64)).flat_map(u64::to_le_bytes).collect()
     }
@@ -128,9 +130,21 @@ impl Heading {
     pub fn decode(bytes: &[u8; 8 * WORDS]) -> Self {
         let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
         let [displacement, first, last, file_size, stripe] = std::array::from_fn(word);
-        let [start, len, piece, aggregators, able] =
+        let [start, len, piece, aggregators, room, able] =
             std::array::from_fn(|at| word(5 + at) as usize);
         let able = able != 0;
-        Self { displacement, start, len, first, last, piece, able, file_size, stripe, aggregators }
+        Self {
+            displacement,
+            start,
+            len,
+            first,
+            last,
+            piece,
+            able,
+            file_size,
+            stripe,
+            aggregators,
+            room,
+        }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, OnceCell};
 
-use mortise_sdk::coll::Coll;
 use mortise_sdk::fbtl::{ChannelRef, FbtlRef};
 use mortise_sdk::fcoll::{FcollRef, StrategyRef};
 use mortise_sdk::fs::{FsRef, StorageRef};
@@ -51,8 +50,6 @@ impl Io for Ompio {
             site: site.clone(),
             open: OnceCell::new(),
             rounds: Cell::new(0),
-            started: Cell::new(0),
-            finished: Cell::new(0),
         }))
     }
 
@@ -69,9 +66,6 @@ struct OmpioFile {
     pointer: PointerRef,
     open: OnceCell<Open>,
     rounds: Cell<u32>,
-    /// Collective transfers run one at a time, in their order, which bounds their memory.
-    started: Cell<u64>,
-    finished: Cell<u64>,
 }
 
 struct Open {
@@ -92,14 +86,6 @@ impl OmpioFile {
 
     fn opened(&self) -> Result<&Open> {
         self.open.get().ok_or_else(|| Class::INTERN.error("the file is not open yet"))
-    }
-
-    async fn in_turn(&self, cx: Coll<'_>, transfer: &Transfer, task: &TaskRef) -> Result<()> {
-        let turn = self.started.replace(self.started.get() + 1);
-        cx.until(|| self.finished.get() == turn).await;
-        let outcome = self.try_each_strategy(transfer, task).await;
-        self.finished.set(turn + 1);
-        outcome
     }
 
     async fn try_each_strategy(&self, transfer: &Transfer, task: &TaskRef) -> Result<()> {
@@ -136,9 +122,9 @@ impl File for OmpioFile {
         let Open { storage, channel, .. } = self.opened()?;
         // SAFETY: the same contract.
         unsafe {
-            io::routine::<Self, _>(task, |cx| async move {
+            io::routine::<Self, _>(task, |_| async move {
                 match transfer.collective {
-                    true => self.in_turn(cx, transfer, task).await,
+                    true => self.try_each_strategy(transfer, task).await,
                     false => Live::new(transfer).run_alone(storage, channel),
                 }
             })

@@ -44,7 +44,8 @@ pub struct Transfer {
     #[doc(hidden)]
     pub size_of: u32,
     pub direction: Direction,
-    /// Every rank makes such a transfer, in the same order, though some may move nothing.
+    /// Every rank makes such a transfer, in the same order, though some may move nothing. A file's
+    /// next one starts only when this one has ended.
     pub collective: bool,
     /// It must appear to happen all at once.
     pub atomic: bool,

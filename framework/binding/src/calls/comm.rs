@@ -23,6 +23,11 @@ pub fn group(_: &Process, comm: Comm) -> Result<Group> {
     Ok(comm.group().clone())
 }
 
+/// Mortise spawns no processes, so none has a parent.
+pub fn parent(_: &Process) -> Result<Option<Comm>> {
+    Ok(None)
+}
+
 pub fn compare(_: &Process, first: Comm, second: Comm) -> Result<Similarity> {
     Ok(first.compare(&second))
 }

@@ -1,6 +1,9 @@
 //! Reads and writes. Every form is one future, which the blocking forms wait for.
 
+use std::cell::Cell;
+use std::future::poll_fn;
 use std::rc::Rc;
+use std::task::Poll;
 
 use mortise_abi::coll::{Call, Operation, Side};
 use mortise_abi::io::{Direction, Transfer};
@@ -80,7 +83,8 @@ impl File {
             let job = Rc::new(job);
             task.keep(Box::new(job.clone()));
             async move {
-                let moved = job.run(&task).await;
+                let moved =
+                    if collective { job.in_turn(&task).await } else { job.run(&task).await };
                 let len = outcome.and(job.file.named(moved))?;
                 Ok(Status { len, ..Request::EMPTY_STATUS })
             }
@@ -151,6 +155,24 @@ struct Job {
 }
 
 impl Job {
+    /// Collective accesses run one at a time, in the order of their calls. That bounds their
+    /// memory, and keeps the pieces of converted ones in the same order on all ranks.
+    async fn in_turn(self: &Rc<Self>, task: &Task) -> Result<usize> {
+        let (started, finished) = (&self.file.0.started, &self.file.0.finished);
+        let turn = started.replace(started.get() + 1);
+        poll_fn(|_| {
+            if finished.get() == turn {
+                return Poll::Ready(());
+            }
+            task.poll_again(false);
+            Poll::Pending
+        })
+        .await;
+        let moved = self.run(task).await;
+        finished.set(turn + 1);
+        moved
+    }
+
     /// Returns the bytes of memory that were moved.
     async fn run(self: &Rc<Self>, task: &Task) -> Result<usize> {
         if self.view.representation.converts(self.transfer.direction) {
@@ -165,11 +187,25 @@ impl Job {
         Ok(transfer.moved.get())
     }
 
+    /// A piece has a task of its own, so that the components' scratch memory does not pile up.
+    async fn hand_over_piece(&self, task: &Task, transfer: &Transfer) -> Result<usize> {
+        let outcome = Cell::new(Ok(0));
+        let moved = &outcome;
+        let piece = move |own: Task| async move {
+            moved.set(self.hand_over(&own, transfer).await);
+            Ok::<_, mortise_plugin::Error>(())
+        };
+        // SAFETY: all that the future borrows outlives the step, which ends here.
+        let step = unsafe { task.subtask(piece) }?;
+        task.ended(step).await?;
+        outcome.replace(Ok(0))
+    }
+
     /// Moves the data a piece at a time. In a collective access a rank that has finished, or
     /// failed, goes on with empty pieces until all have.
     async fn run_converting(self: &Rc<Self>, task: &Task) -> Result<usize> {
         let Transfer { direction, file, memory, collective, .. } = self.transfer;
-        let room = CONVERSION_ROOM.min(file.len());
+        let room = if self.transfer.atomic { file.len() } else { CONVERSION_ROOM.min(file.len()) };
         let stored = task.scratch(room)?;
         let fill = |start, room| self.view.representation.fill(start, &self.ty, memory.len(), room);
         let (mut done, mut file_done, mut outcome) = (Piece::default(), 0, Ok(()));
@@ -183,7 +219,7 @@ impl Job {
             let (part, staged) =
                 (file.slice(file_done, piece.stored), Buffer::contiguous(stored, piece.stored));
             let transfer = Transfer { file: part, memory: staged, ..self.transfer.clone() };
-            let moved = self.hand_over(task, &transfer).await;
+            let moved = self.hand_over_piece(task, &transfer).await;
             let arrived = fill(done, *moved.as_ref().unwrap_or(&0));
             outcome = outcome.and(moved.map(drop));
             if direction == Direction::Read && arrived.stored > 0 {

@@ -39,6 +39,9 @@ struct FileState {
     atomic: Cell<bool>,
     /// The split collective that has begun.
     split: Cell<Option<Request>>,
+    /// How many collective accesses have been started, and how many of those have ended.
+    started: Cell<u64>,
+    finished: Cell<u64>,
 }
 
 impl Annotated for File {

@@ -70,6 +70,8 @@ impl File {
             position: Cell::new(0),
             atomic: Cell::new(false),
             split: Cell::new(None),
+            started: Cell::new(0),
+            finished: Cell::new(0),
             settings,
             comm,
             mode,
@@ -83,13 +85,13 @@ impl File {
         Ok(file)
     }
 
-    /// Waits until no rank uses it any more. It is closed when the last clone is dropped.
+    /// Syncs it, and waits until no rank uses it any more. It is closed when the last clone is dropped.
     pub fn close(&self) -> Result<()> {
+        if !self.0.mode.delete_on_close {
+            return self.sync();
+        }
         self.require_no_split()?;
         self.barrier()?;
-        if !self.0.mode.delete_on_close {
-            return Ok(());
-        }
         self.agree(if self.0.comm.rank() == 0 { delete(&self.0.settings) } else { Ok(()) })
     }
 

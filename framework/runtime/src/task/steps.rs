@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use mortise_abi::coll::{Call, TeamRef};
 use mortise_abi::pml::Envelope;
-use mortise_abi::task::Task;
+use mortise_abi::task::{Routine, Task};
 use mortise_abi::{Buffer, Class, Context, Peer, Reduction, RequestId};
 use mortise_plugin::{Error, Result};
 
@@ -82,6 +82,22 @@ impl TaskState {
         let id = engine.requests.add(Kind::Local, |_| {})?;
         engine.callbacks.borrow_mut().push_back((id, Box::new(callback)));
         self.adopt(id)
+    }
+
+    /// A step that is a task of its own, whose scratch memory is given back as soon as it ends.
+    ///
+    /// # Safety
+    /// What the future borrows lives until the step has ended.
+    pub unsafe fn subtask<F: Future<Output = Result<()>>>(
+        &self,
+        future: impl FnOnce(super::Task) -> F,
+    ) -> Result<RequestId> {
+        let team = self.team();
+        let task = super::Task::begin(team, self.nested_context(team));
+        // SAFETY: by the contract above; the task drops the future before it ends.
+        let routine = unsafe { Routine::new::<Self, _>(task.handle(), future(task.clone())) };
+        let request = || team.engine.requests.add(Kind::Local, |_| {});
+        self.adopt_collective(task.launch(&team.engine, routine, 0, request))
     }
 
     /// Waits for a step.

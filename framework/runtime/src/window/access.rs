@@ -1,14 +1,14 @@
 //! Put, get and the accumulates: checked here, and carried out by the component.
 
-use mortise_abi::osc::{Access, Action, Flavor, Goal, Ticket};
-use mortise_abi::{Buffer, Class, Reduction, RequestId};
+use mortise_abi::osc::{Access, Action, Flavor};
+use mortise_abi::{Buffer, Class, Reduction};
 use mortise_datatype::Predefined;
 use mortise_op::Builtin;
 use mortise_plugin::{Error, Result};
 
 use super::Window;
 use crate::op::predefined_reduction;
-use crate::{Data, Op, PROC_NULL, Request, Type};
+use crate::{Data, Op, Type};
 
 /// Data in some rank's window.
 #[derive(Clone, Copy)]
@@ -100,28 +100,6 @@ impl Window {
             [origin, compare, result].map(|d| d.buffer());
         assert!([origin, compare, result].iter().all(|data| data.len() == access.remote.len()));
         self.issue(&access)
-    }
-
-    /// Runs `issue`, which starts an access to `rank`, and returns a request that ends when the
-    /// access no longer needs this rank's buffers.
-    pub fn with_request(&self, rank: i32, issue: impl FnOnce() -> Result<()>) -> Result<Request> {
-        let comm = &self.0.comm;
-        if rank != PROC_NULL {
-            self.0.epochs.borrow().require_passive()?;
-        }
-        issue()?;
-        let ticket = match rank {
-            PROC_NULL => Ticket::REACHED,
-            _ => self.0.module.begin(Goal::FlushLocal, rank as u32)?,
-        };
-        if ticket == Ticket::REACHED {
-            return Ok(comm.engine().requests.handle(RequestId::DONE));
-        }
-        let window = self.clone();
-        comm.when(move || {
-            let reached = window.0.module.has_reached(ticket);
-            reached.map(|reached| reached.then_some(Request::EMPTY_STATUS)).transpose()
-        })
     }
 
     /// Checks the range and the epoch. Returns the target's base, counted from the start of its

@@ -44,9 +44,11 @@ impl Window {
         let shape = WindowShape { team: comm.team().shape, flavor };
 
         let mut chosen = None;
+        let mut class = if flavor == Flavor::Shared { Class::RMA_SHARED } else { Class::OTHER };
         for candidate in &ranking.candidates {
             let site = || WindowSite::new(&comm, shape, base, &extents, info);
-            let verdict = match chosen.is_none().then(|| attempt(&comm, candidate, shape, site)) {
+            let ask = || attempt(&comm, candidate, shape, site, &mut class);
+            let verdict = match chosen.is_none().then(ask) {
                 None => Verdict::Outranked,
                 Some(Ok(made)) => {
                     chosen = Some((made, candidate.name().to_owned()));
@@ -58,7 +60,6 @@ impl Window {
             ranking.record.note(candidate.name(), verdict);
         }
         let Some(((module, registration), component)) = chosen else {
-            let class = if flavor == Flavor::Shared { Class::RMA_SHARED } else { Class::OTHER };
             return Err(ranking.record.nobody().context("cannot make the window").with_code(class));
         };
         engine.note_selection(ranking.record);
@@ -67,6 +68,7 @@ impl Window {
             base: if allocates { module.address_of(comm.rank()) } else { base },
             epochs: RefCell::new(Epochs::new(comm.size())),
             attached: RefCell::default(),
+            requests: RefCell::default(),
             quick_calls: 0.into(),
             info: RefCell::new(info.clone()),
             _registration: registration,
@@ -93,12 +95,13 @@ fn meet(comm: &Comm, own: Extent, candidates: &[Candidate<Framework>]) -> Result
     Ok(Extents(distinct.iter().map(extent).collect()))
 }
 
-/// All ranks get the window, or all decline with the same reason.
+/// All ranks get the window, or all decline with the same reason. A lack of memory sets `class`.
 fn attempt(
     comm: &Comm,
     candidate: &Candidate<Framework>,
     shape: WindowShape,
     site: impl FnOnce() -> WindowSite,
+    class: &mut Class,
 ) -> Result<(WindowRef, Registration)> {
     let osc = candidate.open(&comm.engine().host("osc", candidate.name()))?;
     osc.serves(&shape)?;
@@ -106,6 +109,9 @@ fn attempt(
     let registration = site.registration();
     let module = osc.create(&SiteRef::new(site)).inspect(|module| registration.fill(module));
     let set_up = comm.negotiate(|heard| module.clone()?.set_up(heard));
+    if set_up.as_ref().is_err_and(|error| Class::of(error) == Class::NO_MEM) {
+        *class = Class::NO_MEM;
+    }
     set_up.map_err(|error| error.with_code(Error::DECLINED))?;
     Ok((module?, registration))
 }

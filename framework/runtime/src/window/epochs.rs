@@ -42,6 +42,8 @@ pub(super) struct Epochs {
     holds: Vec<Hold>,
     /// The targets whose hold is not `None`.
     held: BTreeSet<u32>,
+    /// Open locks of `PROC_NULL`, which make a passive epoch with no target.
+    pub null_locks: u32,
     /// After `MPI_Win_post`: a receive for each origin's notice of completion.
     pub exposure: Option<Vec<Request>>,
 }
@@ -49,7 +51,7 @@ pub(super) struct Epochs {
 impl Epochs {
     pub fn new(ranks: u32) -> Self {
         let holds = vec![Hold::None; ranks as usize];
-        Self { mode: Mode::Closed, holds, held: BTreeSet::new(), exposure: None }
+        Self { mode: Mode::Closed, holds, held: BTreeSet::new(), null_locks: 0, exposure: None }
     }
 
     #[inline(always)]
@@ -102,6 +104,7 @@ impl Epochs {
     pub fn require_passive(&self) -> Result<()> {
         match self.mode {
             Mode::Locks | Mode::LockAll { .. } => Ok(()),
+            _ if self.null_locks > 0 => Ok(()),
             _ => Err(self.wrong("it needs an epoch of MPI_Win_lock or MPI_Win_lock_all")),
         }
     }

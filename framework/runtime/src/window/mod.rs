@@ -3,19 +3,20 @@
 mod access;
 mod create;
 mod epochs;
+mod requests;
 mod site;
 mod sync;
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 pub use access::Target;
 pub use create::Memory;
 use epochs::Epochs;
-use mortise_abi::Class;
 pub use mortise_abi::osc::Flavor;
-use mortise_abi::osc::WindowRef;
+use mortise_abi::osc::{Ticket, WindowRef};
+use mortise_abi::{Class, RequestId};
 use mortise_plugin::Result;
 use site::Registration;
 pub(crate) use site::Windows;
@@ -68,6 +69,8 @@ struct WindowState {
     epochs: RefCell<Epochs>,
     /// The start and length of each piece of a dynamic window.
     attached: RefCell<BTreeMap<usize, usize>>,
+    /// The requests of accesses that have not ended, by target.
+    requests: RefCell<BTreeMap<i32, VecDeque<(Ticket, RequestId)>>>,
     /// Counts the calls that ended without making progress.
     quick_calls: Cell<u32>,
     info: RefCell<Info>,
@@ -130,9 +133,10 @@ impl Window {
         info
     }
 
-    /// Adds hints. The component stays the one that was chosen at creation.
+    /// Changes the standard's hints. Others are ignored: the component read its own at creation.
     pub fn set_info(&self, hints: &Info) {
-        hints.iter().for_each(|(key, value)| self.0.info.borrow_mut().set(key, value));
+        let known = hints.iter().filter(|(key, _)| DEFAULT_HINTS.iter().any(|hint| hint.0 == *key));
+        known.for_each(|(key, value)| self.0.info.borrow_mut().set(key, value));
     }
 
     /// Adds memory to a dynamic window.

@@ -101,7 +101,7 @@ impl Window {
     /// Opens an epoch on one target, once its lock is held.
     pub fn lock(&self, kind: Lock, rank: i32, assertions: Assertions) -> Result<()> {
         let Some(target) = self.rank("rank", rank)? else {
-            // Accesses to `PROC_NULL` need no epoch.
+            self.0.epochs.borrow_mut().null_locks += 1;
             return Ok(());
         };
         let mut epochs = self.0.epochs.borrow_mut();
@@ -119,7 +119,11 @@ impl Window {
 
     /// Completes the accesses to one target, and closes its epoch.
     pub fn unlock(&self, rank: i32) -> Result<()> {
-        let Some(target) = self.rank("rank", rank)? else { return Ok(()) };
+        let Some(target) = self.rank("rank", rank)? else {
+            let null_locks = &mut self.0.epochs.borrow_mut().null_locks;
+            *null_locks = null_locks.saturating_sub(1);
+            return Ok(());
+        };
         let epochs = self.0.epochs.borrow();
         if epochs.mode != Mode::Locks || matches!(epochs.hold(target), Hold::None | Hold::Acquiring)
         {

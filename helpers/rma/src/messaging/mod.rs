@@ -44,7 +44,7 @@ pub struct Messaging<C> {
     links: BTreeMap<u32, Link>,
     /// Ranks with a batch or an outbox that `progress` must send.
     unsent: BTreeSet<u32>,
-    waiting: Vec<Waiting>,
+    waiting: VecDeque<Waiting>,
     last_ticket: u64,
     server: Server,
     /// Requests that found this rank's update lock taken, and all that came after them.
@@ -63,7 +63,7 @@ impl<C: Carrier> Messaging<C> {
             carrier,
             links: BTreeMap::new(),
             unsent: BTreeSet::new(),
-            waiting: Vec::new(),
+            waiting: VecDeque::new(),
             last_ticket: 0,
             server: Server::new(site),
             stalled: VecDeque::new(),
@@ -106,7 +106,13 @@ impl<C: Carrier> Messaging<C> {
     #[inline]
     pub fn begin(&mut self, goal: Goal, target: u32) -> Result<Ticket> {
         if self.node.has(target) {
-            return Ok(self.node.begin(goal, target));
+            let ticket = self.node.begin(goal, target);
+            // A rank that locks its own window in a loop may make progress only while it holds the
+            // lock, so those that wait get their turn here.
+            if !self.lockers.is_empty() {
+                self.grant_locks()?;
+            }
+            return Ok(ticket);
         }
         let ticket = Ticket(self.last_ticket + 1);
         let answers = if target == ALL_TARGETS {
@@ -120,7 +126,7 @@ impl<C: Carrier> Messaging<C> {
             return Ok(Ticket::REACHED);
         }
         self.last_ticket = ticket.0;
-        self.waiting.push(Waiting { ticket, answers, error: None });
+        self.waiting.push_back(Waiting { ticket, answers, error: None });
         Ok(ticket)
     }
 
@@ -144,7 +150,7 @@ impl<C: Carrier> Messaging<C> {
         if self.waiting[index].answers > 0 {
             return Ok(false);
         }
-        self.waiting.remove(index).error.map_or(Ok(true), Err)
+        self.waiting.remove(index).and_then(|done| done.error).map_or(Ok(true), Err)
     }
 
     /// Takes a frame that the carrier brought.

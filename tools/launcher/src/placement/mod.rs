@@ -61,11 +61,15 @@ pub(crate) struct Policy {
 
 impl Policy {
     pub fn of(options: &Options) -> Result<Self> {
-        let default_map: MapBy = MAPPING.text(options).parse()?;
+        let within = |name: &str, error: Error| error.at(format!("the parameter `{name}`"));
+        let default_map = MAPPING.text(options).parse::<MapBy>();
+        let default_map = default_map.map_err(|error| within(MAPPING.name, error))?;
         let mut map = options.map_by.clone().unwrap_or_else(|| default_map.clone());
         map.oversubscribe = map.oversubscribe.or(default_map.oversubscribe);
         let bind = match (options.bind_to, BINDING.text(options)) {
-            (None, default) if !default.is_empty() => Some(default.parse()?),
+            (None, default) if !default.is_empty() => {
+                Some(default.parse::<BindTo>().map_err(|error| within(BINDING.name, error))?)
+            }
             (bind, _) => bind,
         };
         if options.virtual_nodes.is_some()

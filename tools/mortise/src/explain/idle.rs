@@ -1,6 +1,7 @@
 //! Finds the settings that the user gave, and that made no difference to a job.
 
 use mortise_mca::{Assignment, Mca, Parameter, Source};
+use mortise_plugin::Kind;
 use mortise_runtime::account::{Account, Algorithm};
 use mortise_runtime::coll::{Operation, Reason};
 
@@ -23,6 +24,12 @@ fn reason(mca: &Mca, account: &Account, given: &Assignment) -> Option<String> {
     let (framework, component) = (&parameter.framework, &parameter.component);
     if parameter.name() == "coll_base_rules" {
         return unused_rules(account, given);
+    }
+    // Only a framework has a list of its own name.
+    let is_framework = mca.parameter(framework).is_some_and(|list| list.spec.kind == Kind::LIST);
+    let prefix = format!("{framework}/");
+    if is_framework && !account.opened.iter().any(|name| name.starts_with(&prefix)) {
+        return Some(format!("no {framework} component was used"));
     }
     if component == "base" {
         return None;

@@ -85,7 +85,7 @@ impl Listing {
             let framework = (place.unwrap_or(usize::MAX), each.framework.clone());
             (framework, each.component != "base", each.component.clone())
         });
-        let frameworks = survey.into_iter().map(|each| framework(each, &parameters)).collect();
+        let frameworks = survey.into_iter().map(|each| framework(mca, each, &parameters)).collect();
         Ok(Self { facts: facts(mca), frameworks, parameters })
     }
 
@@ -129,10 +129,10 @@ fn facts(mca: &Mca) -> Vec<Fact> {
     ]
 }
 
-fn framework(summary: FrameworkSummary, parameters: &[Parameter]) -> Framework {
-    let component = |summary: ComponentSummary| {
-        let absent = summary.lack(mca).map(|error| error.summary());
-        let ComponentSummary { name, file, about, admitted, .. } = summary;
+fn framework(mca: &Mca, summary: FrameworkSummary, parameters: &[Parameter]) -> Framework {
+    let component = |found: ComponentSummary| {
+        let absent = found.lack(mca).map(|error| error.summary());
+        let ComponentSummary { name, file, about, admitted, .. } = found;
         let priority = format!("{}_{name}_priority", summary.name);
         let priority = parameters.iter().find(|each| each.name == priority).and_then(|p| p.number);
         Component {
