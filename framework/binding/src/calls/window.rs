@@ -111,8 +111,10 @@ pub fn shared_query(_: &Process, window: Window, rank: i32) -> Result<(usize, us
     Ok((size, unit, base.expose_provenance()))
 }
 
-pub fn attach(_: &Process, window: Window, base: *mut u8, size: usize) -> Result<()> {
-    // SAFETY: the standard has the program keep the memory until it detaches it.
+/// # Safety
+/// The `size` bytes at `base` stay valid until they are detached, as the standard demands.
+pub unsafe fn attach(_: &Process, window: Window, base: *mut u8, size: usize) -> Result<()> {
+    // SAFETY: as the caller promises.
     unsafe { window.attach(base, size) }
 }
 
