@@ -4,6 +4,7 @@
 //! of writers. Both start as zeros, never wait, and hand out frames in place. Built with
 //! `--cfg loom`, the same code runs on a model of the memory.
 
+pub mod cache;
 mod memory;
 pub mod queue;
 pub mod ring;

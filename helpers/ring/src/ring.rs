@@ -15,6 +15,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::cache::{prepare_read, prepare_write};
 use crate::memory::{APART, AtomicU64};
 use crate::{Corrupt, Frame, LINE, MAX_FRAME, Region, header, len_and_tag, lines_for};
 
@@ -79,6 +80,11 @@ impl Cursor {
     #[inline]
     fn record_offset(&self, position: u64) -> usize {
         APART + (position as usize & (self.shape.record_lines - 1)) * LINE
+    }
+
+    #[inline]
+    fn record(&self, position: u64) -> *mut u8 {
+        self.memory.bytes(self.record_offset(position))
     }
 
     #[inline]
@@ -181,7 +187,7 @@ impl Writer {
         self.at.record_position = next;
         self.at.lane_position += lane;
         if next + PREFETCH_LINES < self.record_limit {
-            self.at.memory.prepare_write(self.at.record_offset(next + PREFETCH_LINES));
+            prepare_write(self.at.record(next + PREFETCH_LINES));
         }
     }
 }
@@ -216,6 +222,8 @@ impl Reader {
         if len > self.at.shape.max_frame {
             return Err(Corrupt);
         }
+        prepare_read(self.at.record(self.at.record_position + 1));
+        prepare_read(self.at.record(self.at.record_position + 2));
         Ok(Some(Frame { data: self.at.place(len), len, tag }))
     }
 

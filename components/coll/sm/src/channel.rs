@@ -16,6 +16,7 @@ use std::cell::Cell;
 use std::iter::successors;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use mortise_ring::cache::prepare_write;
 use mortise_sdk::coll::{Buf, BufMut, Coll};
 use mortise_sdk::{Class, Doorbell, Error, Host, Result};
 
@@ -186,6 +187,9 @@ impl<'a> Round<'a> {
         let header = self.channel.memory.header(self.channel.rank, self.number);
         header.len.store(len as u64, Relaxed);
         header.flag.store(self.number + 1, Release);
+        // Others still have copies of the next cell, which would hold up the next post.
+        let next = self.channel.memory.header(self.channel.rank, self.number + 1);
+        prepare_write(std::ptr::from_ref(next).cast());
     }
 
     /// The length that `rank` has posted, if it has.

@@ -49,8 +49,6 @@ impl Region {
         &self.model().atomics[(self.start + offset) / WORD]
     }
 
-    pub(crate) fn prepare_write(self, _offset: usize) {}
-
     pub(crate) fn wrote(self, start: *const u8, len: usize) {
         let model = self.model();
         for word in self.words(start, len) {

@@ -33,17 +33,6 @@ impl Region {
         unsafe { AtomicU64::from_ptr(self.bytes(offset).cast()) }
     }
 
-    /// Asks the cache for the line at `offset`, in a state that lets it be written.
-    #[inline(always)]
-    pub(crate) fn prepare_write(self, offset: usize) {
-        let _line = self.bytes(offset);
-        // SAFETY: a prefetch changes nothing, and cannot fault.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
-        }
-    }
-
     /// Tells the model of plain writes.
     #[inline]
     pub(crate) fn wrote(self, _start: *const u8, _len: usize) {}
