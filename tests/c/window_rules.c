@@ -18,6 +18,18 @@ static void allocate(const char *key, const char *value) {
     OK(MPI_Barrier(WORLD));
 }
 
+/* Only the last rank asks, and the ranks of a node share one block. */
+static void memory_is_aligned_as_asked(void) {
+    allocate(rank == size - 1 ? "mpi_minimum_memory_alignment" : NULL, "4096");
+    CHECK(rank < size - 1 || (size_t)cells % 4096 == 0);
+    OK(MPI_Win_fence(0, win));
+    long mine = rank + 1;
+    OK(MPI_Put(&mine, 1, MPI_LONG, right, 0, 1, MPI_LONG, win));
+    OK(MPI_Win_fence(0, win));
+    CHECK(cells[0] == (rank + size - 1) % size + 1);
+    OK(MPI_Win_free(&win));
+}
+
 static void misuse(void) {
     long data[2] = {1, 2};
     int *flavor, found;
@@ -197,6 +209,7 @@ static void a_polling_target_lets_others_lock(int flushes) {
 int main(void) {
     begin(MPI_THREAD_MULTIPLE);
     misuse();
+    memory_is_aligned_as_asked();
     many_requests();
     nobody_can_serve();
     outside_a_dynamic_window();

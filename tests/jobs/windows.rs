@@ -55,7 +55,8 @@ fn rdma_uses_the_puts_and_atomics_of_libfabric() {
     if !require_libfabric() {
         return;
     }
-    for provider in ["tcp", "udp"] {
+    // btl/ofi offers no atomics on `udp;ofi_rxd`, so there only the put counts.
+    for (provider, with_atomics) in [("tcp", "2\n"), ("udp", "1\n")] {
         let options = format!("--mca btl ofi,self --mca btl_ofi_provider_include {provider}");
         passes(&format!("-n 3 {options}"), "window_model", &format!("5 6 {EVERY_FLAVOR}"));
         passes(&format!("-n 2 {options}"), "window_rules", "");
@@ -63,7 +64,7 @@ fn rdma_uses_the_puts_and_atomics_of_libfabric() {
             run(&format!("-n 2 {options} {more}"), "window_counters", "osc_rdma_btl_operations")
         };
         assert_eq!(counted(""), "1\n");
-        assert_eq!(counted("--mca osc_rdma_acc_single_intrinsic 1"), "2\n");
+        assert_eq!(counted("--mca osc_rdma_acc_single_intrinsic 1"), with_atomics);
     }
 }
 

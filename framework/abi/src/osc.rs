@@ -128,6 +128,9 @@ pub trait Site {
     /// Bytes of the window of `rank`; zero in a dynamic window.
     fn size_at(&self, rank: u32) -> usize;
 
+    /// The strictest alignment that any rank asks of allocated memory; a power of two.
+    fn alignment(&self) -> usize;
+
     /// The program's memory in a [`Flavor::Created`] window; else null.
     fn base(&self) -> *mut u8;
 

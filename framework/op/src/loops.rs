@@ -23,6 +23,10 @@ unsafe fn combine<O: Operator<T>, T>(
     let result = |index| unsafe {
         O::apply(left.add(index).read_unaligned(), right.add(index).read_unaligned())
     };
+    if count == 1 {
+        // SAFETY: there is one element. Counters and norms are so common that they skip the loops.
+        return unsafe { out.write_unaligned(result(0)) };
+    }
     let lanes = BATCH / size_of::<T>();
     let mut done = 0;
     // A plain loop would be vectorised behind a test for overlap, which `out == left` fails. A

@@ -111,8 +111,19 @@ impl Type {
     /// `op` on its elements; `None` if they are of several types.
     #[inline(always)]
     pub(crate) fn reduction(&self, op: Builtin) -> Result<Option<Reduction>> {
-        let known = self.0.last_op.get() == Some(op) || self.learn_reduction(op)?;
-        Ok(known.then(|| self.0.last_reduction.get()))
+        Ok(self.prepare_reduction(op)?.then(|| self.last_reduction()))
+    }
+
+    /// Makes `op` the [`Type::last_reduction`], unless its elements are of several types.
+    #[inline(always)]
+    pub(crate) fn prepare_reduction(&self, op: Builtin) -> Result<bool> {
+        Ok(self.0.last_op.get() == Some(op) || self.learn_reduction(op)?)
+    }
+
+    /// Apart from its check, because a copy through a `Result` is taken to pieces.
+    #[inline(always)]
+    pub(crate) fn last_reduction(&self) -> Reduction {
+        self.0.last_reduction.get()
     }
 
     #[inline(never)]

@@ -9,12 +9,14 @@ mod control;
 mod messaging;
 mod node;
 mod perform;
+mod placement;
 mod regions;
 
 pub use messaging::{Carrier, Messaging};
 use mortise_sdk::osc::SiteRef;
-pub use node::{Node, Placement};
+pub use node::Node;
 pub use perform::{Held, updated_word};
+pub use placement::Placement;
 
 /// The value of a boolean hint, or `default` without one.
 pub fn flag(site: &SiteRef, key: &str, default: bool) -> bool {

@@ -14,23 +14,12 @@ use mortise_sdk::{Buffer, Class, Doorbell, Host, Result, Runs, Segment, SegmentI
 
 use crate::control::Control;
 use crate::perform::{perform, updated_word};
+use crate::placement::{PAGE, Placement};
 use crate::regions::{Refusal, Regions};
-
-const LINE: usize = align_of::<Control>();
-const PAGE: usize = 4096;
 
 /// Marks a ticket for a lock; the next bit says exclusive, and the low half is the target.
 const LOCK_TICKET: u64 = 1 << 63;
 const EXCLUSIVE_TICKET: u64 = 1 << 32;
-
-/// How allocated windows lie in memory.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Placement {
-    /// Each starts where the one before ends.
-    Contiguous,
-    /// Each starts on a cache line of its own, and a large one on a page.
-    Apart,
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Mapped {
@@ -91,20 +80,9 @@ impl Node {
     ) -> Result<Self> {
         let (team, flavor) = (site.team(), site.shape().flavor);
         let allocates = matches!(flavor, Flavor::Allocated | Flavor::Shared);
-        let mut end = members.len() * size_of::<Control>();
-        let mut place = |rank: &u32| {
-            let size = if allocates { site.size_at(*rank) } else { 0 };
-            let boundary = match placement {
-                Placement::Contiguous => 1,
-                Placement::Apart if size < PAGE => LINE,
-                Placement::Apart => PAGE,
-            };
-            let start = end.checked_next_multiple_of(boundary)?;
-            end = start.checked_add(size)?;
-            Some(start)
-        };
-        let offsets = members.iter().map(&mut place).collect::<Option<_>>();
-        let offsets = offsets.ok_or_else(|| Class::NO_MEM.error("the windows are too large"))?;
+        let sizes = members.iter().map(|rank| if allocates { site.size_at(*rank) } else { 0 });
+        let controls = members.len() * size_of::<Control>();
+        let (offsets, end) = placement.arrange(controls, sizes, site.alignment())?;
         let others = members.iter().filter(|rank| **rank != team.rank());
         let block = match members[..] {
             [_] => allocate(end)?,

@@ -25,14 +25,7 @@ pub fn processor_name(_: &Process) -> Result<String> {
 }
 
 pub fn alloc_mem(mpi: &Process, size: usize, info: Info) -> Result<usize> {
-    const KEY: &str = "mpi_minimum_memory_alignment";
-    let alignment = match info.get(KEY) {
-        None => ALIGNMENT,
-        Some(text) => match text.trim().parse::<usize>() {
-            Ok(asked) if asked.is_power_of_two() => asked.max(ALIGNMENT),
-            _ => return Err(bad(Class::INFO_VALUE, KEY, text, "it must be a power of two")),
-        },
-    };
+    let alignment = info.minimum_alignment()?.max(ALIGNMENT);
     let exhausted = || bad(Class::NO_MEM, "size", size, "that much memory is not available");
     let layout = Layout::from_size_align(size.max(1), alignment).map_err(|_| exhausted())?;
     // SAFETY: the size is not zero.

@@ -1,7 +1,7 @@
 //! Put, get and the accumulates: checked here, and carried out by the component.
 
 use mortise_abi::osc::{Access, Action, Flavor};
-use mortise_abi::{Buffer, Class, Reduction};
+use mortise_abi::{Buffer, Class};
 use mortise_datatype::Predefined;
 use mortise_op::Builtin;
 use mortise_plugin::{Error, Result};
@@ -62,7 +62,8 @@ impl Window {
             return Ok(());
         }
         let mut access = Access::new(Action::Accumulate, rank, target.ty.buffer(base, updated));
-        access.reduction = reduction(op, target.ty, origin, result)?;
+        check_reduction(op, target.ty, origin, result)?;
+        access.reduction = target.ty.last_reduction();
         if let Some(origin) = origin {
             access.origin = origin.buffer();
             if let Some(result) = result {
@@ -147,12 +148,12 @@ fn range(start: Option<isize>, span: Option<(isize, usize)>) -> Option<(isize, i
 }
 
 #[inline(always)]
-fn reduction(
+fn check_reduction(
     op: &Op,
     target: &Type,
     origin: Option<Data<'_>>,
     result: Option<Data<'_>>,
-) -> Result<Reduction> {
+) -> Result<()> {
     let Op::Builtin(op) = op else {
         return Err(Class::OP.error("op is a user's operation, which one-sided calls do not take"));
     };
@@ -162,7 +163,7 @@ fn reduction(
     if origin.is_some_and(differs) || result.is_some_and(differs) {
         return Err(mixed_types());
     }
-    target.reduction(*op)?.ok_or_else(mixed_types)
+    if target.prepare_reduction(*op)? { Ok(()) } else { Err(mixed_types()) }
 }
 
 #[cold]

@@ -40,7 +40,9 @@ impl Window {
         let mca = &engine.process.mca;
         let mut ranking = mca.rank::<Framework>(&mca.overrides(info.iter(), "an info key"))?;
         engine.process.warn_of_settings();
-        let extents = meet(&comm, extent, &ranking.candidates)?;
+        let allocates = matches!(flavor, Flavor::Allocated | Flavor::Shared);
+        let alignment = if allocates { info.minimum_alignment()? } else { 1 };
+        let extents = meet(&comm, extent, alignment, &ranking.candidates)?;
         let shape = WindowShape { team: comm.team().shape, flavor };
 
         let mut chosen = None;
@@ -63,7 +65,6 @@ impl Window {
             return Err(ranking.record.nobody().context("cannot make the window").with_code(class));
         };
         engine.note_selection(ranking.record);
-        let allocates = matches!(flavor, Flavor::Allocated | Flavor::Shared);
         Ok(Self(Rc::new(WindowState {
             base: if allocates { module.address_of(comm.rank()) } else { base },
             epochs: RefCell::new(Epochs::new(comm.size())),
@@ -82,17 +83,25 @@ impl Window {
 }
 
 /// Learns every rank's extent, and checks that all would try the same components.
-fn meet(comm: &Comm, own: Extent, candidates: &[Candidate<Framework>]) -> Result<Extents> {
+fn meet(
+    comm: &Comm,
+    own: Extent,
+    alignment: usize,
+    candidates: &[Candidate<Framework>],
+) -> Result<Extents> {
     let order = candidates.iter().fold(Context(0), |hash, next| hash.derive_named(next.name()));
-    let all = comm.allgather_words([own.size as u64, own.unit as u64, order.0])?;
-    if let Some(odd) = all.iter().position(|[_, _, order]| *order != all[0][2]) {
+    let all =
+        comm.allgather_words([own.size as u64, own.unit as u64, order.0, alignment as u64])?;
+    if let Some(odd) = all.iter().position(|[_, _, order, _]| *order != all[0][2]) {
         return Err(Class::NOT_SAME
             .error(format!("ranks 0 and {odd} of the window disagree about `osc` components"))
             .help("give `osc` and its priorities the same values on every rank"));
     }
     let distinct = if all.iter().all(|words| *words == all[0]) { &all[..1] } else { &all[..] };
-    let extent = |[size, unit, _]: &[u64; 3]| Extent { size: *size as usize, unit: *unit as usize };
-    Ok(Extents(distinct.iter().map(extent).collect()))
+    let extent =
+        |[size, unit, ..]: &[u64; 4]| Extent { size: *size as usize, unit: *unit as usize };
+    let alignment = distinct.iter().fold(1, |most, [.., asked]| most.max(*asked as usize));
+    Ok(Extents { by_rank: distinct.iter().map(extent).collect(), alignment })
 }
 
 /// All ranks get the window, or all decline with the same reason. A lack of memory sets `class`.

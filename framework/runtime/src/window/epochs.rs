@@ -12,6 +12,7 @@ use crate::Request;
 
 /// This rank's right to access one target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)] // A tag of its own is quicker to test than a niche.
 pub(super) enum Hold {
     None,
     /// The target is in the group of `MPI_Win_start`, or the program vouches that nobody conflicts.
@@ -23,6 +24,7 @@ pub(super) enum Hold {
 
 /// The access epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(super) enum Mode {
     Closed,
     /// A fence has passed. It opens an epoch only if an access follows.
@@ -92,9 +94,17 @@ impl Epochs {
     /// Checks a flush of `target`, or of all. Returns whether its lock must first be taken.
     #[inline(always)]
     pub fn flush(&self, target: u32) -> Result<bool> {
+        match self.holds.get(target as usize) {
+            Some(Hold::Locked(_)) => Ok(false),
+            hold => self.flush_without_lock(target, hold),
+        }
+    }
+
+    #[inline(never)]
+    fn flush_without_lock(&self, target: u32, hold: Option<&Hold>) -> Result<bool> {
         self.require_passive()?;
-        match (self.holds.get(target as usize), self.mode) {
-            (None | Some(Hold::Locked(_) | Hold::Unchecked), _) => Ok(false),
+        match (hold, self.mode) {
+            (None | Some(Hold::Unchecked), _) => Ok(false),
             (_, Mode::LockAll { checked }) => Ok(checked),
             _ => Err(self.no_epoch(target)),
         }

@@ -42,14 +42,19 @@ pub struct Extent {
     pub unit: usize,
 }
 
-/// The extent of every rank; just one if they are all alike.
+/// What the ranks have asked for.
 #[derive(Clone)]
-struct Extents(Rc<[Extent]>);
+struct Extents {
+    /// Just one if they are all alike.
+    by_rank: Rc<[Extent]>,
+    /// The strictest of any rank.
+    alignment: usize,
+}
 
 impl Extents {
     #[inline(always)]
     fn at(&self, rank: u32) -> Extent {
-        *self.0.get(rank as usize).unwrap_or(&self.0[0])
+        *self.by_rank.get(rank as usize).unwrap_or(&self.by_rank[0])
     }
 }
 

@@ -161,6 +161,10 @@ impl Site for WindowSite {
         self.extents.at(rank).size
     }
 
+    fn alignment(&self) -> usize {
+        self.extents.alignment
+    }
+
     fn base(&self) -> *mut u8 {
         self.base
     }
