@@ -101,3 +101,12 @@ fn simulate_reports_checked_figures() {
     simulate("-n 4 --root 4 bcast").failure().says("the root is not one of the ranks");
     simulate("-n 100000 allreduce 1TiB").failure().says("use fewer ranks");
 }
+
+#[test]
+fn an_allreduce_really_crosses_tcp() {
+    let tree = Tree::installed();
+    let job = tree.mpirun("-n 2 --mca btl tcp,self").arg(tree.compile("counters"));
+    let job = job.words("allreduce btl_tcp_bytes_sent").run();
+    let sent: u64 = job.success().stdout.trim().parse().unwrap();
+    assert!(sent >= 1 << 20, "{sent}");
+}

@@ -61,7 +61,7 @@ fn rdma_uses_the_puts_and_atomics_of_libfabric() {
         passes(&format!("-n 3 {options}"), "window_model", &format!("5 6 {EVERY_FLAVOR}"));
         passes(&format!("-n 2 {options}"), "window_rules", "");
         let counted = |more| {
-            run(&format!("-n 2 {options} {more}"), "window_counters", "osc_rdma_btl_operations")
+            run(&format!("-n 2 {options} {more}"), "counters", "put osc_rdma_btl_operations")
         };
         assert_eq!(counted(""), "1\n");
         assert_eq!(counted("--mca osc_rdma_acc_single_intrinsic 1"), with_atomics);
@@ -81,7 +81,7 @@ fn errors_locks_atomics_and_threads() {
 fn a_put_really_crosses_tcp() {
     for osc in ["rdma", "pt2pt"] {
         let sent =
-            run(&format!("-n 2 {TCP} --mca osc {osc}"), "window_counters", "btl_tcp_bytes_sent");
+            run(&format!("-n 2 {TCP} --mca osc {osc}"), "counters", "put btl_tcp_bytes_sent");
         assert!(sent.trim().parse::<u64>().unwrap() >= 1 << 20, "{sent}");
     }
 }
