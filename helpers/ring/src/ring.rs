@@ -193,8 +193,8 @@ impl Writer {
 }
 
 /// How far ahead the writer asks for lines. A store that misses holds up all those after it, and
-/// the reader does not poll this far ahead.
-const PREFETCH_LINES: u64 = 4;
+/// the reader looks only half as far ahead.
+const PREFETCH_LINES: u64 = 8;
 
 /// The reading end.
 pub struct Reader {
@@ -222,8 +222,9 @@ impl Reader {
         if len > self.at.shape.max_frame {
             return Err(Corrupt);
         }
+        // In a burst, the next frames then arrive while this one is handled.
         prepare_read(self.at.record(self.at.record_position + 1));
-        prepare_read(self.at.record(self.at.record_position + 2));
+        prepare_read(self.at.record(self.at.record_position + PREFETCH_LINES / 2));
         Ok(Some(Frame { data: self.at.place(len), len, tag }))
     }
 

@@ -148,6 +148,26 @@ fn all_ended(mpi: &Process, requests: Requests) -> Result<bool> {
     Ok(true)
 }
 
+/// One wait for the whole array, which takes in a burst of messages without starting over for each.
+/// It stops at a bad handle, for `settle` to report.
+#[inline(always)]
+fn wait_for_all(mpi: &Process, requests: Requests) {
+    let (mut next, count) = (0, requests.indices().len());
+    mpi.runtime().wait_until(
+        #[inline(always)]
+        || {
+            while next < count {
+                match state(mpi, requests, next) {
+                    Ok(State::Active) => return false,
+                    Ok(_) => next += 1,
+                    Err(_) => break,
+                }
+            }
+            true
+        },
+    );
+}
+
 /// How an array of requests stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Survey {
@@ -250,6 +270,7 @@ pub fn wait(mpi: &Process, request: Requests, status: Statuses) -> Result<()> {
 
 #[inline(always)]
 pub fn waitall(mpi: &Process, _count: usize, requests: Requests, statuses: Statuses) -> Result<()> {
+    wait_for_all(mpi, requests);
     settle_each(mpi, requests, requests.indices(), statuses, Manner::Wait)
 }
 
