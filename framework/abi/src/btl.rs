@@ -29,7 +29,8 @@ impl Abilities {
     pub const NODE: Self = Self(1 << 1);
     /// It reaches other nodes.
     pub const NETWORK: Self = Self(1 << 2);
-    /// It is plain shared memory, so other components may go around it. A wrapper clears this.
+    /// It is plain shared memory, so other components may go around it. The host clears this
+    /// for a btl that an add-on has wrapped.
     pub const SHARED_MEMORY: Self = Self(1 << 3);
     /// `poll` makes a system call, so the host calls it less often while another btl is busy.
     pub const COSTLY_POLL: Self = Self(1 << 4);

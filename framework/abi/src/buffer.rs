@@ -104,7 +104,7 @@ impl Buffer {
 
     /// Bytes of data.
     #[inline]
-    pub fn len(&self) -> usize {
+    pub const fn len(&self) -> usize {
         self.len
     }
 

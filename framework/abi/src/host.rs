@@ -5,7 +5,7 @@ use mortise_plugin::{Counter, Error, Interface, Object, Result, interface};
 
 use crate::btl::{BtlRef, Limits};
 use crate::pml::Receipt;
-use crate::{Doorbell, Peer, Reduction, RequestId, Segment, SegmentId};
+use crate::{Arithmetic, Context, Doorbell, Peer, Reduction, RequestId, Segment, SegmentId};
 
 /// The transport that carries frames to and from one peer.
 #[derive(Clone, StableAbi)]
@@ -36,6 +36,7 @@ mortise_plugin::plain!(Route);
 ///
 /// No method calls back into a component, except where it says so.
 #[interface(Host)]
+#[allow(unused_variables)]
 pub trait HostServices {
     /// This process.
     fn me(&self) -> Peer;
@@ -91,4 +92,20 @@ pub trait HostServices {
 
     /// A predefined operation on a predefined type, such as `("MPI_SUM", "MPI_DOUBLE")`.
     fn reduction(&self, operation: &str, datatype: &str) -> Result<Reduction>;
+
+    /// What a predefined reduction computes; `None` for a user's.
+    fn arithmetic(&self, reduction: &Reduction) -> Option<Arithmetic> {
+        None
+    }
+
+    /// Whether the messages of `context` are the program's own, and not those of a collective, a
+    /// window or a file. The host keeps track of that only while an add-on is on.
+    fn is_communicator(&self, context: Context) -> bool {
+        true
+    }
+
+    /// Ends the job with this message. It returns only in a job that runs on one thread.
+    fn abort(&self, error: &Error) {
+        panic!("{error}")
+    }
 }

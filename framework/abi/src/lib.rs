@@ -19,6 +19,7 @@ macro_rules! mpi_framework {
     };
 }
 
+pub mod addon;
 pub mod btl;
 mod buffer;
 mod class;
@@ -38,7 +39,7 @@ pub use buffer::{Buffer, Layout, LayoutRef, MemoryKind, Run};
 pub use class::Class;
 pub use host::{Host, HostServices, Route};
 pub use ids::{Context, Peer, RequestId};
-pub use reduction::{Kernel, Reduction};
+pub use reduction::{Arithmetic, Kernel, Number, Reduction};
 pub use shared::{Doorbell, Mapping, Segment, SegmentId};
 
 /// The version of the interfaces here, as major and minor.

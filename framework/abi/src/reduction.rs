@@ -3,6 +3,7 @@
 use std::ptr;
 
 use abi_stable::StableAbi;
+use mortise_plugin::Text;
 
 use crate::Buffer;
 
@@ -25,7 +26,30 @@ pub struct Reduction {
     commutative: bool,
 }
 
-mortise_plugin::plain!(Reduction);
+/// How the numbers in an item are held. A complex item is two numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[repr(C, u8)]
+pub enum Number {
+    /// The IEEE 754 binary format of this many bytes.
+    Float(u8),
+    /// C's `long double`.
+    LongDouble,
+    /// An integer, a logical value, or a value with an index.
+    Other,
+}
+
+/// What a predefined [`Reduction`] computes.
+#[derive(Clone, Debug, StableAbi)]
+#[repr(C)]
+pub struct Arithmetic {
+    /// Such as `MPI_SUM`.
+    pub operation: Text,
+    /// Such as `MPI_DOUBLE`.
+    pub datatype: Text,
+    pub number: Number,
+}
+
+mortise_plugin::plain!(Reduction, Arithmetic);
 
 impl Reduction {
     /// Stands in a call that reduces nothing.

@@ -7,7 +7,7 @@ use std::task::{Poll, Waker};
 use abi_stable::StableAbi;
 use mortise_plugin::{Cross, Result, interface, raw};
 
-use crate::coll::{Call, TeamRef};
+use crate::coll::{Call, CallShape, TeamRef};
 use crate::{Buffer, Reduction, RequestId};
 
 /// The host's side of one running future.
@@ -68,6 +68,13 @@ pub trait Task {
     /// Asks for another poll although no step has ended, to look at shared memory again. Whoever
     /// writes there rings this process's doorbell. `moved` tells the host not to idle.
     fn poll_again(&self, moved: bool);
+
+    /// What selection knew of this task's own collective.
+    fn shape(&self) -> Result<CallShape>;
+
+    /// The `component:algorithm` that `via` would run this task's own collective with, as a nested
+    /// one; `None` if it cannot. A name that does not exist ends the job.
+    fn offer(&self, via: &str) -> Result<Option<String>>;
 }
 
 type RawPoll = <Result<bool> as Cross>::Raw;

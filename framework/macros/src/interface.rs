@@ -1,7 +1,7 @@
 //! `#[interface(Handle)]`: a table of C functions for a trait, and a handle that calls them.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
 use syn::visit_mut::VisitMut;
 use syn::{
     Error, FnArg, Ident, ItemTrait, Pat, ReturnType, TraitItem, TraitItemFn, Type, TypeReference,
@@ -21,8 +21,11 @@ pub fn expand(handle: Ident, item: ItemTrait) -> syn::Result<TokenStream> {
     let descriptions = methods.iter().map(Method::description);
     let summary =
         format!("A shared handle to a [`{name}`], on either side of the plugin boundary.");
+    let wrapper = wrapper(&handle, &item, &methods);
     Ok(quote! {
         #item
+
+        #wrapper
 
         #[doc = #summary]
         #[derive(Clone)]
@@ -88,6 +91,48 @@ pub fn expand(handle: Ident, item: ItemTrait) -> syn::Result<TokenStream> {
             }
         };
     })
+}
+
+/// A second trait, whose methods hand each call to an inner handle unless they are overridden.
+fn wrapper(handle: &Ident, item: &ItemTrait, methods: &[Method]) -> TokenStream {
+    let (name, visibility) = (&item.ident, &item.vis);
+    let wrapper = format_ident!("{name}Wrapper");
+    let summary = format!(
+        "A [`{name}`] around another, which gets every call that this one does not override. \
+         [`{handle}::wrapping`] makes its handle."
+    );
+    let defaults = methods.iter().map(|method| {
+        let docs = method.item.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+        let forward = method.forward(quote!(self.inner()));
+        quote!(#(#docs)* #forward)
+    });
+    let forwards = methods.iter().map(|method| method.forward(quote!(self.0)));
+    quote! {
+        #[doc = #summary]
+        #[allow(dead_code, unused_unsafe, clippy::not_unsafe_ptr_arg_deref)]
+        #visibility trait #wrapper {
+            /// The next one down.
+            fn inner(&self) -> &#handle;
+
+            #(#defaults)*
+        }
+
+        #[allow(dead_code, unused_unsafe, clippy::not_unsafe_ptr_arg_deref)]
+        const _: () = {
+            struct Wrapping<T>(T);
+
+            impl<T: #wrapper> #name for Wrapping<T> {
+                #(#forwards)*
+            }
+
+            impl #handle {
+                /// The handle of a wrapper, which lives until the last handle to it is dropped.
+                pub fn wrapping<T: #wrapper + 'static>(wrapper: T) -> Self {
+                    Self::new(Wrapping(wrapper))
+                }
+            }
+        };
+    }
 }
 
 struct Method<'a> {
@@ -169,6 +214,13 @@ impl<'a> Method<'a> {
                 }
             }
         }
+    }
+
+    /// The method, with a body that calls the same one on `target`.
+    fn forward(&self, target: TokenStream) -> TokenStream {
+        let (signature, names) = (&self.item.sig, &self.names);
+        let method = &signature.ident;
+        quote!(#signature { unsafe { #target.#method(#(#names),*) } })
     }
 
     /// What the loader compares when a plugin was built against another version.

@@ -14,6 +14,8 @@ fn finish(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
 }
 
 /// Lets a trait be called across the plugin boundary, through a handle of the given name.
+///
+/// For a trait `Foo` it also declares `FooWrapper`, whose methods all forward to another `Foo`.
 #[proc_macro_attribute]
 pub fn interface(handle: TokenStream, item: TokenStream) -> TokenStream {
     finish(interface::expand(parse_macro_input!(handle), parse_macro_input!(item)))

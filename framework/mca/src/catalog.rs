@@ -14,7 +14,7 @@ use crate::load::{self, Plugin};
 use crate::logging::{self, Route};
 use crate::mca::unusable_plugin;
 use crate::select::Ranked;
-use crate::{Mca, Parameter, own_params};
+use crate::{Assignment, Mca, Parameter, own_params};
 
 pub(crate) struct Catalog {
     pub info: &'static FrameworkInfo,
@@ -195,8 +195,22 @@ impl Catalog {
     /// Whether the framework's list lets `name` take part.
     pub fn admits(&self, mca: &Mca, name: &str) -> bool {
         let list = mca.setting(&self.list).map(|list| list.value.text).unwrap_or_default();
-        NameList::parse(&mca.dialect, self.name(), &list).admits(name)
+        self.is_included(mca, &NameList::parse(&mca.dialect, self.name(), &list), name)
             || holds(mca.dialect.essential_components, self.name(), name)
+    }
+
+    /// Whether `name` takes part under the list `filter`.
+    pub fn is_included(&self, mca: &Mca, filter: &NameList, name: &str) -> bool {
+        if !mca.dialect.optional_frameworks.contains(&self.name()) {
+            return filter.admits(name);
+        }
+        let sets_it = |given: &Assignment| {
+            below(&given.name, self.name()).and_then(|rest| below(rest, name)).is_some()
+        };
+        let slot = self.slots(mca).ok().and_then(|slots| slots.get(name));
+        let is_given = slot.is_some_and(|slot| matches!(slot.found, Some((_, Some(_)))));
+        let is_set = mca.settings.borrow().all().iter().any(sets_it);
+        !filter.bars(name) && (filter.wants(name) || is_given || is_set)
     }
 
     pub fn survey(&self, mca: &Mca) -> Result<FrameworkSummary> {

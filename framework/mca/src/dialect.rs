@@ -21,6 +21,9 @@ pub struct Dialect {
     pub merged_components: PerFramework,
     /// For each framework, components that no list removes.
     pub essential_components: PerFramework,
+    /// Frameworks whose components stay unloaded until a list names them, `--plugin` gives them or
+    /// one of their parameters is set.
+    pub optional_frameworks: &'static [&'static str],
 }
 
 type PerFramework = &'static [(&'static str, &'static [&'static str])];

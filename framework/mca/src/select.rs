@@ -163,7 +163,7 @@ impl Catalog {
         };
         let left_out = [
             (filter.bars(name), Verdict::Excluded, list),
-            (!filter.admits(name), Verdict::NotIncluded, list),
+            (!self.is_included(mca, filter, name), Verdict::NotIncluded, list),
             (preference.bars(name), Verdict::Excluded, preferred),
         ];
         if let Some((_, verdict, setting)) = left_out.into_iter().find(|(applies, ..)| *applies)

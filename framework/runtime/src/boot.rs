@@ -16,7 +16,7 @@ use std::task::{Context, Poll, Waker};
 use mortise_abi::btl::BtlRef;
 use mortise_abi::{Peer, pml};
 use mortise_link::env;
-use mortise_mca::{Mca, Overrides, Record, Verdict};
+use mortise_mca::{Candidate, Mca, Overrides, Record, Verdict};
 use mortise_plugin::{Error, Framework, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::rand::{GetRandomFlags, getrandom};
@@ -32,12 +32,12 @@ use crate::transports::Opener;
 /// Opens the first candidate of `F` that does not decline.
 pub(crate) fn open_best<F: Framework>(
     mca: &Mca,
-    host: impl Fn(&str) -> F::Host,
+    open: impl Fn(&Candidate<F>) -> Result<F::Module>,
 ) -> Result<(F::Module, Record)> {
     let mut ranking = mca.rank::<F>(&Overrides::default())?;
     let mut chosen = None;
     for candidate in &ranking.candidates {
-        let verdict = match chosen.is_none().then(|| candidate.open(&host(candidate.name()))) {
+        let verdict = match chosen.is_none().then(|| open(candidate)) {
             None => Verdict::Outranked,
             Some(Ok(module)) => {
                 chosen = Some(module);
@@ -97,9 +97,9 @@ impl<'a> Boot<'a> {
     /// Joins the job. `only_btl` stands in for all the btl components.
     pub async fn join(&self, only_btl: Option<BtlRef>) -> Result<Rc<Selector>> {
         let (engine, process) = (self.engine, self.process());
+        engine.open_addons()?;
         let mut opener = Opener::new(engine, only_btl)?;
-        let (pml, pml_record) =
-            open_best::<pml::Framework>(&process.mca, |name| engine.host("pml", name))?;
+        let (pml, pml_record) = open_best::<pml::Framework>(&process.mca, |pml| engine.open(pml))?;
         engine.records.borrow_mut().push(pml_record);
         let selector = Selector::open(engine, &Overrides::default())?;
         process.warn_of_settings();

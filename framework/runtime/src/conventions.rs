@@ -1,6 +1,6 @@
 //! Open MPI's spellings, and the list of all that has parameters.
 
-use mortise_abi::{btl, coll, io, osc, pmi, pml};
+use mortise_abi::{addon, btl, coll, io, osc, pmi, pml};
 use mortise_mca::{Dialect, Mca, Parameter, Sources};
 use mortise_plugin::Result;
 
@@ -33,6 +33,7 @@ pub const DIALECT: Dialect = Dialect {
     ],
     merged_components: &[("coll", &["libnbc"])],
     essential_components: &[("btl", &["self"])],
+    optional_frameworks: &["addon"],
 };
 
 /// What scripts commonly set for Open MPI. A parameter that Mortise declares is not affected.
@@ -65,6 +66,7 @@ pub fn declare_all(mca: &Mca) {
     mca.declare_framework::<io::fbtl::Framework>();
     mca.declare_framework::<io::fcoll::Framework>();
     mca.declare_framework::<io::sharedfp::Framework>();
+    mca.declare_framework::<addon::Framework>();
     mca.declare::<BaseParams>("coll_base");
     mca.declare::<MpiParams>("mpi");
     mca.declare::<ShowParams>("mpi");
@@ -72,7 +74,7 @@ pub fn declare_all(mca: &Mca) {
 
 /// Whether a change to `parameter` comes too late once the runtime has started.
 pub fn is_read_at_start(parameter: &Parameter) -> bool {
-    ["mpi", "pmi", "btl", "pml"].contains(&parameter.framework.as_str())
+    ["addon", "mpi", "pmi", "btl", "pml"].contains(&parameter.framework.as_str())
 }
 
 /// This process's settings and components, in the installation at `prefix`.

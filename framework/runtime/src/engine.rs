@@ -13,6 +13,7 @@ use mortise_abi::{Class, RequestId};
 use mortise_mca::Record;
 use mortise_plugin::{Error, Result};
 
+use crate::addons::Addons;
 use crate::buffered::SendBuffer;
 use crate::coll::Tally;
 use crate::lane::Lane;
@@ -39,6 +40,7 @@ pub(crate) struct Engine {
     /// How the components of each framework were chosen.
     pub records: RefCell<Vec<Record>>,
     pub tally: Tally,
+    pub addons: Addons,
     pub sleep: Sleep,
     pub lane: Arc<Lane>,
     pub process: Rc<Process>,
@@ -59,6 +61,7 @@ impl Engine {
             send_buffer: SendBuffer::default(),
             records: RefCell::default(),
             tally: Tally::default(),
+            addons: Addons::default(),
             sleep: Sleep::default(),
             lane,
             process: Rc::new(process),

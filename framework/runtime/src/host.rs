@@ -5,17 +5,19 @@ use std::rc::{Rc, Weak};
 use mortise_abi::pmi::EnvironmentServices;
 use mortise_abi::pml::Receipt;
 use mortise_abi::{
-    Class, Doorbell, Host, HostServices, Peer, Reduction, RequestId, Route, Segment, SegmentId,
+    Arithmetic, Class, Context, Doorbell, Host, HostServices, Peer, Reduction, RequestId, Route,
+    Segment, SegmentId,
 };
 use mortise_datatype::Predefined;
 use mortise_op::Builtin;
 use mortise_plugin::{Counter, Error, Result};
 
 use crate::engine::Engine;
-use crate::op::predefined_reduction;
+use crate::op::{arithmetic, predefined_reduction};
 use crate::process::Process;
 
-struct ComponentHost {
+/// `WATCHED` if add-ons are on, so that other jobs do not even ask.
+struct ComponentHost<const WATCHED: bool> {
     /// Weak, since the engine owns the component.
     engine: Weak<Engine>,
     process: Rc<Process>,
@@ -26,17 +28,21 @@ struct ComponentHost {
 impl Engine {
     pub fn host(self: &Rc<Self>, framework: &'static str, name: &str) -> Host {
         let (engine, process) = (Rc::downgrade(self), self.process.clone());
-        Host::new(ComponentHost { engine, process, framework, name: name.to_owned() })
+        let name = name.to_owned();
+        match self.addons.is_empty() {
+            true => Host::new(ComponentHost::<false> { engine, process, framework, name }),
+            false => Host::new(ComponentHost::<true> { engine, process, framework, name }),
+        }
     }
 }
 
-impl ComponentHost {
+impl<const WATCHED: bool> ComponentHost<WATCHED> {
     fn engine(&self) -> Result<Rc<Engine>> {
         self.engine.upgrade().ok_or_else(|| Class::INTERN.error("the runtime has ended"))
     }
 }
 
-impl HostServices for ComponentHost {
+impl<const WATCHED: bool> HostServices for ComponentHost<WATCHED> {
     fn me(&self) -> Peer {
         self.process.me()
     }
@@ -103,6 +109,9 @@ impl HostServices for ComponentHost {
     #[inline]
     fn complete(&self, request: RequestId, receipt: &Receipt) {
         if let Some(engine) = self.engine.upgrade() {
+            if WATCHED {
+                engine.addons.completed(request, receipt);
+            }
             engine.complete(request, receipt, None);
         }
     }
@@ -114,6 +123,20 @@ impl HostServices for ComponentHost {
         let element =
             element.ok_or_else(|| Class::TYPE.error(format!("there is no `{datatype}`")))?;
         predefined_reduction(op, element)
+    }
+
+    fn arithmetic(&self, reduction: &Reduction) -> Option<Arithmetic> {
+        arithmetic(reduction)
+    }
+
+    fn is_communicator(&self, context: Context) -> bool {
+        self.engine().is_ok_and(|engine| engine.addons.communicators.borrow().contains(&context))
+    }
+
+    fn abort(&self, error: &Error) {
+        if let Ok(engine) = self.engine() {
+            engine.fail(error.clone());
+        }
     }
 }
 

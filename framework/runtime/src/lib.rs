@@ -8,6 +8,7 @@
 //! Ranks, tags and their wildcards are `i32`s with the values of the standard ABI.
 
 pub mod account;
+mod addons;
 mod agreement;
 mod annotations;
 pub mod attr;

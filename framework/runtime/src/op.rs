@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use mortise_abi::{Buffer, Class, Reduction};
-use mortise_datatype::Predefined;
+use mortise_abi::{Arithmetic, Buffer, Class, Number, Reduction};
+use mortise_datatype::{Category, Encoding, Predefined};
 use mortise_op::Builtin;
 use mortise_plugin::{Error, Interface, Result};
 
@@ -88,11 +88,27 @@ pub(crate) fn predefined_reduction(op: Builtin, element: Predefined) -> Result<R
 
 /// The inverse of [`Reduction::identity`].
 pub(crate) fn reduction_with_identity(identity: u32) -> Result<Reduction> {
-    let op = Builtin::from_index((identity >> 16).wrapping_sub(1));
-    match op.zip(Predefined::from_index(identity & 0xffff)) {
+    match operands_of(identity) {
         Some((op, element)) => predefined_reduction(op, element),
         None => Err(Class::OP.error(format!("no operation has the identity {identity:#x}"))),
     }
+}
+
+fn operands_of(identity: u32) -> Option<(Builtin, Predefined)> {
+    let op = Builtin::from_index((identity >> 16).wrapping_sub(1));
+    op.zip(Predefined::from_index(identity & 0xffff))
+}
+
+/// What a predefined reduction computes.
+pub(crate) fn arithmetic(reduction: &Reduction) -> Option<Arithmetic> {
+    let (op, element) = operands_of(reduction.identity())?;
+    let parts = if element.category() == Category::Complex { 2 } else { 1 };
+    let number = match element.encoding() {
+        Encoding::Float => Number::Float((element.size() / parts) as u8),
+        Encoding::LongDouble => Number::LongDouble,
+        _ => Number::Other,
+    };
+    Some(Arithmetic { operation: op.name().into(), datatype: element.name().into(), number })
 }
 
 #[cold]

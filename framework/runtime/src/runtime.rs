@@ -35,7 +35,7 @@ impl Runtime {
         conventions::declare_all(&mca);
         mca.validate()?;
         let environment = Environment::new(ProcessEnvironment);
-        let (pmi, record) = open_best::<pmi::Framework>(&mca, |_| environment.clone())?;
+        let (pmi, record) = open_best::<pmi::Framework>(&mca, |pmi| pmi.open(&environment))?;
         let process = Process::new(mca, pmi)?;
         process.mca.set_log_label(&process.me().to_string());
         let engine = Engine::new(process, lane);
@@ -163,6 +163,7 @@ impl Runtime {
     pub fn finalize(&self) -> Result<()> {
         let (engine, pmi) = (&self.engine, &self.engine.process.pmi);
         self.send_buffer().flush(self);
+        engine.addons.conclude(self.world())?;
         engine.wait_until(|| {
             let btls = &engine.transports().all;
             engine.pml().is_flushed() && btls.iter().all(|t| t.route.btl().is_flushed())

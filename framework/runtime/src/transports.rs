@@ -7,7 +7,7 @@ use std::rc::Rc;
 use mortise_abi::btl::{self, Abilities, BtlRef};
 use mortise_abi::{Class, Peer, Route};
 use mortise_mca::{Candidate, Overrides, Record, Verdict};
-use mortise_plugin::{Error, Result};
+use mortise_plugin::{Error, Interface, Result};
 
 use crate::card::Card;
 use crate::engine::Engine;
@@ -19,6 +19,16 @@ pub(crate) struct Transport {
 }
 
 impl Transport {
+    /// Nobody may go around a btl that an add-on has wrapped.
+    fn new(engine: &Engine, name: String, bare: BtlRef) -> Result<Self> {
+        let btl = engine.addons.wrap::<btl::Framework>(&name, bare.clone())?;
+        let mut route = Route::new(&btl);
+        if btl.object().head() != bare.object().head() {
+            route.limits.abilities = route.limits.abilities.without(Abilities::SHARED_MEMORY);
+        }
+        Ok(Self { name, route })
+    }
+
     fn has(&self, abilities: Abilities) -> bool {
         self.route.limits.abilities.has(abilities)
     }
@@ -35,7 +45,7 @@ pub(crate) struct Opener<'a> {
 impl<'a> Opener<'a> {
     pub fn new(engine: &'a Rc<Engine>, only: Option<BtlRef>) -> Result<Self> {
         let mut ranking = engine.process.mca.rank::<btl::Framework>(&Overrides::default())?;
-        let given = only.map(|btl| Transport { name: "given".into(), route: Route::new(&btl) });
+        let given = only.map(|btl| Transport::new(engine, "given".into(), btl)).transpose()?;
         if given.is_some() {
             ranking.candidates.clear();
         }
@@ -59,7 +69,7 @@ impl<'a> Opener<'a> {
             match candidate.open(&self.engine.host("btl", &name)) {
                 Ok(btl) => {
                     self.record.note(&name, Verdict::Chosen);
-                    self.open.push(Transport { name, route: Route::new(&btl) });
+                    self.open.push(Transport::new(self.engine, name, btl)?);
                 }
                 Err(why) if why.is_declined() => {
                     self.record.note(&name, Verdict::Declined(why.summary()));

@@ -11,7 +11,8 @@ use mortise_abi::io::fbtl::ChannelRef;
 use mortise_abi::io::fcoll::{self, StrategyRef};
 use mortise_abi::io::fs::StorageRef;
 pub use mortise_abi::io::{
-    Direction, File, FileRef, FileShape, Framework, Io, Mode, SiteRef, Transfer,
+    Direction, File, FileRef, FileShape, FileWrapper, Framework, Io, IoRef, IoWrapper, Mode,
+    SiteRef, Transfer,
 };
 use mortise_abi::task::{Routine, TaskRef};
 use mortise_plugin::{Error, Result};

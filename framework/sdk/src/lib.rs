@@ -11,8 +11,8 @@ mod runs;
 
 pub use mortise_abi::io::{fbtl, fcoll, fs, sharedfp};
 pub use mortise_abi::{
-    Buffer, Class, Context, Doorbell, Host, Kernel, LayoutRef, MemoryKind, Peer, Reduction,
-    RequestId, Route, Run, Segment, SegmentId, btl, osc, pmi, pml, task,
+    Arithmetic, Buffer, Class, Context, Doorbell, Host, Kernel, LayoutRef, MemoryKind, Number,
+    Peer, Reduction, RequestId, Route, Run, Segment, SegmentId, addon, btl, osc, pmi, pml, task,
 };
 pub use mortise_macros::{SdkChoice as Choice, SdkParams as Params};
 #[doc(hidden)]

@@ -2,10 +2,32 @@
 
 use std::ptr;
 
+use abi_stable::std_types::RStr;
 use mortise_plugin::{Plain, raw};
 
 use super::Operation;
 use crate::{Buffer, Reduction};
+
+/// The type signature of a block.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Signature {
+    /// Equal for equal signatures, in every process.
+    pub hash: u64,
+    element: RStr<'static>,
+}
+
+impl Signature {
+    /// `element` is empty unless all its elements have one type.
+    pub fn new(hash: u64, element: &'static str) -> Self {
+        Self { hash, element: element.into() }
+    }
+
+    /// The one type of all its elements, such as `MPI_INT`.
+    pub fn element(&self) -> Option<&'static str> {
+        Some(self.element.as_str()).filter(|name| !name.is_empty())
+    }
+}
 
 /// What a rank sends, or what it receives: some number of blocks.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +36,8 @@ pub struct Side {
     /// Equal blocks, one after another, unless there is a list.
     whole: Buffer,
     list: *const Buffer,
+    /// One for each block of a list, else one for all; or null.
+    signatures: *const Signature,
     /// Bytes of each of the equal blocks.
     block: usize,
     count: u32,
@@ -23,13 +47,13 @@ pub struct Side {
 
 impl Side {
     /// A side that has no meaning on this rank.
-    pub const ABSENT: Self =
-        Self { whole: Buffer::EMPTY, list: ptr::null(), block: 0, count: 0, present: false };
+    pub const ABSENT: Self = Self { count: 0, present: false, ..Self::single(Buffer::EMPTY) };
 
     /// One block.
     #[inline(always)]
-    pub fn single(buffer: Buffer) -> Self {
-        Self { whole: buffer, list: ptr::null(), block: buffer.len(), count: 1, present: true }
+    pub const fn single(buffer: Buffer) -> Self {
+        let (list, signatures) = (ptr::null(), ptr::null());
+        Self { whole: buffer, list, signatures, block: buffer.len(), count: 1, present: true }
     }
 
     /// `whole`, cut into `count` blocks of `block` bytes.
@@ -55,6 +79,23 @@ impl Side {
     pub unsafe fn cut(whole: Buffer, list: &[Buffer]) -> Self {
         // SAFETY: the same contract.
         Self { whole, ..unsafe { Self::listed(list) } }
+    }
+
+    /// Adds the signatures of its blocks.
+    ///
+    /// # Safety
+    /// There is one for each block of a list, else one for all. They outlive the side and its copies.
+    pub unsafe fn sign(&mut self, signatures: &[Signature]) {
+        self.signatures = signatures.as_ptr();
+    }
+
+    /// The signature of one block. The host gives them only to the collectives of add-ons, and not
+    /// for a block that `MPI_IN_PLACE` stands for.
+    pub fn signature(&self, index: usize) -> Option<Signature> {
+        let at = if self.list.is_null() { 0 } else { index };
+        // SAFETY: by the contract of `sign`.
+        (!self.signatures.is_null() && index < self.count())
+            .then(|| unsafe { *self.signatures.add(at) })
     }
 
     /// Whether it has a meaning on this rank.

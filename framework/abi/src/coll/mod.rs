@@ -6,10 +6,10 @@ mod operation;
 use abi_stable::StableAbi;
 use mortise_plugin::{Result, Text, interface};
 
-pub use self::call::{Call, Neighbor, Root, Side, Tuning};
+pub use self::call::{Call, Neighbor, Root, Side, Signature, Tuning};
 pub use self::operation::Operation;
-use crate::Peer;
 use crate::task::{Routine, TaskRef};
+use crate::{Context, Peer};
 
 /// Which part of a two-level collective a team is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, StableAbi)]
@@ -129,6 +129,13 @@ pub trait Team {
     /// Some ranks of the local group, this one among them, as a team in that order. It needs no
     /// messages: the members just pass the same arguments. Make it once and keep it.
     fn subset(&self, ranks: &[u32], level: Level) -> Result<TeamRef>;
+
+    /// A name for it that is equal on all its ranks, and that no other team of theirs has.
+    fn context(&self) -> Context;
+
+    /// What the library itself is calling collectives on it for, such as `MPI_Finalize`; `None`
+    /// while they are the program's.
+    fn errand(&self) -> Option<String>;
 }
 
 /// An open coll component. An algorithm is named by its index in `algorithms`.

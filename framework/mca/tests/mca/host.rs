@@ -66,6 +66,7 @@ pub const DIALECT: Dialect = Dialect {
     absent_components: &[("greet", &["bow"])],
     merged_components: &[("greet", &["nod"])],
     essential_components: &[],
+    optional_frameworks: &[],
 };
 
 /// An installation and a user's folder, both empty at first.

@@ -1,11 +1,11 @@
 //! A collective's arguments as a program gives them, and the descriptor that they become.
 
 use mortise_abi::Class;
-use mortise_abi::coll::{Call, Form, Neighbor, Operation, Root, Side};
+use mortise_abi::coll::{Call, Form, Neighbor, Operation, Root, Side, Signature};
 use mortise_plugin::{Error, Result};
 
 use crate::task::Task;
-use crate::{Comm, Data, Op, PROC_NULL, ROOT};
+use crate::{Comm, Data, Op, PROC_NULL, ROOT, Type};
 
 /// What a rank sends, or what it receives.
 #[derive(Clone, Default)]
@@ -156,6 +156,13 @@ impl<'a> Arg<'a> {
             Self::Equal(data) => Side::equal(data.repeated(blocks)?, blocks, data.len()),
             Self::Listed(_) | Self::Cut(..) => self.listed_side(blocks, task)?,
         };
+        if task.team().watched {
+            match self {
+                Self::Absent | Self::InPlace => {}
+                Self::One(data) | Self::Equal(data) => sign_equal(side, data.ty(), task)?,
+                Self::Listed(_) | Self::Cut(..) => self.sign_listed(side, task)?,
+            }
+        }
         // Another thread may free a type even during a blocking call.
         if form != Form::Blocking || task.team().engine.lane.is_shared() {
             self.data()
@@ -164,6 +171,18 @@ impl<'a> Arg<'a> {
                 .filter(|ty| !ty.is_solid())
                 .for_each(|ty| task.keep_type(ty));
         }
+        Ok(())
+    }
+
+    #[cold]
+    fn sign_listed(&self, side: &mut Side, task: &Task) -> Result<()> {
+        let of_block = |index| {
+            let data = self.data().get(index).unwrap_or(&self.data()[0]);
+            signature(data.ty(), side.block(index).len())
+        };
+        let signatures = task.keep_list((0..side.count()).map(of_block))?;
+        // SAFETY: the task keeps one for each block.
+        unsafe { side.sign(signatures) };
         Ok(())
     }
 
@@ -187,6 +206,21 @@ impl<'a> Arg<'a> {
         }
         Ok(side)
     }
+}
+
+/// It takes no `Arg`, so that a call that nobody watches need not put one in memory.
+#[cold]
+fn sign_equal(side: &mut Side, ty: &Type, task: &Task) -> Result<()> {
+    let block = side.bytes().checked_div(side.count()).unwrap_or(0);
+    let signatures = task.keep_list([signature(ty, block)].into_iter())?;
+    // SAFETY: the task keeps the one for all blocks.
+    unsafe { side.sign(signatures) };
+    Ok(())
+}
+
+fn signature(ty: &Type, bytes: usize) -> Signature {
+    let hash = ty.signature(bytes.checked_div(ty.size()).unwrap_or(0));
+    Signature::new(hash, ty.uniform().map_or("", |element| element.name()))
 }
 
 impl Comm {

@@ -61,6 +61,11 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// The call that it is for.
+    pub(crate) fn shape(&self) -> CallShape {
+        self.question.shape
+    }
+
     /// Counts a call that it has run.
     #[inline(always)]
     pub(crate) fn count(&self) {
@@ -89,6 +94,11 @@ impl Question {
     pub fn nested(self, via: &str) -> Self {
         let via = if via.is_empty() { 0 } else { Context(0).derive_named(via).0 };
         Self { via, nested: true, ..self }
+    }
+
+    /// The question once the first `layers` members have all passed the call down.
+    pub fn below(self, layers: usize) -> Self {
+        Self { passed: self.passed | (bit(layers) - 1), ..self }
     }
 
     pub fn was_passed_by(self, component: usize) -> bool {

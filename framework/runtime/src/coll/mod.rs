@@ -148,12 +148,30 @@ pub(crate) fn start_nested(
     via: &str,
     parent: Option<&Decision>,
 ) -> Result<RequestId> {
+    let question = nested_question(team, call, via, parent);
+    run(task_for(team, context, call), team, question, via, 0, || add_step(team))
+}
+
+/// The algorithm that `via` has for `call` as a step of `parent`.
+pub(crate) fn offer(
+    team: &Team,
+    call: &Call,
+    via: &str,
+    parent: &Decision,
+) -> Result<Option<String>> {
+    let question = nested_question(team, call, via, Some(parent));
+    let (stack, selector, engine) = (&*team.stack, &*team.selector, &*team.engine);
+    let offered = search::Search { stack, selector, engine, question }.offer(via)?;
+    Ok(offered.map(|it| format!("{}:{}", it.component_name, it.algorithm_name)))
+}
+
+#[inline]
+fn nested_question(team: &Team, call: &Call, via: &str, parent: Option<&Decision>) -> Question {
     // Only one blocking call runs on a communicator at a time, so its steps cannot cross others'.
     let outer = parent.map(|parent| parent.question.shape);
     let form = outer.map_or(Form::Nonblocking, |outer| outer.form);
     let ordered = outer.is_some_and(|outer| outer.ordered && outer.form == Form::Blocking);
-    let question = Question::new(shape_of(team, call, form, ordered)).nested(via);
-    run(task_for(team, context, call), team, question, via, 0, || add_step(team))
+    Question::new(shape_of(team, call, form, ordered)).nested(via)
 }
 
 /// Starts the call of `running` again, on the next component down.

@@ -43,7 +43,13 @@ impl Preview {
         let item = if reduces(operation) { size_of::<f64>() } else { 1 };
         let ordered = form != Form::Persistent;
         let call = CallShape { bytes, item, operation, form, commutative: true, ordered };
-        self.stack.decide(&self.team.selector, &self.team.engine, Question::new(call), "")
+        let Self { team, stack } = self;
+        stack.decide(
+            &team.selector,
+            &team.engine,
+            Question::new(call).below(team.selector.layers),
+            "",
+        )
     }
 }
 

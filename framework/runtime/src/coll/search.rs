@@ -30,6 +30,11 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     pub fn run(&self, via: &str) -> Result<Decision> {
+        if !self.question.nested
+            && let Some(decision) = self.layer()?
+        {
+            return Ok(decision);
+        }
         if !via.is_empty()
             && let Some(decision) = self.asked_for(via)?
         {
@@ -63,10 +68,37 @@ impl Search<'_> {
         Err(record.nobody().context(operation).with_code(Class::UNSUPPORTED_OPERATION))
     }
 
-    /// The components that serve the team and have not passed the call down.
+    /// The members that serve the team and have not passed the call down.
+    fn remaining(&self) -> impl Iterator<Item = usize> {
+        self.stack.serving.iter().copied().filter(|index| !self.question.was_passed_by(*index))
+    }
+
+    /// Those of them that selection chooses among.
     fn members(&self) -> impl Iterator<Item = (usize, &Member)> {
-        let open = self.stack.serving.iter().filter(|index| !self.question.was_passed_by(**index));
-        open.map(|&index| (index, &self.selector.members[index]))
+        let components = self.remaining().filter(|index| *index >= self.selector.layers);
+        components.map(|index| (index, &self.selector.members[index]))
+    }
+
+    /// The next add-on that takes the call.
+    fn layer(&self) -> Result<Option<Decision>> {
+        for component in self.remaining().take_while(|index| *index < self.selector.layers) {
+            let (tuning, reason) = (Tuning::default(), Reason::Forced("addon".into()));
+            let granted = self.grant(&Wish { component, pick: &Pick::Any, tuning, reason });
+            if let Some(decision) = unless_declined(granted, |_| {})? {
+                return Ok(Some(decision));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What `via` itself would run, with no falling back and no warning.
+    pub fn offer(&self, via: &str) -> Result<Option<Decision>> {
+        let (name, algorithm) = via.split_once(':').unwrap_or((via, ""));
+        let pick = Pick::parse(algorithm);
+        let known = self.pick_for(name, pick.clone());
+        known.inspect_err(|error| self.engine.fail(error.clone().asked_by(format!("`{via}`"))))?;
+        let Some(component) = self.find(name) else { return Ok(None) };
+        self.fulfil(component, &pick, |_| {})
     }
 
     fn find(&self, name: &str) -> Option<usize> {
@@ -108,14 +140,22 @@ impl Search<'_> {
             self.absence(name).inspect(|why| self.warn_of_fallback(via, ASKER, why));
             return Ok(None);
         };
-        if pick == Pick::Any
+        self.fulfil(component, &pick, |why| self.warn_of_fallback(via, ASKER, &why.summary()))
+    }
+
+    fn fulfil(
+        &self,
+        component: usize,
+        pick: &Pick,
+        declined: impl FnOnce(Error),
+    ) -> Result<Option<Decision>> {
+        if *pick == Pick::Any
             && let Some(forced) = self.forced(component, &self.selector.members[component])?
         {
             return Ok(Some(forced));
         }
-        let wish =
-            Wish { component, pick: &pick, tuning: Tuning::default(), reason: Reason::Asked };
-        unless_declined(self.grant(&wish), |why| self.warn_of_fallback(via, ASKER, &why.summary()))
+        let wish = Wish { component, pick, tuning: Tuning::default(), reason: Reason::Asked };
+        unless_declined(self.grant(&wish), declined)
     }
 
     /// One name may stand for several steps, so an algorithm of another operation means any.

@@ -26,7 +26,9 @@ type Forced = (Setting, Tuning);
 
 /// One open component.
 pub(crate) struct Member {
-    pub candidate: Candidate<Framework>,
+    name: String,
+    /// `None` for an add-on's.
+    candidate: Option<Candidate<Framework>>,
     pub coll: CollRef,
     pub algorithms: Vec<AlgorithmInfo>,
     default_rules: OnceCell<Result<Rules>>,
@@ -34,8 +36,14 @@ pub(crate) struct Member {
 }
 
 impl Member {
+    fn new(name: &str, candidate: Option<Candidate<Framework>>, coll: CollRef) -> Result<Self> {
+        let (name, algorithms) = (name.to_owned(), coll.algorithms()?);
+        let (default_rules, forced) = Default::default();
+        Ok(Self { name, candidate, coll, algorithms, default_rules, forced })
+    }
+
     pub fn name(&self) -> &str {
-        self.candidate.name()
+        &self.name
     }
 
     /// Its algorithms for one operation.
@@ -64,9 +72,9 @@ impl Member {
     }
 
     fn read_forced(&self, operation: Operation) -> Option<Forced> {
-        let name = format!("{operation}_algorithm");
-        let setting = self.candidate.setting(&name).filter(|setting| setting.value.number != 0)?;
-        let knob = |suffix| self.candidate.setting(&format!("{name}_{suffix}"));
+        let (name, candidate) = (format!("{operation}_algorithm"), self.candidate.as_ref()?);
+        let setting = candidate.setting(&name).filter(|setting| setting.value.number != 0)?;
+        let knob = |suffix| candidate.setting(&format!("{name}_{suffix}"));
         let number = |knob: Option<Setting>| knob.map_or(0, |setting| setting.value.number);
         let fanout = knob("tree_fanout").filter(|tree| tree.given).or(knob("chain_fanout"));
         let tuning = Tuning {
@@ -82,8 +90,10 @@ impl Member {
 /// The coll components under one set of settings. Communicators share it unless they have their
 /// own by info keys.
 pub(crate) struct Selector {
-    /// By falling priority.
+    /// The add-ons' and then the others, each by falling priority.
     pub members: Vec<Member>,
+    /// How many of them are the add-ons'.
+    pub layers: usize,
     /// The rule files that the user named.
     pub user_rules: Vec<Rules>,
     pub(super) record: Record,
@@ -101,10 +111,12 @@ impl Selector {
         let BaseParams { rules } = mca.params_for("coll_base", overrides)?;
         let mut user_rules =
             Vec::from_iter(rules.map(|path| Rules::load(&path, None)).transpose()?);
-        let mut members = Vec::new();
+        let layers = engine.addons.layers().map(|(name, coll)| Member::new(name, None, coll));
+        let mut members = layers.collect::<Result<Vec<_>>>()?;
+        let layers = members.len();
         for candidate in ranking.candidates {
             let name = candidate.name();
-            let coll = match candidate.open(&engine.host("coll", name)) {
+            let coll = match engine.open(&candidate) {
                 Ok(coll) => coll,
                 Err(why) if why.is_declined() => {
                     ranking.record.note(name, Verdict::Declined(why.summary()));
@@ -116,13 +128,12 @@ impl Selector {
             if let Some(file) = file.filter(|file| !file.value.text.is_empty()) {
                 user_rules.push(Rules::load(Path::new(&*file.value.text), Some(name))?);
             }
-            let algorithms = coll.algorithms()?;
-            let (default_rules, forced) = Default::default();
-            members.push(Member { candidate, coll, algorithms, default_rules, forced });
+            members.push(Member::new(name, Some(candidate.clone()), coll)?);
         }
         let (record, stacks) = (ranking.record, RefCell::default());
         let (overrides, revision, successor) = (overrides.clone(), mca.revision(), OnceCell::new());
-        let this = Self { members, user_rules, record, overrides, revision, successor, stacks };
+        let this =
+            Self { members, layers, user_rules, record, overrides, revision, successor, stacks };
         for rule in this.user_rules.iter().flat_map(Rules::iter) {
             this.check_rule(engine, rule)?;
         }

@@ -25,6 +25,10 @@ pub(crate) struct TeamState {
     pub context: Context,
     pub shape: TeamShape,
     pub rank: u32,
+    /// Add-ons see its calls, and want their type signatures.
+    pub watched: bool,
+    /// See [`coll::Team::errand`].
+    pub errand: Cell<Option<&'static str>>,
     calls: Cell<u64>,
     local: Group,
     remote: Option<Group>,
@@ -64,6 +68,8 @@ impl Team {
             modules: selector.members.iter().map(|_| OnceCell::new()).collect(),
             selector: selector.clone(),
             stack: selector.stack(shape)?,
+            watched: selector.layers > 0,
+            errand: Cell::new(None),
             calls: Cell::new(0),
             engine: engine.clone(),
             context,
@@ -80,6 +86,7 @@ impl Team {
             modules: self.modules.iter().map(|_| OnceCell::new()).collect(),
             selector: self.selector.clone(),
             stack: self.stack.clone(),
+            errand: Cell::new(None),
             calls: Cell::new(0),
             local: self.local.clone(),
             remote: self.remote.clone(),
@@ -148,5 +155,13 @@ impl coll::Team for TeamState {
             self.local.include(&ranks.iter().map(|rank| *rank as i32).collect::<Vec<_>>())?;
         let context = group.label(self.context.derive(0));
         Ok(Team::new(&self.engine, &self.selector, context, (group, None), level)?.0)
+    }
+
+    fn context(&self) -> Context {
+        self.context
+    }
+
+    fn errand(&self) -> Option<String> {
+        self.errand.get().map(String::from)
     }
 }

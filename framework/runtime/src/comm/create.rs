@@ -21,10 +21,19 @@ impl Comm {
             }
         }
         let team = self.team().duplicate(context.derive(Use::Collectives as u64));
+        self.engine().addons.note_communicator(context);
         let new = self.bequeath(Self::around(team, context, self.group().clone()));
         if let Some(topology) = self.topology() {
             new.set_topology(topology.clone());
         }
+        new
+    }
+
+    /// A duplicate for the library's own use, whose calls add-ons do not take for the program's.
+    pub(crate) fn dup_for(&self, errand: &'static str) -> Self {
+        let new = self.dup();
+        new.team().errand.set(Some(errand));
+        self.engine().addons.communicators.borrow_mut().remove(&new.context());
         new
     }
 

@@ -68,6 +68,7 @@ impl Comm {
     ) -> Result<Self> {
         let (calls, groups) = (context.derive(Use::Collectives as u64), (local.clone(), remote));
         let team = Team::new(engine, selector, calls, groups, Level::GLOBAL)?;
+        engine.addons.note_communicator(context);
         Ok(Self::around(team, context, local))
     }
 

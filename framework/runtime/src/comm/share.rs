@@ -1,7 +1,7 @@
 //! The runtime's own small exchanges among the ranks of a communicator.
 
 use mortise_abi::Class;
-use mortise_abi::coll::Operation;
+use mortise_abi::coll::{Operation, Root};
 use mortise_datatype::Predefined;
 use mortise_plugin::{Error, Result};
 
@@ -23,6 +23,36 @@ unsafe impl Word for i32 {}
 unsafe impl Word for u64 {}
 
 impl Comm {
+    /// The errand of most of the library's own collectives.
+    pub(crate) const MAKING: &str = "a call that makes or changes a communicator";
+
+    /// Runs blocking collectives that add-ons are not to take for the program's.
+    pub(crate) fn on_errand<T>(&self, errand: &'static str, calls: impl FnOnce() -> T) -> T {
+        let team = self.team().clone();
+        let outer = team.errand.get();
+        team.errand.set(outer.or(Some(errand)));
+        let outcome = calls();
+        team.errand.set(outer);
+        outcome
+    }
+
+    /// Every rank's `bytes`, on rank 0.
+    pub(crate) fn gather_bytes(&self, bytes: &[u8]) -> Result<Option<Vec<Vec<u8>>>> {
+        let lengths = self.allgather_words([bytes.len() as u64])?;
+        let room = || lengths.iter().map(|[len]| vec![0; *len as usize]).collect::<Vec<_>>();
+        let (mut all, byte) = ((self.rank() == 0).then(room), Type::predefined(Predefined::Byte));
+        // SAFETY: it outlives the call, and is only read.
+        let send = Arg::One(unsafe { Data::new(bytes.as_ptr().cast_mut(), bytes.len(), &byte) }?);
+        // SAFETY: each outlives the call, and nothing else touches it until then.
+        let block = |room: &mut Vec<u8>| unsafe { Data::new(room.as_mut_ptr(), room.len(), &byte) };
+        let receive = match &mut all {
+            Some(all) => Arg::Listed(all.iter_mut().map(block).collect::<Result<_>>()?),
+            None => Arg::Absent,
+        };
+        self.collective(&Collective::new(Operation::GATHERV, send, receive).rooted(Root::Rank(0)))?;
+        Ok(all)
+    }
+
     /// Every rank's `words`; on an intercommunicator, those of the remote group.
     pub fn allgather_words<W: Word, const N: usize>(&self, words: [W; N]) -> Result<Vec<[W; N]>> {
         Ok(self.allgather_slice(&words)?.as_chunks().0.to_vec())
@@ -69,7 +99,8 @@ impl Comm {
         let send = Arg::One(unsafe { Data::new(words.as_ptr().cast_mut().cast(), len, &byte) }?);
         // SAFETY: it outlives the call, and has a block for each rank.
         let receive = Arg::Equal(unsafe { Data::new(all.as_mut_ptr().cast(), len, &byte) }?);
-        self.collective(&Collective::new(Operation::ALLGATHER, send, receive))?;
+        let call = Collective::new(Operation::ALLGATHER, send, receive);
+        self.on_errand(Self::MAKING, || self.collective(&call))?;
         Ok(all)
     }
 }

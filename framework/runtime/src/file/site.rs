@@ -52,8 +52,7 @@ impl Settings {
         let mut chosen = Vec::new();
         for candidate in &ranking.candidates {
             let ask = || {
-                let module =
-                    candidate.open(&engine.host(ranking.record.framework, candidate.name()))?;
+                let module = engine.open(candidate)?;
                 serves(&module, &self.shape, &self.path).map(|()| module)
             };
             let verdict = match (stacked || chosen.is_empty()).then(ask) {

@@ -1,16 +1,17 @@
 //! What a component's future can ask of its task.
 
 use std::future::poll_fn;
+use std::rc::Rc;
 use std::task::Poll;
 
-use mortise_abi::coll::{Call, TeamRef};
+use mortise_abi::coll::{Call, CallShape, TeamRef};
 use mortise_abi::pml::Envelope;
 use mortise_abi::task::{Routine, Task};
 use mortise_abi::{Buffer, Class, Context, Peer, Reduction, RequestId};
 use mortise_plugin::{Error, Result};
 
 use super::TaskState;
-use crate::coll::{self, Team};
+use crate::coll::{self, Decision, Team};
 use crate::op::UserReduction;
 use crate::request::Kind;
 
@@ -106,6 +107,13 @@ impl TaskState {
             .await
     }
 
+    /// What chose the algorithm that it runs.
+    fn decision(&self) -> Result<Rc<Decision>> {
+        let running = self.running.take();
+        self.running.set(running.clone());
+        running.ok_or_else(|| Class::INTERN.error("this task does not run a collective"))
+    }
+
     /// The context of this task's next collective on `team`.
     fn nested_context(&self, team: &Team) -> Context {
         let mut nested = self.nested.borrow_mut();
@@ -186,13 +194,8 @@ impl Task for TaskState {
     }
 
     fn pass_down(&self) -> Result<RequestId> {
-        let running = self.running.take();
-        let running =
-            running.ok_or_else(|| Class::INTERN.error("there is no call to pass down"))?;
-        let context = self.nested_context(self.team());
-        let started = coll::pass_down(self.team(), context, self.call(), &running);
-        self.running.set(Some(running));
-        self.adopt_collective(started)
+        let (running, context) = (self.decision()?, self.nested_context(self.team()));
+        self.adopt_collective(coll::pass_down(self.team(), context, self.call(), &running))
     }
 
     #[inline]
@@ -215,6 +218,14 @@ impl Task for TaskState {
         let engine = &self.team().engine;
         engine.moved.update(|before| before || moved);
         self.wake(engine);
+    }
+
+    fn shape(&self) -> Result<CallShape> {
+        Ok(self.decision()?.shape())
+    }
+
+    fn offer(&self, via: &str) -> Result<Option<String>> {
+        coll::offer(self.team(), self.call(), via, &*self.decision()?)
     }
 }
 

@@ -102,6 +102,7 @@ impl Comm {
             };
             lists.iter_mut().map(block).collect::<Result<_>>().map(Arg::Listed)
         };
-        self.collective(&Collective::new(Operation::ALLTOALLV, side(outgoing)?, side(incoming)?))
+        let call = Collective::new(Operation::ALLTOALLV, side(outgoing)?, side(incoming)?);
+        self.on_errand(Self::MAKING, || self.collective(&call))
     }
 }

@@ -36,7 +36,7 @@ impl Window {
             Memory::Shared(extent) => (Flavor::Shared, null, extent),
             Memory::Dynamic => (Flavor::Dynamic, null, Extent { size: 0, unit: 1 }),
         };
-        let (comm, engine) = (comm.dup(), comm.engine());
+        let (comm, engine) = (comm.dup_for("a collective call on a window"), comm.engine());
         let mca = &engine.process.mca;
         let mut ranking = mca.rank::<Framework>(&mca.overrides(info.iter(), "an info key"))?;
         engine.process.warn_of_settings();
@@ -112,7 +112,7 @@ fn attempt(
     site: impl FnOnce() -> WindowSite,
     class: &mut Class,
 ) -> Result<(WindowRef, Registration)> {
-    let osc = candidate.open(&comm.engine().host("osc", candidate.name()))?;
+    let osc = comm.engine().open(candidate)?;
     osc.serves(&shape)?;
     let site = site();
     let registration = site.registration();

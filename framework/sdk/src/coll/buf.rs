@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
 use mortise_abi::Buffer;
-use mortise_abi::coll::Side;
+use mortise_abi::coll::{Side, Signature};
 
 /// Marks a view that can only be read.
 #[derive(Clone, Copy, Debug)]
@@ -166,6 +166,11 @@ impl<'a, Access> Blocks<'a, Access> {
     #[inline]
     pub fn block(&self, index: usize) -> Buf<'a, Access> {
         Buf { buffer: self.side.block(index), access: PhantomData }
+    }
+
+    /// The type signature of one block, where the host gives it: see [`Side::signature`].
+    pub fn signature(&self, index: usize) -> Option<Signature> {
+        self.side.signature(index)
     }
 
     /// Each block in turn.

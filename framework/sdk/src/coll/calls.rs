@@ -385,3 +385,28 @@ view!(
         call.reducing(*view.op).rooted(view.root)
     },
 );
+
+/// The buffers of any call, to look at or to replace for a nested one. A bcast's data is `receive`.
+#[derive(Clone, Copy, Debug)]
+pub struct Sides<'a> {
+    pub send: Option<Blocks<'a>>,
+    pub receive: Option<BlocksMut<'a>>,
+    /// Whether the two overlap as `MPI_IN_PLACE` makes them.
+    pub in_place: bool,
+    call: &'a Call,
+}
+
+impl<'a> View<'a> for Sides<'a> {
+    const OPERATIONS: &'static [Operation] = Operation::ALL;
+
+    unsafe fn from_call(call: &'a Call) -> Option<Self> {
+        let (send, receive) = (Parts(call).sent_blocks(), Parts(call).received_blocks());
+        Some(Self { send, receive, in_place: call.in_place, call })
+    }
+
+    fn into_call(self, operation: Operation) -> Call {
+        let mut call = AnyCall(self.call).into_call(operation);
+        (call.send, call.receive) = (many_if(self.send), many_if(self.receive));
+        call.overlapping(self.in_place)
+    }
+}

@@ -69,7 +69,25 @@ pub struct Algorithm<C: Collectives> {
     start: Start<C>,
 }
 
+impl<C: Collectives> Clone for Algorithm<C> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<C: Collectives> Copy for Algorithm<C> {}
+
 impl<C: Collectives> Algorithm<C> {
+    #[doc(hidden)]
+    pub const fn for_every_operation(self) -> [Self; Operation::ALL.len()] {
+        let (mut all, mut index) = ([self; Operation::ALL.len()], 0);
+        while index < all.len() {
+            all[index].operation = Operation::ALL[index];
+            index += 1;
+        }
+        all
+    }
+
     #[doc(hidden)]
     pub const fn new(operation: Operation, name: &'static str, start: Start<C>) -> Self {
         Self { operation, name, needs: Needs::NOTHING, start }
@@ -86,9 +104,13 @@ impl<C: Collectives> Algorithm<C> {
 ///
 /// The function takes a [`Coll`] and the operation's [`View`](crate::coll::View). After `with` it
 /// first takes the `&Attached<Self>` that holds the component and its state. An operation's
-/// algorithms are numbered from 1, in the order of their list.
+/// algorithms are numbered from 1, in the order of their list. With `*` for the operation it makes
+/// a whole list, in which one function runs every operation.
 #[macro_export]
 macro_rules! algorithm {
+    (*, $($rest:tt)*) => {
+        $crate::algorithm!(BARRIER, $($rest)*).for_every_operation()
+    };
     ($operation:ident, $name:literal, with $run:expr) => {
         $crate::coll::Algorithm::new(
             $crate::coll::Operation::$operation,
@@ -131,6 +153,11 @@ impl<C: Collectives> Accepts<C> for Framework {
     fn implied_params() -> Vec<ParamSpec> {
         Operation::ALL.iter().flat_map(|&operation| operation_params::<C>(operation)).collect()
     }
+}
+
+/// A component as what an add-on's [`collectives`](crate::addon::Addon::collectives) returns.
+pub fn layer<C: Collectives>(component: &Rc<C>) -> CollRef {
+    CollRef::new(Opened(component.clone()))
 }
 
 /// The algorithms of one operation, with their numbers.

@@ -7,7 +7,7 @@ use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::task::Poll;
 
-use mortise_abi::coll::{Call, Operation, Side, TeamRef, Tuning};
+use mortise_abi::coll::{Call, CallShape, Operation, Side, TeamRef, Tuning};
 use mortise_abi::task::TaskRef;
 use mortise_abi::{Buffer, Class, Host, Reduction, RequestId};
 use mortise_plugin::{Error, Result};
@@ -286,6 +286,17 @@ impl<'a> Coll<'a> {
     #[inline]
     pub fn pass_down(&self) -> Step<'a> {
         self.step(self.task.pass_down())
+    }
+
+    /// What selection knew of this call, which is equal on all ranks.
+    pub fn shape(&self) -> Result<CallShape> {
+        self.task.shape()
+    }
+
+    /// The `component:algorithm` that [`Coll::nested`] would run this very call with, given `via`.
+    /// `None` if what `via` names cannot run it.
+    pub fn offer(&self, via: &str) -> Result<Option<String>> {
+        self.task.offer(via)
     }
 
     /// Waits until `condition` holds, for something that a peer writes to shared memory. That

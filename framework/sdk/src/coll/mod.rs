@@ -37,13 +37,14 @@ mod step;
 pub use buf::{Blocks, BlocksMut, Buf, BufMut, Read, Write};
 pub use calls::{
     Allgather, Allreduce, Alltoall, AnyCall, Barrier, Bcast, Exscan, Gather, Inter, Neighborhood,
-    Reduce, ReduceScatter, Scatter, View,
+    Reduce, ReduceScatter, Scatter, Sides, View,
 };
 #[doc(hidden)]
 pub use component::Launch;
-pub use component::{Algorithm, Attached, Collectives, Framework};
+pub use component::{Algorithm, Attached, Collectives, Framework, layer};
 pub use context::{Coll, Op};
 pub use mortise_abi::coll::{
-    Call, CallShape, Form, Level, Needs, Neighbor, Operation, Root, TeamRef, TeamShape, Tuning,
+    Call, CallShape, CollRef, Form, Level, Needs, Neighbor, Operation, Root, Signature, TeamRef,
+    TeamShape, Tuning,
 };
 pub use step::Step;
