@@ -1,7 +1,7 @@
 //! What the runtime offers every component.
 
 use abi_stable::StableAbi;
-use mortise_plugin::{Counter, Error, Interface, Object, Result, interface};
+use mortise_plugin::{Counter, Cross, Error, Interface, Object, Result, interface};
 
 use crate::btl::{BtlRef, Limits};
 use crate::pml::Receipt;
@@ -106,6 +106,6 @@ pub trait HostServices {
 
     /// Ends the job with this message. It returns only in a job that runs on one thread.
     fn abort(&self, error: &Error) {
-        panic!("{error}")
+        Cross::after_panic(error.clone())
     }
 }
