@@ -47,7 +47,15 @@ impl Receipt {
 #[repr(transparent)]
 pub struct MessageId(pub u64);
 
-mortise_plugin::plain!(Envelope, Receipt, MessageId);
+/// A message that waits for a receive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[repr(C)]
+pub struct Unmatched {
+    pub envelope: Envelope,
+    pub len: usize,
+}
+
+mortise_plugin::plain!(Envelope, Receipt, MessageId, Unmatched);
 
 /// The point-to-point layer. It never waits, and needs no notice of new contexts or peers.
 ///
@@ -117,6 +125,11 @@ pub trait Pml {
 
     /// Whether it holds nothing that a peer is waiting for.
     fn is_flushed(&mut self) -> bool;
+
+    /// Up to `most` of the messages that no receive has taken, for the report on a stuck job.
+    fn unmatched(&mut self, _most: u32) -> Result<Vec<Unmatched>> {
+        Ok(Vec::new())
+    }
 }
 
 mpi_framework! {

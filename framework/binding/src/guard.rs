@@ -12,6 +12,7 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
 
+use mortise_runtime::activity::{self, Function};
 use mortise_runtime::{Lane, LaneGuard};
 
 use crate::constants::MPI_SUCCESS;
@@ -20,7 +21,7 @@ use crate::{Abi, Class, Error, Process, Result};
 
 /// The facts of one entry point.
 pub struct Site {
-    pub name: &'static str,
+    pub function: Function,
     pub abi: &'static Abi,
     /// Whether it may be called while MPI is not running.
     pub anytime: bool,
@@ -86,7 +87,11 @@ pub(crate) fn open(threads: bool, start: impl FnOnce(Arc<Lane>) -> Result<()>) -
     }
     let _inside = lane.enter();
     start(lane.clone())?;
-    GATE.phase.store(if threads { Phase::Shared } else { Phase::Alone } as u8, Release);
+    // Only the cold path times calls. Its lock costs nothing without threads.
+    GATE.phase.store(
+        if threads || activity::is_timed() { Phase::Shared } else { Phase::Alone } as u8,
+        Release,
+    );
     Ok(())
 }
 
@@ -134,7 +139,11 @@ pub fn hot(
     otherwise: impl FnOnce() -> i32,
     body: impl FnOnce(&Process) -> Result<()>,
 ) -> i32 {
-    if phase() == Phase::Alone { run(call, body) } else { otherwise() }
+    if phase() != Phase::Alone {
+        return otherwise();
+    }
+    let _inside = activity::enter_untimed(&call.site.function);
+    run(call, body)
 }
 
 /// Runs any other body.
@@ -142,7 +151,10 @@ pub fn hot(
 pub fn cold(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
     match (phase() != Phase::Alone).then(|| admit(call.site, call.subject)) {
         Some(Err(code)) => code,
-        _entered => run(call, body),
+        _entered => {
+            let _inside = activity::enter(&call.site.function);
+            run(call, body)
+        }
     }
 }
 

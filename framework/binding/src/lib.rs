@@ -28,6 +28,8 @@ pub mod constants {
 
 /// What generated entry points use.
 pub mod prelude {
+    pub use mortise_runtime::activity::Function;
+
     pub use crate::constants::Set;
     pub use crate::guard::{self, Call, Site};
     pub use crate::raise::Subject;

@@ -18,6 +18,7 @@ impl ProgressThread {
         let work = || {
             locked(|mpi| {
                 if let Some(world) = mpi.world.get() {
+                    mortise_runtime::activity::work_in_background();
                     world.runtime.wait_until(|| world.progress_thread.stopping.get());
                 }
             });

@@ -100,10 +100,10 @@ pub(crate) fn raise(mpi: &Process, site: &Site, subject: Subject, error: Error) 
     let code = if subject.set == Set::Error {
         tool_code(&error)
     } else {
-        let code = mpi.code_for(site.name, &error);
+        let code = mpi.code_for(site.function.name, &error);
         let culprit = blamed.or_else(|| subject.culprit(mpi));
         let culprit = culprit.unwrap_or_else(|| Culprit::of_nothing(mpi));
-        culprit.run_handler(mpi, code, || error.context(site.name));
+        culprit.run_handler(mpi, code, || error.context(site.function.name));
         code
     };
     site.abi.encode(Set::Error, code.into()) as i32

@@ -1,9 +1,12 @@
 //! The channel from a rank to Mortise's launcher.
 //!
 //! PMI has no way to say "print this once for the whole job", so each rank inherits a second socket
-//! for that. Under other launchers there is no link, and a rank prints for itself.
+//! for that. Under other launchers there is no link, and a rank prints for itself. A rank also
+//! inherits a [`page`], from which the launcher explains a job that is stuck.
 
+pub mod detail;
 pub mod env;
+pub mod page;
 mod report;
 mod socket;
 

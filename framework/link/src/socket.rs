@@ -24,9 +24,10 @@ impl Link {
         Self::parse(&std::env::var(env::LINK).ok()?)
     }
 
-    /// For the launcher: the value of [`env::LINK`] for a rank that inherits `socket` as `number`.
-    pub fn describe(socket: BorrowedFd<'_>, number: RawFd) -> io::Result<String> {
-        let (device, inode) = identify(socket.as_raw_fd())?;
+    /// For the launcher: the value of [`env::LINK`] or [`env::PAGE`] for a rank that inherits
+    /// `file` as `number`.
+    pub fn describe(file: BorrowedFd<'_>, number: RawFd) -> io::Result<String> {
+        let (device, inode) = identify(file.as_raw_fd())?;
         Ok(format!("{number}:{device}:{inode}"))
     }
 
@@ -53,11 +54,16 @@ impl Link {
     }
 
     fn parse(description: &str) -> Option<Self> {
-        let mut fields = description.split(':');
-        let fd = fields.next()?.parse().ok()?;
-        let identity = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        (identify(fd).ok()? == identity).then(|| Self { fd, identity, writing: Mutex::new(()) })
+        inherited(description).map(|(fd, identity)| Self { fd, identity, writing: Mutex::new(()) })
     }
+}
+
+/// The descriptor that [`Link::describe`] described, and its identity, if it still names that file.
+pub(crate) fn inherited(description: &str) -> Option<(RawFd, (u64, u64))> {
+    let mut fields = description.split(':');
+    let fd = fields.next()?.parse().ok()?;
+    let identity = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    (identify(fd).ok()? == identity).then_some((fd, identity))
 }
 
 /// The device and inode of whatever `fd` names now.

@@ -13,6 +13,7 @@ use mortise_abi::{Class, RequestId};
 use mortise_mca::Record;
 use mortise_plugin::{Error, Result};
 
+use crate::activity::Waits;
 use crate::addons::Addons;
 use crate::buffered::SendBuffer;
 use crate::coll::Tally;
@@ -42,6 +43,7 @@ pub(crate) struct Engine {
     pub tally: Tally,
     pub addons: Addons,
     pub sleep: Sleep,
+    pub waits: Waits,
     pub lane: Arc<Lane>,
     pub process: Rc<Process>,
     /// Something has happened in this round.
@@ -63,6 +65,7 @@ impl Engine {
             tally: Tally::default(),
             addons: Addons::default(),
             sleep: Sleep::default(),
+            waits: Waits::default(),
             lane,
             process: Rc::new(process),
             moved: Cell::new(false),

@@ -86,6 +86,7 @@ impl Lane {
                 self.0.lock();
             }
         }
+        let _resume = crate::activity::Resume::later();
         let _relock = self.is_shared().then(|| {
             // SAFETY: the caller is inside the lane. A fair unlock lets a waiting thread in.
             unsafe { self.mutex.unlock_fair() };

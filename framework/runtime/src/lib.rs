@@ -8,6 +8,7 @@
 //! Ranks, tags and their wildcards are `i32`s with the values of the standard ABI.
 
 pub mod account;
+pub mod activity;
 mod addons;
 mod agreement;
 mod annotations;

@@ -6,6 +6,7 @@ use mortise_abi::pml::{Envelope, MessageId, Receipt};
 use mortise_abi::{Buffer, Class, Peer, RequestId};
 use mortise_plugin::{Error, Result};
 
+use crate::activity::Awaited;
 use crate::request::{Kind, Record, Requests, Restart};
 use crate::{ANY_SOURCE, ANY_TAG, Comm, Data, Finished, PROC_NULL, Request, Status, Type};
 
@@ -251,7 +252,7 @@ impl Comm {
         let Some(pattern) = self.pattern(source, tag)? else {
             return Ok(Some(Requests::NULL_STATUS));
         };
-        Ok(self.look(wait, || self.engine().pml().probe(&pattern)))
+        Ok(self.look(wait, &pattern, || self.engine().pml().probe(&pattern)))
     }
 
     /// Like [`Comm::probe`], but takes the message, so that no other receive can match it.
@@ -261,18 +262,23 @@ impl Comm {
             return Ok(Some((message(None, Envelope::default()), Requests::NULL_STATUS)));
         };
         let mut status = Status::default();
-        let id = self.look(wait, || self.engine().pml().claim(&pattern, &mut status));
+        let id = self.look(wait, &pattern, || self.engine().pml().claim(&pattern, &mut status));
         Ok(id.map(|id| (message(Some(id), pattern), status)))
     }
 
-    fn look<T>(&self, wait: bool, mut find: impl FnMut() -> Result<Option<T>>) -> Option<T> {
+    fn look<T>(
+        &self,
+        wait: bool,
+        pattern: &Envelope,
+        mut find: impl FnMut() -> Result<Option<T>>,
+    ) -> Option<T> {
         let (engine, mut found) = (self.engine(), None);
         let mut is_found = || {
             found = found.take().or_else(|| engine.vital(find()));
             found.is_some()
         };
         if wait {
-            engine.wait_until(is_found);
+            engine.wait_on(|| Awaited::Message(*pattern), is_found);
         } else if !is_found() && engine.poll() {
             is_found();
         }

@@ -14,7 +14,7 @@ use crate::coll::{Selector, Usage};
 use crate::engine::Engine;
 use crate::host::ProcessEnvironment;
 use crate::process::Process;
-use crate::{Comm, Group, Lane, SendBuffer, conventions, show};
+use crate::{Comm, Group, Lane, SendBuffer, activity, conventions, show};
 
 const RANK_VARIABLES: [&str; 3] = ["PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
 
@@ -28,6 +28,7 @@ pub struct Runtime {
 impl Runtime {
     /// Finds the launcher, joins the job and opens the components that `mca` selects.
     pub fn start(mca: Rc<Mca>, lane: Arc<Lane>) -> Result<Self> {
+        activity::attach();
         // A launcher's variable labels what is logged before a pmi component tells the rank.
         if let Some(rank) = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()) {
             mca.set_log_label(&format!("rank {rank}"));
@@ -44,7 +45,7 @@ impl Runtime {
         if engine.process.me() == Peer(0) {
             show::show_parameters(&engine.process.mca)?;
         }
-        Self::assemble(engine, selector)
+        Self::assemble(engine, selector).inspect(|_| activity::start_timing())
     }
 
     /// Whether the user asked for a thread that does nothing but [`Runtime::wait_until`] the end.
@@ -122,6 +123,12 @@ impl Runtime {
         self.engine.wait_until(done);
     }
 
+    /// Likewise. If that takes long, `awaited` says what for, to explain a job that is stuck.
+    #[inline]
+    pub fn wait_on(&self, awaited: impl Fn() -> activity::Awaited, done: impl FnMut() -> bool) {
+        self.engine.wait_on(awaited, done);
+    }
+
     /// How the components of each framework were chosen; for `coll`, on the world.
     pub fn records(&self) -> Vec<Record> {
         self.engine.records.borrow().clone()
@@ -162,6 +169,7 @@ impl Runtime {
     /// Leaves the job, once all that was sent has left and every rank has come this far.
     pub fn finalize(&self) -> Result<()> {
         let (engine, pmi) = (&self.engine, &self.engine.process.pmi);
+        activity::report_profile();
         self.send_buffer().flush(self);
         engine.addons.conclude(self.world())?;
         engine.wait_until(|| {

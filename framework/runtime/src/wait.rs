@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{Timespec, epoll};
 
+use crate::activity::{Awaited, SlowWait};
 use crate::engine::Engine;
 
 /// Idle rounds between looks at the clock, and between polls of the costly btls while a cheap one
@@ -38,7 +39,14 @@ struct Idle {
 impl Engine {
     /// Makes progress until `done` holds. The lane is let go in between.
     #[inline]
-    pub fn wait_until(&self, mut done: impl FnMut() -> bool) {
+    pub fn wait_until(&self, done: impl FnMut() -> bool) {
+        self.wait_on(|| Awaited::Unknown, done);
+    }
+
+    /// Likewise. If that takes long, `awaited` says what for.
+    #[inline]
+    pub fn wait_on(&self, awaited: impl Fn() -> Awaited, mut done: impl FnMut() -> bool) {
+        let mut slow = SlowWait::new(self);
         let mut idle = Idle { yielding: self.yields_at_once(), ..Idle::default() };
         let all_polled_alike = !self.transports().cheap_reaches_others.get();
         while !done() {
@@ -55,8 +63,11 @@ impl Engine {
                 continue;
             }
             idle.rounds += 1;
-            if idle.yielding || idle.rounds.is_multiple_of(PATIENCE) || self.lane.is_shared() {
-                self.rest(&mut idle, &mut done);
+            if (idle.yielding || idle.rounds.is_multiple_of(PATIENCE) || self.lane.is_shared())
+                && let Some(quiet) = self.rest(&mut idle)
+            {
+                slow.note_sleep(quiet, &awaited);
+                self.sleep(&mut done);
             }
         }
     }
@@ -67,8 +78,12 @@ impl Engine {
             return self.wait_until(done);
         };
         self.watch(descriptor);
+        let (mut slow, mut moved) = (SlowWait::new(self), Instant::now());
         while !done() {
-            if !self.progress(true, || false) {
+            if self.progress(true, || false) {
+                moved = Instant::now();
+            } else {
+                slow.note_sleep(moved.elapsed(), &|| Awaited::Unknown);
                 self.sleep(&mut done);
             }
         }
@@ -77,6 +92,7 @@ impl Engine {
     /// One round of progress for a call that does not wait, such as `MPI_Test`.
     pub fn poll(&self) -> bool {
         let moved = self.progress(true, || false);
+        self.note_poll(moved);
         if !moved && self.yields_at_once() {
             self.lane.aside(std::thread::yield_now);
         }
@@ -88,19 +104,23 @@ impl Engine {
         self.process.crowded || self.process.params.yield_when_idle
     }
 
+    /// Yields the core if it is time to. Once it is time to sleep, says how long it has been idle.
     #[inline(never)]
-    fn rest(&self, idle: &mut Idle, done: &mut dyn FnMut() -> bool) {
+    fn rest(&self, idle: &mut Idle) -> Option<Duration> {
         let params = &self.process.params;
         let waited = idle.since.map_or(Duration::ZERO, |since| since.elapsed());
         idle.since.get_or_insert_with(Instant::now);
         if waited >= params.spin_time + params.yield_time {
-            self.sleep(done);
-        } else if idle.yielding || waited >= params.spin_time || self.lane.is_shared() {
+            return Some(waited);
+        }
+        if idle.yielding || waited >= params.spin_time || self.lane.is_shared() {
             idle.yielding = true;
             self.lane.aside(std::thread::yield_now);
         }
+        None
     }
 
+    #[inline(never)]
     fn sleep(&self, done: &mut dyn FnMut() -> bool) {
         if self.sleep.taken.replace(true) {
             return self.lane.park();

@@ -101,7 +101,8 @@ fn call(function: &Function) -> String {
     };
     let anytime = function.has("anytime") || name.starts_with("MPI_T_");
     format!(
-        "Call {{ site: &Site {{ name: {name:?}, abi: ABI, anytime: {anytime} }}, subject: {subject} }}"
+        "Call {{ site: &Site {{ function: const {{ Function::named({name:?}) }}, abi: ABI, \
+         anytime: {anytime} }}, subject: {subject} }}"
     )
 }
 

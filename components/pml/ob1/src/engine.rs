@@ -3,7 +3,7 @@
 use std::mem;
 
 use mortise_sdk::btl::{Event, News};
-use mortise_sdk::pml::{Envelope, MessageId, Pml, Receipt};
+use mortise_sdk::pml::{Envelope, MessageId, Pml, Receipt, Unmatched};
 use mortise_sdk::{Buffer, Class, Host, Peer, PeerMap, RequestId, Result};
 
 use crate::Ob1Params;
@@ -252,6 +252,10 @@ impl Pml for Ob1 {
     #[inline]
     fn progress(&mut self) -> Result<bool> {
         if self.listed.is_empty() { Ok(false) } else { self.pump_listed() }
+    }
+
+    fn unmatched(&mut self, most: u32) -> Result<Vec<Unmatched>> {
+        Ok(self.inbound.unmatched().take(most as usize).collect())
     }
 
     fn is_flushed(&mut self) -> bool {

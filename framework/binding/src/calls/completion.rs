@@ -1,5 +1,6 @@
 //! Waiting for requests, testing them, and looking at them without ending them.
 
+use mortise_runtime::activity::Awaited;
 use mortise_runtime::{Failure, Finished, Request, State};
 
 use super::request::generalized;
@@ -153,7 +154,8 @@ fn all_ended(mpi: &Process, requests: Requests) -> Result<bool> {
 #[inline(always)]
 fn wait_for_all(mpi: &Process, requests: Requests) {
     let (mut next, count) = (0, requests.indices().len());
-    mpi.runtime().wait_until(
+    mpi.runtime().wait_on(
+        || Awaited::All(listed(mpi, requests)),
         #[inline(always)]
         || {
             while next < count {
@@ -166,6 +168,11 @@ fn wait_for_all(mpi: &Process, requests: Requests) {
             true
         },
     );
+}
+
+#[cold]
+fn listed(mpi: &Process, requests: Requests) -> Vec<Request> {
+    requests.indices().filter_map(|index| requests.get(mpi, index).ok()?).collect()
 }
 
 /// How an array of requests stands.
@@ -199,7 +206,7 @@ fn first_ended(mpi: &Process, requests: Requests, manner: Manner) -> Result<Surv
         !matches!(found, Ok(Survey::Active))
     };
     if manner == Manner::Wait {
-        mpi.runtime().wait_until(look);
+        mpi.runtime().wait_on(|| Awaited::Any(listed(mpi, requests)), look);
     } else if !look() {
         mpi.runtime().poll();
         look();

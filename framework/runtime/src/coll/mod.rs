@@ -81,8 +81,13 @@ impl Comm {
         let (engine, team) = (self.engine(), self.team());
         let question = Question::new(shape_of(&team, task.call(), form, true));
         let linger = if form == Form::Blocking && !engine.yields_at_once() { LINGER } else { 0 };
+        let operation = task.call().operation;
         run(task, &team, question, "", linger, || {
-            engine.requests.add(Kind::Collective, |record| record.comm = Some(self.clone()))
+            engine.requests.add(Kind::Collective, |record| {
+                (record.comm, record.room) = (Some(self.clone()), team.calls() as usize);
+                (record.envelope.context, record.envelope.tag) =
+                    (team.context, operation.index() as i32);
+            })
         })
     }
 
@@ -94,7 +99,9 @@ impl Comm {
             Plan { holder: Some(Task::begin(&team, context)), team, context, starts: 0.into() };
         collective.describe(plan.holder(), Form::Persistent)?;
         let requests = &self.engine().requests;
-        requests.add_persistent(Kind::Collective, plan, |record| record.comm = Some(self.clone()))
+        requests.add_persistent(Kind::Collective, plan, |record| {
+            (record.comm, record.room) = (Some(self.clone()), 0);
+        })
     }
 
     /// The algorithm that such a call would run now, and why.

@@ -119,7 +119,13 @@ impl TeamState {
     #[inline(always)]
     pub fn next_call(&self) -> Context {
         self.calls.update(|calls| calls + 1);
+        crate::activity::page().enter_collective(self.context.0, self.calls.get());
         self.context.derive(self.calls.get())
+    }
+
+    /// How many collective calls have been made.
+    pub fn calls(&self) -> u64 {
+        self.calls.get()
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ mod share;
 
 use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use mortise_abi::coll::Level;
 use mortise_abi::{Class, Context};
@@ -30,6 +30,15 @@ enum Use {
 /// A communicator. Clones are the same object, which lives while any request still uses it.
 #[derive(Clone)]
 pub struct Comm(Rc<CommState>);
+
+/// Finds a communicator again without keeping it alive.
+pub(crate) struct WeakComm(Weak<CommState>);
+
+impl WeakComm {
+    pub fn upgrade(&self) -> Option<Comm> {
+        self.0.upgrade().map(Comm)
+    }
+}
 
 struct CommState {
     context: Context,
@@ -73,7 +82,7 @@ impl Comm {
     }
 
     fn around(team: Team, context: Context, local: Group) -> Self {
-        Self(Rc::new(CommState {
+        let comm = Self(Rc::new(CommState {
             context,
             rank: team.rank,
             targets: team.targets().clone(),
@@ -87,7 +96,13 @@ impl Comm {
             send_buffer: SendBuffer::default(),
             annotations: Annotations::default(),
             topology: OnceCell::new(),
-        }))
+        }));
+        comm.engine().waits.note_comm(&comm);
+        comm
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakComm {
+        WeakComm(Rc::downgrade(&self.0))
     }
 
     /// This process's rank.

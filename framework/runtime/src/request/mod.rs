@@ -9,6 +9,7 @@ use mortise_abi::{Class, RequestId};
 use mortise_plugin::{Error, Result};
 pub(crate) use table::{Kind, Record, Requests, Restart};
 
+use crate::activity::Awaited;
 use crate::local::Witness;
 use crate::{ANY_SOURCE, ANY_TAG, Comm, Runtime, Status};
 
@@ -152,7 +153,8 @@ impl crate::engine::Engine {
 
     #[inline(never)]
     fn wait_while_active(&self, id: RequestId) {
-        self.wait_until(|| !self.requests.is_active(id));
+        let awaited = move || Awaited::All(vec![self.requests.handle(id)]);
+        self.wait_on(awaited, || !self.requests.is_active(id));
     }
 
     /// Ends a request, and wakes the task that it is a step of.

@@ -40,9 +40,9 @@ pub(crate) struct Record {
     /// Nobody will ask how it ended.
     released: bool,
     pub kind: Kind,
-    /// For a send, `source` is the destination.
+    /// For a send, `source` is the destination. For a collective, `tag` is its operation.
     pub envelope: Envelope,
-    /// Bytes of its buffer.
+    /// Bytes of its buffer. For a collective, its number in that context; 0 if it is persistent.
     pub room: usize,
     receipt: Receipt,
     pub comm: Option<Comm>,
@@ -228,6 +228,13 @@ impl Requests {
     #[inline(always)]
     pub fn is_active(&self, id: RequestId) -> bool {
         self.0.borrow().records[id.0 as usize].state == Some(State::Active)
+    }
+
+    /// The requests on communicators that have been neither finished nor freed.
+    pub fn of_the_program(&self) -> Vec<Request> {
+        let table = self.0.borrow();
+        let held = (0..).zip(&table.records).filter(|(_, r)| r.comm.is_some() && !r.released);
+        held.map(|(index, r)| Request(index | u32::from(r.generation) << INDEX_BITS)).collect()
     }
 
     /// Returns the task to wake, with the error of a step that it will not ask about.

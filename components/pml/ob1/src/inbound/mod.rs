@@ -5,7 +5,7 @@
 
 mod transfer;
 
-use mortise_sdk::pml::{Envelope, Receipt};
+use mortise_sdk::pml::{Envelope, Receipt, Unmatched};
 use mortise_sdk::{Counter, Host, Peer, RequestId, Result};
 
 use self::transfer::{Sink, Transfer};
@@ -87,6 +87,11 @@ impl Inbound {
     pub fn probe(&mut self, pattern: &Envelope) -> Option<(u32, Receipt)> {
         let id = self.unexpected.find(pattern)?;
         self.unexpected.get(id).map(|(envelope, message)| (id, receipt(envelope, message.len)))
+    }
+
+    pub fn unmatched(&self) -> impl Iterator<Item = Unmatched> {
+        let all = self.unexpected.unclaimed();
+        all.map(|(&envelope, message)| Unmatched { envelope, len: message.len })
     }
 
     #[inline]

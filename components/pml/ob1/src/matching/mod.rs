@@ -159,6 +159,11 @@ impl<M> Unexpected<M> {
         Some(messages.find(|(_, waiting)| waiting.arrived.is_some() && test(&waiting.message))?.0)
     }
 
+    pub fn unclaimed(&self) -> impl Iterator<Item = (&Envelope, &M)> {
+        let unclaimed = self.messages.iter().filter(|(_, waiting)| waiting.arrived.is_some());
+        unclaimed.map(|(_, waiting)| (&waiting.envelope, &waiting.message))
+    }
+
     pub fn get(&self, id: u32) -> Option<(&Envelope, &M)> {
         self.messages.get(id).map(|waiting| (&waiting.envelope, &waiting.message))
     }
