@@ -9,12 +9,12 @@ use crate::constants::Set;
 pub struct Abi {
     /// `None` for the standard ABI.
     pub translation: Option<Translation>,
-    /// Whether a handle has 64 bits rather than 32.
+    /// Whether a handle has 64 bits rather than 32. A file's always has.
     pub wide_handles: bool,
     pub status: StatusLayout,
 }
 
-/// Maps an ABI's numbers to the standard's and back. Numbers that name nothing stay as they are.
+/// Maps an ABI's numbers to the standard's and back. Numbers that neither names stay as they are.
 pub struct Translation {
     pub decode: fn(Set, i64) -> i64,
     pub encode: fn(Set, i64) -> i64,

@@ -175,14 +175,21 @@ fn run(call: Call, body: impl FnOnce(&Process) -> Result<()>) -> i32 {
 /// Stands for a body that has not been written.
 #[inline(never)]
 pub fn unsupported(call: Call) -> i32 {
-    let error = Class::UNSUPPORTED_OPERATION.error("this version of Mortise lacks the function");
-    let error = error.help("`mortise info --unsupported` lists all that it lacks");
+    let (what, help) = match call.site.name.starts_with("MPIX_") {
+        true => ("Mortise lacks this extension of MPICH", "turn off the feature that calls it"),
+        false => (
+            "this version of Mortise lacks the function",
+            "`mortise info --unsupported` lists all that it lacks",
+        ),
+    };
+    let error = Class::UNSUPPORTED_OPERATION.error(what).help(help);
     locked(|mpi| raise(mpi, call.site, call.subject, error))
 }
 
 #[inline(never)]
 fn admit(site: &Site, subject: Subject) -> Result<Entered, i32> {
     let entered = enter();
+    GATE.process.abi.get_or_init(|| site.abi);
     let error = match phase() {
         Phase::Fresh if !site.anytime => {
             Error::other("MPI has not been initialised").help("call MPI_Init first")

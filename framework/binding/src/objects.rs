@@ -78,7 +78,7 @@ impl Cache for Type {}
 impl Cache for Comm {
     fn predefined(&self, mpi: &Process, key: i32) -> Option<usize> {
         let value = match key {
-            MPI_LASTUSEDCODE => &mpi.last_used_code,
+            MPI_LASTUSEDCODE => mpi.refresh_last_used_code(),
             _ => mpi.world().attribute(key)?,
         };
         Some(value.as_ptr().expose_provenance())

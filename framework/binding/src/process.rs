@@ -23,11 +23,13 @@ use crate::constants::*;
 use crate::handles::{Handles, Object};
 use crate::objects::{Matched, SharedInfo};
 use crate::raise::Culprit;
-use crate::{Result, value};
+use crate::{Abi, Result, value};
 
 /// The state behind the C library. To hold a reference is to be inside the guard.
 pub struct Process {
     prepared: Cell<bool>,
+    /// That of the library, which its first call brings.
+    pub(crate) abi: OnceCell<&'static Abi>,
     mca: OnceCell<Rc<Mca>>,
     pub(crate) world: OnceCell<World>,
     pub(crate) tools: Tools,
@@ -51,7 +53,7 @@ pub struct Process {
 
     pub(crate) codes: ErrorCodes,
     /// What `MPI_LASTUSEDCODE` points to.
-    pub(crate) last_used_code: Cell<i32>,
+    last_used_code: Cell<i32>,
     pub(crate) blamed: Cell<Option<Culprit>>,
     /// By the bits of their requests.
     pub(crate) generalized: RefCell<BTreeMap<u32, Rc<Generalized>>>,
@@ -64,6 +66,7 @@ impl Process {
     pub(crate) const fn new() -> Self {
         Self {
             prepared: Cell::new(false),
+            abi: OnceCell::new(),
             mca: OnceCell::new(),
             world: OnceCell::new(),
             tools: Tools::new(),
@@ -127,6 +130,17 @@ impl Process {
     #[inline(always)]
     pub(crate) fn runtime(&self) -> &Runtime {
         &self.world().runtime
+    }
+
+    /// A constant as the program knows it, for a place that no entry point translates.
+    pub(crate) fn encode(&self, set: Set, constant: i32) -> i32 {
+        self.abi.get().map_or(constant, |abi| abi.encode(set, constant.into()) as i32)
+    }
+
+    /// Brings the value of `MPI_LASTUSEDCODE` up to date, and gives its place.
+    pub(crate) fn refresh_last_used_code(&self) -> &Cell<i32> {
+        self.last_used_code.set(self.encode(Set::Error, self.codes.last_class()));
+        &self.last_used_code
     }
 
     pub(crate) fn predefined_type(&self, element: Predefined) -> Type {

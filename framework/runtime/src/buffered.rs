@@ -12,8 +12,8 @@ use mortise_plugin::Result;
 use crate::p2p::Outgoing;
 use crate::{Comm, Request, Runtime};
 
-/// What each waiting message costs beyond its data.
-pub const BSEND_OVERHEAD: usize = 512;
+/// What each waiting message costs beyond its data: the least that any ABI tells programs to allow.
+pub const BSEND_OVERHEAD: usize = 96;
 
 /// What a program attached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

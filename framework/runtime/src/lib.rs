@@ -36,6 +36,7 @@ mod report;
 mod request;
 mod runtime;
 mod show;
+mod sole;
 mod task;
 pub mod topology;
 mod transports;
@@ -57,6 +58,7 @@ pub use p2p::{Message, Mode};
 pub use report::exit_with;
 pub use request::{Failure, Finished, Request, State};
 pub use runtime::Runtime;
+pub use sole::own_file;
 
 /// Receives from every rank.
 pub const ANY_SOURCE: i32 = mortise_abi::pml::Envelope::ANY_SOURCE;

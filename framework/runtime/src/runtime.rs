@@ -33,6 +33,7 @@ impl Runtime {
         if let Some(rank) = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()) {
             mca.set_log_label(&format!("rank {rank}"));
         }
+        crate::sole::claim()?;
         conventions::declare_all(&mca);
         mca.validate()?;
         let environment = Environment::new(ProcessEnvironment);

@@ -24,7 +24,16 @@ pub enum CType {
 
 /// The constants of the standard ABI.
 pub fn standard() -> Vec<Constants> {
-    let rows = text::rows(include_str!("../data/standard/constants.txt"));
+    read(include_str!("../data/standard/constants.txt"))
+}
+
+/// The constants of the MPICH ABI, as C has them.
+pub fn mpich() -> Vec<Constants> {
+    read(include_str!("../data/mpich/constants.txt"))
+}
+
+fn read(file: &str) -> Vec<Constants> {
+    let rows = text::rows(file);
     rows.iter().map(|row| parse(row).unwrap_or_else(|| panic!("bad constants: {row}"))).collect()
 }
 
@@ -50,25 +59,28 @@ fn parse(row: &str) -> Option<Constants> {
 
 fn number(text: &str) -> Option<i64> {
     match text.strip_prefix("0x") {
-        Some(digits) => i64::from_str_radix(digits, 16).ok(),
+        // These are the bits of an `int`.
+        Some(digits) => Some(u32::from_str_radix(digits, 16).ok()?.cast_signed().into()),
         None => text.parse().ok(),
     }
+}
+
+/// Rust source for an ABI's constants.
+pub fn rust_values(rows: &[Constants]) -> String {
+    let values = rows.iter().flat_map(|row| &row.values);
+    values.map(|(name, value)| format!("pub const {name}: i32 = {value};\n")).collect()
 }
 
 /// Rust source for the standard ABI's constants, and for the enum `Set` that groups them.
 pub fn rust_constants() -> String {
     let rows = standard();
-    let mut source = String::new();
-    for (name, value) in rows.iter().flat_map(|row| &row.values) {
-        source += &format!("pub const {name}: i32 = {value};\n");
-    }
     let (mut variants, mut arms) = (String::new(), String::new());
     for rows in rows.chunk_by(|a, b| a.set == b.set) {
         let values: Vec<_> = rows.iter().flat_map(|row| &row.values).collect();
         variants += &format!("{}, ", rows[0].set);
         arms += &format!("Set::{} => &{values:?},\n", rows[0].set);
     }
-    source
+    rust_values(&rows)
         + &format!(
             "/// A family of constants. `Plain` is for numbers that have no named values.
             #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,12 +3,12 @@
 //! The source expects `mortise_binding::prelude::*` in scope, and three things of the ABI: a constant
 //! `ABI`, the type `Handle`, and its `MPI_MAX_` limits.
 
-use crate::function::{Argument, Direction, Form, Function, Parameter, functions};
+use crate::function::{Argument, Direction, Form, Function, Parameter};
 use crate::kind::Kind;
 
-/// The `MPI_` and `PMPI_` entries of every function.
-pub fn rust_entries() -> String {
-    functions().iter().map(entries).collect()
+/// The `MPI_` and `PMPI_` entries of these functions.
+pub fn rust_entries(functions: &[Function]) -> String {
+    functions.iter().map(entries).collect()
 }
 
 fn entries(function: &Function) -> String {
@@ -47,7 +47,8 @@ fn rust_type(kind: &Kind, large: bool) -> &'static str {
         "int" | "MPI_T_cb_safety" | "MPI_T_source_order" => "i32",
         "MPI_Count" | "MPI_Offset" => "i64",
         "double" => "f64",
-        other if other == "MPI_Aint" || other.starts_with("MPI_T_") => "isize",
+        "MPI_Aint" | "MPI_File" => "isize",
+        other if other.starts_with("MPI_T_") => "isize",
         other if other.ends_with("void *") => "isize",
         _ => "Handle",
     }

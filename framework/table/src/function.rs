@@ -8,6 +8,7 @@
 //! An argument with no name is called after its kind. The context is another argument that the check
 //! needs, or the limit of a returned string. A row with a parameter that widens also yields the `_c`
 //! form. A row with `->` returns that kind and cannot fail. A row with no body is unsupported.
+//! `X_Name` is the extension `MPIX_Name`.
 //!
 //! | Flag | Meaning |
 //! |---|---|
@@ -120,7 +121,20 @@ impl Direction {
 
 /// Every function of the standard ABI, in the order of the table.
 pub fn functions() -> Vec<Function> {
-    let rows = CHAPTERS.iter().flat_map(|chapter| text::rows(chapter));
+    read(CHAPTERS)
+}
+
+/// Every function of the MPICH ABI.
+pub fn mpich_functions() -> Vec<Function> {
+    let own = read(&[include_str!("../data/mpich/functions.txt")]);
+    let mut all = functions();
+    all.retain(|standard| own.iter().all(|function| function.name != standard.name));
+    all.extend(own);
+    all
+}
+
+fn read(chapters: &[&str]) -> Vec<Function> {
+    let rows = chapters.iter().flat_map(|chapter| text::rows(chapter));
     rows.map(|row| Function::parse(&row).unwrap_or_else(|| panic!("bad row: {row}")))
         .flat_map(Function::forms)
         .flat_map(Function::widths)
@@ -144,7 +158,7 @@ impl Function {
         let (name, arguments, flags) = text::parenthesised(row)?;
         let known = |flag: &str| FLAGS.contains(&flag).then(|| flag.to_owned());
         Some(Function {
-            name: format!("MPI_{name}"),
+            name: format!("MPI{}{name}", if name.starts_with("X_") { "" } else { "_" }),
             arguments: text::items(arguments).map(Argument::parse).collect::<Option<_>>()?,
             form: None,
             large: false,

@@ -53,7 +53,8 @@ fn macros(row: &Constants) -> Option<String> {
     row.values.iter().map(define).collect::<Option<String>>().filter(|text| !text.is_empty())
 }
 
-fn prototype(function: &Function, prefix: &str) -> String {
+/// The C declaration of a function, under its name with `prefix`.
+pub fn prototype(function: &Function, prefix: &str) -> String {
     let mut parameters: Vec<String> = function
         .parameters()
         .map(|(argument, parameter)| declaration(parameter, argument.direction, function.large))

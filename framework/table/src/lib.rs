@@ -1,22 +1,25 @@
 //! The table of MPI's functions, and what is generated from it.
 //!
 //! `data/functions/` has a row for each function, and `data/kinds.txt` says what a kind of parameter
-//! is. Neither depends on an ABI; `data/standard/` holds the facts of the standard one. The grammar
-//! of a row is in [`function`].
+//! is. Neither depends on an ABI; `data/standard/` and `data/mpich/` hold the facts of the two.
+//! The grammar of a row is in [`function`].
 //!
 //! The table is compiled in, so a malformed row is a fault of the build: it panics with its text.
 
+pub mod build;
 pub mod constant;
 mod entries;
 pub mod function;
 mod header;
 pub mod kind;
 mod text;
+mod translation;
 
 pub use constant::rust_constants;
 pub use entries::rust_entries;
 pub use function::functions;
-pub use header::c_header;
+pub use header::{c_header, prototype};
+pub use translation::rust_translation;
 
 /// The names of the functions that have no body yet, sorted.
 pub fn unsupported() -> Vec<String> {

@@ -5,17 +5,22 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::workspace::{Profile, Target, Workspace, cargo, output};
+use crate::workspace::{Profile, Target, Workspace, cargo, execute, output};
 
 /// The other names of `bin/mortise`.
 const ALIASES: [&str; 6] = ["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++", "mpiCC"];
 
 /// Shared libraries: the package, its target, and the major version in the installed name.
-const LIBRARIES: [(&str, &str, u32); 1] = [("mortise-c", "mpi_abi", 1)];
+const LIBRARIES: [(&str, &str, u32); 2] =
+    [("mortise-c", "mpi_abi", 1), ("mortise-mpich", "mpi", 12)];
+
+/// Further names under which programs built for MPICH ask for its C library.
+const MPICH_ALIASES: [&str; 3] = ["libmpich.so.12", "libmpicxx.so.12", "libmpichcxx.so.12"];
 
 /// The site edits this, so installing again leaves it alone.
 const SITE_SETTINGS: &str = "etc/mortise.toml";
@@ -31,9 +36,12 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
         tree.link(format!("bin/{alias}"), "mortise")?;
     }
     for (_, name, major) in LIBRARIES.iter().filter(|(package, ..)| workspace.has(package)) {
-        let versioned = format!("lib{name}.so.{major}");
-        tree.copy(format!("lib/{versioned}"), artifact(name)?)?;
-        tree.link(format!("lib/lib{name}.so"), &versioned)?;
+        tree.copy(format!("lib/lib{name}.so.{major}"), artifact(name)?)?;
+    }
+    // There is no `libmpi.so`: with our header, `-lmpi` would link the wrong ABI.
+    tree.link("lib/libmpi_abi.so", "libmpi_abi.so.1")?;
+    for alias in MPICH_ALIASES {
+        tree.alias_library(alias, "libmpi.so.12", &workspace.target)?;
     }
     for (_, name) in &components {
         tree.copy(format!("lib/mortise/{name}.so"), artifact(name)?)?;
@@ -146,6 +154,18 @@ impl Tree<'_> {
             fs::write(draft, content)?;
             fs::set_permissions(draft, Permissions::from_mode(mode))
         })
+    }
+
+    /// An empty library that brings in `sibling`. Unlike a link it has a soname of its own, so
+    /// preloading it keeps the loader from searching for that name.
+    fn alias_library(&self, soname: &str, sibling: &str, scratch: &Path) -> Result<()> {
+        let built = scratch.join(format!("{soname}.{}", std::process::id()));
+        let mut cc = Command::new("cc");
+        cc.args(["-shared", "-nostdlib", "-Wl,--no-as-needed,-rpath,$ORIGIN,-z,noexecstack"]);
+        cc.arg(format!("-Wl,-soname,{soname}")).arg(self.0.join("lib").join(sibling));
+        execute(cc.arg("-o").arg(&built))?;
+        self.copy(format!("lib/{soname}"), &built)?;
+        Ok(fs::remove_file(built)?)
     }
 
     fn link(&self, name: impl AsRef<Path>, sibling: &str) -> Result<()> {

@@ -120,7 +120,7 @@ pub fn subarray(
 }
 
 pub fn darray(
-    _: &Process,
+    mpi: &Process,
     size: usize,
     rank: usize,
     _ndims: usize,
@@ -132,7 +132,9 @@ pub fn darray(
     old: Type,
     width: Width,
 ) -> Result<Type> {
-    let darg = |darg: i32| (darg != MPI_DISTRIBUTE_DFLT_DARG).then_some(darg.into());
+    // The standard ABI's default is a block size in others, so it cannot stand for theirs.
+    let default = mpi.encode(Set::Darg, MPI_DISTRIBUTE_DFLT_DARG);
+    let darg = |darg: i32| (darg != default).then_some(darg.into());
     let constructor = Constructor::Darray {
         size: size as i64,
         rank: rank as i64,

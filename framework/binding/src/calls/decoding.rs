@@ -20,17 +20,21 @@ struct Contents {
 }
 
 impl Contents {
-    fn of(datatype: &Type) -> Self {
-        let contents = Self::sorted(datatype, datatype.is_large());
+    fn of(mpi: &Process, datatype: &Type) -> Self {
+        let contents = Self::sorted(mpi, datatype, datatype.is_large());
         // A type that was itself found by decoding does not know which form made it.
         let fits = contents.integers.iter().all(|&number| i32::try_from(number).is_ok());
-        if fits { contents } else { Self::sorted(datatype, true) }
+        if fits { contents } else { Self::sorted(mpi, datatype, true) }
     }
 
-    fn sorted(datatype: &Datatype, large: bool) -> Self {
+    fn sorted(mpi: &Process, datatype: &Datatype, large: bool) -> Self {
         use Constructor::*;
         let new = |combiner| Self { combiner, large, ..Self::default() };
         let len = |list: &[i64]| list.len() as i64;
+        let named = |set, constant| i64::from(mpi.encode(set, constant));
+        let order_constant = |order: &Order| named(Set::Order, order_constant(*order));
+        let distribution = |&kind| named(Set::Distribution, distribution_constant(kind));
+        let default_darg = named(Set::Darg, MPI_DISTRIBUTE_DFLT_DARG);
         match datatype.constructor() {
             Named(_) => new(MPI_COMBINER_NAMED),
             Dup { .. } => new(MPI_COMBINER_DUP),
@@ -61,15 +65,15 @@ impl Contents {
                 .counts(sizes)
                 .counts(subsizes)
                 .counts(starts)
-                .ints([order_constant(*order)]),
+                .ints([order_constant(order)]),
             Darray { size, rank, gsizes, distribs, dargs, psizes, order, .. } => {
                 new(MPI_COMBINER_DARRAY)
                     .ints([*size, *rank, len(gsizes)])
                     .counts(gsizes)
-                    .ints(distribs.iter().map(|&distribution| distribution_constant(distribution)))
-                    .ints(dargs.iter().map(|darg| darg.unwrap_or(MPI_DISTRIBUTE_DFLT_DARG.into())))
+                    .ints(distribs.iter().map(distribution))
+                    .ints(dargs.iter().map(|darg| darg.unwrap_or(default_darg)))
                     .ints(psizes.iter().copied())
-                    .ints([order_constant(*order)])
+                    .ints([order_constant(order)])
             }
             Resized { lb, extent, .. } => new(MPI_COMBINER_RESIZED).bytes(&[*lb, *extent]),
             F90Real { precision, range } => new(MPI_COMBINER_F90_REAL).ints([*precision, *range]),
@@ -96,23 +100,23 @@ impl Contents {
     }
 }
 
-fn order_constant(order: Order) -> i64 {
-    i64::from(match order {
+fn order_constant(order: Order) -> i32 {
+    match order {
         Order::C => MPI_ORDER_C,
         Order::Fortran => MPI_ORDER_FORTRAN,
-    })
+    }
 }
 
-fn distribution_constant(distribution: Distribution) -> i64 {
-    i64::from(match distribution {
+fn distribution_constant(distribution: Distribution) -> i32 {
+    match distribution {
         Distribution::Block => MPI_DISTRIBUTE_BLOCK,
         Distribution::Cyclic => MPI_DISTRIBUTE_CYCLIC,
         Distribution::None => MPI_DISTRIBUTE_NONE,
-    })
+    }
 }
 
-fn refuse_large(datatype: &Type) -> Result<()> {
-    if Contents::of(datatype).large_counts.is_empty() {
+fn refuse_large(mpi: &Process, datatype: &Type) -> Result<()> {
+    if Contents::of(mpi, datatype).large_counts.is_empty() {
         return Ok(());
     }
     Err(Error::new(Class::TYPE, "datatype was made by a large-count constructor")
@@ -120,13 +124,13 @@ fn refuse_large(datatype: &Type) -> Result<()> {
 }
 
 pub fn envelope(mpi: &Process, datatype: Type) -> Result<(usize, usize, usize, i32)> {
-    refuse_large(&datatype)?;
+    refuse_large(mpi, &datatype)?;
     let (integers, addresses, _, types, combiner) = envelope_large(mpi, datatype)?;
     Ok((integers, addresses, types, combiner))
 }
 
-pub fn envelope_large(_: &Process, datatype: Type) -> Result<(usize, usize, usize, usize, i32)> {
-    let Contents { combiner, integers, addresses, large_counts, .. } = Contents::of(&datatype);
+pub fn envelope_large(mpi: &Process, datatype: Type) -> Result<(usize, usize, usize, usize, i32)> {
+    let Contents { combiner, integers, addresses, large_counts, .. } = Contents::of(mpi, &datatype);
     let types = datatype.constructor().types().len();
     Ok((integers.len(), addresses.len(), large_counts.len(), types, combiner))
 }
@@ -140,7 +144,7 @@ pub fn contents(
     max_addresses: usize,
     max_datatypes: usize,
 ) -> Result<(Numbers, Numbers, Vec<Type>)> {
-    refuse_large(&datatype)?;
+    refuse_large(mpi, &datatype)?;
     let (integers, addresses, _, types) =
         contents_large(mpi, datatype, max_integers, max_addresses, 0, max_datatypes)?;
     Ok((integers, addresses, types))
@@ -157,7 +161,7 @@ pub fn contents_large(
     if let Some(element) = datatype.as_predefined() {
         return Err(bad(Class::TYPE, "datatype", element, "a named type has no contents"));
     }
-    let Contents { integers, addresses, large_counts, .. } = Contents::of(&datatype);
+    let Contents { integers, addresses, large_counts, .. } = Contents::of(mpi, &datatype);
     let types = datatype.constructor().types();
     for (name, room, needed) in [
         ("max_integers", max_integers, integers.len()),

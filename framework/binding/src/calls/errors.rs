@@ -27,7 +27,7 @@ pub fn string(mpi: &Process, code: i32) -> Result<String> {
 
 pub fn add_class(mpi: &Process) -> Result<i32> {
     let class = mpi.codes.add_class();
-    mpi.last_used_code.set(mpi.codes.last_class());
+    mpi.refresh_last_used_code();
     Ok(class)
 }
 
@@ -45,7 +45,7 @@ pub fn add_string(mpi: &Process, code: i32, string: String) -> Result<()> {
 
 pub fn remove_class(mpi: &Process, class: i32) -> Result<()> {
     mpi.codes.remove_class(class)?;
-    mpi.last_used_code.set(mpi.codes.last_class());
+    mpi.refresh_last_used_code();
     Ok(())
 }
 

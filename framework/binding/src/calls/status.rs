@@ -59,3 +59,10 @@ pub fn set_elements(_: &Process, status: Status, datatype: Type, count: usize) -
     status.set(Fields { bytes, ..status.get() });
     Ok(())
 }
+
+/// A status has one layout in C and in Fortran.
+pub fn copy(_: &Process, from: Status, to: Status) -> Result<()> {
+    to.set(from.get());
+    to.set_error(from.error());
+    Ok(())
+}

@@ -1,10 +1,7 @@
 //! Starting and ending MPI in the world model.
 
 use std::cell::Cell;
-use std::ffi::{CStr, OsStr};
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::thread::{self, ThreadId};
 
 use mortise_runtime::{Annotated, Info, Runtime, TAG_UB, exit_with};
@@ -97,14 +94,7 @@ pub fn init_thread(
 
 /// The folder above the one that holds this library.
 pub(crate) fn installation() -> Option<PathBuf> {
-    let mut found = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: on success `dladdr` fills `found`, with the name of a file that stays loaded.
-    let library = unsafe {
-        (libc::dladdr(installation as *const _, found.as_mut_ptr()) != 0).then_some(())?;
-        CStr::from_ptr(found.assume_init().dli_fname)
-    };
-    let library = Path::new(OsStr::from_bytes(library.to_bytes())).canonicalize().ok()?;
-    Some(library.parent()?.parent()?.to_owned())
+    Some(mortise_runtime::own_file()?.parent()?.parent()?.to_owned())
 }
 
 /// The contents of `MPI_INFO_ENV`, as far as they are known yet.

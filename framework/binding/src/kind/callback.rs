@@ -138,7 +138,8 @@ pub unsafe fn handler_function(_: &Process, pointer: Pointer) -> Result<UserHand
     let function: C = unsafe { pointer.function() }?;
     let Pointer { abi, set, .. } = pointer;
     let call = move |handle: i32, code: i32| {
-        let mut handle = Slot::new(abi.encode(set, handle.into()), abi.wide_handles);
+        let wide = abi.wide_handles || set == Set::File;
+        let mut handle = Slot::new(abi.encode(set, handle.into()), wide);
         let mut code = abi.encode(Set::Error, code.into()) as c_int;
         // SAFETY: the arguments are those that the standard lists.
         unlocked(|| unsafe { function(&mut handle, &mut code, std::ptr::null::<c_void>()) });

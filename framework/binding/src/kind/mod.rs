@@ -122,6 +122,22 @@ pub fn datatype(mpi: &Process, value: Value) -> Result<Type> {
     mpi.types.get(value)
 }
 
+/// What a struct is made of, in an ABI that still has `MPI_LB` and `MPI_UB`.
+pub enum Member {
+    Data(Type),
+    LowerBound,
+    UpperBound,
+}
+
+pub fn member(mpi: &Process, value: Value) -> Result<Member> {
+    // The standard ABI has no numbers for the markers, so they arrive as MPICH's.
+    match value.number {
+        0x4c00_0010 => Ok(Member::LowerBound),
+        0x4c00_0011 => Ok(Member::UpperBound),
+        _ => datatype(mpi, value).map(Member::Data),
+    }
+}
+
 #[inline(always)]
 pub fn op(mpi: &Process, value: Value) -> Result<Op> {
     mpi.ops.get(value)
