@@ -6,6 +6,8 @@ use std::process::Command;
 use mortise_tests::repository;
 use serde_json::Value;
 
+const BUILTIN: &str = "framework/builtin";
+
 /// A dependency of one of our packages on another. Folders are relative to the repository.
 #[derive(Debug)]
 struct Edge {
@@ -54,11 +56,26 @@ fn components_depend_only_on_the_sdk_and_helpers() {
     assert!(edges.is_empty(), "{edges:#?}");
 }
 
+/// `framework/builtin` is the list for programs that link components in, and they must ask for it.
 #[test]
 fn the_core_depends_on_no_component() {
     let mut edges = edges();
     edges.retain(|Edge { from, to, for_tests }| {
-        from.starts_with("framework") && to.starts_with("components") && !for_tests
+        let allowed = from == Path::new(BUILTIN)
+            || (from == Path::new("framework/mpi") && to == Path::new(BUILTIN));
+        let names_one = to.starts_with("components") || to == Path::new(BUILTIN);
+        from.starts_with("framework") && names_one && !for_tests && !allowed
     });
     assert!(edges.is_empty(), "{edges:#?}");
+}
+
+#[test]
+fn every_component_can_be_linked_in() {
+    let edges = edges();
+    let source = std::fs::read_to_string(repository().join(BUILTIN).join("src/lib.rs")).unwrap();
+    for Edge { from, .. } in edges.iter().filter(|edge| edge.from.starts_with("components")) {
+        let name = from.strip_prefix("components").unwrap().to_str().unwrap().replace('/', "_");
+        let line = format!("use mortise_{name} as _;");
+        assert!(source.contains(&line), "{BUILTIN} lacks `{line}`");
+    }
 }

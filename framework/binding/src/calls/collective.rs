@@ -25,32 +25,15 @@ pub fn bcast(mpi: &Process, data: Side, root: Root, comm: Comm, form: Form) -> R
     run(&comm, &Collective::new(Operation::BCAST, Arg::Absent, data.arg()).rooted(root), form)
 }
 
-/// Which blocks a rank sends and receives.
-#[derive(Clone, Copy)]
-enum Pattern {
-    ToRoot(Root),
-    FromRoot(Root),
-    OneToEach,
-    EachToEach,
-}
-
 fn transfer(
     mpi: &Process,
     operation: Operation,
-    pattern: Pattern,
+    root: Root,
     [send, receive]: [Side; 2],
     comm: Comm,
     form: Form,
 ) -> Result<Started> {
-    let each = Role::Each(comm.targets().len());
-    let at_root = |root| if comm.is_root(root) { each } else { Role::Ignored };
-    let own = |root| if comm.talks_to_root(root) { Role::Single } else { Role::Ignored };
-    let (sent, received, root) = match pattern {
-        Pattern::ToRoot(root) => (own(root), at_root(root), root),
-        Pattern::FromRoot(root) => (at_root(root), own(root), root),
-        Pattern::OneToEach => (Role::Single, each, Root::None),
-        Pattern::EachToEach => (each, each, Root::None),
-    };
+    let [sent, received] = comm.roles(operation, root)?;
     let (send, receive) = (send.check(mpi, sent)?, receive.check(mpi, received)?);
     run(&comm, &Collective::new(operation, send.arg(), receive.arg()).rooted(root), form)
 }
@@ -63,7 +46,7 @@ pub fn gather(
     comm: Comm,
     form: Form,
 ) -> Result<Started> {
-    transfer(mpi, Operation::GATHER, Pattern::ToRoot(root), [send, recv], comm, form)
+    transfer(mpi, Operation::GATHER, root, [send, recv], comm, form)
 }
 
 pub fn gatherv(
@@ -74,7 +57,7 @@ pub fn gatherv(
     comm: Comm,
     form: Form,
 ) -> Result<Started> {
-    transfer(mpi, Operation::GATHERV, Pattern::ToRoot(root), [send, recv], comm, form)
+    transfer(mpi, Operation::GATHERV, root, [send, recv], comm, form)
 }
 
 pub fn scatter(
@@ -85,7 +68,7 @@ pub fn scatter(
     comm: Comm,
     form: Form,
 ) -> Result<Started> {
-    transfer(mpi, Operation::SCATTER, Pattern::FromRoot(root), [send, recv], comm, form)
+    transfer(mpi, Operation::SCATTER, root, [send, recv], comm, form)
 }
 
 pub fn scatterv(
@@ -96,11 +79,11 @@ pub fn scatterv(
     comm: Comm,
     form: Form,
 ) -> Result<Started> {
-    transfer(mpi, Operation::SCATTERV, Pattern::FromRoot(root), [send, recv], comm, form)
+    transfer(mpi, Operation::SCATTERV, root, [send, recv], comm, form)
 }
 
 pub fn allgather(mpi: &Process, send: Side, recv: Side, comm: Comm, form: Form) -> Result<Started> {
-    transfer(mpi, Operation::ALLGATHER, Pattern::OneToEach, [send, recv], comm, form)
+    transfer(mpi, Operation::ALLGATHER, Root::None, [send, recv], comm, form)
 }
 
 pub fn allgatherv(
@@ -110,17 +93,17 @@ pub fn allgatherv(
     comm: Comm,
     form: Form,
 ) -> Result<Started> {
-    transfer(mpi, Operation::ALLGATHERV, Pattern::OneToEach, [send, recv], comm, form)
+    transfer(mpi, Operation::ALLGATHERV, Root::None, [send, recv], comm, form)
 }
 
 pub fn alltoall(mpi: &Process, send: Side, recv: Side, comm: Comm, form: Form) -> Result<Started> {
-    transfer(mpi, Operation::ALLTOALL, Pattern::EachToEach, [send, recv], comm, form)
+    transfer(mpi, Operation::ALLTOALL, Root::None, [send, recv], comm, form)
 }
 
 pub fn alltoallv(mpi: &Process, send: Side, recv: Side, comm: Comm, form: Form) -> Result<Started> {
-    transfer(mpi, Operation::ALLTOALLV, Pattern::EachToEach, [send, recv], comm, form)
+    transfer(mpi, Operation::ALLTOALLV, Root::None, [send, recv], comm, form)
 }
 
 pub fn alltoallw(mpi: &Process, send: Side, recv: Side, comm: Comm, form: Form) -> Result<Started> {
-    transfer(mpi, Operation::ALLTOALLW, Pattern::EachToEach, [send, recv], comm, form)
+    transfer(mpi, Operation::ALLTOALLW, Root::None, [send, recv], comm, form)
 }

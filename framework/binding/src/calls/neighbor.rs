@@ -1,11 +1,11 @@
 //! Collectives among the neighbours of a topology.
 
 use mortise_runtime::Comm;
-use mortise_runtime::coll::{Collective, Operation};
+use mortise_runtime::coll::{Collective, Operation, Root};
 
 use super::collective::run;
-use crate::kind::{Role, Side};
-use crate::{Class, Form, Process, Result, Started};
+use crate::kind::Side;
+use crate::{Form, Process, Result, Started};
 
 fn transfer(
     mpi: &Process,
@@ -14,15 +14,10 @@ fn transfer(
     comm: Comm,
     form: Form,
 ) -> Result<Started> {
-    let topology = comm.topology().ok_or_else(|| Class::TOPOLOGY.error("comm has no topology"))?;
-    let (sources, destinations) = topology.neighbors();
-    let sent = match operation {
-        Operation::NEIGHBOR_ALLGATHER | Operation::NEIGHBOR_ALLGATHERV => Role::Single,
-        _ => Role::Each(destinations.len()),
-    };
-    let (send, receive) = (send.check(mpi, sent)?, receive.check(mpi, Role::Each(sources.len()))?);
+    let [sent, received] = comm.roles(operation, Root::None)?;
+    let (send, receive) = (send.check(mpi, sent)?, receive.check(mpi, received)?);
     let collective = Collective::new(operation, send.arg(), receive.arg());
-    run(&comm, &Collective { neighbors: Some((sources, destinations)), ..collective }, form)
+    run(&comm, &Collective { neighbors: Some(comm.neighbors()?), ..collective }, form)
 }
 
 pub fn allgather(mpi: &Process, send: Side, recv: Side, comm: Comm, form: Form) -> Result<Started> {

@@ -5,6 +5,7 @@
 
 use mortise_datatype::Predefined;
 use mortise_runtime::coll::Arg;
+pub(crate) use mortise_runtime::coll::Role;
 use mortise_runtime::window::Target;
 use mortise_runtime::{Data, Type};
 
@@ -169,17 +170,6 @@ pub unsafe fn side_w(
     datatypes: Pointer,
 ) -> Result<Side> {
     Ok(Side::Mixed { buffer, counts, displacements, datatypes })
-}
-
-/// What a side holds on this rank.
-#[derive(Clone, Copy)]
-pub(crate) enum Role {
-    /// The standard ignores it.
-    Ignored,
-    /// One block.
-    Single,
-    /// A block for each of that many ranks.
-    Each(usize),
 }
 
 /// A side that has been checked. It keeps the datatypes that an [`Arg`] borrows.

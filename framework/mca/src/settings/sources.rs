@@ -68,6 +68,11 @@ impl Sources {
         Ok(())
     }
 
+    /// Adds a value that the program itself gives, which beats the command line's.
+    pub fn set(&mut self, name: &str, value: &str, place: &str) {
+        self.given.push(Assignment::new(name, value, Origin::new(Source::Program, place)));
+    }
+
     /// Adds `--plugin file`.
     pub fn plugin(&mut self, file: &Path) -> Result<()> {
         let unusable = |cause: &dyn std::fmt::Display| {

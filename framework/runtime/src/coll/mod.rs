@@ -4,6 +4,7 @@ mod arguments;
 mod decide;
 mod names;
 mod preview;
+mod roles;
 mod search;
 mod selector;
 mod tally;
@@ -20,6 +21,7 @@ pub use mortise_abi::coll::{CallShape, Form, Level, Neighbor, Operation, Root, T
 use mortise_abi::{Context, RequestId};
 use mortise_plugin::{Error, Result};
 pub use preview::Preview;
+pub use roles::Role;
 pub(crate) use selector::{BaseParams, Selector};
 pub(crate) use tally::Tally;
 pub use tally::Usage;

@@ -116,7 +116,8 @@ impl Comm {
         }
     }
 
-    fn require_subset(&self, group: &Group) -> Result<()> {
+    /// An error unless all of `group` are in its local group.
+    pub fn require_subset(&self, group: &Group) -> Result<()> {
         match group.difference(self.group()).get(0) {
             Some(peer) => Err(Class::GROUP
                 .error(format!("group holds world {peer}, which is not in the communicator"))),

@@ -1,0 +1,128 @@
+//! Nonblocking operations.
+//!
+//! A request that is leaked never runs its destructor, so no buffer's safety rests on one. Either a
+//! scope, which cannot be leaked, waits for all that borrow through it, or the request owns its
+//! buffers, which are then leaked with it.
+
+mod owned;
+mod pending;
+mod scope;
+
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+pub use owned::Owned;
+pub(crate) use pending::Kind;
+use pending::Pending;
+pub use scope::Scope;
+
+use crate::library::Library;
+use crate::{Datatype, Result, Status};
+
+/// An operation that a [`Scope`] has started. It may be dropped: the scope then waits for it.
+pub struct Request<'s> {
+    library: &'s Library,
+    pending: &'s Pending,
+    slot: usize,
+}
+
+impl Request<'_> {
+    /// Waits for its end.
+    #[inline]
+    pub fn wait(self) -> Result<Status> {
+        self.library.with(|runtime| self.pending.wait(runtime, self.slot))
+    }
+
+    /// Makes progress once, and says whether [`Request::wait`] would return at once.
+    pub fn test(&self) -> bool {
+        self.library.with(|runtime| {
+            let has_ended = || self.pending.has_ended(runtime, self.slot);
+            has_ended() || (runtime.poll() && has_ended())
+        })
+    }
+
+    /// Tries to withdraw a send or a receive. Its [`Status`] says whether that came in time.
+    pub fn cancel(&self) -> Result<()> {
+        self.library.with(|runtime| runtime.cancel(self.pending.request(self.slot)))
+    }
+}
+
+/// A receive that a [`Scope`] has started. It hands its buffer back when it ends.
+pub struct Receive<'s, T> {
+    request: Request<'s>,
+    /// No reference may cover it while MPI writes to it.
+    buffer: NonNull<[T]>,
+    borrow: PhantomData<&'s mut [T]>,
+}
+
+impl<'s, T: Datatype> Receive<'s, T> {
+    /// Waits for the message, and gives the items that came.
+    pub fn wait(self) -> Result<(&'s mut [T], Status)> {
+        let Self { request, mut buffer, .. } = self;
+        let size = request.library.with(|_| request.library.type_of::<T>().size());
+        let status = request.wait()?;
+        // SAFETY: this is the scope's exclusive borrow, and MPI is done with it.
+        let buffer = unsafe { buffer.as_mut() };
+        Ok((&mut buffer[..status.bytes.checked_div(size).unwrap_or(0)], status))
+    }
+
+    /// As [`Request::test`].
+    pub fn test(&self) -> bool {
+        self.request.test()
+    }
+
+    /// As [`Request::cancel`].
+    pub fn cancel(&self) -> Result<()> {
+        self.request.cancel()
+    }
+}
+
+impl<'s, T> From<Receive<'s, T>> for Request<'s> {
+    fn from(receive: Receive<'s, T>) -> Self {
+        receive.request
+    }
+}
+
+impl<'s> AsRef<Request<'s>> for Request<'s> {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl<'s, T> AsRef<Request<'s>> for Receive<'s, T> {
+    fn as_ref(&self) -> &Request<'s> {
+        &self.request
+    }
+}
+
+/// Waits until one of `requests` has ended, and takes it out. The last one takes its place.
+///
+/// ```
+/// # mortise_mpi::run(|mpi| -> mortise_mpi::Result<()> { let world = mpi.world();
+/// let mut inboxes = vec![[0; 2]; world.size()];
+/// let own = [world.rank(); 2];
+/// world.scope(|scope| {
+///     let mut receives = Vec::new();
+///     for (rank, inbox) in inboxes.iter_mut().enumerate() {
+///         receives.push(scope.receive(inbox, rank, 0)?);
+///         scope.send(&own, rank, 0)?;
+///     }
+///     while let Some(receive) = mortise_mpi::wait_any(&mut receives) {
+///         let (items, status) = receive.wait()?;
+///         assert_eq!(Some(items[0]), status.source);
+///     }
+///     Ok(())
+/// })
+/// # }).unwrap();
+/// ```
+pub fn wait_any<'s, R: AsRef<Request<'s>>>(requests: &mut Vec<R>) -> Option<R> {
+    let all: Vec<_> = requests.iter().map(R::as_ref).collect();
+    let mut ended = None;
+    all.first()?.library.with(|runtime| {
+        runtime.wait_until(|| {
+            ended = all.iter().position(|each| each.pending.has_ended(runtime, each.slot));
+            ended.is_some()
+        });
+    });
+    Some(requests.swap_remove(ended?))
+}

@@ -1,0 +1,202 @@
+//! Starting and ending MPI.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
+use mortise_mca::{Mca, Sources};
+use mortise_runtime::conventions::DIALECT;
+use mortise_runtime::{Lane, Runtime};
+
+use crate::library::Library;
+use crate::{Comm, Error, Result};
+
+/// Joins the job, runs `program`, and leaves the job together with the other ranks. A process can
+/// do this once. Nothing that `program` makes with MPI can outlive it.
+///
+/// If `program` fails or panics, the others may be waiting for this rank, so it does not wait for
+/// them: the launcher ends the job when this process ends.
+///
+/// ```
+/// let size = mortise_mpi::run(|mpi| mortise_mpi::Result::Ok(mpi.world().size())).unwrap();
+/// assert_eq!(size, 1);
+/// ```
+pub fn run<T, E: From<Error>>(program: impl FnOnce(&Mpi<'_>) -> Result<T, E>) -> Result<T, E> {
+    Builder::new().run(program)
+}
+
+/// Starts MPI with components and parameters that are chosen in code.
+///
+/// ```
+/// # fn main() -> mortise_mpi::Result<()> {
+/// mortise_mpi::Builder::new().set("coll", "^han").set("btl_sm_eager_limit", "16KiB").run(|mpi| {
+///     assert_eq!(mpi.parameter("btl_sm_eager_limit")?, "16KiB");
+///     Ok(())
+/// })
+/// # }
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    settings: Vec<(String, String)>,
+    plugins: Vec<PathBuf>,
+    installation: Option<PathBuf>,
+    threads: bool,
+}
+
+impl Builder {
+    /// Leaves all to the command line, the environment and the user's files.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets a parameter, as `--mca` does. This beats `--mca`.
+    pub fn set(mut self, name: &str, value: impl ToString) -> Self {
+        self.settings.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Adds a plugin to those of `mpirun --plugin`.
+    pub fn plugin(mut self, file: impl Into<PathBuf>) -> Self {
+        self.plugins.push(file.into());
+        self
+    }
+
+    /// Takes components and the site's settings from the Mortise that is installed at `prefix`.
+    pub fn installation(self, prefix: impl Into<PathBuf>) -> Self {
+        Self { installation: Some(prefix.into()), ..self }
+    }
+
+    /// Lets several threads call MPI, at the cost of a lock in each call. See [`Comm::into_send`].
+    pub fn threads(self, threads: bool) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// As [`run`].
+    pub fn run<T, E: From<Error>>(
+        self,
+        program: impl FnOnce(&Mpi<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let (library, wants_progress) = self.start()?;
+        let (world, alone) = library.with(|rt| (rt.world().clone(), rt.comm_self().clone()));
+        let mpi = Mpi { world: Comm::new(library, world), alone: Comm::new(library, alone) };
+        let progress = wants_progress.then(|| ProgressThread::start(library)).transpose()?;
+        let value = program(&mpi)?;
+        drop((progress, mpi));
+        library.finalize()?;
+        Ok(value)
+    }
+
+    /// Also says whether the user asked for a progress thread.
+    fn start(self) -> Result<(&'static Library, bool)> {
+        static STARTED: AtomicBool = AtomicBool::new(false);
+        let mca = Rc::new(Mca::new(&self.sources()?, DIALECT)?);
+        let wants_progress = Runtime::wants_progress_thread(&mca)?;
+        if STARTED.swap(true, Relaxed) {
+            return Err(Error::other("MPI can start only once in a process").help(
+                "do all the work in one call of `run`; for tests, use #[mortise_mpi::test]",
+            ));
+        }
+        let lane = Arc::new(Lane::new());
+        if self.threads || wants_progress {
+            lane.share();
+        }
+        let _inside = lane.enter();
+        Ok((Library::new(Runtime::start(mca, lane.clone())?, lane.clone()), wants_progress))
+    }
+
+    fn sources(&self) -> Result<Sources> {
+        let mut sources = Sources::of_process(self.installation.as_deref());
+        if !self.plugins.is_empty() {
+            let given = Mca::new(&sources, DIALECT)?.assignments();
+            let list = given.iter().rfind(|given| given.name == "mca_base_plugins");
+            let others = list.iter().flat_map(|list| list.text.split(':')).map(Path::new);
+            for file in others.chain(self.plugins.iter().map(PathBuf::as_path)) {
+                sources.plugin(file)?;
+            }
+        }
+        self.settings.iter().for_each(|(name, value)| sources.set(name, value, "Builder::set"));
+        Ok(sources)
+    }
+}
+
+/// A running MPI.
+pub struct Mpi<'m> {
+    world: Comm<'m>,
+    alone: Comm<'m>,
+}
+
+impl<'m> Mpi<'m> {
+    /// All the ranks of the job.
+    pub fn world(&self) -> &Comm<'m> {
+        &self.world
+    }
+
+    /// Only this rank: `MPI_COMM_SELF`.
+    pub fn alone(&self) -> &Comm<'m> {
+        &self.alone
+    }
+
+    /// The name of this rank's node.
+    pub fn node_name(&self) -> String {
+        Runtime::processor_name()
+    }
+
+    /// The value of a parameter of the core or of a framework that is in use.
+    pub fn parameter(&self, name: &str) -> Result<String> {
+        self.world.library().with(|runtime| {
+            let mca = runtime.mca();
+            let unknown = || Error::other(format!("no parameter in use is called `{name}`"));
+            let parameter = mca.parameter(name).ok_or_else(unknown)?;
+            Ok(mca.setting(&parameter)?.value.text.to_string())
+        })
+    }
+
+    /// Moves pending operations on, without waiting. Call it now and then in a long computation.
+    pub fn progress(&self) {
+        self.world.library().with(Runtime::poll);
+    }
+
+    /// Ends the whole job with exit status `status`, and tells the user `text`.
+    pub fn abort(&self, status: i32, text: &str) -> ! {
+        self.world.library().with(|runtime| runtime.abort(status, text))
+    }
+}
+
+/// The thread of `mpi_async_progress`, which waits in MPI until it is dropped.
+struct ProgressThread {
+    library: &'static Library,
+    stopping: Arc<AtomicBool>,
+    thread: Option<thread::JoinHandle<()>>,
+}
+
+impl ProgressThread {
+    fn start(library: &'static Library) -> Result<Self> {
+        struct Shared(&'static Library);
+        // SAFETY: the lane is shared whenever this thread is wanted, and guards the library (L1).
+        unsafe impl Send for Shared {}
+
+        let (shared, stopping) = (Shared(library), Arc::new(AtomicBool::new(false)));
+        let stop = stopping.clone();
+        let work = move || {
+            let whole = shared;
+            whole.0.with(|runtime| runtime.wait_until(|| stop.load(Relaxed)));
+        };
+        let thread = thread::Builder::new().name("mpi-progress".into()).spawn(work);
+        let thread = thread.map_err(|cause| {
+            Error::other("cannot start a thread").asked_by("mpi_async_progress").because(cause)
+        })?;
+        Ok(Self { library, stopping, thread: Some(thread) })
+    }
+}
+
+impl Drop for ProgressThread {
+    fn drop(&mut self) {
+        // Leaving the lane wakes it.
+        self.library.with(|_| self.stopping.store(true, Relaxed));
+        let _its_panic_was_reported = self.thread.take().map(thread::JoinHandle::join);
+    }
+}
