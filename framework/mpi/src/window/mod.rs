@@ -95,8 +95,8 @@ impl<T: Datatype> Window<'_, T> {
     /// that part locked, as by [`Window::lock_all`].
     pub fn local<R>(&mut self, work: impl FnOnce(&mut [T]) -> R) -> Result<R> {
         let (base, len, own) = (self.base(), self.len, self.farewell.rank());
-        // SAFETY: they are initialised, and the lock keeps all others out (W2).
         self.lock(Lock::Exclusive, own, |_| {
+            // SAFETY: they are initialised, and the lock keeps all others out (W2).
             Ok(work(unsafe { slice::from_raw_parts_mut(base, len) }))
         })
     }
