@@ -175,7 +175,7 @@ fn run(call: Call, body: impl FnOnce(&Process) -> Result<()>) -> i32 {
 /// Stands for a body that has not been written.
 #[inline(never)]
 pub fn unsupported(call: Call) -> i32 {
-    let (what, help) = match call.site.name.starts_with("MPIX_") {
+    let (what, help) = match call.site.function.name.starts_with("MPIX_") {
         true => ("Mortise lacks this extension of MPICH", "turn off the feature that calls it"),
         false => (
             "this version of Mortise lacks the function",
