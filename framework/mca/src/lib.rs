@@ -70,4 +70,4 @@ pub use select::{Candidate, Ranking};
 pub use settings::{Assignment, Origin, Source, Sources};
 pub use suggest::nearest;
 pub use text::read_text;
-pub use value::{parse_size, type_name, valid_values};
+pub use value::{parse_duration, parse_size, type_name, valid_values};

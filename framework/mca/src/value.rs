@@ -1,5 +1,7 @@
 //! The syntax of values.
 
+use std::time::Duration;
+
 use mortise_plugin::{ByteSize, Kind, ParamSpec, Value};
 
 const TRUE: [&str; 6] = ["true", "t", "yes", "y", "on", "enabled"];
@@ -47,6 +49,11 @@ pub(crate) fn parse(spec: &ParamSpec, text: &str) -> Result<Value, &'static str>
         }
         _ => words(text.to_owned()),
     }
+}
+
+/// Reads a time such as `50us` or `2min`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    scaled(text.trim(), time_unit)?.try_into().ok().map(Duration::from_nanos)
 }
 
 /// Reads a number of bytes such as `4096`, `8k` or `64 KiB`. Every unit is a power of 1024.

@@ -26,6 +26,8 @@ pub struct Account {
     pub routes: BTreeMap<Distance, BTreeMap<String, usize>>,
     /// Sorted, with the steps of other collectives last.
     pub collectives: Vec<(Algorithm, Calls)>,
+    /// For each collective operation, sizes that stand for those of its calls.
+    pub sizes: BTreeMap<String, BTreeSet<usize>>,
     /// The counters that moved, summed over the ranks.
     pub counters: BTreeMap<String, u64>,
 }
@@ -84,6 +86,9 @@ impl Account {
                 Err(at) => self.collectives.insert(at, (algorithm, more)),
             }
         }
+        for (operation, sizes) in other.sizes {
+            self.sizes.entry(operation).or_default().extend(sizes);
+        }
         for (name, total) in other.counters {
             let sum = self.counters.entry(name).or_default();
             *sum = sum.wrapping_add(total);
@@ -116,6 +121,9 @@ impl Runtime {
             *account.routes.entry(self.distance_to(peer)).or_default().entry(btl).or_default() += 1;
         }
         for usage in self.collectives_run() {
+            if !usage.nested {
+                account.sizes.entry(usage.operation.to_string()).or_default().extend(usage.sizes);
+            }
             let algorithm = Algorithm {
                 nested: usage.nested,
                 operation: usage.operation.to_string(),

@@ -17,6 +17,7 @@ mod placement;
 mod protocol;
 mod ranges;
 mod sys;
+pub mod table;
 mod text;
 mod topology;
 
@@ -28,4 +29,5 @@ pub use error::{Error, Result};
 pub use head::{Outcome, RankData, run};
 pub use options::Options;
 pub use placement::{PlacedNode, PlacedRank, Placement, place};
+pub use sys::signals::Interrupts;
 pub use topology::Level;

@@ -8,14 +8,13 @@ mod info;
 mod run;
 mod settings;
 mod simulate;
-mod table;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use mortise_launcher::{Error, Result};
+use mortise_launcher::{Error, Result, table};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

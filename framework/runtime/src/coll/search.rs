@@ -244,6 +244,7 @@ impl Search<'_> {
             algorithm_name.clone(),
             wish.reason.clone(),
         ));
+        counts.chosen_for(self.question.shape.bytes);
         let Wish { component, tuning, .. } = *wish;
         let reason = wish.reason.clone();
         Decision {

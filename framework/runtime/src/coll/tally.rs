@@ -20,6 +20,8 @@ pub struct Usage {
     pub calls: u64,
     /// The least and the most of [`CallShape::bytes`](super::CallShape::bytes).
     pub bytes: (usize, usize),
+    /// Sizes that it was chosen for: the first from each half of each power of two.
+    pub sizes: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -27,9 +29,19 @@ pub(crate) struct Counts {
     calls: Cell<u64>,
     least: Cell<usize>,
     most: Cell<usize>,
+    sizes: RefCell<Vec<usize>>,
 }
 
 impl Counts {
+    /// Notes the size of a new decision. Decisions are remembered, so calls do not pay for this.
+    pub fn chosen_for(&self, bytes: usize) {
+        let dropped_bits = bytes.checked_ilog2().unwrap_or(0).saturating_sub(1);
+        let mut sizes = self.sizes.borrow_mut();
+        if sizes.iter().all(|known| known >> dropped_bits != bytes >> dropped_bits) {
+            sizes.push(bytes);
+        }
+    }
+
     #[inline]
     pub fn add(&self, bytes: usize) {
         self.calls.update(|calls| calls + 1);
@@ -46,7 +58,12 @@ pub(crate) struct Tally(RefCell<BTreeMap<Key, Rc<Counts>>>);
 impl Tally {
     /// The counts of `(nested, operation, component, algorithm, reason)`.
     pub fn counts(&self, key: Key) -> Rc<Counts> {
-        let none = || Counts { calls: 0.into(), least: usize::MAX.into(), most: 0.into() };
+        let none = || Counts {
+            calls: 0.into(),
+            least: usize::MAX.into(),
+            most: 0.into(),
+            sizes: RefCell::default(),
+        };
         self.0.borrow_mut().entry(key).or_insert_with(|| Rc::new(none())).clone()
     }
 
@@ -56,7 +73,8 @@ impl Tally {
         used.map(|(key, counts)| {
             let (nested, operation, component, algorithm, reason) = key.clone();
             let (calls, bytes) = (counts.calls.get(), (counts.least.get(), counts.most.get()));
-            Usage { operation, component, algorithm, reason, nested, calls, bytes }
+            let sizes = counts.sizes.borrow().clone();
+            Usage { operation, component, algorithm, reason, nested, calls, bytes, sizes }
         })
         .collect()
     }

@@ -4,7 +4,7 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::OnceLock;
 
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 
 /// These end the job.
 pub const FATAL: [i32; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
@@ -121,5 +121,19 @@ impl Drop for Signals {
 impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.reader.as_fd()
+    }
+}
+
+/// While it lives, a signal that would end a job does not end this process between two jobs.
+pub struct Interrupts(Signals);
+
+impl Interrupts {
+    pub fn catch() -> Result<Self> {
+        Signals::catch(FATAL).map(Self).doing("catch signals")
+    }
+
+    /// Whether one has come since the last call, outside any job.
+    pub fn take(&mut self) -> bool {
+        !self.0.take().is_empty()
     }
 }

@@ -1,7 +1,7 @@
 //! `mortise explain`, which says what would run, and `mpirun --explain`, which says what did.
 
 mod forecast;
-mod idle;
+pub mod idle;
 mod ran;
 
 use std::ffi::OsString;
@@ -13,6 +13,7 @@ use mortise_runtime::coll::{Form, Operation};
 pub use ran::{account, what_ran};
 
 use crate::settings::{Settings, failure};
+pub use crate::table::counted;
 
 const HELP: &str = "Shows which components a job would use, and why, without running a program.
 
@@ -87,9 +88,4 @@ fn peers(distance: Distance) -> String {
         Distance::OtherNode => "between nodes",
     }
     .to_owned()
-}
-
-/// `1 rank`, `2 ranks`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -26,3 +26,8 @@ pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> S
     };
     rows.iter().map(line).collect()
 }
+
+/// `1 rank`, `2 ranks`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
