@@ -12,15 +12,27 @@ pub struct Abi {
     /// Whether a handle has 64 bits rather than 32. A file's always has.
     pub wide_handles: bool,
     pub status: StatusLayout,
+    pub language: Language,
+}
+
+/// Who calls: that decides what an attribute's value is, and how callbacks are called.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Fortran,
+    /// Through the attribute functions of MPI 1, whose values are `INTEGER`s.
+    OldFortran,
 }
 
 /// Maps an ABI's numbers to the standard's and back. Numbers that neither names stay as they are.
+#[derive(Clone, Copy)]
 pub struct Translation {
     pub decode: fn(Set, i64) -> i64,
     pub encode: fn(Set, i64) -> i64,
 }
 
 /// The shape of `MPI_Status`, counted in `int`s.
+#[derive(Clone, Copy)]
 pub struct StatusLayout {
     pub size: usize,
     /// Where the source, the tag and the error stand, in that order.
@@ -30,6 +42,15 @@ pub struct StatusLayout {
 }
 
 impl Abi {
+    /// The same ABI, as its Fortran library calls it.
+    pub const fn for_fortran(&self, language: Language) -> Self {
+        Self { wide_handles: false, language, ..*self }
+    }
+
+    pub(crate) fn is_fortran(&self) -> bool {
+        self.language != Language::C
+    }
+
     #[inline(always)]
     pub(crate) fn decode(&self, set: Set, number: i64) -> i64 {
         self.translation.as_ref().map_or(number, |translation| (translation.decode)(set, number))

@@ -34,10 +34,10 @@ pub mod prelude {
     pub use crate::guard::{self, Call, Site};
     pub use crate::raise::Subject;
     pub use crate::status::Statuses;
-    pub use crate::{Form, Maybe, Pointer, Value, Width, calls, kind};
+    pub use crate::{Abi, Form, Language, Maybe, Pointer, Value, Width, calls, kind};
 }
 
-pub use abi::{Abi, StatusLayout, Translation};
+pub use abi::{Abi, Language, StatusLayout, Translation};
 pub use export::{Export, Maybe};
 pub use mortise_runtime::coll::Form;
 use mortise_runtime::{Class, Error, Result};

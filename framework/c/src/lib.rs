@@ -1,12 +1,13 @@
 //! The C library with the standard ABI: the facts of that ABI, and the generated entry points.
 
-use mortise_binding::{Abi, StatusLayout};
+use mortise_binding::{Abi, Language, StatusLayout};
 
 /// A handle is a pointer to C, and never followed.
 type Handle = isize;
 
 const ABI: &Abi = &Abi {
     translation: None,
+    language: Language::C,
     wide_handles: true,
     status: StatusLayout { size: 8, public: 0, private: 3 },
 };

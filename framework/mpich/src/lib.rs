@@ -3,12 +3,13 @@
 mod numbers;
 mod symbols;
 
-use mortise_binding::{Abi, StatusLayout, Translation};
+use mortise_binding::{Abi, Language, StatusLayout, Translation};
 
 type Handle = i32;
 
 const ABI: &Abi = &Abi {
     translation: Some(Translation { decode: numbers::decode, encode: numbers::encode }),
+    language: Language::C,
     wide_handles: false,
     status: StatusLayout {
         size: constants::MPI_F_STATUS_SIZE as usize,

@@ -11,18 +11,28 @@ use mortise_plugin::{Error, Result};
 
 use crate::ObjectKind;
 
+/// A cached value. C sees an integer that Fortran has cached as a pointer to it.
+#[derive(Clone)]
+pub enum Word {
+    Address(usize),
+    /// An `INTEGER`.
+    Short(Rc<i32>),
+    /// An `INTEGER(MPI_ADDRESS_KIND)`.
+    Long(Rc<isize>),
+}
+
 /// What a callback is told.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Attribute {
     /// The number by which the program knows the object.
     pub owner: i32,
     /// The number by which it knows the key.
     pub key: i32,
-    pub value: usize,
+    pub value: Word,
 }
 
 /// Gives the value for a duplicate of the object, if it is to have one.
-pub type CopyFn = Box<dyn Fn(Attribute) -> Result<Option<usize>>>;
+pub type CopyFn = Box<dyn Fn(Attribute) -> Result<Option<Word>>>;
 pub type DeleteFn = Box<dyn Fn(Attribute) -> Result<()>>;
 
 /// A key. It lives until it is dropped and no attribute uses it.
@@ -36,12 +46,12 @@ pub struct Keyval {
 struct Entry {
     keyval: Rc<Keyval>,
     key: i32,
-    value: usize,
+    value: Word,
 }
 
 impl Entry {
     fn on(&self, owner: i32) -> Attribute {
-        Attribute { owner, key: self.key, value: self.value }
+        Attribute { owner, key: self.key, value: self.value.clone() }
     }
 }
 
@@ -50,7 +60,7 @@ impl Entry {
 pub struct Attributes(RefCell<Vec<Entry>>);
 
 impl Attributes {
-    pub fn get(&self, key: i32) -> Option<usize> {
+    pub fn get(&self, key: i32) -> Option<Word> {
         self.entry(key).map(|entry| entry.value)
     }
 

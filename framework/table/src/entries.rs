@@ -3,16 +3,29 @@
 //! The source expects `mortise_binding::prelude::*` in scope, and three things of the ABI: a constant
 //! `ABI`, the type `Handle`, and its `MPI_MAX_` limits.
 
+use crate::fortran;
 use crate::function::{Argument, Direction, Form, Function, Parameter};
 use crate::kind::Kind;
 
-/// The `MPI_` and `PMPI_` entries of these functions.
+/// The `MPI_` and `PMPI_` entries of these functions, and their twins for Fortran.
 pub fn rust_entries(functions: &[Function]) -> String {
-    functions.iter().map(entries).collect()
+    functions.iter().map(entries).chain(fortran::twins(functions).iter().map(twin)).collect()
 }
 
-fn entries(function: &Function) -> String {
-    let name = &function.name;
+/// An entry whose module gives `ABI` and `Handle` Fortran's meanings.
+fn twin(function: &Function) -> String {
+    let (symbol, (signature, _)) = (fortran::twin_symbol(function), signature(function));
+    let language = if fortran::has_short_attributes(function) { "OldFortran" } else { "Fortran" };
+    format!(
+        "mod {symbol} {{ use super::*; type Handle = i32;\n\
+         const ABI: &Abi = &super::ABI.for_fortran(Language::{language});\n\
+         #[unsafe(no_mangle)] pub unsafe extern \"C\" fn {symbol}{signature} {{ unsafe {{ {} }} }} }}\n",
+        code(function, None)
+    )
+}
+
+/// The parameters and the result, and the arguments that pass the parameters on.
+fn signature(function: &Function) -> (String, String) {
     let (mut declared, mut passed) = (String::new(), String::new());
     for (argument, parameter) in function.parameters() {
         let by_address = is_pointer(argument, parameter);
@@ -22,7 +35,12 @@ fn entries(function: &Function) -> String {
         passed += &format!("{}_, ", parameter.name);
     }
     let returns = function.returns.map_or("i32", |kind| rust_type(kind, false));
-    let signature = format!("({declared}) -> {returns}");
+    (format!("({declared}) -> {returns}"), passed)
+}
+
+fn entries(function: &Function) -> String {
+    let name = &function.name;
+    let (signature, passed) = signature(function);
     let export = |attribute: &str, name: &str, code: &str| {
         format!(
             "#[unsafe(no_mangle)] {attribute}\npub unsafe extern \"C\" fn {name}{signature} {{\n\

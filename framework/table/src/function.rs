@@ -133,7 +133,7 @@ pub fn mpich_functions() -> Vec<Function> {
     all
 }
 
-fn read(chapters: &[&str]) -> Vec<Function> {
+pub(crate) fn read(chapters: &[&str]) -> Vec<Function> {
     let rows = chapters.iter().flat_map(|chapter| text::rows(chapter));
     rows.map(|row| Function::parse(&row).unwrap_or_else(|| panic!("bad row: {row}")))
         .flat_map(Function::forms)

@@ -9,6 +9,7 @@
 pub mod build;
 pub mod constant;
 mod entries;
+pub mod fortran;
 pub mod function;
 mod header;
 pub mod kind;

@@ -14,6 +14,8 @@ pub struct Language {
     compiler_variable: &'static str,
     /// Likewise, the variables that hold further flags for compiling.
     flag_variables: &'static [&'static str],
+    /// Static libraries that come first, if the tree has them.
+    archives: &'static [&'static str],
     libraries: &'static [&'static str],
 }
 
@@ -22,6 +24,7 @@ pub const C: Language = Language {
     compiler: "cc",
     compiler_variable: "CC",
     flag_variables: &["CPPFLAGS", "CFLAGS"],
+    archives: &[],
     libraries: &["mpi_abi"],
 };
 
@@ -32,6 +35,22 @@ pub const CXX: Language = Language {
     flag_variables: &["CPPFLAGS", "CXXFLAGS"],
     ..C
 };
+
+pub const FORTRAN: Language = Language {
+    name: "Fortran",
+    compiler: "gfortran",
+    compiler_variable: "FC",
+    flag_variables: &["FCFLAGS"],
+    archives: &["mpifort_modules"],
+    libraries: &["mpifort_abi", "mpi_abi"],
+};
+
+impl Language {
+    fn libraries(&self, prefix: &Path) -> impl Iterator<Item = &'static str> {
+        let installed = |name: &&&str| prefix.join(format!("lib/lib{name}.a")).exists();
+        self.archives.iter().filter(installed).chain(self.libraries).copied()
+    }
+}
 
 /// With one of these, the compiler stops before linking.
 const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
@@ -46,12 +65,13 @@ pub fn main(language: &Language, name: &str, arguments: Vec<OsString>) -> Result
     let answer = match queries.first().and_then(|argument| query(argument)) {
         None => return Err(execute(&wrapper.command(arguments, false), language)),
         Some("") => wrapper.command(arguments, true),
+        Some(":compiling") => [wrapper.compiler, wrapper.compile, arguments].concat(),
         Some(":command") => wrapper.compiler,
         Some(":compile") => wrapper.compile,
         Some(":link") => wrapper.link,
         Some(":incdirs") => vec![prefix.join("include").into()],
         Some(":libdirs") => vec![prefix.join("lib").into()],
-        Some(":libs") => language.libraries.iter().map(Into::into).collect(),
+        Some(":libs") => language.libraries(&prefix).map(Into::into).collect(),
         Some(":version") => {
             let version = crate::VERSION;
             return crate::print(&format!(
@@ -71,7 +91,11 @@ pub fn main(language: &Language, name: &str, arguments: Vec<OsString>) -> Result
 fn query(argument: &OsStr) -> Option<&str> {
     let name = argument.to_str()?.strip_prefix('-')?;
     match name.strip_prefix('-').unwrap_or(name) {
-        "show" => Some(""),
+        // MPICH's names.
+        "show" | "link-info" | "link_info" => Some(""),
+        "compile-info" | "compile_info" => Some(":compiling"),
+        "show-compile-info" => Some(":compile"),
+        "show-link-info" => Some(":link"),
         name => name.strip_prefix("showme").filter(|rest| rest.is_empty() || rest.starts_with(':')),
     }
 }
@@ -97,7 +121,7 @@ impl Wrapper {
         }
         let mut link = words_of("LDFLAGS")?;
         link.extend([flag("-L", "lib"), flag("-Wl,-rpath,", "lib")]);
-        link.extend(language.libraries.iter().map(|library| format!("-l{library}").into()));
+        link.extend(language.libraries(prefix).map(|library| format!("-l{library}").into()));
         link.extend(words_of("LIBS")?);
         Ok(Self { compiler, compile, link })
     }

@@ -48,6 +48,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         main: |name, arguments| cc::main(&cc::CXX, name, arguments),
     },
     Subcommand {
+        name: "fortran",
+        aliases: &["mpifort", "mpif90", "mpif77"],
+        summary: "Compile and link a Fortran program",
+        main: |name, arguments| cc::main(&cc::FORTRAN, name, arguments),
+    },
+    Subcommand {
         name: "info",
         aliases: &[],
         summary: "List components and parameters",

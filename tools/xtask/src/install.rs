@@ -10,14 +10,20 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::fortran;
 use crate::workspace::{Profile, Target, Workspace, cargo, execute, output};
 
 /// The other names of `bin/mortise`.
-const ALIASES: [&str; 6] = ["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++", "mpiCC"];
+const ALIASES: [&str; 9] =
+    ["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++", "mpiCC", "mpifort", "mpif90", "mpif77"];
 
 /// Shared libraries: the package, its target, and the major version in the installed name.
-const LIBRARIES: [(&str, &str, u32); 2] =
-    [("mortise-c", "mpi_abi", 1), ("mortise-mpich", "mpi", 12)];
+const LIBRARIES: [(&str, &str, u32); 4] = [
+    ("mortise-c", "mpi_abi", 1),
+    ("mortise-mpich", "mpi", 12),
+    ("mortise-fortran-standard", "mpifort_abi", 1),
+    ("mortise-fortran-mpich", "mpifort", 12),
+];
 
 /// Further names under which programs built for MPICH ask for its C library.
 const MPICH_ALIASES: [&str; 3] = ["libmpich.so.12", "libmpicxx.so.12", "libmpichcxx.so.12"];
@@ -47,10 +53,37 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
         tree.copy(format!("lib/mortise/{name}.so"), artifact(name)?)?;
     }
     tree.write("include/mpi.h", mortise_table::c_header().as_bytes(), 0o644)?;
-    tree.write("lib/pkgconfig/mortise.pc", pkg_config().as_bytes(), 0o644)?;
+    tree.write("lib/pkgconfig/mortise.pc", pkg_config("C and C++", "").as_bytes(), 0o644)?;
+    install_fortran(&tree, &workspace.target)?;
     tree.copy_folder(Path::new("etc"), &workspace.root.join("etc"))?;
     eprintln!("Installed Mortise and {} components in {}", components.len(), prefix.display());
     Ok(())
+}
+
+/// All of Fortran's part but its two libraries. Only the modules need a compiler.
+fn install_fortran(tree: &Tree, target: &Path) -> Result<()> {
+    tree.link("lib/libmpifort_abi.so", "libmpifort_abi.so.1")?;
+    tree.alias_library("libmpichfort.so.12", "libmpifort.so.12", target)?;
+    tree.write("include/mpif.h", mortise_table::fortran::include_file().as_bytes(), 0o644)?;
+    let built = fortran::build(target)?;
+    let files = fortran::module_files().map(|file| ("include", file));
+    for (folder, file) in files.into_iter().chain([("lib", fortran::ARCHIVE.into())]) {
+        let name = Path::new(folder).join(&file);
+        match &built {
+            Some(built) => tree.copy(name, &built.join(file))?,
+            // Those of an earlier install may not fit these libraries.
+            None => drop(fs::remove_file(tree.0.join(name))),
+        }
+    }
+    if built.is_none() {
+        eprintln!(
+            "Left out the Fortran modules `mpi` and `mpi_f08`: `{}` is missing, or is not GNU Fortran",
+            fortran::compiler().display()
+        );
+    }
+    let libraries =
+        if built.is_some() { "-lmpifort_modules -lmpifort_abi " } else { "-lmpifort_abi " };
+    tree.write("lib/pkgconfig/mortise-fort.pc", pkg_config("Fortran", libraries).as_bytes(), 0o644)
 }
 
 /// The package and the target of each plugin that ships.
@@ -103,17 +136,17 @@ fn build(
     Ok(files.collect())
 }
 
-fn pkg_config() -> String {
+fn pkg_config(languages: &str, libraries: &str) -> String {
     format!(
         "prefix=${{pcfiledir}}/../..\n\
          includedir=${{prefix}}/include\n\
          libdir=${{prefix}}/lib\n\
          \n\
          Name: Mortise\n\
-         Description: An MPI library with the standard ABI\n\
+         Description: An MPI library with the standard ABI, for {languages}\n\
          Version: {}\n\
          Cflags: -I${{includedir}}\n\
-         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -lmpi_abi\n",
+         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} {libraries}-lmpi_abi\n",
         env!("CARGO_PKG_VERSION")
     )
 }

@@ -4,6 +4,7 @@ mod benchmark;
 mod demo;
 mod docs;
 mod flood;
+mod fortran;
 mod install;
 mod scaling;
 mod test;

@@ -1,21 +1,46 @@
 //! Attributes and their keys, on any kind of object.
 
+use std::ptr::with_exposed_provenance;
 use std::rc::Rc;
 
-use mortise_runtime::attr::{Attribute, Keyval};
+use mortise_runtime::attr::{Attribute, Keyval, Word};
 use mortise_runtime::{Annotated, ObjectKind};
 
-use crate::constants::{MPI_KEYVAL_INVALID, Set};
+use crate::constants::{MPI_KEYVAL_INVALID, MPI_WIN_BASE, MPI_WIN_SIZE, Set};
 use crate::handles::Object;
 use crate::kind::{CopyFunction, DeleteFunction};
 use crate::value::{Shown, bad};
-use crate::{Class, Maybe, Process, Result, Value};
+use crate::{Abi, Class, Language, Maybe, Process, Result, Value};
 
 /// An object on which attributes can be cached.
 pub trait Cache: Object + Annotated {
-    /// The value of one of the standard's own keys.
+    /// The value in C of one of the standard's own keys: but for `MPI_WIN_BASE`, the address of an
+    /// `int`, or of an `MPI_Aint` for `MPI_WIN_SIZE`.
     fn predefined(&self, _mpi: &Process, _key: i32) -> Option<usize> {
         None
+    }
+}
+
+impl Language {
+    /// A value that this language has given.
+    pub(crate) fn cache(self, value: usize) -> Word {
+        match self {
+            Self::C => Word::Address(value),
+            Self::Fortran => Word::Long(Rc::new(value as isize)),
+            Self::OldFortran => Word::Short(Rc::new(value as i32)),
+        }
+    }
+
+    /// A cached value as this language sees it.
+    pub(crate) fn view(self, word: &Word) -> usize {
+        let number = match (word, self) {
+            (Word::Address(address), _) => *address,
+            (Word::Short(number), Self::C) => Rc::as_ptr(number).expose_provenance(),
+            (Word::Long(number), Self::C) => Rc::as_ptr(number).expose_provenance(),
+            (Word::Short(number), _) => **number as usize,
+            (Word::Long(number), _) => **number as usize,
+        };
+        if self == Self::OldFortran { number as i32 as usize } else { number }
     }
 }
 
@@ -67,18 +92,33 @@ fn keyval<T: Cache>(mpi: &Process, object: &T, key: Value) -> Result<Rc<Keyval>>
     Ok(keyval)
 }
 
-pub fn set<T: Cache>(mpi: &Process, object: T, key: Value, value: usize) -> Result<()> {
+pub fn set<T: Cache>(mpi: &Process, object: T, key: Value, value: usize, abi: &Abi) -> Result<()> {
     let keyval = keyval(mpi, &object, key)?;
+    let value = abi.language.cache(value);
     let attribute = Attribute { owner: mpi.handle_or_null(&object), key: key.number as i32, value };
     object.annotations().attributes.set(&keyval, attribute)
 }
 
-pub fn get<T: Cache>(mpi: &Process, object: T, key: Value) -> Result<(Maybe<usize>, bool)> {
+pub fn get<T: Cache>(
+    mpi: &Process,
+    object: T,
+    key: Value,
+    abi: &Abi,
+) -> Result<(Maybe<usize>, bool)> {
     let value = if is_predefined(key) {
-        object.predefined(mpi, key.number as i32)
+        let in_c = object.predefined(mpi, key.number as i32);
+        // SAFETY: `predefined` says what each address is of, and `object` keeps it.
+        in_c.map(|address| unsafe {
+            match key.number as i32 {
+                _ if !abi.is_fortran() => address,
+                MPI_WIN_BASE => address,
+                MPI_WIN_SIZE => *with_exposed_provenance(address),
+                _ => *with_exposed_provenance::<i32>(address) as usize,
+            }
+        })
     } else {
         keyval(mpi, &object, key)?;
-        object.annotations().attributes.get(key.number as i32)
+        object.annotations().attributes.get(key.number as i32).map(|word| abi.language.view(&word))
     };
     Ok((Maybe(value), value.is_some()))
 }

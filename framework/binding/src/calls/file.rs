@@ -10,6 +10,7 @@ use mortise_runtime::{Annotated, Comm, Group, Info, ObjectKind, Type};
 use super::constructor::object_for;
 use crate::constants::*;
 use crate::guard::locked;
+use crate::kind::fortran;
 use crate::kind::{self, outcome};
 use crate::raise::Culprit;
 use crate::value::bad;
@@ -217,7 +218,11 @@ fn conversion(pointer: Pointer, state: usize) -> Option<Box<Conversion>> {
     Some(Box::new(move |base, ty, count, stored, position| {
         // SAFETY: the arguments are those that the standard lists.
         let call = |handle| unsafe {
-            function(base, handle, count as i64, stored, position as i64, state)
+            let (count, position) = (count as i64, position as i64);
+            match pointer.abi.is_fortran() {
+                true => fortran::convert(pointer, base, handle, count, stored, position, state),
+                false => function(base, handle, count, stored, position, state),
+            }
         };
         with_handle(pointer, |_| ty.clone(), call)
     }))
@@ -230,7 +235,12 @@ fn extent_function(pointer: Pointer, state: usize) -> Result<Box<ExtentFunction>
     Ok(Box::new(move |element: Predefined| {
         let mut extent = 0;
         // SAFETY: the arguments are those that the standard lists.
-        let call = |handle| unsafe { function(handle, &mut extent, state) };
+        let call = |handle| unsafe {
+            match pointer.abi.is_fortran() {
+                true => fortran::extent(pointer, handle, &mut extent, state),
+                false => function(handle, &mut extent, state),
+            }
+        };
         with_handle(pointer, |mpi| mpi.predefined_type(element), call)?;
         let unusable = format!("the extent function gave {extent} for {element}");
         let size = usize::try_from(extent).ok().filter(|size| *size > 0);

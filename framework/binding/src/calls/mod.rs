@@ -13,6 +13,7 @@ pub mod errors;
 pub mod extension;
 pub mod file;
 pub mod file_access;
+pub mod fortran;
 pub mod group;
 pub mod info;
 pub mod neighbor;

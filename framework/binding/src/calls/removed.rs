@@ -1,4 +1,4 @@
-//! The datatype functions and markers that MPI 3.0 removed. Only the MPICH ABI has them.
+//! The datatype functions and markers that MPI 3.0 removed. The MPICH ABI and Fortran have them.
 
 use mortise_runtime::Type;
 

@@ -11,6 +11,7 @@ use mortise_runtime::attr::{Attribute, CopyFn, DeleteFn};
 use mortise_runtime::errhandler::UserHandler;
 use mortise_runtime::{ObjectKind, Type, UserFunction};
 
+use super::fortran;
 use crate::constants::*;
 use crate::guard::{locked, unlocked};
 use crate::status::{Fields, Status};
@@ -37,7 +38,7 @@ impl Pointer {
     }
 
     /// The owner and the key of an attribute, in the callback's ABI.
-    fn names_of(self, attribute: Attribute) -> (isize, c_int) {
+    fn names_of(self, attribute: &Attribute) -> (isize, c_int) {
         let owner = self.abi.encode(self.set, attribute.owner.into());
         (owner as isize, self.abi.encode(Set::Keyval, attribute.key.into()) as c_int)
     }
@@ -78,14 +79,22 @@ impl CopyFunction {
             return Box::new(|attribute| Ok(Some(attribute.value)));
         }
         Box::new(move |attribute| {
-            let ((owner, key), mut copy, mut keep) = (pointer.names_of(attribute), 0, 0);
+            let ((owner, key), mut copy, mut keep) = (pointer.names_of(&attribute), 0, 0);
+            let language = pointer.abi.language;
+            let value = language.view(&attribute.value);
             // SAFETY: `copy_function` was promised this type.
             let function: C = unsafe { pointer.function() }?;
             // SAFETY: the arguments are those that the standard lists.
-            let call =
-                || unsafe { function(owner, key, state, attribute.value, &mut copy, &mut keep) };
+            let call = || unsafe {
+                match pointer.abi.is_fortran() {
+                    true => fortran::copy(pointer, owner, key, state, value, &mut copy, &mut keep),
+                    false => function(owner, key, state, value, &mut copy, &mut keep),
+                }
+            };
             outcome(pointer.abi, "attribute copy function", call)?;
-            Ok((keep != 0).then_some(copy))
+            // A value that comes back as it was shown is still that of the language that cached it.
+            let word = if copy == value { attribute.value } else { language.cache(copy) };
+            Ok((keep != 0).then_some(word))
         })
     }
 }
@@ -107,11 +116,17 @@ impl DeleteFunction {
             return Box::new(|_| Ok(()));
         }
         Box::new(move |attribute| {
-            let (owner, key) = pointer.names_of(attribute);
+            let (owner, key) = pointer.names_of(&attribute);
+            let value = pointer.abi.language.view(&attribute.value);
             // SAFETY: `delete_function` was promised this type.
             let function: C = unsafe { pointer.function() }?;
             // SAFETY: the arguments are those that the standard lists.
-            let call = || unsafe { function(owner, key, attribute.value, state) };
+            let call = || unsafe {
+                match pointer.abi.is_fortran() {
+                    true => fortran::delete(pointer, owner, key, value, state),
+                    false => function(owner, key, value, state),
+                }
+            };
             outcome(pointer.abi, "attribute delete function", call)
         })
     }
@@ -119,14 +134,21 @@ impl DeleteFunction {
 
 /// A number that a callback takes by address, and may read as 32 bits or as 64.
 #[repr(C)]
-union Slot {
+pub(crate) union Slot {
     wide: i64,
     narrow: i32,
 }
 
 impl Slot {
-    fn new(number: i64, wide: bool) -> Self {
+    pub(crate) fn new(number: i64, wide: bool) -> Self {
         if wide { Self { wide: number } } else { Self { narrow: number as i32 } }
+    }
+
+    /// # Safety
+    /// It was made with the same width.
+    pub(crate) unsafe fn get(&self, wide: bool) -> i64 {
+        // SAFETY: the caller's promise.
+        unsafe { if wide { self.wide } else { self.narrow.into() } }
     }
 }
 
@@ -138,7 +160,7 @@ pub unsafe fn handler_function(_: &Process, pointer: Pointer) -> Result<UserHand
     let function: C = unsafe { pointer.function() }?;
     let Pointer { abi, set, .. } = pointer;
     let call = move |handle: i32, code: i32| {
-        let wide = abi.wide_handles || set == Set::File;
+        let wide = abi.wide_handles || (set == Set::File && !abi.is_fortran());
         let mut handle = Slot::new(abi.encode(set, handle.into()), wide);
         let mut code = abi.encode(Set::Error, code.into()) as c_int;
         // SAFETY: the arguments are those that the standard lists.
@@ -185,7 +207,12 @@ pub unsafe fn query_function(_: &Process, pointer: Pointer) -> Result<QueryFunct
         let status = unsafe { Status::new(Pointer { address, ..pointer }) }?;
         status.set(Fields::EMPTY);
         // SAFETY: the arguments are those that the standard lists.
-        outcome(pointer.abi, "query function", || unsafe { function(state, address) })?;
+        outcome(pointer.abi, "query function", || unsafe {
+            match pointer.abi.is_fortran() {
+                true => fortran::call(pointer, [state as _, address]),
+                false => function(state, address),
+            }
+        })?;
         Ok(status.get())
     }))
 }
@@ -195,8 +222,15 @@ pub unsafe fn query_function(_: &Process, pointer: Pointer) -> Result<QueryFunct
 pub unsafe fn free_function(_: &Process, pointer: Pointer) -> Result<FreeFunction> {
     // SAFETY: the caller's promise.
     let function: unsafe extern "C" fn(usize) -> c_int = unsafe { pointer.function() }?;
-    // SAFETY: the arguments are those that the standard lists.
-    Ok(Box::new(move |state| outcome(pointer.abi, "free function", || unsafe { function(state) })))
+    Ok(Box::new(move |state| {
+        // SAFETY: the arguments are those that the standard lists.
+        outcome(pointer.abi, "free function", || unsafe {
+            match pointer.abi.is_fortran() {
+                true => fortran::call(pointer, [state as _]),
+                false => function(state),
+            }
+        })
+    }))
 }
 
 /// # Safety
@@ -206,6 +240,13 @@ pub unsafe fn cancel_function(_: &Process, pointer: Pointer) -> Result<CancelFun
     let function: unsafe extern "C" fn(usize, c_int) -> c_int = unsafe { pointer.function() }?;
     Ok(Box::new(move |state, complete| {
         // SAFETY: the arguments are those that the standard lists.
-        outcome(pointer.abi, "cancel function", || unsafe { function(state, complete.into()) })
+        outcome(pointer.abi, "cancel function", || unsafe {
+            match pointer.abi.is_fortran() {
+                true => {
+                    fortran::call(pointer, [state as _, fortran::at(&mut c_int::from(complete))])
+                }
+                false => function(state, complete.into()),
+            }
+        })
     }))
 }

@@ -4,6 +4,7 @@
 
 mod callback;
 mod data;
+pub(crate) mod fortran;
 mod requests;
 
 use std::rc::Rc;

@@ -1,0 +1,112 @@
+//! The Fortran library over the MPICH ABI: its sentinels, and the generated entry points.
+
+mod modules;
+
+use constants::*;
+use modules::*;
+use mortise_fortran::{Abi, Sentinel, common_blocks, conversion_null};
+
+type Handle = i32;
+
+struct Own;
+
+common_blocks!(mpipriv1_ mpipriv2_ mpiprivc_ mpifcmb5_ mpifcmb9_ mpifcmba_);
+
+// The C library has these.
+unsafe extern "C" {
+    safe static MPI_UNWEIGHTED: isize;
+    safe static MPI_WEIGHTS_EMPTY: isize;
+    safe static MPI_F08_STATUS_IGNORE: *mut u8;
+    safe static MPI_F08_STATUSES_IGNORE: *mut u8;
+    static mut MPI_F_STATUS_IGNORE: *mut u8;
+    static mut MPI_F_STATUSES_IGNORE: *mut u8;
+}
+
+const INTEGER: usize = size_of::<i32>();
+
+impl Abi for Own {
+    const STATUS_SIZE: usize = MPI_F_STATUS_SIZE as usize;
+
+    #[inline(always)]
+    fn sentinel(sentinel: Sentinel) -> ([*mut u8; 2], isize) {
+        let (plain, f08, in_c) = match sentinel {
+            Sentinel::Bottom => (mpipriv1_.at(0), MPIR_F08_MPI_BOTTOM.at(0), MPI_BOTTOM as isize),
+            Sentinel::InPlace => {
+                (mpipriv1_.at(INTEGER), MPIR_F08_MPI_IN_PLACE.at(0), MPI_IN_PLACE as isize)
+            }
+            Sentinel::BufferAutomatic => (
+                mpifcmba_.at(0),
+                __mpi_f08_link_constants_MOD_mpi_buffer_automatic.at(0),
+                MPI_BUFFER_AUTOMATIC as isize,
+            ),
+            Sentinel::StatusIgnore => {
+                (mpipriv1_.at(2 * INTEGER), MPI_F08_STATUS_IGNORE, MPI_STATUS_IGNORE as isize)
+            }
+            Sentinel::StatusesIgnore => {
+                (mpipriv2_.at(0), MPI_F08_STATUSES_IGNORE, MPI_STATUSES_IGNORE as isize)
+            }
+            Sentinel::ErrcodesIgnore => (
+                mpipriv2_.at(Self::STATUS_SIZE * INTEGER),
+                __mpi_f08_link_constants_MOD_mpi_errcodes_ignore.at(0),
+                0,
+            ),
+            Sentinel::Unweighted => {
+                (mpifcmb5_.at(0), __mpi_f08_link_constants_MOD_mpi_unweighted.at(0), MPI_UNWEIGHTED)
+            }
+            Sentinel::WeightsEmpty => (
+                mpifcmb9_.at(0),
+                __mpi_f08_link_constants_MOD_mpi_weights_empty.at(0),
+                MPI_WEIGHTS_EMPTY,
+            ),
+            Sentinel::ArgvsNull => {
+                (mpiprivc_.at(0), __mpi_f08_link_constants_MOD_mpi_argvs_null.at(0), 0)
+            }
+            Sentinel::ArgvNull => {
+                (mpiprivc_.at(1), __mpi_f08_link_constants_MOD_mpi_argv_null.at(0), 0)
+            }
+            Sentinel::ConversionNull => (conversion_null(false), module_conversion_null(false), 0),
+            Sentinel::LargeConversionNull => {
+                (conversion_null(true), module_conversion_null(true), 0)
+            }
+        };
+        ([plain, f08], in_c)
+    }
+
+    /// Each predefined key is one more than C's.
+    fn keyval(in_fortran: i32) -> i32 {
+        let in_c = in_fortran.wrapping_sub(1);
+        let predefined = [MPI_TAG_UB..=MPI_APPNUM, MPI_WIN_BASE..=MPI_WIN_MODEL];
+        let is_predefined = in_c % 2 == 1 && predefined.iter().any(|keys| keys.contains(&in_c));
+        if is_predefined { in_c } else { in_fortran }
+    }
+}
+
+/// Tells C where Fortran's ignored statuses are. It runs when the library is loaded, and programs
+/// that start MPI from C may call it too.
+#[unsafe(no_mangle)]
+extern "C" fn mpirinitf_() {
+    // SAFETY: nothing reads them before MPI starts, and they only ever get these values.
+    unsafe {
+        MPI_F_STATUS_IGNORE = Own::sentinel(Sentinel::StatusIgnore).0[0];
+        MPI_F_STATUSES_IGNORE = Own::sentinel(Sentinel::StatusesIgnore).0[0];
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = mpirinitf_;
+
+#[allow(unused)]
+mod constants {
+    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+}
+
+/// The safety contract of each procedure is the standard's.
+#[allow(non_snake_case, unused, clippy::all, clippy::undocumented_unsafe_blocks)]
+mod entries {
+    use mortise_fortran::*;
+
+    use super::{Handle, Own};
+
+    include!(concat!(env!("OUT_DIR"), "/entries.rs"));
+}

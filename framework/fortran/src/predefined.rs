@@ -1,0 +1,123 @@
+//! The procedures that C does not have. The safety contract of each is the standard's.
+#![allow(clippy::missing_safety_doc, reason = "the standard is the contract")]
+
+use crate::{Abi, Array, SUCCESS, finish};
+
+/// Exports a function under other names: `fn(arguments) = function as "name", ...;`.
+#[macro_export]
+macro_rules! export {
+    ($(fn $arguments:tt $(-> $result:ty)? = $function:path as $($symbol:expr),+;)*) => {
+        $($crate::export!(@each $arguments ($($result)?) $function, $($symbol),+);)*
+    };
+    (@each $arguments:tt $result:tt $function:path, $($symbol:expr),+) => {
+        $($crate::export!(@one $arguments $result $function, $symbol);)+
+    };
+    (@one ($($name:ident: $type:ty),*) ($($result:ty)?) $function:path, $symbol:expr) => {
+        const _: () = {
+            #[unsafe(export_name = $symbol)]
+            #[allow(unused_unsafe)]
+            unsafe extern "C" fn exported($($name: $type),*) $(-> $result)? {
+                // SAFETY: the program keeps the standard's contract, which is the function's.
+                unsafe { $function($($name),*) }
+            }
+        };
+    };
+}
+
+/// Exports the predefined attribute callbacks of each kind of object, whose names start so.
+#[macro_export]
+macro_rules! export_attribute_callbacks {
+    ($word:ty, $end:literal: $($start:literal),+) => {$(
+        $crate::export! {
+            fn(old: &i32, key: &i32, state: &$word, value: &$word, copy: *mut $word, flag: *mut i32, ierror: *mut i32)
+                = $crate::duplicate as concat!($start, "dup_fn", $end);
+            fn(old: &i32, key: &i32, state: &$word, value: &$word, copy: *mut $word, flag: *mut i32, ierror: *mut i32)
+                = $crate::null_copy as concat!($start, "null_copy_fn", $end);
+            fn(owner: &i32, key: &i32, value: &$word, state: &$word, ierror: *mut i32)
+                = $crate::null_delete as concat!($start, "null_delete_fn", $end);
+        }
+    )+};
+}
+
+export_attribute_callbacks!(i32, "_": "mpi_");
+export_attribute_callbacks!(isize, "_": "mpi_comm_", "mpi_type_", "mpi_win_");
+
+export! {
+    fn() = nothing as "mpi_f_sync_reg_", "pmpi_f_sync_reg_", "mpi_f_sync_reg_f08ts_", "pmpi_f_sync_reg_f08ts_";
+    fn(x: *mut u8, size: *mut i32, ierror: *mut i32) = size_of_element as "mpi_sizeof_f08ts_", "pmpi_sizeof_f08ts_";
+    fn() = nothing as "mpi_conversion_fn_null_", "mpi_conversion_fn_null_c_";
+}
+
+/// The address of `MPI_CONVERSION_FN_NULL` or its large form, as the dynamic linker gives it to all.
+pub fn conversion_null(large: bool) -> *mut u8 {
+    unsafe extern "C" {
+        fn mpi_conversion_fn_null_();
+        fn mpi_conversion_fn_null_c_();
+    }
+    (if large { mpi_conversion_fn_null_c_ } else { mpi_conversion_fn_null_ }) as *mut u8
+}
+
+pub unsafe fn duplicate<Word: Copy>(
+    _old: &i32,
+    _key: &i32,
+    _state: &Word,
+    value: &Word,
+    copy: *mut Word,
+    flag: *mut i32,
+    ierror: *mut i32,
+) {
+    // SAFETY: these are the callback's outputs.
+    unsafe {
+        copy.write(*value);
+        flag.write(1);
+        finish(SUCCESS, ierror);
+    }
+}
+
+pub unsafe fn null_copy<Word>(
+    _old: &i32,
+    _key: &i32,
+    _state: &Word,
+    _value: &Word,
+    _copy: *mut Word,
+    flag: *mut i32,
+    ierror: *mut i32,
+) {
+    // SAFETY: these are the callback's outputs.
+    unsafe {
+        flag.write(0);
+        finish(SUCCESS, ierror);
+    }
+}
+
+pub unsafe fn null_delete<Word>(
+    _: &i32,
+    _key: &i32,
+    _value: &Word,
+    _state: &Word,
+    ierror: *mut i32,
+) {
+    // SAFETY: it is the callback's output.
+    unsafe { finish(SUCCESS, ierror) }
+}
+
+/// `MPI_F_SYNC_REG` works by being a call that the compiler cannot see into.
+pub fn nothing() {}
+
+/// `MPI_SIZEOF`.
+pub unsafe fn size_of_element(x: *mut u8, size: *mut i32, ierror: *mut i32) {
+    // SAFETY: `x` has assumed rank, and the others are outputs.
+    unsafe {
+        size.write(Array::at(x).element() as i32);
+        finish(SUCCESS, ierror);
+    }
+}
+
+/// `MPI_STATUS_F2F08` and its inverse: the array and the derived type are laid out alike.
+pub unsafe fn copy_status<A: Abi>(from: *const i32, to: *mut i32, ierror: *mut i32) {
+    // SAFETY: both are statuses.
+    unsafe {
+        to.copy_from(from, A::STATUS_SIZE);
+        finish(SUCCESS, ierror);
+    }
+}
