@@ -31,16 +31,21 @@ static void inquiries(void) {
     double start = MPI_Wtime();
     MPI_Info info;
     OK(MPI_Abi_get_version(&major, &minor));
+    OK(MPI_Abi_get_info(&info));
+#ifdef MPICH
+    CHECK(major == -1 && minor == -1 && info == MPI_INFO_NULL);
+    OK(MPI_Info_create(&info));
+#else
     CHECK(major == MPI_ABI_VERSION && minor == MPI_ABI_SUBVERSION);
+    OK(MPI_Info_get(info, "mpi_count_size", 20, text, &flag));
+    CHECK(flag && atoi(text) == sizeof(MPI_Count));
+#endif
     OK(MPI_Get_library_version(text, &length));
     CHECK(!strncmp(text, "Mortise ", 8) && length == (int)strlen(text));
     OK(MPI_Get_processor_name(text, &length));
     CHECK(length > 0);
     OK(MPI_Info_get(MPI_INFO_ENV, "maxprocs", 20, text, &flag));
     CHECK(flag && atoi(text) == size);
-    OK(MPI_Abi_get_info(&info));
-    OK(MPI_Info_get(info, "mpi_count_size", 20, text, &flag));
-    CHECK(flag && atoi(text) == sizeof(MPI_Count));
     FAILS(MPI_Info_delete(info, "dowel"), MPI_ERR_INFO_NOKEY, "\"dowel\"");
     OK(MPI_Info_free(&info));
     CHECK(MPI_Wtime() > start && MPI_Wtick() > 0);

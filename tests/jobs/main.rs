@@ -8,6 +8,7 @@ mod files;
 mod fortran;
 mod layering;
 mod messages;
+mod mpich_abi;
 mod mpirun;
 mod one_thread;
 mod transports;

@@ -14,5 +14,5 @@ mod tree;
 
 pub use cluster::Cluster;
 pub use job::{Finished, Job, Running, eventually, is_alive};
-pub use require::{find_tool, require, require_root, skip};
+pub use require::{find_tool, mpich, require, require_root, skip};
 pub use tree::{Tree, repository};

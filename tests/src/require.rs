@@ -31,6 +31,15 @@ pub fn require_root() -> bool {
     is_root
 }
 
+/// Where MPICH 5 is installed. See [`skip`].
+pub fn mpich() -> Option<PathBuf> {
+    let prefix = std::env::var_os("MORTISE_TEST_MPICH");
+    if prefix.is_none() {
+        skip("MORTISE_TEST_MPICH to name an MPICH 5 prefix");
+    }
+    prefix.map(PathBuf::from)
+}
+
 /// A program on `PATH`, or where daemons are kept.
 pub fn find_tool(tool: &str) -> Option<PathBuf> {
     let search = std::env::var_os("PATH").unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use mortise_tests::{Cluster, eventually, repository, skip};
+use mortise_tests::{Cluster, eventually, mpich, repository};
 
 use super::*;
 
@@ -12,14 +12,6 @@ const ON_THREE_NODES: [&str; 6] =
 
 fn survey() -> PathBuf {
     Tree::installed().compile("survey")
-}
-
-fn mpich() -> Option<PathBuf> {
-    let prefix = std::env::var_os("MORTISE_TEST_MPICH");
-    if prefix.is_none() {
-        skip("MORTISE_TEST_MPICH to name an MPICH 5 prefix");
-    }
-    prefix.map(PathBuf::from)
 }
 
 #[test]

@@ -59,6 +59,10 @@ parameters! {
 pub(crate) const ENV_PREFIXES: [&str; 3] =
     [mortise_link::env::PARAMETER_PREFIX, "OMPI_MCA_", "PRTE_MCA_"];
 
+pub(crate) fn is_for_launcher(name: &str) -> bool {
+    ALL.iter().any(|parameter| parameter.name == name || parameter.synonyms.contains(&name))
+}
+
 impl Parameter {
     pub(crate) fn text(&self, options: &Options) -> String {
         let names = || std::iter::once(&self.name).chain(self.synonyms);

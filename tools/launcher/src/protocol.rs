@@ -156,6 +156,10 @@ pub struct Job {
     /// Its `bin` and `lib` go in front of the search paths on other hosts.
     pub prefix: Option<OsString>,
     pub files: Vec<CarriedFile>,
+    /// Preload our libraries with the MPICH ABI.
+    pub mpich_abi: bool,
+    /// The command line has settings for the ranks, which another MPI library would ignore.
+    pub has_settings: bool,
     pub stdin_rank: Option<usize>,
     pub merge_stderr: bool,
     /// Give ranks a terminal as standard output, so that they flush each line.

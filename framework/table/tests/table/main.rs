@@ -1,4 +1,6 @@
-//! Holds the generated header to MPICH's rendering of the standard ABI.
+//! Holds the generated header to MPICH's rendering of the standard ABI, and the MPICH ABI to its own.
+
+mod mpich;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,13 +12,13 @@ use mortise_table::{c_header, constant, functions, unsupported};
 /// Functions of the standard ABI that MPICH 5.0's header lacks.
 const NOT_IN_MPICH: [&str; 2] = ["MPI_Precv_init_c", "MPI_Psend_init_c"];
 
-fn reference_header(test: &str) -> Option<PathBuf> {
+fn reference_header(name: &str, test: &str) -> Option<PathBuf> {
     let Some(prefix) = env::var_os("MORTISE_TEST_MPICH") else {
         assert!(env::var("CI").as_deref() != Ok("true"), "CI must set MORTISE_TEST_MPICH");
         eprintln!("skipped {test}: MORTISE_TEST_MPICH does not name an MPICH 5 prefix");
         return None;
     };
-    Some(Path::new(&prefix).join("include/mpi_abi.h"))
+    Some(Path::new(&prefix).join("include").join(name))
 }
 
 fn run(command: &mut Command) -> String {
@@ -27,7 +29,9 @@ fn run(command: &mut Command) -> String {
 
 /// Every identifier of MPI that a header defines, as a macro or otherwise.
 fn identifiers(header: &Path) -> BTreeSet<String> {
-    let source = run(Command::new("cc").args(["-E", "-dD", "-P"]).arg(header));
+    let source = run(Command::new("cc")
+        .args(["-E", "-dD", "-P", "-I"])
+        .args([header.parent().unwrap(), header]));
     let words = source.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let public = words.filter(|word| word.starts_with("MPI_") || word.starts_with("PMPI_"));
     let private = ["MPI_H_ABI", "MPI_ABI_Aint", "MPI_ABI_Offset", "MPI_ABI_Count"];
@@ -54,7 +58,9 @@ fn the_header_is_strict_c_and_cpp() {
 
 #[test]
 fn the_header_agrees_with_mpich() {
-    let Some(theirs) = reference_header("the_header_agrees_with_mpich") else { return };
+    let Some(theirs) = reference_header("mpi_abi.h", "the_header_agrees_with_mpich") else {
+        return;
+    };
     let folder = tempfile::tempdir().unwrap();
     let ours = folder.path().join("mpi.h");
     fs::write(&ours, c_header()).unwrap();

@@ -9,6 +9,7 @@ use std::{fs, io};
 use mortise_link::env;
 use tempfile::TempDir;
 
+use super::preload::Preload;
 use crate::error::{Context, Error, Result};
 use crate::protocol::{AppSpec, Job, RankSpec};
 use crate::sys::process::{Program, assignment, c_string, find_in};
@@ -33,12 +34,14 @@ pub struct Environment {
     /// For each carried file: how variables spell it, and where it is here.
     moved: Vec<(OsString, PathBuf)>,
     copies: Option<TempDir>,
+    preload: Option<Preload>,
 }
 
 impl Environment {
     pub fn new(job: &Job, first: &RankSpec, ranks: usize, cpus: usize) -> Result<Self> {
         let mut environment = Self::default();
         environment.receive_files(job).doing(format_args!("copy files to {}", first.node_name))?;
+        environment.preload = job.mpich_abi.then(|| Preload::find(&first.node_name)).transpose()?;
 
         // A launcher around this one speaks of another job.
         let foreign = |name: &OsStr| {
@@ -83,6 +86,9 @@ impl Environment {
         };
         let mut variables = self.variables.clone();
         variables.extend(app.variables.iter().cloned());
+        if let Some(preload) = &self.preload {
+            preload.apply(&mut variables);
+        }
         if variables.get(OsStr::new("PWD")).and_then(|pwd| fs::canonicalize(pwd).ok()).as_ref()
             != Some(&folder)
         {

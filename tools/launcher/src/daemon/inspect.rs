@@ -63,9 +63,7 @@ impl Strays {
     pub fn below(ranks: impl Iterator<Item = i32>) -> Self {
         let mut strays = Vec::new();
         for rank in ranks {
-            let mut pending = children_of(rank);
-            while let Some(pid) = pending.pop() {
-                pending.extend(children_of(pid.as_raw_pid()));
+            for pid in descendants(rank) {
                 if getpgid(Some(pid)).is_ok_and(|group| group.as_raw_pid() != rank) {
                     strays.extend(pidfd_open(pid, PidfdFlags::empty()));
                 }
@@ -80,6 +78,15 @@ impl Strays {
             let _ = pidfd_send_signal(stray, *signal);
         }
     }
+}
+
+pub fn descendants(pid: i32) -> Vec<Pid> {
+    let (mut pending, mut found) = (children_of(pid), Vec::new());
+    while let Some(pid) = pending.pop() {
+        pending.extend(children_of(pid.as_raw_pid()));
+        found.push(pid);
+    }
+    found
 }
 
 fn children_of(pid: i32) -> Vec<Pid> {

@@ -1,9 +1,11 @@
 //! One machine's part in a job: its own ranks, and the daemons below it.
 
 mod environment;
-pub(crate) mod handshake;
+pub(crate) mod foreign;
+mod handshake;
 pub(crate) mod inspect;
 pub(crate) mod pmi;
+mod preload;
 mod rank;
 mod ranks;
 mod serve;

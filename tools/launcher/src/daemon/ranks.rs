@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use mortise_link::Report;
 
 use super::environment::Environment;
+use super::foreign::Lookout;
 use super::inspect::Strays;
 use super::pmi::{self, Request, Space};
 use super::rank::{Rank, Reserved, STREAMS};
@@ -51,6 +52,7 @@ pub struct Ranks {
     in_barrier: usize,
     phase: Phase,
     strays: Strays,
+    lookout: Lookout,
     /// It owns the copies of carried files.
     environment: Environment,
 }
@@ -69,6 +71,7 @@ impl Ranks {
             in_barrier: 0,
             phase: Phase::Running,
             strays: Strays::default(),
+            lookout: Lookout::default(),
             environment: Environment::default(),
         })
     }
@@ -116,6 +119,9 @@ impl Ranks {
         for (stream, output) in rank.outputs.iter().flatten().enumerate() {
             self.output.watch(output, index * STREAMS.len() + stream)?;
         }
+        if self.job.has_settings {
+            self.lookout.watch(rank.app, rank.number, rank.pid);
+        }
         self.ranks.push(rank);
         self.running += 1;
         Ok(())
@@ -134,7 +140,7 @@ impl Ranks {
             Phase::Terminating { kill_at } => kill_at,
             Phase::Running | Phase::Done => None,
         };
-        poller::earliest([phase, self.unfinished.values().min().copied()])
+        poller::earliest([phase, self.unfinished.values().min().copied(), self.lookout.deadline()])
     }
 
     /// Deals with those of [`Self::interests`] that are ready, and with whatever is due.
@@ -153,6 +159,7 @@ impl Ranks {
                 _ => self.reap(token / SOURCES, up),
             }
         }
+        self.lookout.attend(up);
         if input {
             self.write_input(up);
         }
@@ -210,7 +217,10 @@ impl Ranks {
     fn note(&mut self, index: usize, request: &Request, up: &mut Vec<Up>) {
         let rank = &mut self.ranks[index];
         match *request {
-            Request::Init { .. } => rank.unfinalized = true,
+            Request::Init { .. } => {
+                rank.unfinalized = true;
+                self.lookout.greeted_by(rank.number, up);
+            }
             Request::Finalize => rank.unfinalized = false,
             Request::Abort { code } => {
                 let text = format!("the job was aborted with code {code}");
@@ -271,6 +281,7 @@ impl Ranks {
         }
         let exit = process.wait();
         self.running -= 1;
+        self.lookout.forget(self.ranks[index].number);
         // Its last words explain its end, so they go first.
         self.serve_link(index, up);
         self.serve_pmi(index, up);
