@@ -11,6 +11,7 @@ mod messages;
 mod mpich_abi;
 mod mpirun;
 mod one_thread;
+mod packages;
 mod transports;
 mod windows;
 mod wrappers;

@@ -79,7 +79,7 @@ fn on_other_hosts() {
 fn under_debians_names() {
     let decoys = "for name in libmpich.so.12 libmpichcxx.so.12 libmpicxx.so.12; do \
                   cc -shared -xc /dev/null -Wl,-soname,$name -o $name; done; \
-                  cc -xc - <<<'int main() {}' -Wl,--no-as-needed,--disable-new-dtags,-rpath,$PWD ./lib*; \
+                  echo 'int main() {}' >main.c; cc main.c -Wl,--no-as-needed,--disable-new-dtags,-rpath,$PWD ./lib*; \
                   $MPIRUN --abi mpich -n 1 -x LD_TRACE_LOADED_OBJECTS=1 ./a.out";
     let job = Job::new("bash").args(["-ec", decoys]).env("MPIRUN", Tree::installed().bin("mpirun"));
     let job = job.run();

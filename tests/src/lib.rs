@@ -15,4 +15,4 @@ mod tree;
 pub use cluster::Cluster;
 pub use job::{Finished, Job, Running, eventually, is_alive};
 pub use require::{find_tool, mpich, require, require_root, skip};
-pub use tree::{Tree, repository};
+pub use tree::{Tree, repository, target};

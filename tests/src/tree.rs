@@ -96,7 +96,7 @@ impl Tree {
 }
 
 /// Cargo's target folder: we run as `target/debug/deps/NAME`.
-fn target() -> PathBuf {
+pub fn target() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(3).unwrap().into()
 }
 

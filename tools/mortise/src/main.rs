@@ -97,10 +97,18 @@ fn dispatch() -> Result<u8> {
     match &*arguments.next().unwrap_or("help".into()).to_string_lossy() {
         "help" | "-h" | "--help" => print(&help()),
         "-V" | "--version" => print(&format!("mortise {VERSION}\n")),
-        name => match SUBCOMMANDS.iter().find(|sub| sub.name == name) {
-            Some(subcommand) => (subcommand.main)(&format!("mortise {name}"), arguments.collect()),
-            None => Err(unknown_subcommand(name)),
-        },
+        name => {
+            match SUBCOMMANDS.iter().find(|sub| sub.name == name || sub.aliases.contains(&name)) {
+                // Where links cannot be had, as in a wheel, a script passes its name on.
+                Some(subcommand) if subcommand.name != name => {
+                    (subcommand.main)(name, arguments.collect())
+                }
+                Some(subcommand) => {
+                    (subcommand.main)(&format!("mortise {name}"), arguments.collect())
+                }
+                None => Err(unknown_subcommand(name)),
+            }
+        }
     }
 }
 

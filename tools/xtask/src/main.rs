@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod demo;
+mod dist;
 mod docs;
 mod flood;
 mod fortran;
@@ -25,6 +26,14 @@ enum Task {
     Install {
         #[arg(long, value_name = "DIR")]
         prefix: PathBuf,
+        #[arg(long, default_value = "release")]
+        profile: Profile,
+    },
+    /// Build Mortise and pack that tree as a tarball
+    Dist {
+        /// Where to put it, instead of target/dist
+        #[arg(long, value_name = "DIR")]
+        output: Option<PathBuf>,
         #[arg(long, default_value = "release")]
         profile: Profile,
     },
@@ -61,6 +70,7 @@ fn main() -> Result<()> {
     let workspace = Workspace::read()?;
     match task {
         Task::Install { prefix, profile } => install::run(&workspace, &prefix, profile),
+        Task::Dist { output, profile } => dist::run(&workspace, profile, output),
         Task::Demo => demo::run(&workspace),
         Task::Docs => docs::run(&workspace),
         Task::Test { profile, filter } => test::run(&workspace, profile, filter.as_deref()),

@@ -10,6 +10,7 @@ pub fn run(workspace: &Workspace, profile: Profile, filter: Option<&str>) -> Res
     install::run(workspace, &prefix, profile)?;
     let mut tests = cargo();
     tests.args(["test", "--workspace", "--no-fail-fast"]).args(filter);
+    tests.env("MORTISE_TEST_PROFILE", profile.name());
     let tested = execute(tests.env("MORTISE_TEST_PREFIX", &prefix));
     tested.and(model_check(workspace, filter))
 }

@@ -82,7 +82,8 @@ fn prototypes_agree() {
     let functions = mpich_functions();
     // C lets a prototype be repeated only with the same type. The removed functions predate `const`.
     let repeated: String = functions.iter().map(|function| prototype(function, "P")).collect();
-    compile(&header, "#include <stdint.h>\n#define const", &repeated);
+    // The second name keeps the header from defining `MPI_Comm_c2f` and its kin as macros too.
+    compile(&header, "#include <stdint.h>\n#define const\n#define MPICHCONF_H_INCLUDED", &repeated);
 
     let declared = identifiers(&header);
     let theirs: BTreeSet<_> = declared.iter().filter_map(|name| name.strip_prefix('P')).collect();

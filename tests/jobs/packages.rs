@@ -1,0 +1,82 @@
+//! The tarball and the wheel, installed outside the checkout.
+
+use std::time::Duration;
+
+use mortise_tests::{Finished, Job, repository, require, skip};
+
+/// Compiles a program with the `mpicc` on `PATH`, and counts its ranks.
+const C_JOB: &str = r#"
+    mpicc "$REPOSITORY/tests/c/survey.c" -o survey
+    ldd survey | grep -q "libmpi_abi.* => $PWD/"
+    mpirun -n 3 ./survey | wc -l
+"#;
+
+const ENVIRONMENT: &str = "python3 -m venv env; . env/bin/activate";
+
+const PYTHON_JOB: &str = r#"
+    mpiexec -n 3 python -c 'from mpi4py import MPI
+total = MPI.COMM_WORLD.allreduce(MPI.COMM_WORLD.rank + 1)
+if MPI.COMM_WORLD.rank == 0: print(MPI.Get_library_version()[:7], total)'
+"#;
+
+/// The status with which a script says that it cannot reach a package index.
+const OFFLINE: i32 = 77;
+
+/// Unless a script says otherwise it builds what has been built for the other tests.
+fn script(parts: &[&str]) -> Finished {
+    let profile = std::env::var("MORTISE_TEST_PROFILE").unwrap_or("dev".into());
+    (Job::new("bash").args(["-e", "-o", "pipefail", "-c", &parts.join("\n")]))
+        // Cargo and pip need the real home, and their own settings.
+        .with(|command| command.envs(std::env::vars_os()))
+        .env("REPOSITORY", repository())
+        .env("TARGET", mortise_tests::target())
+        .env("MORTISE_BUILD_PROFILE", profile)
+        .env("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+        .time_limit(Duration::from_secs(30 * 60))
+        .run()
+}
+
+#[test]
+fn the_tarball() {
+    let job = script(&[
+        r#"here=$PWD"#,
+        r#"tar xf "$(cd "$REPOSITORY"; cargo xtask dist --profile $MORTISE_BUILD_PROFILE --output $here)""#,
+        r#"mv mortise-*-linux moved; PATH=$PWD/moved/bin:$PATH"#,
+        C_JOB,
+    ]);
+    assert_eq!(job.success().stdout, "3\n");
+}
+
+#[test]
+fn the_wheel_with_mpi4py() {
+    if !require("python3") {
+        return;
+    }
+    let job = script(&[
+        ENVIRONMENT,
+        &format!("pip install -q --retries 1 --only-binary :all: mpi4py==4.1.2 || exit {OFFLINE}"),
+        r#"pip wheel -q --no-index "$REPOSITORY"; pip install -q --no-index mortise-*.whl"#,
+        C_JOB,
+        PYTHON_JOB,
+        "pip uninstall -qy mortise; find env -name 'libmpi*' -o -name mpirun -o -name 'mca_*.so'",
+    ]);
+    if job.status == OFFLINE {
+        return skip("a package index that has mpi4py");
+    }
+    assert_eq!(job.success().stdout, "3\nMortise 6\n");
+}
+
+#[test]
+fn pip_with_a_git_url() {
+    if !require("python3") || !require("git") {
+        return;
+    }
+    let job = script(&[
+        ENVIRONMENT,
+        // Cargo would take what it built from the commit for a build of the working tree.
+        r#"export CARGO_TARGET_DIR=$TARGET/outside MORTISE_BUILD_PROFILE=dev"#,
+        r#"pip install -q --no-index --no-cache-dir "git+file://$REPOSITORY""#,
+        C_JOB,
+    ]);
+    assert_eq!(job.success().stdout, "3\n");
+}
