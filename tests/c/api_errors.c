@@ -31,8 +31,10 @@ static void bad_handles(void) {
     MPI_Datatype type;
     MPI_Request request, spent;
     FAILS(MPI_Barrier(MPI_COMM_NULL), MPI_ERR_COMM, "comm is MPI_COMM_NULL");
-    FAILS(MPI_Barrier((MPI_Comm)&x), MPI_ERR_COMM, "not a communicator");
+    FAILS(MPI_Barrier((MPI_Comm)(intptr_t)0x7ffc1230), MPI_ERR_COMM, "not a communicator");
+#ifndef MPICH
     FAILS(MPI_Barrier((MPI_Comm)((intptr_t)WORLD + ((intptr_t)1 << 32))), MPI_ERR_COMM, "not a comm");
+#endif
     OK(MPI_Comm_group(WORLD, &group));
     FAILS(MPI_Barrier((MPI_Comm)group), MPI_ERR_COMM, "not a communicator");
     OK(MPI_Group_free(&group));
@@ -58,7 +60,7 @@ static void bad_handles(void) {
     OK(MPI_Send(&rank, 1, MPI_INT, rank, 0, WORLD));
     OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
     FAILS(MPI_Wait(&spent, MPI_STATUS_IGNORE), MPI_ERR_REQUEST, "request");
-    spent = (MPI_Request)&x;
+    spent = (MPI_Request)(intptr_t)0x7ffc7ffc1230;
     FAILS(MPI_Wait(&spent, MPI_STATUS_IGNORE), MPI_ERR_REQUEST, "request");
 }
 

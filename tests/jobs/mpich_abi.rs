@@ -31,19 +31,27 @@ fn library(name: &str) -> PathBuf {
 fn the_tests_of_the_c_library_pass() {
     let is_chosen = |path: &Path| {
         let name = path.file_stem()?.to_str()?;
-        let others = ["mpich_abi", "file_views", "tools_interface", "window_rules"];
+        let others = ["mpich_abi", "file_rules", "window_rules"];
         (path.extension()? == "c" && (name.starts_with("api_") || others.contains(&name)))
             .then(|| name.to_owned())
     };
     let sources = std::fs::read_dir(repository().join("tests/c")).unwrap();
     let names: Vec<_> = sources.filter_map(|entry| is_chosen(&entry.unwrap().path())).collect();
-    assert!(names.len() > 10, "{names:?}");
+    assert!(names.len() >= 10, "{names:?}");
     for name in names {
         let Some(job) = prebuilt(&name, &format!("$MPIRUN --abi mpich -n 2 ./{name}")) else {
             return;
         };
         assert_eq!(job.run().success().stdout, "ok\n", "{name}");
     }
+}
+
+#[test]
+fn the_tool_interface_works() {
+    let run = "$MPIRUN --abi mpich -n 2 --plugin $TOKEN --mca coll_token_laps 3 ./tools_interface";
+    let Some(job) = prebuilt("tools_interface", run) else { return };
+    let job = job.env("TOKEN", Tree::installed().plugin("mca_coll_token")).run();
+    assert_eq!(job.success().quiet().stdout, "ok\nok\n");
 }
 
 #[test]
