@@ -12,7 +12,7 @@ use mortise_runtime::conventions::DIALECT;
 use mortise_runtime::{Lane, Runtime};
 
 use crate::library::Library;
-use crate::{Comm, Error, Result};
+use crate::{Comm, Error, Operation, Result};
 
 /// Joins the job, runs `program`, and leaves the job together with the other ranks. A process can
 /// do this once. Nothing that `program` makes with MPI can outlive it.
@@ -153,6 +153,15 @@ impl<'m> Mpi<'m> {
             let parameter = mca.parameter(name).ok_or_else(unknown)?;
             Ok(mca.setting(&parameter)?.value.text.to_string())
         })
+    }
+
+    /// The algorithms that have run `operation` on this rank, as `component:algorithm`, with their
+    /// numbers of calls. One that was chosen for several reasons stands once for each.
+    pub fn algorithms_run(&self, operation: Operation) -> Vec<(String, u64)> {
+        let all = self.world.library().with(Runtime::collectives_run).into_iter();
+        all.filter(|usage| usage.operation == operation && !usage.nested)
+            .map(|usage| (format!("{}:{}", usage.component, usage.algorithm), usage.calls))
+            .collect()
     }
 
     /// Moves pending operations on, without waiting. Call it now and then in a long computation.

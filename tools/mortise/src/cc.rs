@@ -59,6 +59,9 @@ const QUERIES: &str = "command, compile, link, incdirs, libdirs, libs or version
 
 pub fn main(language: &Language, name: &str, arguments: Vec<OsString>) -> Result<u8> {
     let prefix = crate::prefix()?;
+    if cfg!(feature = "builtin") && !prefix.join("lib/libmpi_abi.so.1").exists() {
+        return Err(no_library(language));
+    }
     let wrapper = Wrapper::new(language, &prefix)?;
     let (queries, arguments): (Vec<_>, Vec<_>) =
         arguments.into_iter().partition(|argument| query(argument).is_some());
@@ -85,6 +88,15 @@ pub fn main(language: &Language, name: &str, arguments: Vec<OsString>) -> Result
         }
     };
     crate::print(&(answer.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ") + "\n"))
+}
+
+fn no_library(language: &Language) -> Error {
+    Error::new(format!("this Mortise has no library for {}", language.name))
+        .because("`cargo install` installs only the `mortise` program")
+        .help(
+            "for the libraries and headers, run `cargo xtask install --prefix DIR` in a checkout\n\
+             of Mortise, or `pip install git+URL` with its URL; then use the `mpicc` there",
+        )
 }
 
 /// What follows `showme` in a query such as `--showme:link`.

@@ -103,7 +103,12 @@ fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
         }
         (Some("run" | "explain" | "bench" | "compare" | "tune"), _) if word.starts_with('-') => {
             let dashes = |name: &str| if name.len() <= 2 { "-" } else { "--" };
-            options::names().map(|name| format!("{}{name}", dashes(name))).collect()
+            let own = crate::bench::OPTIONS.into_iter().filter(|_| subcommand == Some("bench"));
+            options::names().chain(own).map(|name| format!("{}{name}", dashes(name))).collect()
+        }
+        (Some("bench"), [.., last]) if !last.starts_with('-') => {
+            let names = mortise_bench::Benchmark::all().into_iter().map(|each| each.to_string());
+            names.chain(mortise_bench::GROUPS.map(String::from)).collect()
         }
         (Some("explain" | "simulate"), [.., last]) if !last.starts_with('-') => {
             Operation::ALL.iter().map(Operation::to_string).collect()

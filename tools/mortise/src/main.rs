@@ -1,5 +1,6 @@
 //! `mortise`: one program with subcommands, some of which also answer to a name of their own.
 
+mod bench;
 mod cc;
 mod completion;
 mod daemon;
@@ -14,6 +15,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+#[cfg(feature = "builtin")]
+use mortise_builtin as _;
 use mortise_launcher::{Error, Result, table};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -64,6 +67,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         aliases: &[],
         summary: "Show what a job would choose, and why",
         main: explain::main,
+    },
+    Subcommand {
+        name: "bench",
+        aliases: &[],
+        summary: "Time MPI's operations, and verify their results",
+        main: bench::main,
     },
     Subcommand {
         name: "simulate",

@@ -9,7 +9,11 @@ use crate::explain;
 use crate::settings::Settings;
 
 pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
-    let mut options = Options::parse(arguments)?;
+    launch(name, Options::parse(arguments)?)
+}
+
+/// Runs the job that `options` describe, as the command `name`.
+pub fn launch(name: &str, mut options: Options) -> Result<u8> {
     if options.help {
         return crate::print(HELP);
     }

@@ -114,7 +114,8 @@ fn build(
 
     let mut cargo = cargo();
     cargo.args(["build", "--message-format=json-render-diagnostics", "--profile", profile.name()]);
-    cargo.args(["--package", "mortise-cli", "--bin", "mortise"]);
+    // Without its default feature the program has no component linked in.
+    cargo.args(["--package", "mortise-cli", "--bin", "mortise", "--no-default-features"]);
     let libraries: Vec<_> =
         LIBRARIES.iter().filter(|(package, ..)| workspace.has(package)).collect();
     cargo.args(libraries.iter().flat_map(|(package, ..)| ["--package", package]));

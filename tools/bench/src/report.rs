@@ -1,0 +1,116 @@
+//! Results as a table, CSV or JSON.
+
+use mortise_plugin::ByteSize;
+use serde::Serialize;
+
+use crate::Measurement;
+
+/// It rises when a field of the JSON changes its meaning or goes.
+const VERSION: u32 = 1;
+
+const CSV_HEADING: &str = "operation,ranks,bytes,iterations,seconds,min_seconds,max_seconds,\
+                           bytes_per_second,messages_per_second,via,label\n";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Table,
+    Csv,
+    Json,
+}
+
+/// Its fields are those of the JSON.
+#[derive(Serialize)]
+pub(crate) struct Report<'a> {
+    #[serde(skip)]
+    format: Format,
+    version: u32,
+    mortise: &'static str,
+    label: &'a str,
+    node: String,
+    ranks: usize,
+    results: Vec<Measurement>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(format: Format, label: &'a str, ranks: usize, node: String) -> Self {
+        let mortise = env!("CARGO_PKG_VERSION");
+        Self { format, version: VERSION, mortise, label, node, ranks, results: Vec::new() }
+    }
+
+    /// Gives what is to be printed now.
+    pub fn add(&mut self, measurement: Measurement) -> String {
+        let text = match self.format {
+            Format::Table => self.table_heading(&measurement) + &table_row(&measurement),
+            Format::Csv if self.results.is_empty() => {
+                CSV_HEADING.to_owned() + &self.csv_row(&measurement)
+            }
+            Format::Csv => self.csv_row(&measurement),
+            Format::Json => String::new(),
+        };
+        self.results.push(measurement);
+        text
+    }
+
+    /// Gives what is to be printed at the end.
+    pub fn finish(self) -> String {
+        match self.format {
+            Format::Json => serde_json::to_string_pretty(&self).expect("it is plain data") + "\n",
+            _ => String::new(),
+        }
+    }
+
+    fn table_heading(&self, next: &Measurement) -> String {
+        let gap = match self.results.last() {
+            Some(last) if last.operation == next.operation => return String::new(),
+            Some(_) => "\n",
+            None => "",
+        };
+        let label = if self.label.is_empty() { String::new() } else { format!(", {}", self.label) };
+        let ranks = if self.ranks == 1 { "1 rank".into() } else { format!("{} ranks", self.ranks) };
+        let rates = next.bytes_per_second.map(|_| ["MB/s".into(), "messages/s".into()]);
+        let via = if next.via.is_empty() { "" } else { "via" };
+        let titles = line(["size", "µs", "min", "max"].map(String::from), rates, via);
+        format!("{gap}{} ({ranks}{label})\n{titles}", next.operation)
+    }
+
+    fn csv_row(&self, row: &Measurement) -> String {
+        let Measurement { operation, bytes, iterations, seconds, .. } = row;
+        let (ranks, (min, max)) = (self.ranks, extremes(row));
+        let [data, messages] = [row.bytes_per_second, row.messages_per_second]
+            .map(|rate| rate.map(|rate| format!("{rate:.0}")).unwrap_or_default());
+        let (via, label) = (csv_text(&row.via), csv_text(self.label));
+        format!(
+            "{operation},{ranks},{bytes},{iterations},{seconds:.4e},{min:.4e},{max:.4e},\
+             {data},{messages},{via},{label}\n"
+        )
+    }
+}
+
+fn table_row(row: &Measurement) -> String {
+    let (min, max) = extremes(row);
+    let [median, min, max] = [row.seconds, min, max].map(|seconds| format!("{:.3}", seconds * 1e6));
+    let rates = row.bytes_per_second.zip(row.messages_per_second);
+    let rates =
+        rates.map(|(data, messages)| [format!("{:.1}", data / 1e6), format!("{messages:.0}")]);
+    line([ByteSize(row.bytes).to_string(), median, min, max], rates, &row.via)
+}
+
+fn line(cells: [String; 4], rates: Option<[String; 2]>, via: &str) -> String {
+    let cells = cells.into_iter().chain(rates.into_iter().flatten());
+    let numbers: String = cells.map(|cell| format!(" {cell:>11}")).collect();
+    format!("{numbers}  {via}").trim_end().to_owned() + "\n"
+}
+
+fn extremes(row: &Measurement) -> (f64, f64) {
+    row.samples.iter().fold((f64::INFINITY, 0.0), |(min, max), one| (one.min(min), one.max(max)))
+}
+
+/// A field that a spreadsheet shows as text, and never runs as a formula.
+fn csv_text(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    if !is_formula && !text.contains([',', ';', '"', '\t', '\r', '\n']) {
+        return text.to_owned();
+    }
+    format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
+}
