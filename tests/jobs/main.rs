@@ -12,6 +12,7 @@ mod mpich_abi;
 mod mpirun;
 mod one_thread;
 mod packages;
+mod reliability;
 mod transports;
 mod windows;
 mod wrappers;

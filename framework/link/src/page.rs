@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, fence};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::process::{Resource, getrlimit};
+use serde::{Deserialize, Serialize};
 
 use crate::detail::Detail;
 use crate::env;
@@ -25,7 +26,7 @@ const TALLIES: usize = 1024;
 const DETAIL_BYTES: usize = 64 << 10;
 
 /// A function, and whether the rank is still inside it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Call(u32);
 
 impl Call {
@@ -57,7 +58,7 @@ struct Tally {
 }
 
 /// A copy of the tallies that are in use.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tallies(Vec<(u64, u64)>);
 
 impl Tallies {

@@ -5,7 +5,7 @@
 //!
 //! Every machine has one *daemon*, which starts the ranks there and serves them. Daemons form a
 //! tree whose root lives inside the caller of [`run`], beside the *head*, which takes all decisions
-//! about the job. A job on one machine is a tree of only that root: no further process and no port.
+//! about the job. A job on one machine is a tree of only that root: no further daemon and no port.
 
 mod daemon;
 mod error;
@@ -16,6 +16,8 @@ pub mod parameters;
 mod placement;
 mod protocol;
 mod ranges;
+mod status;
+mod stuck;
 mod sys;
 pub mod table;
 mod text;
@@ -29,5 +31,6 @@ pub use error::{Error, Result};
 pub use head::{Outcome, RankData, run};
 pub use options::Options;
 pub use placement::{PlacedNode, PlacedRank, Placement, place};
+pub use status::RunningJob;
 pub use sys::signals::Interrupts;
 pub use topology::Level;

@@ -41,6 +41,8 @@ parameters! {
     SRUN_ARGS: "plm_slurm_args" = "";
     /// Seconds to wait for the next daemon to answer while they are starting.
     LAUNCH_TIMEOUT: "plm_base_launch_timeout" = "60";
+    /// Seconds of silence after which a host counts as lost, and the job ends. 0 waits for ever.
+    HEARTBEAT_TIMEOUT: "plm_base_heartbeat_timeout" = "60";
     /// End the job when a rank exits with a status other than 0.
     STOP_ON_FAILURE: "state_base_error_non_zero_exit" = "true";
     /// The default of `--map-by`.

@@ -5,6 +5,8 @@ use std::io;
 use std::time::Duration;
 
 use mortise_link::Report;
+use mortise_link::detail::Detail;
+use mortise_link::page::{Call, Tallies};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +19,7 @@ use crate::topology::{Cpus, Snapshot};
 pub const GREETING: &str = "\0mortise daemon ";
 
 /// Follows the greeting, and ends with a newline. Both sides must have the same.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " protocol 1");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " protocol 2");
 
 const MAX_FRAME: usize = 1 << 30;
 
@@ -34,7 +36,11 @@ pub enum Down {
         host: HostId,
         below: Vec<Host>,
         agent: Agent,
+        /// How long a neighbour in the tree may stay silent.
+        silence: Option<Duration>,
     },
+    /// A sign of life. It goes no further than the next daemon.
+    Beat,
     Launch {
         job: Box<Job>,
         ranks: Vec<RankSpec>,
@@ -51,6 +57,7 @@ pub enum Down {
     Throttle(bool),
     Signal(i32),
     Inspect {
+        inquiry: usize,
         stacks: bool,
     },
     /// All ranks have exited: pass on the last output and leave.
@@ -95,7 +102,12 @@ pub enum Up {
         unfinalized: bool,
     },
     /// The answer to `Inspect`.
-    States(Vec<RankState>),
+    States {
+        inquiry: usize,
+        states: Vec<RankState>,
+    },
+    /// A sign of life. It goes no further than the parent.
+    Beat,
     Failed(Error),
     /// A daemon's last message. It goes no further than its parent.
     Goodbye,
@@ -202,6 +214,19 @@ pub struct RankState {
     pub pid: i32,
     pub state: String,
     pub stack: Option<String>,
+    pub note: Option<Note>,
+}
+
+/// A copy of what a rank has written on its page.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Note {
+    pub call: Call,
+    /// For how many milliseconds, at least, it has neither begun nor ended a call.
+    pub steady: u64,
+    /// When it was copied, on the clock of `detail`.
+    pub now: u64,
+    pub tallies: Tallies,
+    pub detail: Option<Detail>,
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -50,3 +50,14 @@ pub fn count(what: &str, text: &str, least: usize) -> Result<usize> {
         Error::usage(format!("{what} must be a number from {least} to {most}, not `{text}`"))
     })
 }
+
+/// The nodes of some ranks, as in `a, b` or `a and 7 other nodes`.
+pub fn nodes<'a>(nodes: impl Iterator<Item = &'a str>) -> String {
+    let mut seen = std::collections::HashSet::new();
+    match nodes.filter(|node| seen.insert(*node)).collect::<Vec<_>>()[..] {
+        [first, ref others @ ..] if others.len() > 2 => {
+            format!("{first} and {} other nodes", others.len())
+        }
+        ref few => few.join(", "),
+    }
+}

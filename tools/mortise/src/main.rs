@@ -9,6 +9,7 @@ mod info;
 mod run;
 mod settings;
 mod simulate;
+mod status;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -79,6 +80,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         aliases: &[],
         summary: "Run a collective on a modelled cluster",
         main: simulate::main,
+    },
+    Subcommand {
+        name: "status",
+        aliases: &[],
+        summary: "Show who waits for whom in a running job",
+        main: status::main,
     },
     Subcommand {
         name: "completion",

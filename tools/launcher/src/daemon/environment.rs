@@ -66,10 +66,17 @@ impl Environment {
         }
         variables.insert(env::HOST_RANKS.into(), ranks.to_string().into());
         variables.insert(env::HOST_CPUS.into(), cpus.to_string().into());
-        for name in of_rank(first).map(|(name, _)| name).into_iter().chain([env::LINK, "PMI_FD"]) {
+        for name in
+            of_rank(first).map(|(name, _)| name).into_iter().chain([env::LINK, env::PAGE, "PMI_FD"])
+        {
             variables.remove(OsStr::new(name));
         }
         Ok(environment)
+    }
+
+    /// The temporary folder that holds copies of carried files, if any were needed.
+    pub fn copies(&self) -> Option<&Path> {
+        self.copies.as_ref().map(TempDir::path)
     }
 
     pub fn program(&self, job: &Job, app: &AppSpec, node: &str) -> Result<Program> {

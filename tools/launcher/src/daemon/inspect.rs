@@ -3,11 +3,14 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::os::fd::{AsFd, OwnedFd};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use mortise_link::detail::now;
+use mortise_link::page::{Call, SharedPage};
 use rustix::process::{Pid, PidfdFlags, Signal, getpgid, pidfd_open, pidfd_send_signal};
 
-use crate::protocol::RankState;
+use crate::protocol::{Note, RankState, Up};
 use crate::sys::process::{Process, Program, Start};
 
 /// How long a host may take over all its stack traces.
@@ -16,24 +19,89 @@ pub const STACK_TIME: Duration = Duration::from_secs(30);
 /// Debuggers are large, so only this many run at once.
 const DEBUGGERS: usize = 8;
 
-/// The state of each (rank, pid).
-pub fn states(ranks: &[(usize, i32)], stacks: bool) -> Vec<RankState> {
-    let state = |&(rank, pid): &_| RankState { rank, pid, state: state_of(pid), stack: None };
-    let mut states: Vec<_> = ranks.iter().map(state).collect();
+/// How often the ranks' pages are looked at, to tell how long they have been as they are.
+pub const GLANCE: Duration = Duration::from_secs(1);
+
+/// A rank's page, and since when it has shown no new call.
+pub struct Watch {
+    page: SharedPage,
+    seen: (Call, u32),
+    since: u64,
+}
+
+impl Watch {
+    pub fn new(page: SharedPage) -> Self {
+        Self { page, seen: Default::default(), since: now() }
+    }
+
+    pub fn glance(&mut self) {
+        let seen = (self.page.call(), self.page.calls());
+        if std::mem::replace(&mut self.seen, seen) != seen {
+            self.since = now();
+        }
+    }
+
+    fn note(&mut self) -> Note {
+        self.glance();
+        let (tallies, detail, now) = (self.page.tallies(), self.page.detail(), now());
+        Note { call: self.seen.0, steady: now - self.since, now, tallies, detail }
+    }
+}
+
+/// The state of a rank whose launched process is `pid`.
+pub fn state(rank: usize, pid: i32, watch: Option<&mut Watch>) -> RankState {
+    // Behind a script, it is the descendant that uses MPI that matters.
+    let user = watch.as_ref().and_then(|watch| watch.page.pid()).map(u32::cast_signed);
+    let is_below = |user: &i32| descendants(pid).iter().any(|own| own.as_raw_pid() == *user);
+    let pid = user.filter(|user| *user != pid).filter(is_below).unwrap_or(pid);
+    RankState { rank, pid, state: state_of(pid), stack: None, note: watch.map(Watch::note) }
+}
+
+/// Answers to `Inspect` that wait for debuggers. Each has a thread, so the job is served meanwhile.
+#[derive(Default)]
+pub struct Tracing(Vec<JoinHandle<Up>>);
+
+impl Tracing {
+    /// If there is no thread to be had, the question goes unanswered.
+    pub fn begin(&mut self, inquiry: usize, mut states: Vec<RankState>) {
+        self.0.extend(thread::Builder::new().spawn(move || {
+            add_stacks(&mut states);
+            Up::States { inquiry, states }
+        }));
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        (!self.0.is_empty()).then(|| Instant::now() + Duration::from_millis(50))
+    }
+
+    pub fn attend(&mut self, up: &mut Vec<Up>) {
+        let finished = self.0.extract_if(.., |thread| thread.is_finished());
+        up.extend(finished.filter_map(|thread| thread.join().ok()));
+    }
+}
+
+fn add_stacks(states: &mut [RankState]) {
     let deadline = Instant::now() + STACK_TIME;
-    for batch in states.chunks_mut(DEBUGGERS).filter(|_| stacks) {
+    for batch in states.chunks_mut(DEBUGGERS) {
         let debuggers: Vec<_> = batch.iter().map(|state| start_debugger(state.pid)).collect();
         for (state, debugger) in batch.iter_mut().zip(debuggers) {
             let stack = debugger.and_then(|(mut process, mut output)| {
                 process.end_by(deadline);
                 let mut bytes = Vec::new();
                 output.rewind().and_then(|()| output.read_to_end(&mut bytes))?;
-                Ok(String::from_utf8_lossy(&bytes).into_owned())
+                Ok(frames(&String::from_utf8_lossy(&bytes)))
             });
             state.stack = Some(stack.unwrap_or_else(|error| format!("no stack trace: {error}")));
         }
     }
-    states
+}
+
+/// A debugger's output without its chatter, unless that is all there is.
+fn frames(output: &str) -> String {
+    let is_frame =
+        |line: &&str| ["#", "Thread ", "TID "].iter().any(|start| line.starts_with(start));
+    let frames: Vec<_> = output.lines().filter(is_frame).collect();
+    if frames.is_empty() { output.into() } else { frames.join("\n") }
 }
 
 fn state_of(pid: i32) -> String {

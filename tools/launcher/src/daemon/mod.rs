@@ -6,21 +6,25 @@ mod handshake;
 pub(crate) mod inspect;
 pub(crate) mod pmi;
 mod preload;
+mod pulse;
 mod rank;
 mod ranks;
 mod serve;
 mod srun;
 mod tree;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use serve::serve;
 
+use self::inspect::{GLANCE, Tracing};
+use self::pulse::Pulse;
 use self::ranks::Ranks;
 use self::tree::Tree;
 use crate::error::Result;
 use crate::hosts::HostId;
 use crate::protocol::{Down, Up};
+use crate::sys::keeper::Keeper;
 use crate::sys::poller::{self, Interest, readable};
 
 /// Output is no longer read while more than this waits to be passed on.
@@ -32,6 +36,10 @@ pub(crate) struct Daemon {
     host: HostId,
     pub tree: Tree,
     ranks: Option<Ranks>,
+    /// After `ranks`, so that it sweeps when they are gone.
+    keeper: Option<Keeper>,
+    tracing: Tracing,
+    next_glance: Instant,
     /// Messages for the head.
     pub up: Vec<Up>,
     leaving: bool,
@@ -45,11 +53,19 @@ impl Daemon {
             host,
             tree: Tree::new()?,
             ranks: None,
+            keeper: None,
+            tracing: Tracing::default(),
+            next_glance: Instant::now() + GLANCE,
             up: Vec::new(),
             leaving: false,
             throttled_from_above: false,
             congested: false,
         })
+    }
+
+    /// Sets how long the daemons below may stay silent, before they are started.
+    pub fn bear_silence(&mut self, limit: Option<Duration>) {
+        self.tree.pulse = Pulse::new(limit);
     }
 
     pub fn obey(&mut self, message: Down) {
@@ -65,11 +81,21 @@ impl Daemon {
 
     fn act_on(&mut self, message: Down) -> Result<()> {
         match (message, &mut self.ranks) {
-            (Down::Setup { below, agent, .. }, _) => self.tree.start_by_agent(&below, &agent)?,
-            (Down::Launch { job, mut ranks }, None) => {
+            (Down::Setup { below, agent, silence, .. }, _) => {
+                self.bear_silence(silence);
+                self.tree.start_by_agent(&below, &agent)?;
+            }
+            (Down::Launch { mut job, mut ranks }, None) => {
                 ranks.retain(|rank| rank.host == self.host);
                 if !ranks.is_empty() {
-                    self.ranks.insert(Ranks::new(*job)?).start(&ranks)?;
+                    // Without one, only what has left its rank's process group may stay.
+                    self.keeper = self.keeper.take().or_else(|| Keeper::start().ok());
+                    job.variables.extend(self.keeper.as_ref().map(Keeper::mark));
+                    let started = self.ranks.insert(Ranks::new(*job)?);
+                    started.start(&ranks)?;
+                    if let Some((keeper, folder)) = self.keeper.as_ref().zip(started.copies()) {
+                        keeper.entrust(folder);
+                    }
                 }
             }
             (Down::Release(entries), Some(ranks)) => ranks.release(entries),
@@ -77,11 +103,17 @@ impl Daemon {
                 ranks.feed(&bytes, &mut self.up);
             }
             (Down::Signal(signal), Some(ranks)) => ranks.signal(signal),
-            (Down::Inspect { stacks }, ranks) => {
-                let running = ranks.as_ref().map(Ranks::running).unwrap_or_default();
-                self.up.push(Up::States(inspect::states(&running, stacks)));
+            (Down::Inspect { inquiry, stacks }, ranks) => {
+                let states = ranks.as_mut().map(Ranks::states).unwrap_or_default();
+                match stacks {
+                    true => self.tracing.begin(inquiry, states),
+                    false => self.up.push(Up::States { inquiry, states }),
+                }
             }
-            (Down::Finish, Some(ranks)) => ranks.finish(),
+            (Down::Finish, Some(ranks)) => {
+                ranks.finish();
+                self.keeper.take().into_iter().for_each(Keeper::dismiss);
+            }
             (Down::Terminate, Some(ranks)) => ranks.terminate(),
             _ => {}
         }
@@ -108,22 +140,33 @@ impl Daemon {
 
     /// Sleeps until something happens, deals with it, and says which of the owner's own
     /// descriptors are ready.
-    pub fn step(&mut self, [a, b, c]: [Interest<'_>; 3], deadline: Option<Instant>) -> [bool; 3] {
+    pub fn step(
+        &mut self,
+        [a, b, c, d]: [Interest<'_>; 4],
+        deadline: Option<Instant>,
+    ) -> [bool; 4] {
         let [control, output, input] = self.ranks.as_ref().map_or([None; 3], Ranks::interests);
         let output = output.filter(|_| !self.is_throttled());
         let deadline = poller::earliest([
             deadline,
             self.tree.deadline(),
+            self.tracing.deadline(),
+            self.ranks.as_ref().map(|_| self.next_glance),
             self.ranks.as_ref().and_then(Ranks::deadline),
             (!self.up.is_empty()).then(Instant::now),
         ]);
-        let [a, b, c, tree, control, output, input] =
-            poller::wait([a, b, c, readable(&self.tree), control, output, input], deadline);
+        let [a, b, c, d, tree, control, output, input] =
+            poller::wait([a, b, c, d, readable(&self.tree), control, output, input], deadline);
         self.tree.attend(tree, &mut self.up);
         if let Some(ranks) = &mut self.ranks {
             ranks.attend([control, output, input], &mut self.up);
+            if poller::has_passed(Some(self.next_glance)) {
+                self.next_glance = Instant::now() + GLANCE;
+                ranks.glance();
+            }
         }
-        [a, b, c]
+        self.tracing.attend(&mut self.up);
+        [a, b, c, d]
     }
 
     /// Whether it was told to leave, and nothing that it started is left.

@@ -4,9 +4,11 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+use mortise_link::page::SharedPage;
 use mortise_link::{Link, env};
 
 use super::environment;
+use super::inspect::Watch;
 use crate::protocol::{Job, RankSpec, Stream, Up};
 use crate::sys;
 use crate::sys::endpoint::{Endpoint, Flow};
@@ -18,14 +20,14 @@ const MAX_LINE: usize = 1 << 20;
 pub const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
 /// Descriptors on `/dev/null`. They keep free the numbers under which ranks get their PMI socket,
-/// link and lifeline: above those that shell scripts use, and none that we inherited and pass on.
-pub struct Reserved([OwnedFd; 3]);
+/// link, lifeline and page: above those that shell scripts use, and none that we inherited and pass on.
+pub struct Reserved([OwnedFd; 4]);
 
 impl Reserved {
     pub fn new() -> io::Result<Self> {
         let null = std::fs::File::open("/dev/null")?;
         let reserve = || rustix::io::fcntl_dupfd_cloexec(&null, 20);
-        Ok(Self([reserve()?, reserve()?, reserve()?]))
+        Ok(Self([reserve()?, reserve()?, reserve()?, reserve()?]))
     }
 }
 
@@ -41,6 +43,8 @@ pub struct Rank {
     pub outputs: [Option<Endpoint>; 2],
     /// Closing it kills whatever is left of the rank's process group.
     pub lifeline: Option<OwnedFd>,
+    /// Without one, the rank runs all the same, but cannot be explained.
+    pub watch: Option<Watch>,
     /// Between PMI's `init` and `finalize`.
     pub unfinalized: bool,
     pub in_barrier: bool,
@@ -64,7 +68,10 @@ impl Rank {
         let (stdout, their_stdout) = terminal.map_or_else(pipe, Ok)?;
         let (stderr, their_stderr) = (!job.merge_stderr).then(pipe).transpose()?.unzip();
 
-        let [pmi_number, link_number, lifeline_number] =
+        let (page, their_page) = SharedPage::create().ok().unzip();
+        let their_page = their_page.map_or_else(|| reserved[0].try_clone(), Ok)?;
+
+        let [pmi_number, link_number, lifeline_number, page_number] =
             reserved.each_ref().map(|fd| fd.as_raw_fd());
         let descriptors = [
             (stdin.as_ref().unwrap_or(&reserved[0]).as_fd(), 0),
@@ -73,10 +80,12 @@ impl Rank {
             (their_pmi.as_fd(), pmi_number),
             (their_link.as_fd(), link_number),
             (their_lifeline.as_fd(), lifeline_number),
+            (their_page.as_fd(), page_number),
         ];
         let channels = [
             ("PMI_FD", pmi_number.to_string()),
             (env::LINK, Link::describe(their_link.as_fd(), link_number)?),
+            (env::PAGE, Link::describe(their_page.as_fd(), page_number)?),
         ];
         let variables = (environment::of_rank(spec).into_iter().chain(channels))
             .map(|(name, value)| assignment(name, value))
@@ -95,6 +104,7 @@ impl Rank {
             link: Some(Endpoint::new(link)?),
             outputs: [Some(Endpoint::new(stdout)?), stderr.map(Endpoint::new).transpose()?],
             lifeline: Some(lifeline),
+            watch: page.map(Watch::new),
             unfinalized: false,
             in_barrier: false,
         })

@@ -8,11 +8,11 @@ use mortise_link::Report;
 
 use super::environment::Environment;
 use super::foreign::Lookout;
-use super::inspect::Strays;
+use super::inspect::{self, Strays};
 use super::pmi::{self, Request, Space};
 use super::rank::{Rank, Reserved, STREAMS};
 use crate::error::{Context, Error, Result};
-use crate::protocol::{Entries, Job, RankSpec, Up};
+use crate::protocol::{Entries, Job, RankSpec, RankState, Up};
 use crate::sys::endpoint::{Endpoint, Flow};
 use crate::sys::poller::{self, Interest, Poller, readable, writable};
 use crate::sys::process::Program;
@@ -323,6 +323,19 @@ impl Ranks {
     pub fn running(&self) -> Vec<(usize, i32)> {
         let running = self.ranks.iter().filter(|rank| rank.process.is_some());
         running.map(|rank| (rank.number, rank.pid)).collect()
+    }
+
+    pub fn states(&mut self) -> Vec<RankState> {
+        let running = self.ranks.iter_mut().filter(|rank| rank.process.is_some());
+        running.map(|rank| inspect::state(rank.number, rank.pid, rank.watch.as_mut())).collect()
+    }
+
+    pub fn glance(&mut self) {
+        self.ranks.iter_mut().flat_map(|rank| &mut rank.watch).for_each(inspect::Watch::glance);
+    }
+
+    pub fn copies(&self) -> Option<&std::path::Path> {
+        self.environment.copies()
     }
 
     pub fn finish(&mut self) {

@@ -2,7 +2,9 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::time::Instant;
 
+use super::pulse::{Pulse, Silence};
 use super::{Daemon, srun};
 use crate::error::{Context, Result};
 use crate::protocol::{self, Down, GREETING, Up, VERSION};
@@ -31,9 +33,10 @@ pub fn serve(under_slurm: bool) -> Result<()> {
         }
         messages = parent.hear();
     }
-    let Down::Setup { host, .. } = messages[0] else {
+    let Down::Setup { host, silence, .. } = messages[0] else {
         return Err(Error::new("`mortise daemon` is for mpirun to start"));
     };
+    parent.pulse = Pulse::new(silence);
     let mut daemon = Daemon::new(host)?;
     let topology = Box::new(Topology::of_this_machine().snapshot());
     daemon.up.push(Up::Ready { host, hostname: sys::hostname(), topology });
@@ -48,9 +51,13 @@ pub fn serve(under_slurm: bool) -> Result<()> {
         daemon.note_backlog(parent.output.backlog());
         let input = parent.input.as_ref().and_then(readable);
         let output = writable(&parent.output).filter(|_| parent.output.backlog() > 0);
-        let [heard, signalled, _] = daemon.step([input, readable(&signals), output], None);
+        let beat = parent.pulse.deadline().filter(|_| !daemon.leaving);
+        let [heard, signalled, ..] = daemon.step([input, readable(&signals), output, None], beat);
         if heard {
             messages = parent.hear();
+        }
+        if !daemon.leaving {
+            messages.extend(parent.beat());
         }
         if signalled && let Some(&signal) = signals.take().first() {
             let (host, signal) = (sys::hostname(), signals::describe(signal));
@@ -68,12 +75,23 @@ struct Parent {
     /// `None` once the parent is gone.
     input: Option<Endpoint>,
     output: Endpoint,
+    pulse: Pulse,
+    /// `None` while it is suspended.
+    silence: Option<Silence>,
 }
 
 impl Parent {
     fn new(input: impl AsFd, output: impl AsFd) -> io::Result<Self> {
         let input = Some(Endpoint::new(input.as_fd().try_clone_to_owned()?)?);
-        Ok(Self { input, output: Endpoint::new(output.as_fd().try_clone_to_owned()?)? })
+        let output = Endpoint::new(output.as_fd().try_clone_to_owned()?)?;
+        Ok(Self { input, output, pulse: Pulse::default(), silence: None })
+    }
+
+    /// Beats if it is time to. A parent that has been silent for too long is lost.
+    fn beat(&mut self) -> Option<Down> {
+        self.pulse.beats().then(|| self.output.send(&protocol::encode(&Up::Beat)))?;
+        self.silence.as_mut()?.grows_too_long().then(|| self.input = None)?;
+        Some(Down::Terminate)
     }
 
     /// The parent's next messages. Losing it amounts to `Terminate`.
@@ -81,7 +99,13 @@ impl Parent {
         let Some(input) = &mut self.input else { return Vec::new() };
         let flow = input.fill();
         match protocol::decode(&mut input.received) {
-            Ok(messages) if flow != Flow::Closed => messages,
+            Ok(mut messages) if flow != Flow::Closed => {
+                // The head stops the ranks just before it stops itself.
+                let suspends = matches!(messages.last(), Some(Down::Signal(libc::SIGSTOP)));
+                self.silence = (!suspends).then(Silence::default);
+                messages.retain(|message| !matches!(message, Down::Beat));
+                messages
+            }
             _ => {
                 self.input = None;
                 vec![Down::Terminate]
@@ -98,7 +122,10 @@ impl Parent {
                 Flow::Idle => writable(&self.output),
                 Flow::Moved | Flow::Closed => None,
             };
-            if poller::wait([readable(signals), readable(input), output], None)[0] {
+            let give_up_at = self.pulse.limit.and_then(|limit| Instant::now().checked_add(limit));
+            let [signalled, ..] =
+                poller::wait([readable(signals), readable(input), output], give_up_at);
+            if signalled || poller::has_passed(give_up_at) {
                 return;
             }
             self.hear();

@@ -9,9 +9,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use super::pulse::{Pulse, Silence};
 use super::srun::Switchboard;
 use crate::error::{Context, Error, Result};
 use crate::hosts::HostId;
+use crate::parameters::HEARTBEAT_TIMEOUT;
 use crate::protocol::{self, Agent, Down, GREETING, Host, Up, VERSION};
 use crate::sys::endpoint::{Endpoint, Flow};
 use crate::sys::poller::{self, Poller};
@@ -82,6 +84,7 @@ struct Child {
     channel: Endpoint,
     starter: Option<Starter>,
     greeted: bool,
+    silence: Silence,
 }
 
 pub struct Tree {
@@ -91,6 +94,7 @@ pub struct Tree {
     /// Set once they have been told to leave.
     patience: Option<Duration>,
     last_heard: Instant,
+    pub pulse: Pulse,
 }
 
 impl Tree {
@@ -102,6 +106,7 @@ impl Tree {
             switchboard: None,
             patience: None,
             last_heard: Instant::now(),
+            pulse: Pulse::default(),
         })
     }
 
@@ -141,11 +146,13 @@ impl Tree {
         if let Some(Starter { complaints: Some(complaints), .. }) = &starter {
             self.poller.watch(complaints, token + 1)?;
         }
-        let setup = Down::Setup { host: part[0].id, below: part[1..].into(), agent: agent.clone() };
+        let (host, below, silence) = (part[0].id, part[1..].into(), self.pulse.limit);
+        let setup = Down::Setup { host, below, agent: agent.clone(), silence };
         channel.send(&protocol::encode(&setup));
         self.poller.follow_backlog(&mut channel, token);
         let (name, hosts) = (part[0].name.clone(), part.iter().map(|host| host.id).collect());
-        self.children.push(Some(Child { name, hosts, channel, starter, greeted: false }));
+        let silence = Silence::default();
+        self.children.push(Some(Child { name, hosts, channel, starter, greeted: false, silence }));
         Ok(())
     }
 
@@ -154,7 +161,7 @@ impl Tree {
         if matches!(message, Down::Finish | Down::Terminate) {
             let finishing = matches!(message, Down::Finish);
             self.patience = Some(if finishing { FINISHING_TIME } else { TERMINATING_TIME });
-            self.last_heard = Instant::now();
+            (self.last_heard, self.pulse) = (Instant::now(), Pulse::default());
             // Those still logging in have started nothing, and may never answer.
             self.children.iter_mut().for_each(|slot| drop(slot.take_if(|child| !child.greeted)));
             self.switchboard.iter_mut().for_each(Switchboard::expect_end);
@@ -177,6 +184,10 @@ impl Tree {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
+        poller::earliest([self.end_of_patience(), self.pulse.deadline()])
+    }
+
+    fn end_of_patience(&self) -> Option<Instant> {
         self.patience.filter(|_| !self.is_empty()).map(|patience| self.last_heard + patience)
     }
 
@@ -192,14 +203,35 @@ impl Tree {
             };
             up.extend(attended.err().map(Up::Failed));
         }
+        if self.pulse.beats() {
+            self.beat(up);
+        }
         if ready {
             self.last_heard = Instant::now();
-        } else if poller::has_passed(self.deadline()) {
+        } else if poller::has_passed(self.end_of_patience()) {
             self.switchboard = None;
             for child in self.children.drain(..).flatten() {
                 up.push(Up::Failed(Error::new(format!("host {} stopped answering", child.name))));
             }
         }
+    }
+
+    fn beat(&mut self, up: &mut Vec<Up>) {
+        let limit = self.pulse.limit.unwrap_or_default().as_secs();
+        for slot in &mut self.children {
+            if let Some(lost) =
+                slot.take_if(|child| child.greeted && child.silence.grows_too_long())
+            {
+                let error = Error::new(format!("lost host {}", lost.name))
+                    .because(format!("nothing has come from it for about {limit} s"))
+                    .help(format!(
+                        "check it and the network, or raise `{}`",
+                        HEARTBEAT_TIMEOUT.name
+                    ));
+                up.push(Up::Failed(error));
+            }
+        }
+        self.pass_on(&Down::Beat);
     }
 
     fn attend_switchboard(&mut self) -> Result<()> {
@@ -232,12 +264,17 @@ impl Tree {
 impl Child {
     /// Passes on what the daemon has said, and tells whether it is still there.
     fn hear(&mut self, up: &mut Vec<Up>) -> Result<bool> {
+        let held = self.channel.received.len();
         let flow = self.channel.drain();
+        if self.channel.received.len() > held {
+            self.silence = Silence::default();
+        }
         if self.greeted || self.find_greeting()? {
             let messages = protocol::decode(&mut self.channel.received);
             for message in messages.doing(format_args!("understand host {}", self.name))? {
                 match message {
                     Up::Goodbye => return Ok(false),
+                    Up::Beat => {}
                     message => up.push(message),
                 }
             }

@@ -86,6 +86,9 @@ impl<'a> Plan<'a> {
 
     pub fn start_daemons(&self, root: &mut Daemon) -> Result<()> {
         let options = self.options;
+        let name = format!("`{}`", HEARTBEAT_TIMEOUT.name);
+        let silence = crate::text::count(&name, &HEARTBEAT_TIMEOUT.text(options), 0)?;
+        root.bear_silence((silence > 0).then(|| Duration::from_secs(silence as u64)));
         let names = self.pool.hosts.iter().cloned().enumerate().skip(1);
         let hosts: Vec<_> = names.map(|(id, name)| Host { id, name }).collect();
         let program = self.prefix().map_or("mortise".into(), |_| self.daemon_program());

@@ -2,6 +2,7 @@
 
 mod console;
 mod input;
+mod inquiry;
 mod launch;
 mod verdict;
 
@@ -12,14 +13,15 @@ use mortise_link::Report;
 
 use self::console::Console;
 use self::input::Input;
+use self::inquiry::Inquiries;
 use self::launch::Plan;
 use self::verdict::Verdict;
-use crate::daemon::{Daemon, inspect};
+use crate::daemon::Daemon;
 use crate::error::{Context, Error, Result};
 use crate::hosts::THIS_HOST;
 use crate::options::Options;
 use crate::parameters::STOP_ON_FAILURE;
-use crate::protocol::{Down, Entries, RankState, Up};
+use crate::protocol::{Down, Entries, Up};
 use crate::sys::poller::{self, readable};
 use crate::sys::process::Exit;
 use crate::sys::signals::{self, Signals};
@@ -75,6 +77,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
         signals,
         forwarded,
         input: Input::default(),
+        inquiries: Inquiries::new(),
         verdict: Verdict::default(),
         barrier: None,
         exits: BTreeMap::new(),
@@ -99,11 +102,7 @@ enum Phase {
         until: Instant,
     },
     /// Time has run out, and the hosts are asked about their ranks.
-    Inspecting {
-        until: Instant,
-        hosts_left: usize,
-        states: Vec<RankState>,
-    },
+    Inspecting,
     Ending,
 }
 
@@ -116,6 +115,7 @@ struct Head<'a> {
     input: Input,
     signals: Signals,
     forwarded: Vec<i32>,
+    inquiries: Inquiries,
     verdict: Verdict,
     /// While ranks wait in a barrier: how many are known to, and what they have put.
     barrier: Option<(usize, Entries)>,
@@ -141,9 +141,13 @@ impl Head<'_> {
     fn watch(&mut self) {
         while !self.daemon.is_done() || !self.daemon.up.is_empty() {
             self.daemon.note_backlog(self.console.backlog());
-            let interests =
-                [readable(&self.signals), self.input.interest(), self.console.interest()];
-            let [signalled, typed, _] = self.daemon.step(interests, self.deadline());
+            let interests = [
+                readable(&self.signals),
+                self.input.interest(),
+                self.console.interest(),
+                self.inquiries.interest(),
+            ];
+            let [signalled, typed, _, called] = self.daemon.step(interests, self.deadline());
             if signalled {
                 self.signals.take().into_iter().for_each(|signal| self.on_signal(signal));
             }
@@ -151,6 +155,7 @@ impl Head<'_> {
                 self.daemon.obey(message);
             }
             std::mem::take(&mut self.daemon.up).into_iter().for_each(|message| self.hear(message));
+            self.attend_inquiries(called);
             self.verdict.print_warnings(false, &mut self.console);
             self.console.write_some();
             if let Some(error) = self.console.take_failure() {
@@ -190,14 +195,9 @@ impl Head<'_> {
             Up::Exited { rank, pid, exit, unfinalized } => {
                 self.on_exit(rank, pid, exit, unfinalized)
             }
-            Up::States(mut more) => {
-                if let Phase::Inspecting { hosts_left, states, .. } = &mut self.phase {
-                    *hosts_left -= 1;
-                    states.append(&mut more);
-                }
-            }
+            Up::States { inquiry, states } => self.inquiries.hear(inquiry, states),
             Up::Failed(error) => self.fail(error),
-            Up::Goodbye => {}
+            Up::Goodbye | Up::Beat => {}
         }
     }
 
@@ -268,10 +268,15 @@ impl Head<'_> {
         let phase = match self.phase {
             Phase::Starting { give_up_at } => poller::earliest([Some(give_up_at), time_limit]),
             Phase::Running => time_limit,
-            Phase::Failing { until } | Phase::Inspecting { until, .. } => Some(until),
-            Phase::Ending => None,
+            Phase::Failing { until } => Some(until),
+            Phase::Inspecting | Phase::Ending => None,
         };
-        poller::earliest([phase, self.verdict.deadline(), self.input.deadline()])
+        poller::earliest([
+            phase,
+            self.verdict.deadline(),
+            self.input.deadline(),
+            self.inquiries.deadline(),
+        ])
     }
 
     fn keep_time(&mut self) {
@@ -284,12 +289,6 @@ impl Head<'_> {
                 self.fail(self.plan.silent_hosts());
             }
             (Phase::Failing { until }, _) if passed(*until) => self.end(Down::Terminate),
-            (Phase::Inspecting { until, hosts_left, states }, _)
-                if *hosts_left == 0 || passed(*until) =>
-            {
-                self.verdict.describe_ranks(std::mem::take(states), &self.exits);
-                self.end(Down::Terminate);
-            }
             _ => {}
         }
     }
@@ -301,11 +300,10 @@ impl Head<'_> {
         let stacks = self.options.stack_traces;
         if matches!(self.phase, Phase::Running) && (stacks || self.options.report_state) {
             self.verdict.failure(error.with_status(TIMED_OUT));
-            let stack_time = if stacks { inspect::STACK_TIME } else { Duration::ZERO };
-            let until = Instant::now() + stack_time + Duration::from_secs(3);
-            self.phase = Phase::Inspecting { until, hosts_left: self.plan.hosts(), states: vec![] };
-            self.daemon.obey(Down::Inspect { stacks });
+            self.phase = Phase::Inspecting;
+            self.inquire(None, stacks);
         } else {
+            let error = error.help("`--report-state-on-timeout` shows who waits for whom");
             self.fail(error.with_status(TIMED_OUT));
         }
     }

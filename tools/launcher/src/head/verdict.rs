@@ -1,12 +1,11 @@
 //! What the user is told about warnings and failures: each thing once, with the ranks that said it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
-use std::fmt::Write;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::console::Console;
 use crate::error::Error;
-use crate::protocol::{RankSpec, RankState};
+use crate::protocol::RankSpec;
 use crate::ranges;
 use crate::sys::poller;
 use crate::sys::process::Exit;
@@ -120,20 +119,9 @@ impl Verdict {
         }
     }
 
-    pub fn describe_ranks(&mut self, states: Vec<RankState>, exits: &BTreeMap<usize, (i32, Exit)>) {
-        let states: HashMap<_, _> = states.into_iter().map(|state| (state.rank, state)).collect();
-        for rank in 0..self.size() {
-            let line = match (states.get(&rank), exits.get(&rank)) {
-                (Some(state), _) => format!("{}: {}", self.who(rank, state.pid), state.state),
-                (None, Some(&(pid, exit))) => format!("{}: {exit}", self.who(rank, pid)),
-                (None, None) => format!("rank {rank} on {}: no answer", self.nodes[rank]),
-            };
-            let _ = write!(self.states, "\n  {line}");
-            let stack = states.get(&rank).and_then(|state| state.stack.as_deref());
-            for frame in stack.unwrap_or_default().lines().filter(|line| !line.is_empty()) {
-                let _ = write!(self.states, "\n    {frame}");
-            }
-        }
+    /// Adds the report on a stuck job to its cause.
+    pub fn describe_ranks(&mut self, lines: &[String]) {
+        self.states = lines.iter().map(|line| format!("\n  {line}")).collect();
     }
 
     /// The job's exit status, and what to print if it failed.
@@ -158,14 +146,7 @@ impl Verdict {
     /// Adds `(ranks 0-15 on node03)` to the first line of `text`.
     fn attribute(&self, text: &str, ranks: &BTreeSet<usize>) -> String {
         let ranks: Vec<_> = ranks.iter().copied().collect();
-        let mut seen = HashSet::new();
-        let nodes = ranks.iter().map(|&rank| self.node_of(rank)).filter(|node| seen.insert(*node));
-        let nodes = match nodes.collect::<Vec<_>>()[..] {
-            [first, ref others @ ..] if others.len() > 2 => {
-                format!("{first} and {} other nodes", others.len())
-            }
-            ref few => few.join(", "),
-        };
+        let nodes = crate::text::nodes(ranks.iter().map(|&rank| self.node_of(rank)));
         let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
         let text = text.trim_end();
         let (first, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));

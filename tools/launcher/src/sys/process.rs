@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 use std::{fmt, ptr};
 
-use rustix::process::{Pid, WaitOptions};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open};
 use serde::{Deserialize, Serialize};
 
 use super::{poller, signals};
@@ -198,6 +198,16 @@ pub struct Process {
 }
 
 impl Process {
+    /// Takes charge of a child that was forked, or kills it.
+    pub fn adopt(pid: i32) -> io::Result<Self> {
+        let child = Pid::from_raw(pid).ok_or(io::ErrorKind::InvalidInput)?;
+        let pidfd = pidfd_open(child, PidfdFlags::empty()).inspect_err(|_| {
+            let _ = kill_process(child, Signal::KILL);
+            let _ = rustix::process::waitpid(Some(child), WaitOptions::empty());
+        })?;
+        Ok(Self { pid, pidfd, exit: None })
+    }
+
     pub fn pid(&self) -> i32 {
         self.pid
     }

@@ -1,0 +1,178 @@
+//! Asking every host about its ranks: for `mortise status`, or because time has run out.
+
+use std::collections::HashMap;
+use std::os::unix::net::UnixListener;
+use std::time::{Duration, Instant};
+
+use super::{Head, Phase};
+use crate::daemon::inspect::STACK_TIME;
+use crate::protocol::{Down, RankState};
+use crate::status;
+use crate::stuck::{self, State};
+use crate::sys::endpoint::{Endpoint, Flow};
+use crate::sys::poller::{self, Interest, Poller, readable};
+
+/// How long hosts get to answer, beyond their time for stacks.
+const ANSWER_TIME: Duration = Duration::from_secs(3);
+
+/// A token is a caller's number, or this.
+const LISTENER: usize = usize::MAX;
+
+struct Inquiry {
+    /// `None` for the time limit.
+    caller: Option<usize>,
+    until: Instant,
+    hosts_left: usize,
+    states: Vec<RankState>,
+}
+
+#[derive(Default)]
+pub struct Inquiries {
+    /// A job that cannot have one runs all the same.
+    desk: Option<(UnixListener, Poller)>,
+    callers: HashMap<usize, Caller>,
+    open: HashMap<usize, Inquiry>,
+    numbers_used: usize,
+}
+
+struct Caller {
+    channel: Endpoint,
+    answered: bool,
+}
+
+impl Inquiries {
+    pub fn new() -> Self {
+        let open = || {
+            let (listener, poller) = (status::listen().ok()?, Poller::new().ok()?);
+            poller.watch(&listener, LISTENER).ok().map(|()| (listener, poller))
+        };
+        Self { desk: open(), ..Self::default() }
+    }
+
+    pub fn interest(&self) -> Interest<'_> {
+        self.desk.as_ref().and_then(|(_, poller)| readable(poller))
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.open.values().map(|inquiry| inquiry.until).min()
+    }
+
+    pub fn hear(&mut self, inquiry: usize, mut states: Vec<RankState>) {
+        if let Some(inquiry) = self.open.get_mut(&inquiry) {
+            inquiry.hosts_left = inquiry.hosts_left.saturating_sub(1);
+            inquiry.states.append(&mut states);
+        }
+    }
+
+    fn next_number(&mut self) -> usize {
+        self.numbers_used += 1;
+        self.numbers_used
+    }
+
+    /// Gives each new question: its caller, and whether it is for stacks too.
+    fn serve(&mut self) -> Vec<(usize, bool)> {
+        let ready = self.desk.as_ref().map(|(_, poller)| poller.ready()).unwrap_or_default();
+        let mut questions = Vec::new();
+        for token in ready {
+            let Some(Caller { channel, .. }) = self.callers.get_mut(&token) else {
+                self.admit();
+                continue;
+            };
+            let had_asked = !channel.received.is_empty();
+            if channel.fill() == Flow::Closed || channel.received.len() > 1 {
+                self.callers.remove(&token);
+            } else if let (false, Some(&question)) = (had_asked, channel.received.first()) {
+                questions.push((token, question == status::WITH_STACKS));
+            }
+            self.write(token);
+        }
+        questions
+    }
+
+    fn admit(&mut self) {
+        let number = self.next_number();
+        let Some((listener, poller)) = &self.desk else { return };
+        match listener.accept() {
+            Ok((stream, _)) if status::is_own(&stream) => {
+                let channel =
+                    Endpoint::new(stream).ok().filter(|c| poller.watch(c, number).is_ok());
+                self.callers
+                    .extend(channel.map(|channel| (number, Caller { channel, answered: false })));
+            }
+            // The caller stays in the queue, and would wake us without end.
+            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => self.desk = None,
+            _ => {}
+        }
+    }
+
+    fn answer(&mut self, caller: usize, text: &str) {
+        if let Some(Caller { channel, answered }) = self.callers.get_mut(&caller) {
+            channel.queue(text.as_bytes());
+            *answered = true;
+        }
+        self.write(caller);
+    }
+
+    /// Hangs up once the whole answer is written.
+    fn write(&mut self, number: usize) {
+        let (Some(caller), Some((_, poller))) = (self.callers.get_mut(&number), &self.desk) else {
+            return;
+        };
+        if caller.channel.flush() != Flow::Idle && caller.answered {
+            self.callers.remove(&number);
+        } else {
+            poller.follow_backlog(&mut caller.channel, number);
+        }
+    }
+}
+
+impl Head<'_> {
+    pub(super) fn inquire(&mut self, caller: Option<usize>, stacks: bool) {
+        let inquiry = self.inquiries.next_number();
+        let until = Instant::now() + ANSWER_TIME + if stacks { STACK_TIME } else { Duration::ZERO };
+        let hosts_left = self.plan.hosts();
+        self.inquiries.open.insert(inquiry, Inquiry { caller, until, hosts_left, states: vec![] });
+        self.daemon.obey(Down::Inspect { inquiry, stacks });
+    }
+
+    pub(super) fn attend_inquiries(&mut self, called: bool) {
+        for (caller, stacks) in called.then(|| self.inquiries.serve()).into_iter().flatten() {
+            match self.phase {
+                Phase::Starting { .. } => {
+                    self.inquiries
+                        .answer(caller, "the job waits for its hosts' daemons to start\n");
+                }
+                _ => self.inquire(Some(caller), stacks),
+            }
+        }
+        let is_over = |one: &Inquiry| one.hosts_left == 0 || poller::has_passed(Some(one.until));
+        let over: Vec<_> = self.inquiries.open.extract_if(|_, one| is_over(one)).collect();
+        for (_, Inquiry { caller, states, .. }) in over {
+            let lines = stuck::explain(&self.ranks_in(states));
+            match caller {
+                Some(caller) => self.inquiries.answer(caller, &(lines.join("\n") + "\n")),
+                None if matches!(self.phase, Phase::Inspecting) => {
+                    self.verdict.describe_ranks(&lines);
+                    self.end(Down::Terminate);
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn ranks_in(&self, states: Vec<RankState>) -> Vec<stuck::Rank> {
+        let mut states: HashMap<_, _> =
+            states.into_iter().map(|state| (state.rank, state)).collect();
+        let rank = |rank| stuck::Rank {
+            world: self.plan.name.clone(),
+            number: rank,
+            node: self.verdict.node_of(rank).into(),
+            state: match (states.remove(&rank), self.exits.get(&rank)) {
+                (Some(state), _) => State::Alive(Box::new(state)),
+                (None, Some(&(pid, exit))) => State::Exited { pid, exit },
+                (None, None) => State::Unknown,
+            },
+        };
+        (0..self.verdict.size()).map(rank).collect()
+    }
+}

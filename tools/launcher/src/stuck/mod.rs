@@ -1,0 +1,156 @@
+//! Explains a job from what its ranks have noted: who does what, and who waits for whom.
+
+mod findings;
+mod graph;
+mod listing;
+
+use std::collections::HashMap;
+
+use mortise_link::detail::{Comm, Detail, Need, Run, Wait};
+use mortise_link::page::Call;
+
+use crate::protocol::{Note, RankState};
+use crate::ranges;
+use crate::sys::process::Exit;
+
+/// Milliseconds after which a detail that its rank has not renewed may be out of date.
+const FRESH: u64 = 2000;
+
+/// One rank of any world of the job.
+pub struct Rank {
+    /// The name under which its world's ranks know that world.
+    pub world: String,
+    /// Its rank there.
+    pub number: usize,
+    pub node: String,
+    pub state: State,
+}
+
+pub enum State {
+    Alive(Box<RankState>),
+    Exited {
+        pid: i32,
+        exit: Exit,
+    },
+    /// Its host has not answered.
+    Unknown,
+}
+
+/// The lines of the report. Those of the first world come first in `ranks`, and each world's ascend.
+pub fn explain(ranks: &[Rank]) -> Vec<String> {
+    let job = Job::new(ranks);
+    let mut lines = findings::all(&job);
+    lines.extend(listing::ranks(&job));
+    lines.extend(listing::stacks(&job));
+    lines
+}
+
+/// A rank's place in [`Job::ranks`].
+type Index = usize;
+
+struct Job<'a> {
+    ranks: &'a [Rank],
+    places: HashMap<(&'a str, usize), Index>,
+    /// In the order in which they were started.
+    worlds: Vec<&'a str>,
+    functions: HashMap<Call, String>,
+}
+
+impl<'a> Job<'a> {
+    fn new(ranks: &'a [Rank]) -> Self {
+        let places = ranks.iter().enumerate().map(|(at, rank)| ((&*rank.world, rank.number), at));
+        let mut worlds: Vec<_> = ranks.iter().map(|rank| &*rank.world).collect();
+        worlds.dedup();
+        let names = mortise_table::functions().into_iter().map(|function| function.name);
+        let functions = names.map(|name| (Call::to(&name).returned(), name)).collect();
+        Self { ranks, places: places.collect(), worlds, functions }
+    }
+
+    fn indices(&self) -> std::ops::Range<Index> {
+        0..self.ranks.len()
+    }
+
+    fn alive(&self, rank: Index) -> Option<&'a RankState> {
+        match &self.ranks[rank].state {
+            State::Alive(state) => Some(state),
+            _ => None,
+        }
+    }
+
+    fn is_stopped(&self, rank: Index) -> bool {
+        self.alive(rank).is_some_and(|state| state.state.contains("stop"))
+    }
+
+    fn note(&self, rank: Index) -> Option<&'a Note> {
+        self.alive(rank)?.note.as_ref()
+    }
+
+    fn detail(&self, rank: Index) -> Option<&'a Detail> {
+        self.note(rank)?.detail.as_ref()
+    }
+
+    /// A rank withdraws a wait when it ends, but nothing marks the end of polling.
+    fn waits(&self, rank: Index) -> impl Iterator<Item = (&'a Detail, &'a Wait)> + use<'a> {
+        let fresh = self.is_fresh(rank);
+        let all = self.detail(rank).into_iter().flat_map(|d| d.waits.iter().map(move |w| (d, w)));
+        all.filter(move |(_, wait)| fresh || wait.need != Need::Polling)
+    }
+
+    fn is_fresh(&self, rank: Index) -> bool {
+        let both = self.note(rank).zip(self.detail(rank));
+        both.is_some_and(|(note, detail)| note.now.saturating_sub(detail.written) < FRESH)
+    }
+
+    fn function(&self, call: Call) -> &str {
+        self.functions.get(&call.returned()).map_or("an MPI call", |name| name)
+    }
+
+    /// The members of a group, with `None` for those that another launcher started.
+    fn members(&self, detail: &Detail, group: &[Run]) -> impl Iterator<Item = Option<Index>> {
+        let all = group.iter().flat_map(|run| run.ranks().map(|rank| (run.world, rank as usize)));
+        all.take(ranges::MAX_ITEMS).map(|(world, rank)| {
+            let world =
+                self.worlds.iter().find(|own| detail.worlds.get(world).is_some_and(|w| w == *own));
+            self.places.get(&(*world?, rank)).copied()
+        })
+    }
+
+    /// Whom a message on `comm` means by `peer`.
+    fn target(&self, detail: &Detail, comm: usize, peer: u32) -> Option<Index> {
+        self.members(detail, targets(detail.comms.get(comm)?)).nth(peer as usize)?
+    }
+
+    /// As in `rank 3` or `ranks 0-2 and rank 0 of spawned world 1`. `ranks` ascend.
+    fn name(&self, ranks: &[Index]) -> String {
+        let worlds = ranks.chunk_by(|a, b| self.ranks[*a].world == self.ranks[*b].world);
+        let names = worlds.map(|ranks| {
+            let numbers: Vec<_> = ranks.iter().map(|rank| self.ranks[*rank].number).collect();
+            let noun = if numbers.len() == 1 { "rank" } else { "ranks" };
+            match self.worlds.iter().position(|world| *world == self.ranks[ranks[0]].world) {
+                Some(0) | None => format!("{noun} {}", ranges::format(&numbers)),
+                Some(world) => {
+                    format!("{noun} {} of spawned world {world}", ranges::format(&numbers))
+                }
+            }
+        });
+        names.collect::<Vec<_>>().join(" and ")
+    }
+}
+
+fn targets(comm: &Comm) -> &[Run] {
+    if comm.remote.is_empty() { &comm.local } else { &comm.remote }
+}
+
+fn comm_name(detail: &Detail, comm: usize) -> String {
+    match detail.comms.get(comm) {
+        Some(comm) if comm.name.starts_with("MPI_COMM_") => comm.name.clone(),
+        Some(comm) if !comm.name.is_empty() => format!("`{}`", comm.name.escape_debug()),
+        Some(comm) => format!("communicator #{:04x}", comm.context as u16),
+        None => "a communicator".into(),
+    }
+}
+
+/// The verb that agrees with these ranks.
+fn agree(ranks: &[Index], one: &'static str, several: &'static str) -> &'static str {
+    if ranks.len() == 1 { one } else { several }
+}

@@ -1,0 +1,128 @@
+//! A process that clears up after a job that has failed, even if we are killed.
+//!
+//! Lifelines reach the ranks' process groups. A descendant that has left its group, and whose parent
+//! is gone, is known only by the variable that it has inherited: the *mark*.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, PidfdFlags, Signal, geteuid, pidfd_open, pidfd_send_signal};
+
+use super::process::Process;
+
+/// Sweeps are repeated while they find something, since it may have forked meanwhile.
+const SWEEPS: usize = 20;
+const SWEEP_TIME: Duration = Duration::from_secs(1);
+
+/// Dropping it has the marked processes killed.
+pub struct Keeper {
+    mark: String,
+    /// The keeper acts when this closes. It carries the folders to remove, each ended by a zero.
+    pipe: Option<PipeWriter>,
+    process: Process,
+}
+
+impl Keeper {
+    pub fn start() -> io::Result<Self> {
+        // The name is what differs, so that the ranks of a job within a job have both marks.
+        let mark = format!("MORTISE_JOB_{:016X}", u64::from_ne_bytes(super::random()?));
+        let (reader, pipe) = io::pipe()?;
+        // SAFETY: the child takes no lock but the allocator's, which the C library makes safe
+        // across a fork, and it never returns.
+        match unsafe { libc::fork() } {
+            -1 => Err(io::Error::last_os_error()),
+            0 => {
+                drop(pipe);
+                let _nobody_to_tell = std::panic::catch_unwind(|| keep(&reader, &mark));
+                // SAFETY: it has no preconditions.
+                unsafe { libc::_exit(0) }
+            }
+            pid => Ok(Self { mark, pipe: Some(pipe), process: Process::adopt(pid)? }),
+        }
+    }
+
+    /// The variable for every rank.
+    pub fn mark(&self) -> (OsString, OsString) {
+        (self.mark.clone().into(), "1".into())
+    }
+
+    /// Has a temporary folder removed too.
+    pub fn entrust(&self, folder: &Path) {
+        if let Some(mut pipe) = self.pipe.as_ref() {
+            let _then_it_is_gone = pipe.write_all(&[folder.as_os_str().as_bytes(), b"\0"].concat());
+        }
+    }
+
+    /// The job has ended well, so what it has detached on purpose stays.
+    pub fn dismiss(mut self) {
+        self.process.signal(libc::SIGKILL);
+        self.process.wait();
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        self.pipe = None;
+        self.process.end_by(Instant::now() + SWEEP_TIME);
+    }
+}
+
+fn keep(mut pipe: &PipeReader, mark: &str) {
+    // SAFETY: the set is filled before it is read, and the name ends with a zero. This process uses
+    // none of the descriptors again.
+    unsafe {
+        let mut all = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::sigprocmask(libc::SIG_SETMASK, &all, std::ptr::null_mut());
+        libc::setsid();
+        libc::prctl(libc::PR_SET_NAME, c"job-keeper".as_ptr());
+        for fd in numbered("/proc/self/fd").into_iter().filter(|fd| *fd != pipe.as_raw_fd()) {
+            libc::close(fd);
+        }
+    }
+    let mut folders = Vec::new();
+    let _ends_either_way = pipe.read_to_end(&mut folders);
+    // A `/proc` of another pid namespace would give the wrong numbers.
+    let own = std::process::id().to_string();
+    if fs::read_link("/proc/self").is_ok_and(|link| link == Path::new(&own)) {
+        let (entry, born) = (format!("{mark}=1"), birth(&own).unwrap_or(0));
+        let sweep = || {
+            numbered("/proc")
+                .into_iter()
+                .filter(|pid| kill_if_marked(*pid, &entry, born).is_some())
+                .count()
+        };
+        (0..SWEEPS).find(|_| sweep() == 0);
+    }
+    for folder in folders.split(|byte| *byte == 0).filter(|folder| !folder.is_empty()) {
+        let _usually_gone = fs::remove_dir_all(OsStr::from_bytes(folder));
+    }
+}
+
+fn numbered(folder: &str) -> Vec<RawFd> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// When a process started, in ticks since boot.
+fn birth(pid: &str) -> Option<u64> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
+}
+
+/// Looks only at this user's processes that are no older than the job.
+fn kill_if_marked(pid: i32, entry: &str, born: u64) -> Option<()> {
+    let is_own = fs::metadata(format!("/proc/{pid}")).ok()?.uid() == geteuid().as_raw();
+    (is_own && birth(&pid.to_string())? >= born).then_some(())?;
+    // Opened first, so that the number cannot pass to another process before the signal.
+    let process = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
+    let variables = fs::read(format!("/proc/{pid}/environ")).ok()?;
+    variables.split(|byte| *byte == 0).find(|variable| *variable == entry.as_bytes())?;
+    pidfd_send_signal(process, Signal::KILL).ok()
+}
