@@ -4,6 +4,7 @@ mod c_library;
 mod choosing;
 mod coll_selection;
 mod coll_sm;
+mod comparing;
 mod files;
 mod fortran;
 mod layering;

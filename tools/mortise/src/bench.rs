@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use mortise_bench::{Benchmark, Effort, Format, GROUPS, Suite, parse_sizes};
-use mortise_launcher::options::Words;
+use mortise_launcher::options::{Words, names};
 use mortise_launcher::{Error, Options, Result};
 
 use crate::settings::failure;
@@ -49,12 +49,26 @@ pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
     let Request { mut words, has_file, .. } = request;
     let scratch = (!has_file).then(scratch_file).transpose()?;
     words.extend(scratch.iter().flat_map(|file| ["--file".into(), file.into()]));
-    let start = [own_program(&options)?.into(), "bench".into(), "--as-rank".into()];
-    options.apps[0].command = start.into_iter().chain(words).collect();
+    options.apps[0].command = as_rank(&options, words)?;
     let status = crate::run::launch(name, options);
     // A job that was cut short leaves it behind.
     let _usually_gone = scratch.map(std::fs::remove_file);
     status
+}
+
+/// Checks a benchmark's own `arguments`, and gives the command for the ranks of `job`.
+pub fn rank_command(job: &Options, arguments: Vec<OsString>) -> Result<Vec<OsString>> {
+    let mut typed = arguments.iter().filter_map(|word| word.to_str()?.strip_prefix('-'));
+    let is_for_mpirun = |typed: &&str| names().any(|name| name == typed.trim_start_matches('-'));
+    if let Some(option) = typed.find(is_for_mpirun) {
+        return Err(Error::usage(format!("`-{option}` is for mpirun, so it goes before `--`")));
+    }
+    as_rank(job, parse(arguments)?.1.words)
+}
+
+fn as_rank(job: &Options, words: Vec<OsString>) -> Result<Vec<OsString>> {
+    let start = [own_program(job)?.into(), "bench".into(), "--as-rank".into()];
+    Ok(start.into_iter().chain(words).collect())
 }
 
 struct Request {
@@ -156,7 +170,7 @@ fn be_a_rank(suite: &Suite) -> Result<u8> {
 }
 
 /// This program, where the ranks' hosts have it.
-fn own_program(options: &Options) -> Result<PathBuf> {
+pub fn own_program(options: &Options) -> Result<PathBuf> {
     match &options.prefix {
         Some(prefix) => Ok(prefix.join("bin/mortise")),
         None if options.no_prefix => Ok("mortise".into()),

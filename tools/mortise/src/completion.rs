@@ -103,7 +103,12 @@ fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
         }
         (Some("run" | "explain" | "bench" | "compare" | "tune"), _) if word.starts_with('-') => {
             let dashes = |name: &str| if name.len() <= 2 { "-" } else { "--" };
-            let own = crate::bench::OPTIONS.into_iter().filter(|_| subcommand == Some("bench"));
+            let own: Vec<_> = match subcommand {
+                Some("bench") => crate::bench::OPTIONS.into(),
+                Some("compare") => mortise_compare::compare::option_names().collect(),
+                Some("tune") => mortise_compare::tune::option_names().collect(),
+                _ => Vec::new(),
+            };
             options::names().chain(own).map(|name| format!("{}{name}", dashes(name))).collect()
         }
         (Some("bench"), [.., last]) if !last.starts_with('-') => {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cc;
+mod compare;
 mod completion;
 mod daemon;
 mod explain;
@@ -74,6 +75,18 @@ const SUBCOMMANDS: &[Subcommand] = &[
         aliases: &[],
         summary: "Time MPI's operations, and verify their results",
         main: bench::main,
+    },
+    Subcommand {
+        name: "compare",
+        aliases: &[],
+        summary: "Find out which settings are faster for a program",
+        main: compare::compare,
+    },
+    Subcommand {
+        name: "tune",
+        aliases: &[],
+        summary: "Measure this machine, and write the settings that suit it",
+        main: compare::tune,
     },
     Subcommand {
         name: "simulate",

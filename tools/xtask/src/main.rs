@@ -4,6 +4,7 @@ mod benchmark;
 mod demo;
 mod dist;
 mod docs;
+mod false_alarms;
 mod flood;
 mod fortran;
 mod install;
@@ -49,6 +50,17 @@ enum Task {
         /// Run only tests whose name contains this
         filter: Option<String>,
     },
+    /// Count how often `mortise compare` tells two identical variants of a real job apart
+    FalseAlarms {
+        /// Measure this tree, instead of installing one under target/
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+        #[arg(long, default_value = "100", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+        trials: u32,
+        /// Of each variant in one trial, at most
+        #[arg(long, default_value = "60")]
+        runs: u32,
+    },
     /// Compare a rank's memory with one and with ten million accumulates in an epoch
     Flood {
         /// Measure this tree, instead of installing one under target/
@@ -74,6 +86,9 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(&workspace),
         Task::Docs => docs::run(&workspace),
         Task::Test { profile, filter } => test::run(&workspace, profile, filter.as_deref()),
+        Task::FalseAlarms { prefix, trials, runs } => {
+            false_alarms::run(&workspace, prefix, trials, runs)
+        }
         Task::Flood { prefix } => flood::run(&workspace, prefix),
         Task::Scaling { prefix, runs } => scaling::run(&workspace, prefix, runs.get()),
     }

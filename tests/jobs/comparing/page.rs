@@ -1,0 +1,52 @@
+//! The HTML page, in a real browser, and the CSV file.
+
+use std::fs;
+
+use mortise_tests::{Job, require};
+
+use super::{BY_SIZE, compare, read};
+
+const CHROMIUM: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
+                        --disable-background-networking --disable-component-update \
+                        --user-data-dir=profile --window-size=1200,1600";
+
+/// Appended to the page: it replaces the title with what the browser has laid out.
+const SURVEY: &str = r#"<script>
+const plots = [...document.querySelectorAll(".panels svg")];
+const isDrawn = plot => plot.getBoundingClientRect().width > 300 && plot.querySelector("g circle");
+document.title = [
+    plots.filter(isDrawn).length + " plots",
+    document.querySelectorAll("b, img").length + " strays",
+    performance.getEntriesByType("resource").length + " fetched",
+    document.documentElement.scrollWidth <= innerWidth ? "fits" : "overflows",
+].join(", ");
+</script>"#;
+
+#[test]
+fn the_page_renders_and_awkward_text_stays_text() {
+    let options = "-n 1 --html page.html --csv samples.csv -x SLOW=1";
+    let job = compare(options, &["", r#"-x SLOW=3 -x 'NOTE=<b>"bold"</b>'"#]);
+    let script = "for s in 8 64 512; do echo $s bytes: $((s * SLOW)) s; done # <img src=x>";
+    let job = job.args(["--metric", BY_SIZE]).shell(script).run();
+    let csv = read(job.success(), "samples.csv");
+    let row = r#","'-x SLOW=3 -x 'NOTE=<b>""bold""</b>'",slower,1,"",64,192"#;
+    assert!(csv.starts_with("version,") && csv.contains(row), "{csv}");
+    let page = read(&job, "page.html");
+    assert!(!page.contains("<script") && !page.contains("NaN"), "{page}");
+
+    if !require("chromium") {
+        return;
+    }
+    let no_sandbox = rustix::process::geteuid().is_root().then_some("--no-sandbox");
+    let browser = Job::new("chromium").words(CHROMIUM).args(no_sandbox);
+    let address = format!("file://{}/page.html", browser.folder().display());
+    let browser = browser.file("page.html", page + SURVEY);
+    let shown = browser.words("--screenshot=page.png --dump-dom").arg(address).run();
+    let dom = &shown.success().stdout;
+    assert!(dom.contains("<title>3 plots, 0 strays, 0 fetched, fits</title>"), "{dom}");
+    assert!(
+        dom.contains(r#"NOTE=&lt;b&gt;"bold"&lt;/b&gt;'</code> is 3.00 times slower"#),
+        "{dom}"
+    );
+    assert!(fs::read(shown.folder().join("page.png")).unwrap().starts_with(b"\x89PNG"));
+}

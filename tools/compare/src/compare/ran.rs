@@ -1,0 +1,131 @@
+//! What a variant really ran, and whether another ran the same.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use mortise_mca::{Mca, Parameter};
+use mortise_plugin::{ByteSize, Kind};
+use mortise_runtime::account::{Account, Distance};
+use serde::Serialize;
+
+use crate::Installation;
+use crate::job::{Job, Run};
+
+#[derive(Clone, Default, Serialize)]
+pub struct Ran {
+    /// Zero for a program that does not use Mortise.
+    pub ranks: usize,
+    /// As `framework/name`.
+    pub components: BTreeSet<String>,
+    /// As `allreduce tuned:ring 8B to 1KiB`.
+    pub algorithms: Vec<String>,
+    /// The parameters that are not at their defaults, and bear on those components.
+    pub parameters: BTreeMap<String, String>,
+    /// Settings that had no effect, each with the reason.
+    pub idle: Vec<[String; 2]>,
+    /// A hash of what else can make two variants differ.
+    #[serde(skip)]
+    circumstances: u64,
+}
+
+impl Ran {
+    pub fn of(installation: &dyn Installation, job: &Job, run: &Run) -> Self {
+        let account = installation.account(&run.outcome);
+        if account.ranks == 0 {
+            return Self::default();
+        }
+        let components = components(&account);
+        let idle = installation.idle_settings(&job.mca, &account);
+        Self {
+            ranks: account.ranks,
+            algorithms: algorithms(&account),
+            parameters: parameters(&job.mca, &idle),
+            circumstances: circumstances(job, &components),
+            components,
+            idle,
+        }
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.ranks > 0
+            && (&self.components, &self.algorithms) == (&other.components, &other.algorithms)
+            && (&self.parameters, self.circumstances) == (&other.parameters, other.circumstances)
+    }
+
+    /// Its components and algorithms, one item each.
+    pub fn items(&self) -> impl Iterator<Item = &String> {
+        let others = self.components.iter().filter(|name| !name.starts_with("coll/"));
+        others.chain(&self.algorithms)
+    }
+}
+
+/// A btl or a coll component is open whether or not it is used.
+fn components(account: &Account) -> BTreeSet<String> {
+    let mut used = account.opened.clone();
+    used.retain(|name| !name.starts_with("btl/") && !name.starts_with("coll/"));
+    let routes = account.routes.iter().filter(|(distance, _)| **distance != Distance::Itself);
+    used.extend(routes.flat_map(|(_, btls)| btls.keys()).map(|name| format!("btl/{name}")));
+    used.extend(account.collectives.iter().map(|(each, _)| format!("coll/{}", each.component)));
+    used
+}
+
+/// Why each was chosen makes no difference to its speed, and is left out.
+fn algorithms(account: &Account) -> Vec<String> {
+    let mut sizes = BTreeMap::new();
+    for (each, calls) in &account.collectives {
+        let key = (each.nested, &each.operation, &each.component, &each.name);
+        let (least, most) = sizes.entry(key).or_insert(calls.bytes);
+        (*least, *most) = (calls.bytes.0.min(*least), calls.bytes.1.max(*most));
+    }
+    let describe = |((nested, operation, component, name), bytes)| {
+        let sizes = match bytes {
+            (_, 0) => String::new(),
+            (least, most) if least == most => format!(" at {}", ByteSize(most)),
+            (least, most) => format!(" from {} to {}", ByteSize(least), ByteSize(most)),
+        };
+        format!("{operation} {component}:{name}{sizes}{}", if nested { " (a step)" } else { "" })
+    };
+    sizes.into_iter().map(describe).collect()
+}
+
+fn parameters(mca: &Mca, idle: &[[String; 2]]) -> BTreeMap<String, String> {
+    let mut given = mca.assignments();
+    given.retain(|each| idle.iter().all(|[setting, _]| *setting != each.to_string()));
+    let changed = |name: &str| {
+        let parameter = mca.parameter(name).filter(|parameter| !only_selects(parameter))?;
+        let value = mca.setting(&parameter).ok()?.value.text;
+        let is_default = value == parameter.default_value().ok()?.text;
+        (!is_default).then(|| (parameter.name().to_owned(), value.to_string()))
+    };
+    given.iter().filter_map(|each| changed(&each.name)).collect()
+}
+
+/// Whether all its effect shows in which components and algorithms ran.
+fn only_selects(parameter: &Parameter) -> bool {
+    let name = parameter.name();
+    (name == parameter.framework && parameter.spec.kind == Kind::LIST)
+        || parameter.framework == "mca"
+        || ["_priority", "_base_preference"].iter().any(|end| name.ends_with(end))
+        || (parameter.framework == "coll" && name.ends_with("_algorithm"))
+}
+
+/// The environment, the placement, and the code of the plugins that ran.
+fn circumstances(job: &Job, components: &BTreeSet<String>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let options = &job.options;
+    // The launcher hands settings on in variables of these kinds.
+    let is_setting = |name: &str| name.starts_with("MORTISE_") || name.starts_with("OMPI_MCA_");
+    let mut exports: BTreeMap<_, _> = options.exports.iter().cloned().collect();
+    exports.retain(|name, _| !is_setting(&name.to_string_lossy()));
+    format!("{exports:?}{:?}{:?}{:?}", options.map_by, options.rank_by, options.bind_to)
+        .hash(&mut hasher);
+    for framework in job.mca.survey().unwrap_or_default() {
+        for component in framework.components {
+            if components.contains(&format!("{}/{}", framework.name, component.name)) {
+                component.file.and_then(|file| fs::read(file).ok()).hash(&mut hasher);
+            }
+        }
+    }
+    hasher.finish()
+}

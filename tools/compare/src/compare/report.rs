@@ -1,0 +1,263 @@
+//! What a trial found. The JSON file is this, and the other formats are made from it.
+
+use std::collections::BTreeSet;
+
+use mortise_launcher::table::counted;
+use mortise_statistics::{self as statistics, Estimate, Risk, median};
+use serde::{Serialize, Serializer};
+
+use super::metric::{Part, Reading};
+use super::ran::Ran;
+use super::trial::{Entrant, Trial};
+use crate::machine::Machine;
+use crate::units::{Unit, percentage, rounded};
+
+/// It grows when a field of the JSON file or a column of the CSV file goes or changes its meaning.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    version: u32,
+    pub program: String,
+    /// The whole command line.
+    pub command: Vec<String>,
+    pub machine: Machine,
+    pub metric: String,
+    pub unit: Unit,
+    pub higher_is_better: bool,
+    pub confidence: f64,
+    pub tolerance: f64,
+    pub seed: u64,
+    pub seconds: f64,
+    pub interrupted: bool,
+    pub warnings: Vec<String>,
+    /// The baseline comes first.
+    pub variants: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub settings: String,
+    pub label: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+    /// The verdict in plain words.
+    pub summary: String,
+    pub failure: Option<String>,
+    pub ran: Ran,
+    /// One for each round.
+    pub samples: Vec<f64>,
+    /// When each run began, in seconds from the start, and how long it took.
+    pub started: Vec<f64>,
+    pub wall: Vec<f64>,
+    pub parts: Vec<PartFinding>,
+}
+
+#[derive(Serialize)]
+pub struct PartFinding {
+    #[serde(flatten)]
+    pub part: Part,
+    #[serde(flatten)]
+    pub standing: Standing,
+    pub samples: Vec<Option<f64>>,
+}
+
+/// How some samples stand beside the baseline's.
+#[derive(Serialize)]
+pub struct Standing {
+    pub median: Option<f64>,
+    #[serde(flatten, serialize_with = "ratio_and_interval")]
+    pub estimate: Option<Estimate>,
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Baseline,
+    Faster,
+    Slower,
+    Unclear,
+    Failed,
+}
+
+impl Verdict {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Baseline => "baseline",
+            Self::Faster => "faster",
+            Self::Slower => "slower",
+            Self::Unclear => "unclear",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+impl Serialize for Verdict {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(self.word())
+    }
+}
+
+/// JSON has `null` for what is missing or infinite.
+fn ratio_and_interval<S: Serializer>(of: &Option<Estimate>, to: S) -> Result<S::Ok, S::Error> {
+    let values = of.map_or([None; 3], |of| [of.ratio, of.low, of.high].map(Some));
+    to.collect_map(["ratio", "low", "high"].into_iter().zip(values))
+}
+
+impl Report {
+    pub fn new(trial: &Trial<'_>) -> Self {
+        let arguments = trial.arguments;
+        let variants: Vec<_> = (0..trial.entrants.len()).map(|at| finding(trial, at)).collect();
+        Self {
+            version: FORMAT_VERSION,
+            program: arguments.program.clone(),
+            command: std::env::args_os().map(|word| word.to_string_lossy().into()).collect(),
+            machine: Machine::this_one(),
+            metric: arguments.metric.to_string(),
+            unit: arguments.metric.unit(),
+            higher_is_better: arguments.higher_is_better,
+            confidence: 1.0 - arguments.risk.chance(),
+            tolerance: arguments.tolerance,
+            seed: arguments.seed,
+            seconds: trial.started.elapsed().as_secs_f64(),
+            interrupted: trial.interrupted,
+            warnings: warnings(trial, &variants),
+            variants,
+        }
+    }
+
+    /// The reasons to exit with a failure. `limit` is that of `--fail-if-slower`.
+    pub fn complaints(&self, limit: Option<f64>) -> Vec<String> {
+        let complaint = |(index, finding): (usize, &Finding)| {
+            let Finding { label, standing, summary, .. } = finding;
+            match standing.verdict {
+                Verdict::Failed if index == 0 => Some(format!("the baseline `{label}` failed")),
+                Verdict::Failed => limit.map(|_| format!("`{label}` failed")),
+                Verdict::Slower if factor(standing.estimate?.ratio) > 1.0 + limit? => {
+                    Some(format!("`{label}` is {summary}, and {} is allowed", percentage(limit?)))
+                }
+                _ => None,
+            }
+        };
+        self.variants.iter().enumerate().filter_map(complaint).collect()
+    }
+
+    /// The functions or sizes that any variant has.
+    pub fn parts(&self) -> BTreeSet<&Part> {
+        self.variants.iter().flat_map(|variant| &variant.parts).map(|each| &each.part).collect()
+    }
+
+    /// Whether every variant that ran anything ran this component or algorithm.
+    pub fn all_ran(&self, item: &String) -> bool {
+        let mut with_ranks = self.variants.iter().filter(|variant| variant.ran.ranks > 0);
+        with_ranks.all(|variant| variant.ran.items().any(|own| own == item))
+    }
+}
+
+impl Finding {
+    pub fn part(&self, part: &Part) -> Option<&PartFinding> {
+        self.parts.iter().find(|own| own.part == *part)
+    }
+}
+
+fn finding(trial: &Trial<'_>, index: usize) -> Finding {
+    let entrant = &trial.entrants[index];
+    let baseline_is_steady = trial.entrants[0].other_output.is_none();
+    let other_output = entrant.other_output.as_ref().filter(|_| baseline_is_steady);
+    let other_output = other_output.map(|how| format!("its output is not the baseline's: {how}"));
+    let failure = entrant.failure.clone().or(other_output);
+    let stand = |risk, value: &dyn Fn(&Reading) -> Option<f64>| {
+        let standing = standing(trial, index, risk, value);
+        match failure {
+            Some(_) => Standing { estimate: None, verdict: Verdict::Failed, ..standing },
+            None => standing,
+        }
+    };
+    let readings = || entrant.samples.iter().map(|sample| &sample.reading);
+    let part = |part: &Part| {
+        let value = |reading: &Reading| reading.parts.get(part).copied();
+        let standing = stand(trial.risk_of_part(), &value);
+        PartFinding { part: part.clone(), standing, samples: readings().map(value).collect() }
+    };
+    let parts: BTreeSet<_> = readings().flat_map(|reading| reading.parts.keys()).collect();
+    let standing = stand(trial.risk(), &|reading| Some(reading.value));
+    Finding {
+        settings: entrant.variant.settings.clone(),
+        label: entrant.variant.label.clone(),
+        summary: summary(trial, entrant, &standing),
+        ran: entrant.ran.clone().unwrap_or_default(),
+        samples: readings().map(|reading| reading.value).collect(),
+        started: entrant.samples.iter().map(|sample| sample.started).collect(),
+        wall: entrant.samples.iter().map(|sample| sample.wall).collect(),
+        parts: parts.into_iter().map(part).collect(),
+        standing,
+        failure,
+    }
+}
+
+fn standing(
+    trial: &Trial<'_>,
+    index: usize,
+    risk: Risk,
+    value: &dyn Fn(&Reading) -> Option<f64>,
+) -> Standing {
+    let entrant = &trial.entrants[index];
+    let median = median(entrant.samples.iter().filter_map(|sample| value(&sample.reading)));
+    if index == 0 {
+        let estimate = Some(Estimate { ratio: 1.0, low: 1.0, high: 1.0 });
+        return Standing { median, estimate, verdict: Verdict::Baseline };
+    }
+    let estimate = entrant.paired(&trial.entrants[0], value).estimate(risk);
+    let verdict = match (estimate.map(|it| it.verdict()), trial.arguments.higher_is_better) {
+        (None | Some(statistics::Verdict::Unclear), _) => Verdict::Unclear,
+        (Some(statistics::Verdict::Faster), false) | (Some(statistics::Verdict::Slower), true) => {
+            Verdict::Faster
+        }
+        _ => Verdict::Slower,
+    };
+    Standing { median, estimate, verdict }
+}
+
+/// How many times as long the slower of the two takes.
+fn factor(ratio: f64) -> f64 {
+    ratio.max(ratio.recip())
+}
+
+fn summary(trial: &Trial<'_>, entrant: &Entrant, standing: &Standing) -> String {
+    let word = standing.verdict.word();
+    let tolerance = trial.arguments.tolerance;
+    match (standing.verdict, standing.estimate) {
+        (Verdict::Baseline | Verdict::Failed, _) => word.into(),
+        (Verdict::Faster | Verdict::Slower, Some(estimate)) => match factor(estimate.ratio) {
+            factor if factor < 2.0 => format!("{} {word}", percentage(factor - 1.0)),
+            factor => format!("{} times {word}", rounded(factor)),
+        },
+        _ if trial.entrants[0].failure.is_some() => format!("{word}: the baseline failed"),
+        (_, Some(estimate)) if estimate.is_within(tolerance) => {
+            format!("{word}: the same to within {}", percentage(tolerance))
+        }
+        (_, Some(Estimate { low, high, .. })) if high.is_finite() => {
+            let most = percentage(factor(low).max(factor(high)) - 1.0);
+            format!("{word}: any difference is below {most}")
+        }
+        _ => format!("{word}: only {}", counted(entrant.samples.len() as u64, "run")),
+    }
+}
+
+fn warnings(trial: &Trial<'_>, variants: &[Finding]) -> Vec<String> {
+    let twins = variants.iter().enumerate().filter_map(|(index, later)| {
+        let earlier =
+            variants[..index].iter().find(|earlier| earlier.ran.is_same_as(&later.ran))?;
+        Some(format!(
+            "`{}` and `{}` ran the same components and algorithms with the same parameters",
+            earlier.label, later.label
+        ))
+    });
+    let unsteady = trial.entrants[0].other_output.iter().map(|how| {
+        format!(
+            "outputs were not checked, since the baseline's own varies: {how}; \
+             leave that out with `--ignore REGEX`"
+        )
+    });
+    twins.chain(unsteady).collect()
+}

@@ -1,0 +1,194 @@
+//! The plots, as inline SVG. Colours come from the page's classes.
+
+use std::collections::BTreeSet;
+
+use mortise_plugin::ByteSize;
+use mortise_statistics::{Estimate, quantile};
+
+use super::markup::{Text, colour};
+use super::scale::{Scale, thinned};
+use crate::compare::report::{Finding, Report, Standing};
+use crate::units::Unit;
+
+const WIDTH: f64 = 460.0;
+const HEIGHT: f64 = 270.0;
+/// The edges of the area inside a plot's axes.
+const LEFT: f64 = 58.0;
+const RIGHT: f64 = WIDTH - 16.0;
+const TOP: f64 = 10.0;
+const BOTTOM: f64 = HEIGHT - 26.0;
+
+/// The width of the little plots of intervals in a table's rows.
+const INTERVAL_WIDTH: f64 = 170.0;
+
+fn svg(width: f64, height: f64, description: &str, body: &str) -> String {
+    let description = Text(description);
+    format!(
+        r#"<svg viewBox="0 0 {width} {height}" role="img" aria-label="{description}">{body}</svg>"#
+    )
+}
+
+fn line(class: &str, [x1, y1, x2, y2]: [f64; 4]) -> String {
+    format!(r#"<line class="{class}" x1="{x1}" y1="{y1}" x2="{x2}" y2="{y2}"/>"#)
+}
+
+fn dot(x: f64, y: f64, radius: f64, tip: &str) -> String {
+    format!(r#"<circle cx="{x}" cy="{y}" r="{radius}"><title>{}</title></circle>"#, Text(tip))
+}
+
+fn label(x: f64, y: f64, anchor: &str, text: &str) -> String {
+    format!(r#"<text x="{x}" y="{y}" text-anchor="{anchor}">{}</text>"#, Text(text))
+}
+
+fn group(index: usize, body: &str) -> String {
+    format!(r#"<g class="{}">{body}</g>"#, colour(index))
+}
+
+fn points(all: impl IntoIterator<Item = (f64, f64)>) -> String {
+    all.into_iter().map(|(x, y)| format!("{x},{y} ")).collect()
+}
+
+/// A round number needs no zeros after its point.
+fn tick(unit: Unit, value: f64) -> String {
+    let shown = if value == 0.0 { "0".into() } else { unit.show(value) };
+    let (number, name) = shown.split_at(shown.find([' ', 'e']).unwrap_or(shown.len()));
+    let has_point = number.contains('.');
+    let number =
+        if has_point { number.trim_end_matches('0').trim_end_matches('.') } else { number };
+    format!("{number}{name}")
+}
+
+fn axis_below(bottom: f64, ticks: impl IntoIterator<Item = (f64, String)>) -> String {
+    let mark = |(x, text): (f64, String)| {
+        line("grid", [x, TOP, x, bottom]) + &label(x, bottom + 17.0, "middle", &text)
+    };
+    ticks.into_iter().map(mark).collect()
+}
+
+fn axis_left(scale: &Scale, unit: Unit) -> String {
+    let mark = |value: f64| {
+        let y = scale.at(value);
+        line("grid", [LEFT, y, RIGHT, y]) + &label(LEFT - 7.0, y + 4.0, "end", &tick(unit, value))
+    };
+    scale.ticks(7).into_iter().map(mark).collect()
+}
+
+/// The scale that the intervals in one table share.
+pub fn interval_scale<'a>(all: impl Iterator<Item = &'a Standing>) -> Scale {
+    let ends = all.filter_map(|each| each.estimate).flat_map(|it| [it.low, it.ratio, it.high]);
+    Scale::around(ends.chain([0.98, 1.02]), 6.0..INTERVAL_WIDTH - 6.0).logarithmic()
+}
+
+/// A ratio and its interval, beside the line of no difference.
+pub fn interval(standing: &Standing, scale: &Scale) -> String {
+    let one = scale.at(1.0);
+    let mut body = line("one", [one, 0.0, one, 24.0]);
+    if let Some(Estimate { ratio, low, high }) = standing.estimate {
+        body += &line("span", [scale.at(low), 12.0, scale.at(high), 12.0]);
+        body += &dot(scale.at(ratio), 12.0, 3.5, &standing.ratio_text());
+    }
+    svg(INTERVAL_WIDTH, 24.0, &standing.ratio_text(), &body)
+}
+
+/// A row for each variant: its runs, over a box from the first to the third quartile.
+pub fn distributions(report: &Report) -> String {
+    let rows: Vec<_> = with_samples(report).collect();
+    let row_height = ((BOTTOM - TOP) / rows.len() as f64).max(44.0).floor();
+    let bottom = TOP + row_height * rows.len() as f64;
+    let scale = Scale::around(all_samples(report), 20.0..RIGHT - 4.0);
+    let ticks = scale.ticks(6).into_iter().map(|at| (scale.at(at), tick(report.unit, at)));
+    let mut body = axis_below(bottom, ticks);
+    let half = (row_height / 2.0 - 12.0).min(22.0);
+    for (row, (index, variant)) in rows.into_iter().enumerate() {
+        let middle = TOP + row_height * (row as f64 + 0.5) + 7.0;
+        let [first, median, third] = quartiles(&variant.samples).map(|value| scale.at(value));
+        let (width, top, height) = ((third - first).max(1.0), middle - half, 2.0 * half);
+        let mut marks =
+            format!(r#"<rect x="{first}" y="{top}" width="{width:.1}" height="{height}" rx="2"/>"#);
+        for (round, &value) in variant.samples.iter().enumerate() {
+            // Steps of the golden ratio spread the dots evenly.
+            let offset = ((round as f64 * 0.618).fract() - 0.5) * 1.6 * half;
+            marks +=
+                &dot(scale.at(value), (middle + offset).round(), 2.4, &report.unit.show(value));
+        }
+        marks += &line("median", [median, top, median, top + height]);
+        body += &group(index, &(marks + &label(4.0, top - 5.0, "start", &shortened(variant))));
+    }
+    svg(WIDTH, bottom + 26.0, "The distribution of each variant's runs", &body)
+}
+
+/// Each run against when it began, which shows drift.
+pub fn history(report: &Report) -> String {
+    let latest = report.variants.iter().flat_map(|each| &each.started).copied().fold(0.0, f64::max);
+    let across = Scale::linear(latest, LEFT..RIGHT);
+    let up = Scale::around(all_samples(report), BOTTOM..TOP);
+    let ticks = across.ticks(6).into_iter().map(|at| (across.at(at), tick(Unit::Seconds, at)));
+    let mut body = axis_below(BOTTOM, ticks) + &axis_left(&up, report.unit);
+    for (index, variant) in with_samples(report) {
+        let runs = || variant.started.iter().zip(&variant.samples);
+        let path = points(runs().map(|(&began, &value)| (across.at(began), up.at(value))));
+        let mut marks = format!(r#"<polyline class="thin" points="{path}"/>"#);
+        for (&began, &value) in runs() {
+            let tip = format!("{}: {}", variant.label, report.unit.show(value));
+            marks += &dot(across.at(began), up.at(value), 2.4, &tip);
+        }
+        body += &group(index, &marks);
+    }
+    svg(WIDTH, HEIGHT, "The runs in the order of time", &body)
+}
+
+/// The median at each message size of one operation, in a band between the quartiles.
+pub fn against_size(report: &Report, operation: &str) -> String {
+    let curve = |variant: &Finding| -> Vec<(usize, [f64; 3])> {
+        let own = variant.parts.iter().filter(|each| each.part.operation == operation);
+        own.filter_map(|each| {
+            let samples: Vec<_> = each.samples.iter().flatten().copied().collect();
+            Some((each.part.bytes?, quartiles(&samples)))
+        })
+        .collect()
+    };
+    let curves: Vec<_> = report.variants.iter().map(curve).collect();
+    let sizes: BTreeSet<_> = curves.iter().flatten().map(|(bytes, _)| *bytes).collect();
+    // An empty message stands half a byte to the left.
+    let place = |bytes: usize| (bytes as f64).max(0.5);
+    let across = Scale::around(sizes.iter().map(|&bytes| place(bytes)), LEFT..RIGHT).logarithmic();
+    let up = Scale::around(curves.iter().flatten().flat_map(|(_, values)| *values), BOTTOM..TOP);
+    let x = |bytes: usize| across.at(place(bytes));
+    let ticks = thinned(Vec::from_iter(sizes), 7).into_iter();
+    let mut body = axis_below(BOTTOM, ticks.map(|bytes| (x(bytes), ByteSize(bytes).to_string())));
+    body += &axis_left(&up, report.unit);
+    for (index, curve) in curves.iter().enumerate() {
+        let (x, up) = (&x, &up);
+        let along = |which: usize| curve.iter().map(move |(at, all)| (x(*at), up.at(all[which])));
+        let (band, path) = (points(along(0).chain(along(2).rev())), points(along(1)));
+        let mut marks = format!(r#"<polygon points="{band}"/><polyline points="{path}"/>"#);
+        for &(bytes, [_, median, _]) in curve {
+            let (name, value) = (&report.variants[index].label, report.unit.show(median));
+            let tip = format!("{name} at {}: {value}", ByteSize(bytes));
+            marks += &dot(x(bytes), up.at(median), 2.8, &tip);
+        }
+        body += &group(index, &marks);
+    }
+    svg(WIDTH, HEIGHT, &format!("{operation} against message size"), &body)
+}
+
+fn with_samples(report: &Report) -> impl Iterator<Item = (usize, &Finding)> {
+    report.variants.iter().enumerate().filter(|(_, variant)| !variant.samples.is_empty())
+}
+
+fn all_samples(report: &Report) -> impl Iterator<Item = f64> {
+    report.variants.iter().flat_map(|variant| &variant.samples).copied()
+}
+
+fn quartiles(samples: &[f64]) -> [f64; 3] {
+    [0.25, 0.5, 0.75].map(|share| quantile(samples.iter().copied(), share).unwrap_or(1.0))
+}
+
+/// Long labels differ at their ends, where values and file names are.
+fn shortened(variant: &Finding) -> String {
+    const MOST: usize = 64;
+    match variant.label.chars().count().checked_sub(MOST) {
+        Some(excess) => ['…'].into_iter().chain(variant.label.chars().skip(excess + 1)).collect(),
+        None => variant.label.clone(),
+    }
+}

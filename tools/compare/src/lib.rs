@@ -1,0 +1,25 @@
+//! `mortise compare` and `mortise tune`, which run jobs again and again to see what is faster.
+//!
+//! Both take timings in pairs and in random order, and leave the verdict to `mortise-statistics`.
+
+#![forbid(unsafe_code)]
+
+pub mod compare;
+mod files;
+mod job;
+mod machine;
+mod option_values;
+mod progress;
+pub mod tune;
+mod units;
+
+pub use job::Installation;
+
+/// The exit status after Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+/// What a command has to print on standard output, and its exit status.
+pub struct Answer {
+    pub text: String,
+    pub status: u8,
+}

@@ -1,0 +1,113 @@
+//! The collectives: a job that searches for each operation, then fresh jobs that confirm.
+
+use mortise_launcher::Error;
+use mortise_launcher::table::counted;
+use mortise_mpi::Operation;
+use mortise_statistics::Risk;
+
+use super::gain::Gain;
+use super::protocol::{Findings, Layout, Proposal, Request, Search, Workload};
+use super::session::Session;
+use super::{plan, writing};
+use crate::job::{Job, Stop};
+
+/// The share of the budget that is spent when the searching ends, and the confirming begins.
+const SEARCH_ENDS: f64 = 0.55;
+
+/// An operation to tune, with its sizes unless all are wanted.
+pub type Subject = (Operation, Option<Vec<usize>>);
+
+/// A proposal, and what fresh jobs make of it.
+pub struct Change {
+    pub operation: Operation,
+    pub proposal: Proposal,
+    pub gain: Gain,
+}
+
+/// Fills `changes`, by operation and size. Only those whose gain is confirmed may be used.
+pub fn tune(
+    session: &mut Session<'_>,
+    layout: &Layout,
+    subjects: &[Subject],
+    changes: &mut Vec<Change>,
+) -> Result<(), Stop> {
+    let untuned = session.probe(session.options.clone())?;
+    let mut proposals = Vec::new();
+    for (index, subject @ (operation, _)) in subjects.iter().enumerate() {
+        match search(session, &untuned, layout, subject, subjects.len() - index) {
+            Ok(found) => proposals.extend(found.into_iter().map(|each| (*operation, each))),
+            Err(Stop::Failed(why)) => session.warn(&format!("{operation} is not tuned: {why}")),
+            Err(Stop::Interrupted) => return Err(Stop::Interrupted),
+        }
+    }
+    let (risk, ratio) = (Risk::USUAL.among(proposals.len()), session.arguments.worthwhile_ratio());
+    let change =
+        |(operation, proposal)| Change { operation, proposal, gain: Gain::new(risk, ratio) };
+    changes.extend(proposals.into_iter().map(change));
+    confirm(session, &untuned, layout, changes)
+}
+
+/// `remaining` operations, with this one, share what is left of the time for searching.
+fn search(
+    session: &mut Session<'_>,
+    untuned: &Job,
+    layout: &Layout,
+    (operation, sizes): &Subject,
+    remaining: usize,
+) -> Result<Vec<Proposal>, Stop> {
+    let time = session.time_until(SEARCH_ENDS) / remaining as u32;
+    if time.is_zero() {
+        return Err(Stop::Failed("time ran out; raise `--time`".into()));
+    }
+    let step = plan::step(*operation, layout.ranks);
+    let search = Search {
+        operation: operation.to_string(),
+        choices: plan::choices(&untuned.mca, *operation)?,
+        cells: plan::cells(sizes.as_deref(), step),
+        worthwhile_ratio: session.arguments.worthwhile_ratio(),
+        time,
+        step,
+    };
+    session.show(format!("{operation}: trying {}", counted(search.choices.len() as u64, "choice")));
+    let findings: Findings = session.ask(untuned, &Request::Search(search))?;
+    findings.faults.iter().for_each(|fault| session.warn(fault));
+    if findings.unmeasured > 0 {
+        let sizes = counted(findings.unmeasured as u64, "large size");
+        session.warn(&format!("time ran out for {sizes} of {operation}; raise `--time`"));
+    }
+    Ok(findings.proposals)
+}
+
+/// Times each change in jobs without the rules and with them, until none is in doubt.
+fn confirm(
+    session: &mut Session<'_>,
+    untuned: &Job,
+    layout: &Layout,
+    changes: &mut [Change],
+) -> Result<(), Stop> {
+    let unwritable = |cause| Error::new("cannot write a temporary file").because(cause);
+    let file = tempfile::NamedTempFile::with_prefix("mortise-tune-").map_err(unwritable)?;
+    let rules = writing::rules(layout, &changes.iter().collect::<Vec<_>>());
+    std::fs::write(&file, rules).map_err(unwritable)?;
+    let tuned = session.probe(session.with(writing::RULES, &file.path().to_string_lossy()))?;
+    loop {
+        let mut open: Vec<_> = changes.iter_mut().filter(|it| it.gain.is_in_doubt()).collect();
+        let count = counted(open.len() as u64, "change");
+        if open.is_empty() {
+            return Ok(());
+        }
+        if session.time_until(1.0).is_zero() {
+            session.warn(&format!("time ran out to confirm {count}; raise `--time`"));
+            return Ok(());
+        }
+        session.show(format!("confirming {count}"));
+        let workload = |change: &&mut Change| Workload {
+            benchmark: change.operation.to_string(),
+            bytes: change.proposal.cell.bytes,
+            partner: None,
+        };
+        let work: Vec<_> = open.iter().map(workload).collect();
+        let pairs = session.duel([untuned, &tuned], &work)?;
+        open.iter_mut().zip(pairs).for_each(|(change, pair)| change.gain.push(pair));
+    }
+}

@@ -1,0 +1,92 @@
+//! Which algorithms are tried, and at which sizes.
+
+use std::collections::BTreeSet;
+
+use mortise_bench::{Benchmark, Form};
+use mortise_launcher::Result;
+use mortise_mca::Mca;
+use mortise_mpi::Operation;
+
+use super::protocol::{Cell, Choice, Span};
+use crate::job::failure;
+
+/// The powers of two that stand for all sizes: 8 B to 4 MiB.
+const ALL_SIZES: std::ops::RangeInclusive<u32> = 3..=22;
+
+/// Trees and chains are also tried as pipelines with stages of this size.
+const SEGMENT: usize = 64 << 10;
+
+/// Every algorithm of every component, as its parameter for forcing one lists them.
+pub fn choices(mca: &Mca, operation: Operation) -> Result<Vec<Choice>> {
+    let frameworks = mca.survey().map_err(failure)?.into_iter();
+    let components = frameworks.filter(|each| each.name == "coll").flat_map(|coll| coll.components);
+    let mut choices = Vec::new();
+    for component in components.filter(|component| component.admitted).map(|each| each.name) {
+        let forcing = format!("coll_{component}_{operation}_algorithm");
+        let Some(parameter) = mca.parameter(&forcing) else { continue };
+        let pipelines = [Operation::BCAST, Operation::REDUCE].contains(&operation)
+            && mca.parameter(&format!("{forcing}_segmentsize")).is_some();
+        for listed in parameter.spec.choices.iter().filter(|listed| listed.number > 0) {
+            let (algorithm, number) = (listed.name.to_string(), listed.number);
+            let whole = Choice { component: component.clone(), algorithm, number, segment: 0 };
+            let segmented = pipelines.then(|| Choice { segment: SEGMENT, ..whole.clone() });
+            choices.extend([whole].into_iter().chain(segmented));
+        }
+    }
+    Ok(choices)
+}
+
+/// The bytes by which the sizes of an operation's benchmark can differ; zero if it has no size.
+pub fn step(operation: Operation, ranks: usize) -> usize {
+    Benchmark::Collective(operation, Form::Blocking).rule_bytes(1, ranks)
+}
+
+/// Cells around `sizes`, or else cells that cover all sizes.
+pub fn cells(sizes: Option<&[usize]>, step: usize) -> Vec<Cell> {
+    if step == 0 {
+        return vec![Cell { bytes: 0, span: Span { from: 0, below: None } }];
+    }
+    let wanted = sizes.map_or_else(|| ALL_SIZES.map(|power| 1 << power).collect(), Vec::from);
+    let fitted: BTreeSet<_> =
+        wanted.into_iter().map(|bytes| (bytes / step).max(1) * step).collect();
+    let around = |bytes: usize| Cell {
+        bytes,
+        span: Span { from: bytes * 2 / 3, below: Some((bytes * 3).div_ceil(2)) },
+    };
+    let mut cells: Vec<_> = fitted.into_iter().map(around).collect();
+    for upper in 1..cells.len() {
+        if sizes.is_none() || cells[upper - 1].span.below >= Some(cells[upper].span.from) {
+            let border = (cells[upper - 1].bytes + cells[upper].bytes).div_ceil(2);
+            (cells[upper - 1].span.below, cells[upper].span.from) = (Some(border), border);
+        }
+    }
+    if let Some(first) = cells.first_mut().filter(|first| sizes.is_none() || first.bytes == step) {
+        first.span.from = 0;
+    }
+    if let Some(last) = cells.last_mut().filter(|_| sizes.is_none()) {
+        last.span.below = None;
+    }
+    cells
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_sizes_are_covered_whatever_the_step() {
+        for step in [1, 8, 24, 56, 8000] {
+            let cells = cells(None, step);
+            assert_eq!((cells[0].span.from, cells[cells.len() - 1].span.below), (0, None));
+            assert!(cells.windows(2).all(|two| two[0].span.below == Some(two[1].span.from)));
+            assert!(cells.iter().all(|it| it.bytes % step == 0 && it.span.from <= it.bytes));
+        }
+    }
+
+    #[test]
+    fn a_programs_sizes_stand_only_for_those_near_them() {
+        let cells = cells(Some(&[4, 3072, 4096, 3 << 20]), 8);
+        let spans: Vec<_> = cells.iter().map(|cell| cell.span.to_string()).collect();
+        assert_eq!(spans, ["..12B", "2KiB..3584B", "3584B..6KiB", "2MiB..4608KiB"]);
+    }
+}

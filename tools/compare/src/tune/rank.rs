@@ -1,0 +1,153 @@
+//! `mortise tune` as a rank of the jobs that it starts.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use mortise_bench::{Benchmark, Effort};
+use mortise_mpi::prelude::*;
+use mortise_mpi::{Builder, Error, Operation, Result};
+use serde::Serialize;
+
+use super::protocol::{ANSWER, Choice, Findings, Layout, Request, Search, Workload};
+use super::search::{self, Stopwatch};
+use super::writing;
+
+/// Bounds for the batch of calls that makes one timing.
+const SHORTEST_BATCH: Duration = Duration::from_micros(300);
+const LONGEST_BATCH: Duration = Duration::from_millis(3);
+/// About how many batches' time a search spends on one choice at one size.
+const BATCHES_PER_CHOICE: usize = 12;
+
+/// Serves a request in JSON, and gives what this rank has to print.
+pub fn serve(prefix: &Path, request: &str) -> Result<String> {
+    let request = serde_json::from_str(request).map_err(|cause| {
+        Error::other("`--as-rank` is for `mortise tune` to give").because(cause)
+    })?;
+    Builder::new().installation(prefix).run(|mpi| {
+        let answer = match request {
+            Request::Layout => encoded(layout(mpi.world())?),
+            Request::Time(workloads) => encoded(time(mpi.world(), &workloads)?),
+            Request::Search(search) => encoded(find_the_fastest(mpi, &search)?),
+        };
+        Ok(if mpi.world().rank() == 0 { answer } else { String::new() })
+    })
+}
+
+fn encoded(answer: impl Serialize) -> String {
+    format!("\n{ANSWER}{}\n", serde_json::to_string(&answer).expect("it is plain data"))
+}
+
+fn layout(world: &Comm<'_>) -> Result<Layout> {
+    let node = world.split_by_node()?;
+    let leaders = world.allgather_one(usize::from(node.rank() == 0))?;
+    let mates = node.allgather_one(world.rank())?;
+    let mut transports = Vec::new();
+    if world.rank() == 0 {
+        let remote = (1..world.size()).find(|rank| leaders[*rank] == 1);
+        for partner in mates.get(1).copied().into_iter().chain(remote) {
+            transports.push((world.transport_to(partner)?, partner));
+        }
+    }
+    // Where one btl serves both, its thresholds matter most between nodes.
+    transports.reverse();
+    transports.dedup_by(|a, b| a.0 == b.0);
+    // A rank that has left could not be asked for its card.
+    world.barrier()?;
+    Ok(Layout { ranks: world.size(), nodes: leaders.iter().sum(), transports })
+}
+
+fn time(world: &Comm<'_>, workloads: &[Workload]) -> Result<Vec<f64>> {
+    let effort = Effort { time: LONGEST_BATCH, samples: 3, ..Effort::default() };
+    let time_one = |Workload { benchmark, bytes, partner }: &Workload| {
+        let benchmark = Benchmark::named(benchmark)?[0];
+        let Some(partner) = *partner else { return seconds(benchmark, world, *bytes, &effort) };
+        let pair = world.split_some([0, partner].contains(&world.rank()).then_some(0), 0)?;
+        pair.map_or(Ok(0.0), |pair| seconds(benchmark, &pair, *bytes, &effort))
+    };
+    workloads.iter().map(time_one).collect()
+}
+
+/// For a collective, `bytes` are as rules count them.
+fn seconds(benchmark: Benchmark, comm: &Comm<'_>, bytes: usize, effort: &Effort) -> Result<f64> {
+    const ITEM: usize = size_of::<f64>();
+    let blocks = (benchmark.rule_bytes(ITEM, comm.size()) / ITEM).max(1);
+    Ok(benchmark.measure(comm, bytes / blocks, effort)?.seconds)
+}
+
+fn find_the_fastest(mpi: &Mpi<'_>, search: &Search) -> Result<Findings> {
+    let serving = mpi.world().coll_components();
+    let ruled = |choice: &Choice| {
+        let serves = serving.contains(&choice.component);
+        serves.then(|| ruled_by(mpi.world(), &search.operation, choice)).transpose()
+    };
+    let batches = search.cells.len() * search.choices.len().max(1) * BATCHES_PER_CHOICE;
+    let time = (search.time / batches as u32).clamp(SHORTEST_BATCH, LONGEST_BATCH);
+    let mut track = Track {
+        mpi,
+        benchmark: Benchmark::named(&search.operation)?[0],
+        choices: &search.choices,
+        comms: search.choices.iter().map(ruled).collect::<Result<_>>()?,
+        effort: Effort { time, samples: 1, ..Effort::default() },
+        started: Instant::now(),
+        faults: Vec::new(),
+    };
+    let mut findings = search::run(search, &mut track)?;
+    // What went wrong at one size is not to be trusted at any.
+    let is_sound = |choice: &Choice| track.faults.iter().all(|(name, _)| *name != choice.name());
+    findings.proposals.retain(|proposal| is_sound(&proposal.choice));
+    let faults = track.faults.iter().map(|(name, why)| format!("`{name}` is left out: {why}"));
+    Ok(Findings { faults: faults.collect(), ..findings })
+}
+
+/// A duplicate under a rule for `choice`, so that what is timed is what would be written.
+fn ruled_by<'m>(world: &Comm<'m>, operation: &str, choice: &Choice) -> Result<Comm<'m>> {
+    let unwritable = |cause| Error::other("cannot write a temporary file").because(cause);
+    let file = tempfile::NamedTempFile::with_prefix("mortise-tune-").map_err(unwritable)?;
+    std::fs::write(&file, writing::only_rule(operation, choice)).map_err(unwritable)?;
+    world.duplicate_with(&[(writing::RULES, &file.path().to_string_lossy())])
+}
+
+/// The [`Stopwatch`] of a real job.
+struct Track<'a> {
+    mpi: &'a Mpi<'a>,
+    benchmark: Benchmark,
+    choices: &'a [Choice],
+    /// For each choice; `None` if it is out.
+    comms: Vec<Option<Comm<'a>>>,
+    effort: Effort,
+    started: Instant,
+    faults: Vec<(String, Error)>,
+}
+
+impl Track<'_> {
+    fn calls_of(&self, name: &str) -> u64 {
+        let operation = Operation::from_name(&self.benchmark.to_string());
+        let all = operation.into_iter().flat_map(|operation| self.mpi.algorithms_run(operation));
+        all.filter(|(ran, _)| ran == name).map(|(_, calls)| calls).sum()
+    }
+}
+
+impl Stopwatch for Track<'_> {
+    fn baseline(&mut self, bytes: usize) -> Result<f64> {
+        seconds(self.benchmark, self.mpi.world(), bytes, &self.effort)
+    }
+
+    fn choice(&mut self, index: usize, bytes: usize) -> Option<f64> {
+        let name = self.choices[index].name();
+        let before = self.calls_of(&name);
+        match seconds(self.benchmark, self.comms[index].as_ref()?, bytes, &self.effort) {
+            // A rule whose algorithm cannot serve a call is passed over.
+            Ok(seconds) => (self.calls_of(&name) > before).then_some(seconds),
+            Err(why) => {
+                self.comms[index] = None;
+                self.faults.push((name, why));
+                None
+            }
+        }
+    }
+
+    fn elapsed(&mut self) -> Result<Duration> {
+        let own = self.started.elapsed().as_nanos() as u64;
+        self.mpi.world().bcast_one(own, 0).map(Duration::from_nanos)
+    }
+}

@@ -1,0 +1,267 @@
+//! The search for the fastest algorithm at each size, which all ranks of one job make in step.
+//!
+//! Each round times what is still in the race at every size, and drops the slower half. It only
+//! proposes: the best of many noisy timings looks better than it is, so fresh jobs must confirm it.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use mortise_mpi::Result;
+use mortise_statistics::median;
+
+use super::protocol::{Cell, Findings, Proposal, Search};
+
+const ROUNDS: usize = 7;
+/// A time this many times another is no accident.
+const GROSS: f64 = 3.0;
+/// Within this factor of the fastest, the choice for the size before is kept, to have fewer rules.
+const TIE: f64 = 1.03;
+/// Probes for the size at which a gross gain ends.
+const EDGE_PROBES: usize = 8;
+
+/// Its answers are the same on all ranks.
+pub trait Stopwatch {
+    /// The seconds of a call as it is chosen without a rule.
+    fn baseline(&mut self, bytes: usize) -> Result<f64>;
+
+    /// The seconds of a call with a choice of the [`Search`]; `None` if that cannot run it.
+    fn choice(&mut self, index: usize, bytes: usize) -> Option<f64>;
+
+    fn elapsed(&mut self) -> Result<Duration>;
+}
+
+/// The timings at one size.
+struct Race {
+    cell: Cell,
+    baseline: Vec<f64>,
+    /// After each round, the fastest comes first.
+    runners: Vec<Runner>,
+}
+
+struct Runner {
+    choice: usize,
+    times: Vec<f64>,
+}
+
+pub fn run(search: &Search, stopwatch: &mut impl Stopwatch) -> Result<Findings> {
+    let mut races: Vec<_> = search.cells.iter().map(|&cell| Race::new(search, cell)).collect();
+    let mut random = Rng::with_seed(0);
+    // Seeing each size once and finding the edges are worth going over the time.
+    let overtime = 2 * search.time;
+    'rounds: for round in 0..ROUNDS {
+        for race in races.iter_mut().filter(|race| !race.runners.is_empty()) {
+            if stopwatch.elapsed()? > if round == 0 { overtime } else { search.time } {
+                break 'rounds;
+            }
+            race.run_round(stopwatch, &mut random)?;
+            race.drop_the_slow(search);
+        }
+    }
+    for upper in 1..races.len() {
+        if let [lower, upper] = &mut races[upper - 1..=upper] {
+            upper.prefer(lower.runners.first().map(|winner| winner.choice));
+            if lower.cell.span.below == Some(upper.cell.span.from) {
+                find_edge(lower, upper, search.step, stopwatch, overtime)?;
+            }
+        }
+    }
+    let unmeasured = |race: &&Race| race.baseline.is_empty() && !race.runners.is_empty();
+    Ok(Findings {
+        proposals: races.iter().filter_map(|race| race.proposal(search)).collect(),
+        unmeasured: races.iter().filter(unmeasured).count(),
+        faults: Vec::new(),
+    })
+}
+
+fn typical(times: &[f64]) -> f64 {
+    median(times.iter().copied()).unwrap_or(f64::INFINITY)
+}
+
+impl Race {
+    fn new(search: &Search, cell: Cell) -> Self {
+        // A pipeline needs more than one stage.
+        let fits = |index: &usize| search.choices[*index].segment * 2 <= cell.bytes;
+        let runners = (0..search.choices.len()).filter(fits);
+        let runners = runners.map(|choice| Runner { choice, times: Vec::new() }).collect();
+        Self { cell, baseline: Vec::new(), runners }
+    }
+
+    /// Its time over the baseline's; 1 if either is unknown.
+    fn ratio(&self, runner: &Runner) -> f64 {
+        let ratio = typical(&runner.times) / typical(&self.baseline);
+        if ratio.is_finite() { ratio } else { 1.0 }
+    }
+
+    fn best_ratio(&self) -> f64 {
+        self.runners.first().map_or(1.0, |winner| self.ratio(winner).min(1.0))
+    }
+
+    fn run_round(&mut self, stopwatch: &mut impl Stopwatch, random: &mut Rng) -> Result<()> {
+        let mut order: Vec<_> = (0..self.runners.len()).map(Some).collect();
+        // A baseline that is known to be grossly slow would only use up the time.
+        if self.baseline.len() < 2 || self.best_ratio() * GROSS > 1.0 {
+            order.push(None);
+        }
+        random.shuffle(&mut order);
+        for turn in order {
+            let Some(runner) = turn.map(|index| &mut self.runners[index]) else {
+                self.baseline.push(stopwatch.baseline(self.cell.bytes)?);
+                continue;
+            };
+            match stopwatch.choice(runner.choice, self.cell.bytes) {
+                Some(seconds) => runner.times.push(seconds),
+                None => runner.times.clear(),
+            }
+        }
+        self.runners.retain(|runner| !runner.times.is_empty());
+        self.runners.sort_by(|a, b| typical(&a.times).total_cmp(&typical(&b.times)));
+        Ok(())
+    }
+
+    fn drop_the_slow(&mut self, search: &Search) {
+        let Some(leader) = self.runners.first() else { return };
+        let (rounds, to_beat) = (leader.times.len(), typical(&self.baseline));
+        let (far_behind, places) = (GROSS * typical(&leader.times), self.runners.len().div_ceil(2));
+        let is_in_open_mpi = |runner: &Runner| search.choices[runner.choice].is_in_open_mpi();
+        let for_open_mpi = self.runners.iter().position(is_in_open_mpi);
+        let mut place = 0..;
+        self.runners.retain(|runner| {
+            let place = place.next();
+            let best = runner.times.iter().copied().fold(f64::INFINITY, f64::min);
+            // One timing may have been disturbed, so it takes a lot to drop out after the first.
+            let is_placed = best <= far_behind && (rounds < 2 || place < Some(places.max(2)));
+            let has_hope = rounds < 2 || best <= to_beat * search.worthwhile_ratio;
+            has_hope && (is_placed || place == for_open_mpi)
+        });
+    }
+
+    /// Puts `choice` first if it is as good as the winner.
+    fn prefer(&mut self, choice: Option<usize>) {
+        let good = self.best_ratio() * TIE;
+        let tied = |runner: &Runner| Some(runner.choice) == choice && self.ratio(runner) <= good;
+        if let Some(place) = self.runners.iter().position(tied) {
+            self.runners[..=place].rotate_right(1);
+        }
+    }
+
+    fn proposal(&self, search: &Search) -> Option<Proposal> {
+        let worthwhile = self.runners.iter().filter(|it| self.ratio(it) < search.worthwhile_ratio);
+        let mut choices = worthwhile.map(|runner| &search.choices[runner.choice]);
+        let choice = choices.clone().next()?.clone();
+        let for_open_mpi = choices.find(|choice| choice.is_in_open_mpi()).cloned();
+        Some(Proposal { cell: self.cell, choice, for_open_mpi })
+    }
+}
+
+/// Where only one of two neighbours gains grossly, moves their border to where that gain ends.
+fn find_edge(
+    lower: &mut Race,
+    upper: &mut Race,
+    step: usize,
+    stopwatch: &mut impl Stopwatch,
+    deadline: Duration,
+) -> Result<()> {
+    let lower_gains = lower.best_ratio() < upper.best_ratio();
+    let (gaining, other) = if lower_gains { (&*lower, &*upper) } else { (&*upper, &*lower) };
+    if gaining.best_ratio() * GROSS > other.best_ratio() {
+        return Ok(());
+    }
+    let (choice, halfway) =
+        (gaining.runners[0].choice, (gaining.best_ratio() * other.best_ratio()).sqrt());
+    // The last size known to be like the lower one, and the first like the upper, in steps.
+    let (mut last, mut first) = (lower.cell.bytes / step, upper.cell.bytes / step);
+    for probe in 0..EDGE_PROBES {
+        if first - last < 2 || stopwatch.elapsed()? > deadline {
+            break;
+        }
+        // Code tends to change its ways at a power of two, which is where the cells are.
+        let at = [last + 1, first - 1].get(probe).copied().unwrap_or(last.midpoint(first));
+        // Disturbances only ever add time.
+        let (mut before, mut after) = (f64::INFINITY, f64::INFINITY);
+        for _ in 0..3 {
+            before = before.min(stopwatch.baseline(at * step)?);
+            after = after.min(stopwatch.choice(choice, at * step).unwrap_or(f64::INFINITY));
+        }
+        let gains = after / before < halfway;
+        *(if gains == lower_gains { &mut last } else { &mut first }) = at;
+    }
+    // What is still in doubt goes to the side with much to gain.
+    let border = if lower_gains || first - last < 2 { first * step } else { (last + 1) * step };
+    (lower.cell.span.below, upper.cell.span.from) = (Some(border), border);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use super::*;
+    use crate::tune::plan::cells;
+    use crate::tune::protocol::Choice;
+
+    /// The baseline is 20 times slower at some sizes. Choice 0 never runs, 1 is half as fast as
+    /// the baseline at its best, and 2 just as fast. Each timing takes a millisecond.
+    struct Planted {
+        slow: Range<usize>,
+        random: Rng,
+        timings: u64,
+    }
+
+    impl Planted {
+        fn noisy(&mut self, seconds: f64) -> f64 {
+            self.timings += 1;
+            seconds * (1.0 + 0.04 * self.random.f64())
+        }
+    }
+
+    impl Stopwatch for Planted {
+        fn baseline(&mut self, bytes: usize) -> Result<f64> {
+            Ok(self.noisy(if self.slow.contains(&bytes) { 20.0 } else { 1.0 }))
+        }
+
+        fn choice(&mut self, index: usize, _: usize) -> Option<f64> {
+            [None, Some(2.0), Some(1.0)][index].map(|seconds| self.noisy(seconds))
+        }
+
+        fn elapsed(&mut self) -> Result<Duration> {
+            Ok(Duration::from_millis(self.timings))
+        }
+    }
+
+    fn findings(slow: Range<usize>, time: Duration) -> Findings {
+        let choice = |component: &str| Choice {
+            component: component.into(),
+            algorithm: "x".into(),
+            number: 1,
+            segment: 0,
+        };
+        let search = Search {
+            operation: "allreduce".into(),
+            choices: ["unfit", "tuned", "best"].map(choice).into(),
+            cells: cells(None, 8),
+            time,
+            worthwhile_ratio: 0.95,
+            step: 8,
+        };
+        run(&search, &mut Planted { slow, random: Rng::with_seed(1), timings: 0 }).unwrap()
+    }
+
+    #[test]
+    fn just_the_slow_sizes_get_the_fastest_choice() {
+        for (slow, leeway) in [(4096..65536, 0), (1032..2056, 0), (3000..100_000, 1100)] {
+            let proposals = findings(slow.clone(), Duration::from_secs(60)).proposals;
+            let (first, last) = (&proposals[0], &proposals[proposals.len() - 1]);
+            let (from, below) = (first.cell.span.from, last.cell.span.below.unwrap());
+            assert!((slow.start - leeway / 30..=slow.start).contains(&from), "{from}");
+            assert!((slow.end..=slow.end + leeway).contains(&below), "{below}");
+            assert!(proposals.iter().all(|each| each.choice.component == "best"));
+            assert!(proposals.iter().all(|each| each.for_open_mpi.is_some()));
+        }
+    }
+
+    #[test]
+    fn sizes_that_there_was_no_time_for_are_counted_and_left_alone() {
+        let findings = findings(1 << 20..1 << 30, Duration::from_millis(7));
+        assert_eq!((findings.unmeasured, findings.proposals.len()), (15, 0));
+    }
+}
