@@ -5,6 +5,7 @@ mod choosing;
 mod coll_selection;
 mod coll_sm;
 mod comparing;
+mod dynamic;
 mod files;
 mod fortran;
 mod layering;

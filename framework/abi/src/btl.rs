@@ -345,6 +345,9 @@ pub trait Btl {
     /// This process needs nothing more from its peers, so from now on losing one is no error. The
     /// btl is still polled until they are as far, and may never be dropped.
     fn leave(&mut self) {}
+
+    /// As `leave`, for one peer of another job. It holds until `reach` names that peer again.
+    fn part_from(&mut self, peer: Peer) {}
 }
 
 fn lacks(method: &str) -> Error {

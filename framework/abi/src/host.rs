@@ -44,7 +44,7 @@ pub trait HostServices {
     /// How many peers are known, this process included. It can grow.
     fn peer_count(&self) -> u32;
 
-    /// A number that is equal for the peers of one node.
+    /// A number that is equal for the peers of one node and job. Other jobs number differently.
     fn node_of(&self, peer: Peer) -> u32;
 
     /// The peers on this node in ascending order, this process included.

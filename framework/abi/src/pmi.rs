@@ -1,7 +1,7 @@
 //! `pmi`: learn this process's rank and peers from whatever launched it.
 
 use abi_stable::StableAbi;
-use mortise_plugin::{List, Result, Text, framework, interface};
+use mortise_plugin::{Error, List, Result, Text, framework, interface};
 
 /// The job, as the launcher describes it.
 #[derive(Clone, Debug, StableAbi)]
@@ -32,6 +32,7 @@ pub trait EnvironmentServices {
 /// `open` declines when the process was not started by its kind of launcher, and fails when it
 /// was but cannot talk to it.
 #[interface(PmiRef)]
+#[allow(unused_variables)]
 pub trait Pmi {
     /// Describes the job.
     fn job(&mut self) -> Result<Job>;
@@ -57,6 +58,27 @@ pub trait Pmi {
 
     /// Tells the launcher that this process ends in good order.
     fn finalize(&mut self) -> Result<()>;
+
+    /// Takes up contact again after `finalize`, for a later session. Values can still be got.
+    fn resume(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Tells the launcher that `service` is at `port`, for the whole job to look up. It
+    /// [declines](Error::declined) if the launcher keeps no names.
+    fn publish(&mut self, service: &str, port: &str) -> Result<()> {
+        Err(Error::declined("the launcher keeps no names"))
+    }
+
+    /// The port that is published for `service`, if one is.
+    fn look_up(&mut self, service: &str) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    /// Withdraws a name that this process has published.
+    fn unpublish(&mut self, service: &str) -> Result<()> {
+        Ok(())
+    }
 }
 
 framework! {

@@ -85,6 +85,8 @@ pub(crate) fn open(threads: bool, start: impl FnOnce(Arc<Lane>) -> Result<()>) -
     if threads {
         lane.share();
     }
+    // It stays shared if it was so in an earlier session.
+    let threads = lane.is_shared();
     let _inside = lane.enter();
     start(lane.clone())?;
     // Only the cold path times calls. Its lock costs nothing without threads.
@@ -95,7 +97,12 @@ pub(crate) fn open(threads: bool, start: impl FnOnce(Arc<Lane>) -> Result<()>) -
     Ok(())
 }
 
-/// The last act of `MPI_Finalize` (G3).
+/// Whether several threads may call at once.
+pub(crate) fn takes_threads() -> bool {
+    GATE.lane.get().is_some_and(|lane| lane.is_shared())
+}
+
+/// The last act of the last call that ends the world or a session (G3).
 pub(crate) fn close() {
     GATE.phase.store(Phase::Ended as u8, Release);
 }
@@ -191,9 +198,8 @@ fn admit(site: &Site, subject: Subject) -> Result<Entered, i32> {
     let entered = enter();
     GATE.process.abi.get_or_init(|| site.abi);
     let error = match phase() {
-        Phase::Fresh if !site.anytime => {
-            Error::other("MPI has not been initialised").help("call MPI_Init first")
-        }
+        Phase::Fresh if !site.anytime => Error::other("MPI has not been initialised")
+            .help("call MPI_Init or MPI_Session_init first"),
         Phase::Ended if !site.anytime => Error::other("MPI has been finalised"),
         _ => return Ok(entered),
     };

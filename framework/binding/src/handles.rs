@@ -69,7 +69,7 @@ impl<T: Object> Handles<T> {
         ((handle - T::KIND.null) as u32) < SLOTS
     }
 
-    /// Binds a constant to an object. The constants of a kind are defined before it has other handles.
+    /// Binds a constant to an object. Its place is set aside if the kind may have other handles by then.
     pub fn define(&self, handle: i32, object: T) {
         let table = &mut *self.0.borrow_mut();
         let slot = Self::slot_of(handle.into());
@@ -169,6 +169,20 @@ impl<T: Object> Handles<T> {
             slot.object = None;
             table.by_identity.remove(&object.identity());
             table.free.push_back(index as u32);
+        }
+    }
+
+    /// Keeps the places up to that of `constant` for constants.
+    pub fn set_aside(&self, constant: i32) {
+        self.0.borrow_mut().reserve(Self::slot_of(constant.into()) + 1);
+    }
+
+    /// Unbinds the constant that stands for `object`.
+    pub fn undefine(&self, object: &T) {
+        let table = &mut *self.0.borrow_mut();
+        if let Some(handle) = table.by_identity.remove(&object.identity()) {
+            // The caller's clone outlives this, so no destructor runs while the table is borrowed.
+            table.slots[Self::slot_of(handle.into())].object = None;
         }
     }
 

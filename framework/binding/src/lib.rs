@@ -12,6 +12,7 @@ pub mod calls;
 mod export;
 pub mod guard;
 mod handles;
+mod instance;
 pub mod kind;
 mod objects;
 mod pointer;

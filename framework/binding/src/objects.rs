@@ -8,7 +8,7 @@ use mortise_runtime::attr::Keyval;
 use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::file::File;
 use mortise_runtime::window::Window;
-use mortise_runtime::{Annotated, Comm, Group, Info, Message, Op, Type};
+use mortise_runtime::{Annotated, Comm, Group, Info, Message, Op, Session, Type};
 
 use crate::calls::attribute::Cache;
 use crate::constants::*;
@@ -47,6 +47,7 @@ objects! {
     8 Matched: messages, MPI_MESSAGE_NULL, REQUEST, "a message", counted;
     9 Window: windows, MPI_WIN_NULL, WIN, "a window", annotated;
     10 File: files, MPI_FILE_NULL, FILE, "a file", annotated;
+    11 Session: sessions, MPI_SESSION_NULL, SESSION, "a session", annotated;
 }
 
 pub(crate) fn annotated(object: &impl Annotated) -> usize {
@@ -79,7 +80,7 @@ impl Cache for Comm {
     fn predefined(&self, mpi: &Process, key: i32) -> Option<usize> {
         let value = match key {
             MPI_LASTUSEDCODE => mpi.refresh_last_used_code(),
-            _ => mpi.world().attribute(key)?,
+            _ => mpi.instance().attribute(key)?,
         };
         Some(value.as_ptr().expose_provenance())
     }

@@ -68,6 +68,18 @@ impl Pointer {
         Value { index: Some(index), ..unsafe { self.get(index) } }
     }
 
+    /// Element `index` of an array of pointers. A null array has null elements.
+    ///
+    /// # Safety
+    /// The pointer is null, or that element is readable.
+    pub(crate) unsafe fn follow(self, index: usize) -> Self {
+        if self.address.is_null() {
+            return self;
+        }
+        // SAFETY: the caller's promise.
+        Self { address: unsafe { self.address.cast::<*mut u8>().add(index).read() }, ..self }
+    }
+
     /// Stores a number, cut to the element's width.
     ///
     /// # Safety

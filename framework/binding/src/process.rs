@@ -12,7 +12,7 @@ use mortise_runtime::conventions::mca_for_process;
 use mortise_runtime::errhandler::{ErrorCodes, ErrorHandler};
 use mortise_runtime::file::{File, Representations};
 use mortise_runtime::window::Window;
-use mortise_runtime::{Comm, Group, Op, Runtime, Type};
+use mortise_runtime::{Comm, Group, Op, Runtime, Session, Type};
 
 use crate::calls::constructor::FortranKind;
 use crate::calls::request::Generalized;
@@ -21,6 +21,7 @@ use crate::calls::window::Facts;
 use crate::calls::world::{self, World};
 use crate::constants::*;
 use crate::handles::{Handles, Object};
+use crate::instance::Instance;
 use crate::objects::{Matched, SharedInfo};
 use crate::raise::Culprit;
 use crate::{Abi, Result, value};
@@ -31,7 +32,10 @@ pub struct Process {
     /// That of the library, which its first call brings.
     pub(crate) abi: OnceCell<&'static Abi>,
     mca: OnceCell<Rc<Mca>>,
+    pub(crate) instance: OnceCell<Instance>,
     pub(crate) world: OnceCell<World>,
+    /// What `MPI_Comm_get_parent` gives.
+    pub(crate) parent: Cell<i32>,
     pub(crate) tools: Tools,
 
     pub(crate) comms: Handles<Comm>,
@@ -44,6 +48,7 @@ pub struct Process {
     pub(crate) messages: Handles<Matched>,
     pub(crate) windows: Handles<Window>,
     pub(crate) files: Handles<File>,
+    pub(crate) sessions: Handles<Session>,
 
     /// By the identity of their windows.
     pub(crate) window_facts: RefCell<BTreeMap<usize, Box<Facts>>>,
@@ -68,7 +73,9 @@ impl Process {
             prepared: Cell::new(false),
             abi: OnceCell::new(),
             mca: OnceCell::new(),
+            instance: OnceCell::new(),
             world: OnceCell::new(),
+            parent: Cell::new(MPI_COMM_NULL),
             tools: Tools::new(),
             comms: Handles::new(),
             types: Handles::new(),
@@ -80,6 +87,7 @@ impl Process {
             messages: Handles::new(),
             windows: Handles::new(),
             files: Handles::new(),
+            sessions: Handles::new(),
             window_facts: RefCell::new(BTreeMap::new()),
             file_handler: RefCell::new(ErrorHandler::Return),
             representations: Representations::new(),
@@ -123,13 +131,13 @@ impl Process {
     /// # Panics
     /// In an `anytime` body, if MPI has not been initialised.
     #[inline(always)]
-    pub(crate) fn world(&self) -> &World {
-        self.world.get().expect("the guard admits this call only while MPI runs")
+    pub(crate) fn instance(&self) -> &Instance {
+        self.instance.get().expect("the guard admits this call only while MPI runs")
     }
 
     #[inline(always)]
     pub(crate) fn runtime(&self) -> &Runtime {
-        &self.world().runtime
+        &self.instance().runtime
     }
 
     /// A constant as the program knows it, for a place that no entry point translates.

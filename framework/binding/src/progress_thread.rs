@@ -13,13 +13,14 @@ pub(crate) struct ProgressThread {
 }
 
 impl ProgressThread {
-    /// It gets into the guard only when `MPI_Init` has left it.
+    /// It gets into the guard only when the call that starts MPI has left it.
     pub fn start(&self) -> Result<()> {
+        self.stopping.set(false);
         let work = || {
             locked(|mpi| {
-                if let Some(world) = mpi.world.get() {
+                if let Some(instance) = mpi.instance.get() {
                     mortise_runtime::activity::work_in_background();
-                    world.runtime.wait_until(|| world.progress_thread.stopping.get());
+                    instance.runtime.wait_until(|| instance.progress_thread.stopping.get());
                 }
             });
         };

@@ -37,6 +37,7 @@ impl Subject {
         match self.set {
             Set::Comm => Some(Culprit::of(mpi, &mpi.comms.find(self.handle)?)),
             Set::Win => Some(Culprit::of(mpi, &mpi.windows.find(self.handle)?)),
+            Set::Session => Some(Culprit::of(mpi, &mpi.sessions.find(self.handle)?)),
             Set::File => match mpi.files.find(self.handle) {
                 Some(file) => Some(Culprit::of(mpi, &file)),
                 None => Some(Culprit::of_no_file(mpi)),
@@ -123,6 +124,12 @@ impl Process {
     #[cold]
     pub(crate) fn blame<T: Object + Annotated>(&self, object: &T) {
         self.blamed.set(Some(Culprit::of(self, object)));
+    }
+
+    /// Likewise to `handler`, which was meant for a `T` that could not be made.
+    #[cold]
+    pub(crate) fn blame_unmade<T: Object>(&self, handler: ErrorHandler) {
+        self.blamed.set(Some(Culprit { handler, handle: T::KIND.null }));
     }
 
     /// A code whose string names `place`, the rank and the error.

@@ -27,3 +27,9 @@ pub const PROFILE: &str = "MORTISE_PROFILE";
 
 /// `descriptor:device:inode` of the file that holds the rank's [`Page`](crate::page::Page).
 pub const PAGE: &str = "MORTISE_PAGE";
+
+/// In a job that was spawned: that job's name, a space, and the port at which its parents wait.
+pub const PARENT: &str = "MORTISE_PARENT";
+
+/// In a job on several hosts: where spawned processes go, as `host:slots,...`.
+pub const SPARE_SLOTS: &str = "MORTISE_SPARE_SLOTS";

@@ -9,6 +9,7 @@ pub mod env;
 pub mod page;
 mod report;
 mod socket;
+pub mod spawn;
 
 pub use report::{MAX_REPORT, Malformed, Report};
 pub use socket::Link;

@@ -5,23 +5,43 @@ use std::collections::BTreeMap;
 use mortise_abi::{Class, Context};
 use mortise_plugin::Result;
 
+use crate::engine::Engine;
 use crate::{Comm, Info};
 
 /// Names and canonical values.
 type Agreed = Vec<(String, String)>;
 
-/// An error that names the first parameter in which `rank` differs from rank 0.
-pub(crate) fn compare(first: Agreed, (rank, other): (u32, Agreed)) -> Result<()> {
+/// The first parameter that differs, and how its two values read.
+fn difference(first: Agreed, other: Agreed) -> Option<(String, [String; 2])> {
     let mut values = BTreeMap::<String, [Option<String>; 2]>::new();
     for (side, agreed) in [first, other].into_iter().enumerate() {
         for (name, value) in agreed {
             values.entry(name).or_default()[side] = Some(value);
         }
     }
-    let Some((name, pair)) = values.into_iter().find(|(_, [first, other])| first != other) else {
-        return Ok(());
-    };
-    let [first, other] = pair.map(|value| value.map_or("the default".into(), |v| format!("`{v}`")));
+    let (name, pair) = values.into_iter().find(|(_, [first, other])| first != other)?;
+    Some((name, pair.map(|value| value.map_or("the default".into(), |v| format!("`{v}`")))))
+}
+
+/// What two jobs must agree on to share a communicator. Their transports are their own affair.
+pub(crate) fn between_jobs(engine: &Engine) -> Agreed {
+    let mut agreed = engine.process.mca.agreed();
+    agreed.retain(|(name, _)| name.starts_with("coll") || name.starts_with("pml"));
+    agreed.push(("coll".into(), engine.opened().colls()));
+    agreed
+}
+
+pub(crate) fn compare_jobs(ours: Agreed, theirs: Agreed) -> Result<()> {
+    let Some((name, [ours, theirs])) = difference(ours, theirs) else { return Ok(()) };
+    Err(Class::NOT_SAME
+        .error(format!("the two jobs disagree about `{name}`"))
+        .because(format!("this one has {ours}, and the other has {theirs}"))
+        .help("start both with the same value"))
+}
+
+/// An error that names the first parameter in which `rank` differs from rank 0.
+pub(crate) fn compare(first: Agreed, (rank, other): (u32, Agreed)) -> Result<()> {
+    let Some((name, [first, other])) = difference(first, other) else { return Ok(()) };
     Err(Class::NOT_SAME
         .error(format!("ranks disagree about `{name}`"))
         .because(format!("rank 0 has {first}, and rank {rank} has {other}"))

@@ -4,7 +4,7 @@
 //! publishes the cards. A third is needed only if a one-node job cannot all use shared memory,
 //! and so opens the transports that it had spared.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::future::poll_fn;
 use std::os::fd::BorrowedFd;
@@ -13,16 +13,16 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
-use mortise_abi::btl::BtlRef;
-use mortise_abi::{Peer, pml};
+use mortise_abi::Peer;
+use mortise_abi::btl::{Abilities, BtlRef};
+use mortise_abi::pml::{self, PmlRef};
 use mortise_link::env;
 use mortise_mca::{Candidate, Mca, Overrides, Record, Verdict};
 use mortise_plugin::{Error, Framework, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::agreement;
-use crate::card::Card;
+use crate::card::{Card, random};
 use crate::coll::Selector;
 use crate::engine::Engine;
 use crate::node::{Address, Node, NodeFile, NodeSocket};
@@ -51,6 +51,49 @@ pub(crate) fn open_best<F: Framework>(
     Ok((chosen.ok_or_else(|| ranking.record.nobody())?, ranking.record))
 }
 
+/// What a rank opens by itself, before it joins the job.
+pub(crate) struct Opened {
+    pub pml: PmlRef,
+    pub selector: Rc<Selector>,
+    pub opener: RefCell<Opener>,
+    pub has_joined: Cell<bool>,
+}
+
+impl Opened {
+    /// The names of the coll components, by falling priority.
+    pub fn colls(&self) -> String {
+        let names: Vec<_> = self.selector.members.iter().map(|member| member.name()).collect();
+        names.join(",")
+    }
+}
+
+impl Engine {
+    /// Opens the add-ons, the pml and the coll components. `only_btl` stands in for all the btl components.
+    pub fn open_components(self: &Rc<Self>, only_btl: Option<BtlRef>) -> Result<()> {
+        self.open_addons()?;
+        let opener = RefCell::new(Opener::new(self, only_btl)?);
+        let (pml, pml_record) =
+            open_best::<pml::Framework>(&self.process.mca, |pml| self.open(pml))?;
+        self.records.borrow_mut().push(pml_record);
+        let selector = Selector::open(self, &Overrides::default())?;
+        self.process.warn_of_settings();
+        self.opened.get_or_init(|| Opened { pml, selector, opener, has_joined: Cell::new(false) });
+        Ok(())
+    }
+
+    /// Lets this process send to itself, without waiting for any other if that can be done.
+    pub fn open_alone(self: &Rc<Self>) -> Result<()> {
+        let opened = self.opened().opener.borrow_mut().open(self, Some(&[Abilities::SELF]));
+        // A btl that the user has ranked higher may need the node's shared memory.
+        opened.map_or_else(|_| self.join(), |()| self.use_transports(false))
+    }
+
+    /// Joins the job, unless that has been done. It waits until every rank does the same.
+    pub fn join(self: &Rc<Self>) -> Result<()> {
+        if self.opened().has_joined.get() { Ok(()) } else { Boot::new(self).run() }
+    }
+}
+
 /// One rank's way into the job.
 pub(crate) struct Boot<'a> {
     engine: &'a Rc<Engine>,
@@ -74,10 +117,10 @@ impl<'a> Boot<'a> {
     }
 
     /// Joins the job, sleeping while it waits for the other ranks.
-    pub fn run(&self) -> Result<Rc<Selector>> {
+    fn run(&self) -> Result<()> {
         /// A full socket gives no sign when it has room again.
         const RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
-        let mut joining = pin!(self.join(None));
+        let mut joining = pin!(self.join());
         loop {
             if let Poll::Ready(end) = joining.as_mut().poll(&mut Context::from_waker(Waker::noop()))
             {
@@ -94,29 +137,25 @@ impl<'a> Boot<'a> {
         }
     }
 
-    /// Joins the job. `only_btl` stands in for all the btl components.
-    pub async fn join(&self, only_btl: Option<BtlRef>) -> Result<Rc<Selector>> {
+    pub async fn join(&self) -> Result<()> {
         let (engine, process) = (self.engine, self.process());
-        engine.open_addons()?;
-        let mut opener = Opener::new(engine, only_btl)?;
-        let (pml, pml_record) = open_best::<pml::Framework>(&process.mca, |pml| engine.open(pml))?;
-        engine.records.borrow_mut().push(pml_record);
-        let selector = Selector::open(engine, &Overrides::default())?;
-        process.warn_of_settings();
-
+        let Opened { opener, has_joined, .. } = engine.opened();
         if process.node.get().is_none() {
             let node = self.meet_node().await?;
             process.node.get_or_init(|| node);
         }
         let one_node = process.locals.len() == process.size();
-        opener.open(one_node)?;
+        let enough: &[_] = match process.size() {
+            1 => &[Abilities::SELF],
+            _ => &[Abilities::SELF, Abilities::NODE],
+        };
+        opener.borrow_mut().open(engine, one_node.then_some(enough))?;
         let sharing = process.node().ok().map(|node| &node.file.header().sharing);
-        if let Some(count) = sharing.filter(|_| opener.shares_memory()) {
+        if let Some(count) = sharing.filter(|_| opener.borrow().shares_memory()) {
             count.fetch_add(1, Relaxed);
         }
-        let names: Vec<_> = selector.members.iter().map(|member| member.name()).collect();
-        let colls = names.join(",");
-        let mut card = opener.card();
+        let colls = engine.opened().colls();
+        let mut card = opener.borrow().card();
         if process.me() == Peer(0) {
             card.add("colls", colls.as_str());
         }
@@ -125,11 +164,12 @@ impl<'a> Boot<'a> {
 
         let all_share = sharing.is_some_and(|n| n.load(Relaxed) as usize == process.locals.len());
         if one_node && !all_share && process.size() > 1 {
-            opener.open(false)?;
-            self.publish("more", opener.card()).await?;
+            opener.borrow_mut().open(engine, None)?;
+            let card = opener.borrow().card();
+            self.publish("more", card).await?;
         }
-        engine.connect(opener.finish(all_share)?, pml);
-        Ok(selector)
+        has_joined.set(true);
+        engine.use_transports(all_share)
     }
 
     /// The outer error is the launcher's. The inner one only costs this rank its shared memory.
@@ -203,10 +243,7 @@ impl<'a> Boot<'a> {
                 card.add(format!("set/{name}"), value);
             }
             if std::env::var_os(env::JOB_SECRET).is_none() {
-                let mut secret = [0; 32];
-                getrandom(&mut secret, GetRandomFlags::empty())
-                    .map_err(|cause| Error::other("cannot make the job's secret").because(cause))?;
-                card.add("secret", secret);
+                card.add("secret", random::<32>()?);
             }
         }
         process.pmi.put(key, &card.encode())?;

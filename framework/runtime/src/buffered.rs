@@ -10,7 +10,7 @@ use mortise_abi::Class;
 use mortise_plugin::Result;
 
 use crate::p2p::Outgoing;
-use crate::{Comm, Request, Runtime};
+use crate::{Comm, Request, Runtime, Session};
 
 /// What each waiting message costs beyond its data: the least that any ABI tells programs to allow.
 pub const BSEND_OVERHEAD: usize = 96;
@@ -26,7 +26,7 @@ pub enum Attachment {
     Automatic,
 }
 
-/// The place for an [`Attachment`], on a process or a communicator.
+/// The place for an [`Attachment`], on a process, a session or a communicator.
 #[derive(Default)]
 pub struct SendBuffer {
     attached: Cell<Option<Attachment>>,
@@ -116,8 +116,9 @@ impl Comm {
     #[inline(never)]
     pub(crate) fn send_buffered(&self, send: &Outgoing) -> Result<()> {
         let (engine, len) = (self.engine(), send.buffer.len());
-        let own = Some(self.send_buffer()).filter(|own| own.attached.get().is_some());
-        let buffer = own.unwrap_or(&engine.send_buffer);
+        let nearer = [Some(self.send_buffer()), self.group().session().map(Session::send_buffer)];
+        let attached = nearer.into_iter().flatten().find(|buffer| buffer.attached.get().is_some());
+        let buffer = attached.unwrap_or(&engine.send_buffer);
         let share = buffer.share(len).or_else(|_| {
             // Earlier messages may only need a push to leave.
             while engine.progress(true, || false) {}

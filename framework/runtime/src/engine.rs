@@ -15,9 +15,12 @@ use mortise_plugin::{Error, Result};
 
 use crate::activity::Waits;
 use crate::addons::Addons;
+use crate::boot::Opened;
 use crate::buffered::SendBuffer;
 use crate::coll::Tally;
+use crate::dynamic::Dynamic;
 use crate::lane::Lane;
+use crate::latest::Latest;
 use crate::process::Process;
 use crate::request::Requests;
 use crate::task::Tasks;
@@ -50,7 +53,10 @@ pub(crate) struct Engine {
     pub moved: Cell<bool>,
     /// A transport or the pml has failed, and nothing more can be done.
     broken: OnceCell<Error>,
-    wire: OnceCell<(PmlRef, Transports)>,
+    /// Ports, names, children and the communicators that reach other jobs.
+    pub dynamic: Dynamic,
+    pub opened: OnceCell<Opened>,
+    transports: Latest<Transports>,
 }
 
 impl Engine {
@@ -70,7 +76,9 @@ impl Engine {
             process: Rc::new(process),
             moved: Cell::new(false),
             broken: OnceCell::new(),
-            wire: OnceCell::new(),
+            dynamic: Dynamic::default(),
+            opened: OnceCell::new(),
+            transports: Latest::new(Transports::default()),
         })
     }
 
@@ -82,30 +90,39 @@ impl Engine {
         }
     }
 
-    pub fn connect(&self, transports: Transports, pml: PmlRef) {
-        self.wire.get_or_init(|| (pml, transports));
+    /// Puts the btls that have been opened to use.
+    pub fn use_transports(&self, node_shares_memory: bool) -> Result<()> {
+        let opener = self.opened().opener.borrow();
+        let (before, now) =
+            (self.transports(), opener.transports(self.transports(), node_shares_memory)?);
+        let mut records = self.records.borrow_mut();
+        records.retain(|record| Some(record) != before.record.as_ref());
+        records.extend(now.record.clone());
+        self.transports.set(now);
+        self.watch_sources();
+        Ok(())
     }
 
     #[inline]
-    fn wire(&self) -> &(PmlRef, Transports) {
-        self.wire.get().expect("no communicator exists before the job is joined")
+    pub fn opened(&self) -> &Opened {
+        self.opened.get().expect("no communicator exists before the components are open")
     }
 
     #[inline]
     pub fn pml(&self) -> &PmlRef {
-        &self.wire().0
+        &self.opened().pml
     }
 
     #[inline]
     pub fn transports(&self) -> &Transports {
-        &self.wire().1
+        self.transports.get()
     }
 
     /// Polls everything once, the costly btls only if `thorough`, and returns early once
     /// `enough` holds. Returns whether anything happened.
     #[inline]
     pub fn progress(&self, thorough: bool, mut enough: impl FnMut() -> bool) -> bool {
-        let (pml, transports) = self.wire();
+        let (pml, transports) = (self.pml(), self.transports());
         self.moved.set(false);
         let costly = if thorough { &transports.costly[..] } else { &[] };
         for btl in transports.cheap.iter().chain(costly) {

@@ -3,12 +3,17 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use mortise_abi::{Class, Context, Peer};
+use mortise_abi::{Class, Peer};
 use mortise_plugin::Result;
+
+use crate::Session;
 
 /// An ordered set of processes. A regular one takes no memory, however large it is.
 #[derive(Clone, Debug)]
-pub struct Group(Members);
+pub struct Group {
+    members: Members,
+    session: Option<Session>,
+}
 
 #[derive(Clone, Debug)]
 enum Members {
@@ -36,9 +41,13 @@ impl Group {
     /// The group of nobody.
     pub const EMPTY: Self = Self::first(0);
 
+    const fn of(members: Members) -> Self {
+        Self { members, session: None }
+    }
+
     /// The first `len` peers.
     pub const fn first(len: u32) -> Self {
-        Self(Members::Range { first: 0, step: 1, len })
+        Self::of(Members::Range { first: 0, step: 1, len })
     }
 
     /// The group of `peers`, which are distinct.
@@ -47,15 +56,30 @@ impl Group {
         let step = peers.get(..2).map_or(1, step_of);
         if peers.windows(2).all(|pair| step_of(pair) == step) {
             let first = peers.first().map_or(0, |peer| peer.0);
-            return Self(Members::Range { first, step, len: peers.len() as u32 });
+            return Self::of(Members::Range { first, step, len: peers.len() as u32 });
         }
-        Self(Members::List(peers.into()))
+        Self::of(Members::List(peers.into()))
+    }
+
+    /// The session that it stems from; `None` in the world model.
+    pub fn session(&self) -> Option<&Session> {
+        self.session.as_ref()
+    }
+
+    #[must_use]
+    pub(crate) fn in_session(self, session: Option<&Session>) -> Self {
+        Self { session: session.cloned(), ..self }
+    }
+
+    /// The group of `peers`, in this one's session.
+    pub(crate) fn derive(&self, peers: Vec<Peer>) -> Self {
+        Self::from_peers(peers).in_session(self.session())
     }
 
     /// How many processes it has.
     #[inline]
     pub fn len(&self) -> usize {
-        match &self.0 {
+        match &self.members {
             Members::Range { len, .. } => *len as usize,
             Members::List(peers) => peers.len(),
         }
@@ -69,7 +93,7 @@ impl Group {
     /// The process that has `rank`.
     #[inline]
     pub fn get(&self, rank: u32) -> Option<Peer> {
-        match &self.0 {
+        match &self.members {
             Members::Range { first, step, len } => {
                 (rank < *len).then(|| Peer(first.wrapping_add(step.wrapping_mul(rank))))
             }
@@ -84,7 +108,7 @@ impl Group {
 
     /// The rank of `peer`.
     pub fn rank_of(&self, peer: Peer) -> Option<u32> {
-        match &self.0 {
+        match &self.members {
             Members::Range { first, step, .. } => {
                 let rank = peer.0.wrapping_sub(*first) as i32 / *step as i32;
                 (self.get(rank as u32) == Some(peer)).then_some(rank as u32)
@@ -110,7 +134,7 @@ impl Group {
                 Err(Class::RANK.error(format!("ranks[{index}] is {rank}, which is named twice")))
             }
         });
-        Ok(Self::from_peers(peers.collect::<Result<_>>()?))
+        Ok(self.derive(peers.collect::<Result<_>>()?))
     }
 
     /// All but the processes at `ranks`.
@@ -144,7 +168,8 @@ impl Group {
     /// This group, and then those of `other` that it lacks.
     #[must_use]
     pub fn union(&self, other: &Self) -> Self {
-        Self::from_peers(self.iter().chain(other.difference(self).iter()).collect())
+        let all = self.iter().chain(other.difference(self).iter()).collect();
+        Self::from_peers(all).in_session(self.session().or(other.session()))
     }
 
     /// Those of this group that are in `other`.
@@ -161,12 +186,12 @@ impl Group {
 
     fn sift(&self, other: &Self, keep_common: bool) -> Self {
         let others: HashSet<_> = other.iter().collect();
-        Self::from_peers(self.iter().filter(|peer| others.contains(peer) == keep_common).collect())
+        self.derive(self.iter().filter(|peer| others.contains(peer) == keep_common).collect())
     }
 
     /// For each of `ranks`, the same process's rank in `other`. `PROC_NULL` stays as it is.
     pub fn translate(&self, ranks: &[i32], other: &Self) -> Result<Vec<Option<i32>>> {
-        let there: HashMap<Peer, i32> = match other.0 {
+        let there: HashMap<Peer, i32> = match other.members {
             Members::List(_) if ranks.len() > 1 => other.iter().zip(0..).collect(),
             _ => HashMap::new(),
         };
@@ -190,12 +215,6 @@ impl Group {
         } else {
             Similarity::Unequal
         }
-    }
-
-    /// The child of `context` that belongs to exactly this group.
-    pub(crate) fn label(&self, context: Context) -> Context {
-        let start = context.derive(self.len() as u64);
-        self.iter().fold(start, |context, peer| context.derive(peer.0.into()))
     }
 }
 

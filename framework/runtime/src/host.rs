@@ -48,7 +48,7 @@ impl<const WATCHED: bool> HostServices for ComponentHost<WATCHED> {
     }
 
     fn peer_count(&self) -> u32 {
-        self.process.size() as u32
+        self.process.peer_count() as u32
     }
 
     fn node_of(&self, peer: Peer) -> u32 {
@@ -64,8 +64,8 @@ impl<const WATCHED: bool> HostServices for ComponentHost<WATCHED> {
         Ok(self.process.card(peer)?.get(&name).map(<[u8]>::to_vec))
     }
 
-    fn secret(&self, _: Peer) -> Result<Vec<u8>> {
-        self.process.secret()
+    fn secret(&self, peer: Peer) -> Result<Vec<u8>> {
+        self.process.secret(peer)
     }
 
     fn is_crowded(&self) -> bool {

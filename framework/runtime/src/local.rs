@@ -64,7 +64,7 @@ impl Job {
     pub fn start(plan: &Plan<'_>) -> Result<Self> {
         let warnings = Rc::default();
         let launcher = Rc::new(Launcher { nodes: plan.nodes.clone(), ..Launcher::default() });
-        let mut btls: Vec<_> = (0..plan.nodes.len() as u32)
+        let btls: Vec<_> = (0..plan.nodes.len() as u32)
             .map(|rank| plan.btl.as_ref().map(|btl| btl(Peer(rank))))
             .collect();
         let is_shared_memory = |btl: &BtlRef| btl.limits().abilities.has(Abilities::SHARED_MEMORY);
@@ -90,21 +90,23 @@ impl Job {
             engines.push(Engine::new(process, Arc::default()));
         }
 
+        engines.iter().zip(btls).try_for_each(|(engine, btl)| engine.open_components(btl))?;
         let boots: Vec<_> = engines.iter().map(Boot::new).collect();
-        let mut btl = |rank: usize| btls[rank].take();
-        let mut joining: Vec<_> =
-            (0..).zip(&boots).map(|(rank, boot)| (Box::pin(boot.join(btl(rank))), None)).collect();
-        while joining.iter().any(|(_, joined)| joined.is_none()) {
-            for (future, joined) in joining.iter_mut().filter(|(_, joined)| joined.is_none()) {
-                if let Poll::Ready(end) =
-                    future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-                {
-                    *joined = Some(end?);
+        let mut joining: Vec<_> = boots.iter().map(|boot| Box::pin(boot.join())).collect();
+        while !joining.is_empty() {
+            let mut unfinished = Vec::new();
+            for mut future in joining {
+                match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                    Poll::Ready(end) => end?,
+                    Poll::Pending => unfinished.push(future),
                 }
             }
+            joining = unfinished;
         }
-        let joined = engines.iter().zip(joining.into_iter().filter_map(|(_, selector)| selector));
-        let ranks = joined.map(|(engine, selector)| Runtime::assemble(engine.clone(), selector));
+        let ranks = engines.iter().map(|engine| {
+            let runtime = Runtime::assemble(engine.clone())?;
+            runtime.start_world().map(|()| runtime)
+        });
         Ok(Self { ranks: ranks.collect::<Result<_>>()?, warnings })
     }
 

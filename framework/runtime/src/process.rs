@@ -1,19 +1,21 @@
 //! This process's place in its job: what is known before any transport is open.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use mortise_abi::pmi::{Job, PmiRef};
-use mortise_abi::{Class, Peer};
+use mortise_abi::{Class, Context, Peer};
 use mortise_link::{Report, env};
 use mortise_mca::Mca;
 use mortise_plugin::{Error, Params, Result};
 
 use crate::card::Card;
 use crate::node::Node;
-use crate::report;
+use crate::outsiders::{Outsider, Outsiders, ProcessId};
+use crate::{Group, report};
 
 #[derive(Params)]
 pub(crate) struct MpiParams {
@@ -29,6 +31,19 @@ pub(crate) struct MpiParams {
     /// Give each rank a thread that makes progress while the program computes.
     #[param(level = 3)]
     pub async_progress: bool,
+    /// The one IP address on which `MPI_Open_port` and spawning listen; by default, all.
+    #[param(level = 3)]
+    port_address: String,
+}
+
+impl MpiParams {
+    pub fn port_address(&self) -> Result<Option<IpAddr>> {
+        let text = Some(&self.port_address).filter(|text| !text.is_empty());
+        text.map(|text| text.parse()).transpose().map_err(|_| {
+            Error::other(format!("mpi_port_address is `{}`", self.port_address))
+                .help("give one of this machine's IP addresses, such as 127.0.0.1")
+        })
+    }
 }
 
 /// Nanoseconds since some moment in the past.
@@ -50,6 +65,9 @@ pub(crate) struct Process {
     pub card_key: Cell<Option<&'static str>>,
     /// Where a rank that shares its process with others keeps its warnings.
     pub kept_warnings: Option<Rc<RefCell<Vec<Error>>>>,
+    pub outsiders: RefCell<Outsiders>,
+    /// Known before the first outsider is.
+    job_id: OnceCell<u64>,
     cards: RefCell<HashMap<Peer, Rc<Card>>>,
     warned: RefCell<HashSet<String>>,
 }
@@ -72,6 +90,8 @@ impl Process {
             card_key: Cell::new(None),
             kept_warnings: None,
             witness: None,
+            outsiders: RefCell::default(),
+            job_id: OnceCell::new(),
             cards: RefCell::default(),
             warned: RefCell::default(),
             mca,
@@ -90,8 +110,56 @@ impl Process {
         self.job.nodes.len()
     }
 
+    /// The ranks of this job, and the outsiders.
+    pub fn peer_count(&self) -> usize {
+        self.size() + self.outsiders.borrow().len()
+    }
+
+    pub fn is_outsider(&self, peer: Peer) -> bool {
+        peer.index() >= self.size()
+    }
+
+    fn outsider(&self, peer: Peer) -> Option<Ref<'_, Outsider>> {
+        let earlier = peer.index().checked_sub(self.size())?;
+        Some(Ref::map(self.outsiders.borrow(), |all| all.get(earlier)))
+    }
+
     pub fn node_of(&self, peer: Peer) -> u32 {
-        self.job.nodes[peer.index()]
+        self.outsider(peer).map_or_else(|| self.job.nodes[peer.index()], |other| other.node)
+    }
+
+    /// A launcher may use a job's name again, so the secret goes into this too.
+    pub fn job_id(&self) -> Result<u64> {
+        if let Some(id) = self.job_id.get() {
+            return Ok(*id);
+        }
+        let named = Context::default().derive_named(&self.job.name);
+        let secret = hmac_sha256::Hash::hash(&self.secret(self.me())?);
+        let id = secret.into_iter().fold(named, |id, byte| id.derive(byte.into()));
+        Ok(*self.job_id.get_or_init(|| id.0))
+    }
+
+    /// Until [`Self::job_id`] has been asked for, these only tell this job's ranks apart.
+    pub fn id_of(&self, peer: Peer) -> ProcessId {
+        let own = || ProcessId { job: self.job_id.get().copied().unwrap_or(0), rank: peer.0 };
+        self.outsider(peer).map_or_else(own, |other| other.id)
+    }
+
+    pub fn peer_with(&self, id: ProcessId) -> Option<Peer> {
+        match self.job_id.get() == Some(&id.job) {
+            true => Some(Peer(id.rank)).filter(|peer| !self.is_outsider(*peer)),
+            false => self.outsiders.borrow().place_of(id),
+        }
+    }
+
+    /// The child of `context` that belongs to exactly this group, of which this process is a member.
+    pub fn label(&self, group: &Group, context: Context) -> Context {
+        let start = context.derive(group.len() as u64);
+        if !group.iter().any(|peer| self.is_outsider(peer)) {
+            return group.iter().fold(start, |context, peer| context.derive(peer.0.into()));
+        }
+        let ids = group.iter().map(|peer| self.id_of(peer));
+        ids.fold(start, |context, id| context.derive(id.job).derive(id.rank.into()))
     }
 
     pub fn node(&self) -> Result<&Node> {
@@ -108,6 +176,9 @@ impl Process {
     }
 
     pub fn card(&self, peer: Peer) -> Result<Rc<Card>> {
+        if let Some(outsider) = self.outsider(peer) {
+            return Ok(outsider.card.clone());
+        }
         if let Some(card) = self.cards.borrow().get(&peer) {
             return Ok(card.clone());
         }
@@ -118,8 +189,11 @@ impl Process {
         Ok(card)
     }
 
-    /// Mortise's launcher hands out the secret. Under others, rank 0 makes it.
-    pub fn secret(&self) -> Result<Vec<u8>> {
+    /// The secret of `peer`'s job. Mortise's launcher hands it out; under others, rank 0 makes it.
+    pub fn secret(&self, peer: Peer) -> Result<Vec<u8>> {
+        if let Some(outsider) = self.outsider(peer) {
+            return Ok(outsider.secret.clone());
+        }
         match self.card(Peer(0))?.get("secret") {
             Some(secret) => Ok(secret.to_vec()),
             None => std::env::var(env::JOB_SECRET).map(String::into_bytes).map_err(|_| {

@@ -1,5 +1,7 @@
 //! One rank's MPI, from start to end.
 
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,8 +11,8 @@ use mortise_link::env;
 use mortise_mca::{Mca, Record};
 use mortise_plugin::{Error, Result};
 
-use crate::boot::{Boot, open_best};
-use crate::coll::{Selector, Usage};
+use crate::boot::open_best;
+use crate::coll::Usage;
 use crate::engine::Engine;
 use crate::host::ProcessEnvironment;
 use crate::process::Process;
@@ -21,13 +23,34 @@ const RANK_VARIABLES: [&str; 3] = ["PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
 /// One rank of a job. Every method is to be called inside its [`Lane`].
 pub struct Runtime {
     pub(crate) engine: Rc<Engine>,
-    world: Comm,
+    world: OnceCell<Comm>,
     own: Comm,
+    /// How many communicators have been made from each group with each tag.
+    pub(crate) made_from_groups: RefCell<HashMap<Context, u64>>,
+    /// The ranks have met to end the job, which they do only once.
+    has_finalized: Cell<bool>,
 }
 
 impl Runtime {
-    /// Finds the launcher, joins the job and opens the components that `mca` selects.
+    /// Finds the launcher, joins the job, opens the components that `mca` selects, and makes the world.
     pub fn start(mca: Rc<Mca>, lane: Arc<Lane>) -> Result<Self> {
+        let engine = Self::open_engine(mca, lane)?;
+        engine.join()?;
+        let runtime = Self::assemble(engine)?;
+        runtime.start_world()?;
+        activity::start_timing();
+        Ok(runtime)
+    }
+
+    /// Starts for sessions. It waits for no other rank, and there is no world yet.
+    pub fn start_alone(mca: Rc<Mca>, lane: Arc<Lane>) -> Result<Self> {
+        let engine = Self::open_engine(mca, lane)?;
+        engine.open_alone()?;
+        activity::start_timing();
+        Self::assemble(engine)
+    }
+
+    fn open_engine(mca: Rc<Mca>, lane: Arc<Lane>) -> Result<Rc<Engine>> {
         activity::attach();
         // A launcher's variable labels what is logged before a pmi component tells the rank.
         if let Some(rank) = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()) {
@@ -42,11 +65,8 @@ impl Runtime {
         process.mca.set_log_label(&process.me().to_string());
         let engine = Engine::new(process, lane);
         engine.records.borrow_mut().push(record);
-        let selector = Boot::new(&engine).run()?;
-        if engine.process.me() == Peer(0) {
-            show::show_parameters(&engine.process.mca)?;
-        }
-        Self::assemble(engine, selector).inspect(|_| activity::start_timing())
+        engine.open_components(None)?;
+        Ok(engine)
     }
 
     /// Whether the user asked for a thread that does nothing but [`Runtime::wait_until`] the end.
@@ -54,20 +74,40 @@ impl Runtime {
         Ok(mca.params::<crate::process::MpiParams>("mpi")?.async_progress)
     }
 
-    pub(crate) fn assemble(engine: Rc<Engine>, selector: Rc<Selector>) -> Result<Self> {
-        let process = &engine.process;
-        let job = Context::default().derive_named(&process.job.name);
-        let comm = |label, group| Comm::new(&engine, &selector, job.derive(label), group, None);
-        let world = comm(0, Group::first(process.size() as u32))?;
-        let own = comm(1, Group::from_peers(vec![process.me()]))?;
+    pub(crate) fn assemble(engine: Rc<Engine>) -> Result<Self> {
+        let own = predefined(&engine, 1, Group::from_peers(vec![engine.process.me()]))?;
+        let (world, made_from_groups, has_finalized) = Default::default();
+        Ok(Self { engine, world, own, made_from_groups, has_finalized })
+    }
+
+    /// Joins the job and makes the world, unless that has been done.
+    pub fn start_world(&self) -> Result<()> {
+        let (engine, process) = (&self.engine, &self.engine.process);
+        if self.world.get().is_some() {
+            return Ok(());
+        }
+        engine.join()?;
+        if process.me() == Peer(0) && process.kept_warnings.is_none() {
+            show::show_parameters(&process.mca)?;
+        }
+        let world = predefined(engine, 0, self.job_group())?;
         engine.records.borrow_mut().push(world.coll_record());
-        Ok(Self { engine, world, own })
+        self.world.get_or_init(|| world);
+        Ok(())
+    }
+
+    /// The ranks of this job.
+    pub fn job_group(&self) -> Group {
+        Group::first(self.engine.process.size() as u32)
     }
 
     /// `MPI_COMM_WORLD`.
+    ///
+    /// # Panics
+    /// After [`Runtime::start_alone`], until [`Runtime::start_world`].
     #[inline]
     pub fn world(&self) -> &Comm {
-        &self.world
+        self.world.get().expect("the world has not been started")
     }
 
     /// `MPI_COMM_SELF`.
@@ -167,27 +207,53 @@ impl Runtime {
         self.engine.process.abort(code, text)
     }
 
-    /// Leaves the job, once all that was sent has left and every rank has come this far.
-    pub fn finalize(&self) -> Result<()> {
-        let (engine, pmi) = (&self.engine, &self.engine.process.pmi);
-        activity::report_profile();
+    /// Waits until all that was sent has left.
+    pub fn flush(&self) {
+        let engine = &self.engine;
         self.send_buffer().flush(self);
-        engine.addons.conclude(self.world())?;
         engine.wait_until(|| {
             let btls = &engine.transports().all;
             engine.pml().is_flushed() && btls.iter().all(|t| t.route.btl().is_flushed())
         });
+    }
+
+    /// Leaves the job, once all that was sent has left and every rank has come this far.
+    pub fn finalize(&self) -> Result<()> {
+        let (engine, pmi) = (&self.engine, &self.engine.process.pmi);
+        let is_first = !self.has_finalized.replace(true);
+        if is_first {
+            activity::report_profile();
+            // The other ranks may be waiting for this one to join, though it never needed them.
+            self.start_world()?;
+            self.send_buffer().flush(self);
+            engine.addons.conclude(self.world())?;
+        }
+        self.flush();
         engine.transports().all.iter().for_each(|transport| transport.route.btl().leave());
-        self.report_account();
-        pmi.begin_fence()?;
-        let mut over = Ok(false);
-        engine.sleep_until(pmi.descriptor(), || {
-            if matches!(over, Ok(false)) {
-                over = pmi.fence_is_over();
-            }
-            !matches!(over, Ok(false))
-        });
-        over?;
+        engine.dynamic.end(pmi);
+        if is_first {
+            self.report_account();
+            pmi.begin_fence()?;
+            let mut over = Ok(false);
+            engine.sleep_until(pmi.descriptor(), || {
+                if matches!(over, Ok(false)) {
+                    over = pmi.fence_is_over();
+                }
+                !matches!(over, Ok(false))
+            });
+            over?;
+        }
         pmi.finalize()
     }
+
+    /// Makes it usable again after [`Runtime::finalize`], which must then be called once more.
+    pub fn resume(&self) -> Result<()> {
+        self.engine.watch_sources();
+        self.engine.process.pmi.resume()
+    }
+}
+
+fn predefined(engine: &Rc<Engine>, label: u64, group: Group) -> Result<Comm> {
+    let job = Context::default().derive_named(&engine.process.job.name);
+    Comm::new(engine, &engine.opened().selector, job.derive(label), group, None)
 }

@@ -1,7 +1,7 @@
 //! The open btls, and which of them reaches each peer.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use mortise_abi::btl::{self, Abilities, BtlRef};
@@ -13,6 +13,7 @@ use crate::card::Card;
 use crate::engine::Engine;
 use crate::process::Process;
 
+#[derive(Clone)]
 pub(crate) struct Transport {
     pub name: String,
     pub route: Route,
@@ -34,50 +35,51 @@ impl Transport {
     }
 }
 
-/// Opens btls from the highest priority down.
-pub(crate) struct Opener<'a> {
-    engine: &'a Rc<Engine>,
-    unopened: std::vec::IntoIter<Candidate<btl::Framework>>,
+/// Opens btls from the highest priority down, and only as far as they are needed. So a job on one
+/// node listens on no port until it meets another job.
+pub(crate) struct Opener {
+    unopened: VecDeque<Candidate<btl::Framework>>,
     record: Record,
     open: Vec<Transport>,
 }
 
-impl<'a> Opener<'a> {
-    pub fn new(engine: &'a Rc<Engine>, only: Option<BtlRef>) -> Result<Self> {
+impl Opener {
+    pub fn new(engine: &Engine, only: Option<BtlRef>) -> Result<Self> {
         let mut ranking = engine.process.mca.rank::<btl::Framework>(&Overrides::default())?;
         let given = only.map(|btl| Transport::new(engine, "given".into(), btl)).transpose()?;
         if given.is_some() {
             ranking.candidates.clear();
         }
-        let (unopened, record) = (ranking.candidates.into_iter(), ranking.record);
-        Ok(Self { engine, unopened, record, open: given.into_iter().collect() })
+        let (unopened, record) = (ranking.candidates.into(), ranking.record);
+        Ok(Self { unopened, record, open: given.into_iter().collect() })
     }
 
-    /// With `sparing`, it opens only what a one-node job needs, so that such a job listens on no
-    /// port. The rest stay for a later call.
-    pub fn open(&mut self, sparing: bool) -> Result<()> {
-        let alone = self.engine.process.size() == 1;
-        let mut spared = Vec::new();
-        while let Some(candidate) = self.unopened.next() {
-            let has = |ability| self.open.iter().any(|transport| transport.has(ability));
-            if sparing && has(Abilities::SELF) && (alone || has(Abilities::NODE)) {
-                self.record.note(candidate.name(), Verdict::Outranked);
-                spared.push(candidate);
-                continue;
+    pub fn covers(&self, abilities: &[Abilities]) -> bool {
+        abilities.iter().all(|wanted| self.open.iter().any(|transport| transport.has(*wanted)))
+    }
+
+    /// Opens btls until they have each of `enough` among them; with `None`, all.
+    pub fn open(&mut self, engine: &Rc<Engine>, enough: Option<&[Abilities]>) -> Result<()> {
+        while let Some(candidate) = self.unopened.front() {
+            if enough.is_some_and(|abilities| self.covers(abilities)) {
+                break;
             }
             let name = candidate.name().to_owned();
-            match candidate.open(&self.engine.host("btl", &name)) {
+            match candidate.open(&engine.host("btl", &name)) {
                 Ok(btl) => {
                     self.record.note(&name, Verdict::Chosen);
-                    self.open.push(Transport::new(self.engine, name, btl)?);
+                    self.open.push(Transport::new(engine, name, btl)?);
                 }
                 Err(why) if why.is_declined() => {
                     self.record.note(&name, Verdict::Declined(why.summary()));
                 }
                 Err(error) => return Err(error),
             }
+            self.unopened.pop_front();
         }
-        self.unopened = spared.into_iter();
+        for spared in &self.unopened {
+            self.record.note(spared.name(), Verdict::Outranked);
+        }
         Ok(())
     }
 
@@ -95,7 +97,8 @@ impl<'a> Opener<'a> {
         card
     }
 
-    pub fn finish(self, node_shares_memory: bool) -> Result<Transports> {
+    /// The btls that are open now. They begin with those of `before`, whose routes so stay valid.
+    pub fn transports(&self, before: &Transports, node_shares_memory: bool) -> Result<Transports> {
         if self.open.is_empty() {
             return Err(self.record.nobody());
         }
@@ -103,20 +106,19 @@ impl<'a> Opener<'a> {
             let open = self.open.iter().filter(|t| t.has(Abilities::COSTLY_POLL) == costly);
             open.map(|transport| transport.route.btl().clone()).collect()
         };
-        let (cheap, costly) = (btls(false), btls(true));
-        self.engine.records.borrow_mut().push(self.record.clone());
         Ok(Transports {
-            cheap,
-            costly,
-            all: self.open,
+            cheap: btls(false),
+            costly: btls(true),
+            all: self.open.clone(),
             node_shares_memory,
-            cheap_reaches_others: Cell::new(false),
-            routes: RefCell::default(),
-            record: self.record,
+            cheap_reaches_others: before.cheap_reaches_others.clone(),
+            routes: before.routes.clone(),
+            record: Some(self.record.clone()),
         })
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Transports {
     /// By falling priority.
     pub all: Vec<Transport>,
@@ -129,10 +131,16 @@ pub(crate) struct Transports {
     pub cheap_reaches_others: Cell<bool>,
     /// An index into `all`, for the peers that have been contacted.
     pub routes: RefCell<BTreeMap<Peer, usize>>,
-    record: Record,
+    /// `None` until a btl is open.
+    pub record: Option<Record>,
 }
 
 impl Transports {
+    /// The btl for `peer`, if it has been contacted.
+    pub fn in_use_for(&self, peer: Peer) -> Option<&BtlRef> {
+        self.routes.borrow().get(&peer).map(|index| self.all[*index].route.btl())
+    }
+
     pub fn route(&self, process: &Process, peer: Peer) -> Result<&Transport> {
         if let Some(&index) = self.routes.borrow().get(&peer) {
             return Ok(&self.all[index]);
@@ -162,7 +170,7 @@ impl Transports {
                 Err(error) => return Err(error),
             }
         }
-        let mut record = self.record.clone();
+        let mut record = self.record.clone().expect("a process without btls does not start");
         reasons.into_iter().for_each(|(name, why)| record.note(name, Verdict::Declined(why)));
         Err(record.nobody().context(format!("{me} cannot reach {peer}")).with_code(Class::OTHER))
     }

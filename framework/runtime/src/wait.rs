@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use rustix::event::{Timespec, epoll};
+use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 
 use crate::activity::{Awaited, SlowWait};
 use crate::engine::Engine;
@@ -19,6 +19,10 @@ const FAIRNESS: u32 = 1024;
 
 /// A wake-up is never lost, but a component may have timers of its own.
 const LONGEST_SLEEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+
+/// What an event in the epoll set stands for: work for any thread, or for the one that asked.
+const SOURCE: u64 = 0;
+const AWAITED: u64 = 1;
 
 #[derive(Default)]
 pub(crate) struct Sleep {
@@ -77,15 +81,39 @@ impl Engine {
         let Some(descriptor) = descriptor.filter(|_| !done()) else {
             return self.wait_until(done);
         };
-        self.watch(descriptor);
+        // SAFETY: the caller keeps it open.
+        self.sleep_on(&[(unsafe { BorrowedFd::borrow_raw(descriptor) }, PollFlags::IN)], &mut done);
+    }
+
+    /// Makes progress until one of the descriptors is ready, or the deadline has passed.
+    pub fn await_any(&self, wanted: &[(BorrowedFd<'_>, PollFlags)], deadline: Option<Instant>) {
+        let mut asked: Vec<_> = wanted.iter().map(|(fd, flags)| PollFd::new(fd, *flags)).collect();
+        self.sleep_on(wanted, &mut || {
+            poll(&mut asked, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+                || deadline.is_some_and(|deadline| deadline <= Instant::now())
+        });
+    }
+
+    fn sleep_on(&self, wanted: &[(BorrowedFd<'_>, PollFlags)], done: &mut dyn FnMut() -> bool) {
+        let watched =
+            || self.epoll().into_iter().flat_map(|set| wanted.iter().map(move |w| (set, w)));
+        for (set, (fd, flags)) in watched() {
+            let flags = epoll::EventFlags::from_bits_truncate(flags.bits().into());
+            let _then_sleeps_time_out =
+                epoll::add(set, fd, epoll::EventData::new_u64(AWAITED), flags);
+        }
         let (mut slow, mut moved) = (SlowWait::new(self), Instant::now());
         while !done() {
             if self.progress(true, || false) {
                 moved = Instant::now();
+                self.lane.unlocked(|| ());
             } else {
                 slow.note_sleep(moved.elapsed(), &|| Awaited::Unknown);
-                self.sleep(&mut done);
+                self.sleep(done);
             }
+        }
+        for (set, (fd, _)) in watched() {
+            let _it_was_not_added = epoll::delete(set, fd);
         }
     }
 
@@ -132,10 +160,21 @@ impl Engine {
             && !done()
             && all.iter().all(|transport| self.vital(transport.route.btl().may_sleep()));
         match self.epoll().filter(|_| quiet) {
-            Some(epoll) => self.lane.sleep(|| {
-                let mut events = [MaybeUninit::uninit(); 4];
-                let _interrupted = epoll::wait(epoll, &mut events, Some(&LONGEST_SLEEP));
-            }),
+            Some(epoll) => {
+                let mut is_awaited = false;
+                self.lane.sleep(|| {
+                    let mut events = [MaybeUninit::uninit(); 4];
+                    let ready = epoll::wait(epoll, &mut events, Some(&LONGEST_SLEEP));
+                    // When the time is up, a parked thread may have a deadline.
+                    is_awaited = ready.is_ok_and(|(ready, _)| {
+                        ready.is_empty()
+                            || ready.iter().any(|event| { event.data }.u64() == AWAITED)
+                    });
+                });
+                if is_awaited && self.lane.is_shared() {
+                    self.lane.unlocked(|| ());
+                }
+            }
             None => self.lane.unlocked(std::thread::yield_now),
         }
         node.inspect(|node| node.end_sleep());
@@ -146,27 +185,30 @@ impl Engine {
     fn epoll(&self) -> Option<&OwnedFd> {
         let make = || {
             let epoll = epoll::create(epoll::CreateFlags::CLOEXEC).ok()?;
-            let btls = self.transports().all.iter().filter_map(|t| t.route.btl().descriptor());
-            // SAFETY: a btl keeps its descriptor open.
-            let btls = btls.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
-            let doorbell = self.process.node().ok().and_then(|node| node.socket.as_ref());
-            let alarm = if self.lane.is_shared() { Some(self.lane.alarm()?.as_fd()) } else { None };
-            for fd in btls.chain(doorbell.map(|socket| socket.as_fd())).chain(alarm) {
-                add(&epoll, fd).ok()?;
-            }
-            Some(epoll)
+            self.add_sources(&epoll).map(|()| epoll)
         };
         self.sleep.epoll.get_or_init(make).as_ref()
     }
 
-    fn watch(&self, descriptor: RawFd) {
-        if let Some(epoll) = self.epoll() {
-            // SAFETY: the caller of `sleep_until` keeps it open.
-            let _then_sleeps_time_out = add(epoll, unsafe { BorrowedFd::borrow_raw(descriptor) });
+    /// Has sleeps end for the btls that were opened since the first sleep, too.
+    pub fn watch_sources(&self) {
+        if let Some(Some(epoll)) = self.sleep.epoll.get() {
+            let _then_sleeps_time_out = self.add_sources(epoll);
         }
     }
-}
 
-fn add(epoll: &OwnedFd, fd: BorrowedFd<'_>) -> rustix::io::Result<()> {
-    epoll::add(epoll, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
+    fn add_sources(&self, epoll: &OwnedFd) -> Option<()> {
+        let btls = self.transports().all.iter().filter_map(|t| t.route.btl().descriptor());
+        // SAFETY: a btl keeps its descriptor open.
+        let btls = btls.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
+        let doorbell = self.process.node().ok().and_then(|node| node.socket.as_ref());
+        let alarm = if self.lane.is_shared() { Some(self.lane.alarm()?.as_fd()) } else { None };
+        for fd in btls.chain(doorbell.map(|socket| socket.as_fd())).chain(alarm) {
+            match epoll::add(epoll, fd, epoll::EventData::new_u64(SOURCE), epoll::EventFlags::IN) {
+                Ok(()) | Err(rustix::io::Errno::EXIST) => {}
+                Err(_) => return None,
+            }
+        }
+        Some(())
+    }
 }

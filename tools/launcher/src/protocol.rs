@@ -47,6 +47,11 @@ pub enum Down {
     },
     /// All ranks have entered the barrier.
     Release(Entries),
+    /// The line that answers a rank's [`NameRequest`].
+    Reply {
+        rank: usize,
+        line: String,
+    },
     /// For a rank's standard input. No bytes means its end.
     Input {
         host: HostId,
@@ -90,6 +95,10 @@ pub enum Up {
         ranks: usize,
         entries: Entries,
     },
+    Name {
+        rank: usize,
+        request: NameRequest,
+    },
     Report {
         rank: usize,
         #[serde(with = "ReportFields")]
@@ -111,6 +120,13 @@ pub enum Up {
     Failed(Error),
     /// A daemon's last message. It goes no further than its parent.
     Goodbye,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NameRequest {
+    Publish { service: String, port: String },
+    LookUp { service: String },
+    Unpublish { service: String },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,6 +10,7 @@ mod info;
 mod run;
 mod settings;
 mod simulate;
+mod spawn;
 mod status;
 
 use std::ffi::OsString;
@@ -107,6 +108,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
         main: completion::main,
     },
     Subcommand { name: "daemon", aliases: &[], summary: "", main: daemon::main },
+    Subcommand { name: mortise_link::spawn::COMMAND, aliases: &[], summary: "", main: spawn::main },
 ];
 
 fn main() -> ExitCode {

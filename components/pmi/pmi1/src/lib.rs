@@ -151,4 +151,27 @@ impl Pmi for Pmi1 {
         let [reply] = self.link.ask(["finalize"])?;
         reply.check()
     }
+
+    fn resume(&mut self) -> Result<()> {
+        self.link.greet().map_err(|error| {
+            error.help("with this launcher, open the session before the call of MPI_Finalize")
+        })
+    }
+
+    fn publish(&mut self, service: &str, port: &str) -> Result<()> {
+        let (service, port) = (values::word(service), values::word(port));
+        let [reply] = self.link.ask([&format!("publish_name service={service} port={port}")])?;
+        reply.check().map_err(|_| Error::other("it is published already"))
+    }
+
+    fn look_up(&mut self, service: &str) -> Result<Option<Vec<u8>>> {
+        let [reply] = self.link.ask([&format!("lookup_name service={}", values::word(service))])?;
+        Ok(reply.field("port").ok().and_then(values::from_word))
+    }
+
+    fn unpublish(&mut self, service: &str) -> Result<()> {
+        let service = values::word(service);
+        let [reply] = self.link.ask([&format!("unpublish_name service={service}")])?;
+        reply.check()
+    }
 }

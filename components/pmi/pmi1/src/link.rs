@@ -34,8 +34,9 @@ impl Reply {
 
     /// Fails if the request did.
     pub fn check(&self) -> Result<()> {
+        // Slurm's replies about names have no `rc`.
         match (self.word("cmd"), self.word("rc")) {
-            (Some(_), None | Some("0")) => Ok(()),
+            (Some(_), None | Some("0")) if self.word("info") != Some("fail") => Ok(()),
             _ => Err(self.unexpected()),
         }
     }

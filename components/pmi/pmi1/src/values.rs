@@ -36,6 +36,15 @@ pub fn join(mut piece: impl FnMut(usize) -> Result<String>) -> Result<Vec<u8>> {
     Ok(value)
 }
 
+/// A name as one piece, which is never empty.
+pub fn word(name: &str) -> String {
+    format!("{}{LAST}", BASE64.encode(name))
+}
+
+pub fn from_word(word: &str) -> Option<Vec<u8>> {
+    BASE64.decode(word.strip_suffix(LAST)?).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -40,6 +40,9 @@ impl Functions {
                 commit: library.function("PMIx_Commit")?,
                 fence_nb: library.function("PMIx_Fence_nb")?,
                 get: library.function("PMIx_Get")?,
+                publish: library.function("PMIx_Publish")?,
+                lookup: library.function("PMIx_Lookup")?,
+                unpublish: library.function("PMIx_Unpublish")?,
                 error_string: library.function("PMIx_Error_string")?,
             })
         }
@@ -49,9 +52,13 @@ impl Functions {
 impl Client {
     pub fn connect(call: Functions) -> Result<Self> {
         let mut client = Self { call, me: pmix_proc { nspace: [0; _], rank: 0 } };
+        client.init().map(|()| client)
+    }
+
+    pub fn init(&mut self) -> Result<()> {
         // SAFETY: `me` is writable, and there is no info.
-        let status = unsafe { (client.call.init)(&mut client.me, ptr::null(), 0) };
-        client.check("PMIx_Init", status).map(|()| client)
+        let status = unsafe { (self.call.init)(&mut self.me, ptr::null(), 0) };
+        self.check("PMIx_Init", status)
     }
 
     pub fn rank(&self) -> u32 {
@@ -83,8 +90,10 @@ impl Client {
         let status = unsafe { (self.call.get)(&process, name.as_ptr(), &info, 1, &mut found) };
         self.check(&format!("PMIx_Get of `{key}`"), status)?;
         // SAFETY: on success the library hands over a value from `malloc`.
-        unsafe { take_value(found) }
-            .ok_or_else(|| Error::other(format!("PMIx gave `{key}` an unexpected type")))
+        let value = unsafe { take_value(found) };
+        // SAFETY: as above; what it pointed to is taken.
+        unsafe { libc::free(found.cast()) };
+        value.ok_or_else(|| Error::other(format!("PMIx gave `{key}` an unexpected type")))
     }
 
     /// Enters a fence that collects the whole job's values. Its end is announced on `bell`, an eventfd.
@@ -114,6 +123,37 @@ impl Client {
         status.map_or(Ok(false), |&status| self.check("PMIx_Fence", status).map(|()| true))
     }
 
+    pub fn publish(&self, service: &str, port: &str) -> Result<()> {
+        let port = c_text(port);
+        let value =
+            pmix_value { r#type: PMIX_STRING, data: Data { string: port.as_ptr().cast_mut() } };
+        let info = pmix_info { key: key(service), flags: 0, value };
+        // SAFETY: the library copies the info, and does not change it.
+        match unsafe { (self.call.publish)(&info, 1) } {
+            PMIX_ERR_NOT_SUPPORTED => Err(Error::declined("the launcher keeps no names")),
+            status => self.check("PMIx_Publish", status),
+        }
+    }
+
+    pub fn look_up(&self, service: &str) -> Option<Value> {
+        let value = flag("", false).value;
+        let mut found = pmix_pdata { proc: pmix_proc { ..self.me }, key: key(service), value };
+        // SAFETY: `found` is writable, and on success its value holds memory from `malloc`.
+        unsafe {
+            let status = (self.call.lookup)(&mut found, 1, ptr::null(), 0);
+            (status == PMIX_SUCCESS).then(|| take_value(&mut found.value))?
+        }
+    }
+
+    pub fn unpublish(&self, service: &str) -> Result<()> {
+        let key = key(service);
+        let keys = [key.as_ptr().cast(), ptr::null()];
+        // SAFETY: the list ends in a null pointer, and the key in a zero.
+        self.check("PMIx_Unpublish", unsafe {
+            (self.call.unpublish)(keys.as_ptr(), ptr::null(), 0)
+        })
+    }
+
     pub fn abort(&self, code: i32, message: &str) -> Result<()> {
         let message = c_text(message);
         // SAFETY: the message is a C string, and no list of processes means all of them.
@@ -138,7 +178,7 @@ impl Client {
 }
 
 /// # Safety
-/// `value` is null, or it and what it points to are from `malloc` and are not used again.
+/// `value` is null, or what it points to is from `malloc` and is not used again.
 unsafe fn take_value(value: *mut pmix_value) -> Option<Value> {
     // SAFETY: by the contract above; the type says which field of the union is set.
     unsafe {
@@ -148,23 +188,28 @@ unsafe fn take_value(value: *mut pmix_value) -> Option<Value> {
             libc::free(bytes.cast());
             Some(Value::Bytes(copy))
         };
-        let taken = match *r#type {
+        match *r#type {
             PMIX_INT | PMIX_INT32 | PMIX_UINT32 => Some(Value::Number(data.number)),
             PMIX_BYTE_OBJECT => take_bytes(data.bytes.bytes, data.bytes.size),
             PMIX_STRING if !data.string.is_null() => {
                 take_bytes(data.string.cast(), libc::strlen(data.string))
             }
             _ => None,
-        };
-        libc::free(value.cast());
-        taken
+        }
     }
 }
 
-fn flag(name: &str, flag: bool) -> pmix_info {
+/// As much of `name` as fits before a final zero.
+fn key(name: &str) -> [u8; 512] {
     let mut key = [0; _];
-    key[..name.len()].copy_from_slice(name.as_bytes());
-    pmix_info { key, flags: 0, value: pmix_value { r#type: PMIX_BOOL, data: Data { flag } } }
+    let len = name.len().min(key.len() - 1);
+    key[..len].copy_from_slice(&name.as_bytes()[..len]);
+    key
+}
+
+fn flag(name: &str, flag: bool) -> pmix_info {
+    let value = pmix_value { r#type: PMIX_BOOL, data: Data { flag } };
+    pmix_info { key: key(name), flags: 0, value }
 }
 
 fn c_text(text: &str) -> CString {

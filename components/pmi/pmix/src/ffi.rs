@@ -7,6 +7,7 @@ use std::ffi::{c_char, c_int, c_void};
 mortise_foreign::declare! {
     const PMIX_SUCCESS: c_int = 0;
     const PMIX_OPERATION_SUCCEEDED: c_int = -157;
+    const PMIX_ERR_NOT_SUPPORTED: c_int = -47;
     const PMIX_RANK_WILDCARD: u32 = u32::MAX - 1;
     const PMIX_GLOBAL: u8 = 3;
     const PMIX_BOOL: u16 = 1;
@@ -31,6 +32,11 @@ mortise_foreign::declare! {
     struct pmix_info {
         key: [u8; 512],
         flags: u32,
+        value: pmix_value,
+    }
+    struct pmix_pdata {
+        proc: pmix_proc,
+        key: [u8; 512],
         value: pmix_value,
     }
 }
@@ -67,5 +73,8 @@ pub struct Functions {
         usize,
         *mut *mut pmix_value,
     ) -> c_int,
+    pub publish: unsafe extern "C" fn(*const pmix_info, usize) -> c_int,
+    pub lookup: unsafe extern "C" fn(*mut pmix_pdata, usize, *const pmix_info, usize) -> c_int,
+    pub unpublish: unsafe extern "C" fn(*const *const c_char, *const pmix_info, usize) -> c_int,
     pub error_string: unsafe extern "C" fn(c_int) -> *const c_char,
 }

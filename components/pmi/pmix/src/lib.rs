@@ -124,4 +124,23 @@ impl Pmi for Pmix {
     fn finalize(&mut self) -> Result<()> {
         self.client.finalize()
     }
+
+    fn resume(&mut self) -> Result<()> {
+        self.client.init()
+    }
+
+    fn publish(&mut self, service: &str, port: &str) -> Result<()> {
+        self.client.publish(service, port)
+    }
+
+    fn look_up(&mut self, service: &str) -> Result<Option<Vec<u8>>> {
+        match self.client.look_up(service) {
+            Some(Value::Bytes(port)) => Ok(Some(port)),
+            Some(Value::Number(_)) | None => Ok(None),
+        }
+    }
+
+    fn unpublish(&mut self, service: &str) -> Result<()> {
+        self.client.unpublish(service)
+    }
 }

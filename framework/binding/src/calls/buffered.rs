@@ -1,12 +1,12 @@
 //! The buffers of buffered sends.
 
-use mortise_runtime::{Attachment, Comm, SendBuffer};
+use mortise_runtime::{Attachment, Comm, SendBuffer, Session};
 
 use crate::constants::MPI_BUFFER_AUTOMATIC;
 use crate::value::bad;
 use crate::{Class, Form, Process, Result, Started};
 
-pub(crate) fn attach_to(buffer: &SendBuffer, address: *mut u8, size: usize) -> Result<()> {
+fn attach_to(buffer: &SendBuffer, address: *mut u8, size: usize) -> Result<()> {
     if address.addr() == MPI_BUFFER_AUTOMATIC as usize {
         return buffer.attach(Attachment::Automatic);
     }
@@ -17,7 +17,7 @@ pub(crate) fn attach_to(buffer: &SendBuffer, address: *mut u8, size: usize) -> R
 }
 
 /// The address and the size of what was attached.
-pub(crate) fn detach_from(mpi: &Process, buffer: &SendBuffer) -> Result<(usize, usize)> {
+fn detach_from(mpi: &Process, buffer: &SendBuffer) -> Result<(usize, usize)> {
     Ok(match buffer.detach(mpi.runtime()) {
         Some(Attachment::Memory { address, size }) => (address.expose_provenance(), size),
         Some(Attachment::Automatic) => (MPI_BUFFER_AUTOMATIC as usize, 0),
@@ -25,7 +25,7 @@ pub(crate) fn detach_from(mpi: &Process, buffer: &SendBuffer) -> Result<(usize, 
     })
 }
 
-pub(crate) fn flush_of(mpi: &Process, buffer: &SendBuffer, form: Form) -> Result<Started> {
+fn flush_of(mpi: &Process, buffer: &SendBuffer, form: Form) -> Result<Started> {
     if form == Form::Nonblocking {
         return buffer.iflush(mpi.runtime()).map(Some);
     }
@@ -55,4 +55,16 @@ pub fn comm_detach(mpi: &Process, comm: Comm) -> Result<(usize, usize)> {
 
 pub fn comm_flush(mpi: &Process, comm: Comm, form: Form) -> Result<Started> {
     flush_of(mpi, comm.send_buffer(), form)
+}
+
+pub fn session_attach(_: &Process, session: Session, address: *mut u8, size: usize) -> Result<()> {
+    attach_to(session.send_buffer(), address, size)
+}
+
+pub fn session_detach(mpi: &Process, session: Session) -> Result<(usize, usize)> {
+    detach_from(mpi, session.send_buffer())
+}
+
+pub fn session_flush(mpi: &Process, session: Session, form: Form) -> Result<Started> {
+    flush_of(mpi, session.send_buffer(), form)
 }

@@ -23,11 +23,6 @@ pub fn group(_: &Process, comm: Comm) -> Result<Group> {
     Ok(comm.group().clone())
 }
 
-/// Mortise spawns no processes, so none has a parent.
-pub fn parent(_: &Process) -> Result<Option<Comm>> {
-    Ok(None)
-}
-
 pub fn compare(_: &Process, first: Comm, second: Comm) -> Result<Similarity> {
     Ok(first.compare(&second))
 }
@@ -97,8 +92,19 @@ pub fn free(mpi: &Process, comm: Comm) -> Result<Option<Comm>> {
     mpi.require_own(Set::Comm, "comm", &comm)?;
     attribute::clear(mpi, &comm)?;
     comm.send_buffer().detach(mpi.runtime());
+    if mpi.comms.handle_of(&comm) == Some(mpi.parent.get()) {
+        mpi.parent.set(MPI_COMM_NULL);
+    }
     mpi.comms.release(&comm);
     Ok(None)
+}
+
+pub fn disconnect(mpi: &Process, comm: Comm) -> Result<Option<Comm>> {
+    mpi.require_own(Set::Comm, "comm", &comm)?;
+    // The callbacks may still communicate.
+    attribute::clear(mpi, &comm)?;
+    comm.disconnect()?;
+    free(mpi, comm)
 }
 
 pub fn set_info(_: &Process, comm: Comm, info: Info) -> Result<()> {

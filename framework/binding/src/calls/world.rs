@@ -1,95 +1,77 @@
 //! Starting and ending MPI in the world model.
 
-use std::cell::Cell;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::thread::{self, ThreadId};
 
-use mortise_runtime::{Annotated, Info, Runtime, TAG_UB, exit_with};
+use mortise_runtime::{Annotated, Comm, Info, Runtime};
 
 use super::attribute;
 use crate::constants::*;
-use crate::guard::{self, Phase};
-use crate::progress_thread::ProgressThread;
+use crate::instance::{self, User};
 use crate::raise::end_job;
 use crate::value::{Shown, bad};
-use crate::{Abi, Class, Error, Pointer, Process, Result, Value};
+use crate::{Class, Error, Pointer, Process, Result, Value};
 
 /// What `MPI_Init` makes.
 pub(crate) struct World {
-    pub runtime: Runtime,
-    pub progress_thread: ProgressThread,
+    size: u32,
     thread_level: i32,
     main_thread: ThreadId,
-    /// The predefined attributes, whose values are the addresses of these numbers.
-    attributes: Vec<(i32, Cell<i32>)>,
+    is_finalized: AtomicBool,
 }
 
-impl World {
-    fn new(runtime: Runtime, thread_level: i32, abi: &Abi) -> Self {
-        let rank = |constant: i32| Some(abi.encode(Set::Rank, constant.into()) as i32);
-        let node = runtime.node_of(runtime.me());
-        let one_clock = runtime.world().group().iter().all(|peer| runtime.node_of(peer) == node);
-        let attributes = [
-            (MPI_TAG_UB, Some(TAG_UB)),
-            (MPI_IO, rank(MPI_ANY_SOURCE)),
-            (MPI_HOST, rank(MPI_PROC_NULL)),
-            (MPI_WTIME_IS_GLOBAL, Some(one_clock.into())),
-            (MPI_APPNUM, runtime.application().map(|number| number as i32)),
-            (MPI_UNIVERSE_SIZE, runtime.universe().map(|size| size as i32)),
-        ];
-        let known = attributes.into_iter().filter_map(|(key, value)| Some((key, value?.into())));
-        let main_thread = thread::current().id();
-        let progress_thread = ProgressThread::default();
-        Self { attributes: known.collect(), runtime, progress_thread, thread_level, main_thread }
-    }
-
-    pub fn attribute(&self, key: i32) -> Option<&Cell<i32>> {
-        self.attributes.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
-    }
-}
-
-pub fn init(mpi: &Process, argc: Pointer, argv: Pointer, abi: &Abi) -> Result<()> {
-    init_thread(mpi, argc, argv, MPI_THREAD_SINGLE, abi).map(drop)
+pub fn init(mpi: &Process, argc: Pointer, argv: Pointer) -> Result<()> {
+    init_thread(mpi, argc, argv, MPI_THREAD_SINGLE).map(drop)
 }
 
 /// Every level is provided as asked.
-pub fn init_thread(
-    mpi: &Process,
-    _argc: Pointer,
-    _argv: Pointer,
-    level: i32,
-    abi: &Abi,
-) -> Result<i32> {
-    match guard::phase() {
-        Phase::Fresh => {}
-        Phase::Ended => return Err(Error::other("MPI cannot start again once it is finalised")),
-        _ => return Err(Error::other("MPI is already initialised")),
+pub fn init_thread(mpi: &Process, _argc: Pointer, _argv: Pointer, level: i32) -> Result<i32> {
+    if finalized(mpi)? {
+        return Err(Error::other("MPI_Init cannot be called again after MPI_Finalize")
+            .help("use MPI_Session_init, which can"));
+    }
+    if initialized(mpi)? {
+        return Err(Error::other("MPI is already initialised"));
     }
     if !Set::Thread.members().iter().any(|(_, known)| *known == level) {
         return Err(bad(Class::ARG, "required", level, "that is no MPI_THREAD_ constant"));
     }
-    let asynchronous = mpi.mca().and_then(|mca| Runtime::wants_progress_thread(&mca));
-    let asynchronous = asynchronous.unwrap_or_else(|error| exit_with(&error));
-    let started = guard::open(
-        level == MPI_THREAD_MULTIPLE || asynchronous || mpi.tools.threads.get(),
-        |lane| {
-            let runtime = Runtime::start(mpi.mca()?, lane)?;
-            let runtime = &mpi.world.get_or_init(|| World::new(runtime, level, abi)).runtime;
-            for (handle, comm) in
-                [(MPI_COMM_WORLD, runtime.world()), (MPI_COMM_SELF, runtime.comm_self())]
-            {
-                comm.annotations().set_name(&Shown(Set::Comm, handle.into()).to_string());
-                mpi.comms.define(handle, comm.clone());
-            }
-            if let Some(info) = mpi.infos.find(MPI_INFO_ENV.into()) {
-                info.replace(environment(mpi));
-            }
-            if asynchronous { mpi.world().progress_thread.start() } else { Ok(()) }
-        },
-    );
-    // No handler can have been set yet, and the fault lies with the job rather than with this call.
-    started.unwrap_or_else(|error| exit_with(&error));
+    instance::acquire(mpi, User::World { threads: level == MPI_THREAD_MULTIPLE }, |runtime| {
+        runtime.start_world()?;
+        for (handle, comm) in predefined(runtime) {
+            comm.annotations().set_name(&Shown(Set::Comm, handle.into()).to_string());
+            mpi.comms.define(handle, comm.clone());
+        }
+        if let Some(parent) = runtime.connect_to_parents()? {
+            parent.annotations().set_name("MPI_COMM_PARENT");
+            mpi.parent.set(mpi.comms.export(parent)?);
+        }
+        let (size, main_thread) = (runtime.world().size(), thread::current().id());
+        let is_finalized = AtomicBool::new(false);
+        mpi.world.get_or_init(|| World { size, thread_level: level, main_thread, is_finalized });
+        if let Some(info) = mpi.infos.find(MPI_INFO_ENV.into()) {
+            info.replace(environment(mpi));
+        }
+        Ok(())
+    });
     Ok(level)
+}
+
+fn predefined(runtime: &Runtime) -> [(i32, &Comm); 2] {
+    [(MPI_COMM_SELF, runtime.comm_self()), (MPI_COMM_WORLD, runtime.world())]
+}
+
+/// The world, for a call that sessions alone are not enough for.
+fn running(mpi: &Process) -> Result<&World> {
+    match mpi.world.get() {
+        None => Err(Error::other("MPI_Init has not been called")),
+        Some(world) if world.is_finalized.load(Acquire) => {
+            Err(Error::other("MPI has been finalised"))
+        }
+        Some(world) => Ok(world),
+    }
 }
 
 /// The folder above the one that holds this library.
@@ -104,7 +86,7 @@ pub(crate) fn environment(mpi: &Process) -> Info {
     let entries = [
         ("command", words.next()),
         ("argv", Some(words.collect::<Vec<_>>().join(" ")).filter(|all| !all.is_empty())),
-        ("maxprocs", mpi.world.get().map(|world| world.runtime.world().size().to_string())),
+        ("maxprocs", mpi.world.get().map(|world| world.size.to_string())),
         ("host", Some(Runtime::processor_name())),
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(|folder| folder.display().to_string())),
@@ -122,31 +104,31 @@ pub(crate) fn environment(mpi: &Process) -> Info {
 }
 
 pub fn finalize(mpi: &Process) -> Result<()> {
-    let runtime = mpi.runtime();
+    let (world, comms) = (running(mpi)?, predefined(mpi.runtime()));
     // Libraries clean up in these callbacks, so all of MPI still works.
-    attribute::clear(mpi, runtime.comm_self())?;
-    attribute::clear(mpi, runtime.world())?;
-    mpi.world().progress_thread.stop();
-    runtime.finalize()?;
-    mpi.comms.clear();
-    guard::close();
+    comms.iter().try_for_each(|(_, comm)| attribute::clear(mpi, *comm))?;
+    comms.iter().for_each(|(_, comm)| mpi.comms.undefine(comm));
+    mpi.parent.set(MPI_COMM_NULL);
+    instance::release(mpi, User::World { threads: false })?;
+    world.is_finalized.store(true, Release);
     Ok(())
 }
 
-pub fn initialized(_: &Process) -> Result<bool> {
-    Ok(guard::phase() != Phase::Fresh)
+pub fn initialized(mpi: &Process) -> Result<bool> {
+    Ok(mpi.world.get().is_some())
 }
 
-pub fn finalized(_: &Process) -> Result<bool> {
-    Ok(guard::phase() == Phase::Ended)
+pub fn finalized(mpi: &Process) -> Result<bool> {
+    Ok(mpi.world.get().is_some_and(|world| world.is_finalized.load(Acquire)))
 }
 
 pub fn query_thread(mpi: &Process) -> Result<i32> {
-    Ok(mpi.world().thread_level)
+    // Sessions take calls from any thread.
+    Ok(running(mpi).map_or(instance::provided(MPI_THREAD_MULTIPLE), |world| world.thread_level))
 }
 
 pub fn is_thread_main(mpi: &Process) -> Result<bool> {
-    Ok(mpi.world().main_thread == thread::current().id())
+    Ok(running(mpi)?.main_thread == thread::current().id())
 }
 
 /// The whole job ends, whatever the communicator.

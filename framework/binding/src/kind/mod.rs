@@ -16,7 +16,7 @@ use mortise_runtime::coll::Root;
 use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::file::File;
 use mortise_runtime::window::Window;
-use mortise_runtime::{Comm, Group, Info, Op, Type};
+use mortise_runtime::{Comm, Group, Info, Op, Session, Type};
 pub use requests::*;
 
 use crate::calls::tools::SizedText;
@@ -172,6 +172,10 @@ pub fn win(mpi: &Process, value: Value) -> Result<Window> {
 
 pub fn file(mpi: &Process, value: Value) -> Result<File> {
     mpi.files.get(value)
+}
+
+pub fn session(mpi: &Process, value: Value) -> Result<Session> {
+    mpi.sessions.get(value)
 }
 
 pub fn message(mpi: &Process, value: Value) -> Result<Matched> {

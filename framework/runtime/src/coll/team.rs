@@ -159,7 +159,7 @@ impl coll::Team for TeamState {
     fn subset(&self, ranks: &[u32], level: Level) -> Result<TeamRef> {
         let group =
             self.local.include(&ranks.iter().map(|rank| *rank as i32).collect::<Vec<_>>())?;
-        let context = group.label(self.context.derive(0));
+        let context = self.engine.process.label(&group, self.context.derive(0));
         Ok(Team::new(&self.engine, &self.selector, context, (group, None), level)?.0)
     }
 

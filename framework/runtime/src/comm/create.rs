@@ -40,6 +40,8 @@ impl Comm {
     /// A communicator with this one's components, whose members all pass the same `context`.
     pub fn sibling(&self, context: Context, local: Group, remote: Option<Group>) -> Result<Self> {
         let selector = self.team().selector.current(self.engine())?;
+        let adopt = |group: Group| group.in_session(self.group().session());
+        let (local, remote) = (adopt(local), remote.map(adopt));
         Ok(self.bequeath(Self::new(self.engine(), &selector, context, local, remote)?))
     }
 
@@ -74,8 +76,18 @@ impl Comm {
 
     /// Splits it by node. Without `takes_part` this rank gets no communicator.
     pub fn split_by_node(&self, takes_part: bool, key: i32) -> Result<Option<Self>> {
+        self.split(takes_part.then(|| self.node_colour()), key)
+    }
+
+    /// A number below 2^31 that just the members on this node have. Each job numbers nodes in its
+    /// own way, so it counts the members that come before the node's first.
+    pub(crate) fn node_colour(&self) -> u32 {
         let process = &self.engine().process;
-        self.split(takes_part.then(|| process.node_of(process.me())), key)
+        let members =
+            || self.group().iter().chain(self.remote_group().into_iter().flat_map(Group::iter));
+        let here = members().filter(|peer| process.node_of(*peer) == process.node_of(process.me()));
+        let first = here.map(|peer| process.id_of(peer)).min();
+        members().filter(|peer| Some(process.id_of(*peer)) < first).count() as u32
     }
 
     /// A communicator for `group`. All ranks call this, and the members of a group pass the same.
@@ -85,7 +97,7 @@ impl Comm {
         if self.is_inter() {
             return self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32);
         }
-        let context = group.label(self.next_child());
+        let context = self.engine().process.label(group, self.next_child());
         rank.map(|_| self.sibling(context, group.clone(), None)).transpose()
     }
 
@@ -99,7 +111,8 @@ impl Comm {
         if group.rank_of(self.engine().process.me()).is_none() {
             return Ok(None);
         }
-        let family = group.label(self.context().derive(Use::Groups as u64).derive(tag as u64));
+        let family = self.context().derive(Use::Groups as u64).derive(tag as u64);
+        let family = self.engine().process.label(group, family);
         let mut made = self.0.made_for_groups.borrow_mut();
         let count = made.entry(family).and_modify(|count| *count += 1).or_default();
         self.sibling(family.derive(*count), group.clone(), None).map(Some)
@@ -127,6 +140,7 @@ impl Comm {
 
     /// The local group of an intercommunicator, for the construction that `context` belongs to.
     pub(super) fn local_side(&self, context: Context) -> Result<Self> {
-        self.sibling(self.group().label(context.derive(u64::MAX)), self.group().clone(), None)
+        let context = self.engine().process.label(self.group(), context.derive(u64::MAX));
+        self.sibling(context, self.group().clone(), None)
     }
 }

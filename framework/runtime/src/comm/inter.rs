@@ -1,13 +1,33 @@
 //! Joining two groups into an intercommunicator, and merging its two groups.
+//!
+//! The two leaders swap a heading over some [`Line`], and each tells its group. If the members are
+//! not all of one job, the leaders then swap every member's introduction too.
 
-use mortise_abi::coll::{Operation, Root};
-use mortise_abi::{Class, Context, Peer};
+use mortise_abi::btl::Abilities;
+use mortise_abi::coll::Root;
+use mortise_abi::{Class, Context};
 use mortise_datatype::Predefined;
-use mortise_plugin::Result;
+use mortise_plugin::{Error, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::{Comm, Use};
-use crate::coll::{Arg, Collective};
-use crate::{Data, Group, Type};
+use crate::outsiders::{Introduction, ProcessId};
+use crate::{Data, Group, Type, agreement};
+
+/// How two leaders talk.
+pub(crate) trait Line {
+    /// Gives the other leader `ours`, and takes what it gives.
+    fn swap(&mut self, ours: &[u8]) -> Result<Vec<u8>>;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Heading {
+    context: u64,
+    members: Vec<ProcessId>,
+    /// The settings without which two jobs would choose different algorithms.
+    settings: Vec<(String, String)>,
+}
 
 impl Comm {
     /// Joins this communicator's group to another. `bridge` is asked for only at rank `leader`: a
@@ -18,49 +38,86 @@ impl Comm {
         bridge: impl FnOnce() -> Result<(Self, i32)>,
         tag: i32,
     ) -> Result<Self> {
+        self.connect_by(self.leader("local_leader", leader)?, || Leaders::new(bridge()?, tag))
+    }
+
+    /// The rank that `argument` names to speak for this group.
+    pub(crate) fn leader(&self, argument: &str, rank: i32) -> Result<Root> {
         self.require_intra()?;
-        let root =
-            self.root(leader).map_err(|_| self.bad_rank(Class::RANK, "local_leader", leader))?;
-        let link = self.is_root(root).then(|| Link::new(bridge()?, tag)).transpose()?;
+        self.root(rank).map_err(|_| self.bad_rank(Class::RANK, argument, rank))
+    }
 
-        let ours = self.next_child();
-        let mut heading = [ours.0, self.size().into()];
-        self.trade(link.as_ref(), root, &heading.clone(), &mut heading)?;
-        let [theirs, remote_size] = heading;
-        let members: Vec<_> = self.group().iter().map(|peer| peer.0.into()).collect();
-        let mut remote = vec![0; remote_size as usize];
-        self.trade(link.as_ref(), root, &members, &mut remote)?;
+    /// Joins this group to the one at the other end of the line that `root` opens. If that fails,
+    /// it fails on all ranks.
+    pub(crate) fn connect_by<L: Line>(
+        &self,
+        root: Root,
+        open: impl FnOnce() -> Result<L>,
+    ) -> Result<Self> {
+        self.require_intra()?;
+        let (engine, process) = (self.engine(), &self.engine().process);
+        engine.join()?;
+        let job = process.job_id()?;
+        let ours = Heading {
+            context: self.next_child().0,
+            members: self.group().iter().map(|peer| process.id_of(peer)).collect(),
+            settings: agreement::between_jobs(engine),
+        };
+        let mut line = self.is_root(root).then(open);
+        let mut swap = |said: Vec<u8>| {
+            let swap = |line: &mut Result<L>| line.as_mut().map_err(|e| e.clone())?.swap(&said);
+            self.share_outcome(root, line.as_mut().map(swap))
+        };
 
-        let remote = Group::from_peers(remote.into_iter().map(|peer| Peer(peer as u32)).collect());
+        let theirs: Heading = decode(&swap(encode(&ours))?)?;
+        if ours.members.iter().chain(&theirs.members).any(|id| id.job != job) {
+            agreement::compare_jobs(ours.settings, theirs.settings)?;
+            let ours = self.introductions();
+            let said = ours.as_ref().map_err(Error::summary);
+            let theirs: Result<Vec<Vec<u8>>, String> = decode(&swap(encode(&said))?)?;
+            ours?;
+            let refusal = |cause| Error::other("the other group cannot connect").because(cause);
+            theirs.map_err(refusal)?.iter().try_for_each(|bytes| self.meet(decode(bytes)?))?;
+        }
+
+        let peer = |id: &ProcessId| process.peer_with(*id).ok_or_else(garbled);
+        let remote = Group::from_peers(theirs.members.iter().map(peer).collect::<Result<_>>()?);
         if let Some(peer) = remote.intersection(self.group()).get(0) {
             return Err(Class::COMM.error(format!("both groups hold world {peer}")));
         }
-        let context = Context(ours.0.min(theirs)).derive(ours.0.max(theirs));
+        let (ours, theirs) = (ours.context, theirs.context);
+        let context = Context(ours.min(theirs)).derive(ours.max(theirs));
         self.sibling(context, self.group().clone(), Some(remote))
     }
 
-    /// The leaders swap words, and each tells its group what it got.
-    fn trade(
-        &self,
-        link: Option<&Link>,
-        root: Root,
-        ours: &[u64],
-        theirs: &mut [u64],
-    ) -> Result<()> {
-        let word = Type::predefined(Predefined::Uint64);
-        // SAFETY: both outlive the calls below, and `ours` is only read.
-        let (ours, theirs) = unsafe {
-            (
-                Data::new(ours.as_ptr().cast_mut().cast(), ours.len(), &word)?,
-                Data::new(theirs.as_mut_ptr().cast(), theirs.len(), &word)?,
-            )
+    /// Has every rank open a btl that can reach other jobs, and gathers their introductions.
+    fn introductions(&self) -> Result<Vec<Vec<u8>>> {
+        let (engine, process) = (self.engine(), &self.engine().process);
+        let introduce = || {
+            let opener = &engine.opened().opener;
+            if !opener.borrow().covers(&[Abilities::NETWORK]) {
+                opener.borrow_mut().open(engine, Some(&[Abilities::NETWORK]))?;
+                if !opener.borrow().covers(&[Abilities::NETWORK]) {
+                    return Err(Error::other("no btl component can reach another job")
+                        .help("allow one for networks in `btl`, even if both jobs share a node"));
+                }
+                engine.use_transports(engine.transports().node_shares_memory)?;
+            }
+            let (me, card) = (process.me(), opener.borrow().card().encode());
+            let (id, node) = (process.id_of(me), process.node_of(me));
+            Ok(Introduction { id, node, card, secret: process.secret(me)? })
         };
-        if let Some(&Link { ref comm, other, tag }) = link {
-            comm.sendrecv((ours, other, tag), (Some(theirs), other, tag))?.result()?;
+        self.allgather_bytes(&encode(&self.agree(introduce())?))
+    }
+
+    fn meet(&self, other: Introduction) -> Result<()> {
+        let (engine, process) = (self.engine(), &self.engine().process);
+        if other.id.job == process.job_id()? {
+            return Ok(());
         }
-        self.collective(
-            &Collective::new(Operation::BCAST, Arg::Absent, Arg::One(theirs)).rooted(root),
-        )
+        let peer = process.outsiders.borrow_mut().add(process.size(), other)?;
+        // It may be one that this process has disconnected from.
+        engine.transports().in_use_for(peer).map_or(Ok(()), |btl| btl.reach(peer))
     }
 
     /// One communicator of both groups. A group that says `high` comes after one that does not.
@@ -69,26 +126,60 @@ impl Comm {
         let remote = remote.ok_or_else(|| Class::COMM.error("intercomm has only one group"))?;
         let context = self.next_child();
         let [they_are_high] = self.allgather_words([i32::from(high)])?[0];
-        let we_lead = (high, self.group().get(0)) < (they_are_high != 0, remote.get(0));
+        let head = |group: &Group| group.get(0).map(|peer| self.engine().process.id_of(peer));
+        let we_lead = (high, head(self.group())) < (they_are_high != 0, head(remote));
         let (first, second) = if we_lead { (self.group(), remote) } else { (remote, self.group()) };
         self.sibling(context, first.union(second), None)
     }
 }
 
-/// The two leaders' line, apart from the program's own messages on the bridge.
-struct Link {
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(value, Vec::new()).expect("a vector never fills up")
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|_| garbled())
+}
+
+fn garbled() -> Error {
+    Error::other("cannot understand the other group").help("both must run the same Mortise")
+}
+
+/// A line through a communicator, apart from the program's own messages on it.
+pub(crate) struct Leaders {
     comm: Comm,
     other: i32,
     tag: i32,
 }
 
-impl Link {
-    fn new((bridge, other): (Comm, i32), tag: i32) -> Result<Self> {
+impl Leaders {
+    pub fn new((bridge, other): (Comm, i32), tag: i32) -> Result<Self> {
         if bridge.targets().get(other as u32).is_none() {
             return Err(bridge.bad_rank(Class::RANK, "remote_leader", other));
         }
         let context = bridge.context().derive(Use::Leaders as u64);
         let comm = Comm::around(bridge.team().clone(), context, bridge.group().clone());
         Ok(Self { comm, other, tag })
+    }
+
+    fn exchange(&self, ours: &[u8], theirs: &mut [u8]) -> Result<()> {
+        let (byte, Self { comm, other, tag }) = (Type::predefined(Predefined::Byte), self);
+        // SAFETY: both outlive the call below, and `ours` is only read.
+        let (ours, theirs) = unsafe {
+            (
+                Data::new(ours.as_ptr().cast_mut(), ours.len(), &byte)?,
+                Data::new(theirs.as_mut_ptr(), theirs.len(), &byte)?,
+            )
+        };
+        comm.sendrecv((ours, *other, *tag), (Some(theirs), *other, *tag))?.result().map(drop)
+    }
+}
+
+impl Line for Leaders {
+    fn swap(&mut self, ours: &[u8]) -> Result<Vec<u8>> {
+        let mut len = [0; 8];
+        self.exchange(&(ours.len() as u64).to_le_bytes(), &mut len)?;
+        let mut theirs = vec![0; u64::from_le_bytes(len) as usize];
+        self.exchange(ours, &mut theirs).map(|()| theirs)
     }
 }

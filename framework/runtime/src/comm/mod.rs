@@ -1,6 +1,7 @@
 //! Communicators.
 
 mod create;
+mod disconnect;
 mod inter;
 mod share;
 
@@ -13,6 +14,8 @@ use mortise_abi::{Class, Context};
 use mortise_mca::Record;
 use mortise_plugin::{Error, Result};
 
+pub(crate) use self::disconnect::Connections;
+pub(crate) use self::inter::{Leaders, Line};
 use crate::coll::{Selector, Team};
 use crate::engine::Engine;
 use crate::topology::Topology;
@@ -98,6 +101,7 @@ impl Comm {
             topology: OnceCell::new(),
         }));
         comm.engine().waits.note_comm(&comm);
+        comm.engine().dynamic.connections.note(&comm);
         comm
     }
 
@@ -167,9 +171,14 @@ impl Comm {
         child
     }
 
+    /// Whether both are one object.
+    pub fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Compares as `MPI_Comm_compare` does.
     pub fn compare(&self, other: &Self) -> Similarity {
-        if Rc::ptr_eq(&self.0, &other.0) {
+        if self.is(other) {
             return Similarity::Identical;
         }
         if self.is_inter() != other.is_inter() {

@@ -80,6 +80,36 @@ impl Comm {
         outcome.and(Err(Error::new(classes[rank][0], format!("on rank {rank}: {cause}"))))
     }
 
+    /// Gives every rank the `outcome` that only `root` has.
+    pub(crate) fn share_outcome(
+        &self,
+        root: Root,
+        outcome: Option<Result<Vec<u8>>>,
+    ) -> Result<Vec<u8>> {
+        let (class, mut bytes) = match &outcome {
+            Some(Err(error)) => (Class::of(error).number(), error.to_string().into_bytes()),
+            Some(Ok(bytes)) => (0, bytes.clone()),
+            None => (0, Vec::new()),
+        };
+        let mut heading = [class as u64, bytes.len() as u64];
+        self.broadcast_slice(root, &mut heading)?;
+        bytes.resize(heading[1] as usize, 0);
+        self.broadcast_slice(root, &mut bytes)?;
+        outcome.unwrap_or_else(|| match heading[0] as i32 {
+            0 => Ok(bytes),
+            class => Err(Error::new(class, String::from_utf8_lossy(&bytes))),
+        })
+    }
+
+    fn broadcast_slice<W: Word>(&self, root: Root, words: &mut [W]) -> Result<()> {
+        let byte = Type::predefined(Predefined::Byte);
+        // SAFETY: it outlives the call.
+        let data = unsafe { Data::new(words.as_mut_ptr().cast(), size_of_val(words), &byte) }?;
+        self.collective(
+            &Collective::new(Operation::BCAST, Arg::Absent, Arg::One(data)).rooted(root),
+        )
+    }
+
     /// Gives `round` what all ranks said in the round before, until all say nothing or one fails.
     pub(crate) fn negotiate(
         &self,

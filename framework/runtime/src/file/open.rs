@@ -51,6 +51,7 @@ impl File {
     /// parameters.
     pub fn open(comm: &Comm, path: &[u8], mode: AccessMode, info: &Info) -> Result<Self> {
         comm.require_intra()?;
+        comm.engine().join()?;
         let comm = comm.dup_for("a collective call on a file");
         let settings = Settings::new(&comm, path, mode.check().unwrap_or_default(), info);
         let modes = comm.allgather_words([Context(0).derive_named(&format!("{mode:?}")).0])?;

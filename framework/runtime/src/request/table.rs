@@ -198,6 +198,11 @@ impl Requests {
         Ok(self.handle(id))
     }
 
+    pub fn is_any_active_on(&self, comm: &Comm) -> bool {
+        let is_on_it = |record: &Record| record.comm.as_ref().is_some_and(|own| own.is(comm));
+        self.0.borrow().records.iter().any(|it| it.state == Some(State::Active) && is_on_it(it))
+    }
+
     /// `visit` must not reach the table, nor drop anything that the record holds.
     #[inline(always)]
     pub fn with<R>(&self, id: RequestId, visit: impl FnOnce(&mut Record) -> R) -> R {

@@ -99,6 +99,7 @@ impl Daemon {
                 }
             }
             (Down::Release(entries), Some(ranks)) => ranks.release(entries),
+            (Down::Reply { rank, line }, Some(ranks)) => ranks.reply(rank, &line),
             (Down::Input { host, bytes }, Some(ranks)) if host == self.host => {
                 ranks.feed(&bytes, &mut self.up);
             }

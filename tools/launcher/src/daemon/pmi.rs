@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use crate::protocol::Entries;
+use crate::protocol::{Entries, NameRequest};
 
 /// No request is longer.
 const MAX_LINE: usize = 64 << 10;
@@ -21,6 +21,7 @@ pub enum Request {
     Barrier,
     Finalize,
     Abort { code: i32 },
+    Name(NameRequest),
 }
 
 /// Takes the first whole line off `received`. An error says what was wrong with it.
@@ -51,6 +52,14 @@ fn parse(line: &str) -> Option<Request> {
         "barrier_in" => Request::Barrier,
         "finalize" => Request::Finalize,
         "abort" => Request::Abort { code: field("exitcode").map_or(Ok(1), str::parse).ok()? },
+        "publish_name" => Request::Name(NameRequest::Publish {
+            service: field("service")?.into(),
+            port: field("port")?.into(),
+        }),
+        "lookup_name" => Request::Name(NameRequest::LookUp { service: field("service")?.into() }),
+        "unpublish_name" => {
+            Request::Name(NameRequest::Unpublish { service: field("service")?.into() })
+        }
         _ => return None,
     })
 }
@@ -71,7 +80,7 @@ impl Space {
         Self { name: name.into(), universe_size, values, fresh: Vec::new() }
     }
 
-    /// The reply for a rank of app number `app`. A barrier's comes later, and an abort has none.
+    /// The reply for a rank of app number `app`. A barrier's or a name's comes later, and an abort has none.
     pub fn answer(&mut self, request: Request, app: usize) -> Option<String> {
         let reply = match request {
             Request::Init { version } => {
@@ -93,7 +102,7 @@ impl Space {
                 None => "get_result rc=-1 msg=key_not_found value=unknown".into(),
             },
             Request::Finalize => "finalize_ack rc=0".into(),
-            Request::Barrier | Request::Abort { .. } => return None,
+            Request::Barrier | Request::Name(_) | Request::Abort { .. } => return None,
         };
         Some(format!("cmd={reply}\n"))
     }
@@ -106,6 +115,36 @@ impl Space {
     pub fn merge(&mut self, entries: Entries) -> &'static [u8] {
         self.values.extend(entries);
         b"cmd=barrier_out rc=0\n"
+    }
+}
+
+/// The names that a job's ranks have published. The head keeps them.
+#[derive(Default)]
+pub struct Names(HashMap<String, String>);
+
+impl Names {
+    pub fn answer(&mut self, request: NameRequest) -> String {
+        let (command, outcome) = match request {
+            NameRequest::Publish { service, .. } if self.0.contains_key(&service) => {
+                ("publish", Err("key_already_present"))
+            }
+            NameRequest::Publish { service, port } => {
+                self.0.insert(service, port);
+                ("publish", Ok(String::new()))
+            }
+            NameRequest::LookUp { service } => {
+                let port = self.0.get(&service).ok_or("service_not_found");
+                ("lookup", port.map(|port| format!(" port={port}")))
+            }
+            NameRequest::Unpublish { service } => {
+                let port = self.0.remove(&service).ok_or("service_not_found");
+                ("unpublish", port.map(|_| String::new()))
+            }
+        };
+        match outcome {
+            Ok(fields) => format!("cmd={command}_result info=ok rc=0 msg=success{fields}\n"),
+            Err(why) => format!("cmd={command}_result info=fail rc=1 msg={why}\n"),
+        }
     }
 }
 

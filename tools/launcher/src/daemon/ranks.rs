@@ -226,6 +226,9 @@ impl Ranks {
                 let text = format!("the job was aborted with code {code}");
                 up.push(Up::Report { rank: rank.number, report: Report::Abort { code, text } });
             }
+            Request::Name(ref request) => {
+                up.push(Up::Name { rank: rank.number, request: request.clone() });
+            }
             Request::Barrier if !rank.in_barrier => {
                 rank.in_barrier = true;
                 self.in_barrier += 1;
@@ -244,12 +247,23 @@ impl Ranks {
     pub fn release(&mut self, entries: Entries) {
         let reply = self.space.merge(entries);
         self.in_barrier = 0;
-        for (index, rank) in self.ranks.iter_mut().enumerate() {
-            rank.in_barrier = false;
-            if let Some(socket) = &mut rank.pmi {
-                socket.send(reply);
-                self.control.follow_backlog(socket, index * SOURCES + PMI);
-            }
+        for index in 0..self.ranks.len() {
+            self.ranks[index].in_barrier = false;
+            self.send_pmi(index, reply);
+        }
+    }
+
+    /// Gives `line` to a rank, if it runs here.
+    pub fn reply(&mut self, number: usize, line: &str) {
+        if let Some(index) = self.ranks.iter().position(|rank| rank.number == number) {
+            self.send_pmi(index, line.as_bytes());
+        }
+    }
+
+    fn send_pmi(&mut self, index: usize, reply: &[u8]) {
+        if let Some(socket) = &mut self.ranks[index].pmi {
+            socket.send(reply);
+            self.control.follow_backlog(socket, index * SOURCES + PMI);
         }
     }
 

@@ -195,6 +195,22 @@ impl<'a> Plan<'a> {
         specs
     }
 
+    /// Where the job's own parents are, and where its children may go.
+    fn spawn_variables(&self, placement: &Placement) -> Variables {
+        /// The kernel refuses a variable of more than 128 KiB.
+        const MAX_HOSTS: usize = 400;
+        let is_full = placement.spare_slots.iter().all(|slots| *slots == 0);
+        let spare = (placement.nodes.iter().zip(&placement.spare_slots))
+            .filter(|(_, slots)| is_full || **slots > 0)
+            .map(|(node, slots)| format!("{}:{}", self.pool.hosts[node.host], slots.max(&1)));
+        let spare = (self.hosts() > 1).then(|| spare.take(MAX_HOSTS).collect::<Vec<_>>().join(","));
+        let parent = self.options.parent_port.as_ref().map(|port| format!("{} {port}", self.name));
+        [(mortise_link::env::PARENT, parent), (mortise_link::env::SPARE_SLOTS, spare)]
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.into(), value?.into())))
+            .collect()
+    }
+
     fn job(&mut self, placement: &Placement) -> Result<Job> {
         let (options, size) = (self.options, placement.ranks.len());
         let stdin_rank = match options.stdin {
@@ -218,7 +234,7 @@ impl<'a> Plan<'a> {
             mapping: pmi::process_mapping(placement.ranks.iter().map(|rank| rank.node)),
             apps: options.apps.iter().map(app_spec).collect(),
             cwd: env::current_dir().doing("find the working directory")?.into(),
-            variables: variables(options, placement)?,
+            variables: [variables(options, placement)?, self.spawn_variables(placement)].concat(),
             prefix: (self.hosts() > 1).then(|| self.prefix()).flatten().map(Into::into),
             files: std::mem::take(&mut self.files),
             mpich_abi: options.mpich_abi,

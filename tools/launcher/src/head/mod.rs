@@ -17,6 +17,7 @@ use self::inquiry::Inquiries;
 use self::launch::Plan;
 use self::verdict::Verdict;
 use crate::daemon::Daemon;
+use crate::daemon::pmi::Names;
 use crate::error::{Context, Error, Result};
 use crate::hosts::THIS_HOST;
 use crate::options::Options;
@@ -80,6 +81,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
         inquiries: Inquiries::new(),
         verdict: Verdict::default(),
         barrier: None,
+        names: Names::default(),
         exits: BTreeMap::new(),
         outcome: Outcome::default(),
     };
@@ -119,6 +121,7 @@ struct Head<'a> {
     verdict: Verdict,
     /// While ranks wait in a barrier: how many are known to, and what they have put.
     barrier: Option<(usize, Entries)>,
+    names: Names,
     /// The pid and the end of each rank that has exited.
     exits: BTreeMap<usize, (i32, Exit)>,
     time_limit: Option<(Instant, Duration)>,
@@ -190,6 +193,9 @@ impl Head<'_> {
                 if let Some((_, all)) = self.barrier.take_if(|(n, _)| *n == self.verdict.size()) {
                     self.daemon.obey(Down::Release(all));
                 }
+            }
+            Up::Name { rank, request } => {
+                self.daemon.obey(Down::Reply { rank, line: self.names.answer(request) });
             }
             Up::Report { rank, report } => self.on_report(rank, report),
             Up::Exited { rank, pid, exit, unfinalized } => {
@@ -347,7 +353,7 @@ impl Head<'_> {
             self.verdict.failure(error);
         }
         let (status, failure) = self.verdict.conclude();
-        if let Some(failure) = &failure {
+        if let Some(failure) = failure.as_ref().filter(|_| self.options.parent_port.is_none()) {
             self.console.say(failure);
             self.console.write_all(deadline());
         }

@@ -60,6 +60,8 @@ pub struct Options {
     pub stack_traces: bool,
     /// Signal numbers; `None` is the default set.
     pub forward_signals: Option<Vec<i32>>,
+    /// For a spawned job: where its parents wait. A failure is then left for the caller to tell.
+    pub parent_port: Option<String>,
 }
 
 /// One program of a job.

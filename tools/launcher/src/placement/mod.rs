@@ -19,6 +19,8 @@ pub struct Placement {
     pub ranks: Vec<PlacedRank>,
     /// The number of slots, and at least the number of ranks.
     pub universe_size: usize,
+    /// For each node, the slots that no rank has taken.
+    pub spare_slots: Vec<usize>,
     pub warnings: Vec<String>,
 }
 
@@ -118,8 +120,12 @@ impl Placer<'_> {
         let nodes = (self.pool.nodes.iter())
             .map(|node| PlacedNode { name: node.name.clone(), host: node.host })
             .collect();
-        let slots: usize = (0..self.pool.nodes.len()).map(|node| self.slots(node)).sum();
-        Ok(Placement { nodes, ranks, universe_size: slots.max(mapped.len()), warnings })
+        let mut spare_slots: Vec<_> = (0..self.pool.nodes.len()).map(|at| self.slots(at)).collect();
+        let universe_size = spare_slots.iter().sum::<usize>().max(mapped.len());
+        for process in &mapped {
+            spare_slots[process.node] = spare_slots[process.node].saturating_sub(1);
+        }
+        Ok(Placement { nodes, ranks, universe_size, spare_slots, warnings })
     }
 
     fn topology(&self, node: usize) -> &Topology {

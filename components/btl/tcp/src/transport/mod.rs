@@ -2,7 +2,7 @@
 
 mod progress;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -87,6 +87,8 @@ pub struct Tcp {
     /// Failures, and when each is to be reported.
     losses: Vec<(Peer, Instant, Error)>,
     has_left: bool,
+    /// The peers of other jobs that are no longer needed.
+    parted: BTreeSet<Peer>,
 }
 
 impl Tcp {
@@ -119,6 +121,7 @@ impl Tcp {
             finished: VecDeque::new(),
             losses: Vec::new(),
             has_left: false,
+            parted: BTreeSet::new(),
         })
     }
 
@@ -203,6 +206,7 @@ impl Btl for Tcp {
     }
 
     fn reach(&mut self, peer: Peer) -> Result<()> {
+        self.parted.remove(&peer);
         self.connector.reach(peer)
     }
 
@@ -289,6 +293,13 @@ impl Btl for Tcp {
         if !std::mem::replace(&mut self.has_left, true) {
             self.losses.clear();
             self.links.connections().for_each(Connection::say_goodbye);
+        }
+    }
+
+    fn part_from(&mut self, peer: Peer) {
+        self.parted.insert(peer);
+        if self.losses.extract_if(.., |(lost, ..)| *lost == peer).count() > 0 {
+            *self.links.of(peer) = Link::Departed;
         }
     }
 }

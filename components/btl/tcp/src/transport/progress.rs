@@ -225,7 +225,9 @@ impl Tcp {
     }
 
     fn lose(&mut self, peer: Peer, error: Error) -> Result<()> {
-        if !self.has_left {
+        if self.parted.contains(&peer) {
+            *self.links.of(peer) = Link::Departed;
+        } else if !self.has_left {
             self.losses.push((peer, Instant::now() + GRACE, error));
         }
         self.report_losses()
