@@ -112,7 +112,8 @@ fn they_work_under_slurm() {
     let Some(cluster) = Cluster::with_slurm() else { return };
     let tree = Tree::installed();
     for protocol in ["--mpi=pmi2", "--mpi=pmix"] {
-        let srun = || cluster.job("srun").words("-N 1 -n 2 --overcommit --kill-on-bad-exit").arg(protocol);
+        let srun =
+            || cluster.job("srun").words("-N 1 -n 2 --overcommit --kill-on-bad-exit").arg(protocol);
         passes(srun().arg(tree.compile("sessions")));
         passes(srun().arg(tree.compile("dynamic")).arg("names"));
         passes(srun().arg(tree.compile("dynamic")).arg("spawn"));

@@ -61,8 +61,7 @@ fn the_rank_that_skips_a_barrier_is_named() {
 
 #[test]
 fn different_collectives_are_a_mismatch() {
-    let mismatch =
-        "mismatch: collective number 2 on MPI_COMM_WORLD is bcast on rank 0, but reduce";
+    let mismatch = "mismatch: collective number 2 on MPI_COMM_WORLD is bcast on rank 0, but reduce";
     explains("-n 2", "mismatch", &[mismatch]);
 }
 

@@ -41,12 +41,14 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
     for alias in ALIASES {
         tree.link(format!("bin/{alias}"), "mortise")?;
     }
-    for (_, name, major) in LIBRARIES.iter().filter(|(package, ..)| workspace.has(package)) {
+    for (_, name, major) in
+        LIBRARIES.iter().take(if only_c(workspace) { 1 } else { LIBRARIES.len() })
+    {
         tree.copy(format!("lib/lib{name}.so.{major}"), artifact(name)?)?;
     }
     // There is no `libmpi.so`: with our header, `-lmpi` would link the wrong ABI.
     tree.link("lib/libmpi_abi.so", "libmpi_abi.so.1")?;
-    for alias in MPICH_ALIASES {
+    for alias in MPICH_ALIASES.into_iter().filter(|_| !only_c(workspace)) {
         tree.alias_library(alias, "libmpi.so.12", &workspace.target)?;
     }
     for (_, name) in &components {
@@ -54,10 +56,17 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
     }
     tree.write("include/mpi.h", mortise_table::c_header().as_bytes(), 0o644)?;
     tree.write("lib/pkgconfig/mortise.pc", pkg_config("C and C++", "").as_bytes(), 0o644)?;
-    install_fortran(&tree, &workspace.target)?;
+    if !only_c(workspace) {
+        install_fortran(&tree, &workspace.target)?;
+    }
     tree.copy_folder(Path::new("etc"), &workspace.root.join("etc"))?;
     eprintln!("Installed Mortise and {} components in {}", components.len(), prefix.display());
     Ok(())
+}
+
+/// The other three libraries take as long to build as all the rest.
+fn only_c(workspace: &Workspace) -> bool {
+    workspace.target.join("c-only").exists()
 }
 
 /// All of Fortran's part but its two libraries. Only the modules need a compiler.
@@ -117,7 +126,7 @@ fn build(
     // Without its default feature the program has no component linked in.
     cargo.args(["--package", "mortise-cli", "--bin", "mortise", "--no-default-features"]);
     let libraries: Vec<_> =
-        LIBRARIES.iter().filter(|(package, ..)| workspace.has(package)).collect();
+        LIBRARIES.iter().take(if only_c(workspace) { 1 } else { LIBRARIES.len() }).collect();
     cargo.args(libraries.iter().flat_map(|(package, ..)| ["--package", package]));
     cargo.args(libraries.first().map(|_| "--lib"));
     cargo.args(

@@ -62,10 +62,6 @@ impl Workspace {
         serde_json::from_str(&json).context("cannot understand `cargo metadata`")
     }
 
-    pub fn has(&self, package: &str) -> bool {
-        self.packages.iter().any(|own| own.name == package)
-    }
-
     /// Where tasks that run jobs install Mortise.
     pub fn own_prefix(&self, profile: Profile) -> PathBuf {
         self.target.join("installed").join(profile.name())
