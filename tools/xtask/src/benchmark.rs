@@ -16,11 +16,7 @@ pub struct Benchmark {
 impl Benchmark {
     /// Compiles `tests/c/NAME.c`. Without a `prefix`, it installs a tree under `target/` first.
     pub fn build(workspace: &Workspace, prefix: Option<PathBuf>, name: &str) -> Result<Self> {
-        let own = workspace.own_prefix(Profile::Release);
-        if prefix.is_none() {
-            install::run(workspace, &own, Profile::Release)?;
-        }
-        let bin = prefix.unwrap_or(own).join("bin");
+        let bin = install::unless_given(workspace, prefix, Profile::Release)?.join("bin");
         let (source, program) =
             (workspace.root.join(format!("tests/c/{name}.c")), workspace.target.join(name));
         execute(Command::new(bin.join("mpicc")).arg("-O2").arg(source).arg("-o").arg(&program))?;

@@ -64,6 +64,16 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
     Ok(())
 }
 
+/// The tree that the user named, or else one installed now under `target/`.
+pub fn unless_given(
+    workspace: &Workspace,
+    prefix: Option<PathBuf>,
+    profile: Profile,
+) -> Result<PathBuf> {
+    let own = workspace.own_prefix(profile);
+    prefix.map_or_else(|| run(workspace, &own, profile).map(|()| own.clone()), Ok)
+}
+
 /// The other three libraries take as long to build as all the rest.
 fn only_c(workspace: &Workspace) -> bool {
     workspace.target.join("c-only").exists()

@@ -8,6 +8,7 @@ mod false_alarms;
 mod flood;
 mod fortran;
 mod install;
+mod mpi4py;
 mod scaling;
 mod test;
 mod workspace;
@@ -50,6 +51,19 @@ enum Task {
         /// Run only tests whose name contains this
         filter: Option<String>,
     },
+    /// Fetch mpi4py's source into ~/.cache/mortise, and run its test suite
+    Mpi4py {
+        /// Test this tree, instead of installing one under target/
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+        #[arg(short = 'n', long, default_value = "2")]
+        ranks: NonZeroUsize,
+        /// Only these, such as test_rma
+        modules: Vec<String>,
+        /// Further options for mpirun
+        #[arg(last = true)]
+        options: Vec<String>,
+    },
     /// Count how often `mortise compare` tells two identical variants of a real job apart
     FalseAlarms {
         /// Measure this tree, instead of installing one under target/
@@ -86,6 +100,10 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(&workspace),
         Task::Docs => docs::run(&workspace),
         Task::Test { profile, filter } => test::run(&workspace, profile, filter.as_deref()),
+        Task::Mpi4py { prefix, ranks, modules, options } => {
+            let prefix = install::unless_given(&workspace, prefix, Profile::Quick)?;
+            mpi4py::run(&prefix, ranks.get(), &options, &modules)
+        }
         Task::FalseAlarms { prefix, trials, runs } => {
             false_alarms::run(&workspace, prefix, trials, runs)
         }

@@ -1,0 +1,98 @@
+//! `cargo xtask mpi4py`: mpi4py's own test suite, which stays in a cache outside the repository.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::workspace::execute;
+
+const VERSION: &str = "4.1.2";
+
+/// For the whole suite.
+const SECONDS: &str = "1800";
+
+/// `options` are further words for `mpirun`; `modules` pick among the suite's.
+pub fn run(prefix: &Path, ranks: usize, options: &[String], modules: &[String]) -> Result<()> {
+    let prefix =
+        prefix.canonicalize().with_context(|| format!("cannot find {}", prefix.display()))?;
+    let cache = Cache::open()?;
+    cache.download()?;
+    cache.build(&prefix)?;
+    let scratch = cache.0.join("scratch");
+    fs::create_dir_all(&scratch)?;
+    let mut job = Command::new(prefix.join("bin/mpirun"));
+    job.args(["--timeout", SECONDS, "--report-state-on-timeout", "-n", &ranks.to_string()]);
+    job.args(options).arg(cache.python()).arg(cache.source().join("test/main.py"));
+    // A rank that goes on after a failure would only leave the others waiting.
+    job.args(["--no-builddir", "--failfast"]).args(modules);
+    execute(job.current_dir(scratch))
+}
+
+struct Cache(PathBuf);
+
+impl Cache {
+    fn open() -> Result<Self> {
+        let home = || Some(std::env::home_dir()?.join(".cache"));
+        let root = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home);
+        let folder = root.context("HOME is not set")?.join(format!("mortise/mpi4py-{VERSION}"));
+        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        Ok(Self(folder))
+    }
+
+    fn python(&self) -> PathBuf {
+        self.0.join("venv/bin/python")
+    }
+
+    fn source(&self) -> PathBuf {
+        self.0.join(format!("mpi4py-{VERSION}"))
+    }
+
+    fn pip(&self, command: &str) -> Command {
+        let mut pip = Command::new(self.python());
+        pip.args(["-m", "pip", "--disable-pip-version-check", "--quiet", command]);
+        pip.current_dir(&self.0);
+        pip
+    }
+
+    /// Runs `step` unless it has ended well before, with the same `inputs`.
+    fn once(&self, name: &str, inputs: &[u8], step: impl FnOnce() -> Result<()>) -> Result<()> {
+        let stamp = self.0.join(name);
+        if fs::read(&stamp).is_ok_and(|before| before == inputs) {
+            return Ok(());
+        }
+        let _there_may_be_none = fs::remove_file(&stamp);
+        step()?;
+        Ok(fs::write(stamp, inputs)?)
+    }
+
+    fn download(&self) -> Result<()> {
+        self.once("downloaded", &[], || {
+            eprintln!("Downloading mpi4py {VERSION} into {}", self.0.display());
+            execute(
+                Command::new("python3").args(["-m", "venv", "--clear"]).arg(self.0.join("venv")),
+            )?;
+            execute(self.pip("install").args(["numpy", "cffi", "cython", "setuptools", "wheel"]))?;
+            let only_source = ["--no-deps", "--no-binary=mpi4py", "--no-build-isolation"];
+            execute(self.pip("download").args(only_source).arg(format!("mpi4py=={VERSION}")))?;
+            let archive = format!("mpi4py-{VERSION}.tar.gz");
+            execute(Command::new("tar").args(["xf", &archive]).current_dir(&self.0))
+        })
+    }
+
+    /// The build holds the tree's path and depends on its header, but not on the library's code.
+    fn build(&self, prefix: &Path) -> Result<()> {
+        let (mpicc, header) = (prefix.join("bin/mpicc"), prefix.join("include/mpi.h"));
+        ensure!(mpicc.exists(), "{} is not an installed Mortise", prefix.display());
+        let inputs = [prefix.as_os_str().as_encoded_bytes(), &fs::read(header)?].concat();
+        self.once("built", &inputs, || {
+            eprintln!("Building mpi4py with {}", mpicc.display());
+            let _there_may_be_none = fs::remove_dir_all(self.source().join("build"));
+            let mut pip = self.pip("install");
+            pip.args(["--no-build-isolation", "--no-cache-dir", "--force-reinstall"]);
+            pip.env("MPI4PY_BUILD_MPICC", &mpicc).env("CFLAGS", "-O0 -g0");
+            execute(pip.arg(self.source()))
+        })
+    }
+}
