@@ -1,4 +1,4 @@
-//! Components see only the SDK, and the core names no component.
+//! Components and add-ons see only the SDK, and the core names no component.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -47,10 +47,11 @@ fn edges() -> Vec<Edge> {
 
 /// Helpers are held to the same rule, or they would be a way around it.
 #[test]
-fn components_depend_only_on_the_sdk_and_helpers() {
+fn components_and_add_ons_depend_only_on_the_sdk_and_helpers() {
     let mut edges = edges();
+    assert!(edges.iter().any(|edge| edge.from.starts_with("plugins")), "no add-ons were found");
     edges.retain(|Edge { from, to, for_tests }| {
-        (from.starts_with("components") || from.starts_with("helpers"))
+        ["components", "plugins", "helpers"].iter().any(|folder| from.starts_with(folder))
             && !(*for_tests || to == Path::new("framework/sdk") || to.starts_with("helpers"))
     });
     assert!(edges.is_empty(), "{edges:#?}");
@@ -63,7 +64,8 @@ fn the_core_depends_on_no_component() {
     edges.retain(|Edge { from, to, for_tests }| {
         let allowed = from == Path::new(BUILTIN)
             || (from == Path::new("framework/mpi") && to == Path::new(BUILTIN));
-        let names_one = to.starts_with("components") || to == Path::new(BUILTIN);
+        let names_one =
+            to.starts_with("components") || to.starts_with("plugins") || to == Path::new(BUILTIN);
         from.starts_with("framework") && names_one && !for_tests && !allowed
     });
     assert!(edges.is_empty(), "{edges:#?}");

@@ -1,5 +1,6 @@
 //! Tests that run the installed programs. They are one binary, since linking is slow: add a module.
 
+mod addons;
 mod c_library;
 mod choosing;
 mod coll_selection;

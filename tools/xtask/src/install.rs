@@ -51,7 +51,7 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
     for alias in MPICH_ALIASES.into_iter().filter(|_| !only_c(workspace)) {
         tree.alias_library(alias, "libmpi.so.12", &workspace.target)?;
     }
-    for (_, name) in &components {
+    for (_, Target { name, .. }) in &components {
         tree.copy(format!("lib/mortise/{name}.so"), artifact(name)?)?;
     }
     tree.write("include/mpi.h", mortise_table::c_header().as_bytes(), 0o644)?;
@@ -105,15 +105,15 @@ fn install_fortran(tree: &Tree, target: &Path) -> Result<()> {
     tree.write("lib/pkgconfig/mortise-fort.pc", pkg_config("Fortran", libraries).as_bytes(), 0o644)
 }
 
-/// The package and the target of each plugin that ships.
-fn components(workspace: &Workspace) -> Vec<(&str, &str)> {
-    let folder = workspace.root.join("components");
-    let is_plugin = |target: &&Target| {
-        target.is("example") && target.is_shared_library() && target.name.starts_with("mca_")
-    };
-    let packages = workspace.packages.iter().filter(|p| p.manifest_path.starts_with(&folder));
+/// The package and the target of each plugin that ships: a component's example, or an add-on's library.
+fn components(workspace: &Workspace) -> Vec<(&str, &Target)> {
+    let folders = ["components", "plugins"].map(|name| workspace.root.join(name));
+    let is_plugin =
+        |target: &&Target| target.is_shared_library() && target.name.starts_with("mca_");
+    let ships = |manifest: &Path| folders.iter().any(|folder| manifest.starts_with(folder));
+    let packages = workspace.packages.iter().filter(|p| ships(&p.manifest_path));
     packages
-        .flat_map(|p| p.targets.iter().filter(is_plugin).map(|target| (&*p.name, &*target.name)))
+        .flat_map(|p| p.targets.iter().filter(is_plugin).map(|target| (&*p.name, target)))
         .collect()
 }
 
@@ -122,7 +122,7 @@ fn components(workspace: &Workspace) -> Vec<(&str, &str)> {
 /// Cargo strips the standard library's debug information whenever a profile asks for none.
 fn build(
     workspace: &Workspace,
-    components: &[(&str, &str)],
+    components: &[(&str, &Target)],
     profile: Profile,
 ) -> Result<HashMap<String, PathBuf>> {
     #[derive(Deserialize)]
@@ -139,9 +139,9 @@ fn build(
         LIBRARIES.iter().take(if only_c(workspace) { 1 } else { LIBRARIES.len() }).collect();
     cargo.args(libraries.iter().flat_map(|(package, ..)| ["--package", package]));
     cargo.args(libraries.first().map(|_| "--lib"));
-    cargo.args(
-        components.iter().flat_map(|(package, name)| ["--package", package, "--example", name]),
-    );
+    cargo.args(components.iter().flat_map(|(package, _)| ["--package", package]));
+    let examples = components.iter().filter(|(_, target)| target.is("example"));
+    cargo.args(examples.flat_map(|(_, target)| ["--example", &target.name]));
 
     let messages = output(&mut cargo)?;
     let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok());

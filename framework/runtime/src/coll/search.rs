@@ -93,6 +93,9 @@ impl Search<'_> {
 
     /// What `via` itself would run, with no falling back and no warning.
     pub fn offer(&self, via: &str) -> Result<Option<Decision>> {
+        if via.is_empty() {
+            return self.run(via).map(Some);
+        }
         let (name, algorithm) = via.split_once(':').unwrap_or((via, ""));
         let pick = Pick::parse(algorithm);
         let known = self.pick_for(name, pick.clone());

@@ -1,0 +1,132 @@
+//! Watches the pml. A message is timed from its start until its request ends.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use mortise_sdk::pml::{Envelope, MessageId, PmlRef, PmlWrapper, Receipt};
+use mortise_sdk::{Buffer, Peer, RequestId, Result};
+
+use crate::activity::{Activity, Traffic};
+use crate::ledger::Ledger;
+
+struct Started {
+    at: u64,
+    len: usize,
+    /// `None` for a receive.
+    to: Option<Peer>,
+}
+
+/// The program's sends and receives that are under way.
+pub struct Requests {
+    ledger: Rc<Ledger>,
+    open: RefCell<HashMap<RequestId, Started>>,
+}
+
+impl Requests {
+    pub fn new(ledger: &Rc<Ledger>) -> Self {
+        Self { ledger: ledger.clone(), open: RefCell::default() }
+    }
+
+    fn start(&self, request: RequestId, buffer: &Buffer, to: Option<Peer>) {
+        let started = Started { at: self.ledger.now(), len: buffer.len(), to };
+        self.open.borrow_mut().insert(request, started);
+    }
+
+    pub fn end(&self, request: RequestId, receipt: &Receipt) {
+        match self.open.borrow_mut().remove(&request).filter(|_| !receipt.cancelled) {
+            Some(Started { at, len, to: Some(to) }) => self.sent(at, len, to),
+            Some(Started { at, len, to: None }) => {
+                self.ledger.call(Activity::Receive, at, len.min(receipt.len), None);
+            }
+            None => {}
+        }
+    }
+
+    /// Counts the sends that the program has freed, and that go on during `MPI_Finalize`.
+    pub fn end_sends(&self) {
+        for Started { at, len, to } in self.open.take().into_values() {
+            to.inspect(|to| self.sent(at, len, *to));
+        }
+    }
+
+    fn sent(&self, start: u64, len: usize, to: Peer) {
+        self.ledger.call(Activity::Send, start, len, Some(to));
+        self.ledger.transfer(Traffic::PointToPoint, (self.ledger.host.me(), to), len);
+    }
+
+    fn sent_internally(&self, len: usize, to: Peer) {
+        self.ledger.transfer(Traffic::Internal, (self.ledger.host.me(), to), len);
+    }
+
+    fn is_the_programs(&self, envelope: &Envelope) -> bool {
+        self.ledger.host.is_communicator(envelope.context)
+    }
+}
+
+pub fn watch(inner: PmlRef, requests: &Rc<Requests>) -> PmlRef {
+    PmlRef::wrapping(Watched { inner, requests: requests.clone() })
+}
+
+struct Watched {
+    inner: PmlRef,
+    requests: Rc<Requests>,
+}
+
+impl PmlWrapper for Watched {
+    fn inner(&self) -> &PmlRef {
+        &self.inner
+    }
+
+    unsafe fn send_now(&mut self, to: Peer, envelope: &Envelope, data: &Buffer) -> Result<bool> {
+        let start = self.requests.ledger.now();
+        // SAFETY: the same contract.
+        let sent = unsafe { self.inner.send_now(to, envelope, data) }?;
+        match (sent, self.requests.is_the_programs(envelope)) {
+            (true, true) => self.requests.sent(start, data.len(), to),
+            (true, false) => self.requests.sent_internally(data.len(), to),
+            (false, _) => {}
+        }
+        Ok(sent)
+    }
+
+    unsafe fn send(
+        &mut self,
+        to: Peer,
+        envelope: &Envelope,
+        data: &Buffer,
+        synchronous: bool,
+        request: RequestId,
+    ) -> Result<()> {
+        match self.requests.is_the_programs(envelope) {
+            true => self.requests.start(request, data, Some(to)),
+            false => self.requests.sent_internally(data.len(), to),
+        }
+        // SAFETY: the same contract.
+        unsafe { self.inner.send(to, envelope, data, synchronous, request) }
+    }
+
+    unsafe fn receive(
+        &mut self,
+        pattern: &Envelope,
+        into: &Buffer,
+        request: RequestId,
+    ) -> Result<()> {
+        if self.requests.is_the_programs(pattern) {
+            self.requests.start(request, into, None);
+        }
+        // SAFETY: the same contract.
+        unsafe { self.inner.receive(pattern, into, request) }
+    }
+
+    unsafe fn receive_claimed(
+        &mut self,
+        message: MessageId,
+        into: &Buffer,
+        request: RequestId,
+    ) -> Result<()> {
+        self.requests.start(request, into, None);
+        // SAFETY: the same contract.
+        unsafe { self.inner.receive_claimed(message, into, request) }
+    }
+}

@@ -1,0 +1,110 @@
+//! addon/verify: before a collective runs, its ranks check that they all mean the same.
+
+#![forbid(unsafe_code)]
+
+mod claim;
+mod judge;
+mod meeting;
+mod second_opinion;
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use mortise_sdk::addon::Addon;
+use mortise_sdk::coll::{
+    self, Algorithm, Attached, Coll, CollRef, Collectives, Form, Sides, TeamShape,
+};
+use mortise_sdk::{Counter, Host, Params, Result, algorithm, component};
+
+use claim::Claim;
+use meeting::Meeting;
+use second_opinion::SecondOpinion;
+
+component! {
+    /// Checks that all ranks call the same collective, with matching root, operation and signature.
+    addon, "verify", priority = 80, open = open
+}
+
+#[derive(Params)]
+struct VerifyParams {
+    /// Also run every call on this `component` or `component:algorithm`, and compare the results.
+    #[param(level = 3, agreed)]
+    against: String,
+    /// Compare the results of users' operations too, bit for bit. They must be exactly associative.
+    #[param(level = 4, agreed)]
+    user_operations: bool,
+    /// Compare the types of the data, and not only its length.
+    #[param(default = true, level = 3, agreed)]
+    types: bool,
+    /// How long a blocking call waits for the other ranks before the job ends; 0s for ever.
+    #[param(default = "5min", level = 3, agreed)]
+    timeout: Duration,
+}
+
+struct Verify(Rc<Checker>);
+
+struct Checker {
+    host: Host,
+    params: VerifyParams,
+    checked: Counter,
+    compared: Counter,
+}
+
+fn open(host: &Host, params: VerifyParams) -> Result<Verify> {
+    let checked = host.counter("checked", "Collective calls whose arguments were checked.");
+    let compared = host.counter("compared", "Calls whose results a second component confirmed.");
+    Ok(Verify(Rc::new(Checker { host: host.clone(), params, checked, compared })))
+}
+
+impl Addon for Verify {
+    fn collectives(&self) -> Option<CollRef> {
+        Some(coll::layer(&self.0))
+    }
+}
+
+/// Checks may end in any order, but components count on getting ordered calls in theirs.
+#[derive(Default)]
+struct Queue {
+    arrived: Cell<u64>,
+    passed_down: Cell<u64>,
+}
+
+impl Collectives for Checker {
+    type State = Queue;
+
+    const ALGORITHMS: &[Algorithm<Self>] = &algorithm!(*, "check", with check);
+
+    fn serves(&self, _: &TeamShape) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A mistake ends the job whatever the error handler, as the program might ignore an error code.
+async fn check<'a>(this: &'a Attached<Checker>, cx: Coll<'a>, call: Sides<'a>) -> Result<()> {
+    let (Checker { host, params, checked, compared }, queue) = (&*this.component, &this.state);
+    let fatal = |error: mortise_sdk::Error| {
+        let error = error.context("verify");
+        host.abort(&error);
+        error
+    };
+    let shape = cx.shape()?;
+    let place = shape.ordered.then(|| queue.arrived.replace(queue.arrived.get() + 1));
+    let claim = Claim::new(host, cx, call, shape.form, params.types);
+    let timeout =
+        Some(params.timeout).filter(|time| shape.form == Form::Blocking && !time.is_zero());
+    Meeting { cx, host, claim: &claim, timeout }.hold().await.map_err(fatal)?;
+    checked.add(1);
+
+    let second = SecondOpinion::prepare(host, cx, call, params)?;
+    if let Some(place) = place {
+        cx.until(|| queue.passed_down.get() == place).await;
+        queue.passed_down.set(place + 1);
+    }
+    cx.pass_down().await?;
+    if let Some(second) = second {
+        second.compare(&claim).await.map_err(fatal)?;
+        compared.add(1);
+    }
+    Ok(())
+}
