@@ -6,6 +6,7 @@ mod choosing;
 mod coll_selection;
 mod coll_sm;
 mod comparing;
+mod conformance;
 mod dynamic;
 mod files;
 mod fortran;

@@ -1,12 +1,12 @@
 //! What a body may return, as the number that its caller is given.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use mortise_runtime::{Group, Info, Request, Similarity};
 
 use crate::constants::*;
 use crate::handles::Object;
+use crate::objects::SharedInfo;
 use crate::{Process, Result};
 
 pub trait Export {
@@ -79,7 +79,7 @@ impl Export for Group {
 
 impl Export for Info {
     fn export(self, mpi: &Process) -> Result<Option<i64>> {
-        Rc::new(RefCell::new(self)).export(mpi)
+        SharedInfo::new(self.into()).export(mpi)
     }
 }
 

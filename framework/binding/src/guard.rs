@@ -5,6 +5,8 @@
 //!     In `Alone` it holds nothing: the program has promised to call from one thread at a time.
 //! G3. The phase changes only at the end of a call that holds the lock of the phase that it leaves.
 //!     So whoever has taken a lock looks at the phase again.
+//! G4. The standard lets any thread make some calls at any time, so in `Alone` they are the exception to G2.
+//!     They have [`Subject::ANY_THREAD`], and use only those parts of the process that lock themselves.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -42,6 +44,9 @@ pub(crate) enum Phase {
     Ended,
 }
 
+/// A bit beside the phase, which sends every call through [`cold`].
+const DIVERTED: u8 = 0x80;
+
 struct Gate {
     phase: AtomicU8,
     early: Lane,
@@ -61,7 +66,7 @@ static GATE: Gate = Gate {
 
 #[inline(always)]
 pub(crate) fn phase() -> Phase {
-    match GATE.phase.load(Acquire) {
+    match GATE.phase.load(Acquire) & !DIVERTED {
         0 => Phase::Alone,
         1 => Phase::Shared,
         2 => Phase::Fresh,
@@ -107,6 +112,14 @@ pub(crate) fn close() {
     GATE.phase.store(Phase::Ended as u8, Release);
 }
 
+/// Hot calls deliver no events, so there must be none while a tool listens.
+pub(crate) fn divert_hot_calls(diverted: bool) {
+    match diverted {
+        true => GATE.phase.fetch_or(DIVERTED, Release),
+        false => GATE.phase.fetch_and(!DIVERTED, Release),
+    };
+}
+
 /// The right to use the process.
 struct Entered {
     _lock: LaneGuard<'static>,
@@ -146,7 +159,7 @@ pub fn hot(
     otherwise: impl FnOnce() -> i32,
     body: impl FnOnce(&Process) -> Result<()>,
 ) -> i32 {
-    if phase() != Phase::Alone {
+    if GATE.phase.load(Acquire) != Phase::Alone as u8 {
         return otherwise();
     }
     let _inside = activity::enter_untimed(&call.site.function);
@@ -158,9 +171,14 @@ pub fn hot(
 pub fn cold(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
     match (phase() != Phase::Alone).then(|| admit(call.site, call.subject)) {
         Some(Err(code)) => code,
+        // The thread that makes the program's other calls may be inside one (G4).
+        None if call.subject == Subject::ANY_THREAD => run(call, body),
         _entered => {
-            let _inside = activity::enter(&call.site.function);
-            run(call, body)
+            let inside = activity::enter(&call.site.function);
+            let code = run(call, body);
+            drop(inside);
+            GATE.process.tools.listeners.deliver(&GATE.process);
+            code
         }
     }
 }

@@ -7,6 +7,8 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+
 use crate::{Class, Error, Process, Result, Value};
 
 const SLOT_BITS: u32 = 20;
@@ -35,9 +37,11 @@ pub struct Kind {
     pub class: Class,
     /// With its article: "a communicator".
     pub noun: &'static str,
+    /// Any thread may use such handles at any time, so their table has a lock of its own.
+    pub any_thread: bool,
 }
 
-pub struct Handles<T>(RefCell<Table<T>>);
+pub struct Handles<T>(RefCell<Table<T>>, ReentrantMutex<()>);
 
 struct Table<T> {
     slots: Vec<Slot<T>>,
@@ -57,7 +61,12 @@ impl<T: Object> Handles<T> {
     pub const fn new() -> Self {
         let table =
             Table { slots: Vec::new(), free: VecDeque::new(), by_identity: BTreeMap::new() };
-        Self(RefCell::new(table))
+        Self(RefCell::new(table), ReentrantMutex::new(()))
+    }
+
+    #[inline(always)]
+    fn lock(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
+        if T::KIND.any_thread { Some(self.1.lock()) } else { None }
     }
 
     #[inline(always)]
@@ -71,6 +80,7 @@ impl<T: Object> Handles<T> {
 
     /// Binds a constant to an object. Its place is set aside if the kind may have other handles by then.
     pub fn define(&self, handle: i32, object: T) {
+        let _lock = self.lock();
         let table = &mut *self.0.borrow_mut();
         let slot = Self::slot_of(handle.into());
         table.reserve(slot + 1);
@@ -80,6 +90,7 @@ impl<T: Object> Handles<T> {
 
     #[inline(always)]
     pub fn find(&self, handle: i64) -> Option<T> {
+        let _lock = self.lock();
         // SAFETY: until this returns only an object's `clone` runs, which does not reach the table.
         let table = unsafe { self.0.try_borrow_unguarded() }.ok()?;
         match table.slots.get(Self::slot_of(handle))? {
@@ -108,6 +119,7 @@ impl<T: Object> Handles<T> {
     #[cold]
     #[inline(never)]
     fn fault(&self, handle: i64) -> String {
+        let _lock = self.lock();
         let Kind { tag, null, noun, .. } = T::KIND;
         let ours =
             handle.wrapping_sub(null.into()) >> (SLOT_BITS + GENERATION_BITS) == i64::from(tag);
@@ -122,16 +134,19 @@ impl<T: Object> Handles<T> {
 
     /// The handle that the program holds for `object`, if any.
     pub fn handle_of(&self, object: &T) -> Option<i32> {
+        let _lock = self.lock();
         self.0.borrow().by_identity.get(&object.identity()).copied()
     }
 
     /// The object that has this [`Object::identity`], if the program holds a handle for it.
     pub fn with_identity(&self, identity: usize) -> Option<T> {
+        let _lock = self.lock();
         self.find((*self.0.borrow().by_identity.get(&identity)?).into())
     }
 
     /// Gives the program a reference to `object`, under the handle that it already has, if any.
     pub fn export(&self, object: T) -> Result<i32> {
+        let _lock = self.lock();
         let known = self.handle_of(&object);
         let table = &mut *self.0.borrow_mut();
         if let Some(handle) = known {
@@ -157,6 +172,7 @@ impl<T: Object> Handles<T> {
 
     /// Takes back one reference to `object`. A predefined handle stays.
     pub fn release(&self, object: &T) {
+        let _lock = self.lock();
         let Some(handle) = self.handle_of(object).filter(|&h| !Self::is_predefined(h)) else {
             return;
         };
@@ -179,6 +195,7 @@ impl<T: Object> Handles<T> {
 
     /// Unbinds the constant that stands for `object`.
     pub fn undefine(&self, object: &T) {
+        let _lock = self.lock();
         let table = &mut *self.0.borrow_mut();
         if let Some(handle) = table.by_identity.remove(&object.identity()) {
             // The caller's clone outlives this, so no destructor runs while the table is borrowed.
@@ -188,6 +205,7 @@ impl<T: Object> Handles<T> {
 
     /// Forgets every handle, predefined ones included.
     pub fn clear(&self) {
+        let _lock = self.lock();
         drop(self.0.replace(Self::new().0.into_inner()));
     }
 }

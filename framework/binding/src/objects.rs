@@ -1,21 +1,24 @@
 //! The types of object that have handles.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
+use std::ops::Deref;
 use std::ptr;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use mortise_runtime::attr::Keyval;
 use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::file::File;
 use mortise_runtime::window::Window;
 use mortise_runtime::{Annotated, Comm, Group, Info, Message, Op, Session, Type};
+use parking_lot::Mutex;
 
 use crate::calls::attribute::Cache;
 use crate::constants::*;
 use crate::handles::{Handles, Kind, Object};
 use crate::{Class, Process};
 
-pub type SharedInfo = Rc<RefCell<Info>>;
+pub type SharedInfo = Arc<Mutex<Info>>;
 
 /// A message that has been probed and not yet received; empty for `MPI_MESSAGE_NO_PROC`.
 pub type Matched = Rc<Cell<Option<Message>>>;
@@ -23,7 +26,13 @@ pub type Matched = Rc<Cell<Option<Message>>>;
 macro_rules! objects {
     ($($tag:literal $object:ty: $table:ident, $null:ident, $class:ident, $noun:literal, $identity:expr;)*) => {$(
         impl Object for $object {
-            const KIND: Kind = Kind { tag: $tag, null: $null, class: Class::$class, noun: $noun };
+            const KIND: Kind = Kind {
+                tag: $tag,
+                null: $null,
+                class: Class::$class,
+                noun: $noun,
+                any_thread: matches!($null, MPI_INFO_NULL | MPI_ERRHANDLER_NULL),
+            };
 
             fn handles(mpi: &Process) -> &Handles<Self> {
                 &mpi.$table
@@ -54,8 +63,8 @@ pub(crate) fn annotated(object: &impl Annotated) -> usize {
     ptr::from_ref(object.annotations()).addr()
 }
 
-fn counted<T: ?Sized>(object: &Rc<T>) -> usize {
-    Rc::as_ptr(object).addr()
+fn counted(object: &impl Deref) -> usize {
+    ptr::from_ref(&**object).addr()
 }
 
 fn operation(op: &Op) -> usize {
@@ -79,9 +88,9 @@ impl Cache for Type {}
 impl Cache for Comm {
     fn predefined(&self, mpi: &Process, key: i32) -> Option<usize> {
         let value = match key {
-            MPI_LASTUSEDCODE => mpi.refresh_last_used_code(),
-            _ => mpi.instance().attribute(key)?,
+            MPI_LASTUSEDCODE => mpi.refresh_last_used_code().as_ptr(),
+            _ => mpi.instance().attribute(key)?.as_ptr(),
         };
-        Some(value.as_ptr().expose_provenance())
+        Some(value.expose_provenance())
     }
 }

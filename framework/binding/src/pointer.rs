@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 
-use crate::constants::{MPI_UNDEFINED, Set};
+use crate::constants::{MPI_COMM_NULL, MPI_UNDEFINED, Set};
 use crate::value::bad;
 use crate::{Abi, Class, Error, Export, Process, Result, Value};
 
@@ -94,6 +94,15 @@ impl Pointer {
                 false => self.address.cast::<i32>().add(index).write_unaligned(raw as i32),
             }
         }
+    }
+
+    /// Makes an output null until its body succeeds.
+    ///
+    /// # Safety
+    /// Its first element is a writable communicator handle.
+    pub unsafe fn preset_null_comm(self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.set(0, MPI_COMM_NULL.into()) }
     }
 
     /// Checks and collects the first `len` elements.

@@ -4,6 +4,8 @@ use std::alloc::Layout;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_datatype::Predefined;
 use mortise_mca::Mca;
@@ -13,6 +15,7 @@ use mortise_runtime::errhandler::{ErrorCodes, ErrorHandler};
 use mortise_runtime::file::{File, Representations};
 use mortise_runtime::window::Window;
 use mortise_runtime::{Comm, Group, Op, Runtime, Session, Type};
+use parking_lot::Mutex;
 
 use crate::calls::constructor::FortranKind;
 use crate::calls::request::Generalized;
@@ -58,8 +61,10 @@ pub struct Process {
 
     pub(crate) codes: ErrorCodes,
     /// What `MPI_LASTUSEDCODE` points to.
-    last_used_code: Cell<i32>,
+    last_used_code: AtomicI32,
     pub(crate) blamed: Cell<Option<Culprit>>,
+    /// Who hears of an error that has no object, for threads that may not look at communicators.
+    pub(crate) fallback: Mutex<Culprit>,
     /// By the bits of their requests.
     pub(crate) generalized: RefCell<BTreeMap<u32, Rc<Generalized>>>,
     pub(crate) fortran_kinds: RefCell<BTreeMap<FortranKind, Type>>,
@@ -92,8 +97,9 @@ impl Process {
             file_handler: RefCell::new(ErrorHandler::Return),
             representations: Representations::new(),
             codes: ErrorCodes::new(),
-            last_used_code: Cell::new(MPI_ERR_LASTCODE),
+            last_used_code: AtomicI32::new(MPI_ERR_LASTCODE),
             blamed: Cell::new(None),
+            fallback: Mutex::new(Culprit::FATAL),
             generalized: RefCell::new(BTreeMap::new()),
             fortran_kinds: RefCell::new(BTreeMap::new()),
             allocations: RefCell::new(BTreeMap::new()),
@@ -113,7 +119,7 @@ impl Process {
         }
         self.groups.define(MPI_GROUP_EMPTY, Rc::new(Group::EMPTY));
         self.messages.define(MPI_MESSAGE_NO_PROC, Matched::default());
-        self.infos.define(MPI_INFO_ENV, Rc::new(RefCell::new(world::environment(self))));
+        self.infos.define(MPI_INFO_ENV, SharedInfo::new(world::environment().into()));
         self.handlers.define(MPI_ERRORS_ARE_FATAL, ErrorHandler::Fatal);
         self.handlers.define(MPI_ERRORS_ABORT, ErrorHandler::Abort);
         self.handlers.define(MPI_ERRORS_RETURN, ErrorHandler::Return);
@@ -146,8 +152,8 @@ impl Process {
     }
 
     /// Brings the value of `MPI_LASTUSEDCODE` up to date, and gives its place.
-    pub(crate) fn refresh_last_used_code(&self) -> &Cell<i32> {
-        self.last_used_code.set(self.encode(Set::Error, self.codes.last_class()));
+    pub(crate) fn refresh_last_used_code(&self) -> &AtomicI32 {
+        self.last_used_code.store(self.encode(Set::Error, self.codes.last_class()), Relaxed);
         &self.last_used_code
     }
 

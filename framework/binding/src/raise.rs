@@ -9,7 +9,7 @@ use crate::handles::Object;
 use crate::{Class, Error, Pointer, Process, Value};
 
 /// The handle in a call's arguments whose error handler is to hear of its errors.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Subject {
     set: Set,
     handle: i64,
@@ -17,6 +17,8 @@ pub struct Subject {
 
 impl Subject {
     pub const NONE: Self = Self { set: Set::Plain, handle: 0 };
+    /// No object, in a call that any thread may make at any time.
+    pub const ANY_THREAD: Self = Self { set: Set::Thread, handle: 0 };
     pub const NO_FILE: Self = Self { set: Set::File, handle: MPI_FILE_NULL as i64 };
     /// The tool interface only returns its errors.
     pub const TOOL: Self = Self { set: Set::Error, handle: 0 };
@@ -48,12 +50,15 @@ impl Subject {
 }
 
 /// An error handler, and the object that it is to be told of.
+#[derive(Clone)]
 pub(crate) struct Culprit {
     handler: ErrorHandler,
     handle: i32,
 }
 
 impl Culprit {
+    pub const FATAL: Self = Self { handler: ErrorHandler::Fatal, handle: MPI_COMM_NULL };
+
     pub fn of<T: Object + Annotated>(mpi: &Process, object: &T) -> Self {
         let handler = object.annotations().handler().unwrap_or(ErrorHandler::Fatal);
         Self { handler, handle: mpi.handle_or_null(object) }
@@ -65,16 +70,16 @@ impl Culprit {
 
     /// The standard gives an error of no object to `MPI_COMM_SELF`. Older programs expect the world's
     /// handler to hear of it, and it does until they set the other's.
-    fn of_nothing(mpi: &Process) -> Self {
+    pub fn of_nothing(mpi: &Process) -> Self {
         let comms = [MPI_COMM_SELF, MPI_COMM_WORLD].map(|handle| mpi.comms.find(handle.into()));
         let chosen = comms.iter().flatten().find(|comm| comm.annotations().handler().is_some());
-        let fatal = Self { handler: ErrorHandler::Fatal, handle: MPI_COMM_NULL };
-        chosen.map_or(fatal, |comm| Self::of(mpi, comm))
+        chosen.map_or(Self::FATAL, |comm| Self::of(mpi, comm))
     }
 
-    pub fn run_handler(self, mpi: &Process, code: i32, describe: impl FnOnce() -> Error) {
+    /// Returns the code, which a handler of the program's may have changed.
+    pub fn run_handler(self, mpi: &Process, code: i32, describe: impl FnOnce() -> Error) -> i32 {
         match self.handler {
-            ErrorHandler::Return => {}
+            ErrorHandler::Return => code,
             ErrorHandler::User(handler) => (handler.call)(self.handle, code),
             ErrorHandler::Fatal | ErrorHandler::Abort => {
                 let error = describe();
@@ -97,15 +102,17 @@ pub(crate) fn end_job(mpi: &Process, status: i32, error: &Error) -> ! {
 #[cold]
 #[inline(never)]
 pub(crate) fn raise(mpi: &Process, site: &Site, subject: Subject, error: Error) -> i32 {
-    let blamed = mpi.blamed.take();
+    let blamed = match subject == Subject::ANY_THREAD {
+        true => phase().is_running().then(|| mpi.fallback.lock().clone()),
+        false => mpi.blamed.take(),
+    };
     let code = if subject.set == Set::Error {
         tool_code(&error)
     } else {
         let code = mpi.code_for(site.function.name, &error);
         let culprit = blamed.or_else(|| subject.culprit(mpi));
         let culprit = culprit.unwrap_or_else(|| Culprit::of_nothing(mpi));
-        culprit.run_handler(mpi, code, || error.context(site.function.name));
-        code
+        culprit.run_handler(mpi, code, || error.context(site.function.name))
     };
     site.abi.encode(Set::Error, code.into()) as i32
 }

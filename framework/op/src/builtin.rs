@@ -67,13 +67,13 @@ impl Builtin {
         !matches!(self, Replace | NoOp)
     }
 
-    /// Whether the standard defines it on `element`. Characters count as C integers too, because
-    /// other libraries accept them and programs rely on that.
+    /// Whether the standard defines it on `element`. Characters, addresses, offsets and counts are
+    /// taken as C integers too, because other libraries accept them and programs rely on that.
     pub const fn applies_to(self, element: Predefined) -> bool {
         use Category::*;
         let category = element.category();
-        let c_integer = matches!(category, CInteger | Character);
-        let integer = c_integer || matches!(category, FortranInteger | MultiLanguage);
+        let c_integer = matches!(category, CInteger | Character | MultiLanguage);
+        let integer = c_integer || matches!(category, FortranInteger);
         match self {
             Sum | Prod => integer || matches!(category, Real | Complex),
             Min | Max => integer || matches!(category, Real),

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use mortise_abi::{Class, Context};
+use mortise_abi::coll::{Call, Operation, Side};
+use mortise_abi::task::Task as _;
+use mortise_abi::{Buffer, Class, Context};
 use mortise_plugin::Result;
 
 use crate::engine::Engine;
-use crate::{Comm, Info};
+use crate::task::Task;
+use crate::{Comm, Info, Request};
 
 /// Names and canonical values.
 type Agreed = Vec<(String, String)>;
@@ -41,10 +44,14 @@ pub(crate) fn compare_jobs(ours: Agreed, theirs: Agreed) -> Result<()> {
 
 /// An error that names the first parameter in which `rank` differs from rank 0.
 pub(crate) fn compare(first: Agreed, (rank, other): (u32, Agreed)) -> Result<()> {
+    compare_named(("rank 0", first), (&format!("rank {rank}"), other))
+}
+
+fn compare_named((one, first): (&str, Agreed), (another, other): (&str, Agreed)) -> Result<()> {
     let Some((name, [first, other])) = difference(first, other) else { return Ok(()) };
     Err(Class::NOT_SAME
         .error(format!("ranks disagree about `{name}`"))
-        .because(format!("rank 0 has {first}, and rank {rank} has {other}"))
+        .because(format!("{one} has {first}, and {another} has {other}"))
         .help("give it the same value on every rank"))
 }
 
@@ -62,26 +69,63 @@ pub(crate) fn compare_colls(first: &str, (rank, other): (u32, &str)) -> Result<(
 impl Comm {
     /// Checks that all ranks' `hints` choose the same components. It is a blocking collective.
     pub fn agree_on_hints(&self, hints: &Info) -> Result<()> {
-        /// Enough of the settings' text to name a difference.
-        const BYTES: usize = 1024;
-        // The groups of an intercommunicator would not all learn of a difference.
-        if self.is_inter() || self.size() == 1 {
-            return Ok(());
-        }
+        let id = self.engine().requests.id(self.begin_agreeing_on_hints(hints)?)?;
+        self.wait_for(id).result().map(drop)
+    }
+
+    /// The nonblocking form of [`Comm::agree_on_hints`].
+    pub fn begin_agreeing_on_hints(&self, hints: &Info) -> Result<Request> {
         let mca = &self.engine().process.mca;
         let agreed = mca.agreed_in(&mca.overrides(hints.iter(), "an info key"));
-        let text: String = agreed.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
-        let hashes = self.allgather_words([Context(0).derive_named(&text).0])?;
-        let Some(odd) = hashes.iter().position(|hash| *hash != hashes[0]) else { return Ok(()) };
+        let (context, is_inter) = (self.team().next_call(), self.is_inter());
+        self.spawn(context, |task| async move {
+            require_same_hints(&task, agreed, is_inter).await.map(|()| Request::EMPTY_STATUS)
+        })
+    }
+}
 
-        let byte = |at: usize| text.as_bytes().get(at).copied().unwrap_or(0);
-        let texts = self.allgather_words::<u8, BYTES>(std::array::from_fn(byte))?;
-        let decode = |rank: usize| -> Agreed {
-            let text = String::from_utf8_lossy(&texts[rank]);
-            let pairs = text.lines().filter_map(|line| line.split_once('='));
-            pairs.map(|(name, value)| (name.into(), value.into())).collect()
-        };
-        compare(decode(0), (odd as u32, decode(odd)))?;
-        Err(Class::NOT_SAME.error(format!("ranks 0 and {odd} give different info keys")))
+async fn require_same_hints(task: &Task, own: Agreed, is_inter: bool) -> Result<()> {
+    /// Enough of the settings' text to name a difference.
+    const BYTES: usize = 1024;
+    let text: String = own.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+    let hash = Context(0).derive_named(&text).0.to_ne_bytes();
+    let hashes = allgather(task, hash).await?;
+    let expected = if is_inter { hash } else { hashes[0] };
+    let odd = hashes.iter().position(|other| *other != expected);
+    // A rank of an intercommunicator hears only the other group, where some rank has seen any
+    // difference that there is.
+    let others_object = is_inter && allgather(task, [odd.is_some().into()]).await?.contains(&[1]);
+    if odd.is_none() && !others_object {
+        return Ok(());
+    }
+    let byte = |at: usize| text.as_bytes().get(at).copied().unwrap_or(0);
+    let texts = allgather::<BYTES>(task, std::array::from_fn(byte)).await?;
+    let decode = |rank: usize| -> Agreed {
+        let text = String::from_utf8_lossy(&texts[rank]);
+        let pairs = text.lines().filter_map(|line| line.split_once('='));
+        pairs.map(|(name, value)| (name.into(), value.into())).collect()
+    };
+    match odd {
+        Some(odd) if is_inter => {
+            compare_named(("this rank", own), (&format!("remote rank {odd}"), decode(odd)))?;
+        }
+        Some(odd) => compare(decode(0), (odd as u32, decode(odd)))?,
+        None => {}
+    }
+    Err(Class::NOT_SAME.error("ranks give different info keys"))
+}
+
+/// The bytes of every rank that the task's messages go to.
+async fn allgather<const N: usize>(task: &Task, own: [u8; N]) -> Result<Vec<[u8; N]>> {
+    let ranks = task.team().targets().len();
+    let (send, receive) = (task.scratch(N)?, task.scratch(N * ranks)?);
+    let blocks = Side::equal(Buffer::contiguous(receive, N * ranks), ranks, N);
+    let call = Call::new(Operation::ALLGATHER, Side::single(Buffer::contiguous(send, N)), blocks);
+    // SAFETY: the memory is the task's, and is read only when the collective has ended.
+    unsafe {
+        send.cast::<[u8; N]>().write(own);
+        let step = task.collective(task.team().handle(), &call, "")?;
+        task.ended(step).await?;
+        Ok(std::slice::from_raw_parts(receive.cast(), ranks).to_vec())
     }
 }

@@ -49,7 +49,12 @@ impl Type {
     /// A predefined type.
     pub fn predefined(element: Predefined) -> Self {
         let ty = Self::new(Datatype::predefined(element));
-        ty.annotations().set_name(element.name());
+        // Of two synonyms, a type is named after the one that the standard lists first.
+        ty.annotations().set_name(match element.name() {
+            "MPI_LONG_LONG" => "MPI_LONG_LONG_INT",
+            "MPI_C_FLOAT_COMPLEX" => "MPI_C_COMPLEX",
+            name => name,
+        });
         ty.committed()
     }
 

@@ -51,6 +51,8 @@ pub(crate) struct Engine {
     pub process: Rc<Process>,
     /// Something has happened in this round.
     pub moved: Cell<bool>,
+    /// A witness or a tool wants to hear of the requests that end.
+    pub observed: Cell<bool>,
     /// A transport or the pml has failed, and nothing more can be done.
     broken: OnceCell<Error>,
     /// Ports, names, children and the communicators that reach other jobs.
@@ -73,6 +75,7 @@ impl Engine {
             sleep: Sleep::default(),
             waits: Waits::default(),
             lane,
+            observed: Cell::new(process.witness.is_some()),
             process: Rc::new(process),
             moved: Cell::new(false),
             broken: OnceCell::new(),

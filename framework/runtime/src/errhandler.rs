@@ -6,12 +6,14 @@
 //! | `0x2000 \| n << 6 \| class` | One error of that class, whose text is kept as number `n` |
 //! | above `0x3fff` | A class or a code that the program added |
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_abi::Class;
 use mortise_plugin::{Error, Result};
+use parking_lot::Mutex;
 
 use crate::ObjectKind;
 
@@ -22,13 +24,14 @@ pub enum ErrorHandler {
     /// Ends the processes of the object, which takes the job with them.
     Abort,
     Return,
-    User(Rc<UserHandler>),
+    User(Arc<UserHandler>),
 }
 
 pub struct UserHandler {
     pub kind: ObjectKind,
-    /// Takes the number by which the program knows the object, and the error's code.
-    pub call: Box<dyn Fn(i32, i32)>,
+    /// Takes the number by which the program knows the object, and the error's code. Returns the
+    /// code that the failed call is to return.
+    pub call: Box<dyn Fn(i32, i32) -> i32 + Send + Sync>,
 }
 
 impl ErrorHandler {
@@ -55,20 +58,20 @@ struct Added {
     text: String,
 }
 
-/// The error codes of a process.
+/// The error codes of a process, which any thread may use.
 #[derive(Default)]
 pub struct ErrorCodes {
-    recent: RefCell<BTreeMap<usize, (i32, String)>>,
-    issued: Cell<usize>,
-    added: RefCell<BTreeMap<i32, Added>>,
+    recent: Mutex<BTreeMap<usize, (i32, String)>>,
+    issued: AtomicUsize,
+    added: Mutex<BTreeMap<i32, Added>>,
 }
 
 impl ErrorCodes {
     pub const fn new() -> Self {
         Self {
-            recent: RefCell::new(BTreeMap::new()),
-            issued: Cell::new(0),
-            added: RefCell::new(BTreeMap::new()),
+            recent: Mutex::new(BTreeMap::new()),
+            issued: AtomicUsize::new(0),
+            added: Mutex::new(BTreeMap::new()),
         }
     }
 
@@ -79,9 +82,9 @@ impl ErrorCodes {
         if class == Class::IN_STATUS || error.code() > Class::ABI.number() {
             return error.code();
         }
-        let number = self.issued.replace(self.issued.get().wrapping_add(1)) % REMEMBERED;
+        let number = self.issued.fetch_add(1, Relaxed) % REMEMBERED;
         let code = DETAILED | (number as i32) << CLASS_BITS | class.number();
-        self.recent.borrow_mut().insert(number, (code, text));
+        self.recent.lock().insert(number, (code, text));
         code
     }
 
@@ -91,23 +94,23 @@ impl ErrorCodes {
     }
 
     pub fn class(&self, code: i32) -> Result<i32> {
-        let added = || self.added.borrow().get(&code).map(|added| added.class);
+        let added = || self.added.lock().get(&code).map(|added| added.class);
         Self::standard_class(code).map(Class::number).or_else(added).ok_or_else(|| unknown(code))
     }
 
     pub fn text(&self, code: i32) -> Result<String> {
         let Some(class) = Self::standard_class(code) else {
-            let added = self.added.borrow();
+            let added = self.added.lock();
             return added.get(&code).map(|added| added.text.clone()).ok_or_else(|| unknown(code));
         };
-        let recent = self.recent.borrow();
+        let recent = self.recent.lock();
         let detail = recent.values().find(|(issued, _)| *issued == code);
         Ok(format!("{class}: {}", detail.map_or(class.meaning(), |(_, text)| text)))
     }
 
     /// The value of `MPI_LASTUSEDCODE`: the largest class.
     pub fn last_class(&self) -> i32 {
-        let added = self.added.borrow();
+        let added = self.added.lock();
         let last = added.iter().rev().find(|(code, added)| **code == added.class);
         last.map_or(LAST_PREDEFINED, |(code, _)| *code)
     }
@@ -126,7 +129,7 @@ impl ErrorCodes {
     }
 
     fn add(&self, class: Option<i32>) -> i32 {
-        let mut added = self.added.borrow_mut();
+        let mut added = self.added.lock();
         let code = added.last_key_value().map_or(LAST_PREDEFINED, |(code, _)| *code) + 1;
         added.insert(code, Added { class: class.unwrap_or(code), text: String::new() });
         code
@@ -134,7 +137,7 @@ impl ErrorCodes {
 
     /// Gives an added class or code its text. An empty one is the same as none.
     pub fn set_text(&self, code: i32, text: String) -> Result<()> {
-        self.added.borrow_mut().get_mut(&code).ok_or_else(|| not_added(code))?.text = text;
+        self.added.lock().get_mut(&code).ok_or_else(|| not_added(code))?.text = text;
         Ok(())
     }
 
@@ -147,7 +150,7 @@ impl ErrorCodes {
     }
 
     fn remove(&self, code: i32, is_class: bool) -> Result<()> {
-        let mut all = self.added.borrow_mut();
+        let mut all = self.added.lock();
         let added = all.get(&code).ok_or_else(|| not_added(code))?;
         let fault = if (added.class == code) != is_class {
             if is_class { "it is a code, not a class" } else { "it is a class, not a code" }

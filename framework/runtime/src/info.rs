@@ -1,7 +1,13 @@
 //! Info objects.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use mortise_abi::Class;
+use mortise_mca::Mca;
 use mortise_plugin::Result;
+
+pub(crate) const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
 
 /// Keys with values, in the order in which they were first set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,16 +34,67 @@ impl Info {
 
     /// The alignment that is asked of allocated memory; 1 if none is.
     pub fn minimum_alignment(&self) -> Result<usize> {
-        const KEY: &str = "mpi_minimum_memory_alignment";
-        let Some(text) = self.get(KEY) else { return Ok(1) };
+        let Some(text) = self.get(ALIGNMENT) else { return Ok(1) };
         let asked = text.trim().parse().ok().filter(|asked: &usize| asked.is_power_of_two());
         asked.ok_or_else(|| {
-            Class::INFO_VALUE.error(format!("{KEY} is {text}, but it must be a power of two"))
+            Class::INFO_VALUE.error(format!("{ALIGNMENT} is {text}, but it must be a power of two"))
         })
+    }
+
+    /// What an object reports of these hints: the `standard` ones or their defaults, those that
+    /// set a parameter, and those that it has `used`. The standard has it leave out what it ignored.
+    pub(crate) fn in_force(
+        &self,
+        mca: &Mca,
+        standard: &[(&str, &str)],
+        used: impl Fn(&str) -> bool,
+    ) -> Self {
+        let mut info = Self::default();
+        for (key, default) in standard {
+            info.set(key, self.get(key).unwrap_or(default));
+        }
+        for (key, value) in self.iter() {
+            if used(key) || !mca.overrides([(key, value)], "an info key").is_empty() {
+                info.set(key, value);
+            }
+        }
+        info.set("mpi_memory_alloc_kinds", "mpi,system");
+        info
     }
 
     /// The keys and values.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+}
+
+/// The hints of a window or a file, and which of them something has asked for.
+pub(crate) struct Hints {
+    pub given: RefCell<Info>,
+    used: RefCell<BTreeSet<String>>,
+}
+
+impl Hints {
+    pub fn new(given: &Info) -> Self {
+        Self { given: given.clone().into(), used: RefCell::default() }
+    }
+
+    /// The value of `key`, for something that will act on it.
+    pub fn consult(&self, key: &str) -> Option<String> {
+        if !self.used.borrow().contains(key) {
+            self.used.borrow_mut().insert(key.to_owned());
+        }
+        self.given.borrow().get(key).map(String::from)
+    }
+
+    /// Sets a value that is in force.
+    pub fn report(&self, key: &str, value: &str) {
+        self.given.borrow_mut().set(key, value);
+        self.used.borrow_mut().insert(key.to_owned());
+    }
+
+    /// See [`Info::in_force`].
+    pub fn in_force(&self, mca: &Mca, standard: &[(&str, &str)]) -> Info {
+        self.given.borrow().in_force(mca, standard, |key| self.used.borrow().contains(key))
     }
 }

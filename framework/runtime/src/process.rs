@@ -13,6 +13,7 @@ use mortise_mca::Mca;
 use mortise_plugin::{Error, Params, Result};
 
 use crate::card::Card;
+use crate::events::Events;
 use crate::node::Node;
 use crate::outsiders::{Outsider, Outsiders, ProcessId};
 use crate::{Group, report};
@@ -59,6 +60,7 @@ pub(crate) struct Process {
     pub crowded: bool,
     pub clock: Clock,
     pub witness: Option<Rc<dyn crate::local::Witness>>,
+    pub events: Events,
     /// The node's shared memory, or why there is none.
     pub node: OnceCell<Result<Node>>,
     /// The pmi key under which the peers' current cards stand.
@@ -92,6 +94,7 @@ impl Process {
             witness: None,
             outsiders: RefCell::default(),
             job_id: OnceCell::new(),
+            events: Events::default(),
             cards: RefCell::default(),
             warned: RefCell::default(),
             mca,

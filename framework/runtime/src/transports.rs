@@ -11,6 +11,7 @@ use mortise_plugin::{Error, Interface, Result};
 
 use crate::card::Card;
 use crate::engine::Engine;
+use crate::events::EventType;
 use crate::process::Process;
 
 #[derive(Clone)]
@@ -164,6 +165,8 @@ impl Transports {
                         self.cheap_reaches_others.set(true);
                     }
                     self.routes.borrow_mut().insert(peer, index);
+                    let numbers = [peer.0.into(), (needed != Abilities::NETWORK).into(), 0];
+                    process.events.raise(EventType::PeerContacted, None, numbers);
                     return Ok(transport);
                 }
                 Err(why) if why.is_declined() => reasons.push((&transport.name, why.summary())),

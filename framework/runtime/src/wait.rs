@@ -9,6 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 
 use crate::activity::{Awaited, SlowWait};
 use crate::engine::Engine;
+use crate::events::{Event, EventType};
 
 /// Idle rounds between looks at the clock, and between polls of the costly btls while a cheap one
 /// is in use. A reply through shared memory comes sooner than this.
@@ -161,7 +162,7 @@ impl Engine {
             && all.iter().all(|transport| self.vital(transport.route.btl().may_sleep()));
         match self.epoll().filter(|_| quiet) {
             Some(epoll) => {
-                let mut is_awaited = false;
+                let (began, mut is_awaited) = (Event::now(), false);
                 self.lane.sleep(|| {
                     let mut events = [MaybeUninit::uninit(); 4];
                     let ready = epoll::wait(epoll, &mut events, Some(&LONGEST_SLEEP));
@@ -171,6 +172,8 @@ impl Engine {
                             || ready.iter().any(|event| { event.data }.u64() == AWAITED)
                     });
                 });
+                let slept = Event::now() - began;
+                self.process.events.raise(EventType::SleepEnded, None, [slept, 0, 0]);
                 if is_awaited && self.lane.is_shared() {
                     self.lane.unlocked(|| ());
                 }

@@ -110,6 +110,7 @@ fn call(function: &Function) -> String {
         {
             "Subject::NO_FILE".into()
         }
+        _ if function.has("anythread") => "Subject::ANY_THREAD".into(),
         _ if name.starts_with("MPI_T_") => "Subject::TOOL".into(),
         Some(argument) => {
             let wrapped = wrap(function, argument, &argument.parameters[0]);
@@ -170,6 +171,9 @@ fn check(function: &Function, argument: &Argument) -> String {
     let all = wrapped.join(", ");
     let input = match (direction, array, context) {
         _ if argument.absent => "Statuses::IGNORED".into(),
+        (Direction::Out, false, _) if *check == "comm" => {
+            return outputs(".required()?") + &format!("{name}_out.preset_null_comm();\n");
+        }
         (Direction::Out, false, _) => return outputs(".required()?"),
         (Direction::Out | Direction::Optional, ..) => return outputs(""),
         (Direction::InOut, false, _) => {

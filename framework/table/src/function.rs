@@ -15,6 +15,7 @@
 //! | `nonblocking`, `persistent` | The row also yields that form, with a request in place of a status |
 //! | `collective` | Both, and the persistent form takes an info |
 //! | `anytime` | May be called while MPI is not initialised |
+//! | `anythread` | May be called by any thread, whatever the level of thread support |
 //! | `sized` | The body is told whether the `_c` form was called |
 //! | `abi` | The body is told which ABI was called |
 //! | `twin` | The `_c` form exists although no parameter widens |
@@ -46,6 +47,7 @@ const FLAGS: &[&str] = &[
     "persistent",
     "collective",
     "anytime",
+    "anythread",
     "sized",
     "abi",
     "twin",

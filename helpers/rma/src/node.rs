@@ -85,7 +85,7 @@ impl Node {
         let (offsets, end) = placement.arrange(controls, sizes, site.alignment())?;
         let others = members.iter().filter(|rank| **rank != team.rank());
         let block = match members[..] {
-            [_] => allocate(end)?,
+            [_] => allocate(end, site.alignment().max(PAGE))?,
             [first, ..] if first == team.rank() => {
                 Block::Shared(host.create_segment(end, members.len() as u32)?)
             }
@@ -138,7 +138,9 @@ impl Node {
         let start = match &self.block {
             Block::Missing => return,
             Block::Shared(segment) => segment.address(),
-            Block::Private(memory, _) => memory.as_ptr().map_addr(|at| at.next_multiple_of(PAGE)),
+            Block::Private(memory, _) => {
+                memory.as_ptr().map_addr(|at| at.next_multiple_of(self.site.alignment().max(PAGE)))
+            }
         };
         for (seat, (rank, offset)) in self.members.iter().zip(&self.offsets).enumerate() {
             let base = match self.flavor {
@@ -288,9 +290,9 @@ fn is_atomic(access: &Access) -> bool {
     !matches!(access.action, Action::Put | Action::Get)
 }
 
-fn allocate(len: usize) -> Result<Block> {
+fn allocate(len: usize, slack: usize) -> Result<Block> {
     let no_memory = || Class::NO_MEM.error(format!("cannot allocate {len} bytes"));
-    let layout = Layout::array::<u8>(len.saturating_add(PAGE)).map_err(|_| no_memory())?;
+    let layout = Layout::array::<u8>(len.saturating_add(slack)).map_err(|_| no_memory())?;
     // SAFETY: the size is not zero. With no alignment asked for, zeros cost no page faults.
     let memory = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(no_memory)?;
     Ok(Block::Private(memory, layout))

@@ -6,8 +6,10 @@ use crate::control::Control;
 
 const LINE: usize = align_of::<Control>();
 
-/// A block is aligned to this much in every process that maps it, and to no more.
 pub(crate) const PAGE: usize = 4096;
+
+/// In every process, a segment is aligned to any power of two within its length, up to this.
+const MOST_ALIGNED: usize = 1 << 30;
 
 /// How allocated windows lie in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,10 +28,12 @@ impl Placement {
         sizes: impl Iterator<Item = usize>,
         alignment: usize,
     ) -> Result<(Vec<usize>, usize)> {
-        if alignment > PAGE {
+        if alignment > MOST_ALIGNED {
             return Err(Class::NO_MEM
                 .error(format!("a window cannot be aligned to {alignment} bytes"))
-                .help(format!("ask for at most {PAGE}, or use MPI_Alloc_mem and MPI_Win_create")));
+                .help(format!(
+                    "ask for at most {MOST_ALIGNED}, or use MPI_Alloc_mem and MPI_Win_create"
+                )));
         }
         let mut end = start.next_multiple_of(alignment);
         let place = |size| {

@@ -15,13 +15,11 @@ pub mod options;
 pub mod parameters;
 mod placement;
 mod protocol;
-mod ranges;
 mod status;
 mod stuck;
 mod sys;
 pub mod table;
 mod text;
-mod topology;
 
 #[cfg(test)]
 mod fuzz;
@@ -29,6 +27,7 @@ mod fuzz;
 pub use daemon::serve;
 pub use error::{Error, Result};
 pub use head::{Outcome, RankData, run};
+use mortise_hardware::{ranges, topology};
 pub use options::Options;
 pub use placement::{PlacedNode, PlacedRank, Placement, place};
 pub use status::RunningJob;

@@ -71,8 +71,13 @@ impl Fcoll for Vulcan {
             (0..team.shape().size).map(|rank| (seat_of(rank), rank as usize)).collect();
         by_seat.sort_unstable();
         let usual = by_seat.partition_point(|(seat, _)| *seat < self.params.aggregators_per_node);
-        if site.hint("cb_nodes").is_none() {
-            site.report_hint("cb_nodes", &usual.to_string());
+        let defaults = [
+            ("cb_nodes", usual.to_string()),
+            ("striping_unit", self.params.stripe_size.0.to_string()),
+            ("collective_buffering", true.to_string()),
+        ];
+        for (key, value) in defaults.iter().filter(|(key, _)| site.hint(key).is_none()) {
+            site.report_hint(key, value);
         }
         let file = TwoPhase {
             max: Op::predefined(&self.host, "MPI_MAX", "MPI_INT32_T")?,

@@ -35,6 +35,9 @@ fn transfer(
 ) -> Result<Started> {
     let [sent, received] = comm.roles(operation, root)?;
     let (send, receive) = (send.check(mpi, sent)?, receive.check(mpi, received)?);
+    if !comm.is_inter() {
+        send.require_apart(&receive, comm.rank() as usize)?;
+    }
     run(&comm, &Collective::new(operation, send.arg(), receive.arg()).rooted(root), form)
 }
 

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mortise_runtime::{Annotated, Comm, Group, Info, Request, Similarity};
+use mortise_runtime::{Annotated, Comm, Group, Info, Request, Resource, Similarity};
 
 use super::attribute;
 use crate::constants::*;
@@ -27,25 +27,22 @@ pub fn compare(_: &Process, first: Comm, second: Comm) -> Result<Similarity> {
     Ok(first.compare(&second))
 }
 
+/// A duplicate needs no messages, so the nonblocking form has ended when it returns.
 pub fn dup(mpi: &Process, comm: Comm, form: Form) -> Result<(Comm, Started)> {
-    duplicate(mpi, comm, Info::default(), form)
+    let new = comm.dup();
+    attribute::copy(mpi, &comm, &new)?;
+    Ok((new, (form == Form::Nonblocking).then_some(Request::DONE)))
 }
 
 pub fn dup_with_info(mpi: &Process, comm: Comm, info: Info, form: Form) -> Result<(Comm, Started)> {
-    if form == Form::Blocking {
-        comm.agree_on_hints(&info)?;
-    }
-    duplicate(mpi, comm, info, form)
-}
-
-/// A duplicate needs no messages, so the nonblocking form has ended when it returns.
-fn duplicate(mpi: &Process, comm: Comm, info: Info, form: Form) -> Result<(Comm, Started)> {
+    let agreement = match form {
+        Form::Blocking => comm.agree_on_hints(&info).map(|()| None)?,
+        _ => Some(comm.begin_agreeing_on_hints(&info)?),
+    };
     let new = comm.dup();
-    if info.iter().len() > 0 {
-        new.set_info(&info)?;
-    }
+    new.set_info(&info)?;
     attribute::copy(mpi, &comm, &new)?;
-    Ok((new, (form == Form::Nonblocking).then_some(Request::DONE)))
+    Ok((new, agreement))
 }
 
 pub fn create(_: &Process, comm: Comm, group: Rc<Group>) -> Result<Option<Comm>> {
@@ -60,32 +57,38 @@ pub fn split(_: &Process, comm: Comm, color: Option<u32>, key: i32) -> Result<Op
     comm.split(color, key)
 }
 
-/// The node is the one level of hardware that Mortise splits by.
 pub fn split_type(
-    _: &Process,
+    mpi: &Process,
     comm: Comm,
     split_type: i32,
     key: i32,
-    info: Info,
+    info: Value,
 ) -> Result<Option<Comm>> {
-    let by_node = match split_type {
-        MPI_UNDEFINED => false,
-        MPI_COMM_TYPE_SHARED | MPI_COMM_TYPE_HW_UNGUIDED => true,
-        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
-            info.get("mpi_hw_resource_type") == Some("mpi_shared_memory")
+    const RESOURCE_TYPE: &str = "mpi_hw_resource_type";
+    let hints = kind::hints(mpi, info)?;
+    let new = match split_type {
+        MPI_COMM_TYPE_RESOURCE_GUIDED if let Some(name) = hints.get("mpi_pset_name") => {
+            // Only a communicator that comes from a session knows process sets.
+            let set = comm.group().session().and_then(|_| mpi.runtime().process_set(name).ok());
+            comm.split_by_set(set.as_ref(), key)?
         }
+        MPI_UNDEFINED => comm.split_by_resource(None, key)?,
+        MPI_COMM_TYPE_SHARED => comm.split_by_resource(Some(Resource::NODE), key)?,
+        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
+            comm.split_by_resource(hints.get(RESOURCE_TYPE).and_then(Resource::named), key)?
+        }
+        MPI_COMM_TYPE_HW_UNGUIDED => comm.split_by_any_resource(key)?.map(|(new, resource)| {
+            if let Some(info) = mpi.infos.find(info.number) {
+                info.lock().set(RESOURCE_TYPE, resource.name());
+            }
+            new
+        }),
         _ => {
-            return Err(bad(
-                Class::ARG,
-                "split_type",
-                split_type,
-                "that is no MPI_COMM_TYPE_ constant",
-            ));
+            let reason = "that is no MPI_COMM_TYPE_ constant";
+            return Err(bad(Class::ARG, "split_type", split_type, reason));
         }
     };
-    let new = comm.split_by_node(by_node, key)?;
-    // An unguided split must give a strict subset.
-    Ok(new.filter(|new| split_type != MPI_COMM_TYPE_HW_UNGUIDED || new.size() < comm.size()))
+    new.map(|new| set_info(mpi, new.clone(), hints).map(|()| new)).transpose()
 }
 
 pub fn free(mpi: &Process, comm: Comm) -> Result<Option<Comm>> {

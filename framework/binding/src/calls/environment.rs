@@ -2,7 +2,7 @@
 
 use std::alloc::{self, Layout};
 
-use mortise_runtime::{Info, Runtime};
+use mortise_runtime::{Info, Resource, Runtime};
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
 use crate::constants::{MPI_SUBVERSION, MPI_VERSION};
@@ -22,6 +22,10 @@ pub fn library_version(_: &Process) -> Result<String> {
 
 pub fn processor_name(_: &Process) -> Result<String> {
     Ok(Runtime::processor_name())
+}
+
+pub fn hardware(_: &Process) -> Result<Info> {
+    Ok(Resource::survey())
 }
 
 pub fn alloc_mem(mpi: &Process, size: usize, info: Info) -> Result<usize> {

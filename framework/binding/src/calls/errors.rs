@@ -1,6 +1,6 @@
 //! Error classes, codes and handlers.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use mortise_runtime::Annotated;
 use mortise_runtime::errhandler::{ErrorHandler, UserHandler};
@@ -58,7 +58,7 @@ pub fn remove_string(mpi: &Process, code: i32) -> Result<()> {
 }
 
 pub fn create_handler(_: &Process, handler: UserHandler) -> Result<ErrorHandler> {
-    Ok(ErrorHandler::User(Rc::new(handler)))
+    Ok(ErrorHandler::User(Arc::new(handler)))
 }
 
 pub fn free_handler(mpi: &Process, handler: ErrorHandler) -> Result<Option<ErrorHandler>> {
@@ -66,9 +66,10 @@ pub fn free_handler(mpi: &Process, handler: ErrorHandler) -> Result<Option<Error
     Ok(None)
 }
 
-pub fn set_handler<T: Annotated>(_: &Process, object: T, handler: ErrorHandler) -> Result<()> {
+pub fn set_handler<T: Annotated>(mpi: &Process, object: T, handler: ErrorHandler) -> Result<()> {
     handler.check(T::OBJECT_KIND)?;
     object.annotations().set_handler(Some(handler));
+    *mpi.fallback.lock() = Culprit::of_nothing(mpi);
     Ok(())
 }
 

@@ -40,13 +40,20 @@ fn path(name: Pointer) -> Result<Vec<u8>> {
     Ok(unsafe { CStr::from_ptr(name.required()?.address.cast()) }.to_bytes().to_vec())
 }
 
-pub fn open(mpi: &Process, comm: Comm, name: Pointer, amode: i32, info: Info) -> Result<File> {
+fn access_mode(amode: i32) -> Result<AccessMode> {
     let mut mode = AccessMode::default();
     mode_flags(&mut mode).into_iter().for_each(|(bit, set)| *set = amode & bit != 0);
     if mode_bits(mode) != amode {
         return Err(bad(Class::AMODE, "amode", amode, "it has bits that are no file's mode"));
     }
-    let file = File::open(&comm, &path(name)?, mode, &info)?;
+    Ok(mode)
+}
+
+pub fn open(mpi: &Process, comm: Comm, name: Pointer, amode: i32, info: Value) -> Result<File> {
+    comm.require_intra()?;
+    let check = || Ok((path(name)?, access_mode(amode)?, kind::hints(mpi, info)?));
+    let (path, mode, info) = comm.agree(check())?;
+    let file = File::open(&comm, &path, mode, &info)?;
     file.annotations().set_handler(Some(mpi.file_handler.borrow().clone()));
     Ok(file)
 }
@@ -94,13 +101,19 @@ pub fn set_view(
     mpi: &Process,
     file: File,
     displacement: i64,
-    etype: Type,
-    filetype: Type,
-    name: String,
-    info: Info,
+    etype: Value,
+    filetype: Value,
+    name: Pointer,
+    info: Value,
 ) -> Result<()> {
     let displacement =
         Some(displacement).filter(|given| *given != i64::from(MPI_DISPLACEMENT_CURRENT));
+    let check = || {
+        let types = (kind::datatype(mpi, etype)?, kind::datatype(mpi, filetype)?);
+        // SAFETY: the standard asks for a string.
+        Ok((types, unsafe { name.text() }?, kind::hints(mpi, info)?))
+    };
+    let ((etype, filetype), name, info) = file.agree(check())?;
     file.set_view(displacement, &etype, &filetype, mpi.representations.find(&name))?;
     set_info(mpi, file, info)
 }
@@ -142,7 +155,7 @@ pub fn seek(_: &Process, file: File, offset: i64, from: i32) -> Result<()> {
 }
 
 pub fn seek_shared(_: &Process, file: File, offset: i64, from: i32) -> Result<()> {
-    file.seek_shared(offset, whence(from)?)
+    file.seek_shared(offset, file.agree(whence(from))?)
 }
 
 pub fn position(_: &Process, file: File) -> Result<i64> {

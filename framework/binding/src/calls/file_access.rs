@@ -6,13 +6,38 @@ use crate::kind::Items;
 use crate::status::Statuses;
 use crate::{Form, Process, Result, Started};
 
+type How = (Direction, Position, Together);
+
+/// A rank whose data are wrong still takes its part in a collective access.
+fn checked(
+    file: &File,
+    (direction, position, together): How,
+    items: Result<Items>,
+) -> Result<Items> {
+    if items.is_err() && together == Together::Yes {
+        file.abstain(direction, position);
+    }
+    items
+}
+
+fn begin(
+    file: &File,
+    direction: Direction,
+    position: Position,
+    items: Result<Items>,
+) -> Result<()> {
+    let items = checked(file, (direction, position, Together::Yes), items)?;
+    file.begin_split(direction, position, items.data())
+}
+
 fn access(
     file: &File,
-    (direction, position, together): (Direction, Position, Together),
-    items: &Items,
+    how: How,
+    items: Result<Items>,
     status: Statuses,
     form: Form,
 ) -> Result<Started> {
+    let (items, (direction, position, together)) = (checked(file, how, items)?, how);
     if form == Form::Nonblocking {
         return file.start_access(direction, position, together, items.data()).map(Some);
     }
@@ -27,21 +52,21 @@ macro_rules! bodies {
         bodies!(@explicit $direction, $at No, $at_all Yes);
         bodies!(@pointer $direction, $here Individual No, $all Individual Yes, $shared Shared No);
 
-        pub fn $ordered(_: &Process, file: File, items: Items, status: Statuses) -> Result<()> {
+        pub fn $ordered(_: &Process, file: File, items: Result<Items>, status: Statuses) -> Result<()> {
             let how = (Direction::$direction, Position::Shared, Together::Yes);
-            access(&file, how, &items, status, Form::Blocking).map(drop)
+            access(&file, how, items, status, Form::Blocking).map(drop)
         }
 
-        pub fn $begin_at(_: &Process, file: File, offset: i64, items: Items) -> Result<()> {
-            file.begin_split(Direction::$direction, Position::At(offset), items.data())
+        pub fn $begin_at(_: &Process, file: File, offset: i64, items: Result<Items>) -> Result<()> {
+            begin(&file, Direction::$direction, Position::At(offset), items)
         }
 
-        pub fn $begin(_: &Process, file: File, items: Items) -> Result<()> {
-            file.begin_split(Direction::$direction, Position::Individual, items.data())
+        pub fn $begin(_: &Process, file: File, items: Result<Items>) -> Result<()> {
+            begin(&file, Direction::$direction, Position::Individual, items)
         }
 
-        pub fn $begin_ordered(_: &Process, file: File, items: Items) -> Result<()> {
-            file.begin_split(Direction::$direction, Position::Shared, items.data())
+        pub fn $begin_ordered(_: &Process, file: File, items: Result<Items>) -> Result<()> {
+            begin(&file, Direction::$direction, Position::Shared, items)
         }
     };
     (@explicit $direction:ident, $($name:ident $together:ident),*) => {$(
@@ -49,24 +74,24 @@ macro_rules! bodies {
             _: &Process,
             file: File,
             offset: i64,
-            items: Items,
+            items: Result<Items>,
             status: Statuses,
             form: Form,
         ) -> Result<Started> {
             let how = (Direction::$direction, Position::At(offset), Together::$together);
-            access(&file, how, &items, status, form)
+            access(&file, how, items, status, form)
         }
     )*};
     (@pointer $direction:ident, $($name:ident $position:ident $together:ident),*) => {$(
         pub fn $name(
             _: &Process,
             file: File,
-            items: Items,
+            items: Result<Items>,
             status: Statuses,
             form: Form,
         ) -> Result<Started> {
             let how = (Direction::$direction, Position::$position, Together::$together);
-            access(&file, how, &items, status, form)
+            access(&file, how, items, status, form)
         }
     )*};
 }

@@ -13,12 +13,12 @@ pub fn create(_: &Process) -> Result<Info> {
 }
 
 /// The command line comes from the system, so the program's copy is not needed.
-pub fn create_env(mpi: &Process, _argc: i32, _argv: Pointer) -> Result<Info> {
-    Ok(world::environment(mpi))
+pub fn create_env(_: &Process, _argc: i32, _argv: Pointer) -> Result<Info> {
+    Ok(world::environment())
 }
 
 pub fn dup(_: &Process, info: SharedInfo) -> Result<Info> {
-    Ok(info.borrow().clone())
+    Ok(info.lock().clone())
 }
 
 pub fn free(mpi: &Process, info: SharedInfo) -> Result<Option<SharedInfo>> {
@@ -40,12 +40,12 @@ pub fn set(_: &Process, info: SharedInfo, key: String, value: String) -> Result<
         let length = format_args!("{} bytes long", value.len());
         return Err(bad(Class::INFO_VALUE, "value", length, "that is over MPI_MAX_INFO_VAL"));
     }
-    info.borrow_mut().set(checked(&key)?, &value);
+    info.lock().set(checked(&key)?, &value);
     Ok(())
 }
 
 pub fn delete(_: &Process, info: SharedInfo, key: String) -> Result<()> {
-    match info.borrow_mut().remove(checked(&key)?) {
+    match info.lock().remove(checked(&key)?) {
         true => Ok(()),
         false => Err(bad(Class::INFO_NOKEY, "key", format_args!("{key:?}"), "it is not set")),
     }
@@ -68,7 +68,7 @@ pub fn get_string(
     capacity: usize,
     value: Pointer,
 ) -> Result<(usize, bool)> {
-    let info = info.borrow();
+    let info = info.lock();
     let Some(text) = info.get(checked(&key)?) else { return Ok((capacity, false)) };
     // SAFETY: the program gives `capacity` bytes.
     unsafe { value.required_for(capacity)?.store_text(text, capacity) };
@@ -76,16 +76,16 @@ pub fn get_string(
 }
 
 pub fn get_valuelen(_: &Process, info: SharedInfo, key: String) -> Result<(Maybe<usize>, bool)> {
-    let len = info.borrow().get(checked(&key)?).map(str::len);
+    let len = info.lock().get(checked(&key)?).map(str::len);
     Ok((Maybe(len), len.is_some()))
 }
 
 pub fn get_nkeys(_: &Process, info: SharedInfo) -> Result<usize> {
-    Ok(info.borrow().iter().len())
+    Ok(info.lock().iter().len())
 }
 
 pub fn get_nthkey(_: &Process, info: SharedInfo, n: usize) -> Result<String> {
-    let info = info.borrow();
+    let info = info.lock();
     let key = info.iter().nth(n).map(|(key, _)| key.to_owned());
     key.ok_or_else(|| bad(Class::ARG, "n", n, format_args!("there are {} keys", info.iter().len())))
 }

@@ -20,6 +20,7 @@ pub mod info;
 pub mod neighbor;
 pub mod one_sided;
 pub mod pack;
+pub mod partitioned;
 pub mod point_to_point;
 pub mod reduction;
 pub mod removed;

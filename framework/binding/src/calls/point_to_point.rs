@@ -28,20 +28,9 @@ fn send_in(
     }
 }
 
+/// A ready send too: that the receive is already posted gains nothing.
 #[inline(always)]
 pub fn send(
-    _: &Process,
-    items: Items,
-    dest: i32,
-    tag: i32,
-    comm: Comm,
-    form: Form,
-) -> Result<Started> {
-    send_in(Mode::Standard, items, dest, tag, comm, form)
-}
-
-/// That the receive is already posted gains nothing over a standard send.
-pub fn rsend(
     _: &Process,
     items: Items,
     dest: i32,

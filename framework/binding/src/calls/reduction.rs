@@ -66,6 +66,8 @@ pub fn scan(mpi: &Process, operands: Operands, comm: Comm, form: Form) -> Result
 
 pub fn exscan(mpi: &Process, operands: Operands, comm: Comm, form: Form) -> Result<Started> {
     comm.require_intra()?;
+    // Rank 0 receives nothing, but would wait alone if the others were refused.
+    operands.require_apart()?;
     let receives = comm.rank() > 0 || operands.send.is_in_place();
     combine(mpi, (Operation::EXSCAN, Root::None), operands, (true, receives), comm, form)
 }
@@ -87,6 +89,7 @@ pub fn reduce_scatter(
     let total = total.ok_or_else(|| Class::COUNT.error("the sum of recvcounts overflows"))?;
     let input = input_of(operands, &comm).with_count(total).items(mpi)?;
     let output = operands.receive.with_count(counts[comm.rank() as usize]).items(mpi)?;
+    Operands { send: operands.send.with_count(output.count), ..operands }.require_apart()?;
     let op = kind::op(mpi, operands.op)?;
     let (send, receive) = (Arg::Cut(input.data(), counts), Arg::One(output.data()));
     run(&comm, &Collective::new(Operation::REDUCE_SCATTER, send, receive).reducing(&op), form)
@@ -99,6 +102,7 @@ pub fn reduce_scatter_block(
     form: Form,
 ) -> Result<Started> {
     let (input, output) = (input_of(operands, &comm).items(mpi)?, operands.receive.items(mpi)?);
+    operands.require_apart()?;
     let op = kind::op(mpi, operands.op)?;
     let (send, receive) = (Arg::Equal(input.data()), Arg::One(output.data()));
     run(&comm, &Collective::new(Operation::REDUCE_SCATTER_BLOCK, send, receive).reducing(&op), form)

@@ -11,12 +11,12 @@ use crate::status::Status;
 use crate::value::bad;
 use crate::{Class, Process, Result};
 
-fn required(request: Option<Request>) -> Result<Request> {
+pub(super) fn required(request: Option<Request>) -> Result<Request> {
     request.ok_or_else(|| bad(Class::REQUEST, "request", "MPI_REQUEST_NULL", "a request is needed"))
 }
 
 /// Sends an error about `request` to the handler of its communicator.
-fn about(mpi: &Process, request: Request, outcome: Result<()>) -> Result<()> {
+pub(super) fn about<T>(mpi: &Process, request: Request, outcome: Result<T>) -> Result<T> {
     outcome.inspect_err(|_| mpi.runtime().comm_of(request).iter().for_each(|comm| mpi.blame(comm)))
 }
 

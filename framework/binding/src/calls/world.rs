@@ -10,13 +10,12 @@ use mortise_runtime::{Annotated, Comm, Info, Runtime};
 use super::attribute;
 use crate::constants::*;
 use crate::instance::{self, User};
-use crate::raise::end_job;
+use crate::raise::{Culprit, end_job};
 use crate::value::{Shown, bad};
 use crate::{Class, Error, Pointer, Process, Result, Value};
 
 /// What `MPI_Init` makes.
 pub(crate) struct World {
-    size: u32,
     thread_level: i32,
     main_thread: ThreadId,
     is_finalized: AtomicBool,
@@ -48,11 +47,11 @@ pub fn init_thread(mpi: &Process, _argc: Pointer, _argv: Pointer, level: i32) ->
             parent.annotations().set_name("MPI_COMM_PARENT");
             mpi.parent.set(mpi.comms.export(parent)?);
         }
-        let (size, main_thread) = (runtime.world().size(), thread::current().id());
+        let main_thread = thread::current().id();
         let is_finalized = AtomicBool::new(false);
-        mpi.world.get_or_init(|| World { size, thread_level: level, main_thread, is_finalized });
+        mpi.world.get_or_init(|| World { thread_level: level, main_thread, is_finalized });
         if let Some(info) = mpi.infos.find(MPI_INFO_ENV.into()) {
-            info.replace(environment(mpi));
+            info.lock().set("maxprocs", &runtime.world().size().to_string());
         }
         Ok(())
     });
@@ -79,21 +78,17 @@ pub(crate) fn installation() -> Option<PathBuf> {
     Some(mortise_runtime::own_file()?.parent()?.parent()?.to_owned())
 }
 
-/// The contents of `MPI_INFO_ENV`, as far as they are known yet.
-pub(crate) fn environment(mpi: &Process) -> Info {
+/// How the process was started: the same before, while and after MPI runs.
+pub(crate) fn environment() -> Info {
     let mut info = Info::default();
     let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
     let entries = [
         ("command", words.next()),
         ("argv", Some(words.collect::<Vec<_>>().join(" ")).filter(|all| !all.is_empty())),
-        ("maxprocs", mpi.world.get().map(|world| world.size.to_string())),
+        ("maxprocs", ["PMI_SIZE", "SLURM_NTASKS"].iter().find_map(|name| std::env::var(name).ok())),
         ("host", Some(Runtime::processor_name())),
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(|folder| folder.display().to_string())),
-        (
-            "thread_level",
-            mpi.world.get().map(|world| Shown(Set::Thread, world.thread_level.into()).to_string()),
-        ),
     ];
     for (key, value) in entries {
         if let Some(value) = value {
@@ -108,6 +103,7 @@ pub fn finalize(mpi: &Process) -> Result<()> {
     // Libraries clean up in these callbacks, so all of MPI still works.
     comms.iter().try_for_each(|(_, comm)| attribute::clear(mpi, *comm))?;
     comms.iter().for_each(|(_, comm)| mpi.comms.undefine(comm));
+    *mpi.fallback.lock() = Culprit::FATAL;
     mpi.parent.set(MPI_COMM_NULL);
     instance::release(mpi, User::World { threads: false })?;
     world.is_finalized.store(true, Release);

@@ -165,6 +165,7 @@ pub unsafe fn handler_function(_: &Process, pointer: Pointer) -> Result<UserHand
         let mut code = abi.encode(Set::Error, code.into()) as c_int;
         // SAFETY: the arguments are those that the standard lists.
         unlocked(|| unsafe { function(&mut handle, &mut code, std::ptr::null::<c_void>()) });
+        abi.decode(Set::Error, code.into()) as i32
     };
     Ok(UserHandler { kind: pointer.object_kind(), call: Box::new(call) })
 }

@@ -89,6 +89,34 @@ pub unsafe fn data(mpi: &Process, buffer: Value, count: Value, datatype: Value) 
     Block { buffer, count, datatype }.items(mpi)
 }
 
+/// Like [`data`], but the body is given the error, because other ranks may be waiting for it.
+///
+/// # Safety
+/// See the top of this file.
+pub unsafe fn tried_data(
+    mpi: &Process,
+    buffer: Value,
+    count: Value,
+    datatype: Value,
+) -> Result<Result<Items>> {
+    Ok(Block { buffer, count, datatype }.items(mpi))
+}
+
+/// The first partition of a buffer, and how many there are.
+pub type Partitions = (Items, usize);
+
+/// # Safety
+/// See the top of this file.
+pub unsafe fn partitions(
+    mpi: &Process,
+    buffer: Value,
+    partitions: Value,
+    count: Value,
+    datatype: Value,
+) -> Result<Partitions> {
+    Ok((Block { buffer, count, datatype }.items(mpi)?, super::length(mpi, partitions)?))
+}
+
 /// The target of a one-sided call.
 pub struct Remote {
     pub(crate) rank: i32,
@@ -221,6 +249,37 @@ impl Side {
 }
 
 impl Checked {
+    /// Refuses to copy this rank's own block, number `rank`, onto itself.
+    #[inline(always)]
+    pub(crate) fn require_apart(&self, other: &Self, rank: usize) -> Result<()> {
+        match (self.block(rank), other.block(rank)) {
+            (Some((from, sent)), Some((to, received)))
+                if from == to && sent.bytes > 0 && sent.datatype.is(&received.datatype) =>
+            {
+                let error = Class::BUFFER.error("sendbuf is this rank's own block of recvbuf");
+                Err(error.help("pass MPI_IN_PLACE for one of them"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The address of the block for `rank`, and its shape.
+    #[inline(always)]
+    fn block(&self, rank: usize) -> Option<(*mut u8, &Items)> {
+        match self {
+            Self::Absent | Self::InPlace => None,
+            Self::One(items) => Some((items.address, items)),
+            Self::Listed(blocks) => blocks.get(rank).map(|items| (items.address, items)),
+            Self::Equal(items) => {
+                let before = rank.wrapping_mul(items.count) as isize;
+                Some((
+                    items.address.wrapping_offset(before.wrapping_mul(items.datatype.extent())),
+                    items,
+                ))
+            }
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn arg(&self) -> Arg<'_> {
         match self {

@@ -154,11 +154,7 @@ pub fn info(mpi: &Process, value: Value) -> Result<SharedInfo> {
 
 /// A copy of an info object that may be `MPI_INFO_NULL`.
 pub fn hints(mpi: &Process, value: Value) -> Result<Info> {
-    if value.is(MPI_INFO_NULL) {
-        Ok(Info::default())
-    } else {
-        Ok(info(mpi, value)?.borrow().clone())
-    }
+    if value.is(MPI_INFO_NULL) { Ok(Info::default()) } else { Ok(info(mpi, value)?.lock().clone()) }
 }
 
 pub fn errhandler(mpi: &Process, value: Value) -> Result<ErrorHandler> {

@@ -65,7 +65,7 @@ fn only_defined_pairs_have_kernels() {
         (Int, &[Sum, Prod, Min, Max, Land, Lor, Lxor, Band, Bor, Bxor]),
         (Char, &[Sum, Prod, Min, Max, Land, Lor, Lxor, Band, Bor, Bxor]),
         (Integer, &[Sum, Prod, Min, Max, Band, Bor, Bxor]),
-        (Aint, &[Sum, Prod, Min, Max, Band, Bor, Bxor]),
+        (Aint, &[Sum, Prod, Min, Max, Land, Lor, Lxor, Band, Bor, Bxor]),
         (Double, &[Sum, Prod, Min, Max]),
         (Complex, &[Sum, Prod]),
         (CBool, &[Land, Lor, Lxor]),

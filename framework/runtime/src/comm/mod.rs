@@ -2,6 +2,7 @@
 
 mod create;
 mod disconnect;
+mod hardware;
 mod inter;
 mod share;
 
@@ -9,6 +10,7 @@ use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 
+pub use hardware::Resource;
 use mortise_abi::coll::Level;
 use mortise_abi::{Class, Context};
 use mortise_mca::Record;
@@ -28,7 +30,17 @@ enum Use {
     Children,
     Groups,
     Leaders,
+    Partitions,
 }
+
+/// The standard's hints. They are promises of the program's, on which nothing here depends.
+const DEFAULT_HINTS: [(&str, &str); 5] = [
+    ("mpi_assert_no_any_tag", "false"),
+    ("mpi_assert_no_any_source", "false"),
+    ("mpi_assert_exact_length", "false"),
+    ("mpi_assert_allow_overtaking", "false"),
+    ("mpi_assert_strict_persistent_collective_ordering", "false"),
+];
 
 /// A communicator. Clones are the same object, which lives while any request still uses it.
 #[derive(Clone)]
@@ -55,6 +67,8 @@ struct CommState {
     children: Cell<u64>,
     /// How many communicators have been made for each group and tag.
     made_for_groups: RefCell<HashMap<Context, u64>>,
+    /// How many partitioned receives, and sends, have been made for each pair of ranks and tag.
+    channels: RefCell<HashMap<Context, [u64; 2]>>,
     info: RefCell<Info>,
     send_buffer: SendBuffer,
     annotations: Annotations,
@@ -95,6 +109,7 @@ impl Comm {
             team: RefCell::new(team),
             children: Cell::new(0),
             made_for_groups: RefCell::default(),
+            channels: RefCell::default(),
             info: RefCell::default(),
             send_buffer: SendBuffer::default(),
             annotations: Annotations::default(),
@@ -189,15 +204,15 @@ impl Comm {
         groups.max(Similarity::Congruent)
     }
 
-    /// The hints that have been set.
+    /// The standard's hints, and those that have set a parameter.
     pub fn info(&self) -> Info {
-        self.0.info.borrow().clone()
+        self.0.info.borrow().in_force(&self.engine().process.mca, &DEFAULT_HINTS, |_| false)
     }
 
     /// Adds hints. Those that name coll components or their parameters change the selection for
     /// this communicator and for those made from it. All ranks must give the same ones.
     pub fn set_info(&self, hints: &Info) -> Result<()> {
-        let mut info = self.info();
+        let mut info = self.0.info.borrow().clone();
         hints.iter().for_each(|(key, value)| info.set(key, value));
         let (engine, context) = (self.engine(), self.next_child());
         let overrides = |info: &Info| engine.process.mca.overrides(info.iter(), "an info key");
@@ -232,6 +247,16 @@ impl Comm {
     pub(crate) fn next_child(&self) -> Context {
         self.0.children.update(|children| children + 1);
         self.context().derive(Use::Children as u64).derive(self.0.children.get())
+    }
+
+    /// The context that the next partitioned send, or receive, shares with its counterpart.
+    pub(crate) fn next_channel(&self, [source, dest]: [i32; 2], tag: i32, sends: bool) -> Context {
+        let labels = [Use::Partitions as u64, source as u64, dest as u64, tag as u64];
+        let family = labels.into_iter().fold(self.context(), Context::derive);
+        let mut channels = self.0.channels.borrow_mut();
+        let made = &mut channels.entry(family).or_default()[usize::from(sends)];
+        *made += 1;
+        family.derive(*made)
     }
 
     #[cold]

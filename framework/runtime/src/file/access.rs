@@ -91,6 +91,16 @@ impl File {
         })
     }
 
+    /// Takes part in a collective access with no data, for a rank that is about to report a bad
+    /// argument. Otherwise the others would hang.
+    pub fn abstain(&self, direction: Direction, position: Position) {
+        let (byte, requests) = (Type::predefined(Predefined::Byte), &self.0.comm.engine().requests);
+        let started = self.start_access(direction, position, Together::Yes, Data::empty(&byte));
+        if let Ok(id) = started.and_then(|request| requests.id(request)) {
+            requests.release(id);
+        }
+    }
+
     /// Begins a split collective.
     pub fn begin_split(
         &self,

@@ -63,14 +63,22 @@ impl File {
         self.0.mode
     }
 
-    /// The hints that were given, and those that are in force.
+    /// The hints that are in force.
     pub fn info(&self) -> Info {
-        self.0.settings.info.borrow().clone()
+        self.0.settings.hints.in_force(&self.0.comm.engine().process.mca, &[])
     }
 
     /// Adds hints. The components stay those that were chosen at opening.
     pub fn set_info(&self, hints: &Info) {
-        hints.iter().for_each(|(key, value)| self.0.settings.info.borrow_mut().set(key, value));
+        let mca = &self.0.comm.engine().process.mca;
+        let is_too_late = |hint: &(&str, &str)| {
+            hint.0 == "filename" || !mca.overrides([*hint], "an info key").is_empty()
+        };
+        let mut given = self.0.settings.hints.given.borrow_mut();
+        hints
+            .iter()
+            .filter(|hint| !is_too_late(hint))
+            .for_each(|(key, value)| given.set(key, value));
     }
 
     /// Its length in bytes.
@@ -128,9 +136,9 @@ impl File {
         filetype: &Type,
         representation: Result<Representation>,
     ) -> Result<()> {
-        self.require_no_split()?;
         self.barrier()?;
         let make = || {
+            self.require_no_split()?;
             let start = match (displacement, self.0.mode.sequential) {
                 (Some(displacement), false) => non_negative("disp", displacement)?,
                 (None, true) => self.view().byte_offset(self.shared_position()?)?,
@@ -140,7 +148,7 @@ impl File {
                 }
             };
             let (number, lane) = (self.view().number + 1, &self.0.comm.engine().lane);
-            View::new(start, etype, filetype, representation?, number, lane)
+            View::new(start, etype, filetype, representation?, number, self.0.mode.writes(), lane)
         };
         self.0.view.replace(Rc::new(self.agree(make())?));
         self.0.position.set(0);
@@ -158,7 +166,7 @@ impl File {
     }
 
     /// Waits for all ranks. If any has failed, all do.
-    fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
         self.named(self.0.comm.agree(outcome))
     }
 

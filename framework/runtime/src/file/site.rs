@@ -1,6 +1,6 @@
 //! The host's side of a file: its name and hints, and choosing its components.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::Rc;
 
 use mortise_abi::coll::TeamRef;
@@ -14,23 +14,24 @@ use mortise_datatype::Datatype;
 use mortise_mca::Verdict;
 use mortise_plugin::{Error, Framework, Result};
 
+use crate::info::Hints;
 use crate::{Comm, Info, Type};
 
 pub(super) struct Settings {
     comm: Comm,
     path: Vec<u8>,
     shape: FileShape,
-    pub info: RefCell<Info>,
+    pub hints: Hints,
     /// A hash of the components that have been chosen.
     choices: Cell<Context>,
 }
 
 impl Settings {
     pub fn new(comm: &Comm, path: &[u8], mode: Mode, info: &Info) -> Rc<Self> {
-        let (shape, mut info) = (FileShape { team: comm.team().shape, mode }, info.clone());
-        info.set("filename", &String::from_utf8_lossy(path));
-        let (info, choices) = (RefCell::new(info), Cell::default());
-        Rc::new(Self { comm: comm.clone(), path: path.to_vec(), shape, info, choices })
+        let (shape, hints) = (FileShape { team: comm.team().shape, mode }, Hints::new(info));
+        hints.report("filename", &String::from_utf8_lossy(path));
+        let choices = Cell::default();
+        Rc::new(Self { comm: comm.clone(), path: path.to_vec(), shape, hints, choices })
     }
 
     /// The error, with the file's name in front.
@@ -46,7 +47,7 @@ impl Settings {
     ) -> Result<Vec<F::Module>> {
         let engine = self.comm.engine();
         let mca = &engine.process.mca;
-        let overrides = mca.overrides(self.info.borrow().iter(), "an info key");
+        let overrides = mca.overrides(self.hints.given.borrow().iter(), "an info key");
         let mut ranking = mca.rank::<F>(&overrides)?;
         engine.process.warn_of_settings();
         let mut chosen = Vec::new();
@@ -99,11 +100,11 @@ impl Site for FileSite {
     }
 
     fn hint(&self, key: &str) -> Option<String> {
-        self.0.info.borrow().get(key).map(String::from)
+        self.0.hints.consult(key)
     }
 
     fn report_hint(&self, key: &str, value: &str) {
-        self.0.info.borrow_mut().set(key, value);
+        self.0.hints.report(key, value);
     }
 
     fn layout(&self, serialized: &[u8]) -> Result<LayoutRef> {

@@ -1,5 +1,7 @@
 //! The one mapping between positions in a view and bytes of the file.
 
+use std::ops::ControlFlow;
+
 use mortise_abi::{Buffer, Class};
 use mortise_datatype::Predefined;
 use mortise_plugin::{Error, Result};
@@ -35,25 +37,24 @@ impl View {
         filetype: &Type,
         representation: Representation,
         number: u64,
+        writable: bool,
         lane: &Lane,
     ) -> Result<Self> {
         etype.bytes_in(1).and(filetype.bytes_in(1))?;
         let unit = representation.lay_out(etype, lane)?.size() as u64;
         let tiles = representation.lay_out(filetype, lane)?;
         let size = tiles.size() as u64;
-        let fault = if unit == 0 {
-            "etype holds no data".to_owned()
-        } else if !size.is_multiple_of(unit) {
-            format!("filetype has {size} bytes, which is no multiple of the etype's {unit}")
-        } else if size > 0 && (tiles.true_lb() < 0 || tiles.extent() < 0) {
-            "filetype has a negative displacement or extent".to_owned()
-        } else if !tiles.is_nondecreasing() {
-            "the displacements in filetype decrease".to_owned()
-        } else {
-            let (etype, filetype) = (etype.clone(), filetype.clone());
-            return Ok(Self { displacement, etype, filetype, representation, number, tiles, unit });
-        };
-        Err(Class::TYPE.error(fault))
+        if unit == 0 {
+            return Err(Class::TYPE.error("etype holds no data"));
+        }
+        if !size.is_multiple_of(unit) {
+            let fault =
+                format!("filetype has {size} bytes, which is no multiple of the etype's {unit}");
+            return Err(Class::TYPE.error(fault));
+        }
+        require_ascending(&tiles, writable)?;
+        let (etype, filetype) = (etype.clone(), filetype.clone());
+        Ok(Self { displacement, etype, filetype, representation, number, tiles, unit })
     }
 
     /// How many etypes `bytes` of the file's data are.
@@ -95,6 +96,30 @@ impl View {
             last_tile.max(start).saturating_add(u128::from(self.displacement) + reach as u128);
         if end > i64::MAX as u128 { Err(too_far(position)) } else { Ok(start as usize) }
     }
+}
+
+/// Such a type is a valid datatype and only unfit for a file, so the error is one of I/O.
+fn require_ascending(tiles: &Type, writable: bool) -> Result<()> {
+    let fault = if tiles.size() > 0 && (tiles.true_lb() < 0 || tiles.extent() < 0) {
+        "filetype has a negative displacement or extent"
+    } else if !tiles.is_nondecreasing() && blocks_go_back(tiles) {
+        "the displacements in filetype decrease"
+    } else if writable && !tiles.is_item_monotonic() {
+        "parts of filetype overlap, and the file is open for writing"
+    } else {
+        return Ok(());
+    };
+    Err(Class::IO.error(fault))
+}
+
+/// Whether a block of one item starts before the last. One that starts inside it only overlaps.
+fn blocks_go_back(tiles: &Type) -> bool {
+    let (mut last, mut goes_back) = (isize::MIN, false);
+    tiles.blocks(0, tiles.size(), |start, _| {
+        (goes_back, last) = (start < last, start);
+        if goes_back { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    goes_back
 }
 
 fn too_far(position: u64) -> Error {

@@ -4,6 +4,7 @@
 //! attaching one needs no help from another process. Offsets are never used again; a segment's
 //! pages are given back by punching a hole.
 
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 use std::rc::Rc;
@@ -13,7 +14,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use mortise_abi::{Class, Mapping, Segment, SegmentId};
 use mortise_plugin::{Error, Result};
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, fstat, memfd_create};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
@@ -120,18 +121,38 @@ struct Map {
 }
 
 impl Map {
+    /// It starts at a multiple of the largest power of two within its length, up to 1 GiB. So
+    /// what is aligned in one process is aligned in all.
     fn new(fd: BorrowedFd<'_>, offset: u64, len: usize) -> Result<Self> {
-        let access = ProtFlags::READ | ProtFlags::WRITE;
+        let alignment = 1 << len.ilog2().min(30);
+        let room = Self::reserve(len + alignment - page_size())?;
+        let before = room.address.addr().next_multiple_of(alignment) - room.address.addr();
+        let start = room.address.wrapping_add(before);
+        let (access, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: it replaces part of the reservation.
+        unsafe { mmap(start.cast(), len, access, flags, fd, offset) }.map_err(failed("map"))?;
+        let room = ManuallyDrop::new(room);
+        drop(Self { address: room.address, len: before });
+        drop(Self { address: start.wrapping_add(len), len: room.len - before - len });
+        Ok(Self { address: start, len })
+    }
+
+    /// Addresses with no memory behind them.
+    fn reserve(len: usize) -> Result<Self> {
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         // SAFETY: the kernel chooses a free address.
-        let address = unsafe { mmap(ptr::null_mut(), len, access, MapFlags::SHARED, fd, offset) };
+        let address = unsafe { mmap_anonymous(ptr::null_mut(), len, ProtFlags::empty(), flags) };
         Ok(Self { address: address.map_err(failed("map"))?.cast(), len })
     }
 }
 
 impl Drop for Map {
     fn drop(&mut self) {
-        // SAFETY: it is this value's own mapping.
-        let _cannot_fail = unsafe { munmap(self.address.cast(), self.len) };
+        if self.len > 0 {
+            // SAFETY: it is this value's own mapping.
+            let _cannot_fail = unsafe { munmap(self.address.cast(), self.len) };
+        }
     }
 }
 

@@ -10,7 +10,6 @@ use mortise_plugin::{Error, Result};
 pub(crate) use table::{Kind, Record, Requests, Restart};
 
 use crate::activity::Awaited;
-use crate::local::Witness;
 use crate::{ANY_SOURCE, ANY_TAG, Comm, Runtime, Status};
 
 /// An operation that has been started. Its bits are a number between 2^24 and 2^31, and a stale
@@ -161,20 +160,11 @@ impl crate::engine::Engine {
     #[inline(always)]
     pub fn complete(&self, id: RequestId, receipt: &Receipt, error: Option<Error>) {
         self.moved.set(true);
-        if let Some(witness) = &self.process.witness {
-            self.tell(&**witness, id);
+        if self.observed.get() {
+            self.observe(id, receipt);
         }
         if let Some((task, failure)) = self.requests.complete(id, receipt, error) {
             task.step_ended(self, failure);
-        }
-    }
-
-    #[cold]
-    fn tell(&self, witness: &dyn Witness, id: RequestId) {
-        let received =
-            |record: &mut Record| (record.kind == Kind::Receive).then_some(record.envelope);
-        if let Some(envelope) = self.requests.with(id, received) {
-            witness.received(self.process.me(), &envelope);
         }
     }
 }

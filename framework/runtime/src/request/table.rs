@@ -29,7 +29,7 @@ pub(crate) enum Kind {
 }
 
 /// What a persistent request does at each start.
-pub(crate) trait Restart {
+pub(crate) trait Restart: Any {
     fn start(&self, id: RequestId) -> Result<()>;
 }
 
@@ -86,6 +86,11 @@ impl Record {
         self.state == Some(State::Done)
     }
 
+    /// What a persistent request does at each start, if that is a `T`.
+    pub fn plan<T: Any>(&self) -> Option<&T> {
+        (&**self.rare.as_ref()?.restart.as_ref()? as &dyn Any).downcast_ref()
+    }
+
     pub fn activate(&mut self) -> Result<Rc<dyn Restart>> {
         let restart = self.rare.as_ref().and_then(|rare| rare.restart.clone());
         let restart =
@@ -105,10 +110,22 @@ impl Record {
     #[inline(always)]
     pub fn outcome(&self) -> Finished {
         let plain = Finished { status: self.receipt, persistent: false, failure: None };
-        if self.rare.is_none() && self.receipt.len <= self.room {
+        if self.rare.is_none() && self.ty.is_none() && self.receipt.len <= self.room {
             return plain;
         }
         self.unusual_outcome()
+    }
+
+    /// A message that ends inside an element of a type with gaps cannot have had its signature.
+    fn torn_element(&self) -> Option<Error> {
+        let Receipt { source, len, .. } = self.receipt;
+        let ty = self.ty.as_ref().filter(|ty| 0 < len && len < self.room && !ty.is_solid())?;
+        ty.elements_in(len).is_none().then(|| {
+            Class::TYPE.error(format!(
+                "the message from rank {source} has {len} bytes, which end inside an element of \
+                 the receive's datatype"
+            ))
+        })
     }
 
     #[cold]
@@ -122,7 +139,8 @@ impl Record {
                 self.room
             ))
         });
-        let error = self.rare.as_ref().and_then(|rare| rare.error.clone()).or(truncated);
+        let error = self.rare.as_ref().and_then(|rare| rare.error.clone());
+        let error = error.or(truncated).or_else(|| self.torn_element());
         Finished {
             status: Receipt { len: len.min(self.room), ..self.receipt },
             persistent: self.rare.as_ref().is_some_and(|rare| rare.restart.is_some()),
@@ -187,7 +205,7 @@ impl Requests {
     pub fn add_persistent(
         &self,
         kind: Kind,
-        restart: impl Restart + 'static,
+        restart: impl Restart,
         fill: impl FnOnce(&mut Record),
     ) -> Result<Request> {
         let id = self.add(kind, |record| {

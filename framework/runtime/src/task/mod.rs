@@ -243,7 +243,7 @@ impl TaskState {
 
     /// Keeps the first error. After a panic the other ranks could only hang, so that ends the job.
     #[cold]
-    fn note_failure(&self, engine: &Engine, error: Error) {
+    pub fn note_failure(&self, engine: &Engine, error: Error) {
         if error.code() == Error::PANIC {
             engine.fail(error.clone());
         }
@@ -319,7 +319,18 @@ impl Comm {
         let id = engine.requests.add(Kind::Local, |record| {
             (record.comm, record.room) = (Some(self.clone()), usize::MAX);
         })?;
-        let task = Task::begin(&self.team(), context);
+        self.run_as(id, context, future);
+        Ok(engine.requests.handle(id))
+    }
+
+    /// Like `spawn`, under an active request that exists already.
+    pub(crate) fn run_as<F: Future<Output = Result<Status>> + 'static>(
+        &self,
+        id: RequestId,
+        context: Context,
+        future: impl FnOnce(Task) -> F,
+    ) {
+        let (engine, task) = (self.engine(), Task::begin(&self.team(), context));
         let (this, future) = (task.clone(), future(task.clone()));
         let future = async move { future.await.map(|status| this.status.set(status)) };
         // SAFETY: the future borrows nothing, and the task drops it before it ends.
@@ -329,6 +340,5 @@ impl Comm {
         }
         task.request.set(id);
         task.resume(engine);
-        Ok(engine.requests.handle(id))
     }
 }

@@ -18,6 +18,7 @@ pub fn fill_dims(nodes: usize, dims: &mut [usize]) -> Result<()> {
 }
 
 /// At most `count` factors of `number`, descending, with the least gap from largest to smallest.
+/// Among equals, the smallest factors are as large as can be.
 fn balanced_factors(number: usize, count: usize) -> Vec<usize> {
     let small = (1..=number.isqrt()).filter(|&divisor| number.is_multiple_of(divisor));
     let mut divisors: Vec<usize> = small.flat_map(|divisor| [divisor, number / divisor]).collect();
@@ -38,10 +39,15 @@ struct Search {
 }
 
 impl Search {
+    fn beats_best(&self, gap: usize) -> bool {
+        gap < self.best_gap
+            || (gap == self.best_gap && self.chosen.iter().rev().gt(self.best.iter().rev()))
+    }
+
     fn extend(&mut self, rest: usize, places: u32) {
         if places == 0 {
             if let (1, Some(first), Some(last)) = (rest, self.chosen.first(), self.chosen.last())
-                && first - last < self.best_gap
+                && self.beats_best(first - last)
             {
                 self.best_gap = first - last;
                 self.best.clone_from(&self.chosen);
@@ -54,8 +60,8 @@ impl Search {
             if !rest.is_multiple_of(factor) || factor.saturating_pow(places) < rest {
                 continue;
             }
-            // To beat the best, every later factor must reach `floor`; larger ones here leave less.
-            let floor = (self.chosen.first().unwrap_or(&factor) + 1).saturating_sub(self.best_gap);
+            // To match the best, every later factor must reach `floor`; larger ones here leave less.
+            let floor = self.chosen.first().unwrap_or(&factor).saturating_sub(self.best_gap);
             if floor.saturating_pow(places - 1) > rest / factor {
                 break;
             }

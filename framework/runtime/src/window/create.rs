@@ -11,6 +11,7 @@ use mortise_plugin::{Error, Result};
 use super::epochs::Epochs;
 use super::site::{Registration, WindowSite};
 use super::{Extent, Extents, Window, WindowState};
+use crate::info::{ALIGNMENT, Hints};
 use crate::{Comm, Info};
 
 /// This rank's memory in a new window.
@@ -43,13 +44,17 @@ impl Window {
         engine.process.warn_of_settings();
         let allocates = matches!(flavor, Flavor::Allocated | Flavor::Shared);
         let alignment = if allocates { info.minimum_alignment()? } else { 1 };
+        let hints = Rc::new(Hints::new(info));
+        if alignment > 1 {
+            hints.report(ALIGNMENT, &alignment.to_string());
+        }
         let extents = meet(&comm, extent, alignment, &ranking.candidates)?;
         let shape = WindowShape { team: comm.team().shape, flavor };
 
         let mut chosen = None;
         let mut class = if flavor == Flavor::Shared { Class::RMA_SHARED } else { Class::OTHER };
         for candidate in &ranking.candidates {
-            let site = || WindowSite::new(&comm, shape, base, &extents, info);
+            let site = || WindowSite::new(&comm, shape, base, &extents, &hints);
             let ask = || attempt(&comm, candidate, shape, site, &mut class);
             let verdict = match chosen.is_none().then(ask) {
                 None => Verdict::Outranked,
@@ -72,7 +77,7 @@ impl Window {
             attached: RefCell::default(),
             requests: RefCell::default(),
             quick_calls: 0.into(),
-            info: RefCell::new(info.clone()),
+            hints,
             _registration: registration,
             module,
             component,

@@ -23,7 +23,10 @@ pub(crate) use site::Windows;
 pub use sync::{Assertions, Lock};
 
 use crate::coll::Collective;
+use crate::info::Hints;
 use crate::{Annotated, Annotations, Comm, Group, Info, ObjectKind};
+
+const NONCONTIGUOUS: &str = "alloc_shared_noncontig";
 
 const DEFAULT_HINTS: [(&str, &str); 6] = [
     ("no_locks", "false"),
@@ -78,7 +81,7 @@ struct WindowState {
     requests: RefCell<BTreeMap<i32, VecDeque<(Ticket, RequestId)>>>,
     /// Counts the calls that ended without making progress.
     quick_calls: Cell<u32>,
-    info: RefCell<Info>,
+    hints: Rc<Hints>,
 }
 
 impl Annotated for Window {
@@ -118,6 +121,11 @@ impl Window {
         }
         let lowest = || (0..self.0.comm.size()).find(|rank| self.0.extents.at(*rank).size > 0);
         let rank = self.rank("rank", rank)?.or_else(lowest).unwrap_or(0);
+        // In contiguous memory even an empty part has a place, from which programs find the next.
+        let is_apart = self.0.hints.given.borrow().get(NONCONTIGUOUS) == Some("true");
+        if is_apart && self.0.extents.at(rank).size == 0 {
+            return Ok((std::ptr::null_mut(), self.0.extents.at(rank)));
+        }
         if rank == self.0.comm.rank() {
             return Ok(self.own());
         }
@@ -125,23 +133,17 @@ impl Window {
         Ok((address, Extent { size: if address.is_null() { 0 } else { extent.size }, ..extent }))
     }
 
-    /// The hints that have been set, and the standard's defaults for the rest.
+    /// The standard's hints, and the others that have had an effect.
     pub fn info(&self) -> Info {
-        let mut info = self.0.info.borrow().clone();
-        let shared =
-            (self.flavor() == Flavor::Shared).then_some(("alloc_shared_noncontig", "false"));
-        for (key, value) in DEFAULT_HINTS.into_iter().chain(shared) {
-            if info.get(key).is_none() {
-                info.set(key, value);
-            }
-        }
-        info
+        let shared = (self.flavor() == Flavor::Shared).then_some((NONCONTIGUOUS, "false"));
+        let standard: Vec<_> = DEFAULT_HINTS.into_iter().chain(shared).collect();
+        self.0.hints.in_force(&self.0.comm.engine().process.mca, &standard)
     }
 
     /// Changes the standard's hints. Others are ignored: the component read its own at creation.
     pub fn set_info(&self, hints: &Info) {
         let known = hints.iter().filter(|(key, _)| DEFAULT_HINTS.iter().any(|hint| hint.0 == *key));
-        known.for_each(|(key, value)| self.0.info.borrow_mut().set(key, value));
+        known.for_each(|(key, value)| self.0.hints.report(key, value));
     }
 
     /// Adds memory to a dynamic window.

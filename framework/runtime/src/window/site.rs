@@ -13,9 +13,10 @@ use mortise_plugin::Result;
 
 use super::Extents;
 use crate::engine::Engine;
+use crate::info::Hints;
 use crate::op::reduction_with_identity;
 use crate::request::Kind;
-use crate::{ANY_SOURCE, Comm, Info};
+use crate::{ANY_SOURCE, Comm};
 
 /// The windows of one rank.
 #[derive(Default)]
@@ -112,7 +113,7 @@ pub(super) struct WindowSite {
     shape: WindowShape,
     base: *mut u8,
     extents: Extents,
-    hints: Info,
+    hints: Rc<Hints>,
     context: Context,
     slot: u32,
 }
@@ -123,7 +124,7 @@ impl WindowSite {
         shape: WindowShape,
         base: *mut u8,
         extents: &Extents,
-        hints: &Info,
+        hints: &Rc<Hints>,
     ) -> Self {
         let mut table = comm.engine().windows.0.borrow_mut();
         let slot = table.free.pop().unwrap_or_else(|| {
@@ -170,7 +171,7 @@ impl Site for WindowSite {
     }
 
     fn hint(&self, key: &str) -> Option<String> {
-        self.hints.get(key).map(String::from)
+        self.hints.consult(key)
     }
 
     fn context(&self) -> Context {

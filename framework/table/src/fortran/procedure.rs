@@ -266,7 +266,8 @@ fn buffer_use(function: &Function, argument: &Argument) -> Use {
         return Use::Brief;
     }
     // In other collectives, the count and the datatype are those of one block among several.
-    let whole = argument.check == "data" || name.contains("cast") || takes("win");
+    let whole =
+        matches!(argument.check, "data" | "tried_data") || name.contains("cast") || takes("win");
     if whole && argument.parameters.len() == 3 { Use::Typed } else { Use::Kept }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use mortise_mca::{FrameworkSummary, Mca};
+use mortise_runtime::events::EventType;
 
 use super::{SizedText, nth, refusal, registry};
 use crate::constants::*;
@@ -34,6 +35,7 @@ pub(super) fn all(mca: &Mca, frameworks: &[FrameworkSummary]) -> Vec<Category> {
 struct Members {
     controls: Vec<usize>,
     counters: Vec<usize>,
+    events: Vec<usize>,
     categories: Vec<usize>,
 }
 
@@ -55,6 +57,7 @@ fn members(mpi: &Process, index: i32) -> Result<Members> {
     Ok(Members {
         controls: positions(&mca.parameters(), |each| holds(each.name())),
         counters: positions(&mca.counters(), |each| holds(&each.name)),
+        events: positions(&EventType::ALL, |each| holds(each.describe().name)),
         categories: positions(&all, is_inside),
     })
 }
@@ -80,7 +83,7 @@ pub fn get_info(
     name: SizedText,
     help: SizedText,
 ) -> Result<(usize, usize, usize)> {
-    let Members { controls, counters, categories } = members(mpi, index)?;
+    let Members { controls, counters, categories, .. } = members(mpi, index)?;
     let category = nth(&mpi.tools.categories.borrow(), index)?;
     name.put(&category.name);
     help.put(&category.help);
@@ -100,11 +103,11 @@ pub fn get_categories(mpi: &Process, index: i32, room: usize) -> Result<Vec<usiz
 }
 
 pub fn get_num_events(mpi: &Process, index: i32) -> Result<usize> {
-    members(mpi, index).map(|_| 0)
+    Ok(members(mpi, index)?.events.len())
 }
 
-pub fn get_events(mpi: &Process, index: i32, _room: usize) -> Result<Vec<usize>> {
-    members(mpi, index).map(|_| Vec::new())
+pub fn get_events(mpi: &Process, index: i32, room: usize) -> Result<Vec<usize>> {
+    Ok(members(mpi, index)?.events.into_iter().take(room).collect())
 }
 
 /// Members are only ever added, so their number tells of a change.

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use mortise_mca::{Parameter, Source};
 use mortise_plugin::Kind;
 use mortise_runtime::conventions;
+use mortise_runtime::events::EventType;
 
-use super::{FIRST_HANDLE, SizedText, find, nth, refusal, registry};
+use super::{FIRST_HANDLE, SizedText, event, find, nth, refusal, registry};
 use crate::constants::*;
 use crate::guard::{self, Phase};
 use crate::{Process, Result, Value};
@@ -147,20 +148,29 @@ pub unsafe fn write(mpi: &Process, handle: Value, buffer: *mut u8) -> Result<()>
     mca.set(&parameter, &text, "MPI_T_cvar_write")
 }
 
-/// The parameter whose choices an enumeration lists.
-fn enumerated(mpi: &Process, enumeration: Value) -> Result<Rc<Parameter>> {
+/// The name and the items of an enumeration: a parameter's choices, or an event's elements.
+fn enumerated(mpi: &Process, enumeration: Value) -> Result<(String, Vec<(String, i64)>)> {
     let parameters = registry(mpi)?.parameters();
+    if let Some(about) = event::enumerated(enumeration).map(EventType::describe) {
+        let names = about.elements.iter().map(|name| name.to_string());
+        return Ok((about.name.into(), names.zip(0..).collect()));
+    }
     let index = usize::try_from(enumeration.number.wrapping_sub(FIRST_HANDLE)).ok();
-    let parameter = index.and_then(|index| parameters.get(index).cloned());
-    parameter
+    let parameter = index.and_then(|index| parameters.get(index));
+    let parameter = parameter
         .filter(|each| each.spec.kind == Kind::CHOICE)
-        .ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))
+        .ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))?;
+    let choices = parameter.spec.choices.iter();
+    Ok((
+        parameter.name().into(),
+        choices.map(|each| (each.name.to_string(), each.number)).collect(),
+    ))
 }
 
 pub fn enum_get_info(mpi: &Process, enumeration: Value, name: SizedText) -> Result<usize> {
-    let parameter = enumerated(mpi, enumeration)?;
-    name.put(parameter.name());
-    Ok(parameter.spec.choices.len())
+    let (text, items) = enumerated(mpi, enumeration)?;
+    name.put(&text);
+    Ok(items.len())
 }
 
 pub fn enum_get_item(
@@ -169,7 +179,7 @@ pub fn enum_get_item(
     index: i32,
     name: SizedText,
 ) -> Result<i64> {
-    let choice = nth(&enumerated(mpi, enumeration)?.spec.choices, index)?;
-    name.put(&choice.name);
-    Ok(choice.number)
+    let (text, number) = nth(&enumerated(mpi, enumeration)?.1, index)?;
+    name.put(&text);
+    Ok(number)
 }

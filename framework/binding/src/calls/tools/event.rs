@@ -1,47 +1,135 @@
-//! Events. Mortise defines no type of event and no source, so no index, name or handle is valid.
+//! The types of event and their one source, and reading an event from inside its callback.
 
 use mortise_runtime::Info;
+use mortise_runtime::events::{Event, EventType};
 
-use super::{SizedText, refusal, registry};
+use super::{SizedText, nth, refusal, registry};
 use crate::constants::*;
 use crate::{Pointer, Process, Result, Value};
 
-/// Of events, and of sources.
+/// The handle of the first type's enumeration, far above those of the control variables.
+const FIRST_ENUMERATION: i64 = 1 << 24;
+
+/// Every element is an `MPI_Count`.
+const ELEMENT: usize = size_of::<i64>();
+
+pub fn source_get_num(mpi: &Process) -> Result<usize> {
+    registry(mpi).map(|_| 1)
+}
+
+/// The ordering, the ticks in a second, the most ticks, and hints.
+pub fn source_get_info(
+    mpi: &Process,
+    index: i32,
+    name: SizedText,
+    help: SizedText,
+) -> Result<(i32, i64, i64, Info)> {
+    source_get_timestamp(mpi, index)?;
+    name.put("runtime");
+    help.put("The runtime of this process. Its clock is that of MPI_Wtime.");
+    Ok((MPI_T_SOURCE_ORDERED, 1_000_000_000, i64::MAX, Info::default()))
+}
+
+pub fn source_get_timestamp(mpi: &Process, index: i32) -> Result<i64> {
+    registry(mpi)?;
+    nth(&[Event::now()], index)
+}
+
 pub fn get_num(mpi: &Process) -> Result<usize> {
-    registry(mpi).map(|_| 0)
+    registry(mpi).map(|_| EventType::ALL.len())
 }
 
-macro_rules! refuse {
-    ($($code:ident { $(fn $name:ident($($input:ty),*) -> $output:ty;)* })*) => {$($(
-        pub fn $name(mpi: &Process, $(_: $input),*) -> Result<$output> {
-            registry(mpi).and(Err(refusal($code)))
+pub fn get_index(mpi: &Process, name: String) -> Result<usize> {
+    registry(mpi)?;
+    let index = EventType::ALL.iter().position(|kind| kind.describe().name == name);
+    index.ok_or_else(|| refusal(MPI_T_ERR_INVALID_NAME))
+}
+
+pub(super) fn event_type(mpi: &Process, index: i32) -> Result<EventType> {
+    registry(mpi)?;
+    nth(&EventType::ALL, index)
+}
+
+/// The type whose elements an enumeration names.
+pub(super) fn enumerated(enumeration: Value) -> Option<EventType> {
+    let index = usize::try_from(enumeration.number.wrapping_sub(FIRST_ENUMERATION)).ok()?;
+    EventType::ALL.get(index).copied()
+}
+
+/// The verbosity, the enumeration, hints and the binding.
+///
+/// # Safety
+/// Each pointer is null, or else `count` leads to an `int`, and the arrays have that many elements.
+pub unsafe fn get_info(
+    mpi: &Process,
+    index: i32,
+    name: SizedText,
+    datatypes: Pointer,
+    displacements: Pointer,
+    count: Pointer,
+    help: SizedText,
+) -> Result<(i32, i64, Info, i32)> {
+    let about = event_type(mpi, index)?.describe();
+    name.put(about.name);
+    help.put(about.help);
+    if !count.address.is_null() {
+        // SAFETY: by the contract above.
+        unsafe {
+            for at in 0..about.elements.len().min(count.get(0).number.max(0) as usize) {
+                if !datatypes.address.is_null() {
+                    datatypes.set(at, MPI_COUNT.into());
+                }
+                if !displacements.address.is_null() {
+                    displacements.set(at, (at * ELEMENT) as i64);
+                }
+            }
+            count.set(0, about.elements.len() as i64);
         }
-    )*)*};
+    }
+    let bind = if about.has_comm { MPI_T_BIND_MPI_COMM } else { MPI_T_BIND_NO_OBJECT };
+    Ok((MPI_T_VERBOSITY_TUNER_BASIC, FIRST_ENUMERATION + i64::from(index), Info::default(), bind))
 }
 
-refuse! {
-    MPI_T_ERR_INVALID_NAME {
-        fn get_index(String) -> usize;
-    }
+fn instance(mpi: &Process, handle: Value) -> Result<Event> {
+    registry(mpi)?;
+    mpi.tools.listeners.instance(handle.number).ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))
+}
 
-    MPI_T_ERR_INVALID_INDEX {
-        fn source_get_info(i32, SizedText, SizedText) -> (i32, i64, i64, Info);
-        fn source_get_timestamp(i32) -> i64;
-        fn get_info(i32, SizedText, Pointer, Pointer, Pointer, SizedText) -> (i32, i32, Info, i32);
-        fn handle_alloc(i32, usize, Info) -> i64;
-    }
+fn elements(event: &Event) -> &[i64] {
+    &event.numbers[..event.kind.describe().elements.len()]
+}
 
-    MPI_T_ERR_INVALID_HANDLE {
-        fn handle_set_info(Value, Info) -> ();
-        fn handle_get_info(Value) -> Info;
-        fn handle_free(Value, usize, Pointer) -> ();
-        fn register_callback(Value, i32, Info, usize, Pointer) -> ();
-        fn callback_set_info(Value, i32, Info) -> ();
-        fn callback_get_info(Value, i32) -> Info;
-        fn set_dropped_handler(Value, Pointer) -> ();
-        fn read(Value, i32, *mut u8) -> ();
-        fn copy(Value, *mut u8) -> ();
-        fn get_timestamp(Value) -> i64;
-        fn get_source(Value) -> usize;
+/// # Safety
+/// `buffer` is null, or has room for `numbers`.
+unsafe fn put(numbers: &[i64], buffer: *mut u8) -> Result<()> {
+    if buffer.is_null() {
+        return Err(refusal(MPI_T_ERR_INVALID));
     }
+    // SAFETY: by the contract above.
+    unsafe { buffer.copy_from_nonoverlapping(numbers.as_ptr().cast(), size_of_val(numbers)) };
+    Ok(())
+}
+
+/// # Safety
+/// `buffer` is null, or has room for the element.
+pub unsafe fn read(mpi: &Process, handle: Value, index: i32, buffer: *mut u8) -> Result<()> {
+    let element = nth(elements(&instance(mpi, handle)?), index)?;
+    // SAFETY: the same contract.
+    unsafe { put(&[element], buffer) }
+}
+
+/// # Safety
+/// `buffer` is null, or has room for all the elements.
+pub unsafe fn copy(mpi: &Process, handle: Value, buffer: *mut u8) -> Result<()> {
+    let event = instance(mpi, handle)?;
+    // SAFETY: the same contract.
+    unsafe { put(elements(&event), buffer) }
+}
+
+pub fn get_timestamp(mpi: &Process, handle: Value) -> Result<i64> {
+    Ok(instance(mpi, handle)?.time)
+}
+
+pub fn get_source(mpi: &Process, handle: Value) -> Result<usize> {
+    instance(mpi, handle).map(|_| 0)
 }

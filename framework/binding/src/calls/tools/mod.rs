@@ -4,6 +4,7 @@
 pub mod category;
 pub mod control;
 pub mod event;
+pub mod listener;
 pub mod performance;
 
 use std::cell::{Cell, RefCell};
@@ -25,6 +26,7 @@ pub(crate) struct Tools {
     categories: RefCell<Vec<category::Category>>,
     controls: Table<control::Handle>,
     sessions: Table<Rc<performance::Session>>,
+    pub listeners: listener::Listeners,
     /// Numbers are never used again, so a stale handle finds nothing.
     last_handle: Cell<i64>,
 }
@@ -42,14 +44,20 @@ impl Tools {
             categories: RefCell::new(Vec::new()),
             controls: RefCell::new(BTreeMap::new()),
             sessions: RefCell::new(BTreeMap::new()),
+            listeners: listener::Listeners::new(),
             last_handle: Cell::new(FIRST_HANDLE),
         }
     }
 
-    fn add<T>(&self, table: &Table<T>, object: T) -> i64 {
+    fn next_handle(&self) -> i64 {
         self.last_handle.update(|last| last + 1);
-        table.borrow_mut().insert(self.last_handle.get(), object);
         self.last_handle.get()
+    }
+
+    fn add<T>(&self, table: &Table<T>, object: T) -> i64 {
+        let handle = self.next_handle();
+        table.borrow_mut().insert(handle, object);
+        handle
     }
 }
 
@@ -99,6 +107,7 @@ pub fn finalize(mpi: &Process) -> Result<()> {
     if mpi.tools.users.get() == 0 {
         mpi.tools.controls.take();
         mpi.tools.sessions.take();
+        mpi.tools.listeners.clear();
     }
     Ok(())
 }

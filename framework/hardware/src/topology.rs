@@ -38,7 +38,7 @@ const LEVELS: [(Level, &str); 8] = [
 ];
 
 impl Level {
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    pub fn named(name: &str) -> Option<Self> {
         let name = if name == "socket" { "package" } else { name };
         LEVELS.iter().find(|(_, known)| *known == name).map(|(level, _)| *level)
     }
@@ -96,6 +96,22 @@ impl Topology {
     /// The objects of a level in logical order. There is at least one, and none is empty.
     pub fn objects(&self, level: Level) -> &[Cpus] {
         self.objects[level as usize].get_or_init(|| self.read(level))
+    }
+
+    /// Whether the kernel describes objects of `level`.
+    pub fn has(&self, level: Level) -> bool {
+        matches!(level, Level::Thread | Level::Node) || self.sharing(self.cpus[0], level).is_some()
+    }
+
+    /// If one object of `level` holds all the CPUs, a number for it that is equal in all the
+    /// machine's processes, whichever of its CPUs they may use.
+    pub fn enclosing(&self, level: Level) -> Option<usize> {
+        let object = match level {
+            Level::Node => return Some(0),
+            Level::Thread => vec![self.cpus[0]],
+            _ => self.sharing(self.cpus[0], level)?,
+        };
+        self.cpus.iter().all(|cpu| object.contains(cpu)).then(|| object[0])
     }
 
     /// Says which cores `cpus` touch, as in `package[0][core:L0-3]`.
