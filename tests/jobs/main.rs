@@ -1,6 +1,7 @@
 //! Tests that run the installed programs. They are one binary, since linking is slow: add a module.
 
 mod addons;
+mod bench;
 mod c_library;
 mod choosing;
 mod coll_selection;
@@ -17,6 +18,7 @@ mod mpirun;
 mod one_thread;
 mod packages;
 mod reliability;
+mod rust;
 mod transports;
 mod windows;
 mod wrappers;

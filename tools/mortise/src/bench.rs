@@ -93,9 +93,10 @@ fn parse(mut arguments: Vec<OsString>) -> Result<(Options, Request)> {
         if app.command.is_empty() {
             return Ok((options, request.with_operations(names)?));
         }
-        let Some(first) = arguments.len().checked_sub(app.command.len()) else {
+        if !arguments.ends_with(&app.command) {
             return Err(Error::usage("`--app` does not apply to a benchmark"));
-        };
+        }
+        let first = arguments.len() - app.command.len();
         names.push(arguments.remove(first).to_string_lossy().into_owned());
     }
 }

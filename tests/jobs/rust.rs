@@ -1,0 +1,125 @@
+//! What cargo alone builds from the git URL of this repository, which is its last commit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use mortise_tests::{Job, Tree, mpich, repository, target};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Each file of the project, and where it comes from.
+const FILES: [(&str, &str); 6] = [
+    ("Cargo.lock", "Cargo.lock"),
+    ("src/main.rs", "tests/rust/main.rs"),
+    ("examples/heat.rs", "framework/mpi/examples/heat.rs"),
+    ("examples/refused.rs", "tests/rust/refused.rs"),
+    ("examples/mca_coll_lazy.rs", "tests/rust/mca_coll_lazy.rs"),
+    ("examples/mca_coll_token.rs", "tests/plugins/token.rs"),
+];
+
+/// A project outside the checkout.
+struct Outside {
+    folder: TempDir,
+    url: String,
+}
+
+impl Outside {
+    fn new() -> Self {
+        let (folder, url) = (TempDir::new().unwrap(), format!("file://{}", repository().display()));
+        for (name, source) in FILES {
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::copy(repository().join(source), path).unwrap();
+        }
+        let manifest = include_str!("../rust/Cargo.toml.in").replace("@URL@", &url);
+        fs::write(folder.path().join("Cargo.toml"), manifest).unwrap();
+        Self { folder, url }
+    }
+
+    fn try_cargo(&self, words: &str) -> Output {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(&self.folder).args(words.split(' ').map(|w| w.replace("URL", &self.url)));
+        cargo.env("CARGO_TARGET_DIR", target().join("outside-rust")).output().unwrap()
+    }
+
+    fn cargo(&self, words: &str) {
+        let output = self.try_cargo(words);
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+}
+
+fn built(name: &str) -> PathBuf {
+    target().join("outside-rust/debug").join(name)
+}
+
+/// One test, since its steps would only wait for each other's lock on the target folder.
+#[test]
+fn cargo_alone_builds_programs_and_the_launcher() {
+    let outside = Outside::new();
+    outside.cargo("build --bins --example heat --example mca_coll_token --example mca_coll_lazy");
+    a_program_runs_under(&Tree::installed().bin("mortise"));
+    a_program_runs_alone_and_under_hydra();
+    misuse_does_not_compile(&outside);
+
+    outside.cargo("install --locked --debug --git URL --root installed mortise-cli");
+    let mortise = outside.folder.path().join("installed/bin/mortise");
+    a_program_runs_under(&mortise);
+    the_lone_program_works(&mortise);
+}
+
+fn a_program_runs_under(mortise: &Path) {
+    let (program, token) = (built("outside"), built("examples/libmca_coll_token.so"));
+    let run = |options| Job::new(mortise).arg("run").words(options);
+    let by_option = run("-n 4 --mca coll_token_priority 100 --plugin").arg(&token).arg(&program);
+    let in_code = run("-n 4 --virtual-nodes 2").arg(&program).arg(&token);
+    for job in [by_option, in_code] {
+        assert_eq!(job.run().success().quiet().stdout, "4 ranks, sum 3, token:ring\n");
+    }
+}
+
+fn a_program_runs_alone_and_under_hydra() {
+    let (program, heat) = (built("outside"), built("examples/heat"));
+    assert_eq!(Job::new(&program).run().success().quiet().stdout, "1 ranks, sum 0, self:local\n");
+    let on_three = Tree::installed().mpirun("-n 3").arg(&heat).run();
+    assert_eq!(on_three.success().stdout, Job::new(heat).run().success().stdout);
+    if let Some(mpich) = mpich() {
+        let job = Job::new(mpich.join("bin/mpiexec")).words("-n 3").arg(program).run();
+        assert!(job.success().stdout.starts_with("3 ranks, sum 1.5, "), "{}", job.stdout);
+    }
+}
+
+fn misuse_does_not_compile(outside: &Outside) {
+    let output = outside.try_cargo("build --example refused --message-format json");
+    let mut errors = BTreeMap::<u64, BTreeSet<String>>::new();
+    for line in String::from_utf8_lossy(&output.stdout).lines() {
+        let message = &serde_json::from_str::<Value>(line).unwrap()["message"];
+        let mut spans = message["spans"].as_array().into_iter().flatten();
+        let primary = spans.find(|span| span["is_primary"] == true);
+        if let Some(span) = primary.filter(|_| message["level"] == "error") {
+            let text = message["code"]["code"].as_str().or(message["message"].as_str()).unwrap();
+            errors.entry(span["line_start"].as_u64().unwrap()).or_default().insert(text.into());
+        }
+    }
+    for (number, line) in (1..).zip(include_str!("../rust/refused.rs").lines()) {
+        let found = errors.remove(&number).unwrap_or_default();
+        let is_right = match line.split_once("//~ ") {
+            Some((_, mark)) => found.len() == 1 && found.iter().all(|e| e.starts_with(mark)),
+            None => found.is_empty(),
+        };
+        assert!(is_right, "refused.rs:{number} has the errors {found:?}: {line}");
+    }
+}
+
+fn the_lone_program_works(mortise: &Path) {
+    let bench = |words| Job::new(mortise).words("bench --sizes 8 --iterations 2").words(words);
+    let ruled = bench("allreduce latency put write -n 2 --mca coll basic,tuned --explain").run();
+    ruled.success().says("default rule at coll-tuned.toml");
+    assert!(ruled.stdout.contains("btl/sm") && ruled.stdout.contains("tuned:"), "{}", ruled.stdout);
+
+    let broken = bench("allreduce -n 3 --plugin").arg(built("examples/libmca_coll_lazy.so")).run();
+    broken.failure().says("allreduce of 8 bytes: rank 0 has wrong data at byte 0");
+
+    Job::new(mortise).words("cc main.c").run().failure().says("cargo xtask install --prefix DIR");
+}
