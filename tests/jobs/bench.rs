@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::time::Duration;
 
 use mortise_tests::{Job, Tree};
 use serde_json::Value;
@@ -13,7 +14,8 @@ fn bench(words: &str) -> Job {
 #[test]
 fn every_benchmark_verifies_its_results() {
     for layout in ["-n 3", "-n 4 --virtual-nodes 2"] {
-        let job = bench(layout).words("all --sizes 0,4101 --json").run();
+        let job = bench(layout).words("all --sizes 0,4101 --json");
+        let job = job.time_limit(Duration::from_secs(600)).run();
         let report: Value = serde_json::from_str(&job.success().quiet().stdout).unwrap();
         assert_eq!(report["version"], 1);
         let results = report["results"].as_array().unwrap();

@@ -123,8 +123,8 @@ impl<'b, T: Datatype> From<&'b mut [T]> for BlockMut<'b> {
 pub struct Selection<T>(pub(crate) engine::Datatype, PhantomData<T>);
 
 impl<T: Datatype> Selection<T> {
-    /// Every item: one, repeated for as long as a file goes on. For a slice, pass the slice.
-    pub fn every() -> Self {
+    /// The first item. A file's view repeats, so there it selects them all.
+    pub fn one() -> Self {
         Self(T::layout().0, PhantomData)
     }
 

@@ -21,8 +21,8 @@ use crate::{Comm, Error, Operation, Result};
 /// them: the launcher ends the job when this process ends.
 ///
 /// ```
-/// let size = mortise_mpi::run(|mpi| mortise_mpi::Result::Ok(mpi.world().size())).unwrap();
-/// assert_eq!(size, 1);
+/// let size: mortise_mpi::Result<_> = mortise_mpi::run(|mpi| Ok(mpi.world().size()));
+/// assert_eq!(size.unwrap(), 1);
 /// ```
 pub fn run<T, E: From<Error>>(program: impl FnOnce(&Mpi<'_>) -> Result<T, E>) -> Result<T, E> {
     Builder::new().run(program)

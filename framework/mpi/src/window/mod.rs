@@ -11,10 +11,11 @@ use std::marker::PhantomData;
 use std::slice;
 
 pub use epoch::{Epoch, Locked};
+use mortise_runtime::Context;
 use mortise_runtime::window::{self as rt, Assertions, Extent, Memory};
 
 use crate::library::{Guarded, info_of, rank_number};
-use crate::{Collectives, Comm, Datatype, Group, Lock, Result};
+use crate::{Class, Collectives, Comm, Datatype, Group, Lock, Result};
 
 /// Items on each rank that the others can read and write. Every access lies in an epoch, which is
 /// a closure: at its end the accesses are complete, and their buffers are free again. A panic in
@@ -44,8 +45,8 @@ pub struct Window<'m, T> {
 }
 
 impl<'m> Comm<'m> {
-    /// A window in which this rank's part starts as a copy of `items`. All ranks call it, and their
-    /// parts may differ in length.
+    /// A window in which this rank's part starts as a copy of `items`. All ranks call it with the
+    /// same `T`, and their parts may differ in length.
     pub fn window<T: Datatype>(&self, items: &[T]) -> Result<Window<'m, T>> {
         self.window_with(items, &[])
     }
@@ -61,6 +62,7 @@ impl<'m> Comm<'m> {
         info.set("mpi_minimum_memory_alignment", &alignment.to_string());
         let memory =
             Memory::Allocated(Extent { size: size_of_val(items), unit: size_of::<T>().max(1) });
+        self.require_same_items::<T>()?;
         // SAFETY: the memory is the window's own.
         let raw = self.raw.with(|comm| unsafe { rt::Window::new(comm, memory, &info) })?;
         let (raw, farewell) = (Guarded::new(self.library(), raw), self.duplicate());
@@ -70,6 +72,22 @@ impl<'m> Comm<'m> {
         unsafe { window.base().copy_from_nonoverlapping(items.as_ptr(), items.len()) };
         window.raw.with(|raw| raw.fence(Assertions { no_succeed: true, ..PLAIN }))?;
         Ok(window)
+    }
+
+    /// A rank that took the items for another type could read their padding.
+    fn require_same_items<T: Datatype>(&self) -> Result<()> {
+        let own = T::layout().0.serialize();
+        let own = own.into_iter().fold(Context(0), |hash, byte| hash.derive(byte.into()));
+        let all = self.raw.with(|comm| {
+            comm.require_intra()?;
+            comm.allgather_words([own.0])
+        })?;
+        match all.iter().position(|layout| *layout != all[0]) {
+            Some(odd) => {
+                Err(Class::TYPE.error(format!("ranks 0 and {odd} lay out items differently")))
+            }
+            None => Ok(()),
+        }
     }
 }
 

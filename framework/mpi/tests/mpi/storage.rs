@@ -37,6 +37,9 @@ fn local_access_keeps_remote_writes_out(mpi: &Mpi) -> Result<()> {
 fn a_dropped_window_serves_the_ranks_that_still_have_it(mpi: &Mpi) -> Result<()> {
     let (world, other) = (mpi.world(), 1 - mpi.world().rank());
     let (mut window, own) = (world.window(&[(0u8, 0.0f64); 2])?, [(world.rank() as u8, 0.5)]);
+    let mixed =
+        if other == 0 { world.window(&[0u8]).map(drop) } else { world.window(&[0u16]).map(drop) };
+    refuses(mixed, Class::TYPE, "lay out items differently");
     let partner = world.group().include([other])?;
     window.expose(&partner, &partner, |epoch| epoch.put(&own, other, 1))?;
     assert_eq!(window.local(|items| items[1])?, (other as u8, 0.5));

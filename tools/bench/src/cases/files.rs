@@ -42,7 +42,7 @@ impl<'a> Files<'a> {
     /// Shows the whole file, so that it is filled and checked without the view that is on trial.
     /// Gives a copy of this rank's share of that work, and where that lies.
     fn plain_share(&self) -> Result<(usize, Vec<u8>)> {
-        self.file.set_view::<u8>(0, &Selection::every(), Native)?;
+        self.file.set_view::<u8>(0, &Selection::one(), Native)?;
         Ok((self.rank * self.data.len(), buffer(1, self.data.len())?))
     }
 }
