@@ -103,12 +103,9 @@ fn misuse_does_not_compile(outside: &Outside) {
         }
     }
     for (number, line) in (1..).zip(include_str!("../rust/refused.rs").lines()) {
-        let found = errors.remove(&number).unwrap_or_default();
-        let is_right = match line.split_once("//~ ") {
-            Some((_, mark)) => found.len() == 1 && found.iter().all(|e| e.starts_with(mark)),
-            None => found.is_empty(),
-        };
-        assert!(is_right, "refused.rs:{number} has the errors {found:?}: {line}");
+        let found = Vec::from_iter(errors.remove(&number).unwrap_or_default()).join(" ");
+        let expected = line.split_once("//~ ").map_or("", |(_, mark)| mark);
+        assert_eq!(found.split(':').next(), Some(expected), "refused.rs:{number}: {line}");
     }
 }
 

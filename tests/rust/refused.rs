@@ -1,4 +1,4 @@
-//! What must not compile. Each marked line has just that error, and no other line has any.
+//! What must not compile. Each marked line has just those errors, and no other line has any.
 #![allow(unused, forgetting_copy_types)]
 
 use std::mem::forget;
@@ -98,7 +98,7 @@ fn free_before_a_put_is_complete(window: &mut Window<u8>) -> Result<()> {
 }
 
 fn touch_a_window_that_others_write(window: &mut Window<u8>) {
-    window.fence(|_| window.local(|items| items[0])); //~ E0499
+    window.fence(|_| window.local(|items| items[0])); //~ E0500 E0501
 }
 
 fn keep_a_window_s_memory(window: &mut Window<u8>) {
@@ -132,7 +132,7 @@ struct Flagged {
 }
 
 #[derive(Clone, Copy, Datatype)]
-enum Choice { //~ only a struct
+enum Choice { //~ only a struct can derive `Datatype`
     Yes,
 }
 
