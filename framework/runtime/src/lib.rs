@@ -19,6 +19,7 @@ mod card;
 pub mod coll;
 mod comm;
 pub mod conventions;
+mod courtesy;
 mod data;
 pub mod dynamic;
 mod engine;

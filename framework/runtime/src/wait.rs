@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 
 use crate::activity::{Awaited, SlowWait};
+use crate::courtesy::Courtesy;
 use crate::engine::Engine;
 use crate::events::{Event, EventType};
 
@@ -31,6 +32,7 @@ pub(crate) struct Sleep {
     /// Some thread is sleeping on the descriptors.
     taken: Cell<bool>,
     rounds: Cell<u32>,
+    courtesy: Courtesy,
 }
 
 /// How long one wait has gone without anything happening.
@@ -136,15 +138,18 @@ impl Engine {
     /// Yields the core if it is time to. Once it is time to sleep, says how long it has been idle.
     #[inline(never)]
     fn rest(&self, idle: &mut Idle) -> Option<Duration> {
-        let params = &self.process.params;
-        let waited = idle.since.map_or(Duration::ZERO, |since| since.elapsed());
-        idle.since.get_or_insert_with(Instant::now);
+        let (params, courtesy, now) = (&self.process.params, &self.sleep.courtesy, Instant::now());
+        let waited = now - *idle.since.get_or_insert(now);
         if waited >= params.spin_time + params.yield_time {
             return Some(waited);
         }
         if idle.yielding || waited >= params.spin_time || self.lane.is_shared() {
             idle.yielding = true;
+            if courtesy.is_costly(now) {
+                return Some(waited);
+            }
             self.lane.aside(std::thread::yield_now);
+            courtesy.note_yield(now, Instant::now());
         }
         None
     }
