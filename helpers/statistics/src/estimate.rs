@@ -75,15 +75,21 @@ impl Estimate {
 /// As in `1.31 (1.27 to 1.35)`.
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { ratio, low, high } = *self;
-        // Three digits that count, and one more where an end could be taken for 1.
-        let near_one = [low, high].iter().any(|end| (end - 1.0).abs() < 0.01);
-        let decimals = (2.0 - ratio.log10().round()).clamp(0.0, 6.0) as usize;
-        let decimals = decimals + usize::from(near_one);
-        if low > 0.0 && high.is_finite() {
-            f.pad(&format!("{ratio:.decimals$} ({low:.decimals$} to {high:.decimals$})"))
+        let [ratio, low, high] = [self.ratio, self.low, self.high].map(rounded);
+        if self.low > 0.0 && self.high.is_finite() {
+            f.pad(&format!("{ratio} ({low} to {high})"))
         } else {
-            f.pad(&format!("{ratio:.decimals$} (too few pairs)"))
+            f.pad(&format!("{ratio} (too few pairs)"))
         }
     }
+}
+
+/// With two or three digits that count, and one more where it could be taken for 1.
+fn rounded(ratio: f64) -> String {
+    let decimals = match ratio {
+        0.99..1.01 => 3.0,
+        1.0.. => 2.0 - ratio.log10().floor(),
+        _ => 1.0 - ratio.log10().floor(),
+    };
+    format!("{ratio:.*}", decimals.clamp(0.0, 9.0) as usize)
 }

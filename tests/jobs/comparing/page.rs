@@ -29,7 +29,7 @@ fn the_page_renders_and_awkward_text_stays_text() {
     let script = "for s in 8 64 512; do echo $s bytes: $((s * SLOW)) s; done # <img src=x>";
     let job = job.args(["--metric", BY_SIZE]).shell(script).run();
     let csv = read(job.success(), "samples.csv");
-    let row = r#","'-x SLOW=3 -x 'NOTE=<b>""bold""</b>'",slower,1,"",64,192"#;
+    let row = r#","'-x SLOW=3 -x 'NOTE=<b>""bold""</b>'",slower,1,,64,192"#;
     assert!(csv.starts_with("version,") && csv.contains(row), "{csv}");
     let page = read(&job, "page.html");
     assert!(!page.contains("<script") && !page.contains("NaN"), "{page}");

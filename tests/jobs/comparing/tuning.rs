@@ -37,7 +37,7 @@ fn path(job: &Finished, file: &str) -> String {
 fn rules_route_around_just_the_sizes_at_which_a_plugin_is_slow() {
     let common = slow_in_the_middle(4);
     // A busy machine has real differences between the other algorithms, which are not the subject.
-    let only = "--only allreduce --sizes 2k..16k --min-gain 2000 --open-mpi open-mpi.txt";
+    let only = "--only allreduce --sizes 2k..16k --min-gain 1000 --open-mpi open-mpi.txt";
     let job = tune(&format!("{common} {only}")).run();
     let rules = read(job.success(), "tuned.rules.toml");
     assert!(rules.contains("\nversion = 1\n") && rules.contains("ranks = 4, nodes = 1"), "{rules}");
@@ -61,7 +61,7 @@ fn rules_route_around_just_the_sizes_at_which_a_plugin_is_slow() {
 #[test]
 fn a_program_narrows_the_tuning_to_its_own_sizes() {
     let options =
-        format!("{} --min-gain 2000 -o mine.conf --only allreduce", slow_in_the_middle(2));
+        format!("{} --min-gain 1000 -o mine.conf --only allreduce", slow_in_the_middle(2));
     let job = allreduces(tune(&options), "1 6144").run();
     let rules = read(job.success(), "mine.rules.toml");
     assert_eq!(rules.matches("use = ").count(), 1, "{rules}");

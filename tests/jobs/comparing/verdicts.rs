@@ -98,7 +98,7 @@ fn changed_output_fails_a_variant_unless_the_baselines_own_varies() {
         job.shell("echo rank $PMI_RANK has $SUM; echo pid $$").run()
     };
     let job = check("--ignore pid.*");
-    assert_verdicts(&job, &["baseline", "failed", "unclear"]);
+    assert_verdicts(job.exits(1).says("changed the output"), &["baseline", "failed", "unclear"]);
     assert!(job.stdout.contains("`rank 0 has 7` in place of `rank 0 has 6`"), "{}", job.stdout);
     assert_verdicts(
         check("").says("the baseline's own varies"),

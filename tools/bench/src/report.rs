@@ -107,7 +107,7 @@ fn extremes(row: &Measurement) -> (f64, f64) {
 }
 
 /// A field that a spreadsheet shows as text, and never runs as a formula.
-fn csv_text(text: &str) -> String {
+pub fn csv_text(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
     if !is_formula && !text.contains([',', ';', '"', '\t', '\r', '\n']) {
         return text.to_owned();

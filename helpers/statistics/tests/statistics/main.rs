@@ -67,9 +67,9 @@ fn the_interval_holds_the_true_ratio_and_agrees_with_the_verdict() {
 
 #[test]
 fn a_gross_difference_needs_six_pairs_and_one_pair_proves_nothing() {
-    let after = |count| Pairs::from_iter(vec![(1.0, 0.01); count]).estimate(Risk::USUAL);
+    let after = |count| Pairs::from_iter(vec![(1.0, 0.02); count]).estimate(Risk::USUAL);
     assert_eq!(after(0), None);
-    assert_eq!(after(1).unwrap().to_string(), "0.0100 (too few pairs)");
+    assert_eq!(after(1).unwrap().to_string(), "0.020 (too few pairs)");
     assert_eq!(after(5).unwrap().verdict(), Verdict::Unclear);
     assert_eq!(after(6).unwrap().verdict(), Verdict::Faster);
 }

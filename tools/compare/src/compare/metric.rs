@@ -81,7 +81,7 @@ impl fmt::Display for Metric {
         match self {
             Self::Wall => f.write_str("wall time"),
             Self::Mpi => f.write_str("time inside MPI"),
-            Self::Benchmark => f.write_str("time of a call, as the geometric mean over the sizes"),
+            Self::Benchmark => f.write_str("time per call (geometric mean)"),
             Self::Printed(pattern) => write!(f, "the number in /{pattern}/"),
         }
     }

@@ -24,9 +24,9 @@ pub struct Ran {
     pub parameters: BTreeMap<String, String>,
     /// Settings that had no effect, each with the reason.
     pub idle: Vec<[String; 2]>,
-    /// A hash of what else can make two variants differ.
+    /// A hash of all else that can make two variants differ.
     #[serde(skip)]
-    circumstances: u64,
+    identity: u64,
 }
 
 impl Ran {
@@ -41,16 +41,14 @@ impl Ran {
             ranks: account.ranks,
             algorithms: algorithms(&account),
             parameters: parameters(&job.mca, &idle),
-            circumstances: circumstances(job, &components),
+            identity: identity(job, &account, &components),
             components,
             idle,
         }
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.ranks > 0
-            && (&self.components, &self.algorithms) == (&other.components, &other.algorithms)
-            && (&self.parameters, self.circumstances) == (&other.parameters, other.circumstances)
+        self.ranks > 0 && (&self.parameters, self.identity) == (&other.parameters, other.identity)
     }
 
     /// Its components and algorithms, one item each.
@@ -110,9 +108,13 @@ fn only_selects(parameter: &Parameter) -> bool {
         || (parameter.framework == "coll" && name.ends_with("_algorithm"))
 }
 
-/// The environment, the placement, and the code of the plugins that ran.
-fn circumstances(job: &Job, components: &BTreeSet<String>) -> u64 {
+/// The algorithms, the environment, the placement, and the code of the plugins that ran. The
+/// sizes of calls are left out, since they may vary from run to run.
+fn identity(job: &Job, account: &Account, components: &BTreeSet<String>) -> u64 {
     let mut hasher = DefaultHasher::new();
+    let algorithms =
+        account.collectives.iter().map(|(it, _)| [&it.operation, &it.component, &it.name]);
+    (components, BTreeSet::from_iter(algorithms)).hash(&mut hasher);
     let options = &job.options;
     // The launcher hands settings on in variables of these kinds.
     let is_setting = |name: &str| name.starts_with("MORTISE_") || name.starts_with("OMPI_MCA_");

@@ -44,6 +44,8 @@ pub struct Finding {
     /// The verdict in plain words.
     pub summary: String,
     pub failure: Option<String>,
+    #[serde(skip)]
+    changed_output: bool,
     pub ran: Ran,
     /// One for each round.
     pub samples: Vec<f64>,
@@ -132,6 +134,9 @@ impl Report {
             let Finding { label, standing, summary, .. } = finding;
             match standing.verdict {
                 Verdict::Failed if index == 0 => Some(format!("the baseline `{label}` failed")),
+                Verdict::Failed if finding.changed_output => {
+                    Some(format!("`{label}` changed the output"))
+                }
                 Verdict::Failed => limit.map(|_| format!("`{label}` failed")),
                 Verdict::Slower if factor(standing.estimate?.ratio) > 1.0 + limit? => {
                     Some(format!("`{label}` is {summary}, and {} is allowed", percentage(limit?)))
@@ -165,6 +170,7 @@ fn finding(trial: &Trial<'_>, index: usize) -> Finding {
     let baseline_is_steady = trial.entrants[0].other_output.is_none();
     let other_output = entrant.other_output.as_ref().filter(|_| baseline_is_steady);
     let other_output = other_output.map(|how| format!("its output is not the baseline's: {how}"));
+    let changed_output = other_output.is_some();
     let failure = entrant.failure.clone().or(other_output);
     let stand = |risk, value: &dyn Fn(&Reading) -> Option<f64>| {
         let standing = standing(trial, index, risk, value);
@@ -192,6 +198,7 @@ fn finding(trial: &Trial<'_>, index: usize) -> Finding {
         parts: parts.into_iter().map(part).collect(),
         standing,
         failure,
+        changed_output,
     }
 }
 
@@ -236,9 +243,12 @@ fn summary(trial: &Trial<'_>, entrant: &Entrant, standing: &Standing) -> String 
         (_, Some(estimate)) if estimate.is_within(tolerance) => {
             format!("{word}: the same to within {}", percentage(tolerance))
         }
-        (_, Some(Estimate { low, high, .. })) if high.is_finite() => {
-            let most = percentage(factor(low).max(factor(high)) - 1.0);
-            format!("{word}: any difference is below {most}")
+        (_, Some(estimate)) if estimate.is_within(1.0) => {
+            let most = percentage(factor(estimate.low).max(factor(estimate.high)) - 1.0);
+            format!("{word}: less than {most} apart")
+        }
+        (_, Some(Estimate { low, high, .. })) if low > 0.0 || high.is_finite() => {
+            format!("{word}: too noisy to tell")
         }
         _ => format!("{word}: only {}", counted(entrant.samples.len() as u64, "run")),
     }

@@ -1,5 +1,7 @@
 //! The collectives: a job that searches for each operation, then fresh jobs that confirm.
 
+use std::time::Instant;
+
 use mortise_launcher::Error;
 use mortise_launcher::table::counted;
 use mortise_mpi::Operation;
@@ -13,6 +15,11 @@ use crate::job::{Job, Stop};
 
 /// The share of the budget that is spent when the searching ends, and the confirming begins.
 const SEARCH_ENDS: f64 = 0.55;
+
+/// About how many pairs of jobs it takes to confirm one of many changes.
+const PAIRS_NEEDED: f64 = 20.0;
+/// A job times at least this many changes, so that its start is not all that it does.
+const FEWEST_AT_ONCE: usize = 8;
 
 /// An operation to tune, with its sizes unless all are wanted.
 pub type Subject = (Operation, Option<Vec<usize>>);
@@ -55,10 +62,7 @@ fn search(
     (operation, sizes): &Subject,
     remaining: usize,
 ) -> Result<Vec<Proposal>, Stop> {
-    let time = session.time_until(SEARCH_ENDS) / remaining as u32;
-    if time.is_zero() {
-        return Err(Stop::Failed("time ran out; raise `--time`".into()));
-    }
+    let time = session.require_time_until(SEARCH_ENDS)? / remaining as u32;
     let step = plan::step(*operation, layout.ranks);
     let search = Search {
         operation: operation.to_string(),
@@ -78,7 +82,8 @@ fn search(
     Ok(findings.proposals)
 }
 
-/// Times each change in jobs without the rules and with them, until none is in doubt.
+/// Times each change in jobs without the rules and with them, until none is in doubt. If the time
+/// will not do for all, it goes to those that promise the most.
 fn confirm(
     session: &mut Session<'_>,
     untuned: &Job,
@@ -90,6 +95,7 @@ fn confirm(
     let rules = writing::rules(layout, &changes.iter().collect::<Vec<_>>());
     std::fs::write(&file, rules).map_err(unwritable)?;
     let tuned = session.probe(session.with(writing::RULES, &file.path().to_string_lossy()))?;
+    let mut at_once = FEWEST_AT_ONCE;
     loop {
         let mut open: Vec<_> = changes.iter_mut().filter(|it| it.gain.is_in_doubt()).collect();
         let count = counted(open.len() as u64, "change");
@@ -101,13 +107,19 @@ fn confirm(
             return Ok(());
         }
         session.show(format!("confirming {count}"));
+        open.sort_by(|a, b| a.proposal.ratio.total_cmp(&b.proposal.ratio));
+        open.truncate(at_once);
         let workload = |change: &&mut Change| Workload {
             benchmark: change.operation.to_string(),
             bytes: change.proposal.cell.bytes,
             partner: None,
         };
         let work: Vec<_> = open.iter().map(workload).collect();
+        let started = Instant::now();
         let pairs = session.duel([untuned, &tuned], &work)?;
+        let pairs_left = session.time_until(1.0).div_duration_f64(started.elapsed());
+        let affordable = work.len() as f64 * (pairs_left / PAIRS_NEEDED).min(2.0);
+        at_once = FEWEST_AT_ONCE.max(affordable as usize);
         open.iter_mut().zip(pairs).for_each(|(change, pair)| change.gain.push(pair));
     }
 }

@@ -92,6 +92,8 @@ pub struct Findings {
 pub struct Proposal {
     pub cell: Cell,
     pub choice: Choice,
+    /// Of its time to the baseline's, in the search.
+    pub ratio: f64,
     /// The fastest of Open MPI's algorithms, if that is worthwhile too.
     pub for_open_mpi: Option<Choice>,
 }

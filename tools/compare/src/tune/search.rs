@@ -149,7 +149,7 @@ impl Race {
         let mut choices = worthwhile.map(|runner| &search.choices[runner.choice]);
         let choice = choices.clone().next()?.clone();
         let for_open_mpi = choices.find(|choice| choice.is_in_open_mpi()).cloned();
-        Some(Proposal { cell: self.cell, choice, for_open_mpi })
+        Some(Proposal { cell: self.cell, choice, ratio: self.best_ratio(), for_open_mpi })
     }
 }
 
@@ -168,6 +168,8 @@ fn find_edge(
     }
     let (choice, halfway) =
         (gaining.runners[0].choice, (gaining.best_ratio() * other.best_ratio()).sqrt());
+    // Noise can give a large ratio of two short times, but not a large difference.
+    let least_saving = typical(&gaining.baseline) * (1.0 - gaining.best_ratio()) / 4.0;
     // The last size known to be like the lower one, and the first like the upper, in steps.
     let (mut last, mut first) = (lower.cell.bytes / step, upper.cell.bytes / step);
     for probe in 0..EDGE_PROBES {
@@ -182,7 +184,7 @@ fn find_edge(
             before = before.min(stopwatch.baseline(at * step)?);
             after = after.min(stopwatch.choice(choice, at * step).unwrap_or(f64::INFINITY));
         }
-        let gains = after / before < halfway;
+        let gains = after / before < halfway && before - after > least_saving;
         *(if gains == lower_gains { &mut last } else { &mut first }) = at;
     }
     // What is still in doubt goes to the side with much to gain.

@@ -40,6 +40,12 @@ impl<'a> Session<'a> {
         self.arguments.time.mul_f64(share).saturating_sub(self.started.elapsed())
     }
 
+    /// As [`Self::time_until`], and an error if there is none.
+    pub fn require_time_until(&self, share: f64) -> Result<Duration, Stop> {
+        let time = Some(self.time_until(share)).filter(|time| !time.is_zero());
+        time.ok_or_else(|| Stop::Failed("time ran out; raise `--time`".into()))
+    }
+
     pub fn show(&self, doing: String) {
         self.progress.show(self.started.elapsed().div_duration_f64(self.arguments.time), doing);
     }

@@ -2,7 +2,7 @@
 
 use mortise_mca::{Mca, Source};
 use mortise_plugin::ByteSize;
-use mortise_statistics::{Risk, median};
+use mortise_statistics::Risk;
 
 use super::gain::Gain;
 use super::protocol::{Layout, Workload};
@@ -13,6 +13,8 @@ use crate::job::{self, Job, Stop, failure};
 const THRESHOLDS: [&str; 2] = ["eager_limit", "max_send_size"];
 /// A threshold is tried this many times lower, and higher.
 const FACTOR: usize = 4;
+/// No longer message is timed.
+const LARGEST: usize = 8 << 20;
 /// Pairs of jobs that decide which of the two is worth confirming.
 const SCREENING_PAIRS: usize = 3;
 /// The share of the budget that thresholds may use.
@@ -81,42 +83,50 @@ impl Trial<'_> {
             let Ok(changed) = session.probe(session.with(self.name, &new.to_string())) else {
                 continue;
             };
-            let mut ratios = Vec::new();
-            while ratios.len() < SCREENING_PAIRS && self.has_time(session) {
-                let (before, after) = self.duel(session, &changed)?;
-                ratios.push(after / before);
-            }
-            if let Some(ratio) = median(ratios).filter(|ratio| *ratio < to_beat) {
+            let ratio = self.screen(session, &changed)?;
+            if ratio < to_beat {
                 (best, to_beat) = (Some((new, changed)), ratio);
             }
         }
         let Some((new, changed)) = best else { return Ok(None) };
         let mut gain = Gain::new(self.risk, worthwhile_ratio);
-        while gain.is_in_doubt() && self.has_time(session) {
-            gain.push(self.duel(session, &changed)?);
+        while gain.is_in_doubt() {
+            gain.push(geometric_means(&self.duel(session, &changed)?));
         }
         let (name, old, new) = (self.name.to_owned(), ByteSize(self.old), ByteSize(new));
         Ok(gain.is_confirmed().then_some(Threshold { name, old, new, gain }))
     }
 
-    fn has_time(&self, session: &Session<'_>) -> bool {
-        let has_time = !session.time_until(SHARE).is_zero();
-        if !has_time {
-            session.warn(&format!("time ran out for `{}`; raise `--time`", self.name));
+    /// A first guess at the ratio, from the best times, since disturbances only ever add.
+    fn screen(&self, session: &mut Session<'_>, changed: &Job) -> Result<f64, Stop> {
+        let mut best = self.duel(session, changed)?;
+        for _ in 1..SCREENING_PAIRS {
+            for (best, (before, after)) in best.iter_mut().zip(self.duel(session, changed)?) {
+                *best = (best.0.min(before), best.1.min(after));
+            }
         }
-        has_time
+        let (before, after) = geometric_means(&best);
+        Ok(after / before)
     }
 
-    /// The geometric means of the times of single and of streamed messages around the threshold.
-    fn duel(&self, session: &mut Session<'_>, changed: &Job) -> Result<(f64, f64), Stop> {
-        let sizes = [self.old / 2, self.old * 2, self.old * 2 * FACTOR];
+    /// Times single and streamed messages: those that change sides, and longer ones.
+    fn duel(&self, session: &mut Session<'_>, changed: &Job) -> Result<Vec<(f64, f64)>, Stop> {
+        session.require_time_until(SHARE)?;
+        let sizes = [self.old / 2, self.old * 2, self.old * 8, self.old * 32];
         let work = ["latency", "bandwidth"].map(|benchmark| {
             let partner = Some(self.partner);
-            sizes.map(|bytes| Workload { benchmark: benchmark.into(), bytes, partner })
+            sizes.map(|bytes| Workload {
+                benchmark: benchmark.into(),
+                bytes: bytes.min(LARGEST),
+                partner,
+            })
         });
-        let pairs = session.duel([&self.present, changed], work.as_flattened())?;
-        let root = 1.0 / pairs.len() as f64;
-        let roots = pairs.iter().map(|(before, after)| (before.powf(root), after.powf(root)));
-        Ok(roots.fold((1.0, 1.0), |all, one| (all.0 * one.0, all.1 * one.1)))
+        session.duel([&self.present, changed], work.as_flattened())
     }
+}
+
+fn geometric_means(pairs: &[(f64, f64)]) -> (f64, f64) {
+    let root = 1.0 / pairs.len() as f64;
+    let roots = pairs.iter().map(|(before, after)| (before.powf(root), after.powf(root)));
+    roots.fold((1.0, 1.0), |all, one| (all.0 * one.0, all.1 * one.1))
 }

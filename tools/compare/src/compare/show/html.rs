@@ -32,7 +32,8 @@ pub fn html(report: &Report) -> String {
 <header>
 <p class="brand">mortise compare</p>
 <h1>{headline}</h1>
-<p class="muted"><code>{program}</code> · {ranks}{metric} · {runs} in {took}</p>
+<p><code>{program}</code></p>
+<p class="muted">{ranks}{metric} · {runs} in {took}</p>
 </header>
 {sections}
 </body>
@@ -89,7 +90,7 @@ fn standing_cells(report: &Report, standing: &Standing, words: &str, scale: &Sca
     format!(
         r#"<td class="number">{median}</td><td class="number">{ratio}</td>
 <td class="interval {class}">{picture}</td>
-<td><span class="verdict {class}">{words}</span> <small>{more}</small></td>"#
+<td><span class="verdict {class}">{words}</span> <small class="number">{more}</small></td>"#
     )
 }
 
@@ -121,7 +122,7 @@ fn runs_plotted(report: &Report) -> String {
     if report.variants.iter().all(|variant| variant.samples.is_empty()) {
         return String::new();
     }
-    let spread = "A dot for each run. The box holds the middle half, and the bar is the median.";
+    let spread = "Each run, the middle half of them, and the median.";
     let drift = "Runs are compared with their neighbours, so slow drift cancels.";
     let spread = section("Distributions", spread, &plots::distributions(report));
     let drift = section("Runs over time", drift, &(plots::history(report) + &legend(report)));

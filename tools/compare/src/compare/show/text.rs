@@ -56,7 +56,7 @@ fn parts(report: &Report) -> String {
         }
     }
     if !rows.is_empty() {
-        rows.insert(0, ["", "baseline", "", "variant", "ratio", ""].map(String::from));
+        rows.insert(0, ["", "baseline", "", "median", "ratio", ""].map(String::from));
     }
     columns(rows)
 }
