@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use mortise_runtime as rt;
+use mortise_runtime::activity::Function;
 use mortise_runtime::coll::{self, Arg, Collective, Operation, Role};
 
 use crate::block::{Memory, Typed};
@@ -10,6 +11,32 @@ use crate::library::{Library, rank_number};
 use crate::op::Op;
 use crate::request::Kind;
 use crate::{Block, BlockMut, Class, Comm, Datatype, Request, Result, Root, Scope};
+
+/// Each operation's blocking and nonblocking function, in the order of [`Operation::ALL`].
+const FUNCTIONS: [[&Function; 2]; Operation::ALL.len()] = [
+    [function!(Allgather), function!(Iallgather)],
+    [function!(Allgatherv), function!(Iallgatherv)],
+    [function!(Allreduce), function!(Iallreduce)],
+    [function!(Alltoall), function!(Ialltoall)],
+    [function!(Alltoallv), function!(Ialltoallv)],
+    [function!(Alltoallw), function!(Ialltoallw)],
+    [function!(Barrier), function!(Ibarrier)],
+    [function!(Bcast), function!(Ibcast)],
+    [function!(Exscan), function!(Iexscan)],
+    [function!(Gather), function!(Igather)],
+    [function!(Gatherv), function!(Igatherv)],
+    [function!(Reduce), function!(Ireduce)],
+    [function!(Reduce_scatter), function!(Ireduce_scatter)],
+    [function!(Reduce_scatter_block), function!(Ireduce_scatter_block)],
+    [function!(Scan), function!(Iscan)],
+    [function!(Scatter), function!(Iscatter)],
+    [function!(Scatterv), function!(Iscatterv)],
+    [function!(Neighbor_allgather), function!(Ineighbor_allgather)],
+    [function!(Neighbor_allgatherv), function!(Ineighbor_allgatherv)],
+    [function!(Neighbor_alltoall), function!(Ineighbor_alltoall)],
+    [function!(Neighbor_alltoallv), function!(Ineighbor_alltoallv)],
+    [function!(Neighbor_alltoallw), function!(Ineighbor_alltoallw)],
+];
 
 /// What runs collectives on memory that is borrowed for `'b`.
 ///
@@ -19,6 +46,8 @@ pub unsafe trait Launch<'b> {
     /// What is left of a call.
     type Launched;
 
+    const IS_NONBLOCKING: bool;
+
     fn comm(&self) -> &Comm<'_>;
 
     fn launch(&self, comm: &rt::Comm, collective: &Collective<'_>) -> Result<Self::Launched>;
@@ -27,6 +56,8 @@ pub unsafe trait Launch<'b> {
 // SAFETY: it ends within the call.
 unsafe impl Launch<'_> for Comm<'_> {
     type Launched = ();
+
+    const IS_NONBLOCKING: bool = false;
 
     #[inline(always)]
     fn comm(&self) -> &Comm<'_> {
@@ -42,6 +73,8 @@ unsafe impl Launch<'_> for Comm<'_> {
 // SAFETY: the scope waits for it.
 unsafe impl<'s> Launch<'s> for Scope<'s, '_> {
     type Launched = Request<'s>;
+
+    const IS_NONBLOCKING: bool = true;
 
     fn comm(&self) -> &Comm<'_> {
         self.comm
@@ -133,7 +166,8 @@ impl<'b, 'a> Call<'b, 'a> {
         op: impl FnOnce() -> Option<rt::Op>,
     ) -> Result<L::Launched> {
         let (operation, library) = (self.operation, launcher.comm().library());
-        let outcome = launcher.comm().raw.with(|comm| {
+        let function = FUNCTIONS[operation.index()][usize::from(L::IS_NONBLOCKING)];
+        let outcome = launcher.comm().raw.call(function, |comm| {
             let root = match self.root {
                 None => coll::Root::None,
                 Some(Root::Rank(rank)) => comm.root(rank_number(rank))?,

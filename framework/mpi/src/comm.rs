@@ -4,6 +4,7 @@ use std::fmt;
 
 use mortise_mca::Verdict;
 use mortise_runtime as rt;
+use mortise_runtime::activity::Function;
 
 use crate::library::{Guarded, Library, info_of, rank_number};
 use crate::{Class, Error, Group, Result, Similarity};
@@ -41,15 +42,20 @@ impl<'m> Comm<'m> {
         self.raw.library
     }
 
-    pub(crate) fn derive(&self, make: impl FnOnce(&rt::Comm) -> Result<rt::Comm>) -> Result<Self> {
-        Ok(Self::new(self.library(), self.raw.with(make)?))
+    pub(crate) fn derive(
+        &self,
+        function: &'static Function,
+        make: impl FnOnce(&rt::Comm) -> Result<rt::Comm>,
+    ) -> Result<Self> {
+        Ok(Self::new(self.library(), self.raw.call(function, make)?))
     }
 
     pub(crate) fn derive_some(
         &self,
+        function: &'static Function,
         make: impl FnOnce(&rt::Comm) -> Result<Option<rt::Comm>>,
     ) -> Result<Option<Self>> {
-        Ok(self.raw.with(make)?.map(|comm| Self::new(self.library(), comm)))
+        Ok(self.raw.call(function, make)?.map(|comm| Self::new(self.library(), comm)))
     }
 
     /// This process's rank.
@@ -83,7 +89,7 @@ impl<'m> Comm<'m> {
     /// The same ranks and components, with traffic of its own. It needs no message.
     #[must_use]
     pub fn duplicate(&self) -> Self {
-        Self::new(self.library(), self.raw.with(rt::Comm::dup))
+        Self::new(self.library(), self.raw.call(function!(Comm_dup), rt::Comm::dup))
     }
 
     /// A duplicate with its own coll components and parameters, which all ranks give alike.
@@ -102,7 +108,7 @@ impl<'m> Comm<'m> {
                 .help("only `coll` and its parameters can; `Builder::set` takes the others"));
         }
         let info = info_of(settings);
-        self.derive(|comm| {
+        self.derive(function!(Comm_dup_with_info), |comm| {
             comm.agree_on_hints(&info)?;
             let new = comm.dup();
             new.set_info(&info).map(|()| new)
@@ -121,12 +127,14 @@ impl<'m> Comm<'m> {
         if let Some(colour) = colour.filter(|colour| i32::try_from(*colour).is_err()) {
             return Err(Class::ARG.error(format!("colour is {colour}, but must be below 2^31")));
         }
-        self.derive_some(|comm| comm.split(colour.map(|colour| colour as u32), key))
+        self.derive_some(function!(Comm_split), |comm| {
+            comm.split(colour.map(|colour| colour as u32), key)
+        })
     }
 
     /// The ranks that share this one's node.
     pub fn split_by_node(&self) -> Result<Self> {
-        self.derive(|comm| {
+        self.derive(function!(Comm_split_type), |comm| {
             comm.require_intra()?;
             Ok(comm.split_by_node(true, 0)?.expect("this rank takes part"))
         })
@@ -134,12 +142,14 @@ impl<'m> Comm<'m> {
 
     /// A communicator for the members of `group`.
     pub fn create(&self, group: &Group<'_>) -> Result<Option<Self>> {
-        self.derive_some(|comm| comm.create(group.0.inside()))
+        self.derive_some(function!(Comm_create), |comm| comm.create(group.0.inside()))
     }
 
     /// As [`Comm::create`], but only the members call it, all with the same `tag`.
     pub fn create_among(&self, group: &Group<'_>, tag: i32) -> Result<Option<Self>> {
-        self.derive_some(|comm| comm.create_group(group.0.inside(), tag))
+        self.derive_some(function!(Comm_create_group), |comm| {
+            comm.create_group(group.0.inside(), tag)
+        })
     }
 
     /// An intercommunicator to another group. Each group has a `leader`, and in `bridge` the other
@@ -152,12 +162,14 @@ impl<'m> Comm<'m> {
         tag: i32,
     ) -> Result<Self> {
         let link = || Ok((bridge.raw.inside().clone(), rank_number(remote_leader)));
-        self.derive(|comm| comm.connect(rank_number(leader), link, tag))
+        self.derive(function!(Intercomm_create), |comm| {
+            comm.connect(rank_number(leader), link, tag)
+        })
     }
 
     /// One communicator of an intercommunicator's groups. The one that says `high` comes second.
     pub fn merge(&self, high: bool) -> Result<Self> {
-        self.derive(|comm| comm.merge(high))
+        self.derive(function!(Intercomm_merge), |comm| comm.merge(high))
     }
 
     /// The coll components that serve it, by falling priority.

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use mortise_runtime::Type;
+use mortise_runtime::activity::Function;
 use mortise_runtime::file::{self as rt, AccessMode, Direction, Position, Together, Whence};
 
 use crate::block::Memory;
@@ -65,7 +66,8 @@ impl<'a> OpenOptions<'a> {
         let (read_only, write_only) = (read && !write, write && !read);
         let mode = AccessMode { read_only, write_only, read_write: read && write, ..mode };
         let (path, info) = (path.as_ref().as_os_str().as_bytes(), info_of(&hints));
-        let raw = comm.raw.with(|comm| rt::File::open(comm, path, mode, &info))?;
+        let raw =
+            comm.raw.call(function!(File_open), |comm| rt::File::open(comm, path, mode, &info))?;
         let raw = Guarded::new(comm.library(), raw);
         Ok(File { raw, farewell: comm.duplicate(), is_closed: false })
     }
@@ -169,7 +171,8 @@ impl File<'_> {
         together: Together,
         memory: Memory,
     ) -> Result<usize> {
-        self.raw.with(|file| {
+        let [function, _] = functions(direction, together);
+        self.raw.call(function, |file| {
             let typed = memory.typed(self.raw.library);
             // SAFETY: the access ends within this call, and what is read into is exclusive.
             let moved = file.access(direction, position, together, unsafe { typed.data() }?)?;
@@ -189,7 +192,7 @@ impl File<'_> {
             Representation::Native => rt::Representation::Native,
             Representation::External32 => rt::Representation::External32,
         };
-        self.raw.with(|file| {
+        self.raw.call(function!(File_set_view), |file| {
             let (item, tile) = (self.raw.library.type_of::<T>(), Type::new(selection.0.clone()));
             file.set_view(Some(signed(start)), item, &tile.committed(), Ok(representation))
         })
@@ -204,7 +207,7 @@ impl File<'_> {
     /// Moves the shared pointer, on all ranks together.
     pub fn seek_shared(&self, to: SeekFrom) -> Result<()> {
         let (offset, whence) = offset_and_whence(to);
-        self.raw.with(|file| file.seek_shared(offset, whence))
+        self.raw.call(function!(File_seek_shared), |file| file.seek_shared(offset, whence))
     }
 
     /// Its length in bytes.
@@ -214,23 +217,35 @@ impl File<'_> {
 
     /// Cuts or extends it to `bytes`, on all ranks together.
     pub fn resize(&self, bytes: u64) -> Result<()> {
-        self.raw.with(|file| file.resize(signed(bytes)))
+        self.raw.call(function!(File_set_size), |file| file.resize(signed(bytes)))
     }
 
     /// Makes each access happen all at once, or no longer, on all ranks together.
     pub fn set_atomic(&self, atomic: bool) -> Result<()> {
-        self.raw.with(|file| file.set_atomic(atomic))
+        self.raw.call(function!(File_set_atomicity), |file| file.set_atomic(atomic))
     }
 
     /// Puts what all ranks wrote on the device, where all then see it. All ranks call it.
     pub fn sync(&self) -> Result<()> {
-        self.raw.with(rt::File::sync)
+        self.raw.call(function!(File_sync), rt::File::sync)
     }
 
     /// Syncs and closes it, on all ranks together.
     pub fn close(mut self) -> Result<()> {
         self.is_closed = true;
-        self.raw.with(rt::File::close)
+        self.raw.call(function!(File_close), rt::File::close)
+    }
+}
+
+/// The blocking and the nonblocking one, wherever the access starts.
+fn functions(direction: Direction, together: Together) -> [&'static Function; 2] {
+    match (direction, together) {
+        (Direction::Read, Together::No) => [function!(File_read), function!(File_iread)],
+        (Direction::Read, Together::Yes) => [function!(File_read_all), function!(File_iread_all)],
+        (Direction::Write, Together::No) => [function!(File_write), function!(File_iwrite)],
+        (Direction::Write, Together::Yes) => {
+            [function!(File_write_all), function!(File_iwrite_all)]
+        }
     }
 }
 
@@ -299,9 +314,10 @@ impl<'s> Scope<'s, '_> {
         (direction, position, together): (Direction, Position, Together),
         memory: Memory,
     ) -> Result<Request<'s>> {
+        let [_, function] = functions(direction, together);
         // SAFETY: the four callers borrow it for the scope, and exclusively to read into it.
         unsafe {
-            self.start(memory, Kind::Other, |_, data| {
+            self.start(function, memory, Kind::Other, |_, data| {
                 file.raw.inside().start_access(direction, position, together, data)
             })
         }

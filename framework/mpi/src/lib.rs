@@ -28,6 +28,13 @@
 
 #![warn(missing_docs)]
 
+/// The standard's function of that name, less `MPI_`, under which tools show a call.
+macro_rules! function {
+    ($name:ident) => {
+        const { &mortise_runtime::activity::Function::named(concat!("MPI_", stringify!($name))) }
+    };
+}
+
 mod block;
 mod call;
 mod collective;
@@ -62,7 +69,7 @@ pub use mortise_mpi_macros::Datatype;
 /// | Argument | Meaning |
 /// |---|---|
 /// | `ranks = 4`, `ranks = [1, 3, 4]` | How many ranks; a job for each of a list |
-/// | `timeout = 20` | Seconds after which a job fails; 300 by default |
+/// | `timeout = 20` | Seconds after which a job fails, and says where its ranks wait; 300 by default |
 /// | `threads` | As [`Builder::threads`] |
 /// | `btl = "tcp,self"` | Any parameter, as [`Builder::set`] |
 ///

@@ -13,6 +13,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use mortise_datatype::Predefined;
+use mortise_runtime::activity::{self, Function};
 use mortise_runtime::coll::Collective;
 use mortise_runtime::{self as rt, Info, Lane, Runtime, State, Type};
 
@@ -48,6 +49,15 @@ impl Library {
     pub fn with<R>(&self, work: impl FnOnce(&Runtime) -> R) -> R {
         let _inside = self.lane.enter();
         work(&self.runtime)
+    }
+
+    /// Likewise, as the call that `mortise status`, reports of stuck jobs and profiles will name.
+    #[inline(always)]
+    pub fn call<R>(&self, function: &'static Function, work: impl FnOnce(&Runtime) -> R) -> R {
+        self.with(|runtime| {
+            let _inside = activity::enter(function);
+            work(runtime)
+        })
     }
 
     pub fn is_shared(&self) -> bool {
@@ -94,7 +104,7 @@ impl Library {
     }
 
     pub fn finalize(&self) -> Result<()> {
-        self.with(|runtime| {
+        self.call(function!(Finalize), |runtime| {
             let lingering = self.lingering.take();
             for request in lingering.iter().flat_map(|each| &each.requests) {
                 let _nobody_asks = runtime.wait(*request);
@@ -146,6 +156,12 @@ impl<'m, T> Guarded<'m, T> {
     #[inline(always)]
     pub fn with<R>(&self, work: impl FnOnce(&T) -> R) -> R {
         self.library.with(|_| work(&self.object))
+    }
+
+    /// See [`Library::call`].
+    #[inline(always)]
+    pub fn call<R>(&self, function: &'static Function, work: impl FnOnce(&T) -> R) -> R {
+        self.library.call(function, |_| work(&self.object))
     }
 
     /// The object, for a caller that is inside the lane already.

@@ -110,7 +110,8 @@ impl<'m> Comm<'m> {
 
     #[inline(always)]
     fn send_in(&self, mode: Mode, block: Block<'_>, dest: i32, tag: i32) -> Result<()> {
-        self.raw.with(|comm| {
+        let function = if mode == Mode::Standard { function!(Send) } else { function!(Ssend) };
+        self.raw.call(function, |comm| {
             let typed = block.0.typed(self.library());
             // SAFETY: the send ends within this call.
             comm.send(unsafe { typed.data() }?, dest, tag, mode)
@@ -137,7 +138,7 @@ impl<'m> Comm<'m> {
         tag: i32,
     ) -> Result<Status> {
         let source = source_number(source);
-        self.raw.with(|comm| {
+        self.raw.call(function!(Recv), |comm| {
             let typed = into.0.typed(self.library());
             // SAFETY: the receive ends within this call.
             comm.receive(unsafe { typed.data() }?, source, tag)?.result().map(Status::new)
@@ -195,7 +196,7 @@ impl<'m> Comm<'m> {
         (items, dest, send_tag): (Memory, i32, i32),
         (into, source, receive_tag): (Option<Memory>, i32, i32),
     ) -> Result<Status> {
-        self.raw.with(|comm| {
+        self.raw.call(function!(Sendrecv), |comm| {
             let library = self.library();
             let (items, into) = (items.typed(library), into.map(|into| into.typed(library)));
             // SAFETY: both end within this call, and without `into` the items are exclusive.
@@ -217,7 +218,8 @@ impl<'m> Comm<'m> {
     }
 
     fn look(&self, source: i32, tag: i32, wait: bool) -> Result<Option<Status>> {
-        Ok(self.raw.with(|comm| comm.probe(source, tag, wait))?.map(Status::new))
+        let function = if wait { function!(Probe) } else { function!(Iprobe) };
+        Ok(self.raw.call(function, |comm| comm.probe(source, tag, wait))?.map(Status::new))
     }
 
     /// Waits for a matching message, and takes it, so that no other receive can match it.
@@ -231,7 +233,9 @@ impl<'m> Comm<'m> {
     }
 
     fn take(&self, source: i32, tag: i32, wait: bool) -> Result<Option<Message<'m>>> {
-        Ok(self.raw.with(|comm| comm.claim(source, tag, wait))?.map(|(message, status)| Message {
+        let function = if wait { function!(Mprobe) } else { function!(Improbe) };
+        let claimed = self.raw.call(function, |comm| comm.claim(source, tag, wait))?;
+        Ok(claimed.map(|(message, status)| Message {
             raw: Guarded::new(self.library(), Some(message).into()),
             status: Status::new(status),
         }))
@@ -263,7 +267,7 @@ impl Message<'_> {
 
     /// Its data, in the start of `into`.
     pub fn receive_into<T: Datatype>(self, into: &mut [T]) -> Result<()> {
-        self.raw.library.with(|runtime| {
+        self.raw.library.call(function!(Mrecv), |runtime| {
             let message = self.raw.inside().take().expect("only this and `drop` take it");
             let typed = Memory::exclusive(into).typed(self.raw.library);
             // SAFETY: the receive ends within this call.

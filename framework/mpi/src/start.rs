@@ -9,7 +9,7 @@ use std::thread;
 
 use mortise_mca::{Mca, Sources};
 use mortise_runtime::conventions::DIALECT;
-use mortise_runtime::{Lane, Runtime};
+use mortise_runtime::{Lane, Runtime, activity};
 
 use crate::library::Library;
 use crate::{Comm, Error, Operation, Result};
@@ -105,6 +105,7 @@ impl Builder {
             lane.share();
         }
         let _inside = lane.enter();
+        let _call = activity::enter(function!(Init));
         Ok((Library::new(Runtime::start(mca, lane.clone())?, lane.clone()), wants_progress))
     }
 
@@ -192,7 +193,10 @@ impl ProgressThread {
         let stop = stopping.clone();
         let work = move || {
             let whole = shared;
-            whole.0.with(|runtime| runtime.wait_until(|| stop.load(Relaxed)));
+            whole.0.with(|runtime| {
+                activity::work_in_background();
+                runtime.wait_until(|| stop.load(Relaxed));
+            });
         };
         let thread = thread::Builder::new().name("mpi-progress".into()).spawn(work);
         let thread = thread.map_err(|cause| {

@@ -96,7 +96,7 @@ impl Job {
         let mut options = Options::parse(["-n", ranks, "--oversubscribe", "--bind-to", "none"])?;
         options.apps[0].command = self.command();
         options.exports.push((ROLE.into(), "rank".into()));
-        options.timeout = Some(self.timeout);
+        (options.timeout, options.report_state) = (Some(self.timeout), true);
         Ok(mortise_launcher::run(&options)?.status)
     }
 }

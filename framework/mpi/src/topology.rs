@@ -41,7 +41,9 @@ impl<'m> Comm<'m> {
             return Err(Class::DIMS.error(format!("axis {index} has no places")));
         }
         let shape = rt::Cartesian { axes: axes.into() };
-        let comm = self.derive_some(|comm| comm.with_topology(Shape::Cartesian(shape.clone())))?;
+        let comm = self.derive_some(function!(Cart_create), |comm| {
+            comm.with_topology(Shape::Cartesian(shape.clone()))
+        })?;
         Ok(comm.map(|comm| Grid { comm, shape }))
     }
 
@@ -58,7 +60,9 @@ impl<'m> Comm<'m> {
             destinations: edges(destinations),
             weighted: false,
         };
-        let graph = self.derive_some(|comm| comm.with_topology(Shape::Distributed(own)))?;
+        let graph = self.derive_some(function!(Dist_graph_create_adjacent), |comm| {
+            comm.with_topology(Shape::Distributed(own))
+        })?;
         Ok(graph.expect("a distributed graph takes every rank"))
     }
 }
@@ -93,7 +97,8 @@ impl<'m> Grid<'m> {
     /// This rank's grid of only the axes that `keep` marks. All ranks call it.
     pub fn slice(&self, keep: &[bool]) -> Result<Self> {
         self.require_one_per_axis(keep.len())?;
-        let comm = self.comm.derive_some(|comm| comm.slice(&self.shape, keep))?;
+        let comm =
+            self.comm.derive_some(function!(Cart_sub), |comm| comm.slice(&self.shape, keep))?;
         let (shape, _) = self.shape.slice(self.rank(), keep);
         Ok(Self { comm: comm.expect("every rank is in a slice"), shape })
     }

@@ -11,6 +11,7 @@ mod scope;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
+use mortise_runtime::activity::Awaited;
 pub use owned::Owned;
 pub(crate) use pending::Kind;
 use pending::Pending;
@@ -30,12 +31,12 @@ impl Request<'_> {
     /// Waits for its end.
     #[inline]
     pub fn wait(self) -> Result<Status> {
-        self.library.with(|runtime| self.pending.wait(runtime, self.slot))
+        self.library.call(function!(Wait), |runtime| self.pending.wait(runtime, self.slot))
     }
 
     /// Makes progress once, and says whether [`Request::wait`] would return at once.
     pub fn test(&self) -> bool {
-        self.library.with(|runtime| {
+        self.library.call(function!(Test), |runtime| {
             let has_ended = || self.pending.has_ended(runtime, self.slot);
             has_ended() || (runtime.poll() && has_ended())
         })
@@ -118,8 +119,10 @@ impl<'s, T> AsRef<Request<'s>> for Receive<'s, T> {
 pub fn wait_any<'s, R: AsRef<Request<'s>>>(requests: &mut Vec<R>) -> Option<R> {
     let all: Vec<_> = requests.iter().map(R::as_ref).collect();
     let mut ended = None;
-    all.first()?.library.with(|runtime| {
-        runtime.wait_until(|| {
+    all.first()?.library.call(function!(Waitany), |runtime| {
+        let awaited =
+            || Awaited::Any(all.iter().map(|each| each.pending.request(each.slot)).collect());
+        runtime.wait_on(awaited, || {
             ended = all.iter().position(|each| each.pending.has_ended(runtime, each.slot));
             ended.is_some()
         });

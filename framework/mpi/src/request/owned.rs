@@ -92,7 +92,7 @@ impl<'m> Comm<'m> {
 impl<B: Send + 'static> Owned<'_, B> {
     /// Waits for all its operations, and hands the buffers back.
     pub fn wait(mut self) -> Result<(B, Status)> {
-        let (status, others) = self.library.with(|runtime| {
+        let (status, others) = self.library.call(function!(Waitall), |runtime| {
             (self.pending.wait(runtime, self.main), self.pending.wait_all(runtime))
         });
         let buffers = self.buffers.take().expect("only this and `drop` take them").into_inner();
@@ -102,7 +102,7 @@ impl<B: Send + 'static> Owned<'_, B> {
 
     /// Makes progress once, and says whether [`Owned::wait`] would return at once.
     pub fn test(&self) -> bool {
-        self.library.with(|runtime| {
+        self.library.call(function!(Testall), |runtime| {
             let have_ended = || self.pending.have_all_ended(runtime);
             have_ended() || (runtime.poll() && have_ended())
         })

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
+use mortise_runtime::activity::Function;
 use mortise_runtime::{self as rt, Data, Mode};
 
 use super::pending::{Kind, Pending};
@@ -50,7 +51,7 @@ impl Comm<'_> {
     ) -> Result<R> {
         let pending = Pending::default();
         let value = self.start_in(&pending, work)?;
-        self.library().with(|runtime| pending.wait_all(runtime)).map(|()| value)
+        self.library().call(function!(Waitall), |runtime| pending.wait_all(runtime)).map(|()| value)
     }
 
     /// Runs `work`. Only if that succeeds are operations left in `pending`.
@@ -64,7 +65,7 @@ impl Comm<'_> {
         let is_busy = || !library.with(|runtime| pending.have_all_ended(runtime));
         let scope = Scope { comm: self, pending, lifetimes: PhantomData };
         library.shielded(is_busy, || work(scope)).inspect_err(|_| {
-            library.with(|runtime| {
+            library.call(function!(Waitall), |runtime| {
                 pending.cancel(runtime, |_| true);
                 let _the_first_error_is_the_cause = pending.wait_all(runtime);
             });
@@ -112,8 +113,13 @@ impl<'s> Scope<'s, '_> {
 
     #[inline(always)]
     fn send_in(self, mode: Mode, block: Block<'s>, dest: i32, tag: i32) -> Result<Request<'s>> {
+        let function = if mode == Mode::Standard { function!(Isend) } else { function!(Issend) };
         // SAFETY: it is borrowed for the scope, and only read.
-        unsafe { self.start(block.0, Kind::Other, |comm, data| comm.isend(data, dest, tag, mode)) }
+        unsafe {
+            self.start(function, block.0, Kind::Other, |comm, data| {
+                comm.isend(data, dest, tag, mode)
+            })
+        }
     }
 
     /// Starts a receive.
@@ -145,7 +151,11 @@ impl<'s> Scope<'s, '_> {
     #[inline(always)]
     unsafe fn receive_into(self, into: Memory, source: i32, tag: i32) -> Result<Request<'s>> {
         // SAFETY: the callers have borrowed it exclusively for the scope.
-        unsafe { self.start(into, Kind::Receive, |comm, data| comm.ireceive(data, source, tag)) }
+        unsafe {
+            self.start(function!(Irecv), into, Kind::Receive, |comm, data| {
+                comm.ireceive(data, source, tag)
+            })
+        }
     }
 
     /// # Safety
@@ -153,11 +163,12 @@ impl<'s> Scope<'s, '_> {
     #[inline(always)]
     pub(crate) unsafe fn start(
         self,
+        function: &'static Function,
         memory: Memory,
         kind: Kind,
         begin: impl FnOnce(&rt::Comm, Data<'_>) -> Result<rt::Request>,
     ) -> Result<Request<'s>> {
-        self.comm.raw.with(|comm| {
+        self.comm.raw.call(function, |comm| {
             let typed = memory.typed(self.comm.library());
             // SAFETY: the scope waits for the request before the borrow ends.
             Ok(self.adopt(begin(comm, unsafe { typed.data() }?)?, kind))

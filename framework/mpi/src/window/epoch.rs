@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::slice::{from_mut, from_ref};
 
 use mortise_runtime::Data;
+use mortise_runtime::activity::Function;
 use mortise_runtime::window::{self as rt, Target};
 
 use crate::block::Memory;
@@ -41,14 +42,14 @@ impl<'e, T: Datatype> Epoch<'e, '_, T> {
     #[inline]
     pub fn put(&self, items: &'e [T], rank: usize, offset: usize) -> Result<()> {
         // SAFETY: it is borrowed for the epoch.
-        unsafe { self.issue([Memory::shared(items)], rank, offset, put) }
+        unsafe { self.issue(function!(Put), [Memory::shared(items)], rank, offset, put) }
     }
 
     /// Reads from the part of `rank`.
     #[inline]
     pub fn get(&self, into: &'e mut [T], rank: usize, offset: usize) -> Result<()> {
         // SAFETY: it is borrowed exclusively for the epoch.
-        unsafe { self.issue([Memory::exclusive(into)], rank, offset, get) }
+        unsafe { self.issue(function!(Get), [Memory::exclusive(into)], rank, offset, get) }
     }
 
     /// Combines `items` with those in the part of `rank`, each atomically.
@@ -62,9 +63,13 @@ impl<'e, T: Datatype> Epoch<'e, '_, T> {
     ) -> Result<()> {
         // SAFETY: it is borrowed for the epoch.
         unsafe {
-            self.issue([Memory::shared(items)], rank, offset, |raw, [items], target| {
-                raw.accumulate(Some(items), None, target, &op::atomic(op))
-            })
+            self.issue(
+                function!(Accumulate),
+                [Memory::shared(items)],
+                rank,
+                offset,
+                |raw, [items], target| raw.accumulate(Some(items), None, target, &op::atomic(op)),
+            )
         }
     }
 
@@ -94,9 +99,15 @@ impl<'e, T: Datatype> Epoch<'e, '_, T> {
         let memory = [Memory::shared(items), Memory::exclusive(old)];
         // SAFETY: the same contract.
         unsafe {
-            self.issue(memory, rank, offset, |raw, [items, old], target| {
-                raw.accumulate(Some(items), Some(old), target, &op::atomic(op))
-            })
+            self.issue(
+                function!(Get_accumulate),
+                memory,
+                rank,
+                offset,
+                |raw, [items, old], target| {
+                    raw.accumulate(Some(items), Some(old), target, &op::atomic(op))
+                },
+            )
         }
     }
 
@@ -107,13 +118,14 @@ impl<'e, T: Datatype> Epoch<'e, '_, T> {
     #[inline(always)]
     unsafe fn issue<const N: usize>(
         &self,
+        function: &'static Function,
         memory: [Memory; N],
         rank: usize,
         offset: usize,
         access: impl FnOnce(&rt::Window, [Data<'_>; N], Target<'_>) -> Result<()>,
     ) -> Result<()> {
         let (library, displacement) = (self.raw.library, offset.try_into().unwrap_or(isize::MAX));
-        self.raw.with(|raw| {
+        self.raw.call(function, |raw| {
             let (ty, count) = (library.type_of::<T>(), memory[0].count);
             let (typed, mut data) = (memory.map(|each| each.typed(library)), [Data::empty(ty); N]);
             for (data, typed) in data.iter_mut().zip(&typed) {
@@ -146,19 +158,19 @@ impl<'e, T: Datatype> Locked<'e, '_, T> {
 
     /// Completes the accesses to `rank` that have been started.
     pub fn flush(&self, rank: usize) -> Result<()> {
-        self.raw.with(|raw| raw.flush(Some(rank_number(rank)), false))
+        self.raw.call(function!(Win_flush), |raw| raw.flush(Some(rank_number(rank)), false))
     }
 
     /// Completes all accesses that have been started.
     pub fn flush_all(&self) -> Result<()> {
-        self.raw.with(|raw| raw.flush(None, false))
+        self.raw.call(function!(Win_flush_all), |raw| raw.flush(None, false))
     }
 
     /// Writes `items` to the part of `rank`.
     #[inline]
     pub fn write(&self, items: &[T], rank: usize, offset: usize) -> Result<()> {
         // SAFETY: it is completed below.
-        unsafe { self.issue([Memory::shared(items)], rank, offset, put) }?;
+        unsafe { self.issue(function!(Put), [Memory::shared(items)], rank, offset, put) }?;
         self.complete(rank)
     }
 
@@ -166,7 +178,7 @@ impl<'e, T: Datatype> Locked<'e, '_, T> {
     #[inline]
     pub fn read(&self, into: &mut [T], rank: usize, offset: usize) -> Result<()> {
         // SAFETY: it is completed below.
-        unsafe { self.issue([Memory::exclusive(into)], rank, offset, get) }?;
+        unsafe { self.issue(function!(Get), [Memory::exclusive(into)], rank, offset, get) }?;
         self.complete(rank)
     }
 
@@ -196,14 +208,24 @@ impl<'e, T: Datatype> Locked<'e, '_, T> {
         let [new, expected] = [&new, &expected].map(|item| Memory::shared(from_ref(item)));
         let memory = [new, expected, Memory::exclusive(from_mut(&mut old))];
         // SAFETY: it is completed below.
-        unsafe { self.issue(memory, rank, offset, rt::Window::compare_and_swap) }?;
+        unsafe {
+            self.issue(
+                function!(Compare_and_swap),
+                memory,
+                rank,
+                offset,
+                rt::Window::compare_and_swap,
+            )
+        }?;
         self.complete(rank).map(|()| old)
     }
 
     /// It returns only once the memory of all accesses to `rank` is free.
     #[inline(always)]
     fn complete(&self, rank: usize) -> Result<()> {
-        self.raw.with(|raw| self.raw.library.vital(raw.flush(Some(rank_number(rank)), false)));
+        self.raw.call(function!(Win_flush), |raw| {
+            self.raw.library.vital(raw.flush(Some(rank_number(rank)), false))
+        });
         Ok(())
     }
 }

@@ -12,6 +12,7 @@ use std::slice;
 
 pub use epoch::{Epoch, Locked};
 use mortise_runtime::Context;
+use mortise_runtime::activity::Function;
 use mortise_runtime::window::{self as rt, Assertions, Extent, Memory};
 
 use crate::library::{Guarded, info_of, rank_number};
@@ -64,13 +65,17 @@ impl<'m> Comm<'m> {
             Memory::Allocated(Extent { size: size_of_val(items), unit: size_of::<T>().max(1) });
         self.require_same_items::<T>()?;
         // SAFETY: the memory is the window's own.
-        let raw = self.raw.with(|comm| unsafe { rt::Window::new(comm, memory, &info) })?;
+        let raw = self.raw.call(function!(Win_allocate), |comm| unsafe {
+            rt::Window::new(comm, memory, &info)
+        })?;
         let (raw, farewell) = (Guarded::new(self.library(), raw), self.duplicate());
         let window: Window<T> =
             Window { raw, farewell, is_released: false, len: items.len(), items: PhantomData };
         // SAFETY: it has room for them, and no rank has a window to access it by before the barrier.
         unsafe { window.base().copy_from_nonoverlapping(items.as_ptr(), items.len()) };
-        window.raw.with(|raw| raw.fence(Assertions { no_succeed: true, ..PLAIN }))?;
+        window.raw.call(function!(Win_allocate), |raw| {
+            raw.fence(Assertions { no_succeed: true, ..PLAIN })
+        })?;
         Ok(window)
     }
 
@@ -78,7 +83,7 @@ impl<'m> Comm<'m> {
     fn require_same_items<T: Datatype>(&self) -> Result<()> {
         let own = T::layout().0.serialize();
         let own = own.into_iter().fold(Context(0), |hash, byte| hash.derive(byte.into()));
-        let all = self.raw.with(|comm| {
+        let all = self.raw.call(function!(Win_allocate), |comm| {
             comm.require_intra()?;
             comm.allgather_words([own.0])
         })?;
@@ -125,7 +130,12 @@ impl<T: Datatype> Window<'_, T> {
         work: impl for<'e> FnOnce(Epoch<'e, 'env, T>) -> Result<R>,
     ) -> Result<R> {
         let close = |raw: &rt::Window| raw.fence(Assertions { no_succeed: true, ..PLAIN });
-        self.during(|raw| raw.fence(PLAIN), close, || work(Epoch::new(&self.raw)))
+        self.during(
+            [function!(Win_fence); 2],
+            |raw| raw.fence(PLAIN),
+            close,
+            || work(Epoch::new(&self.raw)),
+        )
     }
 
     /// An epoch on one rank's part, in which that rank need not take part.
@@ -137,7 +147,8 @@ impl<T: Datatype> Window<'_, T> {
     ) -> Result<R> {
         let rank = rank_number(rank);
         let open = |raw: &rt::Window| raw.lock(kind, rank, PLAIN);
-        self.during(open, |raw| raw.unlock(rank), || work(Locked::new(&self.raw)))
+        let functions = [function!(Win_lock), function!(Win_unlock)];
+        self.during(functions, open, |raw| raw.unlock(rank), || work(Locked::new(&self.raw)))
     }
 
     /// An epoch with a shared lock on every rank's part.
@@ -146,7 +157,8 @@ impl<T: Datatype> Window<'_, T> {
         work: impl for<'e> FnOnce(Locked<'e, 'env, T>) -> Result<R>,
     ) -> Result<R> {
         let work = || work(Locked::new(&self.raw));
-        self.during(|raw| raw.lock_all(PLAIN), rt::Window::unlock_all, work)
+        let functions = [function!(Win_lock_all), function!(Win_unlock_all)];
+        self.during(functions, |raw| raw.lock_all(PLAIN), rt::Window::unlock_all, work)
     }
 
     /// An epoch among a few: `origins` may access this rank, which may access `targets`. Each of
@@ -167,7 +179,8 @@ impl<T: Datatype> Window<'_, T> {
             Ok(())
         };
         let close = |raw: &rt::Window| raw.complete().and(raw.end_exposure(true).map(drop));
-        self.during(open, close, || work(Epoch::new(&self.raw)))
+        let functions = [function!(Win_start), function!(Win_wait)];
+        self.during(functions, open, close, || work(Epoch::new(&self.raw)))
     }
 
     /// Waits until all ranks have dropped or closed it, and frees it.
@@ -180,14 +193,15 @@ impl<T: Datatype> Window<'_, T> {
     #[inline]
     fn during<R>(
         &self,
+        [opening, closing]: [&'static Function; 2],
         open: impl FnOnce(&rt::Window) -> Result<()>,
         close: impl FnOnce(&rt::Window) -> Result<()>,
         work: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
         let library = self.raw.library;
-        self.raw.with(open)?;
+        self.raw.call(opening, open)?;
         let outcome = library.shielded(|| true, work);
-        self.raw.with(|raw| library.vital(close(raw)));
+        self.raw.call(closing, |raw| library.vital(close(raw)));
         outcome
     }
 

@@ -36,3 +36,9 @@ fn a_panic_in_a_reduction_ends_the_job(mpi: &Mpi) -> Result<()> {
 fn mpi_starts_once(_: &Mpi) {
     crate::refuses(mortise_mpi::run(|_| Ok(())), Class::OTHER, "only once");
 }
+
+#[mortise_mpi::test(ranks = 2, timeout = 20)]
+#[should_panic(expected = "MPI_Recv")]
+fn a_test_that_hangs_says_where(mpi: &Mpi) -> Result<()> {
+    mpi.world().receive_one::<u8>(Source::Any, 0).map(drop)
+}
