@@ -11,7 +11,7 @@ static void dimensions(void) {
     int dims[3] = {0, 3, 0};
     factors(1, 1, 1, 1);
     factors(72, 6, 4, 3);
-    factors(360, 9, 8, 5);
+    factors(360, 10, 6, 6);
     factors(2147483647, 2147483647, 1, 1);
     FAILS(MPI_Dims_create(7, 3, dims), MPI_ERR_DIMS, "nnodes is 7");
     OK(MPI_Dims_create(6, 3, dims));

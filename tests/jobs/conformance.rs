@@ -40,12 +40,17 @@ fn corners() {
     passes("-n 4 --virtual-nodes 2", "conformance", "");
 }
 
+/// Ranks that yield would lose a time slice at each of many thousand steps, on a busy machine.
+fn moves_4_gib(options: &str, parts: &str) {
+    passes(&format!("-n 2 --mca mpi_yield_time 0us {options}"), "large_counts", parts);
+}
+
 #[test]
 fn more_than_4_gib_cross_shared_memory() {
-    passes("-n 2", "large_counts", "message layout pack bcast put");
+    moves_4_gib("", "message layout pack bcast put");
 }
 
 #[test]
 fn more_than_4_gib_cross_tcp() {
-    passes("-n 2 --virtual-nodes 2", "large_counts", "message");
+    moves_4_gib("--virtual-nodes 2", "message");
 }
