@@ -71,6 +71,12 @@ int main(int argc, char **argv) {
         MPI_Request request;
         MPI_Irecv(&word, 1, MPI_INT, MPI_ANY_SOURCE, 5, WORLD, &request);
         for (int done = 0; !done; usleep(1000)) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    } else if (IS("spawn")) {
+        MPI_Comm other;
+        MPI_Comm_get_parent(&other);
+        if (other == MPI_COMM_NULL)
+            MPI_Comm_spawn(argv[0], argv + 1, 1, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
+        receive(0, 7, other);
     } else if (IS("threads")) {
         pthread_t thread;
         pthread_create(&thread, NULL, receive_tag_2, &next);

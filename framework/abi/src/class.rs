@@ -111,6 +111,13 @@ impl Class {
         Error::new(self, message)
     }
 
+    /// The error for memory that the system has refused, which names the limits to look at.
+    #[cold]
+    pub fn no_memory(message: impl fmt::Display) -> Error {
+        let cause = "memory has run out, or the address space that `ulimit -v` allows";
+        Self::NO_MEM.error(message).because(cause)
+    }
+
     /// Its number in the standard ABI.
     pub const fn number(self) -> i32 {
         self.0

@@ -108,4 +108,8 @@ pub trait HostServices {
     fn abort(&self, error: &Error) {
         Cross::after_panic(error.clone())
     }
+
+    /// Asks the launcher to remove, if the job fails, the files whose path begins with `prefix`. Its
+    /// last part must begin with `.mortise-`, and be unique to this job.
+    fn remove_on_failure(&self, prefix: &[u8]) {}
 }

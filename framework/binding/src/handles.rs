@@ -203,6 +203,12 @@ impl<T: Object> Handles<T> {
         }
     }
 
+    /// How many objects the program has been given and not freed.
+    pub fn unfreed(&self) -> usize {
+        let table = self.0.borrow();
+        table.by_identity.values().filter(|handle| !Self::is_predefined(**handle)).count()
+    }
+
     /// Forgets every handle, predefined ones included.
     pub fn clear(&self) {
         let _lock = self.lock();

@@ -178,6 +178,19 @@ impl Process {
         outcome
     }
 
+    pub(crate) fn report_leaks(&self) {
+        self.runtime().report_leaks(&[
+            ("communicator", self.comms.unfreed()),
+            ("group", self.groups.unfreed()),
+            ("datatype", self.types.unfreed().saturating_sub(self.fortran_kinds.borrow().len())),
+            ("operation", self.ops.unfreed()),
+            ("window", self.windows.unfreed()),
+            ("file", self.files.unfreed()),
+            ("matched message", self.messages.unfreed()),
+            ("memory allocation", self.allocations.borrow().len()),
+        ]);
+    }
+
     /// Refuses to free an object that the standard defines.
     pub(crate) fn require_own<T: Object>(&self, set: Set, name: &str, object: &T) -> Result<()> {
         let handle = self.handle_or_null(object);

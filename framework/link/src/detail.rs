@@ -24,8 +24,16 @@ pub struct Detail {
     /// The first messages that no receive has taken.
     pub unmatched: Vec<Message>,
     pub comms: Vec<Comm>,
-    /// The launchers' names for the worlds that [`Run`]s refer to.
-    pub worlds: Vec<String>,
+    /// Those that [`Run`]s refer to.
+    pub worlds: Vec<World>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum World {
+    /// The rank's own, by its launcher's name for it.
+    Named(String),
+    /// Another, by the number on the pages of its ranks.
+    Numbered(u64),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

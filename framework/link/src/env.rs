@@ -33,3 +33,7 @@ pub const PARENT: &str = "MORTISE_PARENT";
 
 /// In a job on several hosts: where spawned processes go, as `host:slots,...`.
 pub const SPARE_SLOTS: &str = "MORTISE_SPARE_SLOTS";
+
+/// The topic of data that gives the start of the paths of temporary files. They are removed if the
+/// job fails.
+pub const TEMPORARY: &str = "MORTISE_TEMPORARY";

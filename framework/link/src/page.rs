@@ -85,6 +85,7 @@ pub struct Page {
     pid: AtomicU32,
     version: AtomicU32,
     detail_len: AtomicU32,
+    world: AtomicU64,
     tallies: [Tally; TALLIES],
     detail: [AtomicU8; DETAIL_BYTES],
 }
@@ -129,6 +130,15 @@ impl Page {
     /// The process that writes here, once there is one.
     pub fn pid(&self) -> Option<u32> {
         Some(self.pid.load(Relaxed)).filter(|pid| *pid != 0)
+    }
+
+    /// The number by which other worlds know this rank's; 0 until it has met one.
+    pub fn world(&self) -> u64 {
+        self.world.load(Relaxed)
+    }
+
+    pub fn set_world(&self, number: u64) {
+        self.world.store(number, Relaxed);
     }
 
     #[inline(always)]
@@ -235,7 +245,7 @@ mod tests {
         let mut detail = Detail { written: 7, ..Detail::default() };
         assert!(rank.set_detail(Some(&detail)));
         assert_eq!(launcher.detail().unwrap().written, 7);
-        detail.worlds.push("x".repeat(DETAIL_BYTES));
+        detail.worlds.push(crate::detail::World::Named("x".repeat(DETAIL_BYTES)));
         assert!(!rank.set_detail(Some(&detail)));
         assert!(launcher.detail().is_none());
     }

@@ -67,6 +67,8 @@ pub use mca::{Mca, NamedCounter};
 pub use record::{Bid, Record, Verdict};
 pub use registry::{Overrides, Parameter, Setting};
 pub use select::{Candidate, Ranking};
+#[cfg(feature = "fuzz")]
+pub use settings::fuzz;
 pub use settings::{Assignment, Origin, Source, Sources};
 pub use suggest::nearest;
 pub use text::read_text;

@@ -283,7 +283,7 @@ fn too_large(count: usize, size: usize) -> Error {
 
 #[cold]
 pub(crate) fn no_memory(len: usize) -> Error {
-    Class::NO_MEM.error(format!("cannot allocate {len} bytes"))
+    Class::no_memory(format!("cannot allocate {len} bytes"))
 }
 
 /// The datatype engine behind the boundary.

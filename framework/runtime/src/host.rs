@@ -1,5 +1,7 @@
 //! The runtime as one component sees it.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::rc::{Rc, Weak};
 
 use mortise_abi::pmi::EnvironmentServices;
@@ -9,12 +11,14 @@ use mortise_abi::{
     Segment, SegmentId,
 };
 use mortise_datatype::Predefined;
+use mortise_link::{Report, env};
 use mortise_op::Builtin;
 use mortise_plugin::{Counter, Error, Result};
 
 use crate::engine::Engine;
 use crate::op::{arithmetic, predefined_reduction};
 use crate::process::Process;
+use crate::report;
 
 /// `WATCHED` if add-ons are on, so that other jobs do not even ask.
 struct ComponentHost<const WATCHED: bool> {
@@ -113,6 +117,13 @@ impl<const WATCHED: bool> HostServices for ComponentHost<WATCHED> {
                 engine.addons.completed(request, receipt);
             }
             engine.complete(request, receipt, None);
+        }
+    }
+
+    fn remove_on_failure(&self, prefix: &[u8]) {
+        let path = std::path::absolute(OsStr::from_bytes(prefix)).ok();
+        if let Some(body) = path.and_then(|path| path.into_os_string().into_string().ok()) {
+            report::to_launcher(&Report::Data { topic: env::TEMPORARY.into(), body });
         }
     }
 

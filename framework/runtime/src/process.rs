@@ -32,6 +32,9 @@ pub(crate) struct MpiParams {
     /// Give each rank a thread that makes progress while the program computes.
     #[param(level = 3)]
     pub async_progress: bool,
+    /// Warn in MPI_Finalize of the requests and other objects that the program has not freed.
+    #[param(level = 3)]
+    pub show_handle_leaks: bool,
     /// The one IP address on which `MPI_Open_port` and spawning listen; by default, all.
     #[param(level = 3)]
     port_address: String,
@@ -139,6 +142,7 @@ impl Process {
         let named = Context::default().derive_named(&self.job.name);
         let secret = hmac_sha256::Hash::hash(&self.secret(self.me())?);
         let id = secret.into_iter().fold(named, |id, byte| id.derive(byte.into()));
+        crate::activity::page().set_world(id.0);
         Ok(*self.job_id.get_or_init(|| id.0))
     }
 

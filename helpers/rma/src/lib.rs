@@ -6,6 +6,8 @@
 //! Both take the same two locks at a target, so their accesses can meet there.
 
 mod control;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod messaging;
 mod node;
 mod perform;

@@ -291,7 +291,7 @@ fn is_atomic(access: &Access) -> bool {
 }
 
 fn allocate(len: usize, slack: usize) -> Result<Block> {
-    let no_memory = || Class::NO_MEM.error(format!("cannot allocate {len} bytes"));
+    let no_memory = || Class::no_memory(format!("cannot allocate {len} bytes"));
     let layout = Layout::array::<u8>(len.saturating_add(slack)).map_err(|_| no_memory())?;
     // SAFETY: the size is not zero. With no alignment asked for, zeros cost no page faults.
     let memory = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(no_memory)?;

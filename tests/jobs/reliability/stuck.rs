@@ -77,10 +77,8 @@ fn a_ring_is_one_entry() {
 
 #[test]
 fn ranks_that_are_stopped_or_outside_mpi_are_seen_across_daemons() {
-    let tree = Tree::installed();
-    let job = tree.mpirun("-H a:2,localhost:2 --mca btl_tcp_if_include lo --mca plm_ssh_agent");
-    let job =
-        job.arg("sh -c 'eval \"exec $1\"'").shell("\"$0\" late; true").arg(tree.compile("stuck"));
+    let job = over_daemons("-H a:2,localhost:2").shell("\"$0\" late; true");
+    let job = job.arg(Tree::installed().compile("stuck"));
     let parts = [
         "ranks 0-1 have not entered the allreduce",
         "ranks 2-3 wait for rank 1 (outside MPI) and rank 0 (stopped)\n",
@@ -99,6 +97,13 @@ fn a_cycle_with_a_way_out_is_no_deadlock_and_asking_does_no_harm() {
     assert!(!report_with(&job, &parts).contains("deadlock"));
     std::fs::write(go, "").unwrap();
     job.wait().success().quiet();
+}
+
+#[test]
+fn a_deadlock_may_run_through_a_spawned_world() {
+    let cycle = "deadlock: rank 0 waits in MPI_Recv for rank 0 of spawned world 1, which waits in";
+    let options = "-n 1 --mca btl_tcp_if_include lo --mca mpi_port_address 127.0.0.1";
+    explains(options, "spawn", &[cycle, "\n  rank 0 of spawned world 1 on "]);
 }
 
 #[test]
@@ -142,7 +147,7 @@ fn only_the_owner_is_answered() {
             rustix::thread::set_thread_uid(rustix::thread::Uid::from_raw(user)).unwrap();
             let (mut stream, mut answer) =
                 (UnixStream::connect_addr(&address).unwrap(), String::new());
-            let _refused = stream.write_all(b"p").and_then(|()| stream.read_to_string(&mut answer));
+            let _refused = stream.write_all(&[0]).and_then(|()| stream.read_to_string(&mut answer));
             answer
         };
         std::thread::scope(|scope| scope.spawn(ask).join().unwrap())

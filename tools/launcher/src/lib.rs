@@ -21,8 +21,10 @@ mod sys;
 pub mod table;
 mod text;
 
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 #[cfg(test)]
-mod fuzz;
+mod properties;
 
 pub use daemon::serve;
 pub use error::{Error, Result};

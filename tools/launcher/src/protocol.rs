@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::hosts::HostId;
+use crate::stuck;
 use crate::sys::process::Exit;
 use crate::topology::{Cpus, Snapshot};
 
@@ -114,6 +115,8 @@ pub enum Up {
     States {
         inquiry: usize,
         states: Vec<RankState>,
+        /// The ranks of the jobs that those of this host have spawned.
+        spawned: Vec<stuck::Rank>,
     },
     /// A sign of life. It goes no further than the parent.
     Beat,
@@ -241,6 +244,7 @@ pub struct Note {
     pub steady: u64,
     /// When it was copied, on the clock of `detail`.
     pub now: u64,
+    pub world: u64,
     pub tallies: Tallies,
     pub detail: Option<Detail>,
 }

@@ -8,6 +8,7 @@ use mortise_mca::{Mca, Source, Sources};
 use mortise_plugin::{Kind, ParamSpec};
 use mortise_runtime::account;
 use mortise_runtime::conventions::{DIALECT, declare_all};
+use mortise_runtime::local::{Job, Plan};
 
 /// The settings that ranks will have.
 pub struct Settings {
@@ -56,6 +57,7 @@ impl Settings {
     pub fn prepare(options: &mut Options) -> Result<Self> {
         let settings = Self::read(options)?;
         settings.validate()?;
+        settings.check_rule_files()?;
         for declared in parameters::ALL {
             let Some(parameter) = settings.mca.parameter(declared.name) else { continue };
             let setting = settings.mca.setting(&parameter).map_err(failure)?;
@@ -96,6 +98,26 @@ impl Settings {
         let verdict = self.mca.validate();
         self.print_warnings();
         verdict.map_err(failure)
+    }
+
+    /// Has one rank inside this process read the rule files that are here, as the job's will. Its
+    /// other complaints may be true of this machine only, and are left to the real ranks.
+    fn check_rule_files(&self) -> Result<()> {
+        let names_rules =
+            |name: &str| name == "coll_base_rules" || name.ends_with("_rules_filename");
+        let assignments = self.mca.assignments();
+        let given = assignments.iter().filter(|given| names_rules(&given.name));
+        let files: Vec<_> =
+            given.map(|given| &*given.text).filter(|file| Path::new(file).is_file()).collect();
+        if files.is_empty() {
+            return Ok(());
+        }
+        let mca = Mca::new(&self.sources, DIALECT).map_err(failure)?;
+        declare_all(&mca);
+        match Job::start(&Plan::new(mca, vec![0])).map_err(failure) {
+            Err(error) if files.iter().any(|file| error.to_string().contains(file)) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     pub fn print_warnings(&self) {

@@ -10,7 +10,7 @@ use mortise_launcher::{Error, Result, RunningJob};
 /// Run it as the job's owner, on the machine of its mpirun. The job goes on.
 #[derive(Parser)]
 #[command(name = "mortise status")]
-pub struct Arguments {
+struct Arguments {
     /// The process id of the job's mpirun. Without it, all your jobs on this machine are shown
     pid: Option<u32>,
     /// Add each rank's stack, from gstack, eu-stack or gdb
@@ -21,7 +21,7 @@ pub struct Arguments {
 pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
     let Arguments { pid, get_stack_traces } =
         Arguments::parse_from([name.into()].into_iter().chain(arguments));
-    let mut jobs = RunningJob::all()?;
+    let mut jobs = if pid.is_some() { RunningJob::all() } else { RunningJob::outermost() }?;
     jobs.retain(|job| pid.is_none_or(|pid| pid == job.pid));
     if jobs.is_empty() {
         let which = pid.map(|pid| format!(" with an mpirun of pid {pid}")).unwrap_or_default();

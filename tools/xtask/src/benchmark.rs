@@ -1,6 +1,6 @@
 //! A benchmark's C program, built for the tree that it measures.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -16,10 +16,22 @@ pub struct Benchmark {
 impl Benchmark {
     /// Compiles `tests/c/NAME.c`. Without a `prefix`, it installs a tree under `target/` first.
     pub fn build(workspace: &Workspace, prefix: Option<PathBuf>, name: &str) -> Result<Self> {
-        let bin = install::unless_given(workspace, prefix, Profile::Release)?.join("bin");
-        let (source, program) =
-            (workspace.root.join(format!("tests/c/{name}.c")), workspace.target.join(name));
-        execute(Command::new(bin.join("mpicc")).arg("-O2").arg(source).arg("-o").arg(&program))?;
+        let source = workspace.root.join(format!("tests/c/{name}.c"));
+        Self::compile(workspace, &Self::tree(workspace, prefix)?, &source)
+    }
+
+    /// `prefix`, or else a tree that is installed now under `target/`.
+    pub fn tree(workspace: &Workspace, prefix: Option<PathBuf>) -> Result<PathBuf> {
+        Ok(std::path::absolute(install::unless_given(workspace, prefix, Profile::Release)?)?)
+    }
+
+    pub fn compile(workspace: &Workspace, prefix: &Path, source: &Path) -> Result<Self> {
+        let bin = prefix.join("bin");
+        let program = workspace.target.join(source.file_stem().unwrap_or_default());
+        let mut mpicc = Command::new(bin.join("mpicc"));
+        execute(
+            mpicc.args(["-O2", "-g", "-pthread"]).arg(source).args(["-lm", "-o"]).arg(&program),
+        )?;
         Ok(Self { mpirun: bin.join("mpirun"), program })
     }
 }

@@ -1,19 +1,23 @@
 //! `cargo xtask`: what a developer does beyond `cargo build`.
 
 mod benchmark;
+mod cycles;
 mod demo;
 mod dist;
 mod docs;
 mod false_alarms;
 mod flood;
 mod fortran;
+mod fuzz;
 mod install;
 mod mpi4py;
 mod scaling;
+mod soak;
 mod test;
+mod valgrind;
 mod workspace;
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -81,6 +85,42 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         prefix: Option<PathBuf>,
     },
+    /// Run jobs of mixed traffic over all transports, and kill a process in every other one
+    Soak {
+        /// Use this tree, instead of installing one under target/
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+        #[arg(long, default_value = "1000")]
+        jobs: u64,
+        /// The first job's seed; the others count up from it
+        #[arg(long, default_value = "0")]
+        seed: u64,
+    },
+    /// Make and free a million objects of each kind, and check that memory and descriptors stay flat
+    Cycles {
+        /// Use this tree, instead of installing one under target/
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+        /// Run only one in N of the cycles
+        #[arg(long, value_name = "N", default_value = "1")]
+        fraction: NonZeroUsize,
+    },
+    /// Run C programs with every rank under valgrind
+    Valgrind {
+        /// Use this tree, instead of installing one under target/
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+        /// By default, the tests of the C library
+        sources: Vec<PathBuf>,
+    },
+    /// Fuzz every parser
+    Fuzz {
+        /// For each target
+        #[arg(long, default_value = "15")]
+        seconds: NonZeroU32,
+        /// Run only this one
+        target: Option<String>,
+    },
     /// Compare the time and memory of a job on 32 and on 320 ranks
     Scaling {
         /// Measure this tree, instead of installing one under target/
@@ -108,6 +148,10 @@ fn main() -> Result<()> {
             false_alarms::run(&workspace, prefix, trials, runs)
         }
         Task::Flood { prefix } => flood::run(&workspace, prefix),
+        Task::Soak { prefix, jobs, seed } => soak::run(&workspace, prefix, jobs, seed),
+        Task::Cycles { prefix, fraction } => cycles::run(&workspace, prefix, fraction.get()),
+        Task::Valgrind { prefix, sources } => valgrind::run(&workspace, prefix, sources),
+        Task::Fuzz { seconds, target } => fuzz::run(&workspace, seconds.get(), target.as_deref()),
         Task::Scaling { prefix, runs } => scaling::run(&workspace, prefix, runs.get()),
     }
 }

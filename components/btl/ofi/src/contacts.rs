@@ -114,7 +114,7 @@ impl Contacts {
     }
 }
 
-fn split_card(card: &[u8]) -> Option<(u64, &str, &[u8])> {
+pub fn split_card(card: &[u8]) -> Option<(u64, &str, &[u8])> {
     let (identity, rest) = card.split_first_chunk()?;
     let end = rest.iter().position(|&byte| byte == 0)?;
     Some((u64::from_le_bytes(*identity), str::from_utf8(&rest[..end]).ok()?, &rest[end + 1..]))

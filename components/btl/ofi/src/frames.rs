@@ -16,7 +16,7 @@ use crate::fabric::{Endpoint, Operation, Pool};
 pub const HEADER: usize = 24;
 
 #[derive(Debug, PartialEq, Eq)]
-struct Header {
+pub struct Header {
     identity: u64,
     token: u64,
     sequence: u32,
@@ -24,12 +24,12 @@ struct Header {
 }
 
 impl Header {
-    fn encode(&self) -> [[u8; 8]; 3] {
+    pub fn encode(&self) -> [[u8; 8]; 3] {
         let last = u64::from(self.sequence) | u64::from(self.client.0) << 32;
         [self.identity, self.token, last].map(u64::to_le_bytes)
     }
 
-    fn decode(message: &[u8]) -> Option<Self> {
+    pub fn decode(message: &[u8]) -> Option<Self> {
         let [identity, token, last] = message.as_chunks().0.first_chunk()?.map(u64::from_le_bytes);
         Some(Self { identity, token, sequence: last as u32, client: Client((last >> 32) as u8) })
     }

@@ -6,6 +6,8 @@
 mod contacts;
 mod fabric;
 mod frames;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod params;
 mod sleep;
 mod tasks;

@@ -38,6 +38,13 @@ impl Sm {
             return Err(Error::declined("no other rank runs on this node"));
         }
         let layout = Layout::new(&params, neighbours.len());
+        let inbox = Inbox::create(host, layout, neighbours.len()).map_err(|cause| {
+            host.warn(
+                &Error::other("btl/sm is off, so messages take a slower way")
+                    .because(cause.summary()),
+            );
+            Error::declined(cause.summary())
+        })?;
         let mut abilities = Abilities::NODE | Abilities::SHARED_MEMORY;
         if params.single_copy == SingleCopy::Cma {
             admit_siblings();
@@ -52,7 +59,7 @@ impl Sm {
                 layout,
                 ring_threshold: params.fbox_threshold,
             },
-            inbox: Inbox::create(host, layout, neighbours.len())?,
+            inbox,
             reserved: None,
             finished: VecDeque::new(),
             frames_sent: host.counter("frames_sent", "Frames sent through shared memory"),

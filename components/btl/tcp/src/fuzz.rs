@@ -1,28 +1,42 @@
-//! Seeded random input for the tests of the parsers.
+//! What the fuzzer calls.
 
-use mortise_sdk::Context;
+use mortise_sdk::Buffer;
+use mortise_sdk::btl::{Client, Completion};
 
-pub struct Random(Context);
+use crate::connect::card::Card;
+use crate::connect::handshake::Hello;
+use crate::stream::incoming::Incoming;
+use crate::stream::{Arrival, Stage, Transfer};
 
-impl Random {
-    pub fn new(seed: u64) -> Self {
-        Self(Context(seed))
+/// Takes `bytes` as a card, as a hello, and as a stream whose first byte says how it is cut.
+pub fn wire(bytes: &[u8]) {
+    assert!(Card::decode(bytes).is_none_or(|card| card.encode() == bytes));
+    assert!(Hello::decode(bytes).is_none_or(|hello| bytes.starts_with(&hello.encode())));
+    if let Some((&cut, stream)) = bytes.split_first() {
+        assert_eq!(read(stream, usize::from(cut) + 1), read(stream, usize::MAX));
     }
+}
 
-    pub fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.derive(0);
-        self.0.0 as usize % limit
-    }
-
-    /// `valid` with a byte changed, inserted or removed, or with its end cut off.
-    pub fn damage(&mut self, valid: &[u8]) -> Vec<u8> {
-        let (mut bytes, at) = (valid.to_vec(), self.below(valid.len()));
-        match self.below(4) {
-            0 => bytes[at] ^= 1 + self.below(255) as u8,
-            1 => bytes.insert(at, self.below(256) as u8),
-            2 => drop(bytes.remove(at)),
-            _ => bytes.truncate(at),
+/// The frames of `stream`, and the memory around a named buffer, up to the first fault.
+fn read(stream: &[u8], piece: usize) -> (Vec<Vec<u8>>, [u8; 20]) {
+    let (mut memory, mut frames) = ([0xaa; 20], Vec::new());
+    let (mut incoming, mut stage) = (Incoming::default(), Stage::default());
+    let buffer = Buffer::contiguous(memory[4..].as_mut_ptr(), 12);
+    // SAFETY: `memory` outlives `incoming`.
+    incoming
+        .expect(unsafe { Transfer::new(&buffer, 0, Completion { client: Client(0), token: 0 }) });
+    'stream: for piece in stream.chunks(piece) {
+        incoming.enter(&mut stage);
+        stage.push(piece);
+        while let Some(arrival) = incoming.next(&mut stage).transpose() {
+            match arrival {
+                Ok(Arrival::Frame(_, range)) => frames.push(stage.get(range).to_vec()),
+                Ok(Arrival::Filled(_)) => {}
+                Err(_) => break 'stream,
+            }
         }
-        bytes
+        incoming.leave(&mut stage);
     }
+    assert_eq!([&memory[..4], &memory[16..]], [[0xaa; 4]; 2]);
+    (frames, memory)
 }

@@ -4,10 +4,12 @@
 //! socket, and `transport` drives both from one epoll descriptor.
 
 mod connect;
-#[cfg(test)]
-mod fuzz;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod params;
 mod poller;
+#[cfg(test)]
+mod random;
 mod stream;
 mod transport;
 

@@ -1,5 +1,7 @@
 //! A client of the PMI-1 text protocol, on the socket that the launcher names in `PMI_FD`.
 
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod link;
 mod mapping;
 mod values;

@@ -21,7 +21,7 @@ pub fn failure(cause: impl Display) -> Error {
 
 /// A line of `name=value` words.
 #[derive(Default)]
-pub struct Reply(String);
+pub struct Reply(pub String);
 
 impl Reply {
     fn word(&self, name: &str) -> Option<&str> {

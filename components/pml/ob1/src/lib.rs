@@ -5,6 +5,8 @@
 
 mod channel;
 mod engine;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod inbound;
 mod matching;
 mod outbound;

@@ -1,14 +1,15 @@
 //! sharedfp/lockedfile: the shared pointer in a small file beside the program's own.
 //!
-//! The helper file loses its name as soon as every rank has it open, so that not even a killed job
-//! leaves it behind. NFS cannot keep a nameless file for other clients; there it goes at close.
+//! The helper file loses its name as soon as every rank has it open, and the launcher removes it if
+//! the job is killed before. NFS cannot keep a nameless file for other clients; there it goes at close.
 
 #![forbid(unsafe_code)]
 
 use std::fs::{File, OpenOptions};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use mortise_sdk::io::{FileShape, SiteRef, local_path, system_error};
 use mortise_sdk::sharedfp::{Pointer, PointerRef, Sharedfp};
@@ -19,10 +20,32 @@ use rustix::rand::{GetRandomFlags, getrandom};
 
 component! {
     /// Keeps the shared pointer in a locked file, which works across nodes.
-    sharedfp, "lockedfile", priority = 10, open = |_: &Host, ()| Ok(LockedFile)
+    sharedfp, "lockedfile", priority = 10, open = LockedFile::open
 }
 
-struct LockedFile;
+struct LockedFile {
+    host: Host,
+    /// Random, and the start of the name of each helper file that this process makes.
+    tag: [u8; 8],
+}
+
+impl LockedFile {
+    fn open(host: &Host, (): ()) -> Result<Self> {
+        Ok(Self { host: host.clone(), tag: random()? })
+    }
+}
+
+fn random() -> Result<[u8; 8]> {
+    let mut bytes = [0; 8];
+    getrandom(&mut bytes, GetRandomFlags::empty())
+        .map_err(|cause| system_error("name its shared pointer", cause))?;
+    Ok(bytes)
+}
+
+fn helper_path(beside: &Path, suffix: &[u8]) -> PathBuf {
+    let hex: String = suffix.iter().map(|byte| format!("{byte:02x}")).collect();
+    beside.with_file_name(format!(".mortise-pointer-{hex}"))
+}
 
 impl Sharedfp for LockedFile {
     fn serves(&self, _: &FileShape, _: &[u8]) -> Result<()> {
@@ -30,9 +53,14 @@ impl Sharedfp for LockedFile {
     }
 
     fn create(&self, site: &SiteRef) -> Result<PointerRef> {
+        let (beside, is_maker) = (local_path(site), site.team().rank() == 0);
+        if is_maker {
+            self.host.remove_on_failure(helper_path(&beside, &self.tag).as_os_str().as_bytes());
+        }
         Ok(PointerRef::new(Helper {
-            beside: local_path(site),
-            is_maker: site.team().rank() == 0,
+            beside,
+            is_maker,
+            tag: self.tag,
             rounds: 0,
             file: Err(Class::INTERN.error("the pointer is not set up")),
             to_remove: None,
@@ -43,6 +71,7 @@ impl Sharedfp for LockedFile {
 struct Helper {
     beside: PathBuf,
     is_maker: bool,
+    tag: [u8; 8],
     rounds: u32,
     /// A program that never uses the pointer can read files in folders that it cannot write.
     file: Result<File>,
@@ -51,8 +80,7 @@ struct Helper {
 
 impl Helper {
     fn open(&mut self, suffix: &[u8]) {
-        let hex: String = suffix.iter().map(|byte| format!("{byte:02x}")).collect();
-        let path = self.beside.with_file_name(format!(".mortise-pointer-{hex}"));
+        let path = helper_path(&self.beside, suffix);
         let mut options = OpenOptions::new();
         let opened =
             options.read(true).write(true).create_new(self.is_maker).mode(0o600).open(&path);
@@ -93,9 +121,7 @@ impl Pointer for Helper {
         self.rounds += 1;
         match self.rounds {
             1 if self.is_maker => {
-                let mut suffix = vec![0; 8];
-                getrandom(&mut suffix[..], GetRandomFlags::empty())
-                    .map_err(|cause| system_error("name its shared pointer", cause))?;
+                let suffix = [self.tag, random()?].concat();
                 self.open(&suffix);
                 return Ok(Some(suffix));
             }

@@ -30,7 +30,7 @@ pub fn hardware(_: &Process) -> Result<Info> {
 
 pub fn alloc_mem(mpi: &Process, size: usize, info: Info) -> Result<usize> {
     let alignment = info.minimum_alignment()?.max(ALIGNMENT);
-    let exhausted = || bad(Class::NO_MEM, "size", size, "that much memory is not available");
+    let exhausted = || Class::no_memory(format!("size is {size}, but that much is not available"));
     let layout = Layout::from_size_align(size.max(1), alignment).map_err(|_| exhausted())?;
     // SAFETY: the size is not zero.
     let block = unsafe { alloc::alloc(layout) };

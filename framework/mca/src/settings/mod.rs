@@ -1,6 +1,8 @@
 //! What the user set, and where. Nothing here knows which parameters exist.
 
 mod file;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod lines;
 mod origin;
 mod sources;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use mortise_abi::Context;
 use mortise_abi::pml::Envelope;
-use mortise_link::detail::{self, Detail, Message, Need, Operation, Run, Wait};
+use mortise_link::detail::{self, Detail, Message, Need, Operation, Run, Wait, World};
 
 use super::waits::{Awaited, Entry};
 use crate::engine::Engine;
@@ -102,12 +102,16 @@ impl Describer<'_> {
     fn members(&mut self, group: &Group) -> Vec<Run> {
         let (process, worlds) = (&self.engine.process, &mut self.detail.worlds);
         Run::fold(group.iter().map(|peer| {
-            let (world, rank) = (&*process.job.name, peer.0);
-            let known = worlds.iter().position(|known| known == world).unwrap_or_else(|| {
-                worlds.push(world.into());
+            let id = process.id_of(peer);
+            let world = match process.is_outsider(peer) {
+                true => World::Numbered(id.job),
+                false => World::Named(process.job.name.to_string()),
+            };
+            let known = worlds.iter().position(|known| *known == world).unwrap_or_else(|| {
+                worlds.push(world);
                 worlds.len() - 1
             });
-            (known, rank)
+            (known, id.rank)
         }))
     }
 }

@@ -5,6 +5,7 @@
 //! than to a runtime, since it also covers the calls that make and end one.
 
 mod describe;
+mod leaks;
 mod profile;
 mod waits;
 

@@ -8,12 +8,14 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use mortise_abi::{Class, Mapping, Segment, SegmentId};
 use mortise_plugin::{Error, Result};
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, fstat, memfd_create};
+use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
@@ -42,7 +44,7 @@ pub(crate) struct NodeFile {
 impl NodeFile {
     pub fn create(seats: usize) -> Result<Self> {
         let fd = memfd_create("mortise", MemfdFlags::CLOEXEC).map_err(failed("create"))?;
-        extend(fd.as_fd(), header_len(seats) as u64)?;
+        extend(fd.as_fd(), 0, header_len(seats) as u64)?;
         let file = Self::open(fd, seats)?;
         file.header().end.store(header_len(seats) as u64, Relaxed);
         Ok(file)
@@ -70,8 +72,11 @@ impl NodeFile {
 
     pub fn create_segment(self: &Rc<Self>, len: usize, users: u32) -> Result<Segment> {
         let span = span(len)?;
+        require_memory(span)?;
+        // A refusal must not use up the offsets below the limit.
+        require_file_size(self.header().end.load(Relaxed) + span as u64)?;
         let offset = self.header().end.fetch_add(span as u64, Relaxed);
-        extend(self.descriptor(), offset + span as u64)?;
+        extend(self.descriptor(), offset, span as u64)?;
         let range = Range::map(self, offset, len)?;
         range.users().store(users, Relaxed);
         Ok(Segment::new(range))
@@ -101,18 +106,47 @@ fn span(len: usize) -> Result<usize> {
     Ok((len + 128).next_multiple_of(page_size()))
 }
 
-/// Unlike `ftruncate`, this cannot shrink the file when ranks race.
-fn extend(fd: BorrowedFd<'_>, end: u64) -> Result<()> {
+/// The file is sparse, so the kernel would grant this, and kill a process once it is touched.
+fn require_memory(len: usize) -> Result<()> {
+    let system = rustix::system::sysinfo();
+    let all = (system.totalram + system.totalswap) as usize * system.mem_unit as usize;
+    if len > all {
+        let error = Class::NO_MEM.error(format!("cannot make {len} bytes of shared memory"));
+        return Err(error.because(format!("this node has {all} bytes of memory and swap")));
+    }
+    Ok(())
+}
+
+/// Passing the limit would raise `SIGXFSZ`.
+fn require_file_size(end: u64) -> Result<()> {
     if getrlimit(Resource::Fsize).current.is_some_and(|limit| end > limit) {
         let error = Class::NO_MEM.error("cannot grow shared memory");
         return Err(error.because("it would pass the limit on file size (`ulimit -f`)"));
     }
-    let grow = || fallocate(fd, FallocateFlags::empty(), end - 1, 1);
+    Ok(())
+}
+
+/// Unlike `ftruncate`, this cannot shrink the file when ranks race.
+fn extend(fd: BorrowedFd<'_>, offset: u64, len: u64) -> Result<()> {
+    static NO_OVERCOMMIT: LazyLock<bool> = LazyLock::new(|| {
+        std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
+    });
+    require_file_size(offset + len)?;
+    // Without overcommit, a page that is refused at its first touch raises `SIGBUS`.
+    let reserved = if *NO_OVERCOMMIT { len } else { 1 };
+    let grow = || fallocate(fd, FallocateFlags::empty(), offset + len - reserved, reserved);
     rustix::io::retry_on_intr(grow).map_err(failed("grow"))
 }
 
-fn failed(verb: &'static str) -> impl Fn(rustix::io::Errno) -> Error {
-    move |cause| Class::NO_MEM.error(format!("cannot {verb} shared memory")).because(cause)
+fn failed(verb: &'static str) -> impl Fn(Errno) -> Error {
+    move |cause| {
+        let what = format!("cannot {verb} shared memory");
+        match cause {
+            Errno::NOMEM | Errno::NOSPC => Class::no_memory(what),
+            Errno::MFILE => Class::NO_MEM.error(what).because("too many open files (`ulimit -n`)"),
+            _ => Class::NO_MEM.error(what).because(cause),
+        }
+    }
 }
 
 struct Map {

@@ -2,7 +2,7 @@
 
 mod origin;
 mod target;
-mod wire;
+pub(crate) mod wire;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

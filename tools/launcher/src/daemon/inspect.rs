@@ -11,6 +11,7 @@ use mortise_link::page::{Call, SharedPage};
 use rustix::process::{Pid, PidfdFlags, Signal, getpgid, pidfd_open, pidfd_send_signal};
 
 use crate::protocol::{Note, RankState, Up};
+use crate::status::RunningJob;
 use crate::sys::process::{Process, Program, Start};
 
 /// How long a host may take over all its stack traces.
@@ -44,7 +45,14 @@ impl Watch {
     fn note(&mut self) -> Note {
         self.glance();
         let (tallies, detail, now) = (self.page.tallies(), self.page.detail(), now());
-        Note { call: self.seen.0, steady: now - self.since, now, tallies, detail }
+        Note {
+            call: self.seen.0,
+            steady: now - self.since,
+            now,
+            world: self.page.world(),
+            tallies,
+            detail,
+        }
     }
 }
 
@@ -57,21 +65,26 @@ pub fn state(rank: usize, pid: i32, watch: Option<&mut Watch>) -> RankState {
     RankState { rank, pid, state: state_of(pid), stack: None, note: watch.map(Watch::note) }
 }
 
-/// Answers to `Inspect` that wait for debuggers. Each has a thread, so the job is served meanwhile.
+/// Answers to `Inspect` that wait for debuggers, or for the launchers of spawned jobs. Each has a
+/// thread, so that the job is served meanwhile.
 #[derive(Default)]
-pub struct Tracing(Vec<JoinHandle<Up>>);
+pub struct Answers(Vec<JoinHandle<Up>>);
 
-impl Tracing {
+impl Answers {
     /// If there is no thread to be had, the question goes unanswered.
-    pub fn begin(&mut self, inquiry: usize, mut states: Vec<RankState>) {
+    pub fn begin(&mut self, inquiry: usize, mut states: Vec<RankState>, stacks: bool) {
         self.0.extend(thread::Builder::new().spawn(move || {
-            add_stacks(&mut states);
-            Up::States { inquiry, states }
+            let jobs = RunningJob::below(states.iter().map(|state| state.pid));
+            let spawned = jobs.iter().flat_map(|job| job.ranks(stacks)).collect();
+            if stacks {
+                add_stacks(&mut states);
+            }
+            Up::States { inquiry, states, spawned }
         }));
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        (!self.0.is_empty()).then(|| Instant::now() + Duration::from_millis(50))
+        (!self.0.is_empty()).then(|| Instant::now() + Duration::from_millis(10))
     }
 
     pub fn attend(&mut self, up: &mut Vec<Up>) {

@@ -15,9 +15,10 @@ mod tree;
 
 use std::time::{Duration, Instant};
 
+use mortise_link::{Report, env};
 pub use serve::serve;
 
-use self::inspect::{GLANCE, Tracing};
+use self::inspect::{Answers, GLANCE};
 use self::pulse::Pulse;
 use self::ranks::Ranks;
 use self::tree::Tree;
@@ -38,7 +39,7 @@ pub(crate) struct Daemon {
     ranks: Option<Ranks>,
     /// After `ranks`, so that it sweeps when they are gone.
     keeper: Option<Keeper>,
-    tracing: Tracing,
+    answers: Answers,
     next_glance: Instant,
     /// Messages for the head.
     pub up: Vec<Up>,
@@ -54,7 +55,7 @@ impl Daemon {
             tree: Tree::new()?,
             ranks: None,
             keeper: None,
-            tracing: Tracing::default(),
+            answers: Answers::default(),
             next_glance: Instant::now() + GLANCE,
             up: Vec::new(),
             leaving: false,
@@ -93,7 +94,7 @@ impl Daemon {
                     job.variables.extend(self.keeper.as_ref().map(Keeper::mark));
                     let started = self.ranks.insert(Ranks::new(*job)?);
                     started.start(&ranks)?;
-                    if let Some((keeper, folder)) = self.keeper.as_ref().zip(started.copies()) {
+                    if let Some((keeper, folder)) = self.keeper.as_mut().zip(started.copies()) {
                         keeper.entrust(folder);
                     }
                 }
@@ -106,10 +107,7 @@ impl Daemon {
             (Down::Signal(signal), Some(ranks)) => ranks.signal(signal),
             (Down::Inspect { inquiry, stacks }, ranks) => {
                 let states = ranks.as_mut().map(Ranks::states).unwrap_or_default();
-                match stacks {
-                    true => self.tracing.begin(inquiry, states),
-                    false => self.up.push(Up::States { inquiry, states }),
-                }
+                self.answers.begin(inquiry, states, stacks);
             }
             (Down::Finish, Some(ranks)) => {
                 ranks.finish();
@@ -151,7 +149,7 @@ impl Daemon {
         let deadline = poller::earliest([
             deadline,
             self.tree.deadline(),
-            self.tracing.deadline(),
+            self.answers.deadline(),
             self.ranks.as_ref().map(|_| self.next_glance),
             self.ranks.as_ref().and_then(Ranks::deadline),
             (!self.up.is_empty()).then(Instant::now),
@@ -159,6 +157,7 @@ impl Daemon {
         let [a, b, c, d, tree, control, output, input] =
             poller::wait([a, b, c, d, readable(&self.tree), control, output, input], deadline);
         self.tree.attend(tree, &mut self.up);
+        let heard = self.up.len();
         if let Some(ranks) = &mut self.ranks {
             ranks.attend([control, output, input], &mut self.up);
             if poller::has_passed(Some(self.next_glance)) {
@@ -166,8 +165,21 @@ impl Daemon {
                 ranks.glance();
             }
         }
-        self.tracing.attend(&mut self.up);
+        self.entrust_files(heard);
+        self.answers.attend(&mut self.up);
         [a, b, c, d]
+    }
+
+    /// Takes the names of temporary files out of the messages from `first` on.
+    fn entrust_files(&mut self, first: usize) {
+        let entrusts = |message: &mut Up| match message {
+            Up::Report { report: Report::Data { topic, body }, .. } if topic == env::TEMPORARY => {
+                self.keeper.iter_mut().for_each(|keeper| keeper.entrust(body.as_ref()));
+                true
+            }
+            _ => false,
+        };
+        self.up.extract_if(first.., entrusts).for_each(drop);
     }
 
     /// Whether it was told to leave, and nothing that it started is left.

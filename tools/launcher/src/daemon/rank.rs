@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use mortise_link::page::SharedPage;
 use mortise_link::{Link, env};
+use rustix::io::{Errno, fcntl_dupfd_cloexec};
 
 use super::environment;
 use super::inspect::Watch;
@@ -26,7 +27,9 @@ pub struct Reserved([OwnedFd; 4]);
 impl Reserved {
     pub fn new() -> io::Result<Self> {
         let null = std::fs::File::open("/dev/null")?;
-        let reserve = || rustix::io::fcntl_dupfd_cloexec(&null, 20);
+        // The kernel calls a number beyond the limit invalid.
+        let beyond_limit = |cause| if cause == Errno::INVAL { Errno::MFILE } else { cause };
+        let reserve = || fcntl_dupfd_cloexec(&null, 20).map_err(beyond_limit);
         Ok(Self([reserve()?, reserve()?, reserve()?, reserve()?]))
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Head, Phase};
 use crate::daemon::inspect::STACK_TIME;
-use crate::protocol::{Down, RankState};
+use crate::protocol::{self, Down, RankState};
 use crate::status;
 use crate::stuck::{self, State};
 use crate::sys::endpoint::{Endpoint, Flow};
@@ -24,6 +24,7 @@ struct Inquiry {
     until: Instant,
     hosts_left: usize,
     states: Vec<RankState>,
+    spawned: Vec<stuck::Rank>,
 }
 
 #[derive(Default)]
@@ -57,10 +58,16 @@ impl Inquiries {
         self.open.values().map(|inquiry| inquiry.until).min()
     }
 
-    pub fn hear(&mut self, inquiry: usize, mut states: Vec<RankState>) {
+    pub fn hear(
+        &mut self,
+        inquiry: usize,
+        mut states: Vec<RankState>,
+        mut spawned: Vec<stuck::Rank>,
+    ) {
         if let Some(inquiry) = self.open.get_mut(&inquiry) {
             inquiry.hosts_left = inquiry.hosts_left.saturating_sub(1);
             inquiry.states.append(&mut states);
+            inquiry.spawned.append(&mut spawned);
         }
     }
 
@@ -82,7 +89,7 @@ impl Inquiries {
             if channel.fill() == Flow::Closed || channel.received.len() > 1 {
                 self.callers.remove(&token);
             } else if let (false, Some(&question)) = (had_asked, channel.received.first()) {
-                questions.push((token, question == status::WITH_STACKS));
+                questions.push((token, question & status::WITH_STACKS != 0));
             }
             self.write(token);
         }
@@ -105,9 +112,14 @@ impl Inquiries {
         }
     }
 
-    fn answer(&mut self, caller: usize, text: &str) {
+    fn answer(&mut self, caller: usize, ranks: &[stuck::Rank]) {
         if let Some(Caller { channel, answered }) = self.callers.get_mut(&caller) {
-            channel.queue(text.as_bytes());
+            let unexplained = channel.received.iter().any(|bits| bits & status::UNEXPLAINED != 0);
+            channel.queue(&match ranks {
+                _ if unexplained => ranks.iter().flat_map(protocol::encode).collect(),
+                [] => b"the job waits for its hosts' daemons to start\n".to_vec(),
+                _ => (stuck::explain(ranks).join("\n") + "\n").into_bytes(),
+            });
             *answered = true;
         }
         self.write(caller);
@@ -131,28 +143,29 @@ impl Head<'_> {
         let inquiry = self.inquiries.next_number();
         let until = Instant::now() + ANSWER_TIME + if stacks { STACK_TIME } else { Duration::ZERO };
         let hosts_left = self.plan.hosts();
-        self.inquiries.open.insert(inquiry, Inquiry { caller, until, hosts_left, states: vec![] });
+        self.inquiries.open.insert(
+            inquiry,
+            Inquiry { caller, until, hosts_left, states: vec![], spawned: vec![] },
+        );
         self.daemon.obey(Down::Inspect { inquiry, stacks });
     }
 
     pub(super) fn attend_inquiries(&mut self, called: bool) {
         for (caller, stacks) in called.then(|| self.inquiries.serve()).into_iter().flatten() {
             match self.phase {
-                Phase::Starting { .. } => {
-                    self.inquiries
-                        .answer(caller, "the job waits for its hosts' daemons to start\n");
-                }
+                Phase::Starting { .. } => self.inquiries.answer(caller, &[]),
                 _ => self.inquire(Some(caller), stacks),
             }
         }
         let is_over = |one: &Inquiry| one.hosts_left == 0 || poller::has_passed(Some(one.until));
         let over: Vec<_> = self.inquiries.open.extract_if(|_, one| is_over(one)).collect();
-        for (_, Inquiry { caller, states, .. }) in over {
-            let lines = stuck::explain(&self.ranks_in(states));
+        for (_, Inquiry { caller, states, mut spawned, .. }) in over {
+            let mut ranks = self.ranks_in(states);
+            ranks.append(&mut spawned);
             match caller {
-                Some(caller) => self.inquiries.answer(caller, &(lines.join("\n") + "\n")),
+                Some(caller) => self.inquiries.answer(caller, &ranks),
                 None if matches!(self.phase, Phase::Inspecting) => {
-                    self.verdict.describe_ranks(&lines);
+                    self.verdict.describe_ranks(&stuck::explain(&ranks));
                     self.end(Down::Terminate);
                 }
                 None => {}

@@ -201,7 +201,9 @@ impl Head<'_> {
             Up::Exited { rank, pid, exit, unfinalized } => {
                 self.on_exit(rank, pid, exit, unfinalized)
             }
-            Up::States { inquiry, states } => self.inquiries.hear(inquiry, states),
+            Up::States { inquiry, states, spawned } => {
+                self.inquiries.hear(inquiry, states, spawned)
+            }
             Up::Failed(error) => self.fail(error),
             Up::Goodbye | Up::Beat => {}
         }

@@ -101,7 +101,10 @@ impl Verdict {
             let who = self.who(rank, pid);
             self.cause.get_or_insert(match exit {
                 Exit::Code(0) => Error::new(format!("{who} exited without calling MPI_Finalize")),
-                _ => Error::new(format!("{who} {exit}")).with_status(exit.status()),
+                _ => with_suspect(
+                    Error::new(format!("{who} {exit}")).with_status(exit.status()),
+                    exit,
+                ),
             });
         }
     }
@@ -151,5 +154,14 @@ impl Verdict {
         let text = text.trim_end();
         let (first, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
         format!("{first} ({noun} {} on {nodes}){rest}", ranges::format(&ranks))
+    }
+}
+
+/// A small allocation that fails aborts its process, and a stack that cannot grow crashes it.
+fn with_suspect(error: Error, exit: Exit) -> Error {
+    match (exit, rustix::process::getrlimit(rustix::process::Resource::As).current) {
+        (Exit::Signal(libc::SIGABRT | libc::SIGSEGV) | Exit::Code(127), Some(bytes)) => error
+            .help(format!("it may have used up the {} KiB that `ulimit -v` allows", bytes >> 10)),
+        _ => error,
     }
 }

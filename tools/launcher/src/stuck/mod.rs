@@ -6,8 +6,9 @@ mod listing;
 
 use std::collections::HashMap;
 
-use mortise_link::detail::{Comm, Detail, Need, Run, Wait};
+use mortise_link::detail::{Comm, Detail, Need, Run, Wait, World};
 use mortise_link::page::Call;
+use serde::{Deserialize, Serialize};
 
 use crate::protocol::{Note, RankState};
 use crate::ranges;
@@ -17,6 +18,7 @@ use crate::sys::process::Exit;
 const FRESH: u64 = 2000;
 
 /// One rank of any world of the job.
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Rank {
     /// The name under which its world's ranks know that world.
     pub world: String,
@@ -26,6 +28,7 @@ pub struct Rank {
     pub state: State,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
 pub enum State {
     Alive(Box<RankState>),
     Exited {
@@ -51,8 +54,9 @@ type Index = usize;
 struct Job<'a> {
     ranks: &'a [Rank],
     places: HashMap<(&'a str, usize), Index>,
-    /// In the order in which they were started.
     worlds: Vec<&'a str>,
+    /// Each world under all that ranks call it.
+    aliases: HashMap<World, &'a str>,
     functions: HashMap<Call, String>,
 }
 
@@ -61,9 +65,18 @@ impl<'a> Job<'a> {
         let places = ranks.iter().enumerate().map(|(at, rank)| ((&*rank.world, rank.number), at));
         let mut worlds: Vec<_> = ranks.iter().map(|rank| &*rank.world).collect();
         worlds.dedup();
+        let mut aliases: HashMap<_, _> =
+            worlds.iter().map(|world| (World::Named(world.to_string()), *world)).collect();
+        for rank in ranks {
+            if let State::Alive(state) = &rank.state
+                && let Some(note) = &state.note
+            {
+                aliases.insert(World::Numbered(note.world), &rank.world);
+            }
+        }
         let names = mortise_table::functions().into_iter().map(|function| function.name);
         let functions = names.map(|name| (Call::to(&name).returned(), name)).collect();
-        Self { ranks, places: places.collect(), worlds, functions }
+        Self { ranks, places: places.collect(), worlds, aliases, functions }
     }
 
     fn indices(&self) -> std::ops::Range<Index> {
@@ -109,9 +122,7 @@ impl<'a> Job<'a> {
     fn members(&self, detail: &Detail, group: &[Run]) -> impl Iterator<Item = Option<Index>> {
         let all = group.iter().flat_map(|run| run.ranks().map(|rank| (run.world, rank as usize)));
         all.take(ranges::MAX_ITEMS).map(|(world, rank)| {
-            let world =
-                self.worlds.iter().find(|own| detail.worlds.get(world).is_some_and(|w| w == *own));
-            self.places.get(&(*world?, rank)).copied()
+            self.places.get(&(*self.aliases.get(detail.worlds.get(world)?)?, rank)).copied()
         })
     }
 

@@ -3,18 +3,21 @@
 //! Lifelines reach the ranks' process groups. A descendant that has left its group, and whose parent
 //! is gone, is known only by the variable that it has inherited: the *mark*.
 
-use std::ffi::{OsStr, OsString};
+use std::collections::HashSet;
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, PidfdFlags, Signal, geteuid, pidfd_open, pidfd_send_signal};
 
 use super::process::Process;
+
+const NAME: &CStr = c"job-keeper";
 
 /// Sweeps are repeated while they find something, since it may have forked meanwhile.
 const SWEEPS: usize = 20;
@@ -23,8 +26,9 @@ const SWEEP_TIME: Duration = Duration::from_secs(1);
 /// Dropping it has the marked processes killed.
 pub struct Keeper {
     mark: String,
-    /// The keeper acts when this closes. It carries the folders to remove, each ended by a zero.
+    /// The keeper acts when this closes. It carries the prefixes, each ended by a zero.
     pipe: Option<PipeWriter>,
+    entrusted: HashSet<PathBuf>,
     process: Process,
 }
 
@@ -43,7 +47,12 @@ impl Keeper {
                 // SAFETY: it has no preconditions.
                 unsafe { libc::_exit(0) }
             }
-            pid => Ok(Self { mark, pipe: Some(pipe), process: Process::adopt(pid)? }),
+            pid => Ok(Self {
+                mark,
+                pipe: Some(pipe),
+                entrusted: HashSet::new(),
+                process: Process::adopt(pid)?,
+            }),
         }
     }
 
@@ -52,10 +61,14 @@ impl Keeper {
         (self.mark.clone().into(), "1".into())
     }
 
-    /// Has a temporary folder removed too.
-    pub fn entrust(&self, folder: &Path) {
-        if let Some(mut pipe) = self.pipe.as_ref() {
-            let _then_it_is_gone = pipe.write_all(&[folder.as_os_str().as_bytes(), b"\0"].concat());
+    /// Has the files and folders removed too whose path begins with `prefix`.
+    pub fn entrust(&mut self, prefix: &Path) {
+        let name = prefix.file_name().unwrap_or_default().as_bytes();
+        let is_ours = name.strip_prefix(b".").unwrap_or(name).starts_with(b"mortise-");
+        if let Some(pipe) = self.pipe.as_mut().filter(|_| is_ours)
+            && self.entrusted.insert(prefix.into())
+        {
+            let _then_it_is_gone = pipe.write_all(&[prefix.as_os_str().as_bytes(), b"\0"].concat());
         }
     }
 
@@ -81,13 +94,13 @@ fn keep(mut pipe: &PipeReader, mark: &str) {
         libc::sigfillset(&mut all);
         libc::sigprocmask(libc::SIG_SETMASK, &all, std::ptr::null_mut());
         libc::setsid();
-        libc::prctl(libc::PR_SET_NAME, c"job-keeper".as_ptr());
+        libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
         for fd in numbered("/proc/self/fd").into_iter().filter(|fd| *fd != pipe.as_raw_fd()) {
             libc::close(fd);
         }
     }
-    let mut folders = Vec::new();
-    let _ends_either_way = pipe.read_to_end(&mut folders);
+    let mut prefixes = Vec::new();
+    let _ends_either_way = pipe.read_to_end(&mut prefixes);
     // A `/proc` of another pid namespace would give the wrong numbers.
     let own = std::process::id().to_string();
     if fs::read_link("/proc/self").is_ok_and(|link| link == Path::new(&own)) {
@@ -100,8 +113,16 @@ fn keep(mut pipe: &PipeReader, mark: &str) {
         };
         (0..SWEEPS).find(|_| sweep() == 0);
     }
-    for folder in folders.split(|byte| *byte == 0).filter(|folder| !folder.is_empty()) {
-        let _usually_gone = fs::remove_dir_all(OsStr::from_bytes(folder));
+    prefixes.split(|byte| *byte == 0).for_each(|prefix| remove(OsStr::from_bytes(prefix).as_ref()));
+}
+
+fn remove(prefix: &Path) {
+    let (Some(folder), Some(start)) = (prefix.parent(), prefix.file_name()) else { return };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_name().as_bytes().starts_with(start.as_bytes()))
+    {
+        let _nobody_to_tell =
+            fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
     }
 }
 
@@ -120,6 +141,8 @@ fn birth(pid: &str) -> Option<u64> {
 fn kill_if_marked(pid: i32, entry: &str, born: u64) -> Option<()> {
     let is_own = fs::metadata(format!("/proc/{pid}")).ok()?.uid() == geteuid().as_raw();
     (is_own && birth(&pid.to_string())? >= born).then_some(())?;
+    // That of a job within this one has its own files to remove, and then exits.
+    (fs::read(format!("/proc/{pid}/comm")).ok()?.trim_ascii() != NAME.to_bytes()).then_some(())?;
     // Opened first, so that the number cannot pass to another process before the signal.
     let process = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
     let variables = fs::read(format!("/proc/{pid}/environ")).ok()?;

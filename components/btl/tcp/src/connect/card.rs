@@ -72,7 +72,7 @@ pub fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fuzz::Random;
+    use crate::random::Random;
 
     fn card(addresses: &str) -> Card {
         let addresses = addresses.split(' ').map(|ip| (ip.parse::<IpAddr>().unwrap(), 7).into());

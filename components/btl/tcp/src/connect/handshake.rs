@@ -127,7 +127,7 @@ pub fn say(socket: &Socket, message: &[u8]) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fuzz::Random;
+    use crate::random::Random;
 
     const HELLO: Hello = Hello { to: [1; 16], from: [2; 16], place: 3, nonce: [4; 16] };
 

@@ -1,9 +1,9 @@
 //! Makes one proven connection to each peer that is wanted, or that wants us.
 
-mod card;
+pub(crate) mod card;
 mod dial;
 mod guest;
-mod handshake;
+pub(crate) mod handshake;
 mod interfaces;
 mod sockets;
 

@@ -47,7 +47,7 @@ impl Stage {
         &mut self.bytes[end..end + len]
     }
 
-    fn push(&mut self, bytes: &[u8]) {
+    pub fn push(&mut self, bytes: &[u8]) {
         self.room(bytes.len()).copy_from_slice(bytes);
         self.unread.end += bytes.len();
     }
@@ -163,7 +163,7 @@ mod tests {
     use mortise_sdk::Buffer;
 
     use super::*;
-    use crate::fuzz::Random;
+    use crate::random::Random;
 
     const BULK: &[u8] = b"twelve bytes";
     const DONE: Completion = Completion { client: Client::OSC, token: 9 };

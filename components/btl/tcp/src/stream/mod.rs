@@ -1,7 +1,7 @@
 //! A proven connection, and the bytes on it.
 
 mod burst;
-mod incoming;
+pub mod incoming;
 mod outgoing;
 mod transfer;
 pub mod wire;

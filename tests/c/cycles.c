@@ -1,0 +1,91 @@
+/* cycles KIND COUNT: makes, uses and frees an object COUNT times. Prints the largest rank's memory in
+   KiB, descriptors and mappings, after a tenth of the cycles and after all. */
+#include <dirent.h>
+#include <sys/stat.h>
+
+#include "api.h"
+
+static void communicators(long cycle) {
+    MPI_Comm comm;
+    OK(cycle % 16 ? MPI_Comm_dup(WORLD, &comm) : MPI_Comm_split(WORLD, 0, -rank, &comm));
+    OK(MPI_Barrier(comm));
+    OK(MPI_Comm_free(&comm));
+}
+
+static void datatypes(long cycle) {
+    int words[64] = {0}, packed[16], position = 0;
+    MPI_Datatype vector, pair;
+    OK(MPI_Type_vector(1 + cycle % 8, 1, 2, MPI_INT, &vector));
+    OK(MPI_Type_contiguous(2, vector, &pair));
+    OK(MPI_Type_free(&vector));
+    OK(MPI_Type_commit(&pair));
+    OK(MPI_Pack(words, 1, pair, packed, sizeof packed, &position, WORLD));
+    OK(MPI_Type_free(&pair));
+}
+
+static void requests(long cycle) {
+    long got = -1;
+    MPI_Request both[2];
+    OK(MPI_Recv_init(&got, 1, MPI_LONG, left, (int)cycle, WORLD, &both[0]));
+    OK(MPI_Start(&both[0]));
+    OK(MPI_Issend(&cycle, 1, MPI_LONG, right, (int)cycle, WORLD, &both[1]));
+    OK(MPI_Waitall(2, both, MPI_STATUSES_IGNORE));
+    OK(MPI_Request_free(&both[0]));
+    CHECK(got == cycle);
+}
+
+static void windows(long cycle) {
+    long own, *word = &own;
+    MPI_Win win;
+    OK(cycle % 2 ? MPI_Win_create(word, sizeof own, 1, MPI_INFO_NULL, WORLD, &win)
+                 : MPI_Win_allocate(sizeof own, 1, MPI_INFO_NULL, WORLD, &word, &win));
+    OK(MPI_Win_fence(0, win));
+    OK(MPI_Put(&cycle, 1, MPI_LONG, right, 0, 1, MPI_LONG, win));
+    OK(MPI_Win_fence(0, win));
+    CHECK(*word == cycle);
+    OK(MPI_Win_free(&win));
+}
+
+static void files(long cycle) {
+    int mode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    MPI_File file;
+    OK(MPI_File_open(WORLD, "cycles.dat", mode, MPI_INFO_NULL, &file));
+    OK(MPI_File_write_ordered(file, &cycle, 1, MPI_LONG, MPI_STATUS_IGNORE));
+    OK(MPI_File_close(&file));
+}
+
+/* Memory is private pages, plus all of every shared memory file that is open, mapped or not. */
+static void print_usage(void) {
+    long usage[3] = {0}, kib;
+    char line[512];
+    OK(MPI_Barrier(WORLD));
+    FILE *file = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, file))
+        if (sscanf(line, "RssAnon: %ld", &kib) == 1) usage[0] = kib;
+    fclose(file);
+    file = fopen("/proc/self/maps", "r");
+    while (fgets(line, sizeof line, file)) usage[2]++;
+    fclose(file);
+    DIR *folder = opendir("/proc/self/fd");
+    for (struct dirent *entry; (entry = readdir(folder)); usage[1]++) {
+        struct stat facts;
+        int known = fstatat(dirfd(folder), entry->d_name, &facts, 0) == 0;
+        if (known && S_ISREG(facts.st_mode) && facts.st_nlink == 0) usage[0] += facts.st_blocks / 2;
+    }
+    closedir(folder);
+    OK(MPI_Allreduce(MPI_IN_PLACE, usage, 3, MPI_LONG, MPI_MAX, WORLD));
+    if (rank == 0) printf("%ld %ld %ld\n", usage[0], usage[1], usage[2]);
+}
+
+int main(int argc, char **argv) {
+#define KIND(name) strcmp(argv[1], #name) == 0 ? name:
+    void (*once)(long) = KIND(communicators) KIND(datatypes) KIND(requests) KIND(windows) KIND(files) NULL;
+    CHECK(argc == 3 && once);
+    long count = atol(argv[2]);
+    begin(MPI_THREAD_SINGLE);
+    for (long cycle = 1; cycle <= count; cycle++) {
+        once(cycle);
+        if (cycle == count / 10 || cycle == count) print_usage();
+    }
+    return MPI_Finalize();
+}

@@ -1,0 +1,101 @@
+//! `cargo xtask soak`: many jobs of mixed traffic, every other one with a kill at a random moment.
+//!
+//! A job's seed fixes its ranks, transport, traffic, victim and moment. The kernel still chooses
+//! where in the job that moment falls.
+
+mod processes;
+mod trial;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use self::trial::{Trial, Victim};
+use crate::benchmark::Benchmark;
+use crate::workspace::Workspace;
+
+/// Stands in for ssh, and runs the daemon of any host here.
+const LOCAL_AGENT: &str = "sh -c 'eval \"exec $1\"'";
+
+/// A name, and the options of `mpirun`.
+const TRANSPORTS: [(&str, &str); 6] = [
+    ("sm", "--mca btl sm,self"),
+    ("sm with cma", "--mca btl sm,self --mca btl_sm_single_copy cma"),
+    ("tcp", "--mca btl tcp,self"),
+    ("sm and tcp", "--virtual-nodes 2"),
+    ("two daemons", "-H a:3,b:3 --map-by node"),
+    ("ofi", "--mca btl ofi,self --mca btl_ofi_provider_include tcp"),
+];
+
+/// SplitMix64.
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ mixed >> 31) as usize % bound
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    jobs: usize,
+    /// The job had ended, or ended well, in spite of the kill.
+    too_late: usize,
+    slowest_end: Duration,
+}
+
+pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, jobs: u64, first: u64) -> Result<()> {
+    let benchmark = Benchmark::build(workspace, prefix, "soak")?;
+    let folder = workspace.target.join(format!("soak-{}", std::process::id()));
+    processes::adopt_orphans()?;
+    let (mut tallies, mut faults) = (BTreeMap::<_, Tally>::new(), 0);
+    // How long a whole job takes on each transport, so that kills fall anywhere within one.
+    let mut lengths = [Duration::from_millis(100); TRANSPORTS.len()];
+    for seed in (0..jobs).map(|job| first.wrapping_add(job)) {
+        let (mut random, way) = (Random(seed), (seed / 2) as usize % TRANSPORTS.len());
+        let (transport, options) = TRANSPORTS[way];
+        let victims = match transport {
+            "two daemons" => &[Victim::Rank, Victim::Daemon, Victim::Launcher, Victim::Daemon][..],
+            _ => &[Victim::Rank, Victim::Rank, Victim::Rank, Victim::Launcher, Victim::Reader],
+        };
+        let victim = (seed % 2 == 1).then(|| victims[random.below(victims.len())]);
+        let moment = lengths[way].mul_f64(random.below(1000) as f64 / 1000.0);
+        // A clean job and the killed one after it have the same size, and so about the same length.
+        let ranks = 2 + Random(seed / 2).below(5);
+        let options = format!("-n {ranks} {options} --mca btl_tcp_if_include lo");
+        let kill = victim.map(|victim| (victim, moment, random.below(ranks)));
+        let trial = Trial { benchmark: &benchmark, folder: &folder, options: &options, seed, kill };
+        match trial.run() {
+            Ok(ending) => {
+                let tally = tallies.entry(victim).or_default();
+                tally.jobs += 1;
+                match ending.after_kill {
+                    Some(time) => tally.slowest_end = tally.slowest_end.max(time),
+                    None if victim.is_some() => tally.too_late += 1,
+                    None => lengths[way] = ending.length,
+                }
+            }
+            Err(fault) => {
+                println!("seed {seed} ({transport}, {ranks} ranks, {kill:?}): {fault:#}");
+                faults += 1;
+            }
+        }
+    }
+    std::fs::remove_dir_all(folder).ok();
+    println!("| Killed | Jobs | Kill came too late | Longest from kill to last process's end |");
+    println!("|---|---|---|---|");
+    for (victim, Tally { jobs, too_late, slowest_end }) in tallies {
+        match victim {
+            Some(victim) => println!("| {victim:?} | {jobs} | {too_late} | {slowest_end:.0?} |"),
+            None => println!("| Nothing | {jobs} | | |"),
+        }
+    }
+    ensure!(faults == 0, "{faults} of {jobs} jobs went wrong; `--seed N --jobs 1` runs one again");
+    println!("\nNo hang, wrong result or leftover in {jobs} jobs.");
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! One job of the soak, and all that must hold of its end.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustix::process::Pid;
+
+use super::{LOCAL_AGENT, processes};
+use crate::benchmark::Benchmark;
+
+const ROUNDS: &str = "16";
+
+/// These only turn a hang into a failure, so they are generous.
+const JOB_TIME: Duration = Duration::from_secs(120);
+const TIDYING_TIME: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Victim {
+    Rank,
+    Daemon,
+    Launcher,
+    /// Of the job's output.
+    Reader,
+}
+
+pub struct Trial<'a> {
+    pub benchmark: &'a Benchmark,
+    pub folder: &'a Path,
+    pub options: &'a str,
+    pub seed: u64,
+    /// Whom, when, and which of several.
+    pub kill: Option<(Victim, Duration, usize)>,
+}
+
+pub struct Ending {
+    pub length: Duration,
+    /// From a kill that took effect until no process was left.
+    pub after_kill: Option<Duration>,
+}
+
+impl Trial<'_> {
+    pub fn run(&self) -> Result<Ending> {
+        fs::remove_dir_all(self.folder).ok();
+        let home = self.folder.join("home");
+        fs::create_dir_all(&home)?;
+        let ending = self.run_in(&home);
+        within(TIDYING_TIME, || {
+            processes::descendants().into_iter().for_each(|(pid, _)| processes::kill(pid));
+            processes::are_gone()
+        });
+        ending
+    }
+
+    fn run_in(&self, home: &Path) -> Result<Ending> {
+        let (log, shared_before) = (self.folder.join("stderr"), entries("/dev/shm".as_ref()));
+        let mut mpirun = Command::new(&self.benchmark.mpirun);
+        mpirun.args(self.options.split(' ')).args(["--mca", "plm_ssh_agent", LOCAL_AGENT]);
+        mpirun.arg(&self.benchmark.program).args([&self.seed.to_string(), ROUNDS]);
+        mpirun.current_dir(home).env("TMPDIR", home).stdin(Stdio::null()).stdout(Stdio::piped());
+        let (begun, mut job) = (Instant::now(), mpirun.stderr(File::create(&log)?).spawn()?);
+        let struck = self.strike(&mut job);
+
+        let ended = within(JOB_TIME, || !matches!(job.try_wait(), Ok(None)));
+        let (length, stderr) = (begun.elapsed(), fs::read_to_string(log)?);
+        ensure!(ended, "it hangs\n{stderr}{}", self.status_of(&job));
+        let status = job.wait()?;
+        let tidy = within(TIDYING_TIME, processes::are_gone);
+        ensure!(tidy, "processes are left: {:?}", processes::descendants());
+        let after_kill = struck.map(|(_, when)| when.elapsed()).filter(|_| !status.success());
+
+        let mut stdout = String::new();
+        job.stdout.take().map(|mut pipe| pipe.read_to_string(&mut stdout)).transpose()?;
+        let is_right = self.is_right(status, struck.map(|(pid, _)| pid), &stdout, &stderr);
+        ensure!(is_right, "it ended wrongly ({status})\n{stderr}");
+
+        // The program's own file is its own business.
+        let own = (!status.success()).then(|| home.join("soak.dat"));
+        let mut left = entries(home);
+        left.extend(&mut entries("/dev/shm".as_ref()).difference(&shared_before).cloned());
+        left.retain(|path| Some(path) != own.as_ref());
+        ensure!(left.is_empty(), "files are left: {left:?}");
+        Ok(Ending { length, after_kill })
+    }
+
+    /// Waits for the moment, and then for a victim to exist. Says whom it struck, and when.
+    fn strike(&self, job: &mut Child) -> Option<(Pid, Instant)> {
+        let (victim, moment, choice) = self.kill?;
+        sleep(moment);
+        let mut pid = Pid::from_child(job);
+        let name = match victim {
+            Victim::Reader => return job.stdout.take().map(|_| (pid, Instant::now())),
+            Victim::Launcher => "mpirun",
+            Victim::Daemon => "mortise",
+            Victim::Rank => "soak",
+        };
+        let mut found = false;
+        within(JOB_TIME, || {
+            let mut candidates = processes::descendants();
+            candidates.retain(|(_, own)| own == name);
+            // A child of either bears its name for a moment, and comes after it.
+            let choice = if victim == Victim::Rank { choice } else { 0 };
+            if let Some((chosen, _)) = candidates.iter().cycle().nth(choice) {
+                (pid, found) = (*chosen, true);
+            }
+            found || !matches!(job.try_wait(), Ok(None))
+        });
+        found.then(|| (processes::kill(pid), (pid, Instant::now())).1)
+    }
+
+    fn is_right(
+        &self,
+        status: ExitStatus,
+        struck: Option<Pid>,
+        stdout: &str,
+        stderr: &str,
+    ) -> bool {
+        let victim = struck.and(self.kill).map(|(victim, ..)| victim);
+        let says = |cause: &str| stderr.matches("mortise: ").count() == 1 && stderr.contains(cause);
+        match (status.code(), victim.zip(struck)) {
+            (Some(0), _) => {
+                stderr.is_empty() && (stdout.ends_with("\nok\n") || victim == Some(Victim::Reader))
+            }
+            (Some(137), Some((Victim::Rank, pid))) => {
+                says(&format!("(pid {pid}) was killed by signal 9"))
+            }
+            (Some(1), Some((Victim::Daemon, _))) => says("daemon on host"),
+            (Some(141), Some((Victim::Reader, _))) => stderr.matches("mortise: ").count() <= 1,
+            (None, Some((Victim::Launcher, _))) => status.signal() == Some(9),
+            _ => false,
+        }
+    }
+
+    fn status_of(&self, job: &Child) -> String {
+        let mut mortise = Command::new(self.benchmark.mpirun.with_file_name("mortise"));
+        let report = mortise.args(["status", &job.id().to_string()]).output();
+        report.map(|report| String::from_utf8_lossy(&report.stdout).into()).unwrap_or_default()
+    }
+}
+
+fn entries(folder: &Path) -> BTreeSet<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+/// Whether `condition` comes true in time.
+fn within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let begun = Instant::now();
+    while !condition() {
+        if begun.elapsed() > limit {
+            return false;
+        }
+        sleep(Duration::from_millis(2));
+    }
+    true
+}
