@@ -112,7 +112,8 @@ fn misuse_does_not_compile(outside: &Outside) {
 fn the_lone_program_works(mortise: &Path) {
     let bench = |words| Job::new(mortise).words("bench --sizes 8 --iterations 2").words(words);
     let ruled = bench("allreduce latency put write -n 2 --mca coll basic,tuned --explain").run();
-    ruled.success().says("default rule at coll-tuned.toml");
+    let explained = &ruled.success().stderr;
+    assert!(explained.contains("default rule at coll-tuned.toml"), "{explained}");
     assert!(ruled.stdout.contains("btl/sm") && ruled.stdout.contains("tuned:"), "{}", ruled.stdout);
 
     let broken = bench("allreduce -n 3 --plugin").arg(built("examples/libmca_coll_lazy.so")).run();
