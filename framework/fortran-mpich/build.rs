@@ -14,11 +14,18 @@ const HANDLES: [&str; 11] = [
     "Win",
 ];
 
+/// MPICH 4.0 ends the names of large-count forms in `_large`.
+fn f08_symbols(name: &str) -> Vec<String> {
+    let older = name.contains("_c_f08").then(|| name.replace("_c_f08", "_f08") + "_large");
+    let names = older.iter().map(String::as_str).chain([name]);
+    names.flat_map(|name| [format!("mpi_{name}_"), format!("pmpir_{name}_")]).collect()
+}
+
 fn main() {
     build::link_as_shim("libmpifort.so.12", "libmpi.so.12");
     let constants = constant::mpich();
     build::write("constants.rs", &constant::rust_values(&constants));
-    build::write("entries.rs", &fortran::rust_entries("pmpir"));
+    build::write("entries.rs", &fortran::rust_entries(f08_symbols));
 
     let handles = constants.iter().filter(|row| HANDLES.contains(&&*row.set));
     let variable = |(name, value): &(String, i64)| {

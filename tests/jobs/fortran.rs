@@ -1,6 +1,7 @@
 //! The three Fortran bindings. Each program checks itself, and its rank 0 prints `ok`.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use mortise_tests::{Job, Tree, repository, require, skip};
 
@@ -50,6 +51,39 @@ fn array_sections_with_gaps() {
 }
 
 #[test]
+fn sessions_partitions_and_spawning() {
+    passes("processes.f90", "-std=f2018", "-n 2");
+}
+
+#[test]
+fn a_profiler_can_replace_a_procedure() {
+    passes("profiled.f90", "", "-n 2");
+}
+
+#[test]
+fn handles_and_attributes_are_shared_with_c() {
+    if require("gfortran") {
+        let tree = Tree::installed();
+        let c_half = tree.compile_with("mpicc", &source("mixed.c"), "mixed.o", ["-c"]);
+        succeeds(&tree.compile_with("mpifort", &source("mixed.f90"), "mixed", [c_half]), "-n 1");
+    }
+}
+
+#[test]
+fn han_scatters_with_send_arguments_only_at_the_root() {
+    if require("gfortran") {
+        let tree = Tree::installed();
+        let program =
+            tree.compile_with("mpifort", &source("scatter.f"), "fortran-scatter", ["-O2"]);
+        let job = tree.mpirun("-n 6 --virtual-nodes 3 --mca coll_han_priority 100 --explain");
+        let job = job.arg(program).run();
+        assert_eq!(job.success().stdout, "ok\n");
+        let explained = job.stderr.lines().find(|line| line.trim().starts_with("scatter "));
+        assert!(explained.is_some_and(|line| line.contains("han:")), "{}", job.stderr);
+    }
+}
+
+#[test]
 fn a_program_built_with_mpichs_include_file() {
     let Some(mpich) = std::env::var_os("MORTISE_TEST_MPICH").map(PathBuf::from) else {
         return skip("MPICH, in MORTISE_TEST_MPICH");
@@ -60,5 +94,25 @@ fn a_program_built_with_mpichs_include_file() {
         let rpath = format!("-Wl,-rpath,{}", library.parent().unwrap().display());
         let built = built.arg(source("include_file.f")).arg(library).arg(rpath).run();
         succeeds(&built.success().folder().join("program"), "-n 2");
+    }
+}
+
+#[test]
+fn without_a_compiler_only_the_modules_are_left_out() {
+    // The profile that has been built already.
+    let profile = Tree::installed().prefix().file_name().unwrap().to_str();
+    let profile = profile.filter(|name| ["quick", "release"].contains(name)).unwrap_or("dev");
+    let prefix = tempfile::tempdir().unwrap();
+    let mut install = Command::new(env!("CARGO"));
+    install.current_dir(repository()).env("MORTISE_FC", "no-such-gfortran");
+    install.args(["xtask", "install", "--profile", profile, "--prefix"]).arg(prefix.path());
+    let installed = install.output().unwrap();
+    let said = String::from_utf8_lossy(&installed.stderr);
+    assert!(installed.status.success() && said.contains("Left out the Fortran modules"), "{said}");
+    assert!(!prefix.path().join("include/mpi.mod").exists());
+    if require("gfortran") {
+        let built = Job::new(prefix.path().join("bin/mpifort")).arg(source("include_file.f")).run();
+        let job = Job::new(prefix.path().join("bin/mpirun")).words("-n 2");
+        assert_eq!(job.arg(built.success().folder().join("a.out")).run().success().stdout, "ok\n");
     }
 }

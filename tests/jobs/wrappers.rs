@@ -13,6 +13,9 @@ fn queries_are_answered_in_one_line() {
         ("--showme:libs", "mpi_abi"),
         ("--showme:command", "cc"),
         ("-show", "cc -IP/include -LP/lib -Wl,-rpath,P/lib -lmpi_abi"),
+        ("-link-info", "cc -IP/include -LP/lib -Wl,-rpath,P/lib -lmpi_abi"),
+        ("-compile-info", "cc -IP/include"),
+        ("-show-link-info", "-LP/lib -Wl,-rpath,P/lib -lmpi_abi"),
         ("-c a.c --showme", "cc -IP/include -c a.c"),
     ] {
         let answer = tree.tool("mpicc", words).run();
@@ -21,6 +24,13 @@ fn queries_are_answered_in_one_line() {
     }
     let version = tree.tool("mpicxx", "--showme:version").run();
     assert!(version.success().stdout.ends_with("(Language: C++)\n"));
+    for name in ["mpifort", "mpif90", "mpif77"] {
+        let answer = tree.tool(name, "-show").run();
+        let answer = &answer.success().stdout;
+        assert!(
+            answer.starts_with("gfortran -I") && answer.ends_with(" -lmpifort_abi -lmpi_abi\n")
+        );
+    }
     tree.tool("mpicc", "--showme:nothing").run().exits(1).says("unknown option");
 }
 

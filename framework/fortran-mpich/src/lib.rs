@@ -30,40 +30,28 @@ impl Abi for Own {
     #[inline(always)]
     fn sentinel(sentinel: Sentinel) -> ([*mut u8; 2], isize) {
         let (plain, f08, in_c) = match sentinel {
-            Sentinel::Bottom => (mpipriv1_.at(0), MPIR_F08_MPI_BOTTOM.at(0), MPI_BOTTOM as isize),
+            Sentinel::Bottom => (mpipriv1_.at(0), (&raw mut BOTTOM).cast(), MPI_BOTTOM as isize),
             Sentinel::InPlace => {
-                (mpipriv1_.at(INTEGER), MPIR_F08_MPI_IN_PLACE.at(0), MPI_IN_PLACE as isize)
+                (mpipriv1_.at(INTEGER), (&raw mut IN_PLACE).cast(), MPI_IN_PLACE as isize)
             }
-            Sentinel::BufferAutomatic => (
-                mpifcmba_.at(0),
-                __mpi_f08_link_constants_MOD_mpi_buffer_automatic.at(0),
-                MPI_BUFFER_AUTOMATIC as isize,
-            ),
+            Sentinel::BufferAutomatic => {
+                (mpifcmba_.at(0), (&raw mut BUFFER_AUTOMATIC).cast(), MPI_BUFFER_AUTOMATIC as isize)
+            }
             Sentinel::StatusIgnore => {
                 (mpipriv1_.at(2 * INTEGER), MPI_F08_STATUS_IGNORE, MPI_STATUS_IGNORE as isize)
             }
             Sentinel::StatusesIgnore => {
                 (mpipriv2_.at(0), MPI_F08_STATUSES_IGNORE, MPI_STATUSES_IGNORE as isize)
             }
-            Sentinel::ErrcodesIgnore => (
-                mpipriv2_.at(Self::STATUS_SIZE * INTEGER),
-                __mpi_f08_link_constants_MOD_mpi_errcodes_ignore.at(0),
-                0,
-            ),
-            Sentinel::Unweighted => {
-                (mpifcmb5_.at(0), __mpi_f08_link_constants_MOD_mpi_unweighted.at(0), MPI_UNWEIGHTED)
+            Sentinel::ErrcodesIgnore => {
+                (mpipriv2_.at(Self::STATUS_SIZE * INTEGER), (&raw mut ERRCODES_IGNORE).cast(), 0)
             }
-            Sentinel::WeightsEmpty => (
-                mpifcmb9_.at(0),
-                __mpi_f08_link_constants_MOD_mpi_weights_empty.at(0),
-                MPI_WEIGHTS_EMPTY,
-            ),
-            Sentinel::ArgvsNull => {
-                (mpiprivc_.at(0), __mpi_f08_link_constants_MOD_mpi_argvs_null.at(0), 0)
+            Sentinel::Unweighted => (mpifcmb5_.at(0), (&raw mut UNWEIGHTED).cast(), MPI_UNWEIGHTED),
+            Sentinel::WeightsEmpty => {
+                (mpifcmb9_.at(0), (&raw mut WEIGHTS_EMPTY).cast(), MPI_WEIGHTS_EMPTY)
             }
-            Sentinel::ArgvNull => {
-                (mpiprivc_.at(1), __mpi_f08_link_constants_MOD_mpi_argv_null.at(0), 0)
-            }
+            Sentinel::ArgvsNull => (mpiprivc_.at(0), (&raw mut ARGVS_NULL).cast(), 0),
+            Sentinel::ArgvNull => (mpiprivc_.at(1), (&raw mut ARGV_NULL).cast(), 0),
             Sentinel::ConversionNull => (conversion_null(false), module_conversion_null(false), 0),
             Sentinel::LargeConversionNull => {
                 (conversion_null(true), module_conversion_null(true), 0)

@@ -5,12 +5,25 @@ use mortise_fortran::*;
 
 use crate::Own;
 
-common_blocks!(
-    MPIR_F08_MPI_BOTTOM MPIR_F08_MPI_IN_PLACE
-    __mpi_f08_link_constants_MOD_mpi_buffer_automatic __mpi_f08_link_constants_MOD_mpi_errcodes_ignore
-    __mpi_f08_link_constants_MOD_mpi_unweighted __mpi_f08_link_constants_MOD_mpi_weights_empty
-    __mpi_f08_link_constants_MOD_mpi_argv_null __mpi_f08_link_constants_MOD_mpi_argvs_null
-);
+/// Defines each sentinel of `mpi_f08`. A program may hold a copy of one, and the dynamic linker
+/// complains unless that has the same size.
+macro_rules! sentinels {
+    ($($name:ident: $type:ty = $symbol:literal;)*) => {$(
+        #[unsafe(export_name = $symbol)]
+        pub static mut $name: $type = 0;
+    )*};
+}
+
+sentinels! {
+    BOTTOM: i32 = "MPIR_F08_MPI_BOTTOM";
+    IN_PLACE: i32 = "MPIR_F08_MPI_IN_PLACE";
+    BUFFER_AUTOMATIC: i32 = "__mpi_f08_link_constants_MOD_mpi_buffer_automatic";
+    ERRCODES_IGNORE: i32 = "__mpi_f08_link_constants_MOD_mpi_errcodes_ignore";
+    UNWEIGHTED: i32 = "__mpi_f08_link_constants_MOD_mpi_unweighted";
+    WEIGHTS_EMPTY: i32 = "__mpi_f08_link_constants_MOD_mpi_weights_empty";
+    ARGV_NULL: u8 = "__mpi_f08_link_constants_MOD_mpi_argv_null";
+    ARGVS_NULL: u8 = "__mpi_f08_link_constants_MOD_mpi_argvs_null";
+}
 
 // The predefined handles of `mpi_f08`.
 include!(concat!(env!("OUT_DIR"), "/handles.rs"));
@@ -86,7 +99,8 @@ macro_rules! sizes {
 }
 
 sizes! {
-    mpi: "ch1" = 1 "i1" = 1 "i2" = 2 "i4" = 4 "i8" = 8 "l4" = 4 "r4" = 4 "r8" = 8 "cx8" = 8 "cx16" = 16;
+    mpi: "ch1" = 1 "i1" = 1 "i2" = 2 "i4" = 4 "i8" = 8 "l4" = 4 "r4" = 4 "r8" = 8 "cx8" = 8 "cx16" = 16
+        "ch" = 1 "i" = 4 "l" = 4 "r" = 4 "d" = 8 "cx" = 8;
     mpi_f08: "character" "logical" "xint8" "xint16" "xint32" "xint64" "xreal32" "xreal64" "xreal128"
         "xcomplex32" "xcomplex64" "xcomplex128"
 }

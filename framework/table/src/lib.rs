@@ -2,7 +2,7 @@
 //!
 //! `data/functions/` has a row for each function, and `data/kinds.txt` says what a kind of parameter
 //! is. Neither depends on an ABI; `data/standard/` and `data/mpich/` hold the facts of the two.
-//! The grammar of a row is in [`function`].
+//! `data/fortran/` has what [`fortran`] needs besides. The grammar of a row is in [`function`].
 //!
 //! The table is compiled in, so a malformed row is a fault of the build: it panics with its text.
 

@@ -123,7 +123,7 @@ pub fn datatype(mpi: &Process, value: Value) -> Result<Type> {
     mpi.types.get(value)
 }
 
-/// What a struct is made of, in an ABI that still has `MPI_LB` and `MPI_UB`.
+/// What a struct is made of, in a binding that still has `MPI_LB` and `MPI_UB`.
 pub enum Member {
     Data(Type),
     LowerBound,

@@ -5,6 +5,14 @@
 use super::procedure::handle_types;
 use crate::constant::{self, CType};
 
+const REMOVED: [&str; 5] = [
+    "LB",
+    "UB",
+    "COMBINER_HVECTOR_INTEGER",
+    "COMBINER_HINDEXED_INTEGER",
+    "COMBINER_STRUCT_INTEGER",
+];
+
 /// The value of a constant of the standard ABI.
 fn value(name: &str) -> i64 {
     let mut all = constant::standard().into_iter().flat_map(|row| row.values);
@@ -52,6 +60,14 @@ pub fn handles(typed: bool) -> String {
         }
     }
     text
+}
+
+/// What MPI 3.0 removed with the procedures of `removed.txt`. The standard ABI has no numbers for
+/// these, so they have MPICH's.
+pub fn removed() -> String {
+    let all = constant::mpich().into_iter().flat_map(|row| row.values);
+    let removed = all.filter(|(name, _)| REMOVED.contains(&&name["MPI_".len()..]));
+    removed.map(|(name, value)| parameter("integer", &name, value)).collect()
 }
 
 /// Each sentinel is a common block, which the library defines too and knows by its address.

@@ -5,14 +5,21 @@
 
 use super::procedure::{Age, Dummy, Intent, Number, Procedure, Role, Text, Use, procedures};
 
-/// The entries of every procedure, under the names that gfortran gives them. The specific procedures
-/// of `mpi_f08` have `profiled_f08` in place of `pmpi`.
-pub fn rust_entries(profiled_f08: &str) -> String {
-    procedures().iter().map(|procedure| entries(procedure, profiled_f08)).collect()
+/// The symbols of a procedure, from its name in lower case without `mpi_`.
+pub type Symbols = fn(&str) -> Vec<String>;
+
+/// Those that the standard and gfortran give.
+pub fn usual_symbols(name: &str) -> Vec<String> {
+    vec![format!("mpi_{name}_"), format!("pmpi_{name}_")]
+}
+
+/// The entries of every procedure. ABIs differ in the symbols of `mpi_f08`'s.
+pub fn rust_entries(f08_symbols: Symbols) -> String {
+    procedures().iter().map(|procedure| entries(procedure, f08_symbols)).collect()
 }
 
 /// One private function does the work, and the exported names call it.
-fn entries(procedure: &Procedure, profiled_f08: &str) -> String {
+fn entries(procedure: &Procedure, f08_symbols: Symbols) -> String {
     let short = |name: &str| name["MPI_".len()..].to_lowercase();
     let worker = format!("do_{}", short(&procedure.name));
     let parameters = parameters(procedure);
@@ -22,18 +29,18 @@ fn entries(procedure: &Procedure, profiled_f08: &str) -> String {
     let define = |head: &str, name: &str, code: &str| {
         format!("{head} fn {name}({declared}) -> {returns} {{ unsafe {{ {code} }} }}\n")
     };
-    let export = |prefixes: [&str; 2], name: &str, code: &str| {
+    let export = |symbols: Symbols, name: &str, code: &str| {
         let head = "#[unsafe(no_mangle)] pub unsafe extern \"C\"";
-        prefixes.map(|prefix| define(head, &format!("{prefix}_{name}_"), code)).concat()
+        symbols(&short(name)).iter().map(|symbol| define(head, symbol, code)).collect::<String>()
     };
     let call = format!("{worker}({passed})");
     let mut source = define("unsafe", &worker, &work(procedure));
     if !procedure.large {
         let detaches = procedure.dummies.iter().any(|dummy| dummy.role == Role::Detached);
         let scratch = if detaches { "let buffer_addr_ = &mut 0;" } else { "" };
-        source += &export(["mpi", "pmpi"], &short(&procedure.name), &format!("{scratch}{call}"));
+        source += &export(usual_symbols, &procedure.name, &format!("{scratch}{call}"));
         if procedure.allocates() {
-            source += &export(["mpi", "pmpi"], &short(&format!("{}_cptr", procedure.name)), &call);
+            source += &export(usual_symbols, &format!("{}_cptr", procedure.name), &call);
         }
     }
     if procedure.age == Age::Current {
@@ -42,7 +49,7 @@ fn entries(procedure: &Procedure, profiled_f08: &str) -> String {
             source += &define("unsafe", &format!("{worker}_ts"), &(sections(procedure) + &call));
             call = format!("{worker}_ts({passed})");
         }
-        source += &export(["mpi", profiled_f08], &short(&procedure.f08_name()), &call);
+        source += &export(f08_symbols, &procedure.f08_name(), &call);
     }
     source
 }

@@ -10,7 +10,7 @@ mod interfaces;
 mod procedure;
 mod sources;
 
-pub use entries::rust_entries;
+pub use entries::{Symbols, rust_entries, usual_symbols};
 pub use sources::{Source, include_file, modules};
 
 use crate::function::{self, Function};

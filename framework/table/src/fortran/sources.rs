@@ -17,6 +17,7 @@ pub fn include_file() -> String {
     let statements = [
         declarations::numbers(),
         declarations::handles(false),
+        declarations::removed(),
         declarations::abilities(false),
         declarations::sentinels(),
         declarations::status_sentinels(false),
@@ -48,6 +49,7 @@ pub fn modules() -> [Source; 3] {
     ];
     let plain = [
         declarations::handles(false),
+        declarations::removed(),
         declarations::abilities(false),
         declarations::status_sentinels(false),
         declarations::external_callbacks(),

@@ -2,6 +2,8 @@
 
 mod mpich;
 
+mod fortran;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.10)
+project(ranks C CXX Fortran)
+
+find_package(MPI 5.0 REQUIRED COMPONENTS C CXX Fortran)
+if(NOT (MPI_Fortran_HAVE_F77_HEADER AND MPI_Fortran_HAVE_F90_MODULE AND MPI_Fortran_HAVE_F08_MODULE))
+  message(FATAL_ERROR "a Fortran binding is missing")
+endif()
+message(STATUS "launcher: ${MPIEXEC_EXECUTABLE}")
+
+add_executable(in_c ranks.c)
+target_link_libraries(in_c MPI::MPI_C)
+add_executable(in_cpp ranks.cpp)
+target_link_libraries(in_cpp MPI::MPI_CXX)
+add_executable(in_fortran ranks.f90)
+target_link_libraries(in_fortran MPI::MPI_Fortran)
