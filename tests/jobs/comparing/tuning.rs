@@ -71,13 +71,11 @@ fn a_program_narrows_the_tuning_to_its_own_sizes() {
 
 #[test]
 fn a_bad_threshold_is_raised_and_other_settings_are_carried_over() {
-    let old = "btl_tcp_max_send_size = 128\nbtl_tcp_burst = 0\nbtl_tcp_eager_limit = 0\n";
-    let job = tune("-n 2 --mca btl tcp,self --only transports --tune old.conf")
-        .file("old.conf", old)
-        .run();
+    let job = tune("-n 2 --only transports --tune old.conf --mca btl_sm_eager_limit 64k");
+    let job = job.file("old.conf", "btl_sm_max_send_size = 64\nbtl_sm_fbox_max = 8\n").run();
     let settings = read(job.success(), "tuned.toml");
-    assert!(settings.contains("btl_tcp_max_send_size = \"512B\"\n"), "{settings}{}", job.stdout);
-    assert!(settings.contains("btl_tcp_burst = \"0\"\n"), "{settings}");
+    assert!(settings.contains("btl_sm_max_send_size = \"256B\"\n"), "{settings}{}", job.stdout);
+    assert!(settings.contains("btl_sm_fbox_max = \"8\"\n") && !settings.contains("eager"));
 }
 
 #[test]

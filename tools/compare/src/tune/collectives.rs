@@ -1,6 +1,6 @@
 //! The collectives: a job that searches for each operation, then fresh jobs that confirm.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mortise_launcher::Error;
 use mortise_launcher::table::counted;
@@ -13,8 +13,8 @@ use super::session::Session;
 use super::{plan, writing};
 use crate::job::{Job, Stop};
 
-/// The share of the budget that is spent when the searching ends, and the confirming begins.
-const SEARCH_ENDS: f64 = 0.55;
+/// The share of the collectives' time that goes to searching. The rest is for confirming.
+const SEARCHING: f64 = 0.45;
 
 /// About how many pairs of jobs it takes to confirm one of many changes.
 const PAIRS_NEEDED: f64 = 20.0;
@@ -39,9 +39,10 @@ pub fn tune(
     changes: &mut Vec<Change>,
 ) -> Result<(), Stop> {
     let untuned = session.probe(session.options.clone())?;
-    let mut proposals = Vec::new();
+    let (mut proposals, deadline) = (Vec::new(), session.deadline(SEARCHING));
     for (index, subject @ (operation, _)) in subjects.iter().enumerate() {
-        match search(session, &untuned, layout, subject, subjects.len() - index) {
+        let time = deadline.time_left().map(|time| time / (subjects.len() - index) as u32);
+        match time.and_then(|time| search(session, &untuned, layout, subject, time)) {
             Ok(found) => proposals.extend(found.into_iter().map(|each| (*operation, each))),
             Err(Stop::Failed(why)) => session.warn(&format!("{operation} is not tuned: {why}")),
             Err(Stop::Interrupted) => return Err(Stop::Interrupted),
@@ -54,15 +55,13 @@ pub fn tune(
     confirm(session, &untuned, layout, changes)
 }
 
-/// `remaining` operations, with this one, share what is left of the time for searching.
 fn search(
     session: &mut Session<'_>,
     untuned: &Job,
     layout: &Layout,
     (operation, sizes): &Subject,
-    remaining: usize,
+    time: Duration,
 ) -> Result<Vec<Proposal>, Stop> {
-    let time = session.require_time_until(SEARCH_ENDS)? / remaining as u32;
     let step = plan::step(*operation, layout.ranks);
     let search = Search {
         operation: operation.to_string(),
@@ -102,10 +101,10 @@ fn confirm(
         if open.is_empty() {
             return Ok(());
         }
-        if session.time_until(1.0).is_zero() {
+        let Ok(time_left) = session.deadline(1.0).time_left() else {
             session.warn(&format!("time ran out to confirm {count}; raise `--time`"));
             return Ok(());
-        }
+        };
         session.show(format!("confirming {count}"));
         open.sort_by(|a, b| a.proposal.ratio.total_cmp(&b.proposal.ratio));
         open.truncate(at_once);
@@ -117,7 +116,7 @@ fn confirm(
         let work: Vec<_> = open.iter().map(workload).collect();
         let started = Instant::now();
         let pairs = session.duel([untuned, &tuned], &work)?;
-        let pairs_left = session.time_until(1.0).div_duration_f64(started.elapsed());
+        let pairs_left = time_left.div_duration_f64(started.elapsed());
         let affordable = work.len() as f64 * (pairs_left / PAIRS_NEEDED).min(2.0);
         at_once = FEWEST_AT_ONCE.max(affordable as usize);
         open.iter_mut().zip(pairs).for_each(|(change, pair)| change.gain.push(pair));

@@ -24,6 +24,21 @@ pub struct Session<'a> {
     started: Instant,
 }
 
+/// The end of a step's time.
+#[derive(Clone, Copy)]
+pub struct Deadline {
+    started: Instant,
+    after: Duration,
+}
+
+impl Deadline {
+    /// An error if there is none.
+    pub fn time_left(self) -> Result<Duration, Stop> {
+        let time = self.after.checked_sub(self.started.elapsed());
+        time.ok_or_else(|| Stop::Failed("time ran out; raise `--time`".into()))
+    }
+}
+
 impl<'a> Session<'a> {
     pub fn new(
         installation: &'a dyn Installation,
@@ -35,15 +50,11 @@ impl<'a> Session<'a> {
         Self { installation, arguments, options, interrupts, progress, started }
     }
 
-    /// The time until this share of the budget is spent.
-    pub fn time_until(&self, share: f64) -> Duration {
-        self.arguments.time.mul_f64(share).saturating_sub(self.started.elapsed())
-    }
-
-    /// As [`Self::time_until`], and an error if there is none.
-    pub fn require_time_until(&self, share: f64) -> Result<Duration, Stop> {
-        let time = Some(self.time_until(share)).filter(|time| !time.is_zero());
-        time.ok_or_else(|| Stop::Failed("time ran out; raise `--time`".into()))
+    /// When this share of what is left of the budget will be spent.
+    pub fn deadline(&self, share: f64) -> Deadline {
+        let spent = self.started.elapsed();
+        let after = spent + self.arguments.time.saturating_sub(spent).mul_f64(share);
+        Deadline { started: self.started, after }
     }
 
     pub fn show(&self, doing: String) {

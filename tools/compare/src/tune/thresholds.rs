@@ -6,7 +6,7 @@ use mortise_statistics::Risk;
 
 use super::gain::Gain;
 use super::protocol::{Layout, Workload};
-use super::session::Session;
+use super::session::{Deadline, Session};
 use crate::job::{self, Job, Stop, failure};
 
 /// The parameters that a btl has if it has such a threshold.
@@ -18,7 +18,7 @@ const LARGEST: usize = 8 << 20;
 /// Pairs of jobs that decide which of the two is worth confirming.
 const SCREENING_PAIRS: usize = 3;
 /// The share of the budget that thresholds may use.
-const SHARE: f64 = 0.2;
+const SHARE: f64 = 0.25;
 
 /// A change that has been confirmed.
 pub struct Threshold {
@@ -34,14 +34,16 @@ pub fn tune(
     layout: &Layout,
     kept: &mut Vec<Threshold>,
 ) -> Result<(), Stop> {
-    let risk = Risk::USUAL.among(THRESHOLDS.len() * layout.transports.len());
+    let count = THRESHOLDS.len() * layout.transports.len();
+    let risk = Risk::USUAL.among(count);
     for threshold in THRESHOLDS {
         for (btl, partner) in &layout.transports {
             let name = format!("btl_{btl}_{threshold}");
             let present = session.probe(session.options.clone())?;
             let Some(old) = tunable_value(&present.mca, &name)? else { continue };
             session.show(name.clone());
-            let trial = Trial { name: &name, old, partner: *partner, present, risk };
+            let deadline = session.deadline(SHARE / count as f64);
+            let trial = Trial { name: &name, old, partner: *partner, present, risk, deadline };
             match trial.run(session) {
                 Ok(None) => {}
                 Ok(Some(threshold)) => {
@@ -71,6 +73,7 @@ struct Trial<'a> {
     partner: usize,
     present: Job,
     risk: Risk,
+    deadline: Deadline,
 }
 
 impl Trial<'_> {
@@ -111,8 +114,8 @@ impl Trial<'_> {
 
     /// Times single and streamed messages: those that change sides, and longer ones.
     fn duel(&self, session: &mut Session<'_>, changed: &Job) -> Result<Vec<(f64, f64)>, Stop> {
-        session.require_time_until(SHARE)?;
-        let sizes = [self.old / 2, self.old * 2, self.old * 8, self.old * 32];
+        self.deadline.time_left()?;
+        let sizes = [self.old / 2, self.old * 2, self.old * FACTOR, self.old * 16];
         let work = ["latency", "bandwidth"].map(|benchmark| {
             let partner = Some(self.partner);
             sizes.map(|bytes| Workload {
