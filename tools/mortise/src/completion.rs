@@ -90,6 +90,9 @@ fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
         },
         (_, [.., "--param"]) => registry()?.1.iter().map(|known| known.name.to_owned()).collect(),
         (_, [.., "--param", framework]) => components(framework)?,
+        (Some("new"), [] | [_]) => {
+            mortise_scaffold::TEMPLATES.iter().map(|each| each.framework.to_owned()).collect()
+        }
         (Some("completion"), _) => ["bash", "zsh", "fish"].map(String::from).into(),
         (Some(name @ ("info" | "simulate")), _) if word.starts_with('-') => {
             let command = match name {

@@ -7,6 +7,7 @@ mod completion;
 mod daemon;
 mod explain;
 mod info;
+mod new;
 mod run;
 mod settings;
 mod simulate;
@@ -100,6 +101,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         aliases: &[],
         summary: "Show who waits for whom in a running job",
         main: status::main,
+    },
+    Subcommand {
+        name: "new",
+        aliases: &[],
+        summary: "Make a project for a new component",
+        main: new::main,
     },
     Subcommand {
         name: "completion",
