@@ -103,7 +103,8 @@ impl Type {
         Rc::ptr_eq(&self.0, &other.0)
     }
 
-    pub(crate) fn layout(&self) -> &LayoutRef {
+    /// The type as components see it.
+    pub fn layout(&self) -> &LayoutRef {
         &self.0.layout
     }
 

@@ -180,6 +180,11 @@ impl Runtime {
         Ok(self.engine.transports().route(&self.engine.process, peer)?.name.clone())
     }
 
+    /// That btl itself, for tests of it.
+    pub fn route_to(&self, peer: Peer) -> Result<mortise_abi::Route> {
+        Ok(self.engine.transports().route(&self.engine.process, peer)?.route.clone())
+    }
+
     /// The peers that have been contacted, each with its btl.
     pub fn contacts(&self) -> Vec<(Peer, String)> {
         let transports = self.engine.transports();

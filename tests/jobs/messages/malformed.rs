@@ -3,7 +3,8 @@
 use mortise_runtime::{ANY_SOURCE, ANY_TAG, Mode, Peer};
 use mortise_sdk::btl::Abilities;
 
-use super::moody::{self, Item};
+use super::moody::Item;
+use super::moody_job;
 use super::{Bytes, Random, content};
 
 /// Damages the frames of real traffic on their way.
@@ -11,7 +12,7 @@ use super::{Bytes, Random, content};
 fn damaged_frames_are_refused_or_stay_within_bounds() {
     let mut refused = 0;
     for seed in 0..150 {
-        let (job, network) = moody::job(2, Abilities::default(), &[]);
+        let (job, network) = moody_job(2, Abilities::default(), &[]);
         let (random, ranks) = (&mut Random::new(seed), job.ranks());
         let data = [8, 300, 900].map(|len| Bytes::new(&content(0, len), 1));
         let memory = [8, 250, 700].map(|len| Bytes::blank(len, 1));
@@ -48,7 +49,7 @@ fn damaged_frames_are_refused_or_stay_within_bounds() {
 
 #[test]
 fn the_error_names_the_sender_and_the_fault() {
-    let (job, network) = moody::job(2, Abilities::default(), &[]);
+    let (job, network) = moody_job(2, Abilities::default(), &[]);
     network.borrow_mut().inboxes[1].push_back((Peer(0), Item::Frame(vec![1, 0, 0])));
     let error = job.step(1).unwrap_err().to_string();
     assert!(

@@ -67,7 +67,7 @@ fn calls_that_cross_leave_one_connection_whatever_the_order_of_steps() {
         }
         rig.deliver(0, 1, b"there");
         rig.deliver(1, 0, b"back");
-        assert!(rig.ranks.iter().all(|rank| rank.counter("connections") == 1), "{schedule:08b}");
+        assert!((0..2).all(|rank| rig.counter(rank, "connections") == 1), "{schedule:08b}");
     }
 }
 
@@ -100,7 +100,7 @@ fn strangers_are_dropped_and_do_no_harm() {
         stream.write_all(&message).map(|()| stream).unwrap()
     });
     rig.until(|_| strangers.iter().all(is_dropped));
-    assert_eq!(rig.ranks[1].counter("connections"), 0);
+    assert_eq!(rig.counter(1, "connections"), 0);
     rig.deliver(0, 1, b"real");
 }
 

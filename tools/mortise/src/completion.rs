@@ -94,8 +94,9 @@ fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
             mortise_scaffold::TEMPLATES.iter().map(|each| each.framework.to_owned()).collect()
         }
         (Some("completion"), _) => ["bash", "zsh", "fish"].map(String::from).into(),
-        (Some(name @ ("info" | "simulate")), _) if word.starts_with('-') => {
+        (Some(name @ ("check" | "info" | "simulate")), _) if word.starts_with('-') => {
             let command = match name {
+                "check" => crate::check::Arguments::command(),
                 "info" => crate::info::Arguments::command(),
                 _ => crate::simulate::Arguments::command(),
             };

@@ -3,6 +3,7 @@
 mod bench;
 mod cc;
 mod compare;
+mod check;
 mod completion;
 mod daemon;
 mod explain;
@@ -107,6 +108,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         aliases: &[],
         summary: "Make a project for a new component",
         main: new::main,
+    },
+    Subcommand {
+        name: "check",
+        aliases: &[],
+        summary: "Hold a plugin to its framework's contract",
+        main: check::main,
     },
     Subcommand {
         name: "completion",

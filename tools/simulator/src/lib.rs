@@ -14,7 +14,7 @@
 mod buffers;
 mod case;
 mod machine;
-mod memory;
+pub mod memory;
 mod network;
 mod outcome;
 mod player;

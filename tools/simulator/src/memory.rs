@@ -19,13 +19,21 @@ const SHAPES: [(&[usize], usize); 6] =
     [(&[0], 1), (&[1], 2), (&[0, 1], 2), (&[2, 0], 3), (&[3, 0, 1], 5), (&[0, 1, 2, 4, 5, 6], 8)];
 
 /// A datatype, and the same in plain terms.
-pub(crate) struct Shape {
+pub struct Shape {
     pub offsets: &'static [usize],
-    extent: usize,
-    ty: Type,
+    pub extent: usize,
+    pub ty: Type,
 }
 
 impl Shape {
+    /// A word for each of [`Shape::all`].
+    pub const NAMES: &str = "plain strided pairs swapped shuffled gapped";
+
+    /// The one of `all` that has this name, or else the plain one.
+    pub fn named<'a>(all: &'a [Self], name: &str) -> &'a Self {
+        &all[Self::NAMES.split(' ').position(|known| known == name).unwrap_or(0)]
+    }
+
     /// All of them, the plain `element` first.
     pub fn all(element: Predefined) -> Result<Vec<Self>> {
         let derive = |constructor| Datatype::new(constructor).map_err(Error::other);
@@ -60,7 +68,7 @@ struct Place<'a> {
 
 /// Blocks of elements. Its words are cells, because the runtime writes them through pointers.
 #[derive(Clone)]
-pub(crate) struct Memory<'a> {
+pub struct Memory<'a> {
     words: Box<[Cell<u32>]>,
     places: Vec<Place<'a>>,
 }
@@ -76,6 +84,32 @@ impl<'a> Memory<'a> {
             end += *len / shape.offsets.len() * shape.extent + gap;
         }
         Self { words: vec![Cell::new(BLANK); end + MARGIN].into(), places }
+    }
+
+    /// One blank block.
+    pub fn one(len: usize, shape: &'a Shape) -> Self {
+        Self::new(&[(len, shape)], &[0], 0)
+    }
+
+    /// All of the first block.
+    ///
+    /// # Safety
+    /// As for [`Memory::data`].
+    pub unsafe fn whole(&self) -> Result<Data<'a>> {
+        // SAFETY: the same contract.
+        unsafe { self.data(0, self.items(0)) }
+    }
+
+    /// What is wrong, unless the first block starts with `expected` and all gaps are still blank.
+    pub fn difference(&self, expected: &[u32]) -> Option<String> {
+        let mut pairs = self.read(0, expected.len()).zip(expected).enumerate();
+        match pairs.find(|(_, (found, expected))| found != *expected) {
+            Some((at, (found, word))) => Some(format!("element {at} is {found:#x}, not {word:#x}")),
+            None => Some(format!(
+                "word {}, which is no part of the data, was written",
+                self.first_stray()?
+            )),
+        }
     }
 
     pub fn blocks(&self) -> usize {

@@ -4,14 +4,15 @@ use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
-use mortise_runtime::conventions::mca_with;
-use mortise_runtime::local::{Job, Plan};
-use mortise_sdk::btl::{
+use mortise_abi::btl::{
     Abilities, Btl, BtlRef, Client, Completion, Event, Limits, Registration, Remote,
 };
-use mortise_sdk::{Buffer, Error, Peer, Result};
+use mortise_abi::{Buffer, Peer};
+use mortise_mca::Mca;
+use mortise_plugin::{Error, Result};
+use mortise_runtime::local::{Job, Plan};
 
-use super::Random;
+use crate::Random;
 
 pub enum Item {
     Frame(Vec<u8>),
@@ -36,7 +37,7 @@ struct Moody {
     reserved: Vec<u8>,
 }
 
-pub fn job(ranks: usize, abilities: Abilities, settings: &[(&str, &str)]) -> (Job, Shared) {
+pub fn job(ranks: usize, abilities: Abilities, mca: Mca) -> Result<(Job, Shared)> {
     let network = Rc::new(RefCell::new(Network {
         inboxes: (0..ranks).map(|_| VecDeque::new()).collect(),
         registrations: 0,
@@ -48,9 +49,9 @@ pub fn job(ranks: usize, abilities: Abilities, settings: &[(&str, &str)]) -> (Jo
         let (held, reserved) = Default::default();
         BtlRef::new(Moody { me, abilities, network: network.clone(), held, reserved })
     };
-    let plan = Plan::new(mca_with(settings).unwrap(), vec![0; ranks]);
-    let job = Job::start(&Plan { btl: Some(Box::new(btl)), ..plan }).unwrap();
-    (job, network)
+    let plan = Plan::new(mca, vec![0; ranks]);
+    let job = Job::start(&Plan { btl: Some(Box::new(btl)), ..plan })?;
+    Ok((job, network))
 }
 
 impl Moody {
@@ -59,7 +60,8 @@ impl Moody {
     }
 
     fn post(&self, from: Peer, to: Peer, item: Item) {
-        assert!(!matches!(&item, Item::Frame(frame) if frame.len() > Limits::MIN_FRAME));
+        let is_too_long = matches!(&item, Item::Frame(frame) if frame.len() > Limits::MIN_FRAME);
+        assert!(!is_too_long, "the btl was given a frame beyond its limit");
         self.network.borrow_mut().inboxes[to.index()].push_back((from, item));
     }
 }

@@ -1,0 +1,80 @@
+//! Frames arrive whole, once and in order, however full the transport is.
+
+use mortise_abi::btl::{BtlRef, Client};
+
+use super::{Rig, pattern, peer};
+use crate::must;
+
+/// All send `count` frames to all at once, so first contacts cross. Lengths are taken in turn.
+pub fn frames_in_order(rig: &mut Rig, count: usize, lengths: &[usize]) {
+    let frame = |from: usize, to: usize, index: usize| {
+        let len = lengths[index % lengths.len()];
+        (Client((index % 3 * 100) as u8), pattern(from + 3 * to + index, len))
+    };
+    let mut pairs = Vec::new();
+    for to in 0..rig.ranks.len() {
+        pairs.extend(rig.senders_to(to).into_iter().map(|from| (from, to, 0)));
+    }
+    rig.until(|rig| {
+        for (from, to, next) in &mut pairs {
+            let btl = rig.btl(*from, *to);
+            while *next < count && offer(&btl, *to, *next, frame(*from, *to, *next)) {
+                *next += 1;
+            }
+        }
+        pairs.iter().all(|&(_, _, next)| next == count)
+    });
+    for (from, to, _) in pairs {
+        rig.expect(from, to, (0..count).map(|index| frame(from, to, index)));
+    }
+}
+
+/// Floods a peer that does not poll with frames of `len` bytes, and loses none. Returns whether
+/// the transport ever said *not now*.
+pub fn back_pressure(rig: &mut Rig, len: usize) -> bool {
+    let (to, most) = (rig.ranks.len() - 1, ((48 << 20) / len.max(1)).clamp(2, 20_000));
+    let frame = |index| (Client::PML, pattern(index, len));
+    rig.deliver(0, to, b"hello");
+    let (btl, mut taken) = (rig.btl(0, to), 0);
+    while taken < most && offer(&btl, to, taken, frame(taken)) {
+        taken += 1;
+        if to != 0 {
+            must(rig.poll(0));
+        }
+    }
+    rig.insist(|| Ok(offer(&btl, to, taken, frame(taken))));
+    rig.expect(0, to, (0..taken + 1).map(frame));
+    taken < most
+}
+
+/// Once the sender says that it is flushed, it need not be polled again.
+pub fn flushed_frames_arrive_alone(rig: &mut Rig, len: usize) {
+    const FRAMES: usize = 5;
+    let (to, frame) = (rig.ranks.len() - 1, |index| (Client::PML, pattern(index, len)));
+    let btl = rig.btl(0, to);
+    for index in 0..FRAMES {
+        rig.insist(|| Ok(offer(&btl, to, index, frame(index))));
+    }
+    // Nothing need wake a host for this: it asks again after every sleep, however short.
+    while !btl.is_flushed() {
+        (0..rig.ranks.len()).for_each(|rank| _ = must(rig.poll(rank)));
+        std::thread::yield_now();
+    }
+    must(rig.run(&[to], |rig| rig.ranks[to].frames.len() >= FRAMES));
+    rig.expect(0, to, (0..FRAMES).map(frame));
+}
+
+/// Sends by `reserve` and `commit`, or by `send`, as `turn` has it.
+fn offer(btl: &BtlRef, to: usize, turn: usize, (client, bytes): (Client, Vec<u8>)) -> bool {
+    if turn % 5 < 3 {
+        let (header, payload) = bytes.split_at(bytes.len().min(16));
+        return must(btl.send(peer(to), client, header, payload));
+    }
+    let room = must(btl.reserve(peer(to), client, bytes.len()));
+    if !room.is_null() {
+        // SAFETY: the room has this length.
+        unsafe { room.copy_from(bytes.as_ptr(), bytes.len()) };
+        must(btl.commit(peer(to)));
+    }
+    !room.is_null()
+}

@@ -1,0 +1,117 @@
+//! Puts, gets and atomics on a peer's registered memory.
+
+use mortise_abi::btl::{Abilities, Atomic, AtomicOp, Remote};
+use mortise_plugin::Result;
+
+use super::{Rig, done, pattern, peer, whole};
+use crate::must;
+
+/// A put is there when it is done, and so is a get. The error is a btl's reason to decline.
+pub fn put_and_get(rig: &mut Rig, len: usize) -> Result<()> {
+    let last = rig.ranks.len() - 1;
+    let (origin, target) = (rig.btl(0, last), rig.btl(last, 0));
+    let (mut window, mut local) = (pattern(0, len + 6), pattern(1, len));
+    let mut expected = window.clone();
+    // SAFETY: the window lives until it is deregistered.
+    let region = unsafe { target.register(window.as_mut_ptr(), window.len()) }?;
+    let remote = Remote { peer: peer(last), address: window.as_ptr() as u64 + 3 };
+    let offered = [Abilities::GET, Abilities::PUT].into_iter();
+    for ability in offered.filter(|&ability| origin.limits().abilities.has(ability)) {
+        let (buffer, mut refusal) = (whole(&mut local), None);
+        rig.insist(|| {
+            // SAFETY: the buffer lives until it is done, and the key covers the range.
+            let started = unsafe {
+                match ability {
+                    Abilities::GET => origin.get(&buffer, remote, &region.key, done(0)),
+                    _ => origin.put(&buffer, remote, &region.key, done(0)),
+                }
+            };
+            refusal = started.clone().err().filter(|reason| reason.is_declined());
+            if refusal.is_some() { Ok(true) } else { started }
+        });
+        refusal.map_or(Ok(()), Err)?;
+        rig.complete(&[(0, 0)]);
+        if ability == Abilities::GET {
+            assert!(
+                local == window[3..][..len],
+                "a get of {len} bytes is done, and has wrong data"
+            );
+            local = pattern(1, len);
+        } else {
+            expected[3..][..len].copy_from_slice(&local);
+            assert!(window == expected, "a put of {len} bytes is done, and left wrong data");
+        }
+    }
+    must(target.deregister(region.id));
+    Ok(())
+}
+
+/// Every atomic fetches and updates its own bytes.
+pub fn each_atomic(rig: &mut Rig) {
+    const OLD: u64 = 0xf0f0_f0f0_f0f0_f0f0;
+    const OPERAND: u64 = 0x3c3c_3c3c_3c3c_3c3c;
+    let cases = [
+        (AtomicOp::ADD, 0, OLD.wrapping_add(OPERAND)),
+        (AtomicOp::AND, 0, OLD & OPERAND),
+        (AtomicOp::OR, 0, OLD | OPERAND),
+        (AtomicOp::XOR, 0, OLD ^ OPERAND),
+        (AtomicOp::SWAP, 0, OPERAND),
+        (AtomicOp::COMPARE_SWAP, OLD, OPERAND),
+        (AtomicOp::COMPARE_SWAP, OLD - 1, OLD),
+    ];
+    let last = rig.ranks.len() - 1;
+    let (origin, target, mut words) = (rig.btl(0, last), rig.btl(last, 0), [0u64; 2]);
+    let words = &raw mut words;
+    // SAFETY: the words live until they are deregistered.
+    let region = must(unsafe { target.register(words.cast(), 16) });
+    let remote = Remote { peer: peer(last), address: words as u64 + 8 };
+    for ((op, compare, new), width) in cases.into_iter().flat_map(|it| [(it, 4), (it, 8)]) {
+        let (mut old, mask) = (0u64, u64::MAX >> (64 - 8 * width));
+        let atomic = Atomic { op, width, operand: OPERAND, compare, result: (&raw mut old).cast() };
+        // SAFETY: only the operation uses the words and `old`, until it is done.
+        let after = unsafe {
+            words.write([OLD; 2]);
+            rig.insist(|| origin.atomic(&atomic, remote, &region.key, done(0)));
+            rig.complete(&[(0, 0)]);
+            words.read()
+        };
+        let expected = (OLD & mask, [OLD, new & mask | OLD & !mask]);
+        assert!((old, after) == expected, "{atomic:x?} fetched {old:#x}, and left {after:x?}");
+    }
+    must(target.deregister(region.id));
+}
+
+/// All flood one counter, and no atomic is lost. Returns whether any was held back.
+pub fn atomics_flood(rig: &mut Rig) -> bool {
+    const EACH: usize = 3000;
+    let origins = rig.senders_to(0);
+    let (mut total, mut seen) = (0u64, vec![0u64; origins.len() * EACH]);
+    let (total, results, mut was_refused) = (&raw mut total, seen.as_mut_ptr(), false);
+    let (target, mut issued) = (rig.btl(0, origins[0]), vec![0; origins.len()]);
+    // SAFETY: the total lives until it is deregistered.
+    let region = must(unsafe { target.register(total.cast(), 8) });
+    let remote = Remote { peer: peer(0), address: total as u64 };
+    rig.until(|rig| {
+        for (index, issued) in issued.iter_mut().enumerate() {
+            let btl = rig.btl(origins[index], 0);
+            while *issued < EACH {
+                let result = results.wrapping_add(index * EACH + *issued).cast();
+                let add = Atomic { op: AtomicOp::ADD, width: 8, operand: 1, compare: 0, result };
+                // SAFETY: each has a result of its own, which outlives it.
+                if !must(unsafe { btl.atomic(&add, remote, &region.key, done(0)) }) {
+                    was_refused = true;
+                    break;
+                }
+                *issued += 1;
+            }
+        }
+        origins.iter().all(|&rank| rig.ranks[rank].done.len() >= EACH)
+    });
+    seen.sort_unstable();
+    assert!(
+        (0..seen.len() as u64).eq(seen),
+        "atomic additions fetched the same value, or skipped one"
+    );
+    must(target.deregister(region.id));
+    was_refused
+}

@@ -1,0 +1,103 @@
+//! What the kit and its children tell each other.
+
+use std::fmt;
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::case::Case;
+
+/// What is checked, and among which other components.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Setup {
+    /// The plugin.
+    pub file: PathBuf,
+    /// The installation.
+    pub prefix: PathBuf,
+    /// As if from `--mca`.
+    pub settings: Vec<(String, String)>,
+}
+
+/// A child reads this from a file.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub setup: Setup,
+    /// For any files that it makes.
+    pub scratch: PathBuf,
+    pub work: Work,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Work {
+    /// Say what the plugin holds.
+    Survey,
+    /// Run these, until the component has served `quota` of each contract.
+    Cases { subject: Subject, cases: Vec<Case>, quota: usize },
+}
+
+/// A component of the plugin.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Subject {
+    pub framework: String,
+    pub name: String,
+    pub contracts: Vec<Contract>,
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.framework, self.name)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Contract {
+    pub name: String,
+    /// The component does not pass unless it serves some case of it.
+    pub required: bool,
+}
+
+impl Contract {
+    /// Those that the words name. One that ends in `?` is not required.
+    pub fn list(words: &str) -> Vec<Self> {
+        let contract =
+            |word: &str| Self { name: word.replace('?', ""), required: !word.ends_with('?') };
+        words.split_whitespace().map(contract).collect()
+    }
+}
+
+/// How a case ended that did not fail.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Verdict {
+    Passed,
+    /// It passed, but the component may have left the work to another.
+    HandedDown,
+    /// The component did not take it, for this reason.
+    Declined(String),
+}
+
+/// A line of a child's output, among whatever the plugin prints.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Note {
+    Found(Subject),
+    Warning(String),
+    Began(usize),
+    Ended(usize, Verdict),
+    Failed(String),
+    /// All the work is done. A plugin that calls `exit(0)` has not passed.
+    Finished,
+}
+
+impl Note {
+    const MARK: &str = "mortise-check-note ";
+
+    pub fn send(&self) {
+        let json = serde_json::to_string(self).unwrap_or_default();
+        let _kit_is_gone =
+            std::io::stdout().write_all(format!("{}{json}\n", Self::MARK).as_bytes());
+    }
+
+    pub fn read(line: &str) -> Option<Self> {
+        serde_json::from_str(line.split_once(Self::MARK)?.1).ok()
+    }
+}

@@ -1,0 +1,113 @@
+//! What came of one component.
+
+use std::fmt;
+
+use crate::case::Case;
+use crate::order::{Contract, Subject, Verdict};
+use crate::supervise::Fault;
+
+/// From the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grade {
+    Passed,
+    /// Nothing failed, but the component declined every case of a contract.
+    Unproven,
+    Failed,
+}
+
+/// One component's results. It displays as a table and a conclusion.
+pub struct Report {
+    component: String,
+    rows: Vec<Row>,
+    failure: Option<Failure>,
+}
+
+struct Row {
+    contract: Contract,
+    passed: usize,
+    handed_down: usize,
+    /// The distinct reasons for declining.
+    reasons: Vec<String>,
+}
+
+pub(crate) struct Failure {
+    pub contract: String,
+    pub case: String,
+    pub fault: Fault,
+    /// The case fails by itself.
+    pub repeats: bool,
+    pub command: String,
+}
+
+impl Report {
+    pub(crate) fn new<'a>(
+        subject: &Subject,
+        contracts: impl Iterator<Item = &'a Contract>,
+    ) -> Self {
+        let row = |contract| Row { contract, passed: 0, handed_down: 0, reasons: Vec::new() };
+        Self {
+            component: subject.to_string(),
+            rows: contracts.cloned().map(row).collect(),
+            failure: None,
+        }
+    }
+
+    pub(crate) fn count(&mut self, case: &Case, verdict: Verdict) {
+        let Some(row) = self.rows.iter_mut().find(|row| row.contract.name == case.contract) else {
+            return;
+        };
+        row.handed_down += usize::from(matches!(verdict, Verdict::HandedDown));
+        match verdict {
+            Verdict::Passed | Verdict::HandedDown => row.passed += 1,
+            Verdict::Declined(reason) if row.reasons.contains(&reason) => {}
+            Verdict::Declined(reason) => row.reasons.push(reason),
+        }
+    }
+
+    pub(crate) fn fail(&mut self, failure: Failure) {
+        self.rows.retain(|row| row.passed > 0 && row.contract.name != failure.contract);
+        self.failure = Some(failure);
+    }
+
+    pub fn grade(&self) -> Grade {
+        let lacks = |row: &Row| row.contract.required && row.passed == 0;
+        match self.failure {
+            Some(_) => Grade::Failed,
+            None if self.passed() == 0 || self.rows.iter().any(lacks) => Grade::Unproven,
+            None => Grade::Passed,
+        }
+    }
+
+    fn passed(&self) -> usize {
+        self.rows.iter().map(|row| row.passed).sum()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, passed) = (&self.component, self.passed());
+        let width = self.rows.iter().map(|row| row.contract.name.len()).max().unwrap_or(0);
+        writeln!(f, "{name}")?;
+        for row in &self.rows {
+            write!(f, "  {:width$}  ", row.contract.name)?;
+            match (row.passed, row.handed_down) {
+                (0, _) => writeln!(f, "not run: {}", row.reasons.join("; "))?,
+                (passed, 0) => writeln!(f, "{passed} passed")?,
+                (passed, down) => writeln!(f, "{passed} passed, {down} with another component")?,
+            }
+        }
+        if let Some(Failure { case, fault, repeats, command, .. }) = &self.failure {
+            let note = if *repeats { "" } else { " (it passed when it was run again by itself)" };
+            writeln!(f, "{name} FAILED\n  case:     {case}{note}")?;
+            let text = fault.text.replace('\n', "\n            ");
+            return writeln!(f, "  because:  {text}\n  repeat:   {command}");
+        }
+        let lack = match self.grade() {
+            Grade::Passed => return writeln!(f, "{name} passed {passed} cases"),
+            _ if passed == 0 => "it declined every case",
+            _ => "it declined every case of a contract",
+        };
+        writeln!(f, "{name} is NOT PROVEN: {lack}")?;
+        writeln!(f, "  help:     give it what it needs, with --mca or --launcher")
+    }
+}

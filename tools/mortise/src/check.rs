@@ -1,0 +1,73 @@
+//! `mortise check`: the conformance kit.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, value_parser};
+use mortise_check::{Grade, Kit, Setup};
+use mortise_launcher::{Error, Result};
+
+use crate::settings::failure;
+
+const STATUSES: &str = "The exit status is 0 if every component passed, 1 if one failed, and 3 if one \
+                        declined too much to be proven.";
+
+/// Holds each component of a plugin to the contract of its framework.
+#[derive(Parser)]
+#[command(bin_name = "mortise check", after_help = STATUSES)]
+pub struct Arguments {
+    /// The plugin
+    file: PathBuf,
+    /// Check only this one of its components
+    #[arg(long, value_name = "NAME")]
+    component: Option<String>,
+    /// Set a parameter, as for mpirun
+    #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
+    mca: Vec<String>,
+    /// How many cases of each contract to run
+    #[arg(long, default_value_t = 40, value_parser = value_parser!(u16).range(1..=5000))]
+    cases: u16,
+    /// Chooses the cases
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Run just the case that a report has named
+    #[arg(long, conflicts_with_all = ["cases", "seed"])]
+    case: Option<String>,
+    /// A case that takes longer has hung
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
+    timeout: u32,
+    /// Start ranks with `COMMAND -n RANKS`, in place of mpirun
+    #[arg(long, value_name = "COMMAND")]
+    launcher: Option<String>,
+}
+
+pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
+    if let [option, order] = &arguments[..]
+        && option == "--child"
+    {
+        mortise_check::serve(order.as_ref());
+    }
+    let Arguments { file, component, mca, cases, seed, case, timeout, launcher } =
+        Arguments::parse_from(["check".into()].into_iter().chain(arguments));
+    let settings = mca.as_chunks().0.iter().map(|[name, value]| (name.clone(), value.clone()));
+    let kit = Kit {
+        setup: Setup { file, prefix: crate::prefix()?, settings: settings.collect() },
+        program: std::env::current_exe()
+            .map_err(|cause| Error::new("cannot find this program").because(cause))?,
+        launcher: shlex::split(&launcher.unwrap_or_default())
+            .ok_or_else(|| Error::usage("--launcher has a quote that is not closed"))?,
+        component,
+        case,
+        cases: cases.into(),
+        seed,
+        timeout: Duration::from_secs(timeout.into()),
+    };
+    let mut printed = Ok(0);
+    let grade = kit.run(|report| printed = crate::print(&report.to_string())).map_err(failure)?;
+    printed.and(Ok(match grade {
+        Grade::Passed => 0,
+        Grade::Failed => 1,
+        Grade::Unproven => 3,
+    }))
+}
