@@ -2,6 +2,7 @@
 
 mod addons;
 mod bench;
+mod authors;
 mod build_systems;
 mod c_library;
 mod choosing;

@@ -23,11 +23,11 @@ use crate::suite::{Launch, Suite};
 pub(crate) const SUITE: Suite = Suite {
     contracts: |_, framework, _| {
         Contract::list(match framework {
-            "fs" => "write read atomic? sizes modes",
-            "fbtl" => "write read write_all read_all atomic?",
+            "fs" => "write read atomic sizes modes",
+            "fbtl" => "write read write_all read_all atomic",
             "fcoll" => "write_all read_all",
             "sharedfp" => "shared ordered",
-            _ => "write read write_all read_all atomic? shared ordered sizes modes",
+            _ => "write read write_all read_all atomic shared ordered sizes modes",
         })
     },
     dials,
@@ -276,7 +276,7 @@ impl Trial<'_> {
         for _ in 0..10 {
             match self.write(file, Position::At(0), Together::No, &mine) {
                 Err(error) if Class::of(&error) == Class::UNSUPPORTED_OPERATION => {
-                    return Ok(Verdict::Declined("the file has no locks".into()));
+                    return Ok(Verdict::NotOffered);
                 }
                 written => written?,
             }

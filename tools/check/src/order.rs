@@ -58,10 +58,9 @@ pub(crate) struct Contract {
 }
 
 impl Contract {
-    /// Those that the words name. One that ends in `?` is not required.
+    /// Those that the words name.
     pub fn list(words: &str) -> Vec<Self> {
-        let contract =
-            |word: &str| Self { name: word.replace('?', ""), required: !word.ends_with('?') };
+        let contract = |word: &str| Self { name: word.to_owned(), required: true };
         words.split_whitespace().map(contract).collect()
     }
 }
@@ -74,6 +73,8 @@ pub(crate) enum Verdict {
     HandedDown,
     /// The component did not take it, for this reason.
     Declined(String),
+    /// It is about an ability that the component need not have, and has not.
+    NotOffered,
 }
 
 /// A line of a child's output, among whatever the plugin prints.

@@ -26,6 +26,7 @@ struct Row {
     contract: Contract,
     passed: usize,
     handed_down: usize,
+    is_offered: bool,
     /// The distinct reasons for declining.
     reasons: Vec<String>,
 }
@@ -44,7 +45,13 @@ impl Report {
         subject: &Subject,
         contracts: impl Iterator<Item = &'a Contract>,
     ) -> Self {
-        let row = |contract| Row { contract, passed: 0, handed_down: 0, reasons: Vec::new() };
+        let row = |contract| Row {
+            contract,
+            passed: 0,
+            handed_down: 0,
+            is_offered: true,
+            reasons: Vec::new(),
+        };
         Self {
             component: subject.to_string(),
             rows: contracts.cloned().map(row).collect(),
@@ -59,6 +66,7 @@ impl Report {
         row.handed_down += usize::from(matches!(verdict, Verdict::HandedDown));
         match verdict {
             Verdict::Passed | Verdict::HandedDown => row.passed += 1,
+            Verdict::NotOffered => row.is_offered = false,
             Verdict::Declined(reason) if row.reasons.contains(&reason) => {}
             Verdict::Declined(reason) => row.reasons.push(reason),
         }
@@ -70,7 +78,7 @@ impl Report {
     }
 
     pub fn grade(&self) -> Grade {
-        let lacks = |row: &Row| row.contract.required && row.passed == 0;
+        let lacks = |row: &Row| row.contract.required && row.is_offered && row.passed == 0;
         match self.failure {
             Some(_) => Grade::Failed,
             None if self.passed() == 0 || self.rows.iter().any(lacks) => Grade::Unproven,
@@ -91,6 +99,7 @@ impl fmt::Display for Report {
         for row in &self.rows {
             write!(f, "  {:width$}  ", row.contract.name)?;
             match (row.passed, row.handed_down) {
+                (0, _) if !row.is_offered => writeln!(f, "not offered")?,
                 (0, _) => writeln!(f, "not run: {}", row.reasons.join("; "))?,
                 (passed, 0) => writeln!(f, "{passed} passed")?,
                 (passed, down) => writeln!(f, "{passed} passed, {down} with another component")?,

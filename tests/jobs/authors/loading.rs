@@ -1,0 +1,76 @@
+//! Plugins from another time, compiler or world. The loader's own tests have more such cases.
+
+use mortise_tests::find_tool;
+
+use super::*;
+
+fn output(program: impl AsRef<std::ffi::OsStr>, words: &str) -> String {
+    String::from_utf8(Command::new(program).args(words.split(' ')).output().unwrap().stdout)
+        .unwrap()
+}
+
+/// A toolchain whose compiler is not ours and is new enough, with that compiler's version.
+fn other_toolchain() -> Option<(String, String)> {
+    let minor = |version: &str| version.split('.').nth(1)?.parse::<u32>().ok();
+    let (rustup, ours) = (find_tool("rustup")?, output("rustc", "--version"));
+    let list = output(&rustup, "toolchain list");
+    list.lines().filter_map(|line| line.split(' ').next()).find_map(|name| {
+        let theirs = output(&rustup, &format!("run {name} rustc --version"));
+        let is_fit = theirs != ours && minor(&theirs) >= minor(env!("CARGO_PKG_RUST_VERSION"));
+        is_fit.then(|| (name.to_owned(), theirs.trim().replace("rustc", "rustc version")))
+    })
+}
+
+/// These share a test because each needs a whole build of the SDK. Since the interfaces differ,
+/// the loader compares the layouts that two compilers made.
+#[test]
+fn a_lone_program_makes_a_project_that_loads_from_an_older_sdk_and_another_compiler() {
+    let lone = Job::new("cp").arg(Tree::installed().bin("mortise")).arg(".").run();
+    let mut project = Project::made_by(&lone.success().folder().join("mortise"), "btl", "elder");
+    let (toolchain, version) = other_toolchain().unzip();
+    project.toolchain = toolchain;
+    // The interface as it was before `leave`.
+    let interface = project.read("mortise-sdk/framework/abi/src/btl.rs");
+    let (start, end) =
+        (interface.find("fn leave(").unwrap(), interface.find("\nfn lacks").unwrap());
+    let start = interface[..start].rfind("\n\n").unwrap();
+    project.replace("mortise-sdk/framework/abi/src/btl.rs", &interface[start..end], "\n}\n");
+
+    let plugin = project.build();
+    match version {
+        Some(version) => {
+            assert_holds(&String::from_utf8_lossy(&fs::read(&plugin).unwrap()), &version)
+        }
+        None => println!("there is only one Rust compiler here"),
+    }
+    // `MPI_Finalize` calls the method that it lacks.
+    assert_holds(&explained(&plugin, ""), "within a node btl/elder");
+    check(&plugin, "").run().success();
+
+    let source = "mortise-sdk/framework/abi/src/lib.rs";
+    project.replace(
+        source,
+        "pub const OLDEST_HOST: (u16, u16) =",
+        "pub const OLDEST_HOST: (u16, u16) = (0, 999);//",
+    );
+    is_refused(&project.build(), "needs btl interface 0.999; this Mortise has");
+}
+
+#[test]
+fn a_truncated_file_and_a_library_that_is_no_plugin_get_a_few_lines() {
+    let tree = Tree::installed();
+    let whole = fs::read(tree.prefix().join("lib/mortise/mca_coll_basic.so")).unwrap();
+    let scratch = Job::new("cc").words("-shared -o other.so other.c").file("other.c", "int other;");
+    let scratch = scratch.file("cut.so", &whole[..whole.len() / 10]).run();
+    is_refused(&scratch.success().folder().join("cut.so"), "is truncated: it has");
+    is_refused(&scratch.folder().join("other.so"), "is a shared library, but not a Mortise plugin");
+}
+
+#[track_caller]
+fn is_refused(plugin: &Path, reason: &str) {
+    let tree = Tree::installed();
+    let job = tree.mpirun("-n 2 --plugin").arg(plugin).arg(tree.compile("one_of_each"));
+    for refusal in [job.run(), check(plugin, "").run()] {
+        assert!(refusal.failure().says(reason).stderr.lines().count() <= 5, "{}", refusal.stderr);
+    }
+}

@@ -1,0 +1,50 @@
+//! Every plugin that is installed passes the kit.
+
+use mortise_tests::Cluster;
+
+use super::*;
+use crate::transports::require_libfabric;
+
+/// Each needs something, and has a test below.
+const NEEDY: [&str; 2] = ["mca_btl_ofi.so", "mca_pmi_pmix.so"];
+
+fn plugin(file: &str) -> PathBuf {
+    Tree::installed().prefix().join("lib/mortise").join(file)
+}
+
+fn check_all(is_wanted: impl Fn(&str) -> bool) {
+    let files = plugin("").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+    let mut files: Vec<_> = files.map(|file| file.into_string().unwrap()).collect();
+    files.retain(|file| is_wanted(file) && !NEEDY.contains(&&**file));
+    assert!(!files.is_empty());
+    for file in files {
+        check(&plugin(&file), "--cases 2").run().success().quiet();
+    }
+}
+
+#[test]
+fn collectives() {
+    check_all(|file| file.starts_with("mca_coll_"));
+}
+
+#[test]
+fn all_others() {
+    check_all(|file| !file.starts_with("mca_coll_"));
+}
+
+#[test]
+fn ofi_with_a_provider() {
+    if require_libfabric() {
+        let provider = "--mca btl_ofi_provider_include tcp --mca btl_ofi_domain lo";
+        check(&plugin(NEEDY[0]), provider).run().success();
+    }
+}
+
+#[test]
+fn pmix_under_its_own_launcher_and_not_without() {
+    assert_holds(&check(&plugin(NEEDY[1]), "").run().exits(3).stdout, "pmi/pmix is NOT PROVEN");
+    let Some(cluster) = Cluster::with_slurm() else { return };
+    let job = cluster.job(Tree::installed().bin("mortise")).arg("check").arg(plugin(NEEDY[1]));
+    let job = job.args(["--timeout", "100", "--launcher", "srun --quiet --mpi=pmix"]).run();
+    assert_holds(&job.success().stdout, "pmi/pmix passed 2 cases");
+}
