@@ -42,7 +42,7 @@ fn damaged_frames_are_refused_or_stay_within_bounds() {
             );
             refused += 1;
         }
-        assert!(memory.into_iter().all(|into| into.memory.into_inner().ends_with(&[Bytes::BLANK])));
+        assert!(memory.into_iter().all(Bytes::is_intact_past_its_end));
     }
     assert!(refused > 50, "only {refused} were refused");
 }

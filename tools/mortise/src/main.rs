@@ -2,8 +2,8 @@
 
 mod bench;
 mod cc;
-mod compare;
 mod check;
+mod compare;
 mod completion;
 mod daemon;
 mod explain;

@@ -59,7 +59,6 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
     if !only_c(workspace) {
         install_fortran(&tree, &workspace.target)?;
     }
-    install_fortran(&tree, &workspace.target)?;
     for (name, content) in mortise_scaffold::SDK {
         tree.write(Path::new(mortise_scaffold::INSTALLED_SDK).join(name), content, 0o644)?;
     }

@@ -14,7 +14,7 @@ pub struct Bytes {
 
 impl Bytes {
     /// What gaps, and bytes not yet received, hold.
-    pub const BLANK: u8 = 0xff;
+    const BLANK: u8 = 0xff;
 
     pub fn new(values: &[u8], stride: usize) -> Self {
         let mut memory = vec![Self::BLANK; (values.len() + 1) * stride];
@@ -34,6 +34,11 @@ impl Bytes {
             let memory = &mut *self.memory.get();
             Data::new(memory.as_mut_ptr(), memory.len() / self.stride - 1, &self.ty).unwrap()
         }
+    }
+
+    /// Whether nothing has written past the data.
+    pub fn is_intact_past_its_end(self) -> bool {
+        self.memory.into_inner().ends_with(&[Self::BLANK])
     }
 
     /// Whether it starts with `values`, and is blank everywhere else.
