@@ -135,7 +135,9 @@ impl Job {
     pub fn run_until(&self, mut done: impl FnMut() -> bool) -> Result<()> {
         // A btl may take a few polls to notice room, and the kernel some time to move bytes.
         let has_sockets = self.ranks.iter().any(|rank| !rank.engine.transports().costly.is_empty());
-        let patience = if has_sockets { 10_000 } else { 100 };
+        // An add-on may hold frames back for a while.
+        let has_addons = self.ranks.iter().any(|rank| !rank.engine.addons.is_empty());
+        let patience = if has_sockets || has_addons { 10_000 } else { 100 };
         let mut idle_rounds = 0;
         while !done() {
             let mut moved = false;

@@ -18,7 +18,8 @@ fn check_all(is_wanted: impl Fn(&str) -> bool) {
     files.retain(|file| is_wanted(file) && !NEEDY.contains(&&**file));
     assert!(!files.is_empty());
     for file in files {
-        check(&plugin(&file), "--cases 2").run().success().quiet();
+        let rival = if file == "mca_addon_ab.so" { "--mca addon_ab_variants basic" } else { "" };
+        check(&plugin(&file), "--cases 2").words(rival).run().success().quiet();
     }
 }
 

@@ -70,7 +70,7 @@ fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
     let (knob, segment) = (format!("{forced}_segmentsize"), case.number("segment").to_string());
     let settings = algorithm.map(|algorithm| [(&*forced, algorithm), (&*knob, &*segment)]);
     let mca = bench.mca(settings.as_ref().map_or(&[], |settings| settings))?;
-    let mut simulation = Simulation::with_mca(&machine(case), mca)?;
+    let mut simulation = Simulation::with_mca(&machine(bench, case), mca)?;
     let call = call(case, operation);
 
     let own = format!("{name}:");
@@ -95,7 +95,7 @@ fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
     Ok(Verdict::HandedDown)
 }
 
-fn machine(case: &Case) -> Machine {
+fn machine(bench: &Bench<'_>, case: &Case) -> Machine {
     let (ranks, seed) = (case.number("ranks") as u32, case.number("seed") as u64);
     let machine = Machine::new((0..ranks).map(|rank| match case.word("nodes") {
         "blocks" => rank / 2,
@@ -105,7 +105,8 @@ fn machine(case: &Case) -> Machine {
         _ => 0,
     }));
     match case.word("network") {
-        "real" => Machine::one_node(ranks).over_real_btls(),
+        // The simulator would take an add-on's delay of a real frame for a deadlock.
+        "real" if !bench.is_addon() => Machine::one_node(ranks).over_real_btls(),
         "erratic" => machine.over(Model::erratic(seed)),
         _ => machine.over(Model { seed, ..Model::default() }),
     }
