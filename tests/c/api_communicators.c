@@ -62,6 +62,8 @@ static void constructors(void) {
     CHECK(flag && !strcmp(text, "true"));
     OK(MPI_Comm_get_name(comm, text, &number));
     CHECK(number == 0);
+    OK(MPI_Comm_get_name(MPI_COMM_NULL, text, &number));
+    CHECK(strcmp(text, "MPI_COMM_NULL") == 0);
     OK(MPI_Comm_get_name(WORLD, text, &number));
     CHECK(!strcmp(text, "MPI_COMM_WORLD"));
     OK(MPI_Info_free(&info) || MPI_Comm_free(&comm));

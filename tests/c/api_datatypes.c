@@ -36,6 +36,8 @@ static void a_column(void) {
     OK(MPI_Type_set_name(type, "column  "));
     OK(MPI_Type_get_name(type, name, &bytes));
     CHECK(!strcmp(name, "column") && bytes == 6);
+    OK(MPI_Type_get_name(MPI_DATATYPE_NULL, name, &bytes));
+    CHECK(strcmp(name, "MPI_DATATYPE_NULL") == 0);
     OK(MPI_Type_get_name(MPI_2INT, name, &bytes));
     CHECK(!strcmp(name, "MPI_2INT"));
     OK(MPI_Type_free(&type));

@@ -119,15 +119,6 @@ pub fn get_info(_: &Process, comm: Comm) -> Result<Info> {
     Ok(comm.info())
 }
 
-pub fn set_name(_: &Process, comm: Comm, name: String) -> Result<()> {
-    comm.annotations().set_name(&name);
-    Ok(())
-}
-
-pub fn get_name(_: &Process, comm: Comm) -> Result<String> {
-    Ok(comm.annotations().name())
-}
-
 pub fn test_inter(_: &Process, comm: Comm) -> Result<bool> {
     Ok(comm.is_inter())
 }

@@ -34,15 +34,6 @@ pub fn true_extent(_: &Process, datatype: Type) -> Result<(isize, isize)> {
     Ok((datatype.true_lb(), datatype.true_extent()))
 }
 
-pub fn set_name(_: &Process, datatype: Type, name: String) -> Result<()> {
-    datatype.annotations().set_name(&name);
-    Ok(())
-}
-
-pub fn get_name(_: &Process, datatype: Type) -> Result<String> {
-    Ok(datatype.annotations().name())
-}
-
 pub fn get_address(_: &Process, location: *mut u8) -> Result<usize> {
     Ok(location.expose_provenance())
 }

@@ -17,6 +17,7 @@ pub mod file_access;
 pub mod fortran;
 pub mod group;
 pub mod info;
+pub mod name;
 pub mod neighbor;
 pub mod one_sided;
 pub mod pack;

@@ -143,15 +143,6 @@ pub fn info(_: &Process, window: Window) -> Result<Info> {
     Ok(window.info())
 }
 
-pub fn set_name(_: &Process, window: Window, name: String) -> Result<()> {
-    window.annotations().set_name(&name);
-    Ok(())
-}
-
-pub fn name(_: &Process, window: Window) -> Result<String> {
-    Ok(window.annotations().name())
-}
-
 fn assertions(bits: i32, allowed: i32) -> Result<Assertions> {
     if bits & !allowed != 0 {
         return Err(bad(

@@ -1,0 +1,33 @@
+//! The names of communicators, datatypes and windows.
+
+use mortise_runtime::window::Window;
+use mortise_runtime::{Annotated, Comm, Type};
+
+use crate::handles::Object;
+use crate::value::Shown;
+use crate::{Process, Result, Value};
+
+pub fn set(_: &Process, object: impl Annotated, name: String) -> Result<()> {
+    object.annotations().set_name(&name);
+    Ok(())
+}
+
+/// A null handle has the name of its constant.
+fn get<T: Object + Annotated>(mpi: &Process, handle: Value) -> Result<String> {
+    if handle.is(T::KIND.null) {
+        return Ok(Shown(handle.set, handle.number).to_string());
+    }
+    Ok(T::handles(mpi).get(handle)?.annotations().name())
+}
+
+pub fn of_comm(mpi: &Process, comm: Value) -> Result<String> {
+    get::<Comm>(mpi, comm)
+}
+
+pub fn of_type(mpi: &Process, datatype: Value) -> Result<String> {
+    get::<Type>(mpi, datatype)
+}
+
+pub fn of_window(mpi: &Process, window: Value) -> Result<String> {
+    get::<Window>(mpi, window)
+}
