@@ -73,7 +73,7 @@ fn all_work_together() {
 fn chaos_changes_no_result() {
     correct_programs_pass("-n 3 --mca addon chaos");
     correct_programs_pass(
-        "-n 4 --virtual-nodes 2 --mca addon_chaos_frame 128 --mca addon_chaos_refusals 60",
+        "-n 4 --mca btl tcp,self --mca addon_chaos_frame 128 --mca addon_chaos_refusals 60",
     );
 }
 
@@ -93,12 +93,17 @@ fn chaos_acts_and_nothing_goes_around_it() {
 #[test]
 fn verify_raises_no_false_alarm() {
     correct_programs_pass("-n 3 --mca addon verify");
-    correct_programs_pass("-n 4 --virtual-nodes 2 --mca addon_verify_against basic");
+    correct_programs_pass("-n 4 --mca addon_verify_against basic");
     // These sums round differently with each algorithm.
     let options = "-n 5 --explain --mca addon_verify_against tuned:ring";
     let job = run(options, "addon_sums", "orders");
     assert_eq!(after(&job.success().stderr, "addon_verify_checked")[0], "40");
     assert!(after(&job.stderr, "addon_verify_compared")[0].parse::<u64>().unwrap() >= 15);
+}
+
+#[test]
+fn verify_tells_apart_the_ranks_of_two_jobs() {
+    run("-n 3 --mca addon verify", "dynamic", "spawn").success().quiet();
 }
 
 #[test]

@@ -62,9 +62,11 @@ fn check_roots(groups: &[Vec<Claim>]) -> Result<()> {
         };
     };
     for group in groups {
-        let is_the_roots = group.iter().any(|claim| claim.rank == root.rank);
+        // Not by rank: the groups may be of two jobs, each with a world of its own.
+        let is_root = |claim: &Claim| std::ptr::eq(claim, root);
+        let is_the_roots = group.iter().any(is_root);
         let fits = |claim: &Claim| match is_the_roots {
-            true => claim.rank == root.rank || claim.root == Root::Beside,
+            true => is_root(claim) || claim.root == Root::Beside,
             false => claim.root == Root::Rank(root.rank.0),
         };
         if let Some(odd) = group.iter().find(|claim| !fits(claim)) {

@@ -4,6 +4,7 @@
 
 mod claim;
 mod judge;
+mod likeness;
 mod meeting;
 mod second_opinion;
 
@@ -15,7 +16,7 @@ use mortise_sdk::addon::Addon;
 use mortise_sdk::coll::{
     self, Algorithm, Attached, Coll, CollRef, Collectives, Form, Sides, TeamShape,
 };
-use mortise_sdk::{Counter, Host, Params, Result, algorithm, component};
+use mortise_sdk::{Counter, Error, Host, Params, Result, algorithm, component};
 
 use claim::Claim;
 use meeting::Meeting;
@@ -83,7 +84,7 @@ impl Collectives for Checker {
 /// A mistake ends the job whatever the error handler, as the program might ignore an error code.
 async fn check<'a>(this: &'a Attached<Checker>, cx: Coll<'a>, call: Sides<'a>) -> Result<()> {
     let (Checker { host, params, checked, compared }, queue) = (&*this.component, &this.state);
-    let fatal = |error: mortise_sdk::Error| {
+    let fatal = |error: Error| {
         let error = error.context("verify");
         host.abort(&error);
         error
@@ -96,11 +97,11 @@ async fn check<'a>(this: &'a Attached<Checker>, cx: Coll<'a>, call: Sides<'a>) -
     Meeting { cx, host, claim: &claim, timeout }.hold().await.map_err(fatal)?;
     checked.add(1);
 
-    let second = SecondOpinion::prepare(host, cx, call, params)?;
     if let Some(place) = place {
         cx.until(|| queue.passed_down.get() == place).await;
         queue.passed_down.set(place + 1);
     }
+    let second = SecondOpinion::prepare(host, cx, call, params)?;
     cx.pass_down().await?;
     if let Some(second) = second {
         second.compare(&claim).await.map_err(fatal)?;

@@ -1,28 +1,11 @@
 //! Runs a call again on copies of its buffers, with another component, and compares the results.
 
 use mortise_sdk::coll::{Blocks, BlocksMut, Buf, Coll, Sides};
-use mortise_sdk::{Class, Host, Number, Result};
+use mortise_sdk::{Class, Host, Result};
 
 use crate::VerifyParams;
-use crate::claim::{Claim, reduces};
-
-/// When two results count as the same. Algorithms may apply an operation in different orders.
-#[derive(Clone, Copy)]
-enum Likeness {
-    Bits,
-    /// Within the rounding errors that the operands' magnitudes allow.
-    Sum(Float),
-    /// Within a few rounding errors for each operand.
-    Product(Float),
-    /// A maximum or minimum, whose result is arbitrary among zeros, and with a NaN.
-    Extreme(Float),
-}
-
-#[derive(Clone, Copy)]
-enum Float {
-    Single,
-    Double,
-}
+use crate::claim::Claim;
+use crate::likeness::{Float, Likeness};
 
 pub struct SecondOpinion<'a> {
     cx: Coll<'a>,
@@ -58,10 +41,14 @@ impl<'a> SecondOpinion<'a> {
             _ => None,
         };
         let Some((real, second)) = self.real.receive.zip(self.copy.receive) else { return Ok(()) };
+        let ranks = self.cx.size().max(self.cx.remote_size());
+        let item = self.cx.call().reduction.item();
         for index in 0..real.count() {
             let [real, second] = [real, second].map(|blocks| bytes_of(blocks.block(index)));
             let scales = scales.map(|blocks| bytes_of(blocks.block(index))).unwrap_or_default();
-            if let Some(difference) = self.difference(&real, &second, &scales) {
+            if let Some(difference) =
+                self.likeness.difference(ranks, item, [&real, &second], &scales)
+            {
                 let Claim { function, .. } = claim;
                 return Err(Class::INTERN
                     .error(format!("{function}: `{}` gives another result", self.algorithm))
@@ -90,82 +77,6 @@ impl<'a> SecondOpinion<'a> {
             call.send = Some(magnitudes.read_only());
         }
         self.run(call).await.map(|()| call.receive)
-    }
-
-    /// The first place where the two differ by more than they may, in words.
-    fn difference(&self, real: &[u8], second: &[u8], scales: &[u8]) -> Option<String> {
-        let (Likeness::Sum(float) | Likeness::Product(float) | Likeness::Extreme(float)) =
-            self.likeness
-        else {
-            let at = real.iter().zip(second).position(|(real, second)| real != second)?;
-            return Some(format!(
-                "byte {at} is {:#04x}, where it has {:#04x}",
-                real[at], second[at]
-            ));
-        };
-        let roundings = 4.0 * self.cx.size().max(self.cx.remote_size()) as f64 * float.epsilon();
-        let per_item = self.cx.call().reduction.item() / float.bytes();
-        (0..real.len() / float.bytes()).find_map(|index| {
-            let (a, b) = (float.at(real, index), float.at(second, index));
-            let scale = match self.likeness {
-                Likeness::Sum(_) => float.at(scales, index),
-                Likeness::Product(_) => {
-                    let parts = (index - index % per_item..).take(per_item);
-                    parts
-                        .map(|part| float.at(real, part).abs() + float.at(second, part).abs())
-                        .sum()
-                }
-                _ if a.is_nan() || b.is_nan() => f64::NAN,
-                _ => 0.0,
-            };
-            let alike = a == b || !scale.is_finite() || (a - b).abs() <= roundings * scale;
-            (!alike).then(|| format!("number {index} is {a:e}, where it has {b:e}"))
-        })
-    }
-}
-
-impl Likeness {
-    fn of(host: &Host, cx: Coll<'_>, params: &VerifyParams) -> Option<Self> {
-        let Some(arithmetic) = host.arithmetic(&cx.call().reduction) else {
-            return (params.user_operations || !reduces(cx.call().operation)).then_some(Self::Bits);
-        };
-        let float = match arithmetic.number {
-            Number::Float(4) => Float::Single,
-            Number::Float(8) => Float::Double,
-            // The padding of a `long double` is arbitrary.
-            Number::Other if &*arithmetic.datatype != "MPI_LONG_DOUBLE_INT" => {
-                return Some(Self::Bits);
-            }
-            _ => return None,
-        };
-        Some(match &*arithmetic.operation {
-            "MPI_SUM" => Self::Sum(float),
-            "MPI_PROD" => Self::Product(float),
-            _ => Self::Extreme(float),
-        })
-    }
-}
-
-impl Float {
-    fn bytes(self) -> usize {
-        match self {
-            Self::Single => size_of::<f32>(),
-            Self::Double => size_of::<f64>(),
-        }
-    }
-
-    fn epsilon(self) -> f64 {
-        match self {
-            Self::Single => f32::EPSILON.into(),
-            Self::Double => f64::EPSILON,
-        }
-    }
-
-    fn at(self, numbers: &[u8], index: usize) -> f64 {
-        match self {
-            Self::Single => f32::from_le_bytes(numbers.as_chunks().0[index]).into(),
-            Self::Double => f64::from_le_bytes(numbers.as_chunks().0[index]),
-        }
     }
 }
 

@@ -4,11 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use mortise_abi::Peer;
-use mortise_abi::coll::Operation;
 use mortise_plugin::Result;
 
 use super::{Comm, WeakComm};
-use crate::coll::{Arg, Collective};
+use crate::coll::Collective;
 
 /// The communicators that hold processes of other jobs.
 #[derive(Default)]
@@ -50,7 +49,7 @@ impl Comm {
     pub fn disconnect(&self) -> Result<()> {
         let engine = self.engine();
         engine.wait_until(|| !engine.requests.is_any_active_on(self));
-        self.collective(&Collective::new(Operation::BARRIER, Arg::Absent, Arg::Absent))?;
+        self.on_errand("MPI_Comm_disconnect", || self.collective(&Collective::barrier()))?;
         for peer in engine.dynamic.connections.remove(self) {
             engine.transports().in_use_for(peer).inspect(|btl| btl.part_from(peer));
         }
