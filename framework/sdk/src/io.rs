@@ -21,6 +21,13 @@ use crate::Runs;
 use crate::coll::Coll;
 
 /// The error of a system call, in MPI's class for it. The host adds the file's name.
+///
+/// ```
+/// use mortise_sdk::Class;
+///
+/// let error = mortise_sdk::io::system_error("open it", std::io::ErrorKind::NotFound);
+/// assert_eq!(Class::of(&error), Class::NO_SUCH_FILE);
+/// ```
 pub fn system_error(action: &str, cause: impl Into<std::io::Error>) -> Error {
     let cause = cause.into();
     let class = match cause.kind() {
@@ -130,6 +137,22 @@ pub unsafe fn routine<'a, Owner, F: Future<Output = Result<()>>>(
 }
 
 /// An fcoll component on one file, written as an `async fn`.
+///
+/// ```
+/// use mortise_sdk::Result;
+/// use mortise_sdk::coll::Coll;
+/// use mortise_sdk::fbtl::ChannelRef;
+/// use mortise_sdk::fs::StorageRef;
+/// use mortise_sdk::io::{Live, Method};
+///
+/// struct Alone(StorageRef, ChannelRef);
+///
+/// impl Method for Alone {
+///     async fn transfer<'a>(&'a self, _: Coll<'a>, transfer: Live<'a>, _: bool) -> Result<()> {
+///         transfer.run_alone(&self.0, &self.1)
+///     }
+/// }
+/// ```
 pub trait Method: Sized + 'static {
     /// Carries out `transfer`. See [`fcoll::Strategy::start`].
     fn transfer<'a>(

@@ -7,6 +7,15 @@ const PAGE: usize = 64;
 type Page<T> = [Option<Box<T>>; PAGE];
 
 /// A map from peers to values. A look-up hashes nothing, and an absent peer costs about one bit.
+///
+/// ```
+/// use mortise_sdk::{Peer, PeerMap};
+///
+/// let mut credits = PeerMap::default();
+/// credits.insert(Peer(70_000), 16);
+/// assert_eq!(credits.get_mut(Peer(70_000)), Some(&mut 16));
+/// assert_eq!(credits.get_mut(Peer(3)), None);
+/// ```
 pub struct PeerMap<T> {
     pages: Vec<Option<Box<Page<T>>>>,
 }

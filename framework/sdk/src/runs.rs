@@ -3,6 +3,16 @@
 use mortise_abi::{Buffer, Run};
 
 /// The runs of a buffer, a batch at a time, with displacements that include its base address.
+///
+/// ```
+/// use mortise_sdk::{Buffer, Run, Runs};
+///
+/// let range = Buffer::contiguous(std::ptr::without_provenance_mut(4096), 100);
+/// // SAFETY: it has no layout.
+/// let mut runs = unsafe { Runs::new(range) };
+/// assert_eq!(runs.next_batch(), Some((&[Run { displacement: 4096, len: 100 }][..], 100)));
+/// assert_eq!(runs.next_batch(), None);
+/// ```
 pub struct Runs {
     rest: Buffer,
     batch: Vec<Run>,

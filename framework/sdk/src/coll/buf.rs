@@ -18,6 +18,15 @@ pub enum Read {}
 pub enum Write {}
 
 /// Data, counted in bytes of its type signature: the gaps of a datatype do not show.
+///
+/// ```
+/// use mortise_sdk::coll::Buf;
+///
+/// /// All ranks cut alike, whatever their datatypes.
+/// fn segments(data: Buf<'_>, bytes: usize) -> impl Iterator<Item = Buf<'_>> {
+///     (0..data.len()).step_by(bytes).map(move |at| data.slice(at..data.len().min(at + bytes)))
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Buf<'a, Access = Read> {
     buffer: Buffer,
@@ -125,6 +134,18 @@ impl BufMut<'_> {
 }
 
 /// A block of data for each rank, or for each neighbour.
+///
+/// ```
+/// use mortise_sdk::Result;
+/// use mortise_sdk::coll::{Coll, Gather, Step};
+///
+/// /// It serves gatherv too: each block has its own length and place.
+/// async fn gather<'a>(cx: Coll<'a>, Gather { send, receive, root }: Gather<'a>) -> Result<()> {
+///     let Some(blocks) = receive else { return cx.send(send, root).await };
+///     cx.copy(send, blocks.block(root))?;
+///     Step::all(cx.others().map(|rank| cx.receive(blocks.block(rank), rank))).await
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Blocks<'a, Access = Read> {
     side: Side,

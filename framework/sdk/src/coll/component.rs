@@ -17,6 +17,26 @@ use super::Coll;
 /// Each operation that it has gets the parameter `coll_<component>_<operation>_algorithm`. All
 /// ranks must decide alike, so `serves` and `accepts` use only their arguments and parameters
 /// marked `agreed`.
+///
+/// ```
+/// use mortise_sdk::coll::{Algorithm, Barrier, Collectives, TeamShape};
+/// use mortise_sdk::{Error, Result, algorithm};
+///
+/// struct Lonely;
+///
+/// impl Collectives for Lonely {
+///     type State = ();
+///     const ALGORITHMS: &[Algorithm<Self>] =
+///         &[algorithm!(BARRIER, "none", async |_, _: Barrier| Ok(()))];
+///
+///     fn serves(&self, team: &TeamShape) -> Result<()> {
+///         match (team.size, team.remote_size) {
+///             (1, 0) => Ok(()),
+///             _ => Err(Error::declined("there are other ranks")),
+///         }
+///     }
+/// }
+/// ```
 pub trait Collectives: Sized + 'static {
     /// What it keeps for each team, from the team's first call on.
     type State: Default;
@@ -106,6 +126,30 @@ impl<C: Collectives> Algorithm<C> {
 /// first takes the `&Attached<Self>` that holds the component and its state. An operation's
 /// algorithms are numbered from 1, in the order of their list. With `*` for the operation it makes
 /// a whole list, in which one function runs every operation.
+///
+/// ```
+/// use std::cell::Cell;
+///
+/// use mortise_sdk::coll::{Algorithm, Attached, Bcast, Coll, Collectives, Needs};
+/// use mortise_sdk::{Result, algorithm};
+///
+/// struct Pairs;
+///
+/// impl Collectives for Pairs {
+///     /// The calls on this team.
+///     type State = Cell<u64>;
+///     const ALGORITHMS: &[Algorithm<Self>] =
+///         &[algorithm!(BCAST, "pair", with pair).needs(Needs::TWO_RANKS)];
+/// }
+///
+/// async fn pair<'a>(this: &Attached<Pairs>, cx: Coll<'a>, call: Bcast<'a>) -> Result<()> {
+///     this.state.update(|calls| calls + 1);
+///     match cx.rank() == call.root {
+///         true => cx.send(call.data, 1 - call.root).await,
+///         false => cx.receive(call.data, call.root).await,
+///     }
+/// }
+/// ```
 #[macro_export]
 macro_rules! algorithm {
     (*, $($rest:tt)*) => {

@@ -15,6 +15,24 @@ use mortise_plugin::{Error, Result};
 use super::{Blocks, Buf, BufMut, Step, View};
 
 /// The operation of a reduction, with the type that it works on.
+///
+/// ```
+/// use mortise_sdk::Result;
+/// use mortise_sdk::coll::{Allreduce, Coll};
+///
+/// async fn scan<'a>(cx: Coll<'a>, Allreduce { send, receive, op }: Allreduce<'a>) -> Result<()> {
+///     cx.copy(send, receive)?;
+///     if cx.rank() > 0 {
+///         let lower = cx.scratch(send.len())?;
+///         cx.receive(lower, cx.rank() - 1).await?;
+///         cx.reduce(op, lower, receive, receive).await?;
+///     }
+///     if cx.rank() + 1 < cx.size() {
+///         cx.send(receive, cx.rank() + 1).await?;
+///     }
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Op<'a> {
     pub(super) reduction: Reduction,
@@ -38,6 +56,20 @@ impl std::ops::Deref for Op<'_> {
 }
 
 /// One rank's part in one collective call.
+///
+/// ```
+/// use mortise_sdk::Result;
+/// use mortise_sdk::coll::{Allgather, Coll};
+///
+/// async fn ring<'a>(cx: Coll<'a>, Allgather { send, receive }: Allgather<'a>) -> Result<()> {
+///     cx.copy(send, receive.block(cx.rank()))?;
+///     for step in 1..cx.size() {
+///         let (out, into) = (receive.block(cx.behind(step - 1)), receive.block(cx.behind(step)));
+///         cx.exchange(out, cx.ahead(1), into, cx.behind(1)).await?;
+///     }
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Coll<'a> {
     call: &'a Call,

@@ -12,6 +12,18 @@ use mortise_plugin::Result;
 ///
 /// Start several and then await them to let them overlap. One that is dropped goes on, and the
 /// collective ends only after it.
+///
+/// ```
+/// use mortise_sdk::Result;
+/// use mortise_sdk::coll::{Alltoall, Coll, Step};
+///
+/// /// Not for a call in place.
+/// async fn all_at_once<'a>(cx: Coll<'a>, call: Alltoall<'a>) -> Result<()> {
+///     let receives = (0..cx.size()).map(|from| cx.receive(call.receive.block(from), from));
+///     let sends = (0..cx.size()).map(|to| cx.send(call.send.block(to), to));
+///     Step::all(receives.chain(sends)).await
+/// }
+/// ```
 #[must_use = "the step is under way, and may not have ended"]
 pub struct Step<'a> {
     task: &'a TaskRef,
