@@ -29,7 +29,8 @@ static MPI_Comm work_together(MPI_Comm inter) {
     MPI_Group group;
     MPI_Win window;
     int own, all, sum, slot = -1;
-    OK(MPI_Intercomm_merge(inter, 0, &merged));
+    /* Children come last. With equal flags, either job might come first. */
+    OK(MPI_Intercomm_merge(inter, inter == parent(), &merged));
     OK(MPI_Comm_set_errhandler(merged, MPI_ERRORS_RETURN));
     OK(MPI_Comm_rank(merged, &own));
     OK(MPI_Comm_size(merged, &all));
