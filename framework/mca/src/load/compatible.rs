@@ -27,8 +27,11 @@ const FIXED_INTERFACES: usize = 3;
 fn compare(host: &FrameworkInfo, plugin: &FrameworkInfo) -> Result<(), String> {
     let host_is_older = host.version < plugin.version;
     for (index, ours) in host.interfaces.iter().enumerate() {
+        // Traits of different modules may share a name. They pair off in their order.
+        let is_namesake = |other: &&InterfaceInfo| other.name == ours.name;
+        let earlier = host.interfaces.iter().take(index).filter(is_namesake).count();
         // Any other interface that one side lacks is reached only through methods that it lacks.
-        match plugin.interfaces.iter().find(|theirs| theirs.name == ours.name) {
+        match plugin.interfaces.iter().filter(is_namesake).nth(earlier) {
             Some(theirs) => compare_methods(ours, theirs, host_is_older)?,
             None if index < FIXED_INTERFACES => return Err(format!("it lacks `{}`", ours.name)),
             None => {}
