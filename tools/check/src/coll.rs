@@ -84,9 +84,10 @@ fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
             .any(|ran| algorithm.is_none_or(|wanted| ran.name[own.len()..] == *wanted))
         {
             let warning = simulation.take_warnings().last().map(Error::summary).unwrap_or_default();
-            let reason = warning.split_once("calls: ").map(|(_, reason)| reason);
-            let reason = reason.unwrap_or("another component was chosen");
-            return Ok(Verdict::Declined(reason.to_owned()));
+            return Ok(match warning.split_once("calls: ") {
+                Some((_, reason)) => Verdict::Declined(reason.to_owned()),
+                None => bench.passed_over(&simulation.ranks()[0]),
+            });
         }
         if others.is_empty() {
             return Ok(Verdict::Passed);

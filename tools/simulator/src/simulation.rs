@@ -70,6 +70,11 @@ impl Simulation {
         Ok(Self { job, fabric, ledger, calls: BTreeMap::new(), runs: 0, failed: false })
     }
 
+    /// The ranks, in order.
+    pub fn ranks(&self) -> &[mortise_runtime::Runtime] {
+        self.job.ranks()
+    }
+
     /// The distinct warnings that the ranks have given since the last call.
     pub fn take_warnings(&self) -> Vec<Error> {
         self.job.take_warnings()
