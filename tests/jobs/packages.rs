@@ -22,12 +22,19 @@ if MPI.COMM_WORLD.rank == 0: print(MPI.Get_library_version()[:7], total)'
 /// The status with which a script says that it cannot reach a package index.
 const OFFLINE: i32 = 77;
 
+/// How the variables begin by which cargo and pip find their tools, caches and registries.
+const FOR_TOOLS: [&str; 8] =
+    ["HOME", "CARGO_", "RUST", "PIP_", "SSL_", "REQUESTS_", "HTTP", "NO_PROXY"];
+
 /// Unless a script says otherwise it builds what has been built for the other tests.
 fn script(parts: &[&str]) -> Finished {
     let profile = std::env::var("MORTISE_TEST_PROFILE").unwrap_or("dev".into());
+    let for_tools = std::env::vars_os().filter(|(name, _)| {
+        let name = name.to_string_lossy().to_uppercase();
+        FOR_TOOLS.iter().any(|start| name.starts_with(start))
+    });
     (Job::new("bash").args(["-e", "-o", "pipefail", "-c", &parts.join("\n")]))
-        // Cargo and pip need the real home, and their own settings.
-        .with(|command| command.envs(std::env::vars_os()))
+        .with(|command| command.envs(for_tools))
         .env("REPOSITORY", repository())
         .env("TARGET", mortise_tests::target())
         .env("MORTISE_BUILD_PROFILE", profile)
@@ -54,14 +61,14 @@ fn the_wheel_with_mpi4py() {
     }
     let job = script(&[
         ENVIRONMENT,
-        &format!("pip install -q --retries 1 --only-binary :all: mpi4py==4.1.2 || exit {OFFLINE}"),
+        &format!("pip install -q --only-binary :all: mpi4py==4.1.2 || exit {OFFLINE}"),
         r#"pip wheel -q --no-index "$REPOSITORY"; pip install -q --no-index mortise-*.whl"#,
         C_JOB,
         PYTHON_JOB,
         "pip uninstall -qy mortise; find env -name 'libmpi*' -o -name mpirun -o -name 'mca_*.so'",
     ]);
     if job.status == OFFLINE {
-        return skip("a package index that has mpi4py");
+        return skip(&format!("a package index that has mpi4py: {}", job.stderr));
     }
     assert_eq!(job.success().stdout, "3\nMortise 6\n");
 }
