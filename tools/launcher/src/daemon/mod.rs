@@ -1,8 +1,8 @@
 //! One machine's part in a job: its own ranks, and the daemons below it.
 
 mod environment;
-pub(crate) mod foreign;
-mod handshake;
+mod foreign;
+pub(crate) mod handshake;
 pub(crate) mod inspect;
 pub(crate) mod pmi;
 mod preload;
