@@ -2,6 +2,7 @@
    KiB, descriptors and mappings, after a tenth of the cycles and after all. */
 #include <dirent.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "api.h"
 
@@ -55,7 +56,7 @@ static void files(long cycle) {
 }
 
 /* Memory is private pages, plus all of every shared memory file that is open, mapped or not. */
-static void print_usage(void) {
+static void measure(int print) {
     long usage[3] = {0}, kib;
     char line[512];
     OK(MPI_Barrier(WORLD));
@@ -74,7 +75,7 @@ static void print_usage(void) {
     }
     closedir(folder);
     OK(MPI_Allreduce(MPI_IN_PLACE, usage, 3, MPI_LONG, MPI_MAX, WORLD));
-    if (rank == 0) printf("%ld %ld %ld\n", usage[0], usage[1], usage[2]);
+    if (print && rank == 0) printf("%ld %ld %ld\n", usage[0], usage[1], usage[2]);
 }
 
 int main(int argc, char **argv) {
@@ -83,9 +84,14 @@ int main(int argc, char **argv) {
     CHECK(argc == 3 && once);
     long count = atol(argv[2]);
     begin(MPI_THREAD_SINGLE);
+    /* A rank's first sleep, and the first measuring, make things that stay. */
+    for (int late = 0; late < size; late++) {
+        if (rank == late) usleep(300000);
+        measure(0);
+    }
     for (long cycle = 1; cycle <= count; cycle++) {
         once(cycle);
-        if (cycle == count / 10 || cycle == count) print_usage();
+        if (cycle == count / 10 || cycle == count) measure(1);
     }
     return MPI_Finalize();
 }
