@@ -75,6 +75,10 @@ contains
   subroutine report()
     character(20) :: joined, argument
     integer :: i
+    integer(MPI_ADDRESS_KIND) :: universe
+    logical :: found
+    call MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, universe, found)
+    call check(found .and. universe >= 4, 'the universe holds the parents too')
     joined = ''
     do i = 1, command_argument_count()
       call get_command_argument(i, argument)

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::thread::{self, ThreadId};
 
-use mortise_runtime::{Annotated, Comm, Info, Runtime};
+use mortise_runtime::{Annotated, Comm, Group, Info, Runtime};
 
 use super::attribute;
 use crate::constants::*;
@@ -44,6 +44,11 @@ pub fn init_thread(mpi: &Process, _argc: Pointer, _argv: Pointer, level: i32) ->
             mpi.comms.define(handle, comm.clone());
         }
         if let Some(parent) = runtime.connect_to_parents()? {
+            // A job that has outgrown its slots still has its parents in its universe.
+            let family = parent.size() as usize + parent.remote_group().map_or(0, Group::len);
+            if let Some(universe) = mpi.instance().attribute(MPI_UNIVERSE_SIZE) {
+                universe.update(|size| size.max(family as i32));
+            }
             parent.annotations().set_name("MPI_COMM_PARENT");
             mpi.parent.set(mpi.comms.export(parent)?);
         }
