@@ -40,8 +40,10 @@ fn the_module_has_every_function_that_is_not_only_for_c() {
 fn keywords_are_mpichs_names() {
     /// Where MPICH's C has another name than the standard's Fortran.
     const OTHERWISE: [(&str, &str); 3] = [("indx", "index"), ("error", "err"), ("dest", "source")];
-    let Some(header) = super::reference_header("keywords_are_mpichs_names") else { return };
-    let prototypes = fs::read_to_string(header.with_file_name("mpi_proto.h")).unwrap();
+    let Some(header) = super::reference_header("mpi_proto.h", "keywords_are_mpichs_names") else {
+        return;
+    };
+    let prototypes = fs::read_to_string(header).unwrap();
     let theirs = lists(&prototypes, "\nint MPI_");
     let [_, mpi, _] = modules();
     let mut compared = 0;
