@@ -113,7 +113,20 @@ static void user_operation(void) {
     CHECK(all[0] == expected);
 }
 
-int main(void) {
+/* The standard forbids this order, but mpi4py's agreement is used so. */
+static void crossing(void) {
+    for (int round = 0; round < 40; round++) {
+        MPI_Request request;
+        int sum = 1;
+        if (rank == round % size) OK(MPI_Barrier(WORLD));
+        OK(MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request));
+        if (rank != round % size) OK(MPI_Barrier(WORLD));
+        OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        CHECK(sum == size);
+    }
+}
+
+int main(int argc, char **argv) {
     begin(MPI_THREAD_SINGLE);
     for (form = 0; form < 3; form++) {
         reset(), rooted();
@@ -121,5 +134,6 @@ int main(void) {
         reset(), reductions();
     }
     user_operation();
+    if (argc > 1 && strcmp(argv[1], "crossing") == 0) crossing();
     return end();
 }

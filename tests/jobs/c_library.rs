@@ -29,6 +29,11 @@ fn collectives() {
 }
 
 #[test]
+fn a_blocking_collective_may_cross_a_nonblocking_one() {
+    assert_eq!(run("api_collectives", 3, "crossing").success().quiet().stdout, "ok\n");
+}
+
+#[test]
 fn communicators() {
     passes("api_communicators");
 }

@@ -1,8 +1,8 @@
 //! Tests that run the installed programs. They are one binary, since linking is slow: add a module.
 
 mod addons;
-mod bench;
 mod authors;
+mod bench;
 mod build_systems;
 mod c_library;
 mod choosing;

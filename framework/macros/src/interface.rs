@@ -103,10 +103,10 @@ fn wrapper(handle: &Ident, item: &ItemTrait, methods: &[Method]) -> TokenStream 
     );
     let defaults = methods.iter().map(|method| {
         let docs = method.item.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
-        let forward = method.forward(quote!(self.inner()));
+        let forward = method.forward(quote!(inner()));
         quote!(#(#docs)* #forward)
     });
-    let forwards = methods.iter().map(|method| method.forward(quote!(self.0)));
+    let forwards = methods.iter().map(|method| method.forward(quote!(0)));
     quote! {
         #[doc = #summary]
         #[allow(dead_code, unused_unsafe, clippy::not_unsafe_ptr_arg_deref)]
@@ -216,11 +216,13 @@ impl<'a> Method<'a> {
         }
     }
 
-    /// The method, with a body that calls the same one on `target`.
-    fn forward(&self, target: TokenStream) -> TokenStream {
+    /// The method, with a body that calls the same one on the `member` of `self`.
+    fn forward(&self, member: TokenStream) -> TokenStream {
         let (signature, names) = (&self.item.sig, &self.names);
         let method = &signature.ident;
-        quote!(#signature { unsafe { #target.#method(#(#names),*) } })
+        // In a declarative macro, only the signature's own `self` names its receiver.
+        let receiver = signature.receiver().map(|receiver| receiver.self_token);
+        quote!(#signature { unsafe { #receiver.#member.#method(#(#names),*) } })
     }
 
     /// What the loader compares when a plugin was built against another version.

@@ -34,21 +34,19 @@ const SITE_SETTINGS: &str = "etc/mortise.toml";
 pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()> {
     let tree = Tree(prefix);
     let components = components(workspace);
-    let built = build(workspace, &components, profile)?;
+    let built = build(&components, profile)?;
     let artifact = |name: &str| built.get(name).with_context(|| format!("cargo built no `{name}`"));
 
     tree.copy("bin/mortise", artifact("mortise")?)?;
     for alias in ALIASES {
         tree.link(format!("bin/{alias}"), "mortise")?;
     }
-    for (_, name, major) in
-        LIBRARIES.iter().take(if only_c(workspace) { 1 } else { LIBRARIES.len() })
-    {
+    for (_, name, major) in LIBRARIES {
         tree.copy(format!("lib/lib{name}.so.{major}"), artifact(name)?)?;
     }
     // There is no `libmpi.so`: with our header, `-lmpi` would link the wrong ABI.
     tree.link("lib/libmpi_abi.so", "libmpi_abi.so.1")?;
-    for alias in MPICH_ALIASES.into_iter().filter(|_| !only_c(workspace)) {
+    for alias in MPICH_ALIASES {
         tree.alias_library(alias, "libmpi.so.12", &workspace.target)?;
     }
     for (_, Target { name, .. }) in &components {
@@ -56,9 +54,7 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
     }
     tree.write("include/mpi.h", mortise_table::c_header().as_bytes(), 0o644)?;
     tree.write("lib/pkgconfig/mortise.pc", pkg_config("C and C++", "").as_bytes(), 0o644)?;
-    if !only_c(workspace) {
-        install_fortran(&tree, &workspace.target)?;
-    }
+    install_fortran(&tree, &workspace.target)?;
     for (name, content) in mortise_scaffold::SDK {
         tree.write(Path::new(mortise_scaffold::INSTALLED_SDK).join(name), content, 0o644)?;
     }
@@ -75,11 +71,6 @@ pub fn unless_given(
 ) -> Result<PathBuf> {
     let own = workspace.own_prefix(profile);
     prefix.map_or_else(|| run(workspace, &own, profile).map(|()| own.clone()), Ok)
-}
-
-/// The other three libraries take as long to build as all the rest.
-fn only_c(workspace: &Workspace) -> bool {
-    workspace.target.join("c-only").exists()
 }
 
 /// All of Fortran's part but its two libraries. Only the modules need a compiler.
@@ -123,11 +114,7 @@ fn components(workspace: &Workspace) -> Vec<(&str, &Target)> {
 /// Builds everything at once, so that cargo keeps all cores busy, and gives each target's file.
 ///
 /// Cargo strips the standard library's debug information whenever a profile asks for none.
-fn build(
-    workspace: &Workspace,
-    components: &[(&str, &Target)],
-    profile: Profile,
-) -> Result<HashMap<String, PathBuf>> {
+fn build(components: &[(&str, &Target)], profile: Profile) -> Result<HashMap<String, PathBuf>> {
     #[derive(Deserialize)]
     struct Artifact {
         target: Target,
@@ -138,10 +125,7 @@ fn build(
     cargo.args(["build", "--message-format=json-render-diagnostics", "--profile", profile.name()]);
     // Without its default feature the program has no component linked in.
     cargo.args(["--package", "mortise-cli", "--bin", "mortise", "--no-default-features"]);
-    let libraries: Vec<_> =
-        LIBRARIES.iter().take(if only_c(workspace) { 1 } else { LIBRARIES.len() }).collect();
-    cargo.args(libraries.iter().flat_map(|(package, ..)| ["--package", package]));
-    cargo.args(libraries.first().map(|_| "--lib"));
+    cargo.args(LIBRARIES.iter().flat_map(|(package, ..)| ["--package", package])).arg("--lib");
     cargo.args(components.iter().flat_map(|(package, _)| ["--package", package]));
     let examples = components.iter().filter(|(_, target)| target.is("example"));
     cargo.args(examples.flat_map(|(_, target)| ["--example", &target.name]));

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mortise_runtime::{Annotated, Comm, Group, Info, Request, Resource, Similarity};
+use mortise_runtime::{Comm, Group, Info, Request, Resource, Similarity};
 
 use super::attribute;
 use crate::constants::*;

@@ -1,6 +1,6 @@
 //! The life of a datatype, its measures, and addresses.
 
-use mortise_runtime::{Annotated, Type};
+use mortise_runtime::Type;
 
 use super::{attribute, constructor};
 use crate::value::bad;

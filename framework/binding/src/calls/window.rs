@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use mortise_runtime::window::{Assertions, Extent, Flavor, Lock, Memory, Window};
-use mortise_runtime::{Annotated, Comm, Group, Info};
+use mortise_runtime::{Comm, Group, Info};
 
 use super::attribute::{self, Cache};
 use crate::constants::*;

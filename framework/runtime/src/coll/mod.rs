@@ -60,7 +60,7 @@ impl Comm {
     /// Inlined, so that the arguments go straight into the descriptor.
     #[inline(always)]
     fn begin_collective(&self, collective: &Collective<'_>, form: Form) -> Result<RequestId> {
-        let task = self.next_task();
+        let task = self.next_task(form);
         match collective.describe(&task, form) {
             Ok(()) => self.launch_collective(task, form),
             Err(error) => Err(self.give_up(task, error)),
@@ -68,8 +68,8 @@ impl Comm {
     }
 
     #[inline(never)]
-    fn next_task(&self) -> Task {
-        let team = self.team();
+    fn next_task(&self, form: Form) -> Task {
+        let team = self.team_for(form);
         Task::begin(&team, team.next_call())
     }
 
@@ -80,7 +80,7 @@ impl Comm {
 
     #[inline(never)]
     fn launch_collective(&self, task: Task, form: Form) -> Result<RequestId> {
-        let (engine, team) = (self.engine(), self.team());
+        let (engine, team) = (self.engine(), self.team_for(form));
         let question = Question::new(shape_of(&team, task.call(), form, true));
         let linger = if form == Form::Blocking && !engine.yields_at_once() { LINGER } else { 0 };
         let operation = task.call().operation;

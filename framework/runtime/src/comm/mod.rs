@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 
 pub use hardware::Resource;
-use mortise_abi::coll::Level;
+use mortise_abi::coll::{Form, Level};
 use mortise_abi::{Class, Context};
 use mortise_mca::Record;
 use mortise_plugin::{Error, Result};
@@ -64,6 +64,8 @@ struct CommState {
     inter: bool,
     /// Replaced when info keys change the selection.
     team: RefCell<Team>,
+    /// A duplicate of it, made at the first nonblocking collective.
+    nonblocking_team: RefCell<OnceCell<Team>>,
     children: Cell<u64>,
     /// How many communicators have been made for each group and tag.
     made_for_groups: RefCell<HashMap<Context, u64>>,
@@ -107,6 +109,7 @@ impl Comm {
             inter: team.shape.remote_size > 0,
             engine: team.engine.clone(),
             team: RefCell::new(team),
+            nonblocking_team: RefCell::default(),
             children: Cell::new(0),
             made_for_groups: RefCell::default(),
             channels: RefCell::default(),
@@ -221,6 +224,7 @@ impl Comm {
             let selector = Selector::open(engine, &overrides(&info))?;
             engine.process.warn_of_settings();
             let groups = (self.group().clone(), self.remote_group().cloned());
+            self.0.nonblocking_team.take();
             self.0.team.replace(Team::new(engine, &selector, context, groups, Level::GLOBAL)?);
         }
         self.0.info.replace(info);
@@ -241,6 +245,19 @@ impl Comm {
     #[inline]
     pub(crate) fn team(&self) -> Ref<'_, Team> {
         self.0.team.borrow()
+    }
+
+    /// Nonblocking calls are numbered apart. The standard wants one order for all, but other
+    /// libraries forgive a blocking call that crosses them, and programs have come to rely on that.
+    /// Add-ons see the one order, so that they can check it.
+    #[inline(always)]
+    pub(crate) fn team_for(&self, form: Form) -> Ref<'_, Team> {
+        let team = self.team();
+        if form != Form::Nonblocking || team.watched {
+            return team;
+        }
+        let make = || team.duplicate(team.context.derive(u64::MAX));
+        Ref::map(self.0.nonblocking_team.borrow(), |twin| twin.get_or_init(make))
     }
 
     /// A context for something that all ranks make together, in the same order.
