@@ -5,6 +5,7 @@ mod graph;
 mod listing;
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use mortise_link::detail::{Comm, Detail, Need, Run, Wait, World};
 use mortise_link::page::Call;
@@ -57,7 +58,6 @@ struct Job<'a> {
     worlds: Vec<&'a str>,
     /// Each world under all that ranks call it.
     aliases: HashMap<World, &'a str>,
-    functions: HashMap<Call, String>,
 }
 
 impl<'a> Job<'a> {
@@ -74,9 +74,7 @@ impl<'a> Job<'a> {
                 aliases.insert(World::Numbered(note.world), &rank.world);
             }
         }
-        let names = mortise_table::functions().into_iter().map(|function| function.name);
-        let functions = names.map(|name| (Call::to(&name).returned(), name)).collect();
-        Self { ranks, places: places.collect(), worlds, aliases, functions }
+        Self { ranks, places: places.collect(), worlds, aliases }
     }
 
     fn indices(&self) -> std::ops::Range<Index> {
@@ -115,7 +113,11 @@ impl<'a> Job<'a> {
     }
 
     fn function(&self, call: Call) -> &str {
-        self.functions.get(&call.returned()).map_or("an MPI call", |name| name)
+        static NAMES: LazyLock<HashMap<Call, String>> = LazyLock::new(|| {
+            let names = mortise_table::functions().into_iter().map(|function| function.name);
+            names.map(|name| (Call::to(&name).returned(), name)).collect()
+        });
+        NAMES.get(&call.returned()).map_or("an MPI call", |name| name)
     }
 
     /// The members of a group, with `None` for those that another launcher started.
