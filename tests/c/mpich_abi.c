@@ -6,6 +6,9 @@ static void removed(void) {
     MPI_Aint places[] = {-8, 0, 40}, lower, upper, extent, address;
     MPI_Datatype types[] = {MPI_LB, MPI_INT, MPI_UB}, type;
     MPI_Errhandler handler;
+    char name[MPI_MAX_OBJECT_NAME];
+    OK(MPI_Type_get_name(MPI_UB, name, &(int){0}));
+    CHECK(strcmp(name, "MPI_UB") == 0);
     OK(MPI_Type_struct(3, lengths, places, types, &type));
     OK(MPI_Type_lb(type, &lower) || MPI_Type_ub(type, &upper) || MPI_Type_extent(type, &extent));
     CHECK(lower == -8 && upper == 40 && extent == 48);

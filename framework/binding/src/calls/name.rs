@@ -4,6 +4,7 @@ use mortise_runtime::window::Window;
 use mortise_runtime::{Annotated, Comm, Type};
 
 use crate::handles::Object;
+use crate::kind::{self, Member};
 use crate::value::Shown;
 use crate::{Process, Result, Value};
 
@@ -24,8 +25,13 @@ pub fn of_comm(mpi: &Process, comm: Value) -> Result<String> {
     get::<Comm>(mpi, comm)
 }
 
+/// The two markers are predefined too, in the bindings that still have them.
 pub fn of_type(mpi: &Process, datatype: Value) -> Result<String> {
-    get::<Type>(mpi, datatype)
+    match kind::member(mpi, datatype) {
+        Ok(Member::LowerBound) => Ok("MPI_LB".into()),
+        Ok(Member::UpperBound) => Ok("MPI_UB".into()),
+        _ => get::<Type>(mpi, datatype),
+    }
 }
 
 pub fn of_window(mpi: &Process, window: Value) -> Result<String> {
