@@ -101,6 +101,13 @@ static void misuse(void) {
     FAILS(MPI_Wait(&pair[1], IGNORE), MPI_ERR_TRUNCATE, "sends 16 bytes, but the partitions hold 12");
     release(pair);
 
+    OK(MPI_Psend_init(out, 2, 1, MPI_INT, right, 3, WORLD, NO_INFO, &pair[0]));
+    OK(MPI_Precv_init(in, 3, 1, MPI_INT, left, 3, WORLD, NO_INFO, &pair[1]));
+    OK(MPI_Startall(2, pair) || MPI_Pready_range(0, 1, pair[0]) || MPI_Wait(&pair[0], IGNORE));
+    OK(MPI_Wait(&pair[1], &status) || MPI_Get_count(&status, MPI_INT, &flag));
+    CHECK(flag == 2);
+    release(pair);
+
     OK(MPI_Psend_init(out, 2, 2, MPI_INT, MPI_PROC_NULL, 0, WORLD, NO_INFO, &pair[0]));
     OK(MPI_Precv_init(in, 2, 2, MPI_INT, MPI_PROC_NULL, 0, WORLD, NO_INFO, &pair[1]));
     OK(MPI_Startall(2, pair) || MPI_Pready_range(0, 1, pair[0]));

@@ -87,7 +87,10 @@ fn the_library_exports_every_function_and_none_of_its_own() {
     // Every library that links the plugin boundary has its header.
     expected.push("mortise_plugin".into());
     expected.sort();
-    assert_eq!(listing.success().sorted_lines(), expected);
+    let mut exported = listing.success().sorted_lines();
+    // The Fortran library calls these twins of some functions.
+    exported.retain(|name| !name.starts_with("mortise_fortran_"));
+    assert_eq!(exported, expected);
 }
 
 #[test]

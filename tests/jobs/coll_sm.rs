@@ -55,7 +55,9 @@ fn run_in_memory(simulation: &mut Simulation, case: &Case, algorithm: &str) -> O
 
 fn attached(machine: &Machine) -> Simulation {
     let mut simulation = Simulation::new(&machine.clone().with("coll_sm_attach_size", 0)).unwrap();
-    run(&mut simulation, &Case::new(Operation::BARRIER, 0));
+    for form in [Form::Blocking, Form::Nonblocking] {
+        run(&mut simulation, &Case { form, ..Case::new(Operation::BARRIER, 0) });
+    }
     simulation
 }
 
@@ -152,8 +154,9 @@ fn the_segment_waits_for_enough_calls_or_a_large_one() {
     run_in_memory(&mut simulation, &small, "auto");
 
     let mut simulation = Simulation::new(&machine(4, &settings)).unwrap();
-    run(&mut simulation, &Case { calls: 10, form: Form::Nonblocking, ..small.clone() });
-    run_in_memory(&mut simulation, &small, "auto");
+    let nonblocking = Case { form: Form::Nonblocking, ..small };
+    run(&mut simulation, &Case { calls: 10, ..nonblocking.clone() });
+    run_in_memory(&mut simulation, &nonblocking, "auto");
 }
 
 #[test]

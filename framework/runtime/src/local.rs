@@ -131,13 +131,27 @@ impl Job {
         }
     }
 
+    /// Whether another round is worth trying after so many in which no rank moved. It may sleep first.
+    pub fn may_yet_move(&self, idle_rounds: usize) -> bool {
+        /// A btl may take a few polls to notice room.
+        const POLLS: usize = 100;
+        /// The kernel takes time to move bytes, and an add-on may hold frames back.
+        const MILLISECONDS: usize = 10_000;
+        let takes_time = |rank: &Runtime| {
+            !rank.engine.transports().costly.is_empty() || !rank.engine.addons.is_empty()
+        };
+        if idle_rounds <= POLLS {
+            return true;
+        }
+        let is_patient = idle_rounds <= POLLS + MILLISECONDS && self.ranks.iter().any(takes_time);
+        if is_patient {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        is_patient
+    }
+
     /// Steps all ranks in turn until `done` holds. It is an error if none can move before that.
     pub fn run_until(&self, mut done: impl FnMut() -> bool) -> Result<()> {
-        // A btl may take a few polls to notice room, and the kernel some time to move bytes.
-        let has_sockets = self.ranks.iter().any(|rank| !rank.engine.transports().costly.is_empty());
-        // An add-on may hold frames back for a while.
-        let has_addons = self.ranks.iter().any(|rank| !rank.engine.addons.is_empty());
-        let patience = if has_sockets || has_addons { 10_000 } else { 100 };
         let mut idle_rounds = 0;
         while !done() {
             let mut moved = false;
@@ -145,10 +159,8 @@ impl Job {
                 moved |= self.step(rank)?;
             }
             idle_rounds = if moved { 0 } else { idle_rounds + 1 };
-            if idle_rounds > patience {
+            if !self.may_yet_move(idle_rounds) {
                 return Err(Class::OTHER.error("deadlock: no rank can make progress"));
-            } else if idle_rounds > 100 {
-                std::thread::sleep(std::time::Duration::from_millis(1));
             }
         }
         Ok(())

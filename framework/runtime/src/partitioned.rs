@@ -217,7 +217,7 @@ impl Receiver {
         }
         let Cut { partitions, len } = self.channel.shared_cut.get();
         let sent = partitions.saturating_mul(len);
-        let fits = sent == buffer.len();
+        let fits = sent <= buffer.len();
         if !fits {
             // The partitions are still taken, and dropped, so that the sender ends.
             task.note_failure(self.channel.comm.engine(), mismatch(source, sent, buffer.len()));
@@ -231,23 +231,28 @@ impl Receiver {
             // Its number may now be given to another request.
             self.steps.borrow_mut()[index] = RequestId::DONE;
         }
-        Ok(Status { source: source as i32, tag, len: buffer.len(), cancelled: false })
+        Ok(Status { source: source as i32, tag, len: sent.min(buffer.len()), cancelled: false })
     }
 
     /// Whether all of the sender's partitions that overlap this one have come.
     fn has_arrived(&self, partition: usize) -> bool {
-        let (steps, own) = (self.steps.borrow(), self.channel.cut.partitions);
-        let theirs = partition * steps.len() / own..((partition + 1) * steps.len()).div_ceil(own);
+        let (steps, own) = (self.steps.borrow(), self.channel.cut.len);
+        let theirs = match self.channel.shared_cut.get().len {
+            0 => 0..steps.len(),
+            len => {
+                let end = ((partition + 1) * own).div_ceil(len).min(steps.len());
+                (partition * own / len).min(end)..end
+            }
+        };
         let requests = &self.channel.comm.engine().requests;
         !steps.is_empty() && !steps[theirs].iter().any(|step| requests.is_active(*step))
     }
 }
 
 fn mismatch(source: u32, sent: usize, room: usize) -> Error {
-    let class = if sent > room { Class::TRUNCATE } else { Class::COUNT };
-    class
+    Class::TRUNCATE
         .error(format!("rank {source} sends {sent} bytes, but the partitions hold {room}"))
-        .help("both sides of a partitioned operation must have the same size in all")
+        .help("give the receive at least the size of the send")
 }
 
 impl Runtime {

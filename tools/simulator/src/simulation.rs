@@ -185,7 +185,9 @@ impl Game<'_> {
     fn run_until_quiet(&mut self) -> Result<()> {
         let fabric = self.simulation.fabric.as_ref();
         let mut idle_turns = 0;
-        while idle_turns < if fabric.is_some() || self.is_done() { 1 } else { PATIENCE } {
+        while idle_turns == 0
+            || fabric.is_none() && !self.is_done() && self.may_yet_move(idle_turns)
+        {
             idle_turns += 1;
             for rank in 0..self.players.len() {
                 if self.turn(rank)? {
@@ -197,6 +199,12 @@ impl Game<'_> {
             }
         }
         Ok(())
+    }
+
+    fn may_yet_move(&self, idle_turns: usize) -> bool {
+        // While one rank is held back, a standstill is what the others are expected to come to.
+        (self.absent.is_none() || idle_turns < PATIENCE)
+            && self.simulation.job.may_yet_move(idle_turns)
     }
 
     /// Lets one rank do all that it can. Returns whether that was anything.

@@ -22,6 +22,7 @@ pub fn free(mpi: &Process, datatype: Type) -> Result<Option<Type>> {
     Ok(None)
 }
 
+#[inline(always)]
 pub fn size(_: &Process, datatype: Type) -> Result<usize> {
     Ok(datatype.size())
 }
