@@ -100,12 +100,11 @@ fn a_program_built_with_mpichs_include_file() {
 #[test]
 fn without_a_compiler_only_the_modules_are_left_out() {
     // The profile that has been built already.
-    let profile = Tree::installed().prefix().file_name().unwrap().to_str();
-    let profile = profile.filter(|name| ["quick", "release"].contains(name)).unwrap_or("dev");
+    let profile = std::env::var("MORTISE_TEST_PROFILE").unwrap_or("dev".into());
     let prefix = tempfile::tempdir().unwrap();
     let mut install = Command::new(env!("CARGO"));
     install.current_dir(repository()).env("MORTISE_FC", "no-such-gfortran");
-    install.args(["xtask", "install", "--profile", profile, "--prefix"]).arg(prefix.path());
+    install.args(["xtask", "install", "--profile", &profile, "--prefix"]).arg(prefix.path());
     let installed = install.output().unwrap();
     let said = String::from_utf8_lossy(&installed.stderr);
     assert!(installed.status.success() && said.contains("Left out the Fortran modules"), "{said}");

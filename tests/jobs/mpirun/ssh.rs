@@ -46,15 +46,15 @@ fn awkward_words_arrive_unchanged_and_the_secret_is_on_no_command_line() {
 fn a_file_named_at_launch_reaches_hosts_that_lack_it() {
     let Some(cluster) = Cluster::start() else { return };
     let job = cluster.shell(&format!(
-        r#"cd {disk}; echo rules >my.rules
+        r#"cd {disk}; echo 0 \#rules >my.rules
            $MPIRUN -H login,node1 --mca coll_tuned_dynamic_rules_filename my.rules sh -c \
                'file=$MORTISE_MCA_coll_tuned_dynamic_rules_filename; echo $PMI_RANK $(cat $file) $file'"#,
         disk = Cluster::LOCAL_DISK
     ));
     let job = job.run();
     let [here, there] = job.success().sorted_lines()[..] else { panic!("{}", job.stdout) };
-    assert_eq!(here, format!("0 rules {}/my.rules", Cluster::LOCAL_DISK));
-    let copy = there.strip_prefix("1 rules ").unwrap();
+    assert_eq!(here, format!("0 0 #rules {}/my.rules", Cluster::LOCAL_DISK));
+    let copy = there.strip_prefix("1 0 #rules ").unwrap();
     assert!(copy.ends_with("/my.rules") && !std::path::Path::new(copy).exists(), "{copy}");
 }
 
