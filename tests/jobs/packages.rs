@@ -65,7 +65,7 @@ fn the_wheel_with_mpi4py() {
         r#"pip wheel -q --no-index "$REPOSITORY"; pip install -q --no-index mortise-*.whl"#,
         C_JOB,
         PYTHON_JOB,
-        "pip uninstall -qy mortise; find env -name 'libmpi*' -o -name mpirun -o -name 'mca_*.so'",
+        "pip uninstall -qy mortise; find env -name 'libmpi*.so*' -o -name mpirun -o -name 'mca_*.so'",
     ]);
     if job.status == OFFLINE {
         return skip(&format!("a package index that has mpi4py: {}", job.stderr));
