@@ -238,7 +238,11 @@ impl Receiver {
     fn has_arrived(&self, partition: usize) -> bool {
         let (steps, own) = (self.steps.borrow(), self.channel.cut.len);
         let theirs = match self.channel.shared_cut.get().len {
-            0 => 0..steps.len(),
+            // Without bytes, the partitions stand for equal shares.
+            0 => {
+                let parts = self.channel.cut.partitions;
+                partition * steps.len() / parts..((partition + 1) * steps.len()).div_ceil(parts)
+            }
             len => {
                 let end = ((partition + 1) * own).div_ceil(len).min(steps.len());
                 (partition * own / len).min(end)..end

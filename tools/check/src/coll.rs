@@ -106,8 +106,10 @@ fn machine(bench: &Bench<'_>, case: &Case) -> Machine {
         _ => 0,
     }));
     match case.word("network") {
-        // The simulator would take an add-on's delay of a real frame for a deadlock.
-        "real" if !bench.is_addon() => Machine::one_node(ranks).over_real_btls(),
+        // An add-on may wait for time to pass, and a modelled clock stands still meanwhile.
+        network if network == "real" || bench.is_addon() => {
+            Machine::one_node(ranks).over_real_btls()
+        }
         "erratic" => machine.over(Model::erratic(seed)),
         _ => machine.over(Model { seed, ..Model::default() }),
     }

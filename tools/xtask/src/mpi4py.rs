@@ -10,8 +10,11 @@ use crate::workspace::execute;
 
 const VERSION: &str = "4.1.2";
 
-/// For the whole suite.
-const SECONDS: &str = "1800";
+/// For each module.
+const SECONDS: &str = "900";
+
+/// It expects an extent that is not rounded up to the alignment; see `docs/conformance.md`.
+const DISPUTED: &str = "*.TestUtilDTLib.testHVector";
 
 /// `options` are further words for `mpirun`; `modules` pick among the suite's.
 pub fn run(prefix: &Path, ranks: usize, options: &[String], modules: &[String]) -> Result<()> {
@@ -22,12 +25,19 @@ pub fn run(prefix: &Path, ranks: usize, options: &[String], modules: &[String]) 
     cache.build(&prefix)?;
     let scratch = cache.0.join("scratch");
     fs::create_dir_all(&scratch)?;
-    let mut job = Command::new(prefix.join("bin/mpirun"));
-    job.args(["--timeout", SECONDS, "--report-state-on-timeout", "-n", &ranks.to_string()]);
-    job.args(options).arg(cache.python()).arg(cache.source().join("test/main.py"));
-    // A rank that goes on after a failure would only leave the others waiting.
-    job.args(["--no-builddir", "--failfast"]).args(modules);
-    execute(job.current_dir(scratch))
+    let modules = if modules.is_empty() { cache.modules()? } else { modules.to_vec() };
+    let fails = |module: &&String| {
+        let mut job = Command::new(prefix.join("bin/mpirun"));
+        job.args(["--timeout", SECONDS, "--report-state-on-timeout", "-n", &ranks.to_string()]);
+        job.args(options).arg(cache.python()).arg(cache.source().join("test/main.py"));
+        // A rank that goes on after a failure would only leave the others waiting.
+        job.args(["--no-builddir", "--failfast", "--quiet", "-x", DISPUTED, module]);
+        eprintln!("{module}");
+        execute(job.current_dir(&scratch)).is_err()
+    };
+    let failed: Vec<_> = modules.iter().filter(fails).collect();
+    ensure!(failed.is_empty(), "of mpi4py's {} modules, these failed: {failed:?}", modules.len());
+    Ok(())
 }
 
 struct Cache(PathBuf);
@@ -47,6 +57,18 @@ impl Cache {
 
     fn source(&self) -> PathBuf {
         self.0.join(format!("mpi4py-{VERSION}"))
+    }
+
+    fn modules(&self) -> Result<Vec<String>> {
+        let mut modules = Vec::new();
+        for entry in fs::read_dir(self.source().join("test"))? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            let module = name.strip_suffix(".py").filter(|stem| stem.starts_with("test_"));
+            modules.extend(module.map(String::from));
+        }
+        ensure!(!modules.is_empty(), "mpi4py's source holds no test");
+        modules.sort();
+        Ok(modules)
     }
 
     fn pip(&self, command: &str) -> Command {
