@@ -149,7 +149,12 @@ impl<'a> Boot<'a> {
             1 => &[Abilities::SELF],
             _ => &[Abilities::SELF, Abilities::NODE],
         };
-        opener.borrow_mut().open(engine, one_node.then_some(enough))?;
+        // A btl may complain of what a rank's death has caused. The fence shows that all are alive.
+        process.held_warnings.replace(Some(Vec::new()));
+        let opened = opener.borrow_mut().open(engine, one_node.then_some(enough));
+        let complaints = process.held_warnings.take().unwrap_or_default();
+        let complain = || complaints.iter().for_each(|warning| process.warn(warning));
+        opened.inspect_err(|_| complain())?;
         let sharing = process.node().ok().map(|node| &node.file.header().sharing);
         if let Some(count) = sharing.filter(|_| opener.borrow().shares_memory()) {
             count.fetch_add(1, Relaxed);
@@ -160,6 +165,7 @@ impl<'a> Boot<'a> {
             card.add("colls", colls.as_str());
         }
         self.publish("card", card).await?;
+        complain();
         self.check_agreement(&colls)?;
 
         let all_share = sharing.is_some_and(|n| n.load(Relaxed) as usize == process.locals.len());

@@ -75,6 +75,8 @@ pub(crate) struct Process {
     job_id: OnceCell<u64>,
     cards: RefCell<HashMap<Peer, Rc<Card>>>,
     warned: RefCell<HashSet<String>>,
+    /// While it is set, warnings wait here.
+    pub held_warnings: RefCell<Option<Vec<Error>>>,
 }
 
 impl Process {
@@ -100,6 +102,7 @@ impl Process {
             events: Events::default(),
             cards: RefCell::default(),
             warned: RefCell::default(),
+            held_warnings: RefCell::default(),
             mca,
             pmi,
             job,
@@ -211,6 +214,9 @@ impl Process {
 
     /// Shows `warning` once per job.
     pub fn warn(&self, warning: &Error) {
+        if let Some(held) = &mut *self.held_warnings.borrow_mut() {
+            return held.push(warning.clone());
+        }
         let text = warning.to_string();
         if !self.warned.borrow_mut().insert(text.clone()) {
             return;
