@@ -8,6 +8,7 @@
 //! ```
 
 mod cluster;
+pub mod comparison;
 mod job;
 mod require;
 mod tree;

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use crate::build::TypeMap;
 use crate::geometry::{Bounds, Geometry};
 use crate::sequence::Sequence;
-use crate::{Constructor, Predefined, TypeError};
+use crate::{Constructor, Encoding, Predefined, TypeError};
 
 /// An immutable MPI datatype. A clone costs a reference count, or nothing if it is predefined.
 #[derive(Clone)]
@@ -29,8 +29,12 @@ pub(crate) struct Inner {
 impl Inner {
     fn new(constructor: Constructor) -> Result<Self, TypeError> {
         let TypeMap { geometry, sequence, uniform } = TypeMap::new(&constructor)?;
-        let bounds = (geometry.bounds())
-            .ok_or_else(|| TypeError::overflow("alignment", geometry.alignment() as i64))?;
+        // Elements of one basic type span an odd length only if they lie at odd distances from each
+        // other. Such a map requires no alignment, and no padding could give it one.
+        let is_basic = |element: Predefined| !matches!(element.encoding(), Encoding::Pair(..));
+        let alignment = if uniform.is_some_and(is_basic) { 1 } else { geometry.alignment() };
+        let bounds = (geometry.bounds(alignment))
+            .ok_or_else(|| TypeError::overflow("alignment", alignment as i64))?;
         Ok(Self { geometry, sequence, bounds, uniform, constructor })
     }
 

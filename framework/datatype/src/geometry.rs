@@ -69,10 +69,11 @@ impl Geometry {
         self.entries.is_none_or(|entries| entries.sorted_to.is_some())
     }
 
-    pub fn bounds(&self) -> Option<Bounds> {
+    /// Without markers, the extent is rounded up to a multiple of `alignment`.
+    pub fn bounds(&self, alignment: usize) -> Option<Bounds> {
         let data = self.entries.map_or(Span { low: 0, high: 0 }, |entries| entries.span);
         let true_extent = data.high - data.low;
-        let padded = (true_extent as usize).next_multiple_of(self.alignment());
+        let padded = (true_extent as usize).next_multiple_of(alignment);
         let Span { low, high } =
             self.markers.or_else(|| data.sweep(0, padded as i128 - true_extent as i128))?;
         Some(Bounds { lb: low, extent: high - low, true_lb: data.low, true_extent })

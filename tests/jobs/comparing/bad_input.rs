@@ -2,10 +2,9 @@
 
 use std::fs;
 
+use mortise_tests::comparison::{assert_verdicts, compare, result};
 use mortise_tests::{eventually, is_alive};
 use rustix::process::Signal;
-
-use super::{assert_verdicts, compare, result};
 
 #[test]
 fn a_mistake_is_refused_before_anything_runs() {

@@ -2,9 +2,8 @@
 
 use std::fs;
 
+use mortise_tests::comparison::{BY_SIZE, compare, read};
 use mortise_tests::{Job, require};
-
-use super::{BY_SIZE, compare, read};
 
 const CHROMIUM: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
                         --disable-background-networking --disable-component-update \

@@ -1,8 +1,9 @@
 //! What `compare` finds.
 
 use mortise_tests::Tree;
-
-use super::{BY_SIZE, allreduces, assert_verdicts, compare, each, planted, result};
+use mortise_tests::comparison::{
+    BY_SIZE, allreduces, assert_verdicts, compare, each, planted, result,
+};
 
 #[test]
 fn tcp_is_slower_than_shared_memory() {

@@ -13,9 +13,6 @@ const VERSION: &str = "4.1.2";
 /// For each module.
 const SECONDS: &str = "900";
 
-/// It expects an extent that is not rounded up to the alignment; see `docs/conformance.md`.
-const DISPUTED: &str = "*.TestUtilDTLib.testHVector";
-
 /// `options` are further words for `mpirun`; `modules` pick among the suite's.
 pub fn run(prefix: &Path, ranks: usize, options: &[String], modules: &[String]) -> Result<()> {
     let prefix =
@@ -31,7 +28,7 @@ pub fn run(prefix: &Path, ranks: usize, options: &[String], modules: &[String]) 
         job.args(["--timeout", SECONDS, "--report-state-on-timeout", "-n", &ranks.to_string()]);
         job.args(options).arg(cache.python()).arg(cache.source().join("test/main.py"));
         // A rank that goes on after a failure would only leave the others waiting.
-        job.args(["--no-builddir", "--failfast", "--quiet", "-x", DISPUTED, module]);
+        job.args(["--no-builddir", "--failfast", "--quiet", module]);
         eprintln!("{module}");
         execute(job.current_dir(&scratch)).is_err()
     };

@@ -33,6 +33,14 @@ fn pairs_are_laid_out_as_c_structs() {
 }
 
 #[test]
+fn elements_of_one_type_at_odd_distances_are_not_padded() {
+    let odd = Datatype::hvector(2, 1, 12, &Double.into()).unwrap();
+    assert_eq!(bounds(&odd), [0, 20, 0, 20]);
+    let mixed = Datatype::structure(&[1, 1], &[0, 20], &[odd, Char.into()]).unwrap();
+    assert_eq!(bounds(&mixed), [0, 24, 0, 21]);
+}
+
+#[test]
 fn structs_are_padded_unless_a_member_was_resized() {
     let padded = Datatype::structure(&[1, 1], &[0, 8], &[Double.into(), Char.into()]).unwrap();
     assert_eq!(bounds(&padded), [0, 16, 0, 9]);

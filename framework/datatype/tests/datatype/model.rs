@@ -138,9 +138,15 @@ impl Model {
         self.lb_markers.iter().copied().min().unwrap_or_else(|| self.true_lb())
     }
 
+    fn is_of_one_basic_type(&self) -> bool {
+        let is_basic = |leaf: &Predefined| !matches!(leaf.encoding(), Encoding::Pair(..));
+        self.leaves.iter().all(|leaf| is_basic(leaf) && *leaf == self.leaves[0])
+    }
+
     pub fn extent(&self) -> i64 {
         match self.ub_markers.iter().max() {
             Some(ub) => ub - self.lb(),
+            None if self.is_of_one_basic_type() => self.true_extent(),
             None => (self.true_extent() as usize).next_multiple_of(self.alignment()) as i64,
         }
     }

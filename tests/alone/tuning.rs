@@ -3,9 +3,10 @@
 use std::fs;
 use std::time::Duration;
 
+use mortise_tests::comparison::{BY_SIZE, allreduces, assert_verdicts, compare, planted, read};
 use mortise_tests::{Finished, Job, Tree};
 
-use super::{BY_SIZE, allreduces, assert_verdicts, compare, planted, read};
+use crate::have_the_machine;
 
 /// The budget is only there to be out of the way.
 fn tune(options: &str) -> Job {
@@ -35,6 +36,7 @@ fn path(job: &Finished, file: &str) -> String {
 
 #[test]
 fn rules_route_around_just_the_sizes_at_which_a_plugin_is_slow() {
+    let _alone = have_the_machine();
     let common = slow_in_the_middle(4);
     // A busy machine has real differences between the other algorithms, which are not the subject.
     let only = "--only allreduce --sizes 2k..16k --min-gain 1000 --open-mpi open-mpi.txt";
@@ -60,6 +62,7 @@ fn rules_route_around_just_the_sizes_at_which_a_plugin_is_slow() {
 
 #[test]
 fn a_program_narrows_the_tuning_to_its_own_sizes() {
+    let _alone = have_the_machine();
     let options =
         format!("{} --min-gain 1000 -o mine.conf --only allreduce", slow_in_the_middle(2));
     let job = allreduces(tune(&options), "1 6144").run();
@@ -71,6 +74,7 @@ fn a_program_narrows_the_tuning_to_its_own_sizes() {
 
 #[test]
 fn a_bad_threshold_is_raised_and_other_settings_are_carried_over() {
+    let _alone = have_the_machine();
     let job = tune("-n 2 --only transports --tune old.conf --mca btl_sm_eager_limit 64k");
     let job = job.file("old.conf", "btl_sm_max_send_size = 64\nbtl_sm_fbox_max = 8\n").run();
     let settings = read(job.success(), "tuned.toml");
@@ -80,6 +84,7 @@ fn a_bad_threshold_is_raised_and_other_settings_are_carried_over() {
 
 #[test]
 fn a_mistake_is_refused_and_leaves_no_file() {
+    let _alone = have_the_machine();
     for (options, complaint) in [
         ("-n 1", "nothing to tune on one rank"),
         ("-n 2 --only alltoallw", "`alltoallw` cannot be tuned"),
