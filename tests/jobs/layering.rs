@@ -62,8 +62,8 @@ fn components_and_add_ons_depend_only_on_the_sdk_and_helpers() {
 fn the_core_depends_on_no_component() {
     let mut edges = edges();
     edges.retain(|Edge { from, to, for_tests }| {
-        let allowed = from == Path::new(BUILTIN)
-            || (from == Path::new("framework/mpi") && to == Path::new(BUILTIN));
+        let has_the_feature = ["framework/mpi", "framework/c"].map(Path::new).contains(&&**from);
+        let allowed = from == Path::new(BUILTIN) || (has_the_feature && to == Path::new(BUILTIN));
         let names_one =
             to.starts_with("components") || to.starts_with("plugins") || to == Path::new(BUILTIN);
         from.starts_with("framework") && names_one && !for_tests && !allowed

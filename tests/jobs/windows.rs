@@ -28,6 +28,11 @@ fn sm_matches_a_sequential_model() {
     }
 }
 
+#[test]
+fn shortcuts_keep_every_check_and_every_order() {
+    passes("-n 2", "quick_paths", "");
+}
+
 fn matches_the_model(osc: &str) {
     let tiny = format!("-n 2 --mca osc_{osc}_buffer_size 128");
     let layouts = ["-n 1", "-n 3", "-n 4 --virtual-nodes 2", &format!("-n 2 {TCP}"), &tiny];

@@ -233,6 +233,12 @@ pub trait Window {
 
     /// Takes away the memory that was attached at `base`.
     fn detach(&mut self, base: *mut u8) -> Result<()>;
+
+    /// Whether every access ends inside `access`, by loads and stores at `address_of` its target.
+    /// The host may then put and get there itself, and flush with no more than a fence.
+    fn is_direct(&mut self) -> bool {
+        false
+    }
 }
 
 mortise_plugin::plain!(WindowShape, Goal, Ticket);

@@ -130,6 +130,28 @@ pub trait Pml {
     fn unmatched(&mut self, _most: u32) -> Result<Vec<Unmatched>> {
         Ok(Vec::new())
     }
+
+    /// Whether a blocking receive into `room` bytes may do without a request, by `deliver_to`. So
+    /// no receive is posted, no message waits for one, and `progress` has nothing to do.
+    fn may_receive_directly(&mut self, _room: usize) -> bool {
+        false
+    }
+
+    /// Takes an event if it is a whole message that matches `pattern` and fits `into`, and writes
+    /// how that receive has ended. Otherwise it does nothing, and says `false`.
+    ///
+    /// # Safety
+    /// As for `deliver`, and `into` is writable. The last call was a `may_receive_directly` that
+    /// said so.
+    unsafe fn deliver_to(
+        &mut self,
+        _event: &Event,
+        _pattern: &Envelope,
+        _into: &Buffer,
+        _end: &mut Receipt,
+    ) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 mpi_framework! {

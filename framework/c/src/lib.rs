@@ -1,6 +1,8 @@
 //! The C library with the standard ABI: the facts of that ABI, and the generated entry points.
 
 use mortise_binding::{Abi, Language, StatusLayout};
+#[cfg(feature = "builtin")]
+use mortise_builtin as _;
 
 /// A handle is a pointer to C, and never followed.
 type Handle = isize;

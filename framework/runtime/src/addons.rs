@@ -28,6 +28,7 @@ impl Addons {
         self.open.get().map_or(&[], Vec::as_slice)
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.all().is_empty()
     }

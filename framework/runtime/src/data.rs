@@ -123,7 +123,12 @@ impl Type {
     /// Makes `op` the [`Type::last_reduction`], unless its elements are of several types.
     #[inline(always)]
     pub(crate) fn prepare_reduction(&self, op: Builtin) -> Result<bool> {
-        Ok(self.0.last_op.get() == Some(op) || self.learn_reduction(op)?)
+        Ok(self.is_prepared_for(op) || self.learn_reduction(op)?)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_prepared_for(&self, op: Builtin) -> bool {
+        self.0.last_op.get() == Some(op)
     }
 
     /// Apart from its check, because a copy through a `Result` is taken to pieces.
@@ -236,6 +241,12 @@ impl<'a> Data<'a> {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// Whether `count` items of its type have as many bytes.
+    #[inline(always)]
+    pub(crate) fn has_count(&self, count: usize) -> bool {
+        count.checked_mul(self.ty.0.size) == Some(self.len)
     }
 
     /// The address of item 0.

@@ -128,7 +128,7 @@ impl Engine {
         let (pml, transports) = (self.pml(), self.transports());
         self.moved.set(false);
         let costly = if thorough { &transports.costly[..] } else { &[] };
-        for btl in transports.cheap.iter().chain(costly) {
+        for btl in transports.cheap_in_use().iter().chain(costly) {
             for _ in 0..BATCH {
                 if !self.take_event(btl, pml) {
                     break;
@@ -153,15 +153,25 @@ impl Engine {
         if !self.vital(btl.poll(&mut event)) {
             return false;
         }
+        // SAFETY: the btl has just made the event.
+        unsafe { self.deliver(&event, pml) };
+        true
+    }
+
+    /// Hands an event to its client.
+    ///
+    /// # Safety
+    /// Its btl has not been polled since.
+    #[inline(always)]
+    pub unsafe fn deliver(&self, event: &Event, pml: &PmlRef) {
         self.moved.set(true);
         self.vital(match event.client() {
-            // SAFETY: the btl has just made the event.
-            Client::PML => unsafe { pml.deliver(&event) },
-            // SAFETY: as above.
-            Client::OSC => unsafe { self.windows.deliver(&event) },
+            // SAFETY: the same contract.
+            Client::PML => unsafe { pml.deliver(event) },
+            // SAFETY: the same contract.
+            Client::OSC => unsafe { self.windows.deliver(event) },
             Client(other) => Err(unknown_client(other)),
         });
-        true
     }
 
     #[inline]

@@ -21,6 +21,7 @@ mod comm;
 pub mod conventions;
 mod courtesy;
 mod data;
+mod direct;
 pub mod dynamic;
 mod engine;
 pub mod errhandler;

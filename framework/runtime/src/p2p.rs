@@ -146,7 +146,21 @@ impl Comm {
     /// Receives. A truncated message is a failure inside the result, which still has a status.
     #[inline(always)]
     pub fn receive(&self, into: Data<'_>, source: i32, tag: i32) -> Result<Finished> {
-        Ok(self.engine().wait(self.begin_receive(into, self.pattern(source, tag)?)?))
+        self.receive_matching(into, self.pattern(source, tag)?)
+    }
+
+    #[inline(always)]
+    fn receive_matching(&self, into: Data<'_>, pattern: Option<Envelope>) -> Result<Finished> {
+        // Only a request finds a message that ends inside an element of a type with gaps.
+        if let Some(pattern) = &pattern
+            && into.ty().is_solid()
+            && pattern.source != self.rank() as i32
+            // SAFETY: `Data` vouches for the memory.
+            && let Some(status) = unsafe { self.engine().receive_directly(pattern, &into.buffer()) }
+        {
+            return Ok(Finished::plain(status));
+        }
+        Ok(self.engine().wait(self.begin_receive(into, pattern)?))
     }
 
     /// Starts a receive.
@@ -173,47 +187,47 @@ impl Comm {
     }
 
     /// Sends and receives at once. With no `into`, the data received replaces the data sent.
-    #[inline]
+    #[inline(always)]
     pub fn sendrecv(
         &self,
-        (data, dest, send_tag): (Data<'_>, i32, i32),
-        (into, source, receive_tag): (Option<Data<'_>>, i32, i32),
+        send: (Data<'_>, i32, i32),
+        (into, source, tag): (Option<Data<'_>>, i32, i32),
     ) -> Result<Finished> {
-        let [sent, received] =
-            self.begin_both((data, dest, send_tag), (into, source, receive_tag))?;
-        let outcome = self.wait_for(received);
+        let pattern = self.pattern(source, tag)?;
+        let sent = self.begin_half(send, into.is_none())?;
+        let outcome = self.receive_matching(into.unwrap_or(send.0), pattern)?;
         if sent != RequestId::DONE {
             self.wait_for(sent).result()?;
         }
         Ok(outcome)
     }
 
-    /// Starts a send and a receive, and returns both requests.
-    #[inline]
-    fn begin_both(
+    /// Starts the send of a send-receive, whose data may be about to be `replaced`.
+    #[inline(always)]
+    fn begin_half(
         &self,
-        (data, dest, send_tag): (Data<'_>, i32, i32),
-        (into, source, receive_tag): (Option<Data<'_>>, i32, i32),
-    ) -> Result<[RequestId; 2]> {
-        let pattern = self.pattern(source, receive_tag)?;
-        let sent = match (into, self.outgoing(&data, dest, send_tag)?) {
-            (_, None) => RequestId::DONE,
-            (_, Some(send)) if self.send_now(&send) => RequestId::DONE,
-            (Some(_), Some(send)) => {
-                self.post_send(&send, Mode::Standard, type_to_keep(&data, &send.buffer), None)?
+        (data, dest, tag): (Data<'_>, i32, i32),
+        replaced: bool,
+    ) -> Result<RequestId> {
+        match self.outgoing(&data, dest, tag)? {
+            None => Ok(RequestId::DONE),
+            Some(send) if self.send_now(&send) => Ok(RequestId::DONE),
+            Some(send) if replaced => self.post_copy(&send, ()),
+            Some(send) => {
+                self.post_send(&send, Mode::Standard, type_to_keep(&data, &send.buffer), None)
             }
-            (None, Some(send)) => self.post_copy(&send, ())?,
-        };
-        Ok([sent, self.begin_receive(into.unwrap_or(data), pattern)?])
+        }
     }
 
     /// The nonblocking form of [`Comm::sendrecv`].
     pub fn isendrecv(
         &self,
         send: (Data<'_>, i32, i32),
-        receive: (Option<Data<'_>>, i32, i32),
+        (into, source, tag): (Option<Data<'_>>, i32, i32),
     ) -> Result<Request> {
-        let ([sent, received], comm) = (self.begin_both(send, receive)?, self.clone());
+        let pattern = self.pattern(source, tag)?;
+        let sent = self.begin_half(send, into.is_none())?;
+        let (received, comm) = (self.begin_receive(into.unwrap_or(send.0), pattern)?, self.clone());
         self.when(move || {
             let requests = &comm.engine().requests;
             let ended = !requests.is_active(sent) && !requests.is_active(received);

@@ -103,13 +103,17 @@ impl Opener {
         if self.open.is_empty() {
             return Err(self.record.nobody());
         }
-        let btls = |costly| {
-            let open = self.open.iter().filter(|t| t.has(Abilities::COSTLY_POLL) == costly);
-            open.map(|transport| transport.route.btl().clone()).collect()
+        let btls = |wanted: &dyn Fn(&Transport) -> bool| -> Vec<_> {
+            self.open.iter().filter(|t| wanted(t)).map(|t| t.route.btl().clone()).collect()
         };
+        let is_cheap = |t: &Transport| !t.has(Abilities::COSTLY_POLL);
+        let reaches_others = |t: &Transport| t.has(Abilities::NODE) || t.has(Abilities::NETWORK);
+        let outward = btls(&|t| is_cheap(t) && reaches_others(t));
         Ok(Transports {
-            cheap: btls(false),
-            costly: btls(true),
+            outward: outward.len(),
+            cheap: [outward, btls(&|t| is_cheap(t) && !reaches_others(t))].concat(),
+            talks_to_itself: before.talks_to_itself.clone(),
+            costly: btls(&|t| !is_cheap(t)),
             all: self.open.clone(),
             node_shares_memory,
             cheap_reaches_others: before.cheap_reaches_others.clone(),
@@ -123,7 +127,10 @@ impl Opener {
 pub(crate) struct Transports {
     /// By falling priority.
     pub all: Vec<Transport>,
-    pub cheap: Vec<BtlRef>,
+    /// The first `outward` of them reach other processes.
+    cheap: Vec<BtlRef>,
+    outward: usize,
+    talks_to_itself: Cell<bool>,
     /// Those whose polling takes a system call.
     pub costly: Vec<BtlRef>,
     /// Every rank of this node reaches the others through plain shared memory.
@@ -137,6 +144,12 @@ pub(crate) struct Transports {
 }
 
 impl Transports {
+    /// The cheap btls that can have events.
+    #[inline(always)]
+    pub fn cheap_in_use(&self) -> &[BtlRef] {
+        if self.talks_to_itself.get() { &self.cheap } else { &self.cheap[..self.outward] }
+    }
+
     /// The btl for `peer`, if it has been contacted.
     pub fn in_use_for(&self, peer: Peer) -> Option<&BtlRef> {
         self.routes.borrow().get(&peer).map(|index| self.all[*index].route.btl())
@@ -161,7 +174,9 @@ impl Transports {
             match reached {
                 Ok(()) => {
                     tracing::info!(target: "btl", "{} reaches {peer}", transport.name);
-                    if peer != me && !transport.has(Abilities::COSTLY_POLL) {
+                    if peer == me {
+                        self.talks_to_itself.set(true);
+                    } else if !transport.has(Abilities::COSTLY_POLL) {
                         self.cheap_reaches_others.set(true);
                     }
                     self.routes.borrow_mut().insert(peer, index);

@@ -35,6 +35,19 @@ pub(crate) struct Sleep {
     courtesy: Courtesy,
 }
 
+impl Sleep {
+    /// Counts a round that polls only a cheap btl, unless the costly ones are due.
+    #[inline(always)]
+    pub fn skip_round(&self) -> bool {
+        let next = self.rounds.get().wrapping_add(1);
+        let may = !next.is_multiple_of(FAIRNESS);
+        if may {
+            self.rounds.set(next);
+        }
+        may
+    }
+}
+
 /// How long one wait has gone without anything happening.
 #[derive(Default)]
 struct Idle {

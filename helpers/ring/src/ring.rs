@@ -28,6 +28,8 @@ const FREED_LANE: usize = 8;
 pub struct Shape {
     record_lines: usize,
     lane_lines: usize,
+    /// The longest frame whose record is one line.
+    max_line: usize,
     max_short: usize,
     max_frame: usize,
 }
@@ -38,10 +40,12 @@ impl Shape {
     pub fn new(records: usize, lane: usize, max_short: usize, max_frame: usize) -> Self {
         assert!(max_frame <= MAX_FRAME, "a header cannot hold that length");
         let record_lines = lines_for(records).max(2).next_power_of_two();
+        let max_short = max_short.min(max_frame).min(record_lines / 2 * LINE - HEADER);
         Self {
             record_lines,
             lane_lines: lines_for(lane).max(2 * lines_for(max_frame)).next_power_of_two(),
-            max_short: max_short.min(max_frame).min(record_lines / 2 * LINE - HEADER),
+            max_line: max_short.min(LINE - HEADER),
+            max_short,
             max_frame,
         }
     }
@@ -109,12 +113,17 @@ impl Cursor {
         }
     }
 
+    #[inline(always)]
+    fn after_header(&self) -> *mut u8 {
+        self.memory.bytes(self.record_offset(self.record_position) + HEADER)
+    }
+
     /// Where the next frame lies. In the lane it *ends* with a line, which aligns a payload of
     /// round size whatever stands in front of it.
     #[inline]
     fn place(&self, len: usize) -> *mut u8 {
         if len <= self.shape.max_short {
-            return self.memory.bytes(self.record_offset(self.record_position) + HEADER);
+            return self.after_header();
         }
         let line = self.lane_position as usize & (self.shape.lane_lines - 1);
         self.lane.bytes((line + lines_for(len)) * LINE - len)
@@ -174,18 +183,37 @@ impl Writer {
     pub unsafe fn commit(&mut self, len: usize, tag: u8) {
         self.at.memory.wrote(self.at.place(len), len);
         let (records, lane) = self.at.lines(len);
+        if records > 1 {
+            self.clean_from = self.at.record_position + records + self.at.shape.record_lines as u64;
+        }
+        self.at.lane_position += lane;
+        self.publish(records, len, tag);
+    }
+
+    /// `reserve`, `fill` and `commit`, for a frame that shares its header's line and for which room
+    /// is known to be there. Otherwise it does nothing, and says `false`.
+    #[inline(always)]
+    pub fn send_line(&mut self, len: usize, tag: u8, fill: impl FnOnce(*mut u8)) -> bool {
+        if len > self.at.shape.max_line || self.at.record_position >= self.record_limit {
+            return false;
+        }
+        let room = self.at.after_header();
+        fill(room);
+        self.at.memory.wrote(room, len);
+        self.publish(1, len, tag);
+        true
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, records: u64, len: usize, tag: u8) {
         let position = self.at.record_position;
         let next = position + records;
-        if records > 1 {
-            self.clean_from = next + self.at.shape.record_lines as u64;
-        }
         // R4. If the reader still needs that line, it starts with a header of the lap before.
         if next < self.clean_from && self.at.header(next).load(Relaxed) as u32 == stamp(next) {
             self.at.header(next).store(0, Relaxed);
         }
         self.at.header(position).store(header(stamp(position), len, tag), Release);
         self.at.record_position = next;
-        self.at.lane_position += lane;
         if next + PREFETCH_LINES < self.record_limit {
             prepare_write(self.at.record(next + PREFETCH_LINES));
         }
@@ -210,22 +238,50 @@ impl Reader {
         Self { at: Cursor::new(memory, shape), report_at: 0 }
     }
 
+    /// The length and the tag of the oldest frame that has not been released.
+    #[inline(always)]
+    fn next_header(&self) -> Option<(usize, u8)> {
+        // Pairs with the store of R1.
+        let header = self.at.header(self.at.record_position).load(Acquire);
+        (header as u32 == stamp(self.at.record_position)).then(|| {
+            // In a burst, the next frames then arrive while this one is handled.
+            prepare_read(self.at.record(self.at.record_position + 1));
+            prepare_read(self.at.record(self.at.record_position + PREFETCH_LINES / 2));
+            len_and_tag(header)
+        })
+    }
+
     /// The oldest frame that has not been released.
     #[inline]
     pub fn peek(&self) -> Result<Option<Frame>, Corrupt> {
-        // Pairs with the store of R1.
-        let header = self.at.header(self.at.record_position).load(Acquire);
-        if header as u32 != stamp(self.at.record_position) {
-            return Ok(None);
-        }
-        let (len, tag) = len_and_tag(header);
+        let Some((len, tag)) = self.next_header() else { return Ok(None) };
         if len > self.at.shape.max_frame {
             return Err(Corrupt);
         }
-        // In a burst, the next frames then arrive while this one is handled.
-        prepare_read(self.at.record(self.at.record_position + 1));
-        prepare_read(self.at.record(self.at.record_position + PREFETCH_LINES / 2));
         Ok(Some(Frame { data: self.at.place(len), len, tag }))
+    }
+
+    /// `peek`, if the ring is empty or its oldest frame shares its header's line.
+    #[inline(always)]
+    pub fn peek_line(&self) -> Option<Option<Frame>> {
+        let Some((len, tag)) = self.next_header() else { return Some(None) };
+        (len <= self.at.shape.max_line)
+            .then(|| Some(Frame { data: self.at.after_header(), len, tag }))
+    }
+
+    /// `release`, for such a frame and if the writer need not be told. Otherwise it does nothing,
+    /// and says `false`.
+    ///
+    /// # Safety
+    /// As for `release`.
+    #[inline(always)]
+    pub unsafe fn release_line(&mut self, len: usize) -> bool {
+        if len > self.at.shape.max_line || self.at.record_position + 1 >= self.report_at {
+            return false;
+        }
+        self.at.memory.read(self.at.after_header(), len);
+        self.at.record_position += 1;
+        true
     }
 
     /// Frees the oldest frame. Returns whether the writer was told, and so may need waking.

@@ -10,6 +10,7 @@ mod flood;
 mod fortran;
 mod fuzz;
 mod install;
+mod instructions;
 mod mpi4py;
 mod scaling;
 mod soak;
@@ -85,6 +86,12 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         prefix: Option<PathBuf>,
     },
+    /// Count the instructions of a small send, receive, allreduce and more, with callgrind
+    Instructions {
+        /// Measure this tree, instead of installing one under target/
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+    },
     /// Run jobs of mixed traffic over all transports, and kill a process in every other one
     Soak {
         /// Use this tree, instead of installing one under target/
@@ -148,6 +155,7 @@ fn main() -> Result<()> {
             false_alarms::run(&workspace, prefix, trials, runs)
         }
         Task::Flood { prefix } => flood::run(&workspace, prefix),
+        Task::Instructions { prefix } => instructions::run(&workspace, prefix),
         Task::Soak { prefix, jobs, seed } => soak::run(&workspace, prefix, jobs, seed),
         Task::Cycles { prefix, fraction } => cycles::run(&workspace, prefix, fraction.get()),
         Task::Valgrind { prefix, sources } => valgrind::run(&workspace, prefix, sources),

@@ -18,22 +18,65 @@ pub unsafe fn fill(room: *mut u8, header: &[u8], payload: &[u8]) {
     }
 }
 
-/// `memcpy`, without the call for a few words. They are moved one by one, as they were probably
-/// just stored: a wider load would have to wait for those stores.
+/// `fill`, where both are less than a line together. It calls nothing.
+///
+/// # Safety
+/// As for `fill`.
+#[inline(always)]
+pub unsafe fn fill_line(room: *mut u8, header: &[u8], payload: &[u8]) {
+    // SAFETY: by the contract above.
+    unsafe {
+        copy_short(payload, room.add(header.len()));
+        copy_short(header, room);
+    }
+}
+
 #[inline(always)]
 unsafe fn copy(from: &[u8], to: *mut u8) {
-    let (len, from) = (from.len(), from.as_ptr());
-    // SAFETY: every word lies within `len` bytes, for which the caller vouches.
+    // SAFETY: the caller vouches for room at `to`.
     unsafe {
-        let word = |at: usize| {
-            let value = from.add(at).cast::<MaybeUninit<u64>>().read_unaligned();
-            to.add(at).cast::<MaybeUninit<u64>>().write_unaligned(value);
-        };
-        match len {
-            0 => {}
-            8..=16 => [0, len - 8].into_iter().for_each(word),
-            17..=24 => [0, 8, len - 8].into_iter().for_each(word),
-            _ => Buffer::contiguous(from.cast_mut(), len).read(0, to, len),
+        match from.len() {
+            ..=SHORT => copy_short(from, to),
+            len => Buffer::contiguous(from.as_ptr().cast_mut(), len).read(0, to, len),
+        }
+    }
+}
+
+/// The most that `copy_short` takes.
+const SHORT: usize = 64;
+
+/// Words are moved one by one, as they were probably just stored: a wider load would have to wait
+/// for those stores.
+#[inline(always)]
+unsafe fn copy_short(from: &[u8], to: *mut u8) {
+    #[inline(always)]
+    unsafe fn at<T, const N: usize>(from: *const u8, to: *mut u8, offsets: [usize; N]) {
+        for offset in offsets {
+            // SAFETY: the caller vouches for a `T` at each offset.
+            unsafe {
+                let value = from.add(offset).cast::<MaybeUninit<T>>().read_unaligned();
+                to.add(offset).cast::<MaybeUninit<T>>().write_unaligned(value);
+            }
+        }
+    }
+
+    let (len, from) = (from.len(), from.as_ptr());
+    debug_assert!(len <= SHORT);
+    // SAFETY: every piece lies within `len` bytes, for which the caller vouches.
+    unsafe {
+        if len > 24 {
+            at::<u128, 2>(from, to, [0, len - 16]);
+            if len > 32 {
+                at::<u128, 2>(from, to, [16, len - 32]);
+            }
+        } else if len > 16 {
+            at::<u64, 3>(from, to, [0, 8, len - 8]);
+        } else if len >= 8 {
+            at::<u64, 2>(from, to, [0, len - 8]);
+        } else if len >= 4 {
+            at::<u32, 2>(from, to, [0, len - 4]);
+        } else if len > 0 {
+            at::<u8, 3>(from, to, [0, len / 2, len - 1]);
         }
     }
 }

@@ -57,6 +57,30 @@ impl Inbox {
         })
     }
 
+    /// `poll` in its commonest cases, which need no call: the current ring has another frame of one
+    /// line, or it is the only ring and nothing has come. `None` leaves the rest to `poll`.
+    #[inline(always)]
+    pub fn glance(&mut self, event: &mut Event) -> Option<bool> {
+        let is_only_ring = self.sources.len() == 1;
+        let source = self.sources.get_mut(self.current)?;
+        match self.held {
+            Held::Nothing => {}
+            Held::InRing(len) if self.left_in_turn > 1 => {
+                // SAFETY: this is the frame that it last gave, whose event ends with this poll.
+                unsafe { source.ring.release_line(len) }.then_some(())?;
+                self.left_in_turn -= 1;
+                self.held = Held::Nothing;
+            }
+            _ => return None,
+        }
+        let Some(frame) = source.ring.peek_line()? else {
+            return (is_only_ring && matches!(self.queue.peek(), Ok(None))).then_some(false);
+        };
+        *event = announce(source.peer, frame);
+        self.held = Held::InRing(frame.len);
+        Some(true)
+    }
+
     /// Frees the frame of the last event, and looks for the next.
     #[inline(always)]
     pub fn poll(&mut self, event: &mut Event) -> Result<bool> {

@@ -5,6 +5,7 @@ use mortise_sdk::btl::Client;
 use mortise_sdk::{Class, Doorbell, Host, Peer, Result, Segment};
 
 use crate::card::Card;
+use crate::copy::fill_line;
 use crate::layout::{Layout, claim_ring};
 use crate::single_copy::Process;
 
@@ -52,6 +53,25 @@ impl Link {
             segment,
             process: Process::new(card.identity),
         })
+    }
+
+    /// Sends a frame of one line, if a ring is known to have room. Otherwise it says `false`.
+    #[inline(always)]
+    pub fn send_line(
+        &mut self,
+        origin: &Origin,
+        client: Client,
+        header: &[u8],
+        payload: &[u8],
+    ) -> bool {
+        // SAFETY: the room holds both, and is not the frame that the client may be reading.
+        let write = |room| unsafe { fill_line(room, header, payload) };
+        let len = header.len() + payload.len();
+        let sent = self.ring.as_mut().is_some_and(|ring| ring.send_line(len, client.0, write));
+        if sent {
+            self.doorbell.ring(&origin.host);
+        }
+        sent
     }
 
     /// Room for a frame.

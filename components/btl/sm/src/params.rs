@@ -23,8 +23,11 @@ pub struct SmParams {
     #[param(default = "504B", range = "0..=1MiB", agreed)]
     pub fbox_inline_limit: ByteSize,
     /// Size of the part of a peer's ring that holds long frames.
-    #[param(default = "256KiB", range = "0..=64MiB", agreed)]
+    #[param(default = "1MiB", range = "0..=64MiB", agreed)]
     pub lane_size: ByteSize,
+    /// Most bytes of all lanes of one receiver. With many peers, each lane is smaller for it.
+    #[param(default = "8MiB", range = "0..=1024GiB", agreed)]
+    pub lane_budget: ByteSize,
     /// Size of the queue that peers without a ring share.
     #[param(default = "256KiB", range = "0..=64MiB", agreed)]
     pub queue_size: ByteSize,

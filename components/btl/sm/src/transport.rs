@@ -82,6 +82,37 @@ impl Sm {
         self.bytes_sent.add(len as u64);
     }
 
+    #[inline(never)]
+    fn send_any(
+        &mut self,
+        peer: Peer,
+        client: Client,
+        header: &[u8],
+        payload: &[u8],
+    ) -> Result<bool> {
+        let link = self.links.get_mut(peer).ok_or_else(|| unreached(peer))?;
+        let len = header.len() + payload.len();
+        let Some(room) = link.reserve(&self.origin, len) else {
+            return self.check_len(len).map(|()| false);
+        };
+        // SAFETY: the room holds `len` bytes, and is not the frame that the client may be reading.
+        unsafe {
+            fill(room, header, payload);
+            link.commit(&self.origin, client, len);
+        }
+        self.count(len);
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn poll_all(&mut self, event: &mut Event) -> Result<bool> {
+        if let Some(finished) = self.finished.pop_front() {
+            *event = finished;
+            return Ok(true);
+        }
+        self.inbox.poll(event)
+    }
+
     /// Tells a full ring from a frame that will never fit.
     #[cold]
     fn check_len(&self, len: usize) -> Result<()> {
@@ -150,18 +181,12 @@ impl Btl for Sm {
 
     #[inline]
     fn send(&mut self, peer: Peer, client: Client, header: &[u8], payload: &[u8]) -> Result<bool> {
-        let link = self.links.get_mut(peer).ok_or_else(|| unreached(peer))?;
-        let len = header.len() + payload.len();
-        let Some(room) = link.reserve(&self.origin, len) else {
-            return self.check_len(len).map(|()| false);
-        };
-        // SAFETY: the room holds `len` bytes, and is not the frame that the client may be reading.
-        unsafe {
-            fill(room, header, payload);
-            link.commit(&self.origin, client, len);
+        let link = self.links.get_mut(peer);
+        if link.is_some_and(|link| link.send_line(&self.origin, client, header, payload)) {
+            self.count(header.len() + payload.len());
+            return Ok(true);
         }
-        self.count(len);
-        Ok(true)
+        self.send_any(peer, client, header, payload)
     }
 
     fn reserve(&mut self, peer: Peer, client: Client, len: usize) -> Result<*mut u8> {
@@ -187,11 +212,12 @@ impl Btl for Sm {
 
     #[inline]
     fn poll(&mut self, event: &mut Event) -> Result<bool> {
-        if let Some(finished) = self.finished.pop_front() {
-            *event = finished;
-            return Ok(true);
+        if self.finished.is_empty()
+            && let Some(found) = self.inbox.glance(event)
+        {
+            return Ok(found);
         }
-        self.inbox.poll(event)
+        self.poll_all(event)
     }
 
     fn may_sleep(&mut self) -> Result<bool> {

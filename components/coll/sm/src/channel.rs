@@ -14,6 +14,7 @@
 
 use std::cell::Cell;
 use std::iter::successors;
+use std::ops::Deref;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use mortise_ring::cache::prepare_write;
@@ -32,6 +33,8 @@ pub struct Channel {
     rank: usize,
     /// The round that this rank is in, or enters next.
     round: Cell<u64>,
+    /// One more than the last round in which it posted.
+    posted: Cell<u64>,
     /// All ranks are known to have left this many rounds.
     all_left: Cell<u64>,
     /// The classes of mailboxes, a bit each, whose rows and columns have changed places (R4).
@@ -61,6 +64,7 @@ impl Channel {
             memory,
             rank,
             round: Cell::new(0),
+            posted: Cell::new(0),
             all_left: Cell::new(0),
             transposed: Cell::new(0),
             // Writing where one has just read saves fetching the lines back from the reader.
@@ -84,7 +88,13 @@ impl Channel {
     /// Enters the next round of a call of `len` bytes.
     #[inline]
     pub fn enter<'a>(&'a self, cx: Coll<'a>, len: usize) -> Round<'a> {
-        Round { channel: self, cx, number: self.round.get(), len, all_met: false }
+        Round { seat: self.seat(len), cx, all_met: false }
+    }
+
+    /// This rank's seat in the round that it is in, or enters next, for a call of `len` bytes.
+    #[inline(always)]
+    pub fn seat(&self, len: usize) -> Seat<'_> {
+        Seat { channel: self, number: self.round.get(), len }
     }
 
     /// Mailboxes for up to `len` bytes each.
@@ -119,23 +129,27 @@ fn family(rank: usize, size: usize, radix: usize) -> (Option<usize>, Vec<usize>)
     (None, children)
 }
 
-/// A rank's stay in one round. Dropping it leaves the round.
-pub struct Round<'a> {
+/// What a rank can do in one round without waiting.
+#[derive(Clone, Copy)]
+pub struct Seat<'a> {
     channel: &'a Channel,
-    cx: Coll<'a>,
     number: u64,
     len: usize,
-    all_met: bool,
 }
 
-impl<'a> Round<'a> {
-    /// Waits until this rank may post, and write `len` bytes to its slot (R2).
+impl<'a> Seat<'a> {
+    /// Whether this rank may post, and write `len` bytes to its slot (R2).
     #[inline(always)]
-    pub fn until_free(&self, len: usize) -> impl Future<Output = ()> {
-        let channel = self.channel;
-        let depth = if len <= INLINE { CELLS as u64 } else { channel.boards };
+    pub fn is_free(&self, len: usize) -> bool {
+        let depth = if len <= INLINE { CELLS as u64 } else { self.channel.boards };
         let rounds = (self.number + 1).saturating_sub(depth);
-        self.cx.until(move || channel.all_left.get() >= rounds || channel.have_all_left(rounds))
+        self.channel.all_left.get() >= rounds || self.channel.have_all_left(rounds)
+    }
+
+    /// Whether this rank has posted, in an attempt at the same call.
+    #[inline(always)]
+    pub fn has_posted(&self) -> bool {
+        self.channel.posted.get() > self.number
     }
 
     /// This rank's slot, if it is to hold `len` bytes.
@@ -187,6 +201,7 @@ impl<'a> Round<'a> {
         let header = self.channel.memory.header(self.channel.rank, self.number);
         header.len.store(len as u64, Relaxed);
         header.flag.store(self.number + 1, Release);
+        self.channel.posted.set(self.number + 1);
         // Others still have copies of the next cell, which would hold up the next post.
         let next = self.channel.memory.header(self.channel.rank, self.number + 1);
         prepare_write(std::ptr::from_ref(next).cast());
@@ -194,9 +209,46 @@ impl<'a> Round<'a> {
 
     /// The length that `rank` has posted, if it has.
     #[inline(always)]
-    fn look(&self, rank: usize) -> Option<usize> {
+    pub fn look(&self, rank: usize) -> Option<usize> {
         let header = self.channel.memory.header(rank, self.number);
         (header.flag.load(Acquire) == self.number + 1).then(|| header.len.load(Relaxed) as usize)
+    }
+
+    /// Leaves the round. With `all_met`, every rank learns in it that all have posted (R3).
+    #[inline(always)]
+    pub fn leave(&self, all_met: bool) {
+        let channel = self.channel;
+        channel.round.set(self.number + 1);
+        if all_met {
+            channel.all_left.set(self.number);
+        } else {
+            channel.memory.progress(channel.rank).store(self.number + 1, Release);
+            channel.ring_all();
+        }
+    }
+}
+
+/// A rank's stay in one round. Dropping it leaves the round.
+pub struct Round<'a> {
+    seat: Seat<'a>,
+    cx: Coll<'a>,
+    all_met: bool,
+}
+
+impl<'a> Deref for Round<'a> {
+    type Target = Seat<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Seat<'a> {
+        &self.seat
+    }
+}
+
+impl Round<'_> {
+    /// Waits until [`Seat::is_free`].
+    #[inline(always)]
+    pub fn until_free(&self, len: usize) -> impl Future<Output = ()> {
+        self.cx.until(move || self.is_free(len))
     }
 
     /// Waits for the post of `rank`, and returns the length of its call.
@@ -244,14 +296,7 @@ impl<'a> Round<'a> {
 impl Drop for Round<'_> {
     #[inline]
     fn drop(&mut self) {
-        let channel = self.channel;
-        channel.round.set(self.number + 1);
-        if self.all_met {
-            channel.all_left.set(self.number);
-        } else {
-            channel.memory.progress(channel.rank).store(self.number + 1, Release);
-            channel.ring_all();
-        }
+        self.seat.leave(self.all_met);
     }
 }
 

@@ -16,7 +16,7 @@ pub struct SmParams {
     #[param(default = "32KiB", range = "128B..=16MiB", level = 5, agreed)]
     slot_size: ByteSize,
     /// Slots of each rank, and so the depth of a pipeline; rounded up to a power of two.
-    #[param(default = 4, range = "2..=16", level = 6, agreed)]
+    #[param(default = 16, range = "2..=16", level = 6, agreed)]
     slots: usize,
     /// Smallest piece into which data is cut to keep a writer and its readers busy together.
     #[param(default = "8KiB", range = "1B..", level = 6, agreed)]

@@ -105,6 +105,10 @@ impl Window for SmWindow {
     fn detach(&mut self, _: *mut u8) -> Result<()> {
         Err(not_dynamic())
     }
+
+    fn is_direct(&mut self) -> bool {
+        true
+    }
 }
 
 fn not_dynamic() -> Error {

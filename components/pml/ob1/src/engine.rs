@@ -8,8 +8,8 @@ use mortise_sdk::{Buffer, Class, Host, Peer, PeerMap, RequestId, Result};
 
 use crate::Ob1Params;
 use crate::channel::{Channel, Job};
-use crate::inbound::{Inbound, Offer};
-use crate::matching::Receive;
+use crate::inbound::{Inbound, Offer, receipt};
+use crate::matching::{Receive, matches};
 use crate::outbound::Outbound;
 use crate::wire::{Header, Token, malformed};
 
@@ -142,6 +142,23 @@ impl Ob1 {
     }
 
     #[inline(never)]
+    fn search_then_post(
+        &mut self,
+        pattern: &Envelope,
+        into: &Buffer,
+        request: RequestId,
+    ) -> Result<()> {
+        let receive = Receive { request, into: *into };
+        match self.inbound.unexpected.find(pattern) {
+            Some(message) => self.receive_unexpected(message, receive),
+            None => {
+                self.inbound.posted.push(pattern, receive);
+                Ok(())
+            }
+        }
+    }
+
+    #[inline(always)]
     fn receive_unexpected(&mut self, message: u32, receive: Receive) -> Result<()> {
         let Some(peer) = self.inbound.sender_of(message) else {
             return Err(Class::INTERN.error(format!("pml/ob1 holds no message {message}")));
@@ -194,14 +211,43 @@ impl Pml for Ob1 {
         into: &Buffer,
         request: RequestId,
     ) -> Result<()> {
-        let receive = Receive { request, into: *into };
-        match self.inbound.unexpected.find(pattern) {
-            Some(message) => self.receive_unexpected(message, receive),
-            None => {
-                self.inbound.posted.push(pattern, receive);
-                Ok(())
-            }
+        if !self.inbound.unexpected.is_empty() {
+            return self.search_then_post(pattern, into, request);
         }
+        self.inbound.posted.push(pattern, Receive { request, into: *into });
+        Ok(())
+    }
+
+    #[inline]
+    fn may_receive_directly(&mut self, room: usize) -> bool {
+        let is_idle = self.inbound.posted.is_empty() && self.listed.is_empty();
+        // The first frame of a longer message would be stored, and so copied twice.
+        is_idle && self.inbound.unexpected.is_empty() && room <= self.channels.params.min_fragment.0
+    }
+
+    #[inline]
+    unsafe fn deliver_to(
+        &mut self,
+        event: &Event,
+        pattern: &Envelope,
+        into: &Buffer,
+        end: &mut Receipt,
+    ) -> Result<bool> {
+        // SAFETY: the btl has not been polled since, and nothing here polls it.
+        let News::Frame(frame) = (unsafe { event.news() }) else { return Ok(false) };
+        let whole = Header::decode_whole(frame);
+        let fits = |(envelope, data): &(Envelope, &[u8])| {
+            matches(pattern, envelope) && data.len() <= into.len()
+        };
+        let Some((envelope, data)) = whole.filter(fits) else { return Ok(false) };
+        // SAFETY: by this method's contract, and the data fit.
+        unsafe { into.write(0, data.as_ptr(), data.len()) };
+        *end = receipt(&envelope, data.len());
+        self.with_channel(event.peer(), |inbound, _, channel| {
+            inbound.refund(channel, data.len());
+            Ok(())
+        })?;
+        Ok(true)
     }
 
     fn probe(&mut self, pattern: &Envelope) -> Result<Option<Receipt>> {

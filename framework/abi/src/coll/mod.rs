@@ -112,7 +112,19 @@ pub struct AlgorithmInfo {
     pub needs: Needs,
 }
 
-mortise_plugin::plain!(Level, TeamShape, CallShape, AlgorithmInfo);
+/// What came of [`Module::attempt`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[repr(u8)]
+pub enum Attempt {
+    /// The call is complete on this rank.
+    Done,
+    /// It waits for a peer's write to shared memory.
+    NotYet,
+    /// It needs a task.
+    Unsuited,
+}
+
+mortise_plugin::plain!(Level, TeamShape, CallShape, AlgorithmInfo, Attempt);
 
 /// The ranks that a collective runs among: a communicator, or some of its ranks.
 #[interface(TeamRef)]
@@ -171,6 +183,17 @@ pub trait Module {
     /// `call` is for the algorithm's operation. It, its buffers, `task` and this module outlive
     /// the routine, and the buffers and this module outlive the task.
     unsafe fn start(&self, algorithm: u32, call: &Call, task: &TaskRef) -> Result<Routine>;
+
+    /// Tries to run a blocking call without a task. The host may repeat that, and unless the call
+    /// is then done, gives it to `start` before it does anything else. Each rank decides for
+    /// itself, so both ways must look the same to the peers.
+    ///
+    /// # Safety
+    /// `call` is for the algorithm's operation, and its buffers are alive. They are contiguous,
+    /// and a reduction has a kernel.
+    unsafe fn attempt(&self, _algorithm: u32, _call: &Call) -> Attempt {
+        Attempt::Unsuited
+    }
 }
 
 mpi_framework! {

@@ -20,6 +20,7 @@ pub fn barrier(_: &Process, comm: Comm, form: Form) -> Result<Started> {
     run(&comm, &Collective::barrier(), form)
 }
 
+#[inline(always)]
 pub fn bcast(mpi: &Process, data: Side, root: Root, comm: Comm, form: Form) -> Result<Started> {
     let data = data.check(mpi, if root == Root::Beside { Role::Ignored } else { Role::Single })?;
     run(&comm, &Collective::new(Operation::BCAST, Arg::Absent, data.arg()).rooted(root), form)

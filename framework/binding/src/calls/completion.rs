@@ -82,6 +82,11 @@ fn settle(
     if manner == Manner::Peek {
         return peek(mpi, request, status);
     }
+    if let Some(receipt) = mpi.runtime().finish_plain(request) {
+        requests.clear(index);
+        status.inspect(|status| status.set(receipt.into()));
+        return Ok(Ok(()));
+    }
     let finished = mpi.runtime().wait(request)?;
     if !finished.persistent {
         requests.clear(index);
@@ -131,7 +136,11 @@ fn in_status(mpi: &Process, index: usize, error: Error) -> (i32, Error) {
 
 #[inline(always)]
 fn state(mpi: &Process, requests: Requests, index: usize) -> Result<State> {
-    requests.get(mpi, index)?.map_or(Ok(State::Inactive), |request| mpi.runtime().state(request))
+    match requests.get(mpi, index)? {
+        None => Ok(State::Inactive),
+        Some(Request::DONE) => Ok(State::Done),
+        Some(request) => mpi.runtime().state(request),
+    }
 }
 
 /// Whether none is active, after one round of progress if any was.

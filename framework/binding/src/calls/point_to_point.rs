@@ -101,6 +101,7 @@ fn exchange(
     }
 }
 
+#[inline(always)]
 pub fn sendrecv(
     _: &Process,
     items: Items,

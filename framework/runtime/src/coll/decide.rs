@@ -136,14 +136,16 @@ impl Stack {
         question: Question,
         via: &str,
     ) -> Result<Rc<Decision>> {
-        let answers = self.answers.borrow();
-        let known =
-            answers[question.shape.operation.index()].iter().rfind(|old| old.question == question);
-        if let Some(decision) = known {
-            return Ok(decision.clone());
+        match self.remembered(question) {
+            Some(decision) => Ok(decision),
+            None => self.decide_anew(Search { stack: self, selector, engine, question }, via),
         }
-        drop(answers);
-        self.decide_anew(Search { stack: self, selector, engine, question }, via)
+    }
+
+    #[inline(always)]
+    pub(super) fn remembered(&self, question: Question) -> Option<Rc<Decision>> {
+        let answers = &self.answers.borrow()[question.shape.operation.index()];
+        answers.iter().rfind(|old| old.question == question).cloned()
     }
 
     #[cold]

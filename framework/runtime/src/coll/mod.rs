@@ -1,6 +1,7 @@
 //! Collective calls: from a program's arguments to a running algorithm.
 
 mod arguments;
+mod attempt;
 mod decide;
 mod names;
 mod preview;
@@ -39,6 +40,9 @@ impl Comm {
     /// Runs a collective to its end.
     #[inline(always)]
     pub fn collective(&self, collective: &Collective<'_>) -> Result<()> {
+        if self.attempt_collective(collective) {
+            return Ok(());
+        }
         match self.begin_collective(collective, Form::Blocking)? {
             RequestId::DONE => Ok(()),
             id => self.wait_for(id).result().map(drop),

@@ -133,9 +133,15 @@ impl TeamState {
         self.stack.decide(&self.selector, &self.engine, question, via)
     }
 
+    /// The module of a component that has run a call here.
+    #[inline(always)]
+    pub fn attached(&self, component: usize) -> Option<&ModuleRef> {
+        self.modules[component].get()
+    }
+
     #[inline]
     pub fn module(&self, component: usize) -> Result<&ModuleRef> {
-        if let Some(module) = self.modules[component].get() {
+        if let Some(module) = self.attached(component) {
             return Ok(module);
         }
         let module = self.selector.members[component].coll.attach()?;

@@ -43,6 +43,11 @@ pub struct Failure {
 }
 
 impl Finished {
+    #[inline(always)]
+    pub(crate) fn plain(status: Status) -> Self {
+        Self { status, persistent: false, failure: None }
+    }
+
     /// The status, or the error.
     #[inline]
     pub fn result(self) -> Result<Status> {
@@ -71,6 +76,13 @@ impl Runtime {
         Ok(self.engine.requests.finish(self.engine.requests.id(request)?))
     }
 
+    /// [`Runtime::finish`] for a send or a receive that has ended with no more than a status. For
+    /// any other request it does nothing.
+    #[inline(always)]
+    pub fn finish_plain(&self, request: Request) -> Option<Status> {
+        self.engine.requests.finish_plain(request)
+    }
+
     /// The outcome of a request that is not active, which stays as it is.
     pub fn peek(&self, request: Request) -> Result<Finished> {
         let requests = &self.engine.requests;
@@ -81,11 +93,7 @@ impl Runtime {
     #[inline(always)]
     pub fn wait(&self, request: Request) -> Result<Finished> {
         if request == Request::DONE {
-            return Ok(Finished {
-                status: Request::EMPTY_STATUS,
-                persistent: false,
-                failure: None,
-            });
+            return Ok(Finished::plain(Request::EMPTY_STATUS));
         }
         Ok(self.engine.wait(self.engine.requests.id(request)?))
     }

@@ -108,12 +108,13 @@ impl Record {
     }
 
     #[inline(always)]
+    fn is_plain(&self) -> bool {
+        self.rare.is_none() && self.ty.is_none() && self.receipt.len <= self.room
+    }
+
+    #[inline(always)]
     pub fn outcome(&self) -> Finished {
-        let plain = Finished { status: self.receipt, persistent: false, failure: None };
-        if self.rare.is_none() && self.ty.is_none() && self.receipt.len <= self.room {
-            return plain;
-        }
-        self.unusual_outcome()
+        if self.is_plain() { Finished::plain(self.receipt) } else { self.unusual_outcome() }
     }
 
     /// A message that ends inside an element of a type with gaps cannot have had its signature.
@@ -290,6 +291,23 @@ impl Requests {
             drop(table);
         }
         outcome
+    }
+
+    #[inline(always)]
+    pub fn finish_plain(&self, request: Request) -> Option<Receipt> {
+        if request == Self::DONE {
+            return Some(Request::EMPTY_STATUS);
+        }
+        let (mut table, id) = (self.0.borrow_mut(), RequestId(request.0 % (1 << INDEX_BITS)));
+        let record = table.records.get(id.0 as usize)?;
+        let is_current = u32::from(record.generation) == request.0 >> INDEX_BITS;
+        if !(is_current && record.is_done() && record.kind != Kind::Local && record.is_plain()) {
+            return None;
+        }
+        let receipt = record.receipt;
+        let _leftovers = table.free(id);
+        drop(table);
+        Some(receipt)
     }
 
     /// Frees the request now, or when it ends. Returns the error of one that has ended.

@@ -274,6 +274,11 @@ pub(crate) struct Tasks {
 }
 
 impl Tasks {
+    #[inline(always)]
+    pub fn any_ready(&self) -> bool {
+        !self.ready.borrow().is_empty()
+    }
+
     /// Polls those that are ready now. Any that this wakes wait for the next round.
     #[inline]
     pub fn run_ready(&self, engine: &Engine) {

@@ -24,6 +24,11 @@ impl Window {
     /// Writes `origin` to the target.
     #[inline(always)]
     pub fn put(&self, origin: Data<'_>, target: Target<'_>) -> Result<()> {
+        self.put_directly(origin, &target).map_or_else(|| self.put_any(origin, target), Ok)
+    }
+
+    #[inline(never)]
+    fn put_any(&self, origin: Data<'_>, target: Target<'_>) -> Result<()> {
         let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
         let (base, len) = self.aim(rank, &target)?;
         fits(("origin", origin.len()), ("target", len))?;
@@ -35,6 +40,11 @@ impl Window {
     /// Reads the target into `into`.
     #[inline(always)]
     pub fn get(&self, into: Data<'_>, target: Target<'_>) -> Result<()> {
+        self.get_directly(into, &target).map_or_else(|| self.get_any(into, target), Ok)
+    }
+
+    #[inline(never)]
+    fn get_any(&self, into: Data<'_>, target: Target<'_>) -> Result<()> {
         let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
         let (base, len) = self.aim(rank, &target)?;
         fits(("target", len), ("origin", into.len()))?;
@@ -47,6 +57,22 @@ impl Window {
     /// to `result` if there is one. With `MPI_NO_OP` there is no `origin`.
     #[inline(always)]
     pub fn accumulate(
+        &self,
+        origin: Option<Data<'_>>,
+        result: Option<Data<'_>>,
+        target: Target<'_>,
+        op: &Op,
+    ) -> Result<()> {
+        if let Some(origin) = origin
+            && let Some(access) = &self.plain_accumulate(origin, result, &target, op)
+        {
+            return self.issue(access);
+        }
+        self.accumulate_any(origin, result, target, op)
+    }
+
+    #[inline(never)]
+    fn accumulate_any(
         &self,
         origin: Option<Data<'_>>,
         result: Option<Data<'_>>,

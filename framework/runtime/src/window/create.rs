@@ -10,7 +10,7 @@ use mortise_plugin::{Error, Result};
 
 use super::epochs::Epochs;
 use super::site::{Registration, WindowSite};
-use super::{Extent, Extents, Window, WindowState};
+use super::{Extent, Extents, Window, WindowState, shortcuts};
 use crate::info::{ALIGNMENT, Hints};
 use crate::{Comm, Info};
 
@@ -73,6 +73,7 @@ impl Window {
         engine.note_selection(ranking.record);
         Ok(Self(Rc::new(WindowState {
             base: if allocates { module.address_of(comm.rank()) } else { base },
+            places: shortcuts::places(&module, &extents, &comm),
             epochs: RefCell::new(Epochs::new(comm.size())),
             attached: RefCell::default(),
             requests: RefCell::default(),

@@ -77,6 +77,24 @@ impl Epochs {
         self.held.iter().copied().collect()
     }
 
+    /// Whether `target` can be accessed with no change to the epochs.
+    #[inline(always)]
+    pub fn is_open(&self, target: u32) -> bool {
+        matches!(self.hold(target), Hold::Locked(_) | Hold::Unchecked)
+            || matches!(self.mode, Mode::Fence | Mode::LockAll { checked: false })
+    }
+
+    /// Whether `target` can be flushed with no change to the epochs.
+    #[inline(always)]
+    pub fn is_locked(&self, target: u32) -> bool {
+        matches!(
+            (self.hold(target), self.mode),
+            (Hold::Locked(_), _)
+                | (Hold::Unchecked, Mode::Locks)
+                | (_, Mode::LockAll { checked: false })
+        )
+    }
+
     /// Notes an access to `target`. Returns whether its lock must first be taken or waited for.
     #[inline(always)]
     pub fn access(&mut self, target: u32) -> Result<bool> {

@@ -4,6 +4,7 @@ mod access;
 mod create;
 mod epochs;
 mod requests;
+mod shortcuts;
 mod site;
 mod sync;
 
@@ -74,6 +75,7 @@ struct WindowState {
     flavor: Flavor,
     base: *mut u8,
     extents: Extents,
+    places: Box<[shortcuts::Place]>,
     epochs: RefCell<Epochs>,
     /// The start and length of each piece of a dynamic window.
     attached: RefCell<BTreeMap<usize, usize>>,

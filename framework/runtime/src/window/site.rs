@@ -62,6 +62,11 @@ impl Windows {
         unsafe { module.deliver(event) }
     }
 
+    #[inline(always)]
+    pub fn any_ready(&self) -> bool {
+        !self.0.borrow().ready.is_empty()
+    }
+
     #[inline]
     pub fn run_ready(&self, engine: &Engine) {
         let count = self.0.borrow().ready.len();

@@ -15,8 +15,8 @@ use crate::{Data, Group, Request, State, Type};
 const POSTED: i32 = 0;
 const COMPLETED: i32 = 1;
 
-/// One in this many calls that could end at once makes progress anyway, since a program may poll
-/// a window in a loop while its peers wait for this rank.
+/// After this many calls that ended at once, the next makes progress anyway, since a program may
+/// poll a window in a loop while its peers wait for this rank.
 const QUICK_CALLS: u32 = 32;
 
 /// The kind of a lock.
@@ -159,6 +159,14 @@ impl Window {
     /// buffers go.
     #[inline(always)]
     pub fn flush(&self, rank: Option<i32>, local: bool) -> Result<()> {
+        match rank.and_then(|rank| self.flush_directly(rank, local)) {
+            Some(()) => Ok(()),
+            None => self.flush_any(rank, local),
+        }
+    }
+
+    #[inline(never)]
+    fn flush_any(&self, rank: Option<i32>, local: bool) -> Result<()> {
         let target = match rank {
             None => ALL_TARGETS,
             Some(rank) => match self.rank("rank", rank)? {
@@ -219,11 +227,19 @@ impl Window {
     #[inline(always)]
     fn reach(&self, goal: Goal, target: u32) -> Result<()> {
         let ticket = self.0.module.begin(goal, target)?;
-        self.0.quick_calls.update(|calls| calls.wrapping_add(1));
-        if ticket == Ticket::REACHED && !self.0.quick_calls.get().is_multiple_of(QUICK_CALLS) {
+        if ticket == Ticket::REACHED && self.count_quick_call() {
             return Ok(());
         }
+        self.0.quick_calls.set(0);
         self.wait_for(ticket)
+    }
+
+    /// Counts a call that ends without making progress, unless it is time for some.
+    #[inline(always)]
+    pub(super) fn count_quick_call(&self) -> bool {
+        let calls = self.0.quick_calls.get();
+        self.0.quick_calls.set(QUICK_CALLS.min(calls + 1));
+        calls < QUICK_CALLS
     }
 
     #[inline(never)]

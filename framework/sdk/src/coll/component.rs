@@ -5,12 +5,13 @@ use std::rc::Rc;
 
 use mortise_abi::Host;
 use mortise_abi::coll::{
-    self as abi, AlgorithmInfo, Call, CallShape, CollRef, ModuleRef, Needs, Operation, TeamShape,
+    self as abi, AlgorithmInfo, Attempt, Call, CallShape, CollRef, ModuleRef, Needs, Operation,
+    TeamShape,
 };
 use mortise_abi::task::{Routine, TaskRef};
 use mortise_plugin::{self as plugin, Accepts, ByteSize, Error, ParamSpec, ParamType, Result};
 
-use super::Coll;
+use super::{Brief, Coll};
 
 /// A coll component: its algorithms, and when they apply.
 ///
@@ -80,6 +81,7 @@ pub struct Attached<C: Collectives> {
 }
 
 type Start<C> = for<'a> fn(&'a Attached<C>, Coll<'a>, Launch<'a, C>) -> Result<Routine>;
+type Shortcut<C> = for<'a> fn(&'a Attached<C>, Brief<'a>) -> Attempt;
 
 /// One way to do one operation.
 pub struct Algorithm<C: Collectives> {
@@ -87,6 +89,7 @@ pub struct Algorithm<C: Collectives> {
     pub name: &'static str,
     needs: Needs,
     start: Start<C>,
+    shortcut: Option<Shortcut<C>>,
 }
 
 impl<C: Collectives> Clone for Algorithm<C> {
@@ -110,13 +113,21 @@ impl<C: Collectives> Algorithm<C> {
 
     #[doc(hidden)]
     pub const fn new(operation: Operation, name: &'static str, start: Start<C>) -> Self {
-        Self { operation, name, needs: Needs::NOTHING, start }
+        Self { operation, name, needs: Needs::NOTHING, start, shortcut: None }
     }
 
     /// Declares what a call must be like.
     #[must_use]
     pub const fn needs(self, needs: Needs) -> Self {
         Self { needs: self.needs.and(needs), ..self }
+    }
+
+    /// Gives it a way to run small blocking calls without a future. `shortcut` may be called several
+    /// times. Unless it says that the call is done, the algorithm itself runs next, and takes over
+    /// what was begun. Each rank decides for itself, so both ways must look the same to the peers.
+    #[must_use]
+    pub const fn attempting(self, shortcut: Shortcut<C>) -> Self {
+        Self { shortcut: Some(shortcut), ..self }
     }
 }
 
@@ -273,5 +284,14 @@ impl<C: Collectives> abi::Module for Attached<C> {
         // SAFETY: this method's contract is C1.
         let cx = unsafe { Coll::new(call, task) };
         (C::ALGORITHMS[algorithm as usize].start)(self, cx, Launch(task, PhantomData))
+    }
+
+    #[inline]
+    unsafe fn attempt(&self, algorithm: u32, call: &Call) -> Attempt {
+        match C::ALGORITHMS[algorithm as usize].shortcut {
+            // SAFETY: the same contract.
+            Some(shortcut) => shortcut(self, unsafe { Brief::new(call) }),
+            None => Attempt::Unsuited,
+        }
     }
 }

@@ -28,12 +28,14 @@
 //! }
 //! ```
 
+mod brief;
 mod buf;
 mod calls;
 mod component;
 mod context;
 mod step;
 
+pub use brief::Brief;
 pub use buf::{Blocks, BlocksMut, Buf, BufMut, Read, Write};
 pub use calls::{
     Allgather, Allreduce, Alltoall, AnyCall, Barrier, Bcast, Exscan, Gather, Inter, Neighborhood,
@@ -44,7 +46,7 @@ pub use component::Launch;
 pub use component::{Algorithm, Attached, Collectives, Framework, layer};
 pub use context::{Coll, Op};
 pub use mortise_abi::coll::{
-    Call, CallShape, CollRef, Form, Level, Needs, Neighbor, Operation, Root, Signature, TeamRef,
-    TeamShape, Tuning,
+    Attempt, Call, CallShape, CollRef, Form, Level, Needs, Neighbor, Operation, Root, Signature,
+    TeamRef, TeamShape, Tuning,
 };
 pub use step::Step;

@@ -37,21 +37,25 @@ fn contents(frame: Frame) -> Vec<u8> {
     unsafe { slice::from_raw_parts(frame.data, frame.len) }.to_vec()
 }
 
+/// Like btl/sm, this and `pop` try the way for single lines first.
 pub fn push(writer: &mut ring::Writer, frame: &[u8], tag: u8) -> bool {
-    let Some(room) = writer.reserve(frame.len()) else { return false };
     // SAFETY: the room holds the frame.
-    unsafe {
-        ptr::copy_nonoverlapping(frame.as_ptr(), room, frame.len());
-        writer.commit(frame.len(), tag);
+    let fill = |room| unsafe { ptr::copy_nonoverlapping(frame.as_ptr(), room, frame.len()) };
+    if writer.send_line(frame.len(), tag, fill) {
+        return true;
     }
+    let Some(room) = writer.reserve(frame.len()) else { return false };
+    fill(room);
+    // SAFETY: the room was just filled.
+    unsafe { writer.commit(frame.len(), tag) };
     true
 }
 
 pub fn pop(reader: &mut ring::Reader) -> Option<(Vec<u8>, u8)> {
-    let frame = reader.peek().unwrap()?;
+    let frame = reader.peek_line().unwrap_or_else(|| reader.peek().unwrap())?;
     let bytes = contents(frame);
     // SAFETY: the frame has been copied.
-    unsafe { reader.release(frame.len) };
+    let _ = unsafe { reader.release_line(frame.len) || reader.release(frame.len) };
     Some((bytes, frame.tag))
 }
 

@@ -60,18 +60,33 @@ impl<'a> Reduction<'a> for Allreduce<'a> {
 
 #[inline]
 pub async fn auto<'a>(cx: Coll<'a>, channel: &'a Channel, call: &impl Reduction<'a>) -> Result<()> {
-    let (params, len) = (&channel.params, call.send().len());
-    let flat_size = if channel.crowded { params.crowded_flat_size } else { params.flat_size };
-    if channel.prefers_tree() && len <= params.tree_size.0 {
-        tree(cx, channel, call).await
-    } else if len <= INLINE && len <= flat_size.0 >> cx.size().ilog2() && call.root().is_none() {
+    let len = call.send().len();
+    if call.root().is_none() && fits_one_line(channel, cx.size(), len) {
         in_one_line(cx, channel, call).await
-    } else if cx.size() == 2 || len <= flat_size.0 / cx.size() {
+    } else if takes_tree(channel, len) {
+        tree(cx, channel, call).await
+    } else if cx.size() == 2 || len <= flat_size(channel) / cx.size() {
         // Two ranks would move no less if they shared the work.
         flat(cx, channel, call).await
     } else {
         sliced(cx, channel, call).await
     }
+}
+
+#[inline(always)]
+fn takes_tree(channel: &Channel, len: usize) -> bool {
+    channel.prefers_tree() && len <= channel.params.tree_size.0
+}
+
+#[inline(always)]
+fn flat_size(channel: &Channel) -> usize {
+    if channel.crowded { channel.params.crowded_flat_size.0 } else { channel.params.flat_size.0 }
+}
+
+/// Whether `auto` runs an allreduce of `len` bytes in one line.
+#[inline(always)]
+pub fn fits_one_line(channel: &Channel, ranks: usize, len: usize) -> bool {
+    len <= INLINE && len <= flat_size(channel) >> ranks.ilog2() && !takes_tree(channel, len)
 }
 
 /// What `flat` comes to in an allreduce whose data travels in the line of its flag.
@@ -83,9 +98,11 @@ async fn in_one_line<'a>(
 ) -> Result<()> {
     let len = call.send().len();
     let round = channel.enter(cx, len);
-    round.until_free(len).await;
-    cx.copy(call.send(), round.own(len))?;
-    round.post();
+    if !round.has_posted() {
+        round.until_free(len).await;
+        cx.copy(call.send(), round.own(len))?;
+        round.post();
+    }
     round.wait_for_all().await?;
     if let Some(receive) = call.receive() {
         fold(cx, call.op(), cx.size(), |from| round.posted_by(from, len), receive).await?;

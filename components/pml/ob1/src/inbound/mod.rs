@@ -55,7 +55,7 @@ pub struct Inbound {
 }
 
 #[inline]
-fn receipt(envelope: &Envelope, len: usize) -> Receipt {
+pub fn receipt(envelope: &Envelope, len: usize) -> Receipt {
     Receipt { source: envelope.source, tag: envelope.tag, len, cancelled: false }
 }
 
@@ -101,7 +101,7 @@ impl Inbound {
 
     /// Notes that a message no longer takes its sender's credit, and says so now and then.
     #[inline(always)]
-    fn refund(&self, channel: &mut Channel, len: usize) {
+    pub fn refund(&self, channel: &mut Channel, len: usize) {
         channel.owed += cost(len);
         if channel.owed > self.credit / 4 {
             let bytes = std::mem::take(&mut channel.owed) as u64;
@@ -112,14 +112,31 @@ impl Inbound {
     /// An eager message in one frame.
     #[inline(always)]
     pub fn on_whole(&mut self, channel: &mut Channel, envelope: &Envelope, data: &[u8]) {
+        match self.posted.take_next(envelope) {
+            Some(receive) => self.end_whole(channel, envelope, data, &receive),
+            None => self.on_whole_out_of_turn(channel, envelope, data),
+        }
+    }
+
+    #[inline(never)]
+    fn on_whole_out_of_turn(&mut self, channel: &mut Channel, envelope: &Envelope, data: &[u8]) {
         match self.posted.take_match(envelope) {
-            Some(receive) => {
-                receive.fill(0, data);
-                self.host.complete(receive.request, &receipt(envelope, data.len()));
-                self.refund(channel, data.len());
-            }
+            Some(receive) => self.end_whole(channel, envelope, data, &receive),
             None => drop(self.store(channel, *envelope, data.len(), data, None, true)),
         }
+    }
+
+    #[inline(always)]
+    fn end_whole(
+        &self,
+        channel: &mut Channel,
+        envelope: &Envelope,
+        data: &[u8],
+        receive: &Receive,
+    ) {
+        receive.fill(0, data);
+        self.host.complete(receive.request, &receipt(envelope, data.len()));
+        self.refund(channel, data.len());
     }
 
     /// The first frame of any other eager message.

@@ -4,6 +4,7 @@
 //! matches one pattern of each form. So every search is at most four look-ups of exact keys.
 
 mod chains;
+mod posted;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +12,8 @@ use mortise_sdk::pml::Envelope;
 use mortise_sdk::{Buffer, RequestId};
 
 use self::chains::Chains;
-use crate::store::{Slab, Table};
+pub use self::posted::Posted;
+use crate::store::Slab;
 
 const FORMS: usize = 4;
 const EXACT: usize = 0;
@@ -34,60 +36,18 @@ fn pattern_of(envelope: &Envelope, form: usize) -> Envelope {
     }
 }
 
+#[inline(always)]
+pub fn matches(pattern: &Envelope, envelope: &Envelope) -> bool {
+    pattern.context == envelope.context
+        && (pattern.source == envelope.source || pattern.source == Envelope::ANY_SOURCE)
+        && (pattern.tag == envelope.tag || pattern.tag == Envelope::ANY_TAG)
+}
+
 /// A receive, and where its data goes.
 #[derive(Clone, Copy)]
 pub struct Receive {
     pub request: RequestId,
     pub into: Buffer,
-}
-
-/// The receives that no message has matched yet.
-#[derive(Default)]
-pub struct Posted {
-    /// By request: the buffer, and when it was posted.
-    receives: Table<(Buffer, u64)>,
-    by_pattern: Chains,
-    /// How many have a wildcard.
-    wild: usize,
-    clock: u64,
-}
-
-impl Posted {
-    #[inline(always)]
-    pub fn push(&mut self, pattern: &Envelope, Receive { request, into }: Receive) {
-        self.clock += 1;
-        self.receives.set(request.0, (into, self.clock));
-        self.by_pattern.push(*pattern, request.0);
-        self.wild += usize::from(form_of(pattern) != EXACT);
-    }
-
-    /// Takes the oldest receive that `envelope` matches.
-    #[inline(always)]
-    pub fn take_match(&mut self, envelope: &Envelope) -> Option<Receive> {
-        let id = match self.wild {
-            0 => self.by_pattern.first(envelope),
-            _ => self.oldest_of_any_form(envelope),
-        };
-        self.take(RequestId(id?))
-    }
-
-    #[inline(never)]
-    fn oldest_of_any_form(&self, envelope: &Envelope) -> Option<u32> {
-        (0..FORMS)
-            .filter_map(|form| self.by_pattern.first(&pattern_of(envelope, form)))
-            .min_by_key(|&id| self.receives.get(id).map(|&(_, posted)| posted))
-    }
-
-    /// Takes a receive, if it is here.
-    #[inline(always)]
-    pub fn take(&mut self, request: RequestId) -> Option<Receive> {
-        let (into, _) = self.receives.take(request.0)?;
-        let pattern = self.by_pattern.remove(request.0);
-        if self.wild != 0 {
-            self.wild -= usize::from(form_of(&pattern) != EXACT);
-        }
-        Some(Receive { request, into })
-    }
 }
 
 struct Waiting<M> {
@@ -124,10 +84,16 @@ impl<M> Unexpected<M> {
         id
     }
 
+    /// Whether no message is unclaimed.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.exact.is_empty()
+    }
+
     /// The oldest unclaimed message that matches `pattern`.
     #[inline(always)]
     pub fn find(&mut self, pattern: &Envelope) -> Option<u32> {
-        if self.exact.is_empty() {
+        if self.is_empty() {
             return None;
         }
         match form_of(pattern) {

@@ -1,0 +1,57 @@
+//! A blocking receive without a request: a rank that has nothing else to do watches its first cheap
+//! btl for a moment, and has the pml copy the next message straight to the buffer.
+
+use mortise_abi::Buffer;
+use mortise_abi::btl::{Client, Event};
+use mortise_abi::pml::{Envelope, Receipt};
+
+use crate::engine::Engine;
+
+/// Polls before the receive is posted after all. A reply through shared memory comes sooner.
+const POLLS: u32 = 256;
+
+impl Engine {
+    /// `None` leaves it to an ordinary receive, which finds whatever has arrived meanwhile.
+    ///
+    /// # Safety
+    /// `into` is writable.
+    #[inline(always)]
+    pub unsafe fn receive_directly(&self, pattern: &Envelope, into: &Buffer) -> Option<Receipt> {
+        let (pml, [btl, ..]) = (self.pml(), self.transports().cheap_in_use()) else { return None };
+        if !(self.may_ignore_all_else() && pml.may_receive_directly(into.len())) {
+            return None;
+        }
+        let (mut event, mut receipt) = (Event::BLANK, Receipt::SENT);
+        (0..POLLS).find(|_| self.vital(btl.poll(&mut event)))?;
+        // SAFETY: the btl has just made the event, and the caller vouches for `into`.
+        unsafe {
+            if event.client() == Client::PML
+                && self.vital(pml.deliver_to(&event, pattern, into, &mut receipt))
+            {
+                return Some(receipt);
+            }
+            self.deliver_other(&event);
+        }
+        None
+    }
+
+    /// # Safety
+    /// As for `deliver`.
+    #[inline(never)]
+    unsafe fn deliver_other(&self, event: &Event) {
+        // SAFETY: the same contract.
+        unsafe { self.deliver(event, self.pml()) }
+    }
+
+    /// Whether nobody else needs this thread or this core, and nobody wants to see a request.
+    #[inline(always)]
+    fn may_ignore_all_else(&self) -> bool {
+        let is_watched = self.observed.get() || !self.addons.is_empty();
+        let is_wanted = self.lane.is_shared() || self.yields_at_once();
+        let has_work = self.tasks.any_ready() || self.windows.any_ready();
+        !(is_watched || is_wanted || has_work)
+            && self.transports().cheap_reaches_others.get()
+            && self.callbacks.borrow().is_empty()
+            && self.sleep.skip_round()
+    }
+}

@@ -1,0 +1,72 @@
+/* Repeats one small operation, for `cargo xtask instructions`. Only `counted` is counted, on rank 0.
+ * Before each call it lets the peer go first, so that the count includes no waiting. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+
+static int rank;
+static double out = 1, in;
+static MPI_Win window;
+
+static void nothing(void) {}
+static void send(void) { MPI_Send(&out, 1, MPI_DOUBLE, 1 - rank, 0, WORLD); }
+static void receive(void) { MPI_Recv(&in, 1, MPI_DOUBLE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE); }
+static void barrier(void) { MPI_Barrier(WORLD); }
+static void allreduce(void) { MPI_Allreduce(&out, &in, 1, MPI_DOUBLE, MPI_SUM, WORLD); }
+
+static void receive_and_wait(void) {
+    MPI_Request request;
+    MPI_Irecv(&in, 1, MPI_DOUBLE, 1 - rank, 0, WORLD, &request);
+    MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+}
+
+static void put(void) {
+    MPI_Put(&out, 1, MPI_DOUBLE, 1, 0, 1, MPI_DOUBLE, window);
+    MPI_Win_flush(1, window);
+}
+
+static void fetch_and_add(void) {
+    MPI_Fetch_and_op(&out, &in, MPI_DOUBLE, 1, 0, MPI_SUM, window);
+    MPI_Win_flush(1, window);
+}
+
+static const struct operation {
+    const char *name;
+    void (*own)(void), (*peer)(void);
+} operations[] = {
+    {"send", send, receive},         {"recv", receive, send},
+    {"irecv+waitall", receive_and_wait, send},
+    {"barrier", barrier, barrier},   {"allreduce", allreduce, allreduce},
+    {"put+flush", put, nothing},     {"fetch_and_op+flush", fetch_and_add, nothing},
+};
+
+__attribute__((noinline)) void counted(const struct operation *operation) {
+    operation->own();
+    __asm__ volatile("");
+}
+
+int main(int argc, char **argv) {
+    const struct operation *operation = NULL;
+    for (size_t i = 0; argc == 3 && i < sizeof operations / sizeof *operations; i++)
+        if (strcmp(operations[i].name, argv[1]) == 0) operation = &operations[i];
+    if (!operation) return fputs("usage: instructions OPERATION CALLS\n", stderr), 2;
+
+    double *exposed;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Win_allocate(sizeof out, sizeof out, MPI_INFO_NULL, WORLD, &exposed, &window);
+    MPI_Win_lock_all(0, window);
+    /* Rings and segments are made on first use. */
+    for (int i = 0; i < 100; i++) (rank == 0 ? operation->own : operation->peer)();
+    for (int i = atoi(argv[2]); i > 0; i--) {
+        if (rank == 0) usleep(1000), counted(operation);
+        else operation->peer();
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    return MPI_Finalize();
+}

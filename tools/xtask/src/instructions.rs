@@ -1,0 +1,37 @@
+//! `cargo xtask instructions`: what small operations cost, in a unit that a busy machine leaves alone.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::benchmark::Benchmark;
+use crate::workspace::{Workspace, execute};
+
+const OPERATIONS: [&str; 7] =
+    ["send", "recv", "irecv+waitall", "barrier", "allreduce", "put+flush", "fetch_and_op+flush"];
+
+const CALLS: u64 = 500;
+
+/// The peer must not fall asleep, or the count would include waking it.
+const JOB: &str = "--timeout 120 --mca mpi_spin_time 10s -n 1";
+const CALLGRIND: &str = "valgrind -q --tool=callgrind --toggle-collect=counted";
+
+pub fn run(workspace: &Workspace, prefix: Option<PathBuf>) -> Result<()> {
+    let Benchmark { mpirun, program } = Benchmark::build(workspace, prefix, "instructions")?;
+    let counts = workspace.target.join("instructions.callgrind");
+    println!("Instructions in one call with 8 bytes, between two ranks of a node");
+    for operation in OPERATIONS {
+        let rank = [program.clone().into_os_string(), operation.into(), CALLS.to_string().into()];
+        let mut job = Command::new(&mpirun);
+        job.args(JOB.split(' ')).args(CALLGRIND.split(' '));
+        job.arg(format!("--callgrind-out-file={}", counts.display())).args(&rank);
+        execute(job.args([":", "-n", "1"]).args(&rank))?;
+        let text = fs::read_to_string(&counts)?;
+        let total = text.lines().find_map(|line| line.strip_prefix("totals:"));
+        let total: u64 = total.context("callgrind wrote no total")?.trim().parse()?;
+        println!("{operation:20}{:6}", total / CALLS);
+    }
+    Ok(())
+}
