@@ -6,7 +6,7 @@ use std::ptr;
 use abi_stable::StableAbi;
 use mortise_plugin::{Interface, Object, interface};
 
-use crate::copy::copy_bytes;
+use crate::copy::{copy_bytes, field};
 
 /// Where a buffer's memory lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
@@ -100,6 +100,20 @@ impl Buffer {
     #[inline(always)]
     pub fn with_layout(base: *mut u8, len: usize, layout: &LayoutRef) -> Self {
         Self { layout: layout.object().head().cast(), ..Self::contiguous(base, len) }
+    }
+
+    /// A copy that does not stall on one whose fields were just written.
+    #[inline(always)]
+    #[must_use]
+    pub fn copied(&self) -> Self {
+        let (address, layout) = (field(&self.address), field(&self.layout));
+        Self {
+            address,
+            layout,
+            len: field(&self.len),
+            offset: field(&self.offset),
+            kind: self.kind,
+        }
     }
 
     /// Bytes of data.

@@ -7,6 +7,14 @@ use std::ptr;
 #[cfg(target_arch = "x86_64")]
 const LONG: usize = 2048;
 
+/// Reads a field with a load of just its width. The compiler would merge those of neighbouring
+/// fields, and a load that spans two recent stores waits until all earlier ones have left the core.
+#[inline(always)]
+pub(crate) fn field<T: Copy>(place: &T) -> T {
+    // SAFETY: it is a reference.
+    unsafe { ptr::read_volatile(place) }
+}
+
 /// `memmove`, without the call for the sizes of one or two numbers.
 #[inline(always)]
 pub(crate) unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
@@ -37,16 +45,20 @@ pub(crate) unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// On AMD's Zen 3, `rep movsb` is ten times slower when the target lies a few bytes further
-/// into its page than the source. That is the usual case between a slot in shared memory, which
-/// is aligned, and a large block from `malloc`, which starts 16 bytes into a page.
+/// Beyond this, the C library has ways for data that no cache holds.
+#[cfg(target_arch = "x86_64")]
+const HUGE: usize = 8 << 20;
+
+/// AMD's `rep movsb` is half as fast as vectors on lines that another core has just written. It is
+/// ten times slower when the target lies a few bytes further into its page than the source, as a
+/// large block from `malloc` does beside a slot in shared memory. Only AMD has SSE4a.
 #[cfg(target_arch = "x86_64")]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
-    let stalls = (1..64).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
     let apart = to.addr().abs_diff(from.addr()) >= len;
+    let prefers_vectors = is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx");
     // SAFETY: the caller vouches for `len` bytes on each side, and the rest was just checked.
     unsafe {
-        if stalls && apart && is_x86_feature_detected!("avx") {
+        if prefers_vectors && apart && len <= HUGE {
             copy_vectors(from, to, len);
         } else {
             ptr::copy(from, to, len);

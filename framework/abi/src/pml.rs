@@ -4,6 +4,7 @@ use abi_stable::StableAbi;
 use mortise_plugin::{Result, interface};
 
 use crate::btl::Event;
+use crate::copy::field;
 use crate::{Buffer, Context, Peer, RequestId};
 
 /// What a message is matched by. In a receive or a probe, `source` and `tag` may be wildcards.
@@ -21,6 +22,12 @@ impl Envelope {
     pub const ANY_SOURCE: i32 = -1;
     /// Matches every tag.
     pub const ANY_TAG: i32 = -2;
+
+    /// A copy that does not stall on one whose fields were just written.
+    #[inline(always)]
+    pub fn copied(&self) -> Self {
+        Self { context: field(&self.context), source: field(&self.source), tag: field(&self.tag) }
+    }
 }
 
 /// How a request ended, or what a probe found.
@@ -40,6 +47,12 @@ impl Receipt {
     pub const SENT: Self = Self { source: 0, tag: 0, len: 0, cancelled: false };
     /// The end of a send or a receive that was withdrawn.
     pub const CANCELLED: Self = Self { cancelled: true, ..Self::SENT };
+
+    /// A copy that does not stall on one whose fields were just written.
+    #[inline(always)]
+    pub fn copied(&self) -> Self {
+        Self { source: field(&self.source), tag: field(&self.tag), len: field(&self.len), ..*self }
+    }
 }
 
 /// A message that a matched probe took out of the queue.

@@ -151,7 +151,7 @@ pub unsafe fn enter<T, R: Cross>(
 ) -> R::Raw {
     // SAFETY: by the contract above.
     let value = unsafe { &*(*this.cast::<Boxed<T>>()).value.get() };
-    guard::<T, R>(method, || call(value)).into_raw()
+    guard_raw::<T, R>(method, || call(value))
 }
 
 /// Runs a `&mut self` method.
@@ -170,9 +170,22 @@ pub unsafe fn enter_mut<T, R: Cross>(
         return R::after_panic(reentered(type_name::<T>(), method)).into_raw();
     }
     // SAFETY: O3.
-    let result = guard::<T, R>(method, || call(unsafe { &mut *value.get() }));
+    let result = guard_raw::<T, R>(method, || call(unsafe { &mut *value.get() }));
     head.busy.set(false);
-    result.into_raw()
+    result
+}
+
+/// [`guard`], with the conversion inside. A `Result` that is carried out of `catch_unwind` is
+/// written in bytes and read in words, and such a load waits for every store before it.
+#[inline(always)]
+fn guard_raw<T, R: Cross>(method: &'static str, call: impl FnOnce() -> R) -> R::Raw {
+    catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || call().into_raw(),
+    ))
+    .unwrap_or_else(|payload| {
+        R::after_panic(panicked(type_name::<T>(), method, payload)).into_raw()
+    })
 }
 
 #[cold]

@@ -9,17 +9,22 @@ use std::time::{Duration, Instant};
 /// A yield that takes this long has gone to a process that computes.
 const SLOW: Duration = Duration::from_micros(700);
 
-/// Yields are tried again after this many times what they last lost.
-const BACK_OFF: u32 = 30;
+/// Yields are tried again after some multiple of what they last lost. It doubles up to this while
+/// they stay slow, so that a passing cause, such as peers that touch new memory, costs little.
+const MOST_PATIENCE: u32 = 32;
 const LONGEST_BACK_OFF: Duration = Duration::from_millis(500);
 
 /// One slow yield may be chance. A second among this many is not.
 const MEMORY: u32 = 4;
 
+/// After this many quick yields in a row, the cause is gone.
+const FORGOTTEN: u32 = 32;
+
 #[derive(Default)]
 pub(crate) struct Courtesy {
-    /// How many more yields the last slow one is remembered for.
-    suspicion: Cell<u32>,
+    /// Quick yields since the last slow one, if that is not forgotten.
+    quick: Cell<Option<u32>>,
+    patience: Cell<u32>,
     costly_until: Cell<Option<Instant>>,
 }
 
@@ -31,9 +36,16 @@ impl Courtesy {
     pub fn note_yield(&self, began: Instant, ended: Instant) {
         let lost = ended - began;
         if lost < SLOW {
-            self.suspicion.update(|left| left.saturating_sub(1));
-        } else if self.suspicion.replace(MEMORY) > 0 {
-            self.costly_until.set(Some(ended + (lost * BACK_OFF).min(LONGEST_BACK_OFF)));
+            return self.quick.update(|quick| Some(quick? + 1).filter(|quick| *quick < FORGOTTEN));
+        }
+        match self.quick.replace(Some(0)) {
+            None => self.patience.set(0),
+            Some(MEMORY..) => {}
+            Some(_) => {
+                self.patience.update(|times| (2 * times).clamp(1, MOST_PATIENCE));
+                let back_off = (lost * self.patience.get()).min(LONGEST_BACK_OFF);
+                self.costly_until.set(Some(ended + back_off));
+            }
         }
     }
 }
@@ -43,13 +55,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_slow_yields_that_recur_are_avoided_and_only_for_a_while() {
+    fn slow_yields_are_avoided_for_longer_the_more_they_recur() {
         let (courtesy, start) = (Courtesy::default(), Instant::now());
         let yield_for = |micros| courtesy.note_yield(start, start + Duration::from_micros(micros));
+        let costly_millis =
+            || (0..).find(|&ms| !courtesy.is_costly(start + Duration::from_millis(ms)));
         [3000, 1, 1, 1, 1, 3000, 1].into_iter().for_each(yield_for);
-        assert!(!courtesy.is_costly(start));
-        yield_for(3000);
-        assert!(courtesy.is_costly(start + Duration::from_millis(90)));
-        assert!(!courtesy.is_costly(start + Duration::from_millis(100)));
+        assert_eq!(costly_millis(), Some(0));
+        for times in [1, 2, 4, 8, 16, 32, 32] {
+            yield_for(3000);
+            assert_eq!(costly_millis(), Some(3 + 3 * times));
+        }
+        [1; 32].into_iter().chain([3000, 3000]).for_each(yield_for);
+        assert_eq!(costly_millis(), Some(6));
     }
 }

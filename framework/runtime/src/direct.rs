@@ -22,13 +22,16 @@ impl Engine {
             return None;
         }
         let (mut event, mut receipt) = (Event::BLANK, Receipt::SENT);
-        (0..POLLS).find(|_| self.vital(btl.poll(&mut event)))?;
+        let mut polls = 0..POLLS;
+        while !self.vital(btl.poll(&mut event)) {
+            polls.next()?;
+        }
         // SAFETY: the btl has just made the event, and the caller vouches for `into`.
         unsafe {
             if event.client() == Client::PML
                 && self.vital(pml.deliver_to(&event, pattern, into, &mut receipt))
             {
-                return Some(receipt);
+                return Some(receipt.copied());
             }
             self.deliver_other(&event);
         }

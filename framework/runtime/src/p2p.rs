@@ -139,7 +139,7 @@ impl Comm {
 
     #[inline(always)]
     fn describe(&self, record: &mut Record, envelope: Envelope, buffer: &Buffer, ty: Option<Type>) {
-        (record.envelope, record.room) = (envelope, buffer.len());
+        (record.envelope, record.room) = (envelope.copied(), buffer.len());
         (record.comm, record.ty) = (Some(self.clone()), ty);
     }
 

@@ -8,10 +8,10 @@ pub struct SmParams {
     #[param(default = "64KiB", range = "0..=1GiB")]
     pub eager_limit: ByteSize,
     /// Largest payload of a frame, and so the step in which a large message is copied.
-    #[param(default = "32KiB", range = "64B..=1MiB", agreed)]
+    #[param(default = "64KiB", range = "64B..=1MiB", agreed)]
     pub max_send_size: ByteSize,
     /// Size of the part of a peer's ring that holds headers and short frames.
-    #[param(default = "16KiB", range = "128B..=16MiB", agreed)]
+    #[param(default = "32KiB", range = "128B..=16MiB", agreed)]
     pub fbox_size: ByteSize,
     /// How many peers get a ring of their own. The others share a queue.
     #[param(default = 32, range = "0..=4096", agreed)]
@@ -20,10 +20,10 @@ pub struct SmParams {
     #[param(default = 16)]
     pub fbox_threshold: u32,
     /// Longest frame that lies next to its header in a ring. Longer ones go through the lane.
-    #[param(default = "504B", range = "0..=1MiB", agreed)]
+    #[param(default = "2040B", range = "0..=1MiB", agreed)]
     pub fbox_inline_limit: ByteSize,
     /// Size of the part of a peer's ring that holds long frames.
-    #[param(default = "1MiB", range = "0..=64MiB", agreed)]
+    #[param(default = "2MiB", range = "0..=64MiB", agreed)]
     pub lane_size: ByteSize,
     /// Most bytes of all lanes of one receiver. With many peers, each lane is smaller for it.
     #[param(default = "8MiB", range = "0..=1024GiB", agreed)]

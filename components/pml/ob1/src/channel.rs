@@ -1,7 +1,8 @@
 //! What is kept for one peer, from the first contact on.
 
 use std::collections::VecDeque;
-use std::{ptr, slice};
+use std::ptr::{self, NonNull};
+use std::slice;
 
 use mortise_sdk::btl::{Abilities, Client};
 use mortise_sdk::pml::Envelope;
@@ -142,8 +143,9 @@ impl Channel {
         unsafe {
             match data.as_contiguous() {
                 Some(start) => {
-                    let start = if data.is_empty() { ptr::dangling() } else { start.cast_const() };
-                    let payload = slice::from_raw_parts(start, data.len());
+                    // Only a buffer without data can be null.
+                    let start = NonNull::new(start).unwrap_or(NonNull::dangling());
+                    let payload = slice::from_raw_parts(start.as_ptr(), data.len());
                     self.route.btl().send(self.peer, Client::PML, header, payload)
                 }
                 None => self.pack(header, data),

@@ -214,7 +214,7 @@ impl Pml for Ob1 {
         if !self.inbound.unexpected.is_empty() {
             return self.search_then_post(pattern, into, request);
         }
-        self.inbound.posted.push(pattern, Receive { request, into: *into });
+        self.inbound.posted.push(pattern, Receive { request, into: into.copied() });
         Ok(())
     }
 

@@ -127,7 +127,7 @@ impl Header {
     /// What `encode` gives for `Eager`, in a form that is built without a copy.
     #[inline(always)]
     pub fn eager_words(envelope: &Envelope, len: u32) -> [[u8; WORD]; 3] {
-        let Envelope { context, source, tag } = *envelope;
+        let Envelope { context, source, tag } = envelope.copied();
         [
             pair(kind::EAGER, len).to_le_bytes(),
             context.0.to_le_bytes(),

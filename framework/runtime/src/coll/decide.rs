@@ -145,7 +145,10 @@ impl Stack {
     #[inline(always)]
     pub(super) fn remembered(&self, question: Question) -> Option<Rc<Decision>> {
         let answers = &self.answers.borrow()[question.shape.operation.index()];
-        answers.iter().rfind(|old| old.question == question).cloned()
+        match answers.last()? {
+            newest if newest.question == question => Some(newest.clone()),
+            _ => answers.iter().rfind(|old| old.question == question).cloned(),
+        }
     }
 
     #[cold]

@@ -166,12 +166,19 @@ impl Table {
         if id.0 <= Requests::NULL_RECEIVE.0 {
             return Leftovers::default();
         }
+        let record = self.vacate(id);
+        (record.comm.take(), record.ty.take(), record.rare.take())
+    }
+
+    /// Makes the slot free. The caller takes out what its record holds.
+    #[inline(always)]
+    fn vacate(&mut self, id: RequestId) -> &mut Record {
         self.free.push(id.0);
         let record = &mut self.records[id.0 as usize];
         record.state = None;
         record.generation =
             if record.generation == GENERATIONS { 1 } else { record.generation + 1 };
-        (record.comm.take(), record.ty.take(), record.rare.take())
+        record
     }
 }
 
@@ -270,7 +277,7 @@ impl Requests {
         error: Option<Error>,
     ) -> Option<(Task, Option<Error>)> {
         let (parent, released) = self.with(id, |record| {
-            (record.state, record.receipt) = (Some(State::Done), *receipt);
+            (record.state, record.receipt) = (Some(State::Done), receipt.copied());
             if error.is_some() {
                 record.rare().error = error;
             }
@@ -305,7 +312,7 @@ impl Requests {
             return None;
         }
         let receipt = record.receipt;
-        let _leftovers = table.free(id);
+        let _comm = table.vacate(id).comm.take();
         drop(table);
         Some(receipt)
     }

@@ -26,7 +26,7 @@ impl Posted {
 
     #[inline(always)]
     pub fn push(&mut self, pattern: &Envelope, receive: Receive) {
-        self.queue.push_back((*pattern, receive));
+        self.queue.push_back((pattern.copied(), receive));
     }
 
     /// Takes the oldest receive of all, if `envelope` matches it and it is in the queue.
