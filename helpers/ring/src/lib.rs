@@ -8,6 +8,7 @@ pub mod cache;
 mod memory;
 pub mod queue;
 pub mod ring;
+pub mod stores;
 
 pub use memory::{LINE, Memory, Region};
 

@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use mortise_ring::stores::{LONG, Stores};
 use mortise_sdk::Buffer;
 
 /// Writes `header` and then `payload` at `room`. The header goes last, since the reader may be
@@ -10,11 +11,11 @@ use mortise_sdk::Buffer;
 /// # Safety
 /// `room` holds both, and overlaps neither.
 #[inline(always)]
-pub unsafe fn fill(room: *mut u8, header: &[u8], payload: &[u8]) {
+pub unsafe fn fill(room: *mut u8, header: &[u8], payload: &[u8], stores: &Stores) {
     // SAFETY: by the contract above.
     unsafe {
-        copy(payload, room.add(header.len()));
-        copy(header, room);
+        copy(payload, room.add(header.len()), stores);
+        copy(header, room, stores);
     }
 }
 
@@ -32,12 +33,14 @@ pub unsafe fn fill_line(room: *mut u8, header: &[u8], payload: &[u8]) {
 }
 
 #[inline(always)]
-unsafe fn copy(from: &[u8], to: *mut u8) {
+unsafe fn copy(from: &[u8], to: *mut u8, stores: &Stores) {
     // SAFETY: the caller vouches for room at `to`.
     unsafe {
+        let ordinary = |from, to, len| Buffer::contiguous(to, len).write(0, from, len);
         match from.len() {
             ..=SHORT => copy_short(from, to),
-            len => Buffer::contiguous(from.as_ptr().cast_mut(), len).read(0, to, len),
+            len @ LONG.. => stores.copy(from.as_ptr(), to, len, ordinary),
+            len => ordinary(from.as_ptr(), to, len),
         }
     }
 }

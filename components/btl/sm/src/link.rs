@@ -1,5 +1,6 @@
 //! The way into one peer's segment.
 
+use mortise_ring::stores::Stores;
 use mortise_ring::{queue, ring};
 use mortise_sdk::btl::Client;
 use mortise_sdk::{Class, Doorbell, Host, Peer, Result, Segment};
@@ -30,6 +31,7 @@ pub struct Link {
     /// Frames that are still to go through the queue; `None` once a ring was asked for.
     until_ring: Option<u32>,
     segment: Segment,
+    pub stores: Stores,
     pub process: Process,
 }
 
@@ -51,6 +53,7 @@ impl Link {
             },
             until_ring: (layout.rings > 0).then_some(origin.ring_threshold),
             segment,
+            stores: Stores::default(),
             process: Process::new(card.identity),
         })
     }

@@ -97,7 +97,7 @@ impl Sm {
         };
         // SAFETY: the room holds `len` bytes, and is not the frame that the client may be reading.
         unsafe {
-            fill(room, header, payload);
+            fill(room, header, payload, &link.stores);
             link.commit(&self.origin, client, len);
         }
         self.count(len);

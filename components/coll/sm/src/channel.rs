@@ -245,6 +245,12 @@ impl<'a> Deref for Round<'a> {
 }
 
 impl Round<'_> {
+    /// Copies this rank's `data` to a slot or a mailbox.
+    #[inline(always)]
+    pub fn show<A>(&self, data: Buf<'_, A>, place: BufMut<'_>) -> Result<()> {
+        self.channel.memory.show(self.cx, data, place)
+    }
+
     /// Waits until [`Seat::is_free`].
     #[inline(always)]
     pub fn until_free(&self, len: usize) -> impl Future<Output = ()> {

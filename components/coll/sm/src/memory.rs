@@ -21,7 +21,8 @@
 use std::iter::successors;
 use std::sync::atomic::AtomicU64;
 
-use mortise_sdk::coll::{Buf, BufMut};
+use mortise_ring::stores::{LONG, Stores};
+use mortise_sdk::coll::{Buf, BufMut, Coll};
 use mortise_sdk::{Buffer, Error, Result, Segment};
 
 use crate::params::SmParams;
@@ -86,6 +87,7 @@ impl Plan {
 pub struct Memory {
     base: *mut u8,
     plan: Plan,
+    stores: Stores,
     _mapping: Segment,
 }
 
@@ -95,7 +97,7 @@ impl Memory {
             let (has, needs) = (segment.size(), plan.len);
             return Err(Error::other(format!("the segment has {has} bytes, not {needs}")));
         }
-        Ok(Self { base: segment.address(), plan, _mapping: segment })
+        Ok(Self { base: segment.address(), plan, stores: Stores::default(), _mapping: segment })
     }
 
     /// How many ranks share it.
@@ -155,6 +157,22 @@ impl Memory {
         assert!(row < ranks && column < ranks && len <= size);
         // SAFETY: they lie in a mailbox.
         unsafe { self.data(first + (row * ranks + column) * size, len) }
+    }
+
+    /// Copies a rank's own `data` to a `part` of the segment, for others to read.
+    #[inline(always)]
+    pub fn show<A>(&self, cx: Coll<'_>, data: Buf<'_, A>, part: BufMut<'_>) -> Result<()> {
+        match (data.raw().as_contiguous(), part.raw().as_contiguous()) {
+            (Some(from), Some(to)) if (LONG..=part.len()).contains(&data.len()) => {
+                // SAFETY: both are alive, the data fit, and only one of them lies in the segment.
+                unsafe {
+                    let ordinary = |from, to, len| Buffer::contiguous(to, len).write(0, from, len);
+                    self.stores.copy(from, to, data.len(), ordinary);
+                }
+                Ok(())
+            }
+            _ => cx.copy(data, part),
+        }
     }
 
     /// # Safety

@@ -14,7 +14,7 @@ pub async fn flat<'a>(cx: Coll<'a>, channel: &'a Channel, call: &Bcast<'a>) -> R
         for part in parts(data.len(), fragment(channel, data.len())) {
             let round = channel.enter(cx, data.len());
             round.until_free(part.len()).await;
-            cx.copy(data.slice(part.clone()), round.own(part.len()))?;
+            round.show(data.slice(part.clone()), round.own(part.len()))?;
             // Leaving rings the others.
             round.post_to(root);
         }

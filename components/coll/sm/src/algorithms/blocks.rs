@@ -22,7 +22,7 @@ pub async fn allgather<'a>(cx: Coll<'a>, channel: &'a Channel, call: &Allgather<
         let round = channel.enter(cx, send.len());
         let data = send.slice(part.clone());
         round.until_free(part.len()).await;
-        cx.copy(data, round.own(part.len()))?;
+        round.show(data, round.own(part.len()))?;
         round.post();
         if !send.is(own) {
             deliver(cx, data, own, part.start)?;
@@ -53,7 +53,7 @@ pub async fn alltoall<'a>(cx: Coll<'a>, channel: &'a Channel, call: &Alltoall<'a
                 Some(mail) => mail.with(peer, part.len()),
                 None => round.own(send.bytes()).slice(peer * len..),
             };
-            cx.copy(send.block(peer).slice(part.clone()), outgoing)?;
+            round.show(send.block(peer).slice(part.clone()), outgoing)?;
         }
         round.post();
         if !in_place {

@@ -2,6 +2,7 @@
 //!
 //! They leave every disagreement between ranks to the algorithm itself, which reports it.
 
+use mortise_ring::stores::LONG;
 use mortise_sdk::coll::{Allreduce, Attempt, Bcast, Brief};
 
 use super::fragment;
@@ -32,7 +33,7 @@ pub fn allreduce<'a>(call: Brief<'a>, channel: &'a Channel) -> Option<Attempt> {
 pub fn bcast<'a>(call: Brief<'a>, channel: &'a Channel) -> Option<Attempt> {
     let Bcast { data, root } = call.view()?;
     let (len, seat) = (data.len(), channel.seat(data.len()));
-    if len > fragment(channel, len) {
+    if len >= LONG || len > fragment(channel, len) {
         return None;
     }
     match call.rank() == root {

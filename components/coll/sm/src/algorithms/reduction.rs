@@ -122,7 +122,7 @@ pub async fn flat<'a>(cx: Coll<'a>, channel: &'a Channel, call: &impl Reduction<
         let round = channel.enter(cx, len);
         round.until_free(part.len()).await;
         if call.root() != Some(rank) || overwritten {
-            cx.copy(call.send().slice(part.clone()), round.own(part.len()))?;
+            round.show(call.send().slice(part.clone()), round.own(part.len()))?;
         }
         let is_first_of_many = part.start == 0 && part.end < len;
         match call.root() {
@@ -205,7 +205,7 @@ pub async fn sliced<'a>(
         }
         for peer in others(cx) {
             let data = call.send().slice(slice(&leaving, peer));
-            cx.copy(data, mail.with(peer, data.len()))?;
+            round.show(data, mail.with(peer, data.len()))?;
         }
         round.post();
         if let Some(receive) = call.receive() {
