@@ -224,6 +224,9 @@ impl Writer {
 /// the reader looks only half as far ahead.
 const PREFETCH_LINES: u64 = 8;
 
+/// Bytes of a frame that the reader asks for at once.
+const FETCHED_AHEAD: usize = 2048;
+
 /// The reading end.
 pub struct Reader {
     at: Cursor,
@@ -258,7 +261,12 @@ impl Reader {
         if len > self.at.shape.max_frame {
             return Err(Corrupt);
         }
-        Ok(Some(Frame { data: self.at.place(len), len, tag }))
+        // Its start then arrives while its client is finding out where it goes.
+        let data = self.at.place(len);
+        (0..len.min(FETCHED_AHEAD))
+            .step_by(LINE)
+            .for_each(|at| prepare_read(data.wrapping_add(at)));
+        Ok(Some(Frame { data, len, tag }))
     }
 
     /// `peek`, if the ring is empty or its oldest frame shares its header's line.

@@ -19,7 +19,7 @@ pub struct SmParams {
     #[param(default = 16, range = "2..=16", level = 6, agreed)]
     slots: usize,
     /// Smallest piece into which data is cut to keep a writer and its readers busy together.
-    #[param(default = "8KiB", range = "1B..", level = 6, agreed)]
+    #[param(default = "16KiB", range = "1B..", level = 6, agreed)]
     pub fragment_size: ByteSize,
     /// Most bytes that one rank hands to one other in a round.
     #[param(default = "64KiB", range = "128B..=16MiB", level = 6, agreed)]

@@ -30,6 +30,6 @@ struct Ob1Params {
     #[param(default = 4, range = "1..=1024")]
     pipeline_depth: usize,
     /// Smallest fragment that is cut for that reason.
-    #[param(default = "4KiB", range = "64B..=1GiB")]
+    #[param(default = "16KiB", range = "64B..=1GiB")]
     min_fragment: ByteSize,
 }
