@@ -18,6 +18,9 @@ static void *work(void *name) {
         OK(MPI_Add_error_class(&class) || MPI_Add_error_string(class, name));
         OK(MPI_Error_string(class, value, &length));
         CHECK(strcmp(value, name) == 0);
+        char version[MPI_MAX_LIBRARY_VERSION_STRING];
+        OK(MPI_Get_library_version(version, &length));
+        CHECK(strstr(version, "Mortise") != NULL);
         OK(MPI_Remove_error_string(class) || MPI_Remove_error_class(class));
     }
     return NULL;

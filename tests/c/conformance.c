@@ -101,6 +101,44 @@ static void choices(void) {
     CHECK(bytes == 0 && base == NULL);
 }
 
+static int session_errors;
+static void count_session_error(MPI_Session *session, int *code, ...) {
+    (void)session;
+    session_errors += *code == MPI_ERR_OTHER;
+}
+
+static void small_calls(void) {
+    MPI_Status status;
+    int source, tag, error, found, key, length, word = 7, yes, no;
+    OK(MPI_Status_set_source(&status, 3) || MPI_Status_set_tag(&status, 4) || MPI_Status_set_error(&status, MPI_ERR_TAG));
+    OK(MPI_Status_get_source(&status, &source) || MPI_Status_get_tag(&status, &tag) || MPI_Status_get_error(&status, &error));
+    CHECK(source == 3 && tag == 4 && error == MPI_ERR_TAG && status.MPI_TAG == 4);
+
+    char room[MPI_BSEND_OVERHEAD + sizeof word], name[MPI_MAX_OBJECT_NAME];
+    void *address;
+    OK(MPI_Comm_attach_buffer(WORLD, room, sizeof room) || MPI_Bsend(&word, 1, MPI_INT, right, 0, WORLD));
+    OK(MPI_Recv(&found, 1, MPI_INT, left, 0, WORLD, &status) || MPI_Comm_flush_buffer(WORLD));
+    OK(MPI_Comm_detach_buffer(WORLD, &address, &length));
+    CHECK(found == word && address == room && length == sizeof room);
+
+    MPI_Win win;
+    OK(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_SELF, &win));
+    OK(MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, MPI_WIN_NULL_DELETE_FN, &key, NULL));
+    OK(MPI_Win_set_attr(win, key, &word) || MPI_Win_get_attr(win, key, &address, &found));
+    OK(MPI_Win_set_name(win, "pane") || MPI_Win_get_name(win, name, &length));
+    CHECK(found && address == &word && strcmp(name, "pane") == 0);
+    OK(MPI_Win_free(&win) || MPI_Win_free_keyval(&key));
+
+    MPI_Session session;
+    MPI_Errhandler handler;
+    OK(MPI_Session_create_errhandler(count_session_error, &handler) || MPI_Session_init(MPI_INFO_NULL, handler, &session));
+    OK(MPI_Session_call_errhandler(session, MPI_ERR_OTHER) || MPI_Session_finalize(&session) || MPI_Errhandler_free(&handler));
+    CHECK(session_errors == 1);
+
+    OK(MPI_Abi_get_fortran_booleans(sizeof yes, &yes, &no, &found));
+    CHECK(found && yes == 1 && no == 0);
+}
+
 int main(void) {
     MPI_Info before, after;
     int keys[2];
@@ -112,6 +150,7 @@ int main(void) {
     ranks_must_agree_on_components();
     one_bad_argument_hangs_no_file();
     choices();
+    small_calls();
     misuse_is_noticed();
     return end();
 }

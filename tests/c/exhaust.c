@@ -63,6 +63,13 @@ int main(int argc, char **argv) {
         MPI_Comm comm;
         OK(MPI_Irecv(&word, 1, MPI_INT, MPI_ANY_SOURCE, 5, WORLD, &request));
         OK(MPI_Comm_dup(WORLD, &comm));
+    } else if (IS("session-leaks")) {
+        MPI_Session session;
+        MPI_Group group;
+        OK(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session));
+        end();
+        OK(MPI_Group_from_session_pset(session, "mpi://SELF", &group));
+        return MPI_Session_finalize(&session);
     } else if (IS("last-words")) {
         printf("rank %d wrote this", rank), fflush(stdout);
         OK(MPI_Barrier(WORLD));

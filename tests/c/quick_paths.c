@@ -69,6 +69,31 @@ static void collectives(void) {
     }
 }
 
+/* Neither a stream of messages nor a loop of collectives holds up anything else. */
+static void nothing_starves(void) {
+    enum { STREAM = 200, LONG = 1 << 20 };
+    MPI_Request request;
+    MPI_Status status;
+    if (rank == 0) OK(MPI_Isend(NULL, 0, MPI_INT, 0, 3, WORLD, &request));
+    OK(MPI_Bcast(NULL, 0, MPI_INT, 0, WORLD));
+    for (int i = 0; rank == 1 && i < STREAM; i++) OK(MPI_Send(NULL, 0, MPI_INT, 0, 3, WORLD));
+    for (int i = 0; rank == 0 && i <= STREAM; i++) {
+        OK(MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 3, WORLD, &status));
+        CHECK(status.MPI_SOURCE == (i > 0));
+    }
+    if (rank == 0) OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+
+    static char bytes[LONG];
+    if (rank == 0) OK(MPI_Isend(bytes, LONG, MPI_CHAR, 1, 4, WORLD, &request));
+    else OK(MPI_Irecv(bytes, LONG, MPI_CHAR, 0, 4, WORLD, &request));
+    for (int arrived = 0; !arrived;) {
+        if (rank == 1) OK(MPI_Test(&request, &arrived, MPI_STATUS_IGNORE));
+        else usleep(50); /* So this rank never has to wait. */
+        OK(MPI_Bcast(&arrived, 1, MPI_INT, 1, WORLD));
+    }
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+}
+
 static void windows(void) {
     long *exposed, one = 1, old = -1, pair[2] = {5, 6};
     MPI_Win window;
@@ -101,6 +126,7 @@ int main(void) {
     every_short_length();
     an_earlier_receive_comes_first();
     collectives();
+    nothing_starves();
     windows();
     return end();
 }

@@ -47,7 +47,7 @@ fn moves_4_gib(options: &str, parts: &str) {
 
 #[test]
 fn more_than_4_gib_cross_shared_memory() {
-    moves_4_gib("", "message layout pack bcast put");
+    moves_4_gib("", "message layout pack bcast gather reduce put get accumulate");
 }
 
 #[test]

@@ -100,6 +100,7 @@ pub(crate) fn provided(level: i32) -> i32 {
 pub(crate) fn release(mpi: &Process, user: User) -> Result<()> {
     let instance = mpi.instance();
     if instance.users.get() == 1 {
+        mpi.report_leaks();
         instance.progress_thread.stop();
         instance.runtime.flush();
     }

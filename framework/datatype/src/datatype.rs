@@ -23,19 +23,24 @@ pub(crate) struct Inner {
     pub sequence: Sequence,
     bounds: Bounds,
     uniform: Option<Predefined>,
+    has_struct: bool,
     constructor: Constructor,
 }
 
 impl Inner {
     fn new(constructor: Constructor) -> Result<Self, TypeError> {
         let TypeMap { geometry, sequence, uniform } = TypeMap::new(&constructor)?;
-        // Elements of one basic type span an odd length only if they lie at odd distances from each
-        // other. Such a map requires no alignment, and no padding could give it one.
-        let is_basic = |element: Predefined| !matches!(element.encoding(), Encoding::Pair(..));
-        let alignment = if uniform.is_some_and(is_basic) { 1 } else { geometry.alignment() };
+        // Without a struct, a type spans an odd length only if elements of one basic type lie at odd
+        // distances from each other. It then requires no alignment, and no padding could give it one.
+        let has_struct = match &constructor {
+            Constructor::Struct { .. } => true,
+            Constructor::Named(element) => matches!(element.encoding(), Encoding::Pair(..)),
+            other => other.types().iter().any(|old| old.inner().has_struct),
+        };
+        let alignment = if has_struct { geometry.alignment() } else { 1 };
         let bounds = (geometry.bounds(alignment))
             .ok_or_else(|| TypeError::overflow("alignment", alignment as i64))?;
-        Ok(Self { geometry, sequence, bounds, uniform, constructor })
+        Ok(Self { geometry, sequence, bounds, uniform, has_struct, constructor })
     }
 
     fn release_arguments(&mut self, released: &mut Vec<Arc<Self>>) {

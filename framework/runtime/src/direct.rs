@@ -1,8 +1,8 @@
-//! A blocking receive without a request: a rank that has nothing else to do watches its first cheap
+//! A blocking receive without a request: a rank that has nothing else to do watches one cheap
 //! btl for a moment, and has the pml copy the next message straight to the buffer.
 
 use mortise_abi::Buffer;
-use mortise_abi::btl::{Client, Event};
+use mortise_abi::btl::{BtlRef, Client, Event};
 use mortise_abi::pml::{Envelope, Receipt};
 
 use crate::engine::Engine;
@@ -17,8 +17,11 @@ impl Engine {
     /// `into` is writable.
     #[inline(always)]
     pub unsafe fn receive_directly(&self, pattern: &Envelope, into: &Buffer) -> Option<Receipt> {
-        let (pml, [btl, ..]) = (self.pml(), self.transports().cheap_in_use()) else { return None };
+        let (pml, (btl, others)) = (self.pml(), self.transports().cheap_in_use().split_last()?);
         if !(self.may_ignore_all_else() && pml.may_receive_directly(into.len())) {
+            return None;
+        }
+        if !others.is_empty() && self.take_any_event(others) {
             return None;
         }
         let (mut event, mut receipt) = (Event::BLANK, Receipt::SENT);
@@ -36,6 +39,11 @@ impl Engine {
             self.deliver_other(&event);
         }
         None
+    }
+
+    #[inline(never)]
+    fn take_any_event(&self, btls: &[BtlRef]) -> bool {
+        btls.iter().any(|btl| self.take_event(btl, self.pml()))
     }
 
     /// # Safety

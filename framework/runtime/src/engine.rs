@@ -148,7 +148,7 @@ impl Engine {
     }
 
     #[inline]
-    fn take_event(&self, btl: &BtlRef, pml: &PmlRef) -> bool {
+    pub fn take_event(&self, btl: &BtlRef, pml: &PmlRef) -> bool {
         let mut event = Event::BLANK;
         if !self.vital(btl.poll(&mut event)) {
             return false;

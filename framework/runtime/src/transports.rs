@@ -108,10 +108,10 @@ impl Opener {
         };
         let is_cheap = |t: &Transport| !t.has(Abilities::COSTLY_POLL);
         let reaches_others = |t: &Transport| t.has(Abilities::NODE) || t.has(Abilities::NETWORK);
-        let outward = btls(&|t| is_cheap(t) && reaches_others(t));
+        let inward = btls(&|t| is_cheap(t) && !reaches_others(t));
         Ok(Transports {
-            outward: outward.len(),
-            cheap: [outward, btls(&|t| is_cheap(t) && !reaches_others(t))].concat(),
+            inward: inward.len(),
+            cheap: [inward, btls(&|t| is_cheap(t) && reaches_others(t))].concat(),
             talks_to_itself: before.talks_to_itself.clone(),
             costly: btls(&|t| !is_cheap(t)),
             all: self.open.clone(),
@@ -127,9 +127,9 @@ impl Opener {
 pub(crate) struct Transports {
     /// By falling priority.
     pub all: Vec<Transport>,
-    /// The first `outward` of them reach other processes.
+    /// The first `inward` of them reach only this process.
     cheap: Vec<BtlRef>,
-    outward: usize,
+    inward: usize,
     talks_to_itself: Cell<bool>,
     /// Those whose polling takes a system call.
     pub costly: Vec<BtlRef>,
@@ -147,7 +147,7 @@ impl Transports {
     /// The cheap btls that can have events.
     #[inline(always)]
     pub fn cheap_in_use(&self) -> &[BtlRef] {
-        if self.talks_to_itself.get() { &self.cheap } else { &self.cheap[..self.outward] }
+        if self.talks_to_itself.get() { &self.cheap } else { &self.cheap[self.inward..] }
     }
 
     /// The btl for `peer`, if it has been contacted.

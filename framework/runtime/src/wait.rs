@@ -16,7 +16,10 @@ use crate::events::{Event, EventType};
 /// is in use. A reply through shared memory comes sooner than this.
 const PATIENCE: u32 = 64;
 
-/// Rounds after which the costly btls are polled however busy the cheap ones are.
+/// Of this many blocking collectives that end without a wait, one makes progress anyway.
+const QUICK_CALLS: u32 = 32;
+
+/// Rounds after which everything is polled, however busy the first btl is.
 const FAIRNESS: u32 = 1024;
 
 /// A wake-up is never lost, but a component may have timers of its own.
@@ -32,6 +35,7 @@ pub(crate) struct Sleep {
     /// Some thread is sleeping on the descriptors.
     taken: Cell<bool>,
     rounds: Cell<u32>,
+    quick_calls: Cell<u32>,
     courtesy: Courtesy,
 }
 
@@ -71,11 +75,10 @@ impl Engine {
         let all_polled_alike = !self.transports().cheap_reaches_others.get();
         while !done() {
             self.sleep.rounds.update(|rounds| rounds.wrapping_add(1));
-            let thorough = all_polled_alike
-                || idle.yielding
-                || idle.rounds % PATIENCE == PATIENCE - 1
-                || self.sleep.rounds.get().is_multiple_of(FAIRNESS);
-            if self.progress(thorough, &mut done) {
+            let is_due = self.sleep.rounds.get().is_multiple_of(FAIRNESS);
+            let is_patient = idle.rounds % PATIENCE == PATIENCE - 1;
+            let thorough = all_polled_alike || idle.yielding || is_patient || is_due;
+            if self.progress(thorough, || !is_due && done()) {
                 idle = Idle { yielding: self.yields_at_once(), ..Idle::default() };
                 if self.lane.is_shared() {
                     self.lane.unlocked(|| ());
@@ -131,6 +134,20 @@ impl Engine {
         for (set, (fd, _)) in watched() {
             let _it_was_not_added = epoll::delete(set, fd);
         }
+    }
+
+    /// A blocking call has ended without progress. A loop of them must not hold up all else.
+    #[inline(always)]
+    pub fn note_quick_call(&self) {
+        self.sleep.quick_calls.update(|calls| calls.wrapping_add(1));
+        if self.sleep.quick_calls.get().is_multiple_of(QUICK_CALLS) {
+            self.catch_up();
+        }
+    }
+
+    #[inline(never)]
+    fn catch_up(&self) {
+        self.progress(self.sleep.quick_calls.get().is_multiple_of(FAIRNESS), || false);
     }
 
     /// One round of progress for a call that does not wait, such as `MPI_Test`.

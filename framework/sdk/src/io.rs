@@ -43,7 +43,11 @@ pub fn system_error(action: &str, cause: impl Into<std::io::Error>) -> Error {
         }
         _ => Class::IO,
     };
-    class.error(format!("cannot {action}")).because(cause)
+    /// `EMFILE`, for which the standard library has no stable kind.
+    const OUT_OF_DESCRIPTORS: i32 = 24;
+    let is_at_limit = cause.raw_os_error() == Some(OUT_OF_DESCRIPTORS);
+    let error = class.error(format!("cannot {action}")).because(cause);
+    if is_at_limit { error.help("close some files, or raise `ulimit -n`") } else { error }
 }
 
 /// The site's file as a path of this machine, without a prefix such as `ufs:` that names its kind.

@@ -81,6 +81,8 @@ fn an_ordinary_user_needs_no_large_dev_shm() {
 fn leaks_are_reported_on_request() {
     passes(job("-n 1", "exhaust", "leaks").run().quiet());
     passes(job("-n 2 --mca mpi_show_handle_leaks 1", "soak", "5 6").run().quiet());
+    let in_a_session = job("-n 1 --mca mpi_show_handle_leaks 1", "exhaust", "session-leaks").run();
+    in_a_session.success().says("has not freed 1 group");
     let job = job("-n 1 --mca mpi_show_handle_leaks 1", "exhaust", "leaks").run();
     job.success().says("has not freed 1 request, 1 communicator");
     job.says("a receive from any rank with tag 5 on MPI_COMM_WORLD");

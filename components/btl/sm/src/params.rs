@@ -25,7 +25,7 @@ pub struct SmParams {
     /// Size of the part of a peer's ring that holds long frames.
     #[param(default = "2MiB", range = "0..=64MiB", agreed)]
     pub lane_size: ByteSize,
-    /// Most bytes of all lanes of one receiver. With many peers, each lane is smaller for it.
+    /// Most bytes of all lanes of one receiver. With many peers each lane shrinks, down to two frames.
     #[param(default = "8MiB", range = "0..=1024GiB", agreed)]
     pub lane_budget: ByteSize,
     /// Size of the queue that peers without a ring share.

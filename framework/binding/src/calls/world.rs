@@ -109,7 +109,6 @@ pub fn finalize(mpi: &Process) -> Result<()> {
     comms.iter().try_for_each(|(_, comm)| attribute::clear(mpi, *comm))?;
     comms.iter().for_each(|(_, comm)| mpi.comms.undefine(comm));
     *mpi.fallback.lock() = Culprit::FATAL;
-    mpi.report_leaks();
     mpi.parent.set(MPI_COMM_NULL);
     instance::release(mpi, User::World { threads: false })?;
     world.is_finalized.store(true, Release);

@@ -33,11 +33,12 @@ fn pairs_are_laid_out_as_c_structs() {
 }
 
 #[test]
-fn elements_of_one_type_at_odd_distances_are_not_padded() {
+fn elements_at_odd_distances_are_padded_only_in_a_struct() {
     let odd = Datatype::hvector(2, 1, 12, &Double.into()).unwrap();
     assert_eq!(bounds(&odd), [0, 20, 0, 20]);
-    let mixed = Datatype::structure(&[1, 1], &[0, 20], &[odd, Char.into()]).unwrap();
-    assert_eq!(bounds(&mixed), [0, 24, 0, 21]);
+    let record = Datatype::structure(&[1, 1], &[0, 12], &[Double.into(), Double.into()]).unwrap();
+    assert_eq!(bounds(&record), [0, 24, 0, 20]);
+    assert_eq!(bounds(&Datatype::hvector(1, 1, 0, &record).unwrap()), [0, 24, 0, 20]);
 }
 
 #[test]

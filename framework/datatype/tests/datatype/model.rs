@@ -7,6 +7,7 @@ pub struct Model {
     pub entries: Vec<(Predefined, i64)>,
     /// The named types that the entries came from.
     pub leaves: Vec<Predefined>,
+    has_struct: bool,
     lb_markers: Vec<i64>,
     ub_markers: Vec<i64>,
 }
@@ -16,7 +17,9 @@ impl Model {
         use Constructor as C;
         let olds: Vec<_> = datatype.constructor().types().iter().map(Self::of).collect();
         let extent = olds.first().map_or(0, Self::extent);
-        let mut new = Self::default();
+        let is_struct = matches!(datatype.constructor(), C::Struct { .. });
+        let has_struct = is_struct || olds.iter().any(|old| old.has_struct);
+        let mut new = Self { has_struct, ..Self::default() };
         let mut place = |which: usize, length: i64, at: i64| {
             let old = &olds[which];
             (0..length).for_each(|item| new.append(old, at + item * old.extent()));
@@ -82,7 +85,7 @@ impl Model {
             }
             _ => vec![(element, 0)],
         };
-        Self { entries, leaves: vec![element], ..Self::default() }
+        Self { has_struct: entries.len() > 1, entries, leaves: vec![element], ..Self::default() }
     }
 
     fn append(&mut self, old: &Self, at: i64) {
@@ -138,15 +141,10 @@ impl Model {
         self.lb_markers.iter().copied().min().unwrap_or_else(|| self.true_lb())
     }
 
-    fn is_of_one_basic_type(&self) -> bool {
-        let is_basic = |leaf: &Predefined| !matches!(leaf.encoding(), Encoding::Pair(..));
-        self.leaves.iter().all(|leaf| is_basic(leaf) && *leaf == self.leaves[0])
-    }
-
     pub fn extent(&self) -> i64 {
         match self.ub_markers.iter().max() {
             Some(ub) => ub - self.lb(),
-            None if self.is_of_one_basic_type() => self.true_extent(),
+            None if !self.has_struct => self.true_extent(),
             None => (self.true_extent() as usize).next_multiple_of(self.alignment()) as i64,
         }
     }

@@ -40,13 +40,14 @@ impl Comm {
     /// Runs a collective to its end.
     #[inline(always)]
     pub fn collective(&self, collective: &Collective<'_>) -> Result<()> {
-        if self.attempt_collective(collective) {
-            return Ok(());
+        if !self.attempt_collective(collective) {
+            let id = self.begin_collective(collective, Form::Blocking)?;
+            if id != RequestId::DONE {
+                return self.wait_for(id).result().map(drop);
+            }
         }
-        match self.begin_collective(collective, Form::Blocking)? {
-            RequestId::DONE => Ok(()),
-            id => self.wait_for(id).result().map(drop),
-        }
+        self.engine().note_quick_call();
+        Ok(())
     }
 
     /// Starts a collective.

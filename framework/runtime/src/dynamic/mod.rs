@@ -4,6 +4,8 @@
 //! any two are. Messages between jobs go through a btl for networks.
 
 mod dial;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod names;
 mod port;
 mod spawn;
