@@ -229,6 +229,11 @@ int main(int argc, char **argv) {
         if (IS("wait-for")) MPI_Recv(NULL, 0, MPI_INT, 0, 0, children, MPI_STATUS_IGNORE);
         OK(MPI_Comm_disconnect(&children));
     }
+    if (IS("universe")) {
+        int *universe, known;
+        OK(MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &universe, &known));
+        CHECK((known ? *universe : 0) == atoi(argv[2]));
+    }
     if (IS("fail")) exit(7);
     if (IS("hang")) {
         printf("%d\n", getpid());

@@ -25,6 +25,14 @@ fn sessions_need_no_world_and_start_again() {
 }
 
 #[test]
+fn only_stated_slots_make_a_full_universe() {
+    passes(scene("dynamic", "-n 2 --host localhost:5", "universe 5"));
+    passes(scene("dynamic", "-n 2 --host localhost:2", "universe 2"));
+    let cpus = std::thread::available_parallelism().unwrap();
+    passes(scene("dynamic", &format!("-n {cpus}"), "universe 0"));
+}
+
+#[test]
 fn sessions_come_before_and_after_the_world() {
     for launch in LAUNCHES {
         passes(scene("sessions", launch, "outliving"));

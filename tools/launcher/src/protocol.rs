@@ -177,7 +177,7 @@ pub struct Agent {
 pub struct Job {
     pub name: String,
     pub size: usize,
-    pub universe_size: usize,
+    pub universe_size: Option<usize>,
     /// The value of `PMI_process_mapping`.
     pub mapping: String,
     pub apps: Vec<AppSpec>,

@@ -68,14 +68,14 @@ fn parse(line: &str) -> Option<Request> {
 #[derive(Debug)]
 pub struct Space {
     name: String,
-    universe_size: usize,
+    universe_size: Option<usize>,
     values: HashMap<String, String>,
     /// Put here since the last barrier.
     fresh: Entries,
 }
 
 impl Space {
-    pub fn new(name: &str, universe_size: usize, mapping: &str) -> Self {
+    pub fn new(name: &str, universe_size: Option<usize>, mapping: &str) -> Self {
         let values = HashMap::from([("PMI_process_mapping".into(), mapping.into())]);
         Self { name: name.into(), universe_size, values, fresh: Vec::new() }
     }
@@ -91,7 +91,10 @@ impl Space {
             Request::Maxes => "maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024".into(),
             Request::AppNumber => format!("appnum rc=0 appnum={app}"),
             Request::SpaceName => format!("my_kvsname rc=0 kvsname={}", self.name),
-            Request::UniverseSize => format!("universe_size rc=0 size={}", self.universe_size),
+            Request::UniverseSize => {
+                let size = self.universe_size.map_or("-1".into(), |size| size.to_string());
+                format!("universe_size rc=0 size={size}")
+            }
             Request::Put { key, value } => {
                 self.values.insert(key.clone(), value.clone());
                 self.fresh.push((key, value));

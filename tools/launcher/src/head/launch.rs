@@ -280,7 +280,10 @@ fn variables(options: &Options, placement: &Placement) -> Result<Variables> {
         ("PMI_SIZE", size.clone()),
         ("OMPI_COMM_WORLD_SIZE", size.clone()),
         ("OMPI_WORLD_SIZE", size),
-        ("OMPI_UNIVERSE_SIZE", placement.universe_size.to_string()),
+        (
+            "OMPI_UNIVERSE_SIZE",
+            placement.universe_size.unwrap_or(placement.ranks.len()).to_string(),
+        ),
         ("OMPI_NUM_APP_CTX", options.apps.len().to_string()),
     ];
     variables.extend(facts.map(|(name, value)| (name.into(), value.into())));

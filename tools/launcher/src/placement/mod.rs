@@ -17,8 +17,9 @@ pub struct Placement {
     pub nodes: Vec<PlacedNode>,
     /// Indexed by rank.
     pub ranks: Vec<PlacedRank>,
-    /// The number of slots, and at least the number of ranks.
-    pub universe_size: usize,
+    /// The number of slots, and at least the number of ranks. `None` if that would say that nothing
+    /// more can be spawned, though the slots are only a count of cores and no limit.
+    pub universe_size: Option<usize>,
     /// For each node, the slots that no rank has taken.
     pub spare_slots: Vec<usize>,
     pub warnings: Vec<String>,
@@ -121,7 +122,9 @@ impl Placer<'_> {
             .map(|node| PlacedNode { name: node.name.clone(), host: node.host })
             .collect();
         let mut spare_slots: Vec<_> = (0..self.pool.nodes.len()).map(|at| self.slots(at)).collect();
-        let universe_size = spare_slots.iter().sum::<usize>().max(mapped.len());
+        let slots = spare_slots.iter().sum::<usize>();
+        let is_limit = self.pool.nodes.iter().all(|node| node.slots.is_some());
+        let universe_size = (is_limit || slots > mapped.len()).then(|| slots.max(mapped.len()));
         for process in &mapped {
             spare_slots[process.node] = spare_slots[process.node].saturating_sub(1);
         }
