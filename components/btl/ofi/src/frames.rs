@@ -65,8 +65,10 @@ pub struct Frames {
     lent: Option<Message>,
     /// Frames that overtook others, by sender and sequence number.
     ahead: BTreeMap<(Peer, u32), Vec<u8>>,
-    /// Frames from a peer that is not yet known, and how many peers were when they came.
-    early: (Vec<Vec<u8>>, u32),
+    /// Frames from peers that the host does not know yet.
+    early: Vec<Vec<u8>>,
+    /// How many peers it knew when the last of those came.
+    peers_at_early: u32,
 }
 
 impl Frames {
@@ -84,7 +86,8 @@ impl Frames {
             arrived: VecDeque::new(),
             lent: None,
             ahead: BTreeMap::new(),
-            early: (Vec::new(), 0),
+            early: Vec::new(),
+            peers_at_early: 0,
         })
     }
 
@@ -141,10 +144,9 @@ impl Frames {
             self.release(&message);
         }
         while let Some(&index) = self.unposted.last() {
+            let local = self.pool.get(index, self.size);
             // SAFETY: the buffer is ours, and the pool outlives the endpoint.
-            if !unsafe {
-                endpoint.post(index, Operation::Receive, self.pool.get(index, self.size), 0)
-            }? {
+            if !unsafe { endpoint.post(index, Operation::Receive, local, 0) }? {
                 break;
             }
             self.unposted.pop();
@@ -152,8 +154,8 @@ impl Frames {
         for frame in std::mem::take(&mut self.refused) {
             self.post_send(endpoint, frame)?;
         }
-        if !self.early.0.is_empty() && self.early.1 != contacts.peer_count() {
-            self.arrived.extend(self.early.0.drain(..).map(Message::Copied));
+        if !self.early.is_empty() && self.peers_at_early != contacts.peer_count() {
+            self.arrived.extend(self.early.drain(..).map(Message::Copied));
         }
         Ok(())
     }
@@ -206,8 +208,8 @@ impl Frames {
                     }
                 }
                 Some((Sender::Early, _)) => {
-                    self.early.0.push(bytes.to_vec());
-                    self.early.1 = contacts.peer_count();
+                    self.early.push(bytes.to_vec());
+                    self.peers_at_early = contacts.peer_count();
                 }
                 Some((Sender::Stranger, _)) | None => {
                     debug!("dropping a message without the secret")

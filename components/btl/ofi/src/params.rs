@@ -50,8 +50,9 @@ impl OfiParams {
         position(&SOFTWARE, provider).is_some()
     }
 
-    /// Whether a provider is allowed that needs no special device.
-    pub fn allows_software(&self) -> bool {
+    /// Whether libfabric is worth loading on a machine without a fabric device: the user named a
+    /// provider, or allows one that needs none.
+    pub fn applies_without_device(&self) -> bool {
         !self.provider_include.is_empty()
             || SOFTWARE.iter().any(|name| self.preference(name).is_some())
     }

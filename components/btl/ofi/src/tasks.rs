@@ -4,18 +4,18 @@
 //! valid until its completion is reported, by the contract of the method that started it.
 
 use std::collections::VecDeque;
+use std::mem::offset_of;
 
 use mortise_sdk::btl::Completion;
 use mortise_sdk::{Buffer, Peer, Result};
 
-use crate::fabric::{Endpoint, Local, Operation, Pool, Region, Target};
+use crate::fabric::{AtomicWords, Endpoint, Local, Operation, Pool, Region, Target};
 
 /// The most receives at once, and the most other tasks. Were the two counted together, peers that
 /// are full of receives could not send to each other.
 pub const MAX_TASKS: usize = 64;
 /// Both ends cut bulk data alike, whatever their layouts.
-const PIECE: usize = 4 << 20;
-const ATOMIC_WORDS: usize = 24;
+const MAX_PIECE: usize = 4 << 20;
 
 pub struct Task {
     pub peer: Peer,
@@ -46,13 +46,14 @@ struct Running {
 pub struct Tasks {
     /// The operation number of slot 0.
     first_number: usize,
+    /// Those from `MAX_TASKS` on are for receives.
     slots: Vec<Option<Running>>,
     free_for_receives: Vec<usize>,
     free_for_others: Vec<usize>,
     /// Slots whose piece the provider had no room for.
     refused: Vec<usize>,
     atomic_words: Pool,
-    piece: usize,
+    max_piece: usize,
     pub finished: VecDeque<(Peer, Completion)>,
 }
 
@@ -64,8 +65,8 @@ impl Tasks {
             free_for_others: (0..MAX_TASKS).collect(),
             free_for_receives: (MAX_TASKS..2 * MAX_TASKS).take(max_receives).collect(),
             refused: Vec::new(),
-            atomic_words: Pool::new(endpoint, MAX_TASKS, ATOMIC_WORDS)?,
-            piece: PIECE.min(endpoint.provider().max_message),
+            atomic_words: Pool::new(endpoint, MAX_TASKS, size_of::<AtomicWords>())?,
+            max_piece: MAX_PIECE.min(endpoint.provider().max_message),
             finished: VecDeque::new(),
         })
     }
@@ -79,7 +80,7 @@ impl Tasks {
         self.slots.iter().any(Option::is_some)
     }
 
-    /// Starts a task, unless too many are under way. `operands` are those of an atomic.
+    /// Starts a task, unless too many are under way. Only an atomic uses the last two values.
     ///
     /// # Safety
     /// Its buffer is valid for its operation until `done` is reported, and the provider has that.
@@ -87,7 +88,7 @@ impl Tasks {
         &mut self,
         endpoint: &mut Endpoint,
         task: Task,
-        operands: [[u8; 8]; 2],
+        [operand, compare]: [u64; 2],
     ) -> Result<bool> {
         if task.buffer.is_empty() {
             self.finished.push_back((task.peer, task.done));
@@ -100,14 +101,18 @@ impl Tasks {
             _ => self.free_for_others.pop(),
         };
         let Some(slot) = slot else { return Ok(false) };
-        let piece = self.atomic_words.get(slot % MAX_TASKS, ATOMIC_WORDS);
+        let piece = self.atomic_words.get(slot % MAX_TASKS, size_of::<AtomicWords>());
         let mut running = Running { task, moved: 0, piece, region: None, packed: Vec::new() };
         match running.task.operation {
-            // SAFETY: these words belong to the slot, which is idle.
+            // SAFETY: these words are aligned, and belong to the slot, which is idle.
             Operation::Atomic { .. } => unsafe {
-                piece.address.cast::<[[u8; 8]; 2]>().write(operands)
+                piece.address.cast::<AtomicWords>().write(AtomicWords {
+                    operand,
+                    compare,
+                    result: 0,
+                })
             },
-            _ => running.prepare_piece(endpoint, self.piece)?,
+            _ => running.prepare_piece(endpoint, self.max_piece)?,
         }
         self.slots[slot] = Some(running);
         self.post(endpoint, slot).map(|()| true)
@@ -127,13 +132,16 @@ impl Tasks {
         let Some(running) = &mut self.slots[slot] else { return Ok(0) };
         let len = running.finish_piece();
         if running.moved < running.task.buffer.len() {
-            running.prepare_piece(endpoint, self.piece)?;
+            running.prepare_piece(endpoint, self.max_piece)?;
             return self.post(endpoint, slot).map(|()| len);
         }
         self.finished.push_back((running.task.peer, running.task.done));
         self.slots[slot] = None;
-        if slot < MAX_TASKS { &mut self.free_for_others } else { &mut self.free_for_receives }
-            .push(slot);
+        if slot < MAX_TASKS {
+            self.free_for_others.push(slot);
+        } else {
+            self.free_for_receives.push(slot);
+        }
         Ok(len)
     }
 
@@ -181,7 +189,9 @@ impl Running {
         self.region = None;
         let (Local { address, len, .. }, buffer) = (self.piece, &self.task.buffer);
         let (copy_from, len) = match self.task.operation {
-            Operation::Atomic { .. } => (Some(address.wrapping_add(16)), buffer.len()),
+            Operation::Atomic { .. } => {
+                (Some(address.wrapping_add(offset_of!(AtomicWords, result))), buffer.len())
+            }
             _ if self.task.is_incoming() && buffer.as_contiguous().is_none() => {
                 (Some(address), len)
             }

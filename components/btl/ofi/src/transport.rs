@@ -66,19 +66,11 @@ impl Ofi {
         let operations = first_task + 2 * MAX_TASKS;
         let endpoint = Endpoint::open(provider, peers, operations, params.register_local)?;
 
-        let mut abilities = Abilities::NODE | Abilities::NETWORK | Abilities::BULK;
-        for (has, ability) in [
-            (endpoint.provider().has_rma, Abilities::PUT | Abilities::GET),
-            (endpoint.has_atomics(), Abilities::ATOMICS),
-            (OfiParams::is_software(&endpoint.provider().name), Abilities::COSTLY_POLL),
-        ] {
-            abilities = if has { abilities | ability } else { abilities };
-        }
+        let abilities = abilities_of(&endpoint);
         let max_frame = size - frames::HEADER;
         let eager = params.eager_limit.0.min(max_frame);
         // SAFETY: the descriptor is open for as long as the endpoint is.
-        let wait_object =
-            endpoint.descriptor.map(|number| unsafe { BorrowedFd::borrow_raw(number) });
+        let wait_object = endpoint.wait_fd.map(|number| unsafe { BorrowedFd::borrow_raw(number) });
         let mut ofi = Self {
             frames: Frames::new(&endpoint, buffers, size)?,
             tasks: Tasks::new(&endpoint, first_task, half_the_receives)?,
@@ -146,7 +138,7 @@ impl Ofi {
         peer: Peer,
         operation: Operation,
         buffer: &Buffer,
-        operands: [[u8; 8]; 2],
+        operands: [u64; 2],
         done: Completion,
     ) -> Result<bool> {
         let needed = match operation {
@@ -230,7 +222,7 @@ impl Btl for Ofi {
             return Ok(false);
         }
         let is_busy = self.frames.is_sending() || self.tasks.is_busy();
-        let nap = if is_busy || self.endpoint.descriptor.is_none() { BUSY_NAP } else { IDLE_NAP };
+        let nap = if is_busy || self.endpoint.wait_fd.is_none() { BUSY_NAP } else { IDLE_NAP };
         self.alarm.set(nap).map_err(cannot_wait).map(|()| true)
     }
 
@@ -316,7 +308,7 @@ impl Btl for Ofi {
         let is_wide = atomic.width == 8;
         // A narrow value is repeated, so that it starts its word in either byte order.
         let word = |value: u64| if is_wide { value } else { value << 32 | u64::from(value as u32) };
-        let operands = [atomic.operand, atomic.compare].map(|value| word(value).to_ne_bytes());
+        let operands = [atomic.operand, atomic.compare].map(word);
         let operation = Operation::Atomic { target: target(remote, key)?, op, is_wide };
         let result = Buffer::contiguous(atomic.result, atomic.width as usize);
         // SAFETY: by this method's contract.
@@ -326,6 +318,20 @@ impl Btl for Ofi {
     fn leave(&mut self) {
         self.has_left = true;
     }
+}
+
+fn abilities_of(endpoint: &Endpoint) -> Abilities {
+    let mut abilities = Abilities::NODE | Abilities::NETWORK | Abilities::BULK;
+    if endpoint.provider().has_rma {
+        abilities = abilities | Abilities::PUT | Abilities::GET;
+    }
+    if endpoint.has_atomics() {
+        abilities = abilities | Abilities::ATOMICS;
+    }
+    if OfiParams::is_software(&endpoint.provider().name) {
+        abilities = abilities | Abilities::COSTLY_POLL;
+    }
+    abilities
 }
 
 /// Where `remote` is for the provider, given the key from its owner's `register`.

@@ -65,6 +65,8 @@ impl Endpoint {
         self.registers_local.then(|| unsafe { self.register(address, len, access) }).transpose()
     }
 
+    /// # Safety
+    /// The memory outlives the result.
     unsafe fn register(&self, address: *mut u8, len: usize, access: u64) -> Result<Region> {
         let (domain, provider) = (&self.domain.handle, self.provider());
         let mut region = ptr::null_mut();

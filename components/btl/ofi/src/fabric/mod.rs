@@ -18,7 +18,7 @@ use mortise_sdk::{Error, Result};
 
 use ffi::*;
 pub use memory::{Pool, Region, random};
-pub use operation::{Local, Operation, Target, atomic_op};
+pub use operation::{AtomicWords, Local, Operation, Target, atomic_op};
 pub use provider::Provider;
 
 struct Handle<T>(*mut T);
@@ -86,7 +86,7 @@ pub struct Endpoint {
     contexts: Vec<fi_context2>,
     registers_local: bool,
     /// Readable when the provider has work, after `may_sleep` has agreed.
-    pub descriptor: Option<i32>,
+    pub wait_fd: Option<i32>,
 }
 
 impl Endpoint {
@@ -95,7 +95,7 @@ impl Endpoint {
         provider: Provider,
         peers: usize,
         operations: usize,
-        register: bool,
+        register_local: bool,
     ) -> Result<Self> {
         let (library, info, none) = (provider.library(), provider.info, ptr::null_mut());
         // SAFETY: F1; `info` lives as long as `provider`, and zero is the default of each attribute.
@@ -117,8 +117,8 @@ impl Endpoint {
                 })
             };
             let queue = open_queue(FI_WAIT_FD).or_else(|_| open_queue(FI_WAIT_NONE))?;
-            let mut descriptor: c_int = -1;
-            let waits = queue.control(FI_GETWAIT, (&raw mut descriptor).cast()) == 0;
+            let mut wait_fd: c_int = -1;
+            let waits = queue.control(FI_GETWAIT, (&raw mut wait_fd).cast()) == 0;
 
             let r#type = (*(*info).domain_attr).av_type;
             let mut wanted = fi_av_attr { r#type, count: peers, ..std::mem::zeroed() };
@@ -135,11 +135,11 @@ impl Endpoint {
                 handle,
                 addresses,
                 queue,
-                registers_local: register || domain.provider.mr_mode & FI_MR_LOCAL != 0,
+                registers_local: register_local || domain.provider.mr_mode & FI_MR_LOCAL != 0,
                 domain,
                 library,
                 contexts: (0..operations).map(|_| fi_context2 { internal: [0; _] }).collect(),
-                descriptor: (waits && descriptor >= 0).then_some(descriptor),
+                wait_fd: (waits && wait_fd >= 0).then_some(wait_fd),
             })
         }
     }
@@ -203,11 +203,11 @@ impl Endpoint {
         Ok(())
     }
 
-    /// Whether the provider is idle. If so, its descriptor tells when that changes.
+    /// Whether the provider is idle. If so, `wait_fd` tells when that changes.
     pub fn may_sleep(&self) -> bool {
         let fabric = self.domain.fabric.0;
         // SAFETY: F1, and the queue has a wait object.
         let try_wait = || unsafe { ((*(*fabric).ops).trywait)(fabric, &mut self.queue.fid(), 1) };
-        self.descriptor.is_none() || try_wait() as isize != -FI_EAGAIN
+        self.wait_fd.is_none() || try_wait() as isize != -FI_EAGAIN
     }
 }

@@ -1,6 +1,7 @@
 //! Hands operations to the provider.
 
 use std::ffi::{c_int, c_void};
+use std::mem::offset_of;
 
 use mortise_sdk::Result;
 use mortise_sdk::btl::AtomicOp;
@@ -31,12 +32,20 @@ pub enum Operation {
     ReceiveTagged(u64),
     Put(Target),
     Get(Target),
-    /// The local bytes are three words: the operand, the value to compare, and the result.
+    /// The local bytes are [`AtomicWords`].
     Atomic {
         target: Target,
         op: c_int,
         is_wide: bool,
     },
+}
+
+/// What the provider reads and writes for an atomic. A narrow value starts its word.
+#[repr(C)]
+pub struct AtomicWords {
+    pub operand: u64,
+    pub compare: u64,
+    pub result: u64,
 }
 
 const ATOMIC_OPS: [(AtomicOp, c_int); 6] = [
@@ -122,7 +131,8 @@ impl Endpoint {
                 #[rustfmt::skip]
                 Operation::Atomic { target: Target { offset, key }, op, is_wide } => {
                     let datatype = if is_wide { FI_UINT64 } else { FI_UINT32 };
-                    let (compare, result) = (address.add(8), address.add(16));
+                    let compare = address.add(offset_of!(AtomicWords, compare));
+                    let result = address.add(offset_of!(AtomicWords, result));
                     match op {
                         FI_CSWAP => ("fi_compare_atomic", ((*atomic).compwrite)(
                             ep, address, 1, descriptor, compare, descriptor, result, descriptor,

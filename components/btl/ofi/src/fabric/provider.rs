@@ -77,7 +77,7 @@ impl Provider {
     /// The allowed provider that offers most. With `one_node`, a loopback interface is preferred.
     pub fn choose(params: &OfiParams, one_node: bool) -> Result<Self> {
         // Loading libfabric and asking its providers can take half a second.
-        if !params.allows_software() && !has_device() {
+        if !params.applies_without_device() && !has_device() {
             return Err(Error::other(
                 "this machine has no fabric device, so libfabric is not loaded \
                  (btl_ofi_provider_include=tcp would use it without one)",
