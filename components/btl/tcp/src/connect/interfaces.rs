@@ -87,8 +87,14 @@ pub fn usable(params: &TcpParams) -> Result<Vec<Block>> {
     if !blocks.is_empty() {
         return Ok(blocks);
     }
-    if list.is_empty() {
+    if list.is_empty() && interfaces.is_empty() {
         return Err(Error::declined("no network interface is up"));
+    }
+    if list.is_empty() {
+        let family = params.disable_family;
+        return Err(Error::declined(format!(
+            "btl_tcp_disable_family = {family} leaves no address"
+        )));
     }
     let known: Vec<_> = interfaces.iter().map(|it| format!("{} ({})", it.name, it.ip())).collect();
     Err(Error::other(format!("{parameter} = {} leaves no interface", list.join(",")))

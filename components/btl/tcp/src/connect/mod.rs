@@ -1,5 +1,7 @@
 //! Makes one proven connection to each peer that is wanted, or that wants us.
 
+#![forbid(unsafe_code)]
+
 pub(crate) mod card;
 mod dial;
 mod guest;

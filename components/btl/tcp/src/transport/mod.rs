@@ -56,6 +56,13 @@ impl Links {
     }
 }
 
+/// A connection that broke or could not be made, and is not yet reported.
+struct Loss {
+    peer: Peer,
+    due: Instant,
+    error: Error,
+}
+
 pub struct Tcp {
     limits: Limits,
     poller: Rc<Poller>,
@@ -84,8 +91,8 @@ pub struct Tcp {
     favourite: Favourite,
     ready: VecDeque<Ready>,
     finished: VecDeque<(Peer, Completion)>,
-    /// Failures, and when each is to be reported.
-    losses: Vec<(Peer, Instant, Error)>,
+    /// Oldest first.
+    losses: Vec<Loss>,
     has_left: bool,
     /// The peers of other jobs that are no longer needed.
     parted: BTreeSet<Peer>,
@@ -148,7 +155,8 @@ impl Tcp {
         Ok(())
     }
 
-    /// Sends a frame that lies in `scratch`, or else in `parts`.
+    /// Sends a frame made of `parts`, or without them the one in `scratch`. A reserved frame must
+    /// be taken, so its commit passes no `may_refuse`.
     #[inline]
     fn write_frame(
         &mut self,
@@ -298,7 +306,7 @@ impl Btl for Tcp {
 
     fn part_from(&mut self, peer: Peer) {
         self.parted.insert(peer);
-        if self.losses.extract_if(.., |(lost, ..)| *lost == peer).count() > 0 {
+        if self.losses.extract_if(.., |loss| loss.peer == peer).count() > 0 {
             *self.links.of(peer) = Link::Departed;
         }
     }

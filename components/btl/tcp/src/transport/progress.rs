@@ -8,7 +8,7 @@ use mortise_sdk::btl::Event;
 use mortise_sdk::tracing::debug;
 use mortise_sdk::{Error, Peer, Result};
 
-use super::{Link, Tcp};
+use super::{Link, Loss, Tcp};
 use crate::connect::system_failure;
 use crate::poller::{Ready, Source};
 use crate::stream::{Arrival, Connection};
@@ -215,7 +215,7 @@ impl Tcp {
                     *self.links.of(peer) = Link::Open(Box::new(Connection::new(socket)));
                     self.connections.add(1);
                     // Its call may get through where ours did not.
-                    self.losses.retain(|(lost, ..)| *lost != peer);
+                    self.losses.retain(|loss| loss.peer != peer);
                 }
                 Err(_) if self.links.open(peer).is_some() => {}
                 Err(error) => self.lose(peer, error)?,
@@ -228,15 +228,15 @@ impl Tcp {
         if self.parted.contains(&peer) {
             *self.links.of(peer) = Link::Departed;
         } else if !self.has_left {
-            self.losses.push((peer, Instant::now() + GRACE, error));
+            self.losses.push(Loss { peer, due: Instant::now() + GRACE, error });
         }
         self.report_losses()
     }
 
     fn report_losses(&mut self) -> Result<()> {
         match self.losses.first() {
-            Some((_, due, error)) if *due <= Instant::now() => Err(error.clone()),
-            Some((_, due, _)) => self.poller.wake_by(*due).map_err(system_failure),
+            Some(loss) if loss.due <= Instant::now() => Err(loss.error.clone()),
+            Some(loss) => self.poller.wake_by(loss.due).map_err(system_failure),
             None => Ok(()),
         }
     }
