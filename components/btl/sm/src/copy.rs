@@ -32,6 +32,8 @@ pub unsafe fn fill_line(room: *mut u8, header: &[u8], payload: &[u8]) {
     }
 }
 
+/// # Safety
+/// `to` has room for `from`, and does not overlap it.
 #[inline(always)]
 unsafe fn copy(from: &[u8], to: *mut u8, stores: &Stores) {
     // SAFETY: the caller vouches for room at `to`.
@@ -50,6 +52,9 @@ const SHORT: usize = 64;
 
 /// Words are moved one by one, as they were probably just stored: a wider load would have to wait
 /// for those stores.
+///
+/// # Safety
+/// As for `copy`.
 #[inline(always)]
 unsafe fn copy_short(from: &[u8], to: *mut u8) {
     #[inline(always)]

@@ -87,6 +87,8 @@ fn recognise(Identity { pid, address, value }: Identity) -> Result<(), String> {
     }
 }
 
+/// # Safety
+/// As for [`Process::copy`].
 unsafe fn transfer(
     pid: u64,
     direction: Direction,

@@ -18,7 +18,7 @@ pub struct Sm {
     links: PeerMap<Link>,
     origin: Origin,
     inbox: Inbox,
-    /// The client and the length of the frame that awaits its commit.
+    /// The receiver, the client and the length of the frame that awaits its commit.
     reserved: Option<(Peer, Client, usize)>,
     /// The ends of puts and gets, not yet reported.
     finished: VecDeque<Event>,

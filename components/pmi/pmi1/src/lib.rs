@@ -18,7 +18,7 @@ component!(
     pmi, "pmi1", priority = 50, open = open
 );
 
-/// Some servers read no longer line, whatever limits they state.
+/// The longest line that every server reads, whatever limits it states.
 const MAX_LINE: usize = 1024;
 
 fn open(environment: &Environment, (): ()) -> Result<Pmi1> {
@@ -49,7 +49,7 @@ fn open(environment: &Environment, (): ()) -> Result<Pmi1> {
         rank,
         size,
         // Both limits count a C string's final zero.
-        piece: max_value.min(MAX_LINE.saturating_sub(framing)).saturating_sub(1),
+        max_piece: max_value.min(MAX_LINE.saturating_sub(framing)).saturating_sub(1),
         space,
         application: application.number("appnum").unwrap_or(-1),
         universe: universe.number("size").unwrap_or(0),
@@ -64,7 +64,7 @@ struct Pmi1 {
     /// The name of the job's key-value space.
     space: String,
     /// The longest text that one `put` takes.
-    piece: usize,
+    max_piece: usize,
     application: i32,
     universe: u32,
     nodes: Option<Vec<u32>>,
@@ -118,7 +118,7 @@ impl Pmi for Pmi1 {
     }
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
-        for (index, piece) in values::split(value, self.piece)?.iter().enumerate() {
+        for (index, piece) in values::split(value, self.max_piece)?.iter().enumerate() {
             let (space, rank) = (&self.space, self.rank);
             self.link
                 .tell(&format!("put kvsname={space} key={key}-{rank}-{index} value={piece}"))?;

@@ -136,7 +136,8 @@ impl Client {
     }
 
     pub fn look_up(&self, service: &str) -> Option<Value> {
-        let value = flag("", false).value;
+        // The library overwrites it.
+        let value = pmix_value { r#type: PMIX_BOOL, data: Data { flag: false } };
         let mut found = pmix_pdata { proc: pmix_proc { ..self.me }, key: key(service), value };
         // SAFETY: `found` is writable, and on success its value holds memory from `malloc`.
         unsafe {

@@ -137,6 +137,10 @@ impl Channel {
         unsafe { self.send_after(header.encode().bytes(), data) }
     }
 
+    /// `send_data`, with a header that is already encoded.
+    ///
+    /// # Safety
+    /// `data` is readable.
     #[inline(always)]
     unsafe fn send_after(&self, header: &[u8], data: &Buffer) -> Result<bool> {
         // SAFETY: the caller vouches for `data`.
@@ -153,6 +157,8 @@ impl Channel {
         }
     }
 
+    /// # Safety
+    /// `data` is readable.
     #[inline(never)]
     unsafe fn pack(&self, header: &[u8], data: &Buffer) -> Result<bool> {
         let btl = self.route.btl();

@@ -1,6 +1,8 @@
 //! The frames that two ob1s exchange. A header is a few little-endian words, of which the first
 //! holds the frame's kind and a 32-bit number.
 
+#![forbid(unsafe_code)]
+
 use mortise_sdk::pml::Envelope;
 use mortise_sdk::{Class, Context, Error, Peer, RequestId};
 

@@ -3,6 +3,8 @@
 //! A pattern has one of four *forms*, by which of source and tag are wildcards, and a message
 //! matches one pattern of each form. So every search is at most four look-ups of exact keys.
 
+#![forbid(unsafe_code)]
+
 mod chains;
 mod posted;
 #[cfg(test)]
