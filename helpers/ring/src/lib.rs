@@ -17,8 +17,11 @@ pub const MAX_FRAME: usize = (1 << 23) - 1;
 
 /// A frame where it lies. It stays there until its reader releases it.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Frame {
+    /// Its first byte, which has no particular alignment.
     pub data: *const u8,
+    /// In bytes.
     pub len: usize,
     /// The writer's to choose.
     pub tag: u8,

@@ -96,11 +96,13 @@ fn a_ring_carries_frames_between_threads() {
                 }
             }
         });
-        let received: Vec<_> = std::iter::repeat_with(|| pop(&mut reader))
-            .inspect(|frame| frame.is_none().then(thread::yield_now).unwrap_or_default())
-            .flatten()
-            .take(frames().count())
-            .collect();
-        assert!(received.into_iter().map(|(bytes, _)| bytes).eq(frames()));
+        let (count, mut received) = (frames().count(), Vec::new());
+        while received.len() < count {
+            match pop(&mut reader) {
+                Some((bytes, _)) => received.push(bytes),
+                None => thread::yield_now(),
+            }
+        }
+        assert!(received.into_iter().eq(frames()));
     });
 }
