@@ -13,6 +13,14 @@ impl Comm {
     /// The same groups and selection of components, in a new context. It never waits.
     #[must_use]
     pub fn dup(&self) -> Self {
+        let new = self.dup_without_topology();
+        if let Some(topology) = self.topology() {
+            new.set_topology(topology.clone());
+        }
+        new
+    }
+
+    fn dup_without_topology(&self) -> Self {
         let context = self.next_child();
         if self.team().selector.is_stale(self.engine()) {
             match self.sibling(context, self.group().clone(), self.remote_group().cloned()) {
@@ -22,11 +30,7 @@ impl Comm {
         }
         let team = self.team().duplicate(context.derive(Use::Collectives as u64));
         self.engine().addons.note_communicator(context);
-        let new = self.bequeath(Self::around(team, context, self.group().clone()));
-        if let Some(topology) = self.topology() {
-            new.set_topology(topology.clone());
-        }
-        new
+        self.bequeath(Self::around(team, context, self.group().clone()))
     }
 
     /// A duplicate for the library's own use, whose calls add-ons do not take for the program's.

@@ -105,9 +105,8 @@ impl Comm {
         let byte = Type::predefined(Predefined::Byte);
         // SAFETY: it outlives the call.
         let data = unsafe { Data::new(words.as_mut_ptr().cast(), size_of_val(words), &byte) }?;
-        self.collective(
-            &Collective::new(Operation::BCAST, Arg::Absent, Arg::One(data)).rooted(root),
-        )
+        let call = Collective::new(Operation::BCAST, Arg::Absent, Arg::One(data)).rooted(root);
+        self.on_errand(Self::MAKING, || self.collective(&call))
     }
 
     /// Gives `round` what all ranks said in the round before, until all say nothing or one fails.
