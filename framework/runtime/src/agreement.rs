@@ -76,7 +76,7 @@ impl Comm {
     /// The nonblocking form of [`Comm::agree_on_hints`].
     pub fn begin_agreeing_on_hints(&self, hints: &Info) -> Result<Request> {
         let mca = &self.engine().process.mca;
-        let agreed = mca.agreed_in(&mca.overrides(hints.iter(), "an info key"));
+        let agreed = mca.agreed_in(&hints.overrides(mca));
         let (context, is_inter) = (self.team().next_call(), self.is_inter());
         self.spawn(context, |task| async move {
             require_same_hints(&task, agreed, is_inter).await.map(|()| Request::EMPTY_STATUS)

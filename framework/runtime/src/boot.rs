@@ -17,39 +17,19 @@ use mortise_abi::Peer;
 use mortise_abi::btl::{Abilities, BtlRef};
 use mortise_abi::pml::{self, PmlRef};
 use mortise_link::env;
-use mortise_mca::{Candidate, Mca, Overrides, Record, Verdict};
-use mortise_plugin::{Error, Framework, Result};
+use mortise_mca::Overrides;
+use mortise_plugin::{Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::agreement;
-use crate::card::{Card, random};
+use crate::card::Card;
 use crate::coll::Selector;
 use crate::engine::Engine;
 use crate::node::{Address, Node, NodeFile, NodeSocket};
 use crate::process::Process;
+use crate::random::random;
+use crate::select::open_best;
 use crate::transports::Opener;
-
-/// Opens the first candidate of `F` that does not decline.
-pub(crate) fn open_best<F: Framework>(
-    mca: &Mca,
-    open: impl Fn(&Candidate<F>) -> Result<F::Module>,
-) -> Result<(F::Module, Record)> {
-    let mut ranking = mca.rank::<F>(&Overrides::default())?;
-    let mut chosen = None;
-    for candidate in &ranking.candidates {
-        let verdict = match chosen.is_none().then(|| open(candidate)) {
-            None => Verdict::Outranked,
-            Some(Ok(module)) => {
-                chosen = Some(module);
-                Verdict::Chosen
-            }
-            Some(Err(reason)) if reason.is_declined() => Verdict::Declined(reason.summary()),
-            Some(Err(error)) => return Err(error),
-        };
-        ranking.record.note(candidate.name(), verdict);
-    }
-    Ok((chosen.ok_or_else(|| ranking.record.nobody())?, ranking.record))
-}
 
 /// What a rank opens by itself, before it joins the job.
 pub(crate) struct Opened {

@@ -1,8 +1,7 @@
 //! What a process publishes about itself: named pieces of bytes.
 
 use mortise_abi::Class;
-use mortise_plugin::{Error, Result};
-use rustix::rand::{GetRandomFlags, getrandom};
+use mortise_plugin::Result;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Card(Vec<(String, Vec<u8>)>);
@@ -42,14 +41,6 @@ impl Card {
         }
         Ok(card)
     }
-}
-
-/// Bytes for a secret or a challenge.
-pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom(&mut bytes, GetRandomFlags::empty())
-        .map_err(|cause| Error::other("cannot get random numbers").because(cause))?;
-    Ok(bytes)
 }
 
 fn field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {

@@ -4,10 +4,18 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use mortise_abi::Class;
-use mortise_mca::Mca;
+use mortise_mca::{Mca, Overrides};
 use mortise_plugin::Result;
 
 pub(crate) const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
+
+/// How errors and `explain` name the origin of a setting that a hint gave.
+const ORIGIN: &str = "an info key";
+
+/// Whether a hint could set a parameter.
+pub(crate) fn sets_parameter(mca: &Mca, key: &str, value: &str) -> bool {
+    !mca.overrides([(key, value)], ORIGIN).is_empty()
+}
 
 /// Keys with values, in the order in which they were first set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,6 +49,11 @@ impl Info {
         })
     }
 
+    /// Those of these hints that could set a parameter.
+    pub(crate) fn overrides(&self, mca: &Mca) -> Overrides {
+        mca.overrides(self.iter(), ORIGIN)
+    }
+
     /// What an object reports of these hints: the `standard` ones or their defaults, those that
     /// set a parameter, and those that it has `used`. The standard has it leave out what it ignored.
     pub(crate) fn in_force(
@@ -54,7 +67,7 @@ impl Info {
             info.set(key, self.get(key).unwrap_or(default));
         }
         for (key, value) in self.iter() {
-            if used(key) || !mca.overrides([(key, value)], "an info key").is_empty() {
+            if used(key) || sets_parameter(mca, key, value) {
                 info.set(key, value);
             }
         }

@@ -11,11 +11,11 @@ use mortise_link::env;
 use mortise_mca::{Mca, Record};
 use mortise_plugin::{Error, Result};
 
-use crate::boot::open_best;
 use crate::coll::Usage;
 use crate::engine::Engine;
 use crate::host::ProcessEnvironment;
 use crate::process::Process;
+use crate::select::open_best;
 use crate::{Comm, Group, Lane, SendBuffer, activity, conventions, show};
 
 const RANK_VARIABLES: [&str; 3] = ["PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];

@@ -87,11 +87,10 @@ impl Comm {
     /// own way, so it counts the members that come before the node's first.
     pub(crate) fn node_colour(&self) -> u32 {
         let process = &self.engine().process;
-        let members =
-            || self.group().iter().chain(self.remote_group().into_iter().flat_map(Group::iter));
-        let here = members().filter(|peer| process.node_of(*peer) == process.node_of(process.me()));
+        let here =
+            self.members().filter(|peer| process.node_of(*peer) == process.node_of(process.me()));
         let first = here.map(|peer| process.id_of(peer)).min();
-        members().filter(|peer| Some(process.id_of(*peer)) < first).count() as u32
+        self.members().filter(|peer| Some(process.id_of(*peer)) < first).count() as u32
     }
 
     /// A communicator for `group`. All ranks call this, and the members of a group pass the same.

@@ -40,8 +40,7 @@ impl Connections {
 
 impl Comm {
     fn outsiders(&self) -> impl Iterator<Item = Peer> {
-        let remote = self.remote_group().into_iter().flat_map(|group| group.iter());
-        self.group().iter().chain(remote).filter(|peer| self.engine().process.is_outsider(*peer))
+        self.members().filter(|peer| self.engine().process.is_outsider(*peer))
     }
 
     /// Waits for its communication to end on all ranks. After that, the end of another job's process

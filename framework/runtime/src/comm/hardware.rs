@@ -75,8 +75,7 @@ impl Comm {
     /// Splits it by the process set that each rank gives, which holds that rank.
     pub fn split_by_set(&self, set: Option<&Group>, key: i32) -> Result<Option<Self>> {
         let process = &self.engine().process;
-        let remote = self.remote_group().into_iter().flat_map(Group::iter);
-        let mut members: Vec<_> = self.group().iter().chain(remote).collect();
+        let mut members: Vec<_> = self.members().collect();
         members.sort_by_key(|peer| process.id_of(*peer));
         let first = |set: &Group| members.iter().position(|peer| set.rank_of(*peer).is_some());
         self.split(set.and_then(first).map(|colour| colour as u32), key)

@@ -12,7 +12,7 @@ use std::rc::{Rc, Weak};
 
 pub use hardware::Resource;
 use mortise_abi::coll::{Form, Level};
-use mortise_abi::{Class, Context};
+use mortise_abi::{Class, Context, Peer};
 use mortise_mca::Record;
 use mortise_plugin::{Error, Result};
 
@@ -157,6 +157,11 @@ impl Comm {
         &self.0.targets
     }
 
+    /// The processes of its local group, and then those of the remote one.
+    fn members(&self) -> impl Iterator<Item = Peer> {
+        self.group().iter().chain(self.remote_group().into_iter().flat_map(Group::iter))
+    }
+
     /// Whether it joins two groups.
     #[inline]
     pub fn is_inter(&self) -> bool {
@@ -218,10 +223,11 @@ impl Comm {
         let mut info = self.0.info.borrow().clone();
         hints.iter().for_each(|(key, value)| info.set(key, value));
         let (engine, context) = (self.engine(), self.next_child());
-        let overrides = |info: &Info| engine.process.mca.overrides(info.iter(), "an info key");
-        if !overrides(hints).is_empty() {
-            engine.process.mca.validate_overrides(&overrides(hints))?;
-            let selector = Selector::open(engine, &overrides(&info))?;
+        let mca = &engine.process.mca;
+        let added = hints.overrides(mca);
+        if !added.is_empty() {
+            mca.validate_overrides(&added)?;
+            let selector = Selector::open(engine, &info.overrides(mca))?;
             engine.process.warn_of_settings();
             let groups = (self.group().clone(), self.remote_group().cloned());
             self.0.nonblocking_team.take();

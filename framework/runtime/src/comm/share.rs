@@ -58,6 +58,12 @@ impl Comm {
         Ok(self.allgather_slice(&words)?.as_chunks().0.to_vec())
     }
 
+    /// The lowest rank whose `value` is not that of rank 0.
+    pub(crate) fn first_to_differ(&self, value: u64) -> Result<Option<usize>> {
+        let all = self.allgather_words([value])?;
+        Ok(all.iter().position(|other| *other != all[0]))
+    }
+
     /// Every rank's `bytes`, whatever their lengths.
     pub fn allgather_bytes(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
         let lengths = self.allgather_words([bytes.len() as u64])?.concat();

@@ -12,8 +12,8 @@ use socket2::Socket;
 
 use super::port::{ANSWER, CHALLENGE, CHOSEN, PortName, Side, own_addresses, socket_for};
 use super::stream::{Stream, readable};
-use crate::card::random;
 use crate::engine::Engine;
+use crate::random::random;
 
 struct Call {
     address: SocketAddr,

@@ -17,8 +17,8 @@ use mortise_plugin::{Error, Result};
 use socket2::{Domain, Socket, Type};
 
 use super::stream::{Stream, readable};
-use crate::card::random;
 use crate::engine::Engine;
+use crate::random::random;
 
 pub(super) const CHALLENGE: usize = 16;
 pub(super) const ANSWER: usize = 32;

@@ -21,6 +21,7 @@ pub use representation::{Conversion, ExtentFunction, Representation, Representat
 use site::Settings;
 pub use view::View;
 
+use crate::info::sets_parameter;
 use crate::{Annotated, Annotations, Comm, Group, Info, ObjectKind, Request, Type};
 
 /// An open file. Clones are the same object.
@@ -71,14 +72,12 @@ impl File {
     /// Adds hints. The components stay those that were chosen at opening.
     pub fn set_info(&self, hints: &Info) {
         let mca = &self.0.comm.engine().process.mca;
-        let is_too_late = |hint: &(&str, &str)| {
-            hint.0 == "filename" || !mca.overrides([*hint], "an info key").is_empty()
-        };
         let mut given = self.0.settings.hints.given.borrow_mut();
-        hints
-            .iter()
-            .filter(|hint| !is_too_late(hint))
-            .for_each(|(key, value)| given.set(key, value));
+        for (key, value) in hints.iter() {
+            if key != "filename" && !sets_parameter(mca, key, value) {
+                given.set(key, value);
+            }
+        }
     }
 
     /// Its length in bytes.
@@ -175,13 +174,8 @@ impl File {
     }
 
     fn require_same(&self, argument: &str, value: u64) -> Result<()> {
-        let all = self.0.comm.allgather_words([value])?;
-        match all.iter().position(|value| *value != all[0]) {
-            Some(odd) => {
-                Err(Class::NOT_SAME.error(format!("{argument} differs on ranks 0 and {odd}")))
-            }
-            None => Ok(()),
-        }
+        let Some(odd) = self.0.comm.first_to_differ(value)? else { return Ok(()) };
+        Err(Class::NOT_SAME.error(format!("{argument} differs on ranks 0 and {odd}")))
     }
 
     fn require(&self, direction: Direction) -> Result<()> {

@@ -9,6 +9,7 @@ use mortise_plugin::Result;
 
 use super::site::{FileSite, Settings};
 use super::{File, FileState, View};
+use crate::select::Wanted;
 use crate::{Comm, Info};
 
 /// The `amode` of `MPI_File_open`.
@@ -54,8 +55,8 @@ impl File {
         comm.engine().join()?;
         let comm = comm.dup_for("a collective call on a file");
         let settings = Settings::new(&comm, path, mode.check().unwrap_or_default(), info);
-        let modes = comm.allgather_words([Context(0).derive_named(&format!("{mode:?}")).0])?;
-        if let Some(odd) = modes.iter().position(|other| *other != modes[0]) {
+        let mode_hash = Context(0).derive_named(&format!("{mode:?}")).0;
+        if let Some(odd) = comm.first_to_differ(mode_hash)? {
             return Err(Class::NOT_SAME.error(format!("amode differs on ranks 0 and {odd}")));
         }
         mode.check()?;
@@ -79,9 +80,8 @@ impl File {
         }));
         if mode.append {
             let end = file.0.module.storage()?.size();
-            file.0
-                .position
-                .set(file.agree(end.and_then(|end| file.set_shared_at_root(end).map(|()| end)))?);
+            let shared = end.and_then(|end| file.set_shared_at_root(end).map(|()| end));
+            file.0.position.set(file.agree(shared)?);
         }
         Ok(file)
     }
@@ -109,7 +109,7 @@ fn site(settings: &Rc<Settings>) -> SiteRef {
 
 fn best_io(settings: &Settings) -> Result<IoRef> {
     let serves = |io: &IoRef, shape: &FileShape, path: &[u8]| io.serves(shape, path);
-    Ok(settings.choose::<Framework>(false, serves)?.swap_remove(0))
+    Ok(settings.choose::<Framework>(Wanted::Best, serves)?.swap_remove(0))
 }
 
 fn delete(settings: &Rc<Settings>) -> Result<()> {

@@ -11,10 +11,10 @@ use mortise_abi::io::sharedfp::{self, SharedfpRef};
 use mortise_abi::io::{FileShape, Mode, Site};
 use mortise_abi::{Class, Context, Host, LayoutRef};
 use mortise_datatype::Datatype;
-use mortise_mca::Verdict;
 use mortise_plugin::{Error, Framework, Result};
 
 use crate::info::Hints;
+use crate::select::{self, Wanted};
 use crate::{Comm, Info, Type};
 
 pub(super) struct Settings {
@@ -39,35 +39,23 @@ impl Settings {
         error.context(format!("file `{}`", String::from_utf8_lossy(&self.path)))
     }
 
-    /// The best component of `F` that serves the file, or if they are `stacked` all that do.
+    /// The wanted components of `F` that serve the file. There is at least one.
     pub fn choose<F: Framework<Host = Host>>(
         &self,
-        stacked: bool,
+        wanted: Wanted,
         serves: impl Fn(&F::Module, &FileShape, &[u8]) -> Result<()>,
     ) -> Result<Vec<F::Module>> {
         let engine = self.comm.engine();
         let mca = &engine.process.mca;
-        let overrides = mca.overrides(self.hints.given.borrow().iter(), "an info key");
+        let overrides = self.hints.given.borrow().overrides(mca);
         let mut ranking = mca.rank::<F>(&overrides)?;
         engine.process.warn_of_settings();
-        let mut chosen = Vec::new();
-        for candidate in &ranking.candidates {
-            let ask = || {
-                let module = engine.open(candidate)?;
-                serves(&module, &self.shape, &self.path).map(|()| module)
-            };
-            let verdict = match (stacked || chosen.is_empty()).then(ask) {
-                None => Verdict::Outranked,
-                Some(Ok(module)) => {
-                    self.choices.update(|hash| hash.derive_named(candidate.name()));
-                    chosen.push(module);
-                    Verdict::Chosen
-                }
-                Some(Err(why)) if why.is_declined() => Verdict::Declined(why.summary()),
-                Some(Err(error)) => return Err(error),
-            };
-            ranking.record.note(candidate.name(), verdict);
-        }
+        let chosen = select::choose(&mut ranking, wanted, |candidate| {
+            let module = engine.open(candidate)?;
+            serves(&module, &self.shape, &self.path)?;
+            self.choices.update(|hash| hash.derive_named(candidate.name()));
+            Ok(module)
+        })?;
         if chosen.is_empty() {
             return Err(ranking.record.nobody().with_code(Class::IO));
         }
@@ -76,8 +64,7 @@ impl Settings {
     }
 
     pub fn require_same_components(&self) -> Result<()> {
-        let all = self.comm.allgather_words([self.choices.get().0])?;
-        let Some(odd) = all.iter().position(|choices| *choices != all[0]) else { return Ok(()) };
+        let Some(odd) = self.comm.first_to_differ(self.choices.get().0)? else { return Ok(()) };
         Err(Class::NOT_SAME
             .error(format!("ranks 0 and {odd} chose different components"))
             .help("give `io`, `fs`, `fbtl`, `fcoll` and `sharedfp` the same values on every rank"))
@@ -114,18 +101,18 @@ impl Site for FileSite {
     }
 
     fn file_systems(&self) -> Result<Vec<FsRef>> {
-        self.0.choose::<fs::Framework>(false, FsRef::serves)
+        self.0.choose::<fs::Framework>(Wanted::Best, FsRef::serves)
     }
 
     fn byte_movers(&self) -> Result<Vec<FbtlRef>> {
-        self.0.choose::<fbtl::Framework>(false, FbtlRef::serves)
+        self.0.choose::<fbtl::Framework>(Wanted::Best, FbtlRef::serves)
     }
 
     fn collectives(&self) -> Result<Vec<FcollRef>> {
-        self.0.choose::<fcoll::Framework>(true, FcollRef::serves)
+        self.0.choose::<fcoll::Framework>(Wanted::All, FcollRef::serves)
     }
 
     fn shared_pointers(&self) -> Result<Vec<SharedfpRef>> {
-        self.0.choose::<sharedfp::Framework>(false, SharedfpRef::serves)
+        self.0.choose::<sharedfp::Framework>(Wanted::Best, SharedfpRef::serves)
     }
 }

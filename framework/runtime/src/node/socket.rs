@@ -13,7 +13,8 @@ use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
-use rustix::rand::{GetRandomFlags, getrandom};
+
+use crate::random::random;
 
 /// The random number in a socket's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,10 +40,8 @@ pub(crate) struct NodeSocket {
 
 impl NodeSocket {
     pub fn bind() -> Result<Self> {
+        let address = Address(u64::from_ne_bytes(random()?));
         let bind = || {
-            let mut random = [0; 8];
-            getrandom(&mut random, GetRandomFlags::empty())?;
-            let address = Address(u64::from_ne_bytes(random));
             let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
             let fd = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?;
             net::sockopt::set_socket_passcred(&fd, true)?;

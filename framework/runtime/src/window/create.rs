@@ -5,13 +5,14 @@ use std::rc::Rc;
 
 use mortise_abi::osc::{Flavor, Framework, SiteRef, WindowRef, WindowShape};
 use mortise_abi::{Class, Context};
-use mortise_mca::{Candidate, Verdict};
+use mortise_mca::Candidate;
 use mortise_plugin::{Error, Result};
 
 use super::epochs::Epochs;
 use super::site::{Registration, WindowSite};
 use super::{Extent, Extents, Window, WindowState, shortcuts};
 use crate::info::{ALIGNMENT, Hints};
+use crate::select::{self, Wanted};
 use crate::{Comm, Info};
 
 /// This rank's memory in a new window.
@@ -40,7 +41,7 @@ impl Window {
         };
         let (comm, engine) = (comm.dup_for("a collective call on a window"), comm.engine());
         let mca = &engine.process.mca;
-        let mut ranking = mca.rank::<Framework>(&mca.overrides(info.iter(), "an info key"))?;
+        let mut ranking = mca.rank::<Framework>(&info.overrides(mca))?;
         engine.process.warn_of_settings();
         let allocates = matches!(flavor, Flavor::Allocated | Flavor::Shared);
         let alignment = if allocates { info.minimum_alignment()? } else { 1 };
@@ -51,23 +52,13 @@ impl Window {
         let extents = meet(&comm, extent, alignment, &ranking.candidates)?;
         let shape = WindowShape { team: comm.team().shape, flavor };
 
-        let mut chosen = None;
         let mut class = if flavor == Flavor::Shared { Class::RMA_SHARED } else { Class::OTHER };
-        for candidate in &ranking.candidates {
+        let mut chosen = select::choose(&mut ranking, Wanted::Best, |candidate| {
             let site = || WindowSite::new(&comm, shape, base, &extents, &hints);
-            let ask = || attempt(&comm, candidate, shape, site, &mut class);
-            let verdict = match chosen.is_none().then(ask) {
-                None => Verdict::Outranked,
-                Some(Ok(made)) => {
-                    chosen = Some((made, candidate.name().to_owned()));
-                    Verdict::Chosen
-                }
-                Some(Err(why)) if why.is_declined() => Verdict::Declined(why.summary()),
-                Some(Err(error)) => return Err(error),
-            };
-            ranking.record.note(candidate.name(), verdict);
-        }
-        let Some(((module, registration), component)) = chosen else {
+            let (module, registration) = attempt(&comm, candidate, shape, site, &mut class)?;
+            Ok((module, registration, candidate.name().to_owned()))
+        })?;
+        let Some((module, registration, component)) = chosen.pop() else {
             return Err(ranking.record.nobody().context("cannot make the window").with_code(class));
         };
         engine.note_selection(ranking.record);
