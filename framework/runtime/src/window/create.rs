@@ -9,7 +9,8 @@ use mortise_mca::Candidate;
 use mortise_plugin::{Error, Result};
 
 use super::epochs::Epochs;
-use super::site::{Registration, WindowSite};
+use super::site::WindowSite;
+use super::table::Registration;
 use super::{Extent, Extents, Window, WindowState, shortcuts};
 use crate::info::{ALIGNMENT, Hints};
 use crate::select::{self, Wanted};

@@ -7,6 +7,7 @@ mod requests;
 mod shortcuts;
 mod site;
 mod sync;
+mod table;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
@@ -19,9 +20,9 @@ pub use mortise_abi::osc::Flavor;
 use mortise_abi::osc::{Ticket, WindowRef};
 use mortise_abi::{Class, RequestId};
 use mortise_plugin::Result;
-use site::Registration;
-pub(crate) use site::Windows;
 pub use sync::{Assertions, Lock};
+use table::Registration;
+pub(crate) use table::Windows;
 
 use crate::coll::Collective;
 use crate::info::Hints;

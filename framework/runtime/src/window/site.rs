@@ -1,117 +1,19 @@
-//! The host's side of each window, and the way from the progress loop to its component.
+//! The host's side of each window.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use mortise_abi::btl::{Event, News};
 use mortise_abi::coll::TeamRef;
-use mortise_abi::osc::{Site, WindowRef, WindowShape};
+use mortise_abi::osc::{Site, WindowShape};
 use mortise_abi::pml::{Envelope, Receipt};
 use mortise_abi::{Buffer, Class, Context, Reduction, RequestId};
 use mortise_plugin::Result;
 
 use super::Extents;
-use crate::engine::Engine;
+use super::table::Registration;
 use crate::info::Hints;
 use crate::op::reduction_with_identity;
 use crate::request::Kind;
 use crate::{ANY_SOURCE, Comm};
-
-/// The windows of one rank.
-#[derive(Default)]
-pub(crate) struct Windows(RefCell<Table>);
-
-#[derive(Default)]
-struct Table {
-    slots: Vec<Slot>,
-    free: Vec<u32>,
-    by_context: BTreeMap<u64, u32>,
-    /// Slots that asked for progress.
-    ready: VecDeque<u32>,
-}
-
-#[derive(Default)]
-struct Slot {
-    module: Option<WindowRef>,
-    queued: bool,
-}
-
-impl Windows {
-    /// Hands a btl's event to the window that it names.
-    ///
-    /// # Safety
-    /// The btl has not been polled since.
-    #[inline(never)]
-    pub unsafe fn deliver(&self, event: &Event) -> Result<()> {
-        let table = self.0.borrow();
-        // SAFETY: the same contract.
-        let slot = match unsafe { event.news() } {
-            News::Frame(bytes) => {
-                let context = bytes.first_chunk().map(|context| u64::from_le_bytes(*context));
-                context.and_then(|context| table.by_context.get(&context).copied())
-            }
-            News::Done(token) => Some((token >> 32) as u32),
-        };
-        let module = slot.and_then(|slot| table.slots.get(slot as usize)?.module.clone());
-        drop(table);
-        let module = module.ok_or_else(|| {
-            Class::WIN.error(format!("{} used a window that no longer exists here", event.peer()))
-        })?;
-        // SAFETY: the same contract.
-        unsafe { module.deliver(event) }
-    }
-
-    #[inline(always)]
-    pub fn any_ready(&self) -> bool {
-        !self.0.borrow().ready.is_empty()
-    }
-
-    #[inline]
-    pub fn run_ready(&self, engine: &Engine) {
-        let count = self.0.borrow().ready.len();
-        if count > 0 {
-            self.run(engine, count);
-        }
-    }
-
-    fn run(&self, engine: &Engine, count: usize) {
-        for _ in 0..count {
-            let mut table = self.0.borrow_mut();
-            let Some(index) = table.ready.pop_front() else { break };
-            let slot = &mut table.slots[index as usize];
-            slot.queued = false;
-            let module = slot.module.clone();
-            drop(table);
-            module.inspect(|module| engine.vital(module.progress()));
-        }
-    }
-}
-
-/// A window's place in the table, until it is dropped.
-pub(super) struct Registration {
-    engine: Rc<Engine>,
-    context: Context,
-    slot: u32,
-}
-
-impl Registration {
-    pub fn fill(&self, module: &WindowRef) {
-        let mut table = self.engine.windows.0.borrow_mut();
-        table.slots[self.slot as usize].module = Some(module.clone());
-        table.by_context.insert(self.context.0, self.slot);
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        let mut table = self.engine.windows.0.borrow_mut();
-        table.by_context.remove(&self.context.0);
-        table.free.push(self.slot);
-        let _module = table.slots[self.slot as usize].module.take();
-        drop(table);
-    }
-}
 
 pub(super) struct WindowSite {
     comm: Comm,
@@ -131,18 +33,14 @@ impl WindowSite {
         extents: &Extents,
         hints: &Rc<Hints>,
     ) -> Self {
-        let mut table = comm.engine().windows.0.borrow_mut();
-        let slot = table.free.pop().unwrap_or_else(|| {
-            table.slots.push(Slot::default());
-            table.slots.len() as u32 - 1
-        });
+        let slot = comm.engine().windows.reserve();
         let (context, extents, hints) = (comm.next_child(), extents.clone(), hints.clone());
         Self { comm: comm.clone(), shape, base, extents, hints, context, slot }
     }
 
     /// Call it once: dropping the result frees the slot.
     pub fn registration(&self) -> Registration {
-        Registration { engine: self.comm.engine().clone(), context: self.context, slot: self.slot }
+        Registration::new(self.comm.engine(), self.context, self.slot)
     }
 
     fn add(&self, kind: Kind, source: i32, buffer: &Buffer) -> Result<(RequestId, Envelope)> {
@@ -194,10 +92,7 @@ impl Site for WindowSite {
     fn poll_again(&self, moved: bool) {
         let engine = self.comm.engine();
         engine.moved.update(|before| before || moved);
-        let mut table = engine.windows.0.borrow_mut();
-        if !std::mem::replace(&mut table.slots[self.slot as usize].queued, true) {
-            table.ready.push_back(self.slot);
-        }
+        engine.windows.wake(self.slot);
     }
 
     unsafe fn send(&self, to: u32, data: &Buffer) -> Result<RequestId> {
