@@ -78,7 +78,7 @@ impl Comm {
         let mca = &self.engine().process.mca;
         let agreed = mca.agreed_in(&hints.overrides(mca));
         let (context, is_inter) = (self.team().next_call(), self.is_inter());
-        self.spawn(context, |task| async move {
+        self.start_task(context, |task| async move {
             require_same_hints(&task, agreed, is_inter).await.map(|()| Request::EMPTY_STATUS)
         })
     }

@@ -13,7 +13,7 @@ use crate::p2p::Outgoing;
 use crate::{Comm, Request, Runtime, Session};
 
 /// What each waiting message costs beyond its data: the least that any ABI tells programs to allow.
-pub const BSEND_OVERHEAD: usize = 96;
+const BSEND_OVERHEAD: usize = 96;
 
 /// What a program attached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

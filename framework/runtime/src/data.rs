@@ -39,7 +39,7 @@ impl Type {
             committed: Cell::new(false),
             last_op: Cell::new(None),
             last_reduction: Cell::new(Reduction::NONE),
-            layout: LayoutRef::new(Engine(datatype.clone())),
+            layout: LayoutRef::new(TypeLayout(datatype.clone())),
             datatype,
             large: Cell::new(false),
             annotations: Annotations::default(),
@@ -78,7 +78,7 @@ impl Type {
 
     /// The bytes of `count` items, which must be fit for communication.
     #[inline(always)]
-    pub fn bytes_in(&self, count: usize) -> Result<usize> {
+    pub(crate) fn bytes_in(&self, count: usize) -> Result<usize> {
         if !self.is_committed() {
             let error = Class::TYPE.error("the datatype is not committed");
             return Err(error.help("call MPI_Type_commit on it first"));
@@ -299,9 +299,9 @@ pub(crate) fn no_memory(len: usize) -> Error {
 }
 
 /// The datatype engine behind the boundary.
-struct Engine(Datatype);
+struct TypeLayout(Datatype);
 
-impl Layout for Engine {
+impl Layout for TypeLayout {
     fn size(&self) -> usize {
         self.0.size()
     }

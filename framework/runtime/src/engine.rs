@@ -197,7 +197,7 @@ impl Engine {
     /// Ends the job. A rank that shares its process only notes the error, for its driver.
     #[cold]
     pub fn fail(&self, error: Error) {
-        if self.process.kept_warnings.is_none() {
+        if !self.process.is_in_local_job() {
             self.process.abort(1, &error.to_string());
         }
         self.broken.get_or_init(|| error);

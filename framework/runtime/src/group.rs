@@ -1,5 +1,7 @@
 //! Ordered sets of processes.
 
+#![forbid(unsafe_code)]
+
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 

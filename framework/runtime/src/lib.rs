@@ -54,7 +54,7 @@ mod wait;
 pub mod window;
 
 pub use annotations::{Annotated, Annotations, ObjectKind};
-pub use buffered::{Attachment, BSEND_OVERHEAD, SendBuffer};
+pub use buffered::{Attachment, SendBuffer};
 pub use comm::{Comm, Resource};
 pub use data::{Data, Type};
 pub use group::{Group, Similarity};

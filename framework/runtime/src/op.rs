@@ -164,6 +164,9 @@ impl UserReduction {
 }
 
 /// The base address at which `buffer` is items of `ty`, if there is one.
+///
+/// # Safety
+/// The layout of `buffer` is alive.
 unsafe fn in_user_layout(ty: &Type, buffer: &Buffer) -> Option<*mut u8> {
     let model = ty.buffer(std::ptr::null_mut(), buffer.len());
     if let (Some(address), Some(offset)) = (buffer.as_contiguous(), model.as_contiguous()) {
@@ -177,6 +180,9 @@ unsafe fn in_user_layout(ty: &Type, buffer: &Buffer) -> Option<*mut u8> {
 }
 
 /// Copies `data` into `room` in the layout of `ty`, and returns the base address.
+///
+/// # Safety
+/// `data` is alive, and has at most `items` items.
 unsafe fn stage(ty: &Type, data: &Buffer, room: &mut Vec<u128>, items: usize) -> Result<*mut u8> {
     let (lowest, span) = ty.span(items).ok_or_else(|| no_memory(usize::MAX))?;
     let lowest_aligned = lowest - lowest.rem_euclid(size_of::<u128>() as isize);

@@ -144,7 +144,7 @@ struct Round {
 impl Restart for Rc<Sender> {
     fn start(&self, id: RequestId) -> Result<()> {
         let (sender, Channel { comm, context, cut, .. }) = (self.clone(), &self.channel);
-        comm.run_as(id, *context, |task| {
+        comm.start_task_as(id, *context, |task| {
             task.keep(Box::new(sender.clone()));
             let (is_ready, unready) = (vec![false; cut.partitions], cut.partitions);
             sender.round.replace(Some(Round { task: task.clone(), is_ready, unready }));
@@ -198,7 +198,7 @@ struct Receiver {
 impl Restart for Rc<Receiver> {
     fn start(&self, id: RequestId) -> Result<()> {
         self.steps.borrow_mut().clear();
-        self.channel.comm.run_as(id, self.channel.context, |task| {
+        self.channel.comm.start_task_as(id, self.channel.context, |task| {
             task.keep(Box::new(self.clone()));
             self.clone().receive_round(task)
         });

@@ -67,7 +67,7 @@ pub(crate) struct Process {
     /// The node's shared memory, or why there is none.
     pub node: OnceCell<Result<Node>>,
     /// The pmi key under which the peers' current cards stand.
-    pub card_key: Cell<Option<&'static str>>,
+    card_key: Cell<Option<&'static str>>,
     /// Where a rank that shares its process with others keeps its warnings.
     pub kept_warnings: Option<Rc<RefCell<Vec<Error>>>>,
     pub outsiders: RefCell<Outsiders>,
@@ -117,6 +117,11 @@ impl Process {
 
     pub fn size(&self) -> usize {
         self.job.nodes.len()
+    }
+
+    /// Whether it is one of the ranks of a [`local`](crate::local) job, which share a real process.
+    pub fn is_in_local_job(&self) -> bool {
+        self.kept_warnings.is_some()
     }
 
     /// The ranks of this job, and the outsiders.

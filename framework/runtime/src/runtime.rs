@@ -76,8 +76,13 @@ impl Runtime {
 
     pub(crate) fn assemble(engine: Rc<Engine>) -> Result<Self> {
         let own = predefined(&engine, 1, Group::from_peers(vec![engine.process.me()]))?;
-        let (world, made_from_groups, has_finalized) = Default::default();
-        Ok(Self { engine, world, own, made_from_groups, has_finalized })
+        Ok(Self {
+            engine,
+            world: OnceCell::new(),
+            own,
+            made_from_groups: RefCell::default(),
+            has_finalized: Cell::new(false),
+        })
     }
 
     /// Joins the job and makes the world, unless that has been done.
@@ -87,7 +92,7 @@ impl Runtime {
             return Ok(());
         }
         engine.join()?;
-        if process.me() == Peer(0) && process.kept_warnings.is_none() {
+        if process.me() == Peer(0) && !process.is_in_local_job() {
             show::show_parameters(&process.mca)?;
         }
         let world = predefined(engine, 0, self.job_group())?;

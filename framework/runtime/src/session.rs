@@ -65,13 +65,16 @@ impl Runtime {
     /// The members of one of [`Session::PROCESS_SETS`], whose name may be in any case.
     pub fn process_set(&self, name: &str) -> Result<Group> {
         let [job, own, node] = Session::PROCESS_SETS.map(|known| known.eq_ignore_ascii_case(name));
-        match () {
-            () if job => Ok(self.job_group()),
-            () if own => Ok(Group::from_peers(vec![self.me()])),
-            () if node => Ok(Group::from_peers(self.engine.process.locals.clone())),
-            () => Err(Class::ARG
+        if job {
+            Ok(self.job_group())
+        } else if own {
+            Ok(Group::from_peers(vec![self.me()]))
+        } else if node {
+            Ok(Group::from_peers(self.engine.process.locals.clone()))
+        } else {
+            Err(Class::ARG
                 .error(format!("pset_name is `{name}`, but there is no such process set"))
-                .help(format!("there are {}", Session::PROCESS_SETS.join(", ")))),
+                .help(format!("there are {}", Session::PROCESS_SETS.join(", "))))
         }
     }
 

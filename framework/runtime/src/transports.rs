@@ -1,5 +1,7 @@
 //! The open btls, and which of them reaches each peer.
 
+#![forbid(unsafe_code)]
+
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;

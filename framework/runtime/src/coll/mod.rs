@@ -12,7 +12,6 @@ mod tally;
 mod team;
 
 use std::cell::Cell;
-use std::rc::Rc;
 
 pub use arguments::{Arg, Collective};
 use decide::Question;
@@ -109,11 +108,6 @@ impl Comm {
         requests.add_persistent(Kind::Collective, plan, |record| {
             (record.comm, record.room) = (Some(self.clone()), 0);
         })
-    }
-
-    /// The algorithm that such a call would run now, and why.
-    pub fn decide(&self, shape: CallShape) -> Result<Rc<Decision>> {
-        self.team().decide(Question::new(shape), "")
     }
 }
 
@@ -240,15 +234,15 @@ fn run(
 /// What every rank knows alike of `call`.
 #[inline(always)]
 fn shape_of(team: &Team, call: &Call, form: Form, ordered: bool) -> CallShape {
-    use Operation as Op;
+    use Operation as O;
     let ranks = team.shape.size as usize;
     let bytes = match call.operation {
         _ if team.shape.remote_size > 0 => 0,
-        Op::BCAST | Op::ALLGATHER | Op::ALLGATHERV | Op::ALLTOALL => call.receive.bytes(),
-        Op::ALLREDUCE | Op::REDUCE | Op::SCAN | Op::EXSCAN => call.send.bytes(),
-        Op::REDUCE_SCATTER | Op::REDUCE_SCATTER_BLOCK => call.send.bytes(),
-        Op::GATHER => call.send.bytes().saturating_mul(ranks),
-        Op::SCATTER => call.receive.bytes().saturating_mul(ranks),
+        O::BCAST | O::ALLGATHER | O::ALLGATHERV | O::ALLTOALL => call.receive.bytes(),
+        O::ALLREDUCE | O::REDUCE | O::SCAN | O::EXSCAN => call.send.bytes(),
+        O::REDUCE_SCATTER | O::REDUCE_SCATTER_BLOCK => call.send.bytes(),
+        O::GATHER => call.send.bytes().saturating_mul(ranks),
+        O::SCATTER => call.receive.bytes().saturating_mul(ranks),
         _ => 0,
     };
     let (item, commutative) = (call.reduction.item(), call.reduction.is_commutative());

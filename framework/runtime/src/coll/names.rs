@@ -1,5 +1,7 @@
 //! Checks the components and algorithms that rules and nested collectives name.
 
+#![forbid(unsafe_code)]
+
 use mortise_abi::coll::Operation;
 use mortise_mca::nearest;
 use mortise_plugin::{Error, Result};

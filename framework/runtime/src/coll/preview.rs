@@ -1,5 +1,7 @@
 //! Selection for a communicator that does not exist, by the code that would serve it.
 
+#![forbid(unsafe_code)]
+
 use std::rc::Rc;
 
 use mortise_mca::Record;

@@ -1,5 +1,7 @@
 //! Which of a collective's arguments mean anything on this rank.
 
+#![forbid(unsafe_code)]
+
 use mortise_abi::Class;
 use mortise_abi::coll::{Neighbor, Operation, Root};
 use mortise_plugin::Result;

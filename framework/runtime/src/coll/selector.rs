@@ -1,5 +1,7 @@
 //! The open coll components, with what the user asked of them.
 
+#![forbid(unsafe_code)]
+
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -130,10 +132,16 @@ impl Selector {
             }
             members.push(Member::new(name, Some(candidate.clone()), coll)?);
         }
-        let (record, stacks) = (ranking.record, RefCell::default());
-        let (overrides, revision, successor) = (overrides.clone(), mca.revision(), OnceCell::new());
-        let this =
-            Self { members, layers, user_rules, record, overrides, revision, successor, stacks };
+        let this = Self {
+            members,
+            layers,
+            user_rules,
+            record: ranking.record,
+            overrides: overrides.clone(),
+            revision: mca.revision(),
+            successor: OnceCell::new(),
+            stacks: RefCell::default(),
+        };
         for rule in this.user_rules.iter().flat_map(Rules::iter) {
             this.check_rule(engine, rule)?;
         }

@@ -1,5 +1,7 @@
 //! Counts of the algorithms that really ran.
 
+#![forbid(unsafe_code)]
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;

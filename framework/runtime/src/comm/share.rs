@@ -65,7 +65,7 @@ impl Comm {
     }
 
     /// Every rank's `bytes`, whatever their lengths.
-    pub fn allgather_bytes(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
+    pub(crate) fn allgather_bytes(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
         let lengths = self.allgather_words([bytes.len() as u64])?.concat();
         let mut padded = bytes.to_vec();
         padded.resize(lengths.iter().fold(1, |longest, len| longest.max(*len as usize)), 0);

@@ -79,7 +79,7 @@ impl File {
             Job { file: self.clone(), view, base: data.base(), ty: data.ty().clone(), transfer };
         let context =
             if collective { self.0.comm.team().next_call() } else { self.0.comm.context() };
-        self.0.comm.spawn(context, |task| {
+        self.0.comm.start_task(context, |task| {
             let job = Rc::new(job);
             task.keep(Box::new(job.clone()));
             async move {

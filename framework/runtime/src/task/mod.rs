@@ -300,11 +300,11 @@ impl Tasks {
 impl Comm {
     /// A request that ends when `outcome` gives something. It is asked in each round of progress,
     /// and must not itself wait or make progress.
-    pub fn when(
+    pub(crate) fn when(
         &self,
         mut outcome: impl FnMut() -> Option<Result<Status>> + 'static,
     ) -> Result<Request> {
-        self.spawn(self.context(), |task| {
+        self.start_task(self.context(), |task| {
             poll_fn(move |_| {
                 outcome().map(Poll::Ready).unwrap_or_else(|| {
                     task.wake(&task.team().engine);
@@ -315,7 +315,7 @@ impl Comm {
     }
 
     /// A request that ends with a future of the runtime's own, whose messages travel in `context`.
-    pub(crate) fn spawn<F: Future<Output = Result<Status>> + 'static>(
+    pub(crate) fn start_task<F: Future<Output = Result<Status>> + 'static>(
         &self,
         context: Context,
         future: impl FnOnce(Task) -> F,
@@ -324,12 +324,12 @@ impl Comm {
         let id = engine.requests.add(Kind::Local, |record| {
             (record.comm, record.room) = (Some(self.clone()), usize::MAX);
         })?;
-        self.run_as(id, context, future);
+        self.start_task_as(id, context, future);
         Ok(engine.requests.handle(id))
     }
 
-    /// Like `spawn`, under an active request that exists already.
-    pub(crate) fn run_as<F: Future<Output = Result<Status>> + 'static>(
+    /// Like `start_task`, under an active request that exists already.
+    pub(crate) fn start_task_as<F: Future<Output = Result<Status>> + 'static>(
         &self,
         id: RequestId,
         context: Context,

@@ -1,5 +1,7 @@
 //! Grids of processes, numbered in row-major order.
 
+#![forbid(unsafe_code)]
+
 use mortise_abi::Class;
 use mortise_plugin::{Error, Result};
 

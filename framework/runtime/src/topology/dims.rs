@@ -1,5 +1,7 @@
 //! Factors a number of processes into a grid that is as square as can be.
 
+#![forbid(unsafe_code)]
+
 use mortise_abi::Class;
 use mortise_plugin::{Error, Result};
 

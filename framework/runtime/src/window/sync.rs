@@ -211,10 +211,11 @@ impl Window {
 
     /// Closes the access epoch at all its targets at once.
     fn release_all(&self) -> Result<()> {
-        let mut goals = vec![(Goal::Flush, ALL_TARGETS)];
         let targets = self.0.epochs.borrow().held();
         let each = targets.iter().map(|t| (release_goal(self.0.epochs.borrow().hold(*t)), *t));
-        goals.splice(..0, each.filter(|(goal, _)| *goal != Goal::Flush));
+        // One flush of all serves the targets that have no lock to give up.
+        let mut goals: Vec<_> = each.filter(|(goal, _)| *goal != Goal::Flush).collect();
+        goals.push((Goal::Flush, ALL_TARGETS));
         let tickets: Vec<_> =
             goals.iter().map(|(goal, at)| self.0.module.begin(*goal, *at)).collect();
         let outcomes: Vec<_> = tickets.into_iter().map(|ticket| self.wait_for(ticket?)).collect();
