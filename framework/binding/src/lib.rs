@@ -25,6 +25,22 @@ mod value;
 /// The constants of the standard ABI.
 pub mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+
+    impl Set {
+        /// The first name that `number` has in this set.
+        pub(crate) fn name_of(self, number: i64) -> Option<&'static str> {
+            let found = self.members().iter().find(|(_, value)| i64::from(*value) == number);
+            found.map(|(name, _)| *name)
+        }
+
+        pub(crate) fn value_of(self, name: &str) -> Option<i32> {
+            self.members().iter().find(|(known, _)| *known == name).map(|(_, value)| *value)
+        }
+
+        pub(crate) fn contains(self, number: i64) -> bool {
+            self.name_of(number).is_some()
+        }
+    }
 }
 
 /// What generated entry points use.

@@ -182,7 +182,7 @@ impl Pointer {
 
 #[cold]
 #[inline(never)]
-fn null(name: &str) -> Error {
+pub(crate) fn null(name: &str) -> Error {
     bad(Class::ARG, name, "a null pointer", "it must point to memory")
 }
 

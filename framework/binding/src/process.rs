@@ -208,6 +208,5 @@ impl Process {
 }
 
 fn constant(set: Set, name: &str) -> i32 {
-    let found = set.members().iter().find(|(known, _)| *known == name);
-    found.expect("the table has every predefined object").1
+    set.value_of(name).expect("the table has every predefined object")
 }

@@ -55,9 +55,9 @@ impl Display for Shown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use Set::*;
         let Shown(set, number) = *self;
-        match (set.members().iter().find(|(_, value)| i64::from(*value) == number), set) {
+        match (set.name_of(number), set) {
             (_, Buffer) if number == 0 => f.write_str("a null pointer"),
-            (Some((name, _)), _) => f.write_str(name),
+            (Some(name), _) => f.write_str(name),
             (None, Buffer | Comm | Datatype | Errhandler | File | Group | Info | Keyval)
             | (None, Message | Op | Request | Session | Win) => write!(f, "{number:#x}"),
             (None, _) => write!(f, "{number}"),

@@ -73,7 +73,7 @@ fn free_keyval(mpi: &Process, key: Value, kind: ObjectKind) -> Result<i32> {
 }
 
 fn is_predefined(key: Value) -> bool {
-    !key.is(MPI_KEYVAL_INVALID) && Set::Keyval.members().iter().any(|&(_, value)| key.is(value))
+    !key.is(MPI_KEYVAL_INVALID) && Set::Keyval.contains(key.number)
 }
 
 fn changeable(key: Value) -> Result<Value> {

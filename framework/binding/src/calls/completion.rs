@@ -1,5 +1,7 @@
 //! Waiting for requests, testing them, and looking at them without ending them.
 
+use std::ops::Range;
+
 use mortise_runtime::activity::Awaited;
 use mortise_runtime::{Failure, Finished, Request, State};
 
@@ -145,10 +147,14 @@ fn state(mpi: &Process, requests: Requests, index: usize) -> Result<State> {
 
 /// Whether none is active, after one round of progress if any was.
 #[inline(always)]
-fn all_ended(mpi: &Process, requests: Requests) -> Result<bool> {
+fn none_active(
+    mpi: &Process,
+    indices: Range<usize>,
+    state_of: impl Fn(usize) -> Result<State>,
+) -> Result<bool> {
     let mut polled = false;
-    for index in requests.indices() {
-        while state(mpi, requests, index)? == State::Active {
+    for index in indices {
+        while state_of(index)? == State::Active {
             if std::mem::replace(&mut polled, true) {
                 return Ok(false);
             }
@@ -156,6 +162,16 @@ fn all_ended(mpi: &Process, requests: Requests) -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+#[inline(always)]
+fn all_ended(mpi: &Process, requests: Requests) -> Result<bool> {
+    none_active(
+        mpi,
+        requests.indices(),
+        #[inline(always)]
+        move |index| state(mpi, requests, index),
+    )
 }
 
 /// One wait for the whole array, which takes in a burst of messages without starting over for each.
@@ -360,11 +376,7 @@ pub fn get_status(
         set_empty(status.at(0));
         return announce(mpi, flag, true);
     };
-    let is_active = || mpi.runtime().state(request).map(|state| state == State::Active);
-    if is_active()? {
-        mpi.runtime().poll();
-    }
-    let ended = !is_active()?;
+    let ended = none_active(mpi, 0..1, |_| mpi.runtime().state(request))?;
     announce(mpi, flag, ended)?;
     if ended { peek(mpi, request, status.at(0))? } else { Ok(()) }
 }

@@ -13,8 +13,7 @@ use crate::{Class, Error, Process, Result};
 
 /// The name of one of the tool interface's return codes, each of which is its own class.
 fn tool_error(code: i32) -> Option<&'static str> {
-    let mut errors = Set::Error.members().iter();
-    errors.find(|(name, value)| *value == code && name.starts_with("MPI_T_")).map(|error| error.0)
+    Set::Error.name_of(code.into()).filter(|name| name.starts_with("MPI_T_"))
 }
 
 pub fn class(mpi: &Process, code: i32) -> Result<i32> {

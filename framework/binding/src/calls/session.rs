@@ -28,8 +28,7 @@ pub fn init(mpi: &Process, hints: Info, handler: ErrorHandler) -> Result<i32> {
 }
 
 fn thread_level(name: &str) -> Result<i32> {
-    let level = Set::Thread.members().iter().find(|(known, _)| *known == name.trim());
-    level.map(|(_, level)| *level).ok_or_else(|| {
+    Set::Thread.value_of(name.trim()).ok_or_else(|| {
         let reason = "it must name an MPI_THREAD_ constant";
         bad(Class::INFO_VALUE, "the info key `thread_level`", format_args!("`{name}`"), reason)
     })

@@ -9,7 +9,7 @@ use mortise_runtime::Info;
 use crate::constants::{MPI_ABI_SUBVERSION, MPI_ABI_VERSION};
 use crate::objects::SharedInfo;
 use crate::value::bad;
-use crate::{Abi, Class, Error, Process, Result};
+use crate::{Abi, Class, Error, Process, Result, pointer};
 
 pub fn get_version(_: &Process, abi: &Abi) -> Result<(i32, i32)> {
     Ok(if abi.translation.is_none() { (MPI_ABI_VERSION, MPI_ABI_SUBVERSION) } else { (-1, -1) })
@@ -46,7 +46,7 @@ pub fn get_fortran_booleans(_: &Process, size: usize, yes: *mut u8, no: *mut u8)
     check_logical(size)?;
     for (name, address, value) in [("logical_true", yes, 1), ("logical_false", no, 0)] {
         if address.is_null() {
-            return Err(bad(Class::ARG, name, "a null pointer", "it must point to memory"));
+            return Err(pointer::null(name));
         }
         let lowest = if cfg!(target_endian = "little") { 0 } else { size - 1 };
         // SAFETY: the program gives a LOGICAL of `size` bytes.

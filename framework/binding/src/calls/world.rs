@@ -34,7 +34,7 @@ pub fn init_thread(mpi: &Process, _argc: Pointer, _argv: Pointer, level: i32) ->
     if initialized(mpi)? {
         return Err(Error::other("MPI is already initialised"));
     }
-    if !Set::Thread.members().iter().any(|(_, known)| *known == level) {
+    if !Set::Thread.contains(level.into()) {
         return Err(bad(Class::ARG, "required", level, "that is no MPI_THREAD_ constant"));
     }
     instance::acquire(mpi, User::World { threads: level == MPI_THREAD_MULTIPLE }, |runtime| {

@@ -135,8 +135,7 @@ fn registration(mpi: &Process, handle: Value) -> Result<Rc<Registration>> {
 }
 
 fn checked(safety: i32) -> Result<i32> {
-    let is_known = Set::Safety.members().iter().any(|(_, known)| *known == safety);
-    if is_known { Ok(safety) } else { Err(refusal(MPI_T_ERR_INVALID)) }
+    if Set::Safety.contains(safety.into()) { Ok(safety) } else { Err(refusal(MPI_T_ERR_INVALID)) }
 }
 
 /// # Safety

@@ -81,7 +81,7 @@ fn find<T: Clone>(table: &Table<T>, handle: Value, missing: i32) -> Result<T> {
 }
 
 pub fn init_thread(mpi: &Process, required: i32) -> Result<i32> {
-    if !Set::Thread.members().iter().any(|(_, known)| *known == required) {
+    if !Set::Thread.contains(required.into()) {
         return Err(refusal(MPI_T_ERR_INVALID));
     }
     let load = || {
