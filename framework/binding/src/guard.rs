@@ -36,12 +36,17 @@ pub struct Call {
     pub subject: Subject,
 }
 
+/// Its numbers are those that [`phase`] decodes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
-    Alone,
-    Shared,
-    Fresh,
-    Ended,
+    /// MPI runs, and calls take no lock.
+    Alone = 0,
+    /// MPI runs, and every call takes the way through the lane.
+    Shared = 1,
+    /// MPI has not started yet.
+    Fresh = 2,
+    /// The world and all sessions have ended. Another may start.
+    Ended = 3,
 }
 
 /// A bit beside the phase, which sends every call through [`cold`].

@@ -41,7 +41,11 @@ pub struct Kind {
     pub any_thread: bool,
 }
 
-pub struct Handles<T>(RefCell<Table<T>>, ReentrantMutex<()>);
+pub struct Handles<T> {
+    table: RefCell<Table<T>>,
+    /// Taken only for a kind that is [`Kind::any_thread`].
+    mutex: ReentrantMutex<()>,
+}
 
 struct Table<T> {
     slots: Vec<Slot<T>>,
@@ -61,12 +65,12 @@ impl<T: Object> Handles<T> {
     pub const fn new() -> Self {
         let table =
             Table { slots: Vec::new(), free: VecDeque::new(), by_identity: BTreeMap::new() };
-        Self(RefCell::new(table), ReentrantMutex::new(()))
+        Self { table: RefCell::new(table), mutex: ReentrantMutex::new(()) }
     }
 
     #[inline(always)]
     fn lock(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
-        if T::KIND.any_thread { Some(self.1.lock()) } else { None }
+        if T::KIND.any_thread { Some(self.mutex.lock()) } else { None }
     }
 
     #[inline(always)]
@@ -81,7 +85,7 @@ impl<T: Object> Handles<T> {
     /// Binds a constant to an object. Its place is set aside if the kind may have other handles by then.
     pub fn define(&self, handle: i32, object: T) {
         let _lock = self.lock();
-        let table = &mut *self.0.borrow_mut();
+        let table = &mut *self.table.borrow_mut();
         let slot = Self::slot_of(handle.into());
         table.reserve(slot + 1);
         table.by_identity.insert(object.identity(), handle);
@@ -92,7 +96,7 @@ impl<T: Object> Handles<T> {
     pub fn find(&self, handle: i64) -> Option<T> {
         let _lock = self.lock();
         // SAFETY: until this returns only an object's `clone` runs, which does not reach the table.
-        let table = unsafe { self.0.try_borrow_unguarded() }.ok()?;
+        let table = unsafe { self.table.try_borrow_unguarded() }.ok()?;
         match table.slots.get(Self::slot_of(handle))? {
             Slot { handle: current, object: Some(object), .. } if i64::from(*current) == handle => {
                 Some(object.clone())
@@ -125,7 +129,7 @@ impl<T: Object> Handles<T> {
             handle.wrapping_sub(null.into()) >> (SLOT_BITS + GENERATION_BITS) == i64::from(tag);
         if handle == i64::from(null) {
             format!("{noun} is needed")
-        } else if ours && Self::slot_of(handle) < self.0.borrow().slots.len() {
+        } else if ours && Self::slot_of(handle) < self.table.borrow().slots.len() {
             "it has been freed".into()
         } else {
             format!("that is not {noun}")
@@ -135,20 +139,20 @@ impl<T: Object> Handles<T> {
     /// The handle that the program holds for `object`, if any.
     pub fn handle_of(&self, object: &T) -> Option<i32> {
         let _lock = self.lock();
-        self.0.borrow().by_identity.get(&object.identity()).copied()
+        self.table.borrow().by_identity.get(&object.identity()).copied()
     }
 
     /// The object that has this [`Object::identity`], if the program holds a handle for it.
     pub fn with_identity(&self, identity: usize) -> Option<T> {
         let _lock = self.lock();
-        self.find((*self.0.borrow().by_identity.get(&identity)?).into())
+        self.find((*self.table.borrow().by_identity.get(&identity)?).into())
     }
 
     /// Gives the program a reference to `object`, under the handle that it already has, if any.
     pub fn export(&self, object: T) -> Result<i32> {
         let _lock = self.lock();
         let known = self.handle_of(&object);
-        let table = &mut *self.0.borrow_mut();
+        let table = &mut *self.table.borrow_mut();
         if let Some(handle) = known {
             let slot = &mut table.slots[Self::slot_of(handle.into())];
             slot.references = slot.references.saturating_add(1);
@@ -176,7 +180,7 @@ impl<T: Object> Handles<T> {
         let Some(handle) = self.handle_of(object).filter(|&h| !Self::is_predefined(h)) else {
             return;
         };
-        let table = &mut *self.0.borrow_mut();
+        let table = &mut *self.table.borrow_mut();
         let index = Self::slot_of(handle.into());
         let slot = &mut table.slots[index];
         slot.references -= 1;
@@ -190,13 +194,13 @@ impl<T: Object> Handles<T> {
 
     /// Keeps the places up to that of `constant` for constants.
     pub fn set_aside(&self, constant: i32) {
-        self.0.borrow_mut().reserve(Self::slot_of(constant.into()) + 1);
+        self.table.borrow_mut().reserve(Self::slot_of(constant.into()) + 1);
     }
 
     /// Unbinds the constant that stands for `object`.
     pub fn undefine(&self, object: &T) {
         let _lock = self.lock();
-        let table = &mut *self.0.borrow_mut();
+        let table = &mut *self.table.borrow_mut();
         if let Some(handle) = table.by_identity.remove(&object.identity()) {
             // The caller's clone outlives this, so no destructor runs while the table is borrowed.
             table.slots[Self::slot_of(handle.into())].object = None;
@@ -205,14 +209,14 @@ impl<T: Object> Handles<T> {
 
     /// How many objects the program has been given and not freed.
     pub fn unfreed(&self) -> usize {
-        let table = self.0.borrow();
+        let table = self.table.borrow();
         table.by_identity.values().filter(|handle| !Self::is_predefined(**handle)).count()
     }
 
     /// Forgets every handle, predefined ones included.
     pub fn clear(&self) {
         let _lock = self.lock();
-        drop(self.0.replace(Self::new().0.into_inner()));
+        drop(self.table.replace(Self::new().table.into_inner()));
     }
 }
 

@@ -196,12 +196,8 @@ impl Process {
         let handle = self.handle_or_null(object);
         if Handles::<T>::is_predefined(handle) {
             let shown = value::Shown(set, handle.into());
-            return Err(value::bad(
-                T::KIND.class,
-                name,
-                shown,
-                "a predefined object cannot be freed",
-            ));
+            let reason = "a predefined object cannot be freed";
+            return Err(value::bad(T::KIND.class, name, shown, reason));
         }
         Ok(())
     }

@@ -216,12 +216,8 @@ pub fn match_size(mpi: &Process, typeclass: i32, size: usize) -> Result<Type> {
         MPI_TYPECLASS_REAL => Category::Real,
         MPI_TYPECLASS_COMPLEX => Category::Complex,
         _ => {
-            return Err(bad(
-                Class::ARG,
-                "typeclass",
-                typeclass,
-                "that is no MPI_TYPECLASS_ constant",
-            ));
+            let reason = "that is no MPI_TYPECLASS_ constant";
+            return Err(bad(Class::ARG, "typeclass", typeclass, reason));
         }
     };
     match Predefined::match_size(category, size) {

@@ -25,6 +25,7 @@ pub mod partitioned;
 pub mod point_to_point;
 pub mod reduction;
 pub mod removed;
+pub mod representation;
 pub mod request;
 pub mod session;
 pub mod standard_abi;

@@ -47,19 +47,15 @@ pub fn get_accumulate(
     op: Op,
     window: Window,
 ) -> Result<()> {
-    let origin =
-        match origin.check(mpi, if only_fetches(&op) { Role::Ignored } else { Role::Single })? {
-            Checked::One(items) => Some(items),
-            Checked::Absent => None,
-            _ => {
-                return Err(bad(
-                    Class::BUFFER,
-                    "origin_addr",
-                    "MPI_IN_PLACE",
-                    "that is not allowed here",
-                ));
-            }
-        };
+    let role = if only_fetches(&op) { Role::Ignored } else { Role::Single };
+    let origin = match origin.check(mpi, role)? {
+        Checked::One(items) => Some(items),
+        Checked::Absent => None,
+        _ => {
+            let reason = "that is not allowed here";
+            return Err(bad(Class::BUFFER, "origin_addr", "MPI_IN_PLACE", reason));
+        }
+    };
     window.accumulate(origin.as_ref().map(Items::data), Some(result.data()), remote.target(), &op)
 }
 

@@ -32,12 +32,8 @@ impl Packed {
         }
         if len > 0 {
             if address.is_null() {
-                return Err(bad(
-                    Class::BUFFER,
-                    names[0],
-                    "a null pointer",
-                    "there are data to move",
-                ));
+                let reason = "there are data to move";
+                return Err(bad(Class::BUFFER, names[0], "a null pointer", reason));
             }
             transfer(address.wrapping_add(position));
         }

@@ -145,12 +145,8 @@ pub fn info(_: &Process, window: Window) -> Result<Info> {
 
 fn assertions(bits: i32, allowed: i32) -> Result<Assertions> {
     if bits & !allowed != 0 {
-        return Err(bad(
-            Class::ASSERT,
-            "assert",
-            bits,
-            "this call does not take all of those modes",
-        ));
+        let reason = "this call does not take all of those modes";
+        return Err(bad(Class::ASSERT, "assert", bits, reason));
     }
     Ok(Assertions {
         no_check: bits & MPI_MODE_NOCHECK != 0,
@@ -188,12 +184,8 @@ pub fn lock(_: &Process, kind: i32, rank: i32, bits: i32, window: Window) -> Res
         MPI_LOCK_SHARED => Lock::Shared,
         MPI_LOCK_EXCLUSIVE => Lock::Exclusive,
         _ => {
-            return Err(bad(
-                Class::LOCKTYPE,
-                "lock_type",
-                kind,
-                "it must be MPI_LOCK_SHARED or _EXCLUSIVE",
-            ));
+            let reason = "it must be MPI_LOCK_SHARED or _EXCLUSIVE";
+            return Err(bad(Class::LOCKTYPE, "lock_type", kind, reason));
         }
     };
     window.lock(kind, rank, assertions(bits, MPI_MODE_NOCHECK)?)
