@@ -1,19 +1,5 @@
 use mortise_table::{build, constant, fortran};
 
-const HANDLES: [&str; 11] = [
-    "Comm",
-    "Datatype",
-    "Errhandler",
-    "File",
-    "Group",
-    "Info",
-    "Message",
-    "Op",
-    "Request",
-    "Session",
-    "Win",
-];
-
 /// MPICH 4.0 ends the names of large-count forms in `_large`.
 fn f08_symbols(name: &str) -> Vec<String> {
     let older = name.contains("_c_f08").then(|| name.replace("_c_f08", "_f08") + "_large");
@@ -27,7 +13,9 @@ fn main() {
     build::write("constants.rs", &constant::rust_values(&constants));
     build::write("entries.rs", &fortran::rust_entries(f08_symbols));
 
-    let handles = constants.iter().filter(|row| HANDLES.contains(&&*row.set));
+    let is_handle =
+        |set: &str| fortran::HANDLE_TYPES.iter().any(|ty| ty.strip_prefix("MPI_") == Some(set));
+    let handles = constants.iter().filter(|row| is_handle(&row.set));
     let variable = |(name, value): &(String, i64)| {
         let symbol = format!("__mpi_f08_compile_constants_MOD_{}", name.to_lowercase());
         format!("#[unsafe(no_mangle)]\nstatic {symbol}: i32 = {value};\n")

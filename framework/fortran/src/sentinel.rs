@@ -76,8 +76,8 @@ macro_rules! common_blocks {
     )*};
 }
 
-/// A common block. If the program defines it too, the dynamic
-/// linker gives everyone the program's. It is aligned as strictly as any compiler aligns one.
+/// A common block. If the program defines it too, the dynamic linker gives everyone the program's.
+/// It is aligned as strictly as any compiler aligns one.
 #[repr(C, align(64))]
 pub struct Common(UnsafeCell<[u8; 64]>);
 

@@ -18,7 +18,7 @@
 //! | `anythread` | May be called by any thread, whatever the level of thread support |
 //! | `sized` | The body is told whether the `_c` form was called |
 //! | `abi` | The body is told which ABI was called |
-//! | `twin` | The `_c` form exists although no parameter widens |
+//! | `large` | The `_c` form exists although no parameter widens |
 //! | `variadic` | The prototype ends in `...` |
 //! | `hot` | The guard is inlined |
 
@@ -50,7 +50,7 @@ const FLAGS: &[&str] = &[
     "anythread",
     "sized",
     "abi",
-    "twin",
+    "large",
     "variadic",
     "hot",
 ];
@@ -200,7 +200,7 @@ impl Function {
     }
 
     fn widths(self) -> Vec<Function> {
-        if self.has("twin") || self.parameters().any(|(_, parameter)| parameter.kind.widens()) {
+        if self.has("large") || self.parameters().any(|(_, parameter)| parameter.kind.widens()) {
             let large = Function { name: format!("{}_c", self.name), large: true, ..self.clone() };
             vec![self, large]
         } else {

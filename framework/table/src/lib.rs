@@ -5,6 +5,7 @@
 //! `data/fortran/` has what [`fortran`] needs besides. The grammar of a row is in [`function`].
 //!
 //! The table is compiled in, so a malformed row is a fault of the build: it panics with its text.
+#![forbid(unsafe_code)]
 
 pub mod build;
 pub mod constant;

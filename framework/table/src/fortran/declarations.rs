@@ -2,7 +2,7 @@
 //!
 //! Those for `mpif.h` fit in 66 characters, so that they need no continuation in either source form.
 
-use super::procedure::handle_types;
+use super::procedure::HANDLE_TYPES;
 use crate::constant::{self, CType};
 
 const REMOVED: [&str; 5] = [
@@ -119,7 +119,7 @@ pub fn types() -> (String, String) {
          integer(c_int), private :: internal({private})\nend type\n"
     );
     let mut procedures = String::new();
-    for ty in handle_types() {
+    for ty in HANDLE_TYPES {
         types += &format!("type, bind(C) :: {ty}\n  integer(c_int) :: MPI_VAL\nend type\n");
         for (operator, word) in [("==", "equal"), ("/=", "unequal")] {
             let name = format!("{word}_{ty}");

@@ -11,6 +11,7 @@ mod procedure;
 mod sources;
 
 pub use entries::{Symbols, rust_entries, usual_symbols};
+pub use procedure::HANDLE_TYPES;
 pub use sources::{Source, include_file, modules};
 
 use crate::function::{self, Function};

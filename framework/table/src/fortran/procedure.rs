@@ -113,7 +113,8 @@ pub enum Text {
     ArgumentLists,
 }
 
-const HANDLES: [&str; 11] = [
+/// The C types of the handles that Fortran has, each a derived type of that name in `mpi_f08`.
+pub const HANDLE_TYPES: [&str; 11] = [
     "MPI_Comm",
     "MPI_Datatype",
     "MPI_Errhandler",
@@ -126,11 +127,6 @@ const HANDLES: [&str; 11] = [
     "MPI_Session",
     "MPI_Win",
 ];
-
-/// The derived types of handles.
-pub fn handle_types() -> impl Iterator<Item = &'static str> {
-    HANDLES.into_iter()
-}
 
 /// Every procedure. A large-count form follows the ordinary one, if Fortran can tell them apart.
 pub fn procedures() -> Vec<Procedure> {
@@ -250,7 +246,7 @@ fn role(function: &Function, argument: &Argument, parameter: &Parameter) -> Role
         "errcodes" => Role::Errcodes,
         _ if c_type == "MPI_Status" => Role::Status,
         _ if c_type.contains("_function") => Role::Callback(c_type),
-        _ if HANDLES.contains(&c_type) => Role::Handle(c_type),
+        _ if HANDLE_TYPES.contains(&c_type) => Role::Handle(c_type),
         _ => Role::Number(number(c_type)),
     }
 }

@@ -1,8 +1,7 @@
 //! Holds the generated header to MPICH's rendering of the standard ABI, and the MPICH ABI to its own.
 
-mod mpich;
-
 mod fortran;
+mod mpich;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -44,7 +43,7 @@ fn identifiers(header: &Path) -> BTreeSet<String> {
 fn the_table_has_every_function_once() {
     let names: BTreeSet<String> = functions().into_iter().map(|function| function.name).collect();
     assert_eq!((names.len(), functions().len()), (664, 664));
-    assert!(!unsupported().contains(&"MPI_Send".to_owned()));
+    assert_eq!(unsupported(), Vec::<String>::new());
 }
 
 #[test]
