@@ -3,7 +3,9 @@
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Allgather, Bcast, BufMut, Coll, Gather, Operation};
 
-use crate::parts::{Cube, Cut, Packed, Window, doublings, knob, receive_any, send_any, swap};
+use crate::parts::{
+    Cube, Cut, InFlight, Packed, doublings, knob, receive_if_any, send_if_any, swap,
+};
 use crate::{alltoall, gather};
 
 /// A linear gather at rank 0, and whichever broadcast selection picks.
@@ -26,16 +28,16 @@ pub async fn bruck<'a>(cx: Coll<'a>, Allgather { send, receive }: Allgather<'a>)
         _ => cx.scratch(cut.offset(size))?,
     };
     cx.copy(send, cut.piece(&rotated, 0))?;
-    let (mut sends, mut receives) = (Window::new(0), Window::new(0));
+    let (mut sends, mut receives) = (InFlight::new(0), InFlight::new(0));
     let mut held = 1;
     while held < size {
         for distance in (1..radix).map(|digit| digit * held).take_while(|&far| far < size) {
             let count = held.min(size - distance);
             let into = cut.pieces(&rotated, distance..distance + count);
             sends
-                .start(|| send_any(cx, cut.pieces(&rotated, 0..count), cx.behind(distance)))
+                .start(|| send_if_any(cx, cut.pieces(&rotated, 0..count), cx.behind(distance)))
                 .await?;
-            receives.start(|| receive_any(cx, into, cx.ahead(distance))).await?;
+            receives.start(|| receive_if_any(cx, into, cx.ahead(distance))).await?;
         }
         receives.finish().await?;
         held *= radix;
@@ -109,11 +111,11 @@ pub async fn two_proc<'a>(cx: Coll<'a>, Allgather { send, receive }: Allgather<'
 pub async fn sparbit<'a>(cx: Coll<'a>, Allgather { send, receive }: Allgather<'a>) -> Result<()> {
     let block = |distance| receive.block(cx.behind(distance));
     cx.copy(send, block(0))?;
-    let (mut sends, mut receives) = (Window::new(0), Window::new(0));
+    let (mut sends, mut receives) = (InFlight::new(0), InFlight::new(0));
     for distance in doublings(cx.size()).rev() {
         for far in (distance..cx.size()).step_by(2 * distance) {
-            sends.start(|| send_any(cx, block(far - distance), cx.ahead(distance))).await?;
-            receives.start(|| receive_any(cx, block(far), cx.behind(distance))).await?;
+            sends.start(|| send_if_any(cx, block(far - distance), cx.ahead(distance))).await?;
+            receives.start(|| receive_if_any(cx, block(far), cx.behind(distance))).await?;
         }
         receives.finish().await?;
     }

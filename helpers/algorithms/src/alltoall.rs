@@ -3,10 +3,10 @@
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Alltoall, BlocksMut, Buf, Coll};
 
-use crate::parts::{Spare, Window, doublings, knob, receive_any, send_any, swap};
+use crate::parts::{InFlight, Spare, doublings, knob, receive_if_any, send_if_any, swap};
 
 /// The request limit of [`linear_sync`] if none is set.
-pub const REQUESTS: usize = 32;
+pub(crate) const REQUESTS: usize = 32;
 
 /// Sends `block(rank)` to each rank and receives from each, with at most `limit` sends and as
 /// many receives in flight; any number if that is zero. It serves intercommunicators too.
@@ -21,13 +21,13 @@ pub async fn with_all<'a>(
     let steps = peers.max(cx.size());
     let peer =
         |index: usize| Some(index.checked_sub(steps).unwrap_or(index)).filter(|&p| p < peers);
-    let (mut sends, mut receives) = (Window::new(limit), Window::new(limit));
+    let (mut sends, mut receives) = (InFlight::new(limit), InFlight::new(limit));
     for step in usize::from(!is_inter)..steps {
         if let Some(from) = peer(rank + steps - step) {
-            receives.start(|| receive_any(cx, receive.block(from), from)).await?;
+            receives.start(|| receive_if_any(cx, receive.block(from), from)).await?;
         }
         if let Some(to) = peer(rank + step) {
-            sends.start(|| send_any(cx, block(to), to)).await?;
+            sends.start(|| send_if_any(cx, block(to), to)).await?;
         }
     }
     let copied = if is_inter { Ok(()) } else { cx.copy(block(rank), receive.block(rank)) };
@@ -42,8 +42,8 @@ pub(crate) async fn with_the_other<'a>(
     receive: BlocksMut<'a>,
 ) -> Result<()> {
     let (rank, peer) = (cx.rank(), cx.rank() ^ 1);
-    let sent = send_any(cx, send[peer], peer);
-    let received = receive_any(cx, receive.block(peer), peer);
+    let sent = send_if_any(cx, send[peer], peer);
+    let received = receive_if_any(cx, receive.block(peer), peer);
     let copied = cx.copy(send[rank], receive.block(rank));
     received.await?;
     sent.await.and(copied)

@@ -3,7 +3,7 @@
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Barrier, BufMut, Coll, Step};
 
-use crate::parts::{Cube, Shape, Tree, Window, doublings};
+use crate::parts::{Cube, InFlight, Shape, Tree, doublings};
 
 #[inline]
 fn signal<'a>(cx: Coll<'a>, to: usize) -> Step<'a> {
@@ -30,7 +30,7 @@ pub async fn along(cx: Coll<'_>, tree: Tree) -> Result<()> {
     if let Some(parent) = tree.parent() {
         relay(cx, parent, parent).await?;
     }
-    let mut sends = Window::new(0);
+    let mut sends = InFlight::new(0);
     for child in tree.children().rev() {
         sends.start(|| signal(cx, child)).await?;
     }

@@ -4,7 +4,7 @@ use mortise_sdk::Result;
 use mortise_sdk::coll::{Bcast, BufMut, Coll};
 
 use crate::parts::{
-    Cube, Cut, Segments, Shape, Tree, Window, doublings, join, receive_any, send_any, swap,
+    Cube, Cut, InFlight, Segments, Shape, Tree, doublings, join, receive_if_any, send_if_any, swap,
 };
 
 /// Passes `data` down `tree` in segments of `segment` bytes, or whole if that is zero.
@@ -26,7 +26,7 @@ async fn relay<'a>(
         Some(parent) => cx.receive(data.slice(bytes), parent),
         None => cx.nothing(),
     });
-    let mut sends = Window::new(2 * children.size_hint().0);
+    let mut sends = InFlight::new(2 * children.size_hint().0);
     let mut next = arrivals.next();
     for bytes in segments {
         if let Some(arrival) = std::mem::replace(&mut next, arrivals.next()) {
@@ -83,7 +83,7 @@ pub async fn split_binary_tree<'a>(cx: Coll<'a>, Bcast { data, root }: Bcast<'a>
         join(feed(0, odd), feed(1, even)).await?;
         // The last odd place may have no partner.
         if size.is_multiple_of(2) {
-            send_any(cx, even, tree.rank_at(size - 1)).await?;
+            send_if_any(cx, even, tree.rank_at(size - 1)).await?;
         }
         return Ok(());
     }
@@ -91,7 +91,7 @@ pub async fn split_binary_tree<'a>(cx: Coll<'a>, Bcast { data, root }: Bcast<'a>
         if place % 2 == 1 { (odd, even, place + 1) } else { (even, odd, place - 1) };
     along(cx, tree, mine, segment).await?;
     match tree.rank_at(partner) {
-        partner if partner == root => receive_any(cx, missing, root).await,
+        partner if partner == root => receive_if_any(cx, missing, root).await,
         partner => swap(cx, mine, partner, missing, partner).await,
     }
 }
@@ -141,11 +141,11 @@ impl<'a> Pieces<'a> {
             cut.pieces(&data, place..place + tree.binomial_span(rank))
         };
         if let Some(parent) = tree.parent() {
-            receive_any(cx, share(cx.rank()), parent).await?;
+            receive_if_any(cx, share(cx.rank()), parent).await?;
         }
-        let mut sends = Window::new(0);
+        let mut sends = InFlight::new(0);
         for child in tree.children().rev() {
-            sends.start(|| send_any(cx, share(child), child)).await?;
+            sends.start(|| send_if_any(cx, share(child), child)).await?;
         }
         sends.finish().await?;
         Ok(Self { cx, tree, data, cut })
@@ -162,8 +162,8 @@ impl<'a> Pieces<'a> {
         let Self { cx, tree, .. } = *self;
         let sent = self.around(sent, if to == 0 { 0 } else { count });
         let received = self.around(received, if tree.place() == 0 { 0 } else { count });
-        let sends = sent.map(|part| send_any(cx, part, tree.rank_at(to)));
-        let receives = received.map(|part| receive_any(cx, part, tree.rank_at(from)));
+        let sends = sent.map(|part| send_if_any(cx, part, tree.rank_at(to)));
+        let receives = received.map(|part| receive_if_any(cx, part, tree.rank_at(from)));
         for step in receives.into_iter().chain(sends) {
             step.await?;
         }

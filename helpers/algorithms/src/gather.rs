@@ -3,17 +3,17 @@
 use mortise_sdk::Result;
 use mortise_sdk::coll::{BufMut, Coll, Gather};
 
-use crate::parts::{Packed, Shape, Tree, Window, receive_any, send_any};
+use crate::parts::{InFlight, Packed, Shape, Tree, receive_if_any, send_if_any};
 
 /// The first segment of [`linear_sync`] if none is set.
 const FIRST_SEGMENT: usize = 1024;
 
 /// Each rank sends to the root: 1 round.
 pub async fn linear<'a>(cx: Coll<'a>, Gather { send, receive, root }: Gather<'a>) -> Result<()> {
-    let Some(receive) = receive else { return send_any(cx, send, root).await };
-    let mut receives = Window::new(0);
+    let Some(receive) = receive else { return send_if_any(cx, send, root).await };
+    let mut receives = InFlight::new(0);
     for rank in cx.others() {
-        receives.start(|| receive_any(cx, receive.block(rank), rank)).await?;
+        receives.start(|| receive_if_any(cx, receive.block(rank), rank)).await?;
     }
     let copied = cx.copy(send, receive.block(root));
     receives.finish().await.and(copied)
@@ -28,14 +28,14 @@ pub async fn linear_sync<'a>(cx: Coll<'a>, call: Gather<'a>) -> Result<()> {
         let first = segment.min(send.len());
         cx.receive(BufMut::EMPTY, root).await?;
         cx.send(send.slice(..first), root).await?;
-        return send_any(cx, send.slice(first..), root).await;
+        return send_if_any(cx, send.slice(first..), root).await;
     };
-    let mut rests = Window::new(0);
+    let mut rests = InFlight::new(0);
     for rank in cx.others() {
         let block = receive.block(rank);
         let first = segment.min(block.len());
         let arrival = cx.receive(block.slice(..first), rank);
-        rests.start(|| receive_any(cx, block.slice(first..), rank)).await?;
+        rests.start(|| receive_if_any(cx, block.slice(first..), rank)).await?;
         cx.send(BufMut::EMPTY, rank).await?;
         arrival.await?;
     }
@@ -46,7 +46,7 @@ pub async fn linear_sync<'a>(cx: Coll<'a>, call: Gather<'a>) -> Result<()> {
 /// Blocks collect up a binomial tree: the root receives log p messages. Not for gatherv.
 pub async fn binomial<'a>(cx: Coll<'a>, Gather { send, receive, root }: Gather<'a>) -> Result<()> {
     let tree = Tree::new(cx, Shape::Binomial, root);
-    let mut receives = Window::new(0);
+    let mut receives = InFlight::new(0);
     if let Some(receive) = receive {
         let all = Packed::new(cx, receive)?;
         let block = all.cut.offset(1);
@@ -58,7 +58,7 @@ pub async fn binomial<'a>(cx: Coll<'a>, Gather { send, receive, root }: Gather<'
                 true => all.whole.slice(start..start + len),
                 false => wrapped.insert((cx.scratch(len)?, start)).0,
             };
-            receives.start(|| receive_any(cx, into, child)).await?;
+            receives.start(|| receive_if_any(cx, into, child)).await?;
         }
         receives.finish().await?;
         if let Some((blocks, start)) = wrapped {
@@ -76,11 +76,11 @@ pub async fn binomial<'a>(cx: Coll<'a>, Gather { send, receive, root }: Gather<'
         for child in tree.children() {
             let start = (tree.place_of(child) - tree.place()) * block;
             let into = blocks.slice(start..start + tree.binomial_span(child) * block);
-            receives.start(|| receive_any(cx, into, child)).await?;
+            receives.start(|| receive_if_any(cx, into, child)).await?;
         }
         cx.copy(send, blocks)?;
         receives.finish().await?;
         subtree = blocks.read_only();
     }
-    send_any(cx, subtree, tree.parent().unwrap_or(root)).await
+    send_if_any(cx, subtree, tree.parent().unwrap_or(root)).await
 }

@@ -7,13 +7,13 @@
 use std::cell::OnceCell;
 
 use mortise_sdk::coll::{
-    Barrier, Bcast, Blocks, BlocksMut, Buf, BufMut, Coll, Gather, Inter, Level, Operation, Reduce,
-    Root, Scatter, Step, TeamRef, View,
+    Attached, Barrier, Bcast, Blocks, BlocksMut, Buf, BufMut, Coll, Collectives, Gather, Inter,
+    Level, Operation, Reduce, Root, Scatter, Step, TeamRef, View,
 };
 use mortise_sdk::{Class, Error, Result};
 
 use crate::alltoall;
-use crate::parts::{Packed, Window, join, receive_any, send_any, swap};
+use crate::parts::{InFlight, Packed, join, receive_if_any, send_if_any, swap};
 
 const LEADER: usize = 0;
 
@@ -43,6 +43,37 @@ pub async fn leaders<'a>(cx: Coll<'a>, local: &'a LocalGroup, call: Inter<'a>) -
     }
 }
 
+/// [`leaders`], in the form that `algorithm!` takes after `with`.
+#[doc(hidden)]
+pub async fn leaders_on<'a, C: Collectives<State = LocalGroup>>(
+    this: &'a Attached<C>,
+    cx: Coll<'a>,
+    call: Inter<'a>,
+) -> Result<()> {
+    leaders(cx, &this.state, call).await
+}
+
+/// An array of the given algorithms and then, for each collective that an intercommunicator has,
+/// [`leaders`](crate::inter::leaders) under that name.
+///
+/// It is for a component whose `State` is a [`LocalGroup`](crate::inter::LocalGroup).
+#[macro_export]
+macro_rules! with_leaders {
+    (@ [$($own:expr),*] $($operation:ident)*) => {
+        [
+            $($own,)*
+            $(::mortise_sdk::algorithm!($operation, "leaders", with $crate::inter::leaders_on),)*
+        ]
+    };
+    ($($own:expr),* $(,)?) => {
+        $crate::with_leaders!(
+            @ [$($own),*]
+            ALLGATHER ALLGATHERV ALLREDUCE ALLTOALL ALLTOALLV ALLTOALLW BARRIER BCAST
+            GATHER GATHERV REDUCE REDUCE_SCATTER REDUCE_SCATTER_BLOCK SCATTER SCATTERV
+        )
+    };
+}
+
 /// One rank's part in its group's side of a call.
 struct Group<'a> {
     cx: Coll<'a>,
@@ -54,18 +85,18 @@ impl<'a> Group<'a> {
     async fn as_root(&self, operation: Operation) -> Result<()> {
         let cx = self.cx;
         match operation {
-            Operation::BCAST => send_any(cx, self.received()?, LEADER).await,
+            Operation::BCAST => send_if_any(cx, self.received()?, LEADER).await,
             Operation::GATHER | Operation::REDUCE => {
-                receive_any(cx, self.received()?, LEADER).await
+                receive_if_any(cx, self.received()?, LEADER).await
             }
-            Operation::SCATTER => send_any(cx, self.sent()?, LEADER).await,
+            Operation::SCATTER => send_if_any(cx, self.sent()?, LEADER).await,
             Operation::GATHERV => {
                 let blocks = self.received_blocks()?;
-                self.with_each(|rank| receive_any(cx, blocks.block(rank), rank)).await
+                self.with_each(|rank| receive_if_any(cx, blocks.block(rank), rank)).await
             }
             Operation::SCATTERV => {
                 let blocks = self.sent_blocks()?;
-                self.with_each(|rank| send_any(cx, blocks.block(rank), rank)).await
+                self.with_each(|rank| send_if_any(cx, blocks.block(rank), rank)).await
             }
             _ => Err(self.malformed()),
         }
@@ -76,20 +107,20 @@ impl<'a> Group<'a> {
         match operation {
             Operation::BCAST => {
                 let data = self.received()?;
-                receive_any(cx, self.at_leader(data), root).await?;
+                receive_if_any(cx, self.at_leader(data), root).await?;
                 self.spread(data).await
             }
-            Operation::GATHER => send_any(cx, self.gather().await?, root).await,
-            Operation::REDUCE => send_any(cx, self.reduce().await?, root).await,
+            Operation::GATHER => send_if_any(cx, self.gather().await?, root).await,
+            Operation::REDUCE => send_if_any(cx, self.reduce().await?, root).await,
             Operation::SCATTER => {
                 let receive = self.received()?;
                 let all = self.leader_scratch(receive.len() * cx.size())?;
-                receive_any(cx, all, root).await?;
+                receive_if_any(cx, all, root).await?;
                 let send = self.leads().then(|| all.read_only().blocks(cx.size()));
                 self.local(Operation::SCATTER, Scatter { send, receive, root: LEADER }).await
             }
-            Operation::GATHERV => send_any(cx, self.sent()?, root).await,
-            Operation::SCATTERV => receive_any(cx, self.received()?, root).await,
+            Operation::GATHERV => send_if_any(cx, self.sent()?, root).await,
+            Operation::SCATTERV => receive_if_any(cx, self.received()?, root).await,
             _ => Err(self.malformed()),
         }
     }
@@ -132,11 +163,11 @@ impl<'a> Group<'a> {
         let theirs = Packed::new(cx, self.received_blocks()?)?;
         let collect = async {
             if self.leads() {
-                self.with_each(|rank| receive_any(cx, theirs.block(rank), rank)).await?;
+                self.with_each(|rank| receive_if_any(cx, theirs.block(rank), rank)).await?;
             }
             self.spread(theirs.whole).await
         };
-        join(send_any(cx, self.sent()?, LEADER), collect).await?;
+        join(send_if_any(cx, self.sent()?, LEADER), collect).await?;
         theirs.unpack(cx)
     }
 
@@ -176,7 +207,7 @@ impl<'a> Group<'a> {
     }
 
     async fn with_each(&self, transfer: impl Fn(usize) -> Step<'a>) -> Result<()> {
-        let mut steps = Window::new(0);
+        let mut steps = InFlight::new(0);
         for rank in 0..self.cx.remote_size() {
             steps.start(|| transfer(rank)).await?;
         }

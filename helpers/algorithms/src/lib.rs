@@ -33,6 +33,7 @@
 //! vector in a broadcast or reduction, and otherwise of all one rank's blocks together.
 
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 pub mod allgather;
 pub mod allreduce;

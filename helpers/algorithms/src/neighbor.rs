@@ -3,11 +3,11 @@
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Coll, Neighbor, Neighborhood};
 
-use crate::parts::Window;
+use crate::parts::InFlight;
 
 /// A message along every edge at once: 1 round. It serves all five operations.
 pub async fn linear<'a>(cx: Coll<'a>, call: Neighborhood<'a>) -> Result<()> {
-    let mut steps = Window::new(0);
+    let mut steps = InFlight::new(0);
     for (index, from, tag) in edges(call.sources()) {
         steps.start(|| cx.tagged(tag).receive(call.receive.block(index), from)).await?;
     }

@@ -9,7 +9,8 @@ use mortise_sdk::Result;
 use mortise_sdk::coll::{Buf, BufMut, Coll, Op, Reduce, Tuning};
 
 use crate::parts::{
-    Cube, Cut, Halving, Segments, Shape, Spare, Tree, Window, doublings, receive_any, send_any,
+    Cube, Cut, Halving, InFlight, Segments, Shape, Spare, Tree, doublings, receive_if_any,
+    send_if_any,
 };
 
 /// Reduces up a tree of `shape`, with the segment size and the limit on sends of `tuning`.
@@ -17,7 +18,7 @@ pub async fn along<'a>(cx: Coll<'a>, shape: Shape, tuning: Tuning, call: Reduce<
     let Reduce { send, receive, op, root } = call;
     let tree = Tree::new(cx, shape, if op.is_commutative() { root } else { 0 });
     let segments = Segments::new(send.len(), tuning.segment, op.item());
-    let mut sends = Window::new(tuning.max_requests as usize);
+    let mut sends = InFlight::new(tuning.max_requests as usize);
     let mut result = send;
     if tree.children().next().is_some() {
         let sum = receive.map_or_else(|| cx.scratch(send.len()), Ok)?;
@@ -31,8 +32,8 @@ pub async fn along<'a>(cx: Coll<'a>, shape: Shape, tuning: Tuning, call: Reduce<
     sends.finish().await?;
     match (receive, cx.rank() == tree.top()) {
         (Some(receive), true) => cx.copy(result, receive),
-        (Some(receive), false) => receive_any(cx, receive, tree.top()).await,
-        (None, true) => send_any(cx, result, root).await,
+        (Some(receive), false) => receive_if_any(cx, receive, tree.top()).await,
+        (None, true) => send_if_any(cx, result, root).await,
         (None, false) => Ok(()),
     }
 }
@@ -45,7 +46,7 @@ async fn add_children<'a>(
     op: Op<'a>,
     (mine, sum): (Buf<'a>, BufMut<'a>),
     segments: Segments,
-    sends: &mut Window<'a>,
+    sends: &mut InFlight<'a>,
 ) -> Result<()> {
     let children = tree.children();
     let (first, last) = (children.clone().next(), children.clone().next_back());
@@ -128,9 +129,9 @@ pub async fn rabenseifner<'a>(cx: Coll<'a>, call: Reduce<'a>) -> Result<()> {
         let peer = cube.across(cube.piece_at(len, ORDER));
         let [mine, theirs] = Cube::halves(piece, len).map(|run| cut.pieces(&work, run));
         if from_root & len != 0 {
-            return send_any(cx, mine, peer).await;
+            return send_if_any(cx, mine, peer).await;
         }
-        receive_any(cx, theirs, peer).await?;
+        receive_if_any(cx, theirs, peer).await?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use mortise_sdk::coll::{Buf, BufMut, Coll, Operation, Reduce, ReduceScatter, Scatter};
 use mortise_sdk::{Class, Result};
 
-use crate::parts::{Cube, Cut, Halving, Spare, doublings, join, receive_any, send_any, swap};
+use crate::parts::{Cube, Cut, Halving, Spare, doublings, join, receive_if_any, send_if_any, swap};
 use crate::{reduce, scatter};
 
 fn vector<'a>(call: &ReduceScatter<'a>) -> Result<Buf<'a>> {
@@ -90,7 +90,7 @@ async fn in_cube<'a>(cx: Coll<'a>, call: ReduceScatter<'a>, method: Method) -> R
     let holder = cube.worker(piece);
     if let Some(stand_in) = cube.stand_in() {
         cx.send(mine, stand_in).await?;
-        return receive_any(cx, call.receive, holder).await;
+        return receive_if_any(cx, call.receive, holder).await;
     }
     let work = cx.scratch(mine.len())?;
     match method {
@@ -104,14 +104,14 @@ async fn in_cube<'a>(cx: Coll<'a>, call: ReduceScatter<'a>, method: Method) -> R
         for owner in cube.ranks(piece..piece + 1) {
             match owner == cx.rank() {
                 true => cx.copy(cut.piece(&work, owner), call.receive)?,
-                false => send_any(cx, cut.piece(&work, owner), owner).await?,
+                false => send_if_any(cx, cut.piece(&work, owner), owner).await?,
             }
         }
         Ok(())
     };
     match holder == cx.rank() {
         true => hand_out.await,
-        false => join(receive_any(cx, call.receive, holder), hand_out).await,
+        false => join(receive_if_any(cx, call.receive, holder), hand_out).await,
     }
 }
 
@@ -131,8 +131,8 @@ async fn double<'a>(
             [0..own.start, own.end..work.len()]
         });
         let theirs = spare.landing(cx, mine, work)?;
-        let sends = sent.map(|bytes| send_any(cx, mine.slice(bytes), peer));
-        let receives = received.clone().map(|bytes| receive_any(cx, theirs.slice(bytes), peer));
+        let sends = sent.map(|bytes| send_if_any(cx, mine.slice(bytes), peer));
+        let receives = received.clone().map(|bytes| receive_if_any(cx, theirs.slice(bytes), peer));
         for step in receives.into_iter().chain(sends) {
             step.await?;
         }

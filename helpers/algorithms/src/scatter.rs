@@ -3,7 +3,7 @@
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Blocks, Buf, Coll, Scatter};
 
-use crate::parts::{Shape, Tree, Window, receive_any, send_any};
+use crate::parts::{InFlight, Shape, Tree, receive_if_any, send_if_any};
 
 /// The root sends to each rank in turn, one message at a time.
 pub async fn linear<'a>(cx: Coll<'a>, call: Scatter<'a>) -> Result<()> {
@@ -17,10 +17,10 @@ pub async fn linear_nb<'a>(cx: Coll<'a>, call: Scatter<'a>) -> Result<()> {
 
 async fn direct<'a>(cx: Coll<'a>, call: Scatter<'a>, limit: usize) -> Result<()> {
     let Scatter { send, receive, root } = call;
-    let Some(send) = send else { return receive_any(cx, receive, root).await };
-    let mut sends = Window::new(limit);
+    let Some(send) = send else { return receive_if_any(cx, receive, root).await };
+    let mut sends = InFlight::new(limit);
     for rank in cx.others() {
-        sends.start(|| send_any(cx, send.block(rank), rank)).await?;
+        sends.start(|| send_if_any(cx, send.block(rank), rank)).await?;
     }
     let copied = cx.copy(send.block(root), receive);
     sends.finish().await.and(copied)
@@ -30,21 +30,21 @@ async fn direct<'a>(cx: Coll<'a>, call: Scatter<'a>, limit: usize) -> Result<()>
 pub async fn binomial<'a>(cx: Coll<'a>, call: Scatter<'a>) -> Result<()> {
     let Scatter { send, receive, root } = call;
     let tree = Tree::new(cx, Shape::Binomial, root);
-    let mut sends = Window::new(0);
+    let mut sends = InFlight::new(0);
     let own = if let Some(send) = send {
         for child in tree.children().rev() {
             let share = run_of(cx, send, child, tree.binomial_span(child))?;
-            sends.start(|| send_any(cx, share, child)).await?;
+            sends.start(|| send_if_any(cx, share, child)).await?;
         }
         send.block(root)
     } else {
         let (block, span) = (receive.len(), tree.binomial_span(cx.rank()));
         let blocks = if span == 1 { receive } else { cx.scratch(span * block)? };
-        receive_any(cx, blocks, tree.parent().unwrap_or(root)).await?;
+        receive_if_any(cx, blocks, tree.parent().unwrap_or(root)).await?;
         for child in tree.children().rev() {
             let start = (tree.place_of(child) - tree.place()) * block;
             let share = blocks.slice(start..start + tree.binomial_span(child) * block);
-            sends.start(|| send_any(cx, share, child)).await?;
+            sends.start(|| send_if_any(cx, share, child)).await?;
         }
         blocks.slice(..block).read_only()
     };

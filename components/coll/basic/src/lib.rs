@@ -2,12 +2,12 @@
 
 #![forbid(unsafe_code)]
 
-use mortise_algorithms::inter::{self, LocalGroup};
+use mortise_algorithms::inter::LocalGroup;
 use mortise_algorithms::{
     allgather, allreduce, alltoall, barrier, bcast, exscan, gather, neighbor, reduce,
-    reduce_scatter, scan, scatter,
+    reduce_scatter, scan, scatter, with_leaders,
 };
-use mortise_sdk::coll::{Algorithm, Attached, CallShape, Coll, Collectives, Inter, TeamShape};
+use mortise_sdk::coll::{Algorithm, CallShape, Collectives, TeamShape};
 use mortise_sdk::{Error, Host, Result, algorithm, component};
 
 component! {
@@ -22,7 +22,7 @@ impl Collectives for Basic {
 
     const DEFAULT_RULES: &str = include_str!("../../../../etc/coll-basic.toml");
 
-    const ALGORITHMS: &[Algorithm<Self>] = &[
+    const ALGORITHMS: &[Algorithm<Self>] = &with_leaders![
         algorithm!(ALLGATHER, "bruck", allgather::bruck),
         algorithm!(ALLGATHER, "ring", allgather::ring),
         algorithm!(ALLGATHERV, "bruck", allgather::bruck),
@@ -50,21 +50,6 @@ impl Collectives for Basic {
         algorithm!(NEIGHBOR_ALLTOALL, "linear", neighbor::linear),
         algorithm!(NEIGHBOR_ALLTOALLV, "linear", neighbor::linear),
         algorithm!(NEIGHBOR_ALLTOALLW, "linear", neighbor::linear),
-        algorithm!(ALLGATHER, "leaders", with leaders),
-        algorithm!(ALLGATHERV, "leaders", with leaders),
-        algorithm!(ALLREDUCE, "leaders", with leaders),
-        algorithm!(ALLTOALL, "leaders", with leaders),
-        algorithm!(ALLTOALLV, "leaders", with leaders),
-        algorithm!(ALLTOALLW, "leaders", with leaders),
-        algorithm!(BARRIER, "leaders", with leaders),
-        algorithm!(BCAST, "leaders", with leaders),
-        algorithm!(GATHER, "leaders", with leaders),
-        algorithm!(GATHERV, "leaders", with leaders),
-        algorithm!(REDUCE, "leaders", with leaders),
-        algorithm!(REDUCE_SCATTER, "leaders", with leaders),
-        algorithm!(REDUCE_SCATTER_BLOCK, "leaders", with leaders),
-        algorithm!(SCATTER, "leaders", with leaders),
-        algorithm!(SCATTERV, "leaders", with leaders),
     ];
 
     fn serves(&self, _: &TeamShape) -> Result<()> {
@@ -78,8 +63,4 @@ impl Collectives for Basic {
             _ => Ok(()),
         }
     }
-}
-
-async fn leaders<'a>(this: &'a Attached<Basic>, cx: Coll<'a>, call: Inter<'a>) -> Result<()> {
-    inter::leaders(cx, &this.state, call).await
 }

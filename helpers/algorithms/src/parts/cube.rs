@@ -9,7 +9,7 @@ use super::{Spare, doublings, swap};
 
 /// The order in which [`Cube::halve`] goes through the dimensions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Halving {
+pub(crate) enum Halving {
     /// It keeps rank order, and sends the most data to the nearest peer.
     NearestFirst,
     /// Each corner ends with its own piece. The operation must be commutative.
@@ -88,7 +88,7 @@ impl Cube {
     /// On a worker, takes in the vector of its twin. Returns the corner's operand: `out`, or
     /// without a twin `mine`.
     #[inline]
-    pub async fn absorb_twin<'a>(
+    pub(crate) async fn absorb_twin<'a>(
         &self,
         cx: Coll<'a>,
         op: Op<'a>,
@@ -105,7 +105,7 @@ impl Cube {
 
     /// The piece that [`Cube::halve`] leaves at `corner`, and also the corner that has that piece.
     #[inline]
-    pub fn piece_at(&self, corner: usize, order: Halving) -> usize {
+    pub(crate) fn piece_at(&self, corner: usize, order: Halving) -> usize {
         match order {
             Halving::NearestFirst => corner.reverse_bits().rotate_left(self.corners.ilog2()),
             Halving::FarthestFirst => corner,
@@ -115,7 +115,7 @@ impl Cube {
     /// On every worker, reduces the vectors `mine` of all ranks, so that one piece of the result
     /// is in its place in `work`. There is a piece for each corner, and `bytes` says where a run
     /// of them lies. `work` may be `mine`. A rank that rests sends its vector to its stand-in.
-    pub async fn halve<'a>(
+    pub(crate) async fn halve<'a>(
         &self,
         cx: Coll<'a>,
         op: Op<'a>,
@@ -143,7 +143,7 @@ impl Cube {
 
     /// The aligned run of `len` that holds `index`, and the run that doubles it.
     #[inline]
-    pub fn halves(index: usize, len: usize) -> [Range<usize>; 2] {
+    pub(crate) fn halves(index: usize, len: usize) -> [Range<usize>; 2] {
         let start = index & !(len - 1);
         [start, start ^ len].map(|start| start..start + len)
     }

@@ -8,15 +8,15 @@ use std::task::Poll;
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Buf, BufMut, Coll, Step};
 
-/// Starts to send `data`, unless it is empty. The peer uses [`receive_any`].
+/// Starts to send `data`, unless it is empty. The peer uses [`receive_if_any`].
 #[inline]
-pub fn send_any<'a, A>(cx: Coll<'a>, data: Buf<'a, A>, to: usize) -> Step<'a> {
+pub fn send_if_any<'a, A>(cx: Coll<'a>, data: Buf<'a, A>, to: usize) -> Step<'a> {
     if data.is_empty() { cx.nothing() } else { cx.send(data, to) }
 }
 
-/// Starts to receive, unless `into` is empty. The peer uses [`send_any`].
+/// Starts to receive, unless `into` is empty. The peer uses [`send_if_any`].
 #[inline]
-pub fn receive_any<'a>(cx: Coll<'a>, into: BufMut<'a>, from: usize) -> Step<'a> {
+pub fn receive_if_any<'a>(cx: Coll<'a>, into: BufMut<'a>, from: usize) -> Step<'a> {
     if into.is_empty() { cx.nothing() } else { cx.receive(into, from) }
 }
 
@@ -29,8 +29,8 @@ pub async fn swap<'a, A>(
     into: BufMut<'a>,
     from: usize,
 ) -> Result<()> {
-    let sent = send_any(cx, data, to);
-    receive_any(cx, into, from).await?;
+    let sent = send_if_any(cx, data, to);
+    receive_if_any(cx, into, from).await?;
     sent.await
 }
 
@@ -51,13 +51,13 @@ pub async fn join(
 }
 
 /// Steps in flight, up to a limit. It allocates only once two are waiting.
-pub struct Window<'a> {
+pub struct InFlight<'a> {
     limit: usize,
     oldest: Option<Step<'a>>,
     younger: VecDeque<Step<'a>>,
 }
 
-impl<'a> Window<'a> {
+impl<'a> InFlight<'a> {
     /// Room for `limit` steps; for any number if that is zero.
     #[inline]
     pub fn new(limit: usize) -> Self {

@@ -34,7 +34,9 @@ impl<'a> Spare<'a> {
 /// Blocks to be received, one after another, so that a message can carry several. They are the
 /// user's own if those lie so, and otherwise scratch; peers cannot tell which.
 pub struct Packed<'a> {
+    /// All the blocks.
     pub whole: BufMut<'a>,
+    /// Where each lies in `whole`.
     pub cut: Cut,
     scattered: Option<BlocksMut<'a>>,
 }

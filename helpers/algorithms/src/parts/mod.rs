@@ -6,9 +6,10 @@ mod flow;
 mod memory;
 mod tree;
 
-pub use cube::{Cube, Halving};
+pub use cube::Cube;
+pub(crate) use cube::Halving;
 pub use cut::{Cut, Segments};
-pub use flow::{Window, join, receive_any, send_any, swap};
+pub use flow::{InFlight, join, receive_if_any, send_if_any, swap};
 pub use memory::{Packed, Spare};
 pub use tree::{Shape, Tree};
 
@@ -20,6 +21,6 @@ pub fn doublings(limit: usize) -> impl DoubleEndedIterator<Item = usize> + Clone
 
 /// The value of a tuning knob, or `default` if it is zero.
 #[inline]
-pub fn knob(value: u32, default: usize) -> usize {
+pub(crate) fn knob(value: u32, default: usize) -> usize {
     if value == 0 { default } else { value as usize }
 }

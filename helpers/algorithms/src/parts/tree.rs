@@ -6,6 +6,7 @@ use super::{Cut, knob};
 
 /// The form of a [`Tree`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Shape {
     /// All others are children of the top.
     Flat,
