@@ -5,6 +5,8 @@
 //!
 //! Both take the same two locks at a target, so their accesses can meet there.
 
+#![warn(missing_docs)]
+
 mod control;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
@@ -21,6 +23,6 @@ pub use perform::{Held, updated_word};
 pub use placement::Placement;
 
 /// The value of a boolean hint, or `default` without one.
-pub fn flag(site: &SiteRef, key: &str, default: bool) -> bool {
+pub fn boolean_hint(site: &SiteRef, key: &str, default: bool) -> bool {
     site.hint(key).map_or(default, |value| value.trim() == "true")
 }

@@ -7,17 +7,17 @@
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+use std::sync::atomic::fence;
 
 use mortise_sdk::osc::{Access, Action, Flavor, Goal, SiteRef, Ticket};
 use mortise_sdk::{Buffer, Class, Doorbell, Host, Result, Runs, Segment, SegmentId};
 
 use crate::control::Control;
-use crate::perform::{perform, updated_word};
+use crate::perform::{perform, perform_lock_free};
 use crate::placement::{PAGE, Placement};
 use crate::regions::{Refusal, Regions};
 
-/// Marks a ticket for a lock; the next bit says exclusive, and the low half is the target.
+/// The ticket of a lock is these marks, with the target in its low half.
 const LOCK_TICKET: u64 = 1 << 63;
 const EXCLUSIVE_TICKET: u64 = 1 << 32;
 
@@ -204,7 +204,7 @@ impl Node {
             }
             let lock_free = self.cpu_atomics
                 && is_atomic(access)
-                && update_word(access, target.as_contiguous());
+                && perform_lock_free(access, target.as_contiguous());
             Ok(lock_free || self.perform_under_lock(access, &target, mapped))
         }
     }
@@ -275,7 +275,10 @@ impl Node {
     }
 
     /// Adds memory to this rank's dynamic window.
-    pub fn attach(&mut self, base: *mut u8, len: usize) {
+    ///
+    /// # Safety
+    /// Other ranks may read and write it until it is detached, or this is dropped.
+    pub unsafe fn attach(&mut self, base: *mut u8, len: usize) {
         self.regions.0.insert(base.expose_provenance() as u64, len as u64);
     }
 
@@ -296,28 +299,4 @@ fn allocate(len: usize, slack: usize) -> Result<Block> {
     // SAFETY: the size is not zero. With no alignment asked for, zeros cost no page faults.
     let memory = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(no_memory)?;
     Ok(Block::Private(memory, layout))
-}
-
-/// Updates one aligned element of four or eight bytes without a lock. Says `false` for any other.
-unsafe fn update_word(access: &Access, target: Option<*mut u8>) -> bool {
-    let len = access.remote.len();
-    let single = |at: &*mut u8| len == access.reduction.item() && at.addr().is_multiple_of(len);
-    let Some(target) = target.filter(single) else { return false };
-    let widen = |word: u32| std::array::from_fn(|at| *word.to_ne_bytes().get(at).unwrap_or(&0));
-    // SAFETY: the element is aligned and alive, as are the access's buffers.
-    unsafe {
-        let old: [u8; 8] = match len {
-            4 => widen(AtomicU32::from_ptr(target.cast()).update(SeqCst, SeqCst, |old| {
-                u32::from_ne_bytes(updated_word(access, widen(old)).as_chunks().0[0])
-            })),
-            8 => AtomicU64::from_ptr(target.cast())
-                .update(SeqCst, SeqCst, |old| {
-                    u64::from_ne_bytes(updated_word(access, old.to_ne_bytes()))
-                })
-                .to_ne_bytes(),
-            _ => return false,
-        };
-        access.result.write(0, old.as_ptr(), access.result.len());
-    }
-    true
 }

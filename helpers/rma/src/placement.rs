@@ -12,7 +12,8 @@ pub(crate) const PAGE: usize = 4096;
 const MOST_ALIGNED: usize = 1 << 30;
 
 /// How allocated windows lie in memory.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Placement {
     /// Each starts where the one before ends.
     Contiguous,

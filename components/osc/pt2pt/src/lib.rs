@@ -154,7 +154,8 @@ impl Window for Pt2ptWindow {
     }
 
     unsafe fn attach(&mut self, base: *mut u8, len: usize) -> Result<()> {
-        self.0.node.attach(base, len);
+        // SAFETY: the same contract.
+        unsafe { self.0.node.attach(base, len) };
         Ok(())
     }
 

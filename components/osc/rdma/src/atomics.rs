@@ -79,7 +79,7 @@ impl Atomics {
         let _layouts = [access.origin, access.result].map(|buffer| unsafe { Held::new(buffer) });
         let (key, assumed) = (key.to_vec(), Word::default());
         self.running =
-            Some(Running { access: *access, remote, key, assumed, issued: false, _layouts });
+            Some(Running { access: access.clone(), remote, key, assumed, issued: false, _layouts });
         Ok(true)
     }
 
@@ -115,7 +115,9 @@ impl Atomics {
             };
             self.btl.atomic(&atomic, running.remote, &running.key, self.done)?
         };
-        self.running.iter_mut().for_each(|running| running.issued = issued);
+        if let Some(running) = &mut self.running {
+            running.issued = issued;
+        }
         Ok(issued)
     }
 

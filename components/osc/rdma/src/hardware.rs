@@ -218,13 +218,9 @@ fn kind_of(route: &Route) -> u64 {
     let limits = route.limits;
     let abilities =
         [Abilities::SHARED_MEMORY, Abilities::NETWORK, Abilities::ATOMICS, Abilities::COSTLY_POLL];
-    abilities
-        .iter()
-        .fold(Context(limits.max_frame as u64), |hash, one| {
-            hash.derive(limits.abilities.has(*one).into())
-        })
-        .0
-        | 1
+    let labels = abilities.map(|ability| u64::from(limits.abilities.has(ability)));
+    let hash = labels.into_iter().fold(Context(limits.max_frame as u64), Context::derive);
+    hash.0 | 1
 }
 
 impl Offer {

@@ -10,7 +10,7 @@ mod routes;
 use std::collections::BTreeMap;
 
 use hardware::Hardware;
-use mortise_rma::{Messaging, Node, Placement, flag};
+use mortise_rma::{Messaging, Node, Placement, boolean_hint};
 use mortise_sdk::btl::{Abilities, Event, News};
 use mortise_sdk::osc::{
     Access, Flavor, Goal, Osc, SiteRef, Ticket, Window, WindowRef, WindowShape,
@@ -59,7 +59,7 @@ impl Osc for Rdma {
         }
         let node = Node::new(&self.host, site, members, Placement::Apart)?;
         Ok(WindowRef::new(RdmaWindow {
-            single: flag(site, "acc_single_intrinsic", self.params.acc_single_intrinsic),
+            single: boolean_hint(site, "acc_single_intrinsic", self.params.acc_single_intrinsic),
             hardware: Hardware::new(&self.host, site),
             window: Messaging::new(site, node, routes),
             delayed: BTreeMap::new(),
@@ -165,7 +165,8 @@ impl Window for RdmaWindow {
     }
 
     unsafe fn attach(&mut self, base: *mut u8, len: usize) -> Result<()> {
-        self.window.node.attach(base, len);
+        // SAFETY: the same contract.
+        unsafe { self.window.node.attach(base, len) };
         Ok(())
     }
 

@@ -15,7 +15,7 @@ pub struct Routes {
     host: Host,
     team: TeamRef,
     known: BTreeMap<u32, (Peer, Route)>,
-    /// The longest frame that any rank wants.
+    /// The longest frame that all ranks allow.
     pub longest: usize,
 }
 

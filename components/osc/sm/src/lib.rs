@@ -1,6 +1,6 @@
 //! osc/sm: every rank's window in one segment, accessed with loads and stores.
 
-use mortise_rma::{Node, Placement, flag};
+use mortise_rma::{Node, Placement, boolean_hint};
 use mortise_sdk::osc::{
     Access, Flavor, Goal, Osc, SiteRef, Ticket, Window, WindowRef, WindowShape,
 };
@@ -36,9 +36,9 @@ impl Osc for Sm {
     }
 
     fn create(&self, site: &SiteRef) -> Result<WindowRef> {
-        let single = flag(site, "acc_single_intrinsic", self.params.acc_single_intrinsic);
-        let apart =
-            site.shape().flavor == Flavor::Allocated || flag(site, "alloc_shared_noncontig", false);
+        let single = boolean_hint(site, "acc_single_intrinsic", self.params.acc_single_intrinsic);
+        let apart = site.shape().flavor == Flavor::Allocated
+            || boolean_hint(site, "alloc_shared_noncontig", false);
         let (host, site) = (self.host.clone(), site.clone());
         Ok(WindowRef::new(SmWindow { host, site, wishes: [single, apart], node: None, rounds: 0 }))
     }

@@ -39,7 +39,9 @@ struct Waiting {
 
 /// A window whose other ranks are those of its [`Node`], or are reached by a [`Carrier`].
 pub struct Messaging<C> {
+    /// The windows that need no messages, this rank's own among them.
     pub node: Node,
+    /// The way to all others.
     pub carrier: C,
     links: BTreeMap<u32, Link>,
     /// Ranks with a batch or an outbox that `progress` must send.

@@ -85,7 +85,7 @@ impl Origin {
                 let _layouts =
                     [access.remote, access.origin, access.result].map(|buffer| Held::new(buffer));
                 self.work.push_back(Work::Access(Box::new(Cutting {
-                    access: *access,
+                    access: access.clone(),
                     kind,
                     done,
                     _layouts,
@@ -285,10 +285,10 @@ unsafe fn group_runs(groups: &mut Vec<Group>, remote: Buffer, room: usize, weigh
     } else {
         // SAFETY: the caller keeps the layout alive.
         let mut runs = unsafe { Runs::new(remote) };
-        while runs
-            .next_batch()
-            .is_some_and(|(batch, _)| batch.iter().all(|run| add(run.displacement as u64, run.len)))
-        {
+        while let Some((batch, _)) = runs.next_batch() {
+            if !batch.iter().all(|run| add(run.displacement as u64, run.len)) {
+                break;
+            }
         }
     }
     covered
