@@ -10,6 +10,7 @@ mod allreduce;
 mod alltoall;
 mod barrier;
 mod bcast;
+mod bundle;
 mod gather;
 mod levels;
 mod nodes;

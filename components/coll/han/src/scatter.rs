@@ -3,7 +3,7 @@
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Operation, Scatter};
 
-use crate::gather::Bundle;
+use crate::bundle::Bundle;
 use crate::levels::Levels;
 use crate::staging::Staged;
 

@@ -1,0 +1,285 @@
+//! One file's collective calls: whether to aggregate, and what every rank then does.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use mortise_sdk::coll::{Allgather, Allreduce, Buf, Coll, Op, Operation, Step, Write};
+use mortise_sdk::fbtl::ChannelRef;
+use mortise_sdk::fs::StorageRef;
+use mortise_sdk::io::{Direction, Live, Method, SiteRef};
+use mortise_sdk::{Class, Error, Host, LayoutRef, Result};
+
+use crate::VulcanParams;
+use crate::aggregator::Aggregator;
+use crate::share::{Heading, Share};
+use crate::stripes::Stripes;
+
+pub struct TwoPhase {
+    params: VulcanParams,
+    max: Op<'static>,
+    site: SiteRef,
+    storage: StorageRef,
+    channel: ChannelRef,
+    /// The ranks in the order in which they become aggregators: one of each node, then a second.
+    candidates: Vec<usize>,
+    views: RefCell<Views>,
+}
+
+/// File types of this many bytes in all are aggregated however small `cb_buffer_size` is.
+const SMALL_VIEWS: usize = 64 << 10;
+
+/// Every rank's file type, which only aggregators keep.
+#[derive(Default)]
+struct Views {
+    /// The view, the number of aggregators and the room for which they were last offered.
+    sent_for: Option<(u64, usize, usize)>,
+    fit: bool,
+    layouts: Vec<LayoutRef>,
+}
+
+impl Method for TwoPhase {
+    async fn transfer<'a>(&'a self, cx: Coll<'a>, transfer: Live<'a>, last: bool) -> Result<()> {
+        let own = Share::of(transfer);
+        let headings = exchange_headings(cx, self.heading(transfer, &own)).await?;
+        let decline = |reason: &'static str| match last {
+            true => transfer.run_alone(&self.storage, &self.channel),
+            false => Err(Error::declined(reason)),
+        };
+        if let Some(reason) = self.objection(transfer, &headings, last) {
+            return decline(reason);
+        }
+
+        let aggregators = &self.candidates[..headings[0].aggregators];
+        let stripes = Stripes { size: headings[0].stripe, aggregators };
+        if !self.exchange_views(cx, transfer, &own, aggregators, &headings).await? {
+            return decline("the ranks' file types do not fit in `cb_buffer_size`");
+        }
+        // What lies past the end of the file is not read, by anyone. A rank that came early may have
+        // seen the file before another's last write.
+        let end = headings.iter().map(|heading| heading.file_size).max().unwrap_or(0);
+        let own = own.before(end);
+        let aggregating = async {
+            let Some(seat) = aggregators.iter().position(|rank| *rank == cx.rank()) else {
+                return Ok(Ok(()));
+            };
+            let layouts = self.views.borrow().layouts.clone();
+            let shares =
+                headings.iter().zip(layouts).map(|(heading, view)| heading.share(view).before(end));
+            let aggregator =
+                Aggregator { cx, stripes, seat, shares: shares.collect(), channel: &self.channel };
+            aggregator.run(transfer.direction).await
+        };
+        let (delivered, stored) = both(deliver(cx, transfer, &own, stripes), aggregating).await;
+        delivered?;
+        self.agree(cx, stored?).await?;
+        transfer.moved.set(own.len());
+        Ok(())
+    }
+}
+
+impl TwoPhase {
+    /// Ranks the candidates for aggregator, and reports the hints that the program left out.
+    pub fn new(
+        host: &Host,
+        params: VulcanParams,
+        site: &SiteRef,
+        storage: &StorageRef,
+        channel: &ChannelRef,
+    ) -> Result<Self> {
+        let team = site.team();
+        let mut seats = BTreeMap::<u32, usize>::new();
+        let mut seat_of = |rank| {
+            let next = seats.entry(host.node_of(team.peer(rank))).or_default();
+            std::mem::replace(next, *next + 1)
+        };
+        let mut by_seat: Vec<_> =
+            (0..team.shape().size).map(|rank| (seat_of(rank), rank as usize)).collect();
+        by_seat.sort_unstable();
+        let usual = by_seat.partition_point(|(seat, _)| *seat < params.aggregators_per_node);
+        let defaults = [
+            ("cb_nodes", usual.to_string()),
+            ("striping_unit", params.stripe_size.0.to_string()),
+            ("collective_buffering", true.to_string()),
+        ];
+        for (key, value) in defaults.iter().filter(|(key, _)| site.hint(key).is_none()) {
+            site.report_hint(key, value);
+        }
+        Ok(Self {
+            max: Op::predefined(host, "MPI_MAX", "MPI_INT32_T")?,
+            params,
+            site: site.clone(),
+            storage: storage.clone(),
+            channel: channel.clone(),
+            candidates: by_seat.into_iter().map(|(_, rank)| rank).collect(),
+            views: RefCell::default(),
+        })
+    }
+
+    fn heading(&self, transfer: Live<'_>, own: &Share) -> Heading {
+        let hint =
+            |key| self.site.hint(key)?.trim().parse::<usize>().ok().filter(|value| *value > 0);
+        let stripe = hint("striping_unit").unwrap_or(self.params.stripe_size.0);
+        let most = hint("cb_buffer_size").map_or(stripe, |room| (room / 2).max(1));
+        let buffering = self.site.hint("collective_buffering").is_none_or(|value| value != "false");
+        let file_size = match transfer.direction {
+            Direction::Read => self.storage.size().ok(),
+            Direction::Write => Some(i64::MAX as u64),
+        };
+        Heading {
+            stripe: stripe.min(most) as u64,
+            room: hint("cb_buffer_size").unwrap_or(usize::MAX),
+            aggregators: hint("cb_nodes").unwrap_or(1).min(self.candidates.len()),
+            // A rank that cannot learn the size finds out why when it reads alone.
+            able: buffering && file_size.is_some() && own.is_ascending(),
+            file_size: file_size.unwrap_or(0),
+            ..own.heading()
+        }
+    }
+
+    /// Why this call is better off without aggregators. It is the same on all ranks.
+    fn objection(
+        &self,
+        transfer: Live<'_>,
+        headings: &[Heading],
+        last: bool,
+    ) -> Option<&'static str> {
+        let mut busy: Vec<_> = headings.iter().filter(|heading| heading.len > 0).collect();
+        busy.sort_unstable_by_key(|heading| heading.first);
+        if transfer.atomic {
+            Some("the file is in atomic mode")
+        } else if !headings.iter().all(|heading| heading.able) {
+            Some("a view overlaps itself, or collective buffering is off")
+        } else if last {
+            None
+        } else if busy.windows(2).all(|pair| pair[0].last < pair[1].first) {
+            Some("the ranks' ranges do not interleave")
+        } else if busy.iter().all(|heading| heading.piece >= self.params.large_piece.0) {
+            Some("the pieces are large")
+        } else {
+            None
+        }
+    }
+
+    /// Sends this rank's file type to the aggregators, unless they have it. Returns whether they
+    /// have room for all.
+    async fn exchange_views<'a>(
+        &'a self,
+        cx: Coll<'a>,
+        transfer: Live<'a>,
+        own: &Share,
+        aggregators: &[usize],
+        headings: &[Heading],
+    ) -> Result<bool> {
+        let wanted = Some((transfer.view_number, aggregators.len(), headings[0].room));
+        if self.views.borrow().sent_for == wanted {
+            return Ok(self.views.borrow().fit);
+        }
+        let serialized = own.serialize_view();
+        let lengths = allgather(cx, &(serialized.len() as u64).to_le_bytes()).await?;
+        let lengths = lengths.as_chunks().0.iter().map(|len| u64::from_le_bytes(*len) as usize);
+        if lengths.clone().sum::<usize>() > headings[0].room.max(SMALL_VIEWS) {
+            self.views.replace(Views { sent_for: wanted, fit: false, layouts: Vec::new() });
+            return Ok(false);
+        }
+        let (cx, mine) = (cx.tagged(1), cx.scratch(serialized.len())?);
+        mine.write(&serialized);
+        let sends: Vec<_> = aggregators.iter().map(|rank| cx.send(mine, *rank)).collect();
+        let mut layouts = Vec::with_capacity(headings.len());
+        if aggregators.contains(&cx.rank()) {
+            let room = cx.scratch(lengths.clone().max().unwrap_or(0))?;
+            for (rank, len) in lengths.enumerate() {
+                let mut bytes = vec![0; len];
+                cx.receive(room.slice(..len), rank).await?;
+                room.read(&mut bytes);
+                layouts.push(self.site.layout(&bytes)?);
+            }
+        }
+        self.views.replace(Views { sent_for: wanted, fit: true, layouts });
+        Step::all(sends).await.map(|()| true)
+    }
+
+    /// Fails on all ranks if it did on any aggregator, since their data was in its stripes.
+    async fn agree<'a>(&'a self, cx: Coll<'a>, outcome: Result<()>) -> Result<()> {
+        let mut class =
+            outcome.as_ref().err().map_or(0, |error| Class::of(error).number()).to_ne_bytes();
+        let word = cx.scratch(class.len())?;
+        word.write(&class);
+        let call = Allreduce { send: word.read_only(), receive: word, op: self.max };
+        cx.nested(&cx.team(), "", Operation::ALLREDUCE, call).await?;
+        word.read(&mut class);
+        match Class::from_number(i32::from_ne_bytes(class)).unwrap_or(Class::IO) {
+            Class::SUCCESS => Ok(()),
+            class => outcome.and(Err(class.error("an aggregator failed").because(class.meaning()))),
+        }
+    }
+}
+
+/// Sends this rank's data to the aggregators, or receives it from them, stripe by stripe.
+async fn deliver<'a>(
+    cx: Coll<'a>,
+    transfer: Live<'a>,
+    own: &Share,
+    stripes: Stripes<'_>,
+) -> Result<()> {
+    // SAFETY: the transfer is live, and its memory is written only in a read.
+    let memory = unsafe { Buf::<Write>::from_raw(transfer.memory) };
+    let (mut under_way, mut next) = (VecDeque::<Step<'a>>::new(), own.first_at_or_past(0));
+    while let Some(stripe) = next.map(|offset| stripes.containing(offset)) {
+        // Enough to fill both images of every aggregator.
+        if under_way.len() == 2 * stripes.aggregators.len()
+            && let Some(oldest) = under_way.pop_front()
+        {
+            oldest.await?;
+        }
+        let (part, aggregator) = (memory.slice(own.within(&stripe)), stripes.owner(&stripe));
+        under_way.push_back(match transfer.direction {
+            Direction::Write => cx.send(part, aggregator),
+            Direction::Read => cx.receive(part, aggregator),
+        });
+        next = own.first_at_or_past(stripe.end);
+    }
+    Step::all(under_way).await
+}
+
+async fn exchange_headings(cx: Coll<'_>, own: Heading) -> Result<Vec<Heading>> {
+    Ok(allgather(cx, &own.encode()).await?.as_chunks().0.iter().map(Heading::decode).collect())
+}
+
+async fn allgather(cx: Coll<'_>, own: &[u8]) -> Result<Vec<u8>> {
+    let all = cx.scratch(own.len() * cx.size())?;
+    let receive = all.blocks(cx.size());
+    receive.block(cx.rank()).write(own);
+    let call = Allgather { send: receive.block(cx.rank()).read_only(), receive };
+    cx.nested(&cx.team(), "", Operation::ALLGATHER, call).await?;
+    let mut bytes = vec![0; all.len()];
+    all.read(&mut bytes);
+    Ok(bytes)
+}
+
+/// Runs two futures side by side.
+async fn both<A, B>(first: impl Future<Output = A>, second: impl Future<Output = B>) -> (A, B) {
+    let (mut first, mut second, mut outputs) = (pin!(first), pin!(second), (None, None));
+    poll_fn(|context| {
+        if outputs.0.is_none()
+            && let Poll::Ready(output) = first.as_mut().poll(context)
+        {
+            outputs.0 = Some(output);
+        }
+        if outputs.1.is_none()
+            && let Poll::Ready(output) = second.as_mut().poll(context)
+        {
+            outputs.1 = Some(output);
+        }
+        match (outputs.0.take(), outputs.1.take()) {
+            (Some(first), Some(second)) => Poll::Ready((first, second)),
+            unfinished => {
+                outputs = unfinished;
+                Poll::Pending
+            }
+        }
+    })
+    .await
+}
