@@ -55,7 +55,9 @@ impl<'a> Group<'a> {
             let all = self.cx.scratch(receive.map_or(0, |receive| receive.len() * ranks))?;
             let gather = Gather { send, receive: receive.map(|_| all.blocks(ranks)), root };
             self.step(Operation::GATHER, gather).await?;
-            receive.inspect(|receive| self.sums.total(all.read_only(), *receive));
+            if let Some(receive) = receive {
+                self.sums.total(all.read_only(), receive);
+            }
             return Ok(());
         }
         let send = self.total_of_slice(send).await?;
@@ -68,7 +70,9 @@ impl<'a> Group<'a> {
         let cx = self.cx;
         if self.is_short {
             let wanted = self.all_vectors(send).await?.slice(..(cx.rank() + 1 - lag) * send.len());
-            receive.inspect(|receive| self.sums.total(wanted, *receive));
+            if let Some(receive) = receive {
+                self.sums.total(wanted, receive);
+            }
             return Ok(());
         }
         let column = self.transpose(self.slices(send)?).await?;

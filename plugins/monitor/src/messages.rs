@@ -46,7 +46,9 @@ impl Requests {
     /// Counts the sends that the program has freed, and that go on during `MPI_Finalize`.
     pub fn end_sends(&self) {
         for Started { at, len, to } in self.open.take().into_values() {
-            to.inspect(|to| self.sent(at, len, *to));
+            if let Some(to) = to {
+                self.sent(at, len, to);
+            }
         }
     }
 

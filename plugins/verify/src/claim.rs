@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 pub struct Claim {
-    /// Its rank in the communicator, and in the world.
-    pub rank: (usize, u32),
+    /// In the communicator.
+    pub rank: usize,
+    pub world_rank: u32,
     /// Such as `MPI_Iallreduce`.
     pub function: String,
     pub root: Root,
@@ -37,7 +38,8 @@ impl Claim {
         };
         let edges = |list: &[Neighbor]| list.iter().map(|edge| (edge.rank, edge.tag)).collect();
         Self {
-            rank: (cx.rank(), host.me().0),
+            rank: cx.rank(),
+            world_rank: host.me().0,
             function: cx.team().errand().unwrap_or_else(|| function(call.operation, form)),
             root: call.root.into(),
             in_place: sides.in_place,
@@ -51,7 +53,7 @@ impl Claim {
 
     /// The rank, as messages name it.
     pub fn who(&self) -> String {
-        match self.rank {
+        match (self.rank, self.world_rank) {
             (rank, world) if rank == world as usize => format!("rank {rank}"),
             (rank, world) => format!("rank {rank} (world rank {world})"),
         }

@@ -67,7 +67,7 @@ fn check_roots(groups: &[Vec<Claim>]) -> Result<()> {
         let is_the_roots = group.iter().any(is_root);
         let fits = |claim: &Claim| match is_the_roots {
             true => is_root(claim) || claim.root == Root::Beside,
-            false => claim.root == Root::Rank(root.rank.0),
+            false => claim.root == Root::Rank(root.rank),
         };
         if let Some(odd) = group.iter().find(|claim| !fits(claim)) {
             return Err(disagree([root, odd]));

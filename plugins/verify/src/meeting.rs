@@ -47,7 +47,7 @@ impl<'a> Meeting<'a, '_> {
             send(swap, &groups[0])?;
             groups.extend(self.receive(swap, 1, self.timeout.map(|timeout| timeout * 2)).await?);
             // Both judges then find the same fault, and the user sees it once.
-            groups.sort_by_key(|group| group[0].rank);
+            groups.sort_by_key(|group| group[0].world_rank);
         }
         judge(cx.call().operation, &groups)?;
         let release = |rank| cx.tagged(RELEASE_TAG).send(BufMut::EMPTY, rank);
@@ -102,7 +102,8 @@ impl<'a> Meeting<'a, '_> {
 
     fn overdue(&self, missing: impl ExactSizeIterator<Item = usize>, waited: Duration) -> Error {
         const NAMED: usize = 8;
-        let (more, many) = (missing.len().saturating_sub(NAMED), missing.len() > 1);
+        let more = missing.len().saturating_sub(NAMED);
+        let noun = if missing.len() > 1 { "ranks" } else { "rank" };
         let mut ranks =
             missing.take(NAMED).map(|rank| rank.to_string()).collect::<Vec<_>>().join(", ");
         if more > 0 {
@@ -112,8 +113,11 @@ impl<'a> Meeting<'a, '_> {
         let Claim { function, .. } = self.claim;
         Class::NOT_SAME
             .error(format!("{} has waited {waited:?} in {function}", self.claim.who()))
-            .because(format!("nothing has come from rank{} {ranks} of {group}", if many { "s" } else { "" }))
-            .help("look for a rank that skips this call; if it is only slow, raise `addon_verify_timeout`")
+            .because(format!("nothing has come from {noun} {ranks} of {group}"))
+            .help(
+                "look for a rank that skips this call; if it is only slow, raise \
+                 `addon_verify_timeout`",
+            )
     }
 }
 
