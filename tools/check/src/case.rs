@@ -15,6 +15,11 @@ impl Dial {
     /// Chooses the data, and whatever else has no dial.
     pub const SEED: Self = Self("seed", "0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15");
 
+    /// Those that are marked `true`.
+    pub fn applying(dials: impl IntoIterator<Item = (bool, Self)>) -> impl Iterator<Item = Self> {
+        dials.into_iter().filter_map(|(applies, dial)| applies.then_some(dial))
+    }
+
     pub fn words(self) -> impl Iterator<Item = &'static str> {
         self.1.split_whitespace()
     }

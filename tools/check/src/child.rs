@@ -140,14 +140,19 @@ impl Bench<'_> {
         self.is_addon() || server == self.subject.name
     }
 
-    /// Why `runtime` last passed the component over.
-    pub fn passed_over(&self, runtime: &Runtime) -> Verdict {
+    /// What became of the component in each selection that `runtime` has recorded.
+    pub fn verdicts(&self, runtime: &Runtime) -> Vec<mortise_mca::Verdict> {
         let records = runtime.records();
         let own = records.iter().filter(|record| record.framework == self.subject.framework);
         let bids = own.flat_map(|record| &record.bids).filter(|bid| bid.name == self.subject.name);
-        let mut reasons = bids.filter_map(|bid| match &bid.verdict {
+        bids.map(|bid| bid.verdict.clone()).collect()
+    }
+
+    /// Why `runtime` last passed the component over.
+    pub fn passed_over(&self, runtime: &Runtime) -> Verdict {
+        let mut reasons = self.verdicts(runtime).into_iter().filter_map(|verdict| match verdict {
             mortise_mca::Verdict::Chosen => None,
-            mortise_mca::Verdict::Declined(reason) => Some(reason.clone()),
+            mortise_mca::Verdict::Declined(reason) => Some(reason),
             other => Some(other.to_string()),
         });
         Verdict::Declined(reasons.next_back().unwrap_or("another component was chosen".into()))

@@ -3,7 +3,7 @@
 use mortise_mca::Mca;
 use mortise_plugin::{Error, Result};
 use mortise_simulator::{self as simulator, Among, Arithmetic, Form, Machine, Model};
-use mortise_simulator::{Operation, Simulation};
+use mortise_simulator::{Operation, Ran, Simulation};
 
 use crate::Random;
 use crate::case::{Case, Dial};
@@ -59,7 +59,7 @@ fn dials(contract: &str) -> Vec<Dial> {
         (has_data, Dial("segment", "0 0 250 10")),
         (true, Dial::SEED),
     ];
-    dials.into_iter().filter_map(|(applies, dial)| applies.then_some(dial)).collect()
+    Dial::applying(dials).collect()
 }
 
 fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
@@ -74,26 +74,31 @@ fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
     let call = call(case, operation);
 
     let own = format!("{name}:");
-    for _ in 0..if case.is_on("insist") && call.count < 100 { INSISTENCE } else { 1 } {
+    let is_wanted = |ran: &Ran| algorithm.is_none_or(|wanted| ran.name[own.len()..] == *wanted);
+    let attempts = if case.is_on("insist") && call.count < 100 { INSISTENCE } else { 1 };
+    for _ in 0..attempts {
         let ran = simulation.run(&call)?.ran.into_iter().filter(|ran| !ran.nested);
         let (ours, others): (Vec<_>, Vec<_>) = ran.partition(|ran| ran.name.starts_with(&own));
         if bench.is_addon() && (ours.is_empty() || !others.is_empty()) {
             break;
-        } else if !ours
-            .iter()
-            .any(|ran| algorithm.is_none_or(|wanted| ran.name[own.len()..] == *wanted))
-        {
-            let warning = simulation.take_warnings().last().map(Error::summary).unwrap_or_default();
-            return Ok(match warning.split_once("calls: ") {
-                Some((_, reason)) => Verdict::Declined(reason.to_owned()),
-                None => bench.passed_over(&simulation.ranks()[0]),
-            });
+        }
+        if !ours.iter().any(is_wanted) {
+            return Ok(why_it_did_not_run(bench, &simulation));
         }
         if others.is_empty() {
             return Ok(Verdict::Passed);
         }
     }
     Ok(Verdict::HandedDown)
+}
+
+/// A forced algorithm that cannot serve a call has its reason only in a warning.
+fn why_it_did_not_run(bench: &Bench<'_>, simulation: &Simulation) -> Verdict {
+    let warning = simulation.take_warnings().last().map(Error::summary).unwrap_or_default();
+    match warning.split_once("calls: ") {
+        Some((_, reason)) => Verdict::Declined(reason.to_owned()),
+        None => bench.passed_over(&simulation.ranks()[0]),
+    }
 }
 
 fn machine(bench: &Bench<'_>, case: &Case) -> Machine {

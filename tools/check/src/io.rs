@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use mortise_abi::Class;
 use mortise_datatype::{Datatype, Predefined};
+use mortise_mca as mca;
 use mortise_plugin::{Error, Result};
 use mortise_runtime::coll::Collective;
 use mortise_runtime::file::{
@@ -55,8 +56,7 @@ fn dials(contract: &str) -> Vec<Dial> {
         (together, Dial("fallback", "no no no yes")),
         (contract != "modes", Dial::SEED),
     ];
-    let own = dials.into_iter().filter_map(|(applies, dial)| applies.then_some(dial));
-    Launch::DIALS.into_iter().chain(own).collect()
+    Launch::DIALS.into_iter().chain(Dial::applying(dials)).collect()
 }
 
 fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
@@ -72,24 +72,12 @@ fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
     let (me, ranks) = (runtime.me().index(), runtime.world().size() as usize);
     let shapes = Shape::all(Predefined::Uint32)?;
     let trial = Trial { runtime, case, info, path: bench.path(), me, ranks, shapes };
-    let file = match trial.open(AccessMode { read_write: true, create: true, ..Default::default() })
-    {
-        Err(error)
-            if error.message().contains(&format!("no {framework} component can be used")) =>
-        {
-            let reason = error.summary();
-            let reason = reason.split_once("declined: ").map_or(&*reason, |(_, reason)| reason);
-            return Ok(Verdict::Declined(reason.lines().next().unwrap_or_default().into()));
-        }
+    let mode = AccessMode { read_write: true, create: true, ..Default::default() };
+    let file = match trial.open(mode) {
+        Err(_) if trial.is_declined(bench, mode)? => return Ok(bench.passed_over(runtime)),
         opened => opened?,
     };
-    let is_served = !has_fallback
-        || runtime.records().iter().any(|record| {
-            let mut bids = record.bids.iter().filter(|_| record.framework == framework);
-            bids.any(|bid| {
-                bid.name == bench.subject.name && bid.verdict == mortise_mca::Verdict::Chosen
-            })
-        });
+    let is_served = !has_fallback || bench.verdicts(runtime).contains(&mca::Verdict::Chosen);
     let verdict = match &*case.contract {
         _ if !is_served => bench.passed_over(runtime),
         "atomic" => trial.atomic(&file)?,
@@ -143,7 +131,22 @@ struct Trial<'a> {
 
 impl Trial<'_> {
     fn open(&self, mode: AccessMode) -> Result<File> {
-        File::open(self.runtime.world(), self.path.as_os_str().as_bytes(), mode, &self.info)
+        self.open_with(mode, &self.info)
+    }
+
+    fn open_with(&self, mode: AccessMode, info: &Info) -> Result<File> {
+        File::open(self.runtime.world(), self.path.as_os_str().as_bytes(), mode, info)
+    }
+
+    /// Whether opening has failed only because the component declines. A selection that finds
+    /// nobody leaves no record, so this opens the file with all others behind the component.
+    fn is_declined(&self, bench: &Bench<'_>, mode: AccessMode) -> Result<bool> {
+        let mut info = self.info.clone();
+        info.set(&bench.subject.framework, "");
+        let Ok(file) = self.open_with(mode, &info) else { return Ok(false) };
+        file.close()?;
+        let verdicts = bench.verdicts(self.runtime);
+        Ok(verdicts.iter().any(|verdict| matches!(verdict, mca::Verdict::Declined(_))))
     }
 
     fn barrier(&self) -> Result<()> {

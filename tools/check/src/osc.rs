@@ -45,8 +45,7 @@ fn dials(contract: &str) -> Vec<Dial> {
         (contract.starts_with("get"), Dial("result_type", Shape::NAMES)),
         (contract.ends_with("accumulate"), Dial("op", "sum replace xor")),
     ];
-    let own = dials.into_iter().filter_map(|(applies, dial)| applies.then_some(dial));
-    Launch::DIALS.into_iter().chain(own).collect()
+    Launch::DIALS.into_iter().chain(Dial::applying(dials)).collect()
 }
 
 fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
@@ -352,9 +351,11 @@ impl<'a> Trial<'a> {
                 guess.write(0, &[ticket]);
                 new.write(0, &[ticket.wrapping_add(1)]);
                 window.compare_and_swap(data, target)?;
-                if std::mem::replace(&mut ticket, flushed()?) == ticket {
+                let found = flushed()?;
+                if found == ticket {
                     break;
                 }
+                ticket = found;
             },
             _ => {
                 window.get(data[2], target)?;

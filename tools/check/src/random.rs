@@ -11,7 +11,7 @@ impl Random {
     }
 
     /// Turns it into another stream, which `name` fixes too.
-    pub fn mix(&mut self, name: &str) {
+    pub(crate) fn mix(&mut self, name: &str) {
         self.0 = self.0.derive_named(name);
     }
 

@@ -40,7 +40,13 @@ impl Kit {
             search.run(&dials)?;
         }
         let Search { case, fault, repeats, .. } = search;
-        let (text, (seed, cases)) = (case.text(&dials), (self.seed, self.cases));
+        let text = case.text(&dials);
+        let command = self.command_to_repeat(subject, repeats.then_some(&*text), fault.symptom);
+        Ok(Failure { contract: case.contract, case: text, fault, repeats, command })
+    }
+
+    /// Without a `case` that fails by itself, it repeats the whole run.
+    fn command_to_repeat(&self, subject: &Subject, case: Option<&str>, symptom: Symptom) -> String {
         let mut words =
             vec!["mortise".into(), "check".into(), self.setup.file.display().to_string()];
         let mut add = |more: &[&str]| words.extend(more.iter().map(|word| word.to_string()));
@@ -49,14 +55,14 @@ impl Kit {
         if !self.launcher.is_empty() {
             add(&["--launcher", &quoted(&self.launcher)]);
         }
-        if fault.symptom == Symptom::Hang {
+        if symptom == Symptom::Hang {
             add(&["--timeout", &self.timeout.as_secs().to_string()]);
         }
-        match repeats {
-            true => add(&["--case", &text]),
-            false => add(&["--seed", &seed.to_string(), "--cases", &cases.to_string()]),
+        match case {
+            Some(case) => add(&["--case", case]),
+            None => add(&["--seed", &self.seed.to_string(), "--cases", &self.cases.to_string()]),
         }
-        Ok(Failure { contract: case.contract, case: text, fault, repeats, command: quoted(&words) })
+        quoted(&words)
     }
 }
 

@@ -68,7 +68,7 @@ impl Rig {
     }
 
     /// The other ranks; in a rig of one, itself.
-    pub fn senders_to(&self, to: usize) -> Vec<usize> {
+    pub(super) fn senders_to(&self, to: usize) -> Vec<usize> {
         (0..self.ranks.len()).filter(|&from| from != to || self.ranks.len() == 1).collect()
     }
 
