@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::benchmark::Benchmark;
+use crate::c_program::CProgram;
 use crate::workspace::{Workspace, output};
 
 const KINDS: [(&str, usize); 5] = [
@@ -24,7 +24,7 @@ const SLACK_KIB: u64 = 256;
 
 /// Runs one in `fraction` of the cycles.
 pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, fraction: usize) -> Result<()> {
-    let Benchmark { mpirun, program } = Benchmark::build(workspace, prefix, "cycles")?;
+    let CProgram { mpirun, program } = CProgram::build(workspace, prefix, "cycles")?;
     println!("The larger of two ranks, after a tenth of the cycles and after all:\n");
     println!(
         "| Objects | Cycles | btl | KiB | Descriptors | Mappings |\n|---|---|---|---|---|---|"

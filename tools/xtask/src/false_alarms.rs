@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::benchmark::Benchmark;
+use crate::c_program::CProgram;
 use crate::workspace::Workspace;
 
 /// The share of false alarms that `mortise compare` promises to stay below.
@@ -15,7 +15,7 @@ const PROMISED: f64 = 0.05;
 const UNLIKELY: f64 = 0.01;
 
 pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, trials: u32, runs: u32) -> Result<()> {
-    let Benchmark { mpirun, program } = Benchmark::build(workspace, prefix, "allreduces")?;
+    let CProgram { mpirun, program } = CProgram::build(workspace, prefix, "allreduces")?;
     let results = workspace.target.join("false-alarms.json");
     let mut alarms = 0;
     for trial in 1..=trials {

@@ -5,13 +5,13 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::benchmark::Benchmark;
+use crate::c_program::CProgram;
 use crate::workspace::{Workspace, output};
 
 const MOST_GROWTH: f64 = 1.1;
 
 pub fn run(workspace: &Workspace, prefix: Option<PathBuf>) -> Result<()> {
-    let Benchmark { mpirun, program } = Benchmark::build(workspace, prefix, "window_flood")?;
+    let CProgram { mpirun, program } = CProgram::build(workspace, prefix, "window_flood")?;
     println!(
         "osc     KiB at 1 million  KiB at 10 million  growth   (peak of the larger rank, over tcp)"
     );

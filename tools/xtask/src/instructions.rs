@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::benchmark::Benchmark;
+use crate::c_program::CProgram;
 use crate::workspace::{Workspace, execute};
 
 const OPERATIONS: [&str; 7] =
@@ -19,7 +19,7 @@ const JOB: &str = "--timeout 120 --mca mpi_spin_time 10s -n 1";
 const CALLGRIND: &str = "valgrind -q --tool=callgrind --toggle-collect=counted";
 
 pub fn run(workspace: &Workspace, prefix: Option<PathBuf>) -> Result<()> {
-    let Benchmark { mpirun, program } = Benchmark::build(workspace, prefix, "instructions")?;
+    let CProgram { mpirun, program } = CProgram::build(workspace, prefix, "instructions")?;
     let counts = workspace.target.join("instructions.callgrind");
     println!("Instructions in one call with 8 bytes, between two ranks of a node");
     for operation in OPERATIONS {

@@ -1,6 +1,8 @@
 //! `cargo xtask`: what a developer does beyond `cargo build`.
 
-mod benchmark;
+#![forbid(unsafe_code)]
+
+mod c_program;
 mod cycles;
 mod demo;
 mod dist;

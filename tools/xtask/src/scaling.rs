@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::benchmark::Benchmark;
+use crate::c_program::CProgram;
 use crate::workspace::{Workspace, output};
 
 const SIZES: [usize; 2] = [32, 320];
@@ -18,7 +18,7 @@ const MOST_MEMORY_GROWTH: f64 = 1.25;
 type Sample = [f64; 3];
 
 pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, runs: usize) -> Result<()> {
-    let Benchmark { mpirun, program } = Benchmark::build(workspace, prefix, "scaling")?;
+    let CProgram { mpirun, program } = CProgram::build(workspace, prefix, "scaling")?;
 
     // The sizes take turns, so that a change in the machine's load falls on both.
     let mut samples = SIZES.map(|_| Vec::new());

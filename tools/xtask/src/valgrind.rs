@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::benchmark::Benchmark;
+use crate::c_program::CProgram;
 use crate::workspace::Workspace;
 
 /// Without fair scheduling, a thread that polls keeps the others from running.
@@ -26,9 +26,9 @@ pub fn run(
         sources.extend(all.filter(is_api));
         sources.sort();
     }
-    let (prefix, mut failed) = (Benchmark::tree(workspace, prefix)?, 0);
+    let (prefix, mut failed) = (CProgram::tree(workspace, prefix)?, 0);
     for source in &sources {
-        let Benchmark { mpirun, program } = Benchmark::compile(workspace, &prefix, source)?;
+        let CProgram { mpirun, program } = CProgram::compile(workspace, &prefix, source)?;
         let ranks = ranks(source)?;
         let mut job = Command::new(mpirun);
         job.args(["--timeout", "900", "-n", &ranks]).args(MEMCHECK.split(' ')).arg(&program);

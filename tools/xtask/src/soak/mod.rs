@@ -4,6 +4,7 @@
 //! where in the job that moment falls.
 
 mod processes;
+mod stopwatch;
 mod trial;
 
 use std::collections::BTreeMap;
@@ -13,11 +14,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use self::trial::{Trial, Victim};
-use crate::benchmark::Benchmark;
+use crate::c_program::CProgram;
 use crate::workspace::Workspace;
 
 /// Stands in for ssh, and runs the daemon of any host here.
 const LOCAL_AGENT: &str = "sh -c 'eval \"exec $1\"'";
+
+/// The only transport whose job has several hosts.
+const TWO_DAEMONS: &str = "two daemons";
 
 /// A name, and the options of `mpirun`.
 const TRANSPORTS: [(&str, &str); 6] = [
@@ -25,7 +29,7 @@ const TRANSPORTS: [(&str, &str); 6] = [
     ("sm with cma", "--mca btl sm,self --mca btl_sm_single_copy cma"),
     ("tcp", "--mca btl tcp,self"),
     ("sm and tcp", "--virtual-nodes 2"),
-    ("two daemons", "-H a:3,b:3 --map-by node"),
+    (TWO_DAEMONS, "-H a:3,b:3 --map-by node"),
     ("ofi", "--mca btl ofi,self --mca btl_ofi_provider_include tcp"),
 ];
 
@@ -50,7 +54,7 @@ struct Tally {
 }
 
 pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, jobs: u64, first: u64) -> Result<()> {
-    let benchmark = Benchmark::build(workspace, prefix, "soak")?;
+    let soak = CProgram::build(workspace, prefix, "soak")?;
     let folder = workspace.target.join(format!("soak-{}", std::process::id()));
     processes::adopt_orphans()?;
     let (mut tallies, mut faults) = (BTreeMap::<_, Tally>::new(), 0);
@@ -60,7 +64,7 @@ pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, jobs: u64, first: u64
         let (mut random, way) = (Random(seed), (seed / 2) as usize % TRANSPORTS.len());
         let (transport, options) = TRANSPORTS[way];
         let victims = match transport {
-            "two daemons" => &[Victim::Rank, Victim::Daemon, Victim::Launcher, Victim::Daemon][..],
+            TWO_DAEMONS => &[Victim::Rank, Victim::Daemon, Victim::Launcher, Victim::Daemon][..],
             _ => &[Victim::Rank, Victim::Rank, Victim::Rank, Victim::Launcher, Victim::Reader],
         };
         let victim = (seed % 2 == 1).then(|| victims[random.below(victims.len())]);
@@ -69,7 +73,16 @@ pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, jobs: u64, first: u64
         let ranks = 2 + Random(seed / 2).below(5);
         let options = format!("-n {ranks} {options} --mca btl_tcp_if_include lo");
         let kill = victim.map(|victim| (victim, moment, random.below(ranks)));
-        let trial = Trial { benchmark: &benchmark, folder: &folder, options: &options, seed, kill };
+        // The promise is for one host, and a lost reader is noticed only at the job's next line.
+        let must_end_promptly = transport != TWO_DAEMONS && victim != Some(Victim::Reader);
+        let trial = Trial {
+            soak: &soak,
+            folder: &folder,
+            options: &options,
+            seed,
+            kill,
+            must_end_promptly,
+        };
         match trial.run() {
             Ok(ending) => {
                 let tally = tallies.entry(victim).or_default();

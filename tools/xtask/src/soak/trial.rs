@@ -12,10 +12,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use rustix::process::Pid;
 
+use super::stopwatch::Stopwatch;
 use super::{LOCAL_AGENT, processes};
-use crate::benchmark::Benchmark;
+use crate::c_program::CProgram;
 
 const ROUNDS: &str = "16";
+
+/// What docs/reliability.md promises, from a failure until no process is left.
+const PROMPT_END: Duration = Duration::from_secs(2);
 
 /// These only turn a hang into a failure, so they are generous.
 const JOB_TIME: Duration = Duration::from_secs(120);
@@ -31,12 +35,14 @@ pub enum Victim {
 }
 
 pub struct Trial<'a> {
-    pub benchmark: &'a Benchmark,
+    pub soak: &'a CProgram,
     pub folder: &'a Path,
     pub options: &'a str,
     pub seed: u64,
     /// Whom, when, and which of several.
     pub kill: Option<(Victim, Duration, usize)>,
+    /// Whether [`PROMPT_END`] holds for that kill.
+    pub must_end_promptly: bool,
 }
 
 pub struct Ending {
@@ -60,9 +66,9 @@ impl Trial<'_> {
 
     fn run_in(&self, home: &Path) -> Result<Ending> {
         let (log, shared_before) = (self.folder.join("stderr"), entries("/dev/shm".as_ref()));
-        let mut mpirun = Command::new(&self.benchmark.mpirun);
+        let mut mpirun = Command::new(&self.soak.mpirun);
         mpirun.args(self.options.split(' ')).args(["--mca", "plm_ssh_agent", LOCAL_AGENT]);
-        mpirun.arg(&self.benchmark.program).args([&self.seed.to_string(), ROUNDS]);
+        mpirun.arg(&self.soak.program).args([&self.seed.to_string(), ROUNDS]);
         mpirun.current_dir(home).env("TMPDIR", home).stdin(Stdio::null()).stdout(Stdio::piped());
         let (begun, mut job) = (Instant::now(), mpirun.stderr(File::create(&log)?).spawn()?);
         let struck = self.strike(&mut job);
@@ -73,7 +79,9 @@ impl Trial<'_> {
         let status = job.wait()?;
         let tidy = within(TIDYING_TIME, processes::are_gone);
         ensure!(tidy, "processes are left: {:?}", processes::descendants());
-        let after_kill = struck.map(|(_, when)| when.elapsed()).filter(|_| !status.success());
+        let since_kill = struck.map(|(_, stopwatch)| stopwatch).filter(|_| !status.success());
+        let after_kill = since_kill.map(Stopwatch::elapsed);
+        let unhindered = since_kill.and_then(Stopwatch::unhindered);
 
         let mut stdout = String::new();
         job.stdout.take().map(|mut pipe| pipe.read_to_string(&mut stdout)).transpose()?;
@@ -86,16 +94,22 @@ impl Trial<'_> {
         left.extend(&mut entries("/dev/shm".as_ref()).difference(&shared_before).cloned());
         left.retain(|path| Some(path) != own.as_ref());
         ensure!(left.is_empty(), "files are left: {left:?}");
+        if let Some(time) = unhindered.filter(|_| self.must_end_promptly) {
+            ensure!(
+                time <= PROMPT_END,
+                "it took {time:.1?} to end, beyond any wait for the machine"
+            );
+        }
         Ok(Ending { length, after_kill })
     }
 
-    /// Waits for the moment, and then for a victim to exist. Says whom it struck, and when.
-    fn strike(&self, job: &mut Child) -> Option<(Pid, Instant)> {
+    /// Waits for the moment, and then for a victim to exist. Says whom it struck, and how long ago.
+    fn strike(&self, job: &mut Child) -> Option<(Pid, Stopwatch)> {
         let (victim, moment, choice) = self.kill?;
         sleep(moment);
         let mut pid = Pid::from_child(job);
         let name = match victim {
-            Victim::Reader => return job.stdout.take().map(|_| (pid, Instant::now())),
+            Victim::Reader => return job.stdout.take().map(|_| (pid, Stopwatch::start())),
             Victim::Launcher => "mpirun",
             Victim::Daemon => "mortise",
             Victim::Rank => "soak",
@@ -111,7 +125,10 @@ impl Trial<'_> {
             }
             found || !matches!(job.try_wait(), Ok(None))
         });
-        found.then(|| (processes::kill(pid), (pid, Instant::now())).1)
+        found.then(|| {
+            processes::kill(pid);
+            (pid, Stopwatch::start())
+        })
     }
 
     fn is_right(
@@ -138,7 +155,7 @@ impl Trial<'_> {
     }
 
     fn status_of(&self, job: &Child) -> String {
-        let mut mortise = Command::new(self.benchmark.mpirun.with_file_name("mortise"));
+        let mut mortise = Command::new(self.soak.mpirun.with_file_name("mortise"));
         let report = mortise.args(["status", &job.id().to_string()]).output();
         report.map(|report| String::from_utf8_lossy(&report.stdout).into()).unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! A benchmark's C program, built for the tree that it measures.
+//! A C program, built for the tree that it is to run on.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,12 +8,12 @@ use anyhow::Result;
 use crate::install;
 use crate::workspace::{Profile, Workspace, execute};
 
-pub struct Benchmark {
+pub struct CProgram {
     pub mpirun: PathBuf,
     pub program: PathBuf,
 }
 
-impl Benchmark {
+impl CProgram {
     /// Compiles `tests/c/NAME.c`. Without a `prefix`, it installs a tree under `target/` first.
     pub fn build(workspace: &Workspace, prefix: Option<PathBuf>, name: &str) -> Result<Self> {
         let source = workspace.root.join(format!("tests/c/{name}.c"));
