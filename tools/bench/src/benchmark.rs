@@ -6,6 +6,7 @@ use mortise_mpi::{Error, Operation, Result};
 
 /// One thing to measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Benchmark {
     PointToPoint(PointToPoint),
     Collective(Operation, Form),
@@ -14,6 +15,7 @@ pub enum Benchmark {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum PointToPoint {
     Latency,
     Bandwidth,
@@ -22,6 +24,7 @@ pub enum PointToPoint {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Form {
     Blocking,
     /// Started, and waited for at once.
@@ -29,6 +32,7 @@ pub enum Form {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OneSided {
     Put,
     Get,

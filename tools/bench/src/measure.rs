@@ -31,6 +31,7 @@ impl Default for Effort {
 
 /// The time of one benchmark at one size. It is the same on all ranks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Measurement {
     pub operation: String,
     /// Of one message, or of one rank's block.

@@ -12,6 +12,7 @@ const CSV_HEADING: &str = "operation,ranks,bytes,iterations,seconds,min_seconds,
                            bytes_per_second,messages_per_second,via,label\n";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
     #[default]
     Table,

@@ -11,6 +11,7 @@
 //! changes, if a rank leaves a barrier early, or if the ranks deadlock. The components are those
 //! that the program links in, and any plugins that the settings name.
 
+mod arithmetic;
 mod buffers;
 mod case;
 mod machine;
@@ -23,7 +24,8 @@ mod reference;
 mod simulation;
 mod witness;
 
-pub use case::{Among, Arithmetic, Case, ELEMENT};
+pub use arithmetic::Arithmetic;
+pub use case::{Among, Case, ELEMENT};
 pub use machine::{Link, Machine, Model, Network};
 pub use mortise_abi::coll::{Form, Operation};
 pub use outcome::{Outcome, Ran, Traffic};

@@ -14,6 +14,7 @@ pub struct Machine {
 
 /// What carries the messages.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Network {
     /// A model. Components that need shared memory decline.
     Modelled(Model),

@@ -75,7 +75,7 @@ pub struct Memory<'a> {
 
 impl<'a> Memory<'a> {
     /// Blank blocks of the given lengths and shapes, laid out in `order` with `gap` words between.
-    pub fn new(blocks: &[(usize, &'a Shape)], order: &[usize], gap: usize) -> Self {
+    pub(crate) fn new(blocks: &[(usize, &'a Shape)], order: &[usize], gap: usize) -> Self {
         let place = |&(len, shape)| Place { start: 0, len, shape };
         let (mut places, mut end): (Vec<_>, _) = (blocks.iter().map(place).collect(), MARGIN);
         for &block in order {
@@ -94,9 +94,9 @@ impl<'a> Memory<'a> {
     /// All of the first block.
     ///
     /// # Safety
-    /// As for [`Memory::data`].
+    /// The memory outlives its use by the runtime.
     pub unsafe fn whole(&self) -> Result<Data<'a>> {
-        // SAFETY: the same contract.
+        // SAFETY: by the contract above, and a block's own items are inside the memory.
         unsafe { self.data(0, self.items(0)) }
     }
 
@@ -112,7 +112,7 @@ impl<'a> Memory<'a> {
         }
     }
 
-    pub fn blocks(&self) -> usize {
+    pub(crate) fn blocks(&self) -> usize {
         self.places.len()
     }
 
@@ -129,17 +129,17 @@ impl<'a> Memory<'a> {
     }
 
     /// Takes the content of memory with the same layout.
-    pub fn copy_from(&self, other: &Self) {
+    pub(crate) fn copy_from(&self, other: &Self) {
         self.words.iter().zip(&other.words).for_each(|(word, theirs)| word.set(theirs.get()));
     }
 
     /// The first element of a block that was to be left alone and was not.
-    pub fn first_written(&self, block: usize) -> Option<usize> {
+    pub(crate) fn first_written(&self, block: usize) -> Option<usize> {
         self.read(block, self.places[block].len).position(|word| word != BLANK)
     }
 
     /// The first word outside all blocks that was written, counted from the first block's place.
-    pub fn first_stray(&self) -> Option<isize> {
+    pub(crate) fn first_stray(&self) -> Option<isize> {
         let mut strays: Vec<_> = self.words.iter().map(|word| word.get() != BLANK).collect();
         for Place { start, len, shape } in &self.places {
             shape.words().take(*len).for_each(|at| strays[start + at] = false);
@@ -148,7 +148,7 @@ impl<'a> Memory<'a> {
     }
 
     /// How many items a block has.
-    pub fn items(&self, block: usize) -> usize {
+    pub(crate) fn items(&self, block: usize) -> usize {
         self.places[block].len / self.places[block].shape.offsets.len()
     }
 
@@ -156,7 +156,7 @@ impl<'a> Memory<'a> {
     ///
     /// # Safety
     /// They are inside the memory, which outlives their use by the runtime.
-    pub unsafe fn data(&self, block: usize, items: usize) -> Result<Data<'a>> {
+    pub(crate) unsafe fn data(&self, block: usize, items: usize) -> Result<Data<'a>> {
         let Place { start, shape, .. } = self.places[block];
         // SAFETY: by the contract above, and cells may be written through a shared pointer.
         unsafe { Data::new(self.words[start..].as_ptr().cast_mut().cast(), items, &shape.ty) }

@@ -9,6 +9,7 @@ use mortise_runtime::coll::Reason;
 
 /// The figures of a run whose results were right. They cover all its calls together.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Outcome {
     /// The longest chain of messages in which each was sent after the one before had arrived.
     pub rounds: usize,
@@ -37,6 +38,7 @@ pub struct Traffic {
 
 /// An algorithm that ran.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct Ran {
     /// It was a step of another collective.
     pub nested: bool,

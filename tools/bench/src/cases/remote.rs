@@ -35,10 +35,12 @@ impl<'a> Remote<'a> {
 
 impl Case for Remote<'_> {
     fn prepare(&mut self, round: usize) -> Result<()> {
-        let (fill, spoil): (fn(_, _, &mut _), fn(_, _, &mut _)) = (Pattern::fill, Pattern::spoil);
-        let (here, there) = if self.puts() { (fill, spoil) } else { (spoil, fill) };
-        here(Pattern::of(&[round]), 0, &mut self.own[..]);
-        self.window.local(|part| there(Pattern::of(&[round]), 0, part))
+        let (pattern, puts) = (Pattern::of(&[round]), self.puts());
+        let set_up = |data: &mut [u8], is_source: bool| {
+            if is_source { pattern.fill(0, data) } else { pattern.spoil(0, data) }
+        };
+        set_up(&mut self.own[..], puts);
+        self.window.local(|part| set_up(part, !puts))
     }
 
     fn run(&mut self, iterations: usize) -> Result<Duration> {

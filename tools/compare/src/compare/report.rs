@@ -147,6 +147,11 @@ impl Report {
         self.variants.iter().enumerate().filter_map(complaint).collect()
     }
 
+    /// Zero for a program that does not use Mortise.
+    pub fn ranks(&self) -> usize {
+        self.variants.iter().map(|variant| variant.ran.ranks).max().unwrap_or(0)
+    }
+
     /// The functions or sizes that any variant has.
     pub fn parts(&self) -> BTreeSet<&Part> {
         self.variants.iter().flat_map(|variant| &variant.parts).map(|each| &each.part).collect()

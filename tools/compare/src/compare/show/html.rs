@@ -14,7 +14,7 @@ pub fn html(report: &Report) -> String {
     let (program, metric) = (Text(&report.program), Text(&report.metric));
     let runs = report.variants.iter().map(|variant| variant.samples.len() as u64).sum();
     let (runs, took) = (counted(runs, "run"), Unit::Seconds.show(report.seconds));
-    let ranks = report.variants.iter().map(|variant| variant.ran.ranks).max().unwrap_or(0);
+    let ranks = report.ranks();
     let ranks = if ranks > 0 { counted(ranks as u64, "rank") + " · " } else { String::new() };
     let sections = [notices, verdicts, runs_plotted, sizes_plotted, parts, what_ran, footer];
     format!(

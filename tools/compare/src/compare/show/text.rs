@@ -8,7 +8,7 @@ use crate::compare::report::{Finding, Report};
 use crate::units::Unit;
 
 pub fn text(report: &Report) -> String {
-    let ranks = report.variants.iter().map(|variant| variant.ran.ranks).max().unwrap_or(0);
+    let ranks = report.ranks();
     let ranks = (ranks > 0).then(|| format!(" on {}", counted(ranks as u64, "rank")));
     let title = format!("{}{}: {}", report.program, ranks.unwrap_or_default(), report.metric);
     let by =
