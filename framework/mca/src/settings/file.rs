@@ -7,6 +7,9 @@ use mortise_plugin::{Error, Result};
 
 use super::{Assignment, Origin, Source, lines, toml_file};
 
+/// The format of a file that gives no `version`, and so far the only one.
+const FORMAT_VERSION: &str = "1";
+
 /// What a file holds.
 #[derive(Default)]
 pub(super) struct Contents {
@@ -24,7 +27,22 @@ pub(super) fn read(path: &Path, source: Source) -> Result<Option<Contents>> {
         Err(error) => return Err(malformed(&origin, error)),
     };
     let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-    if is_toml { toml_file::parse(text, &origin) } else { lines::parse(text, &origin) }.map(Some)
+    let parse = if is_toml { toml_file::parse } else { lines::parse };
+    let mut contents = parse(text, &origin)?;
+    take_version(&mut contents.assignments)?;
+    Ok(Some(contents))
+}
+
+/// `version` is no parameter: it keeps a file of a later format from being misread as this one.
+fn take_version(assignments: &mut Vec<Assignment>) -> Result<()> {
+    for Assignment { text, origin, .. } in assignments.extract_if(.., |it| it.name == "version") {
+        if text != FORMAT_VERSION {
+            let cause =
+                format!("its format has version {text}, and this Mortise reads {FORMAT_VERSION}");
+            return Err(malformed(&origin, cause));
+        }
+    }
+    Ok(())
 }
 
 /// A file in a folder that we may not enter, such as another user's home, is not ours to read.

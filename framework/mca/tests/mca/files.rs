@@ -40,6 +40,16 @@ fn toml_tables_and_lists_become_names_and_words() {
 }
 
 #[test]
+fn a_file_may_give_its_version_and_a_later_one_is_refused() {
+    for name in ["f.toml", "f.conf"] {
+        assert_eq!(read(name, "version = 1\na = 2"), "2:a=2");
+        let cause = "its format has version 2, and this Mortise reads 1";
+        let refusal = format!("cannot read settings from {name}, line 1: {cause}");
+        assert_eq!(read(name, "version = 2\na = 2"), refusal);
+    }
+}
+
+#[test]
 fn a_fault_is_named_with_its_line() {
     for (name, text, fault) in [
         ("f.conf", "a = 1\nb 2", "line 2: the line has no `=`"),
