@@ -3,6 +3,8 @@
 //!
 //! This is the only crate of the core that names components.
 
+#![forbid(unsafe_code)]
+
 use mortise_btl_ofi as _;
 use mortise_btl_self as _;
 use mortise_btl_sm as _;

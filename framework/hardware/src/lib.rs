@@ -1,4 +1,6 @@
 //! A machine's hardware. The launcher binds ranks by it, and the runtime splits communicators.
 
+#![forbid(unsafe_code)]
+
 pub mod ranges;
 pub mod topology;

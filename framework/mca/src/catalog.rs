@@ -47,6 +47,7 @@ pub(crate) struct Loaded {
 
 /// A framework, as tools list it.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct FrameworkSummary {
     /// Its name.
     pub name: &'static str,
@@ -214,12 +215,15 @@ impl Catalog {
     }
 
     pub fn survey(&self, mca: &Mca) -> Result<FrameworkSummary> {
-        let components = self.slots(mca)?.iter().map(|(name, slot)| ComponentSummary {
-            name: name.clone(),
-            admitted: self.admits(mca, name),
-            component: self.load(mca, name, slot).ok(),
-            file: slot.file.clone(),
-            about: self.load(mca, name, slot).map(|loaded| loaded.about.clone()),
+        let components = self.slots(mca)?.iter().map(|(name, slot)| {
+            let loaded = self.load(mca, name, slot);
+            ComponentSummary {
+                name: name.clone(),
+                admitted: self.admits(mca, name),
+                component: loaded.clone().ok(),
+                file: slot.file.clone(),
+                about: loaded.map(|loaded| loaded.about.clone()),
+            }
         });
         Ok(FrameworkSummary {
             name: self.name(),

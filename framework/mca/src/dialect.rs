@@ -53,7 +53,7 @@ impl Dialect {
     }
 
     /// Our name for the component that the user called `spelling`.
-    pub(crate) fn component<'a>(&self, framework: &str, spelling: &'a str) -> &'a str {
+    pub fn component<'a>(&self, framework: &str, spelling: &'a str) -> &'a str {
         let mut aliases = self.component_aliases.iter();
         aliases.find(|alias| (alias.0, alias.1) == (framework, spelling)).map_or(spelling, |a| a.2)
     }

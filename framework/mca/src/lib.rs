@@ -45,6 +45,7 @@
 //! ```
 
 mod agree;
+mod candidate;
 mod catalog;
 mod dialect;
 mod list;
@@ -61,12 +62,13 @@ mod text;
 mod validate;
 mod value;
 
+pub use candidate::Candidate;
 pub use catalog::{ComponentSummary, FrameworkSummary};
 pub use dialect::Dialect;
 pub use mca::{Mca, NamedCounter};
 pub use record::{Bid, Record, Verdict};
 pub use registry::{Overrides, Parameter, Setting};
-pub use select::{Candidate, Ranking};
+pub use select::Ranking;
 #[cfg(feature = "fuzz")]
 pub use settings::fuzz;
 pub use settings::{Assignment, Origin, Source, Sources};

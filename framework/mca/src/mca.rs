@@ -35,6 +35,7 @@ pub struct Mca {
 
 /// A counter, as tools list it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct NamedCounter {
     /// Its full name.
     pub name: String,

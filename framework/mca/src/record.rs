@@ -10,6 +10,7 @@ use crate::{Setting, logging};
 
 /// What became of a component.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verdict {
     /// It is a candidate, and has not been asked.
     Eligible,
@@ -46,6 +47,7 @@ impl fmt::Display for Verdict {
 
 /// One component's part in a selection.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Bid {
     /// The component.
     pub name: String,
@@ -57,8 +59,6 @@ pub struct Bid {
     pub setting: Option<Setting>,
     /// What became of it.
     pub verdict: Verdict,
-    /// An include list or a preference names it.
-    pub requested: bool,
 }
 
 impl fmt::Display for Bid {
@@ -91,11 +91,6 @@ impl Record {
             self.bids[index].verdict = verdict;
             self.trace(&self.bids[index]);
         }
-    }
-
-    /// Whether the user asked for `name` by name.
-    pub fn was_requested(&self, name: &str) -> bool {
-        self.bids.iter().any(|bid| bid.name == name && bid.requested)
     }
 
     /// The error for when no component could serve, with the reason of each.

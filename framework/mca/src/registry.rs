@@ -11,6 +11,7 @@ use crate::{Assignment, Mca, Origin, Source, nearest, value};
 
 /// A declared parameter.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Parameter {
     /// Its declaration, under its full name.
     pub spec: ParamSpec,
@@ -65,6 +66,7 @@ impl Parameter {
 
 /// A parameter's value, and where it came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Setting {
     /// The parameter's full name.
     pub name: String,

@@ -1,13 +1,15 @@
 //! Ranks the components of a framework.
 
+#![forbid(unsafe_code)]
+
 use std::cmp::Reverse;
-use std::marker::PhantomData;
 use std::rc::Rc;
 
-use mortise_plugin::{Error, Framework, Interface, Result, Value};
+use mortise_plugin::{Error, Framework, Result};
 
-use crate::catalog::{Catalog, Loaded, Slot};
-use crate::dialect::{below, holds};
+use crate::candidate::{Candidate, Configured};
+use crate::catalog::{Catalog, Slot};
+use crate::dialect::holds;
 use crate::list::NameList;
 use crate::logging::Route;
 use crate::{Assignment, Bid, Mca, Origin, Overrides, Record, Setting, Verdict, logging, nearest};
@@ -20,17 +22,6 @@ pub struct Ranking<F> {
     pub record: Record,
 }
 
-/// A component with its settings, ready to be opened.
-pub struct Candidate<F>(Rc<Configured>, PhantomData<F>);
-
-struct Configured {
-    loaded: Rc<Loaded>,
-    priority: i32,
-    /// Those of `values`, and then the priority's.
-    settings: Vec<Setting>,
-    values: Vec<Value>,
-}
-
 /// A [`Ranking`] of any framework.
 #[derive(Clone)]
 pub(crate) struct Ranked {
@@ -38,48 +29,15 @@ pub(crate) struct Ranked {
     record: Record,
 }
 
-impl<F> Clone for Candidate<F> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone(), PhantomData)
-    }
-}
-
-impl<F: Framework> Candidate<F> {
-    /// The component's name.
-    pub fn name(&self) -> &str {
-        &self.0.loaded.about.name
-    }
-
-    /// Its bid.
-    pub fn priority(&self) -> i32 {
-        self.0.priority
-    }
-
-    /// Makes a new module. The component may decline: see [`Error::is_declined`].
-    pub fn open(&self, host: &F::Host) -> Result<F::Module> {
-        // SAFETY: the component is of the framework `F`, whose interfaces the loader compared.
-        unsafe {
-            let module = self.0.loaded.component.open(host.object(), &self.0.values)?;
-            self.0.loaded.opened.set(true);
-            Ok(F::Module::from_object(module))
-        }
-    }
-
-    /// The value of its parameter `<framework>_<name>_<short_name>`.
-    pub fn setting(&self, short_name: &str) -> Option<Setting> {
-        let is_it = |setting: &&Setting| {
-            below(&setting.name, F::INFO.name.as_str()).and_then(|rest| below(rest, self.name()))
-                == Some(short_name)
-        };
-        self.0.settings.iter().find(is_it).cloned()
-    }
-}
-
 impl Mca {
     /// Ranks the components of `F`. Only those that its list admits are loaded.
     pub fn rank<F: Framework>(&self, overrides: &Overrides) -> Result<Ranking<F>> {
         let catalog = self.catalog(F::INFO);
-        let own = |given: &Assignment| given.name.starts_with(catalog.name());
+        // A synonym need not start with its framework's name.
+        let own = |given: &Assignment| {
+            given.name.starts_with(catalog.name())
+                || self.parameter(&given.name).is_some_and(|it| it.framework == catalog.name())
+        };
         let shared = !overrides.0.iter().any(own);
         let cached = catalog.ranked.borrow().as_ref().filter(|_| shared).cloned();
         let Ranked { candidates, record } = match cached {
@@ -92,7 +50,7 @@ impl Mca {
                 ranked
             }
         };
-        let candidates = candidates.into_iter().map(|each| Candidate(each, PhantomData)).collect();
+        let candidates = candidates.into_iter().map(Candidate::new).collect();
         Ok(Ranking { candidates, record })
     }
 
@@ -159,7 +117,6 @@ impl Catalog {
             file: slot.file.clone(),
             setting: setting.filter(|setting| setting.given).cloned(),
             verdict,
-            requested: filter.wants(name) || preference.wants(name),
         };
         let left_out = [
             (filter.bars(name), Verdict::Excluded, list),

@@ -18,6 +18,7 @@ pub use sources::Sources;
 
 /// One value as the user wrote it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Assignment {
     /// The name without another product's spellings.
     pub name: String,

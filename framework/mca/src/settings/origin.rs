@@ -30,6 +30,7 @@ pub enum Source {
 
 /// A source, down to the line.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Origin {
     /// Its kind, and so its strength.
     pub source: Source,
