@@ -7,6 +7,8 @@
 //! tree whose root lives inside the caller of [`run`], beside the *head*, which takes all decisions
 //! about the job. A job on one machine is a tree of only that root: no further daemon and no port.
 
+#![deny(unsafe_code)]
+
 mod daemon;
 mod error;
 mod head;
@@ -17,6 +19,7 @@ mod placement;
 mod protocol;
 mod status;
 mod stuck;
+#[allow(unsafe_code)]
 mod sys;
 pub mod table;
 mod text;

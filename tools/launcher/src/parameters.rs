@@ -83,8 +83,8 @@ impl Parameter {
     pub(crate) fn flag(&self, options: &Options) -> Result<bool> {
         let text = self.text(options);
         match text.to_ascii_lowercase().as_str() {
-            "true" | "t" | "yes" | "y" | "enabled" => Ok(true),
-            "false" | "f" | "no" | "n" | "disabled" => Ok(false),
+            "true" | "t" | "yes" | "y" | "on" | "enabled" => Ok(true),
+            "false" | "f" | "no" | "n" | "off" | "disabled" => Ok(false),
             other => (other.parse::<i64>().map(|number| number != 0))
                 .map_err(|_| self.invalid(&text, "true or false")),
         }

@@ -12,8 +12,9 @@ use std::time::Duration;
 use rustix::net::sockopt::socket_peercred;
 use rustix::process::geteuid;
 
-use crate::daemon::inspect::{STACK_TIME, descendants};
+use crate::daemon::inspect::STACK_TIME;
 use crate::error::{Context, Error, Result};
+use crate::sys::family::descendants;
 use crate::{protocol, stuck};
 
 /// A question is one byte, with these bits.

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use mortise_link::Report;
 
-use super::inspect;
 use super::preload::MPICH_NAMES;
 use crate::error::Error;
 use crate::protocol::Up;
+use crate::sys::family::descendants;
 use crate::sys::poller;
 
 /// The pauses between looks double from the first to the last.
@@ -61,7 +61,7 @@ impl Lookout {
 
 /// Warns if the rank, or a process below it, has loaded another MPI and not ours. Says if it did.
 fn report(rank: usize, pid: i32, up: &mut Vec<Up>) -> bool {
-    let below = inspect::descendants(pid).into_iter().map(|pid| pid.as_raw_pid());
+    let below = descendants(pid).into_iter().map(|pid| pid.as_raw_pid());
     let libraries: Vec<_> = [pid].into_iter().chain(below).flat_map(mpi_libraries).collect();
     let is_ours = |library: &PathBuf| library.with_file_name("mortise").is_dir();
     let Some(library) = libraries.first().filter(|_| !libraries.iter().any(is_ours)) else {

@@ -2,16 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use mortise_link::detail::now;
 use mortise_link::page::{Call, SharedPage};
-use rustix::process::{Pid, PidfdFlags, Signal, getpgid, pidfd_open, pidfd_send_signal};
 
 use crate::protocol::{Note, RankState, Up};
 use crate::status::RunningJob;
+use crate::sys::family::descendants;
 use crate::sys::process::{Process, Program, Start};
 
 /// How long a host may take over all its stack traces.
@@ -134,46 +134,4 @@ fn start_debugger(pid: i32) -> io::Result<(Process, File)> {
     let (null, output) = (File::open("/dev/null")?, tempfile::tempfile()?);
     let descriptors = &[(null.as_fd(), 0), (output.as_fd(), 1), (output.as_fd(), 2)];
     Ok((program.start(&Start { descriptors, ..Start::default() })?, output))
-}
-
-/// Descendants of ranks that have left their rank's process group, as those under `timeout` do.
-#[derive(Default)]
-pub struct Strays(Vec<OwnedFd>);
-
-impl Strays {
-    pub fn below(ranks: impl Iterator<Item = i32>) -> Self {
-        let mut strays = Vec::new();
-        for rank in ranks {
-            for pid in descendants(rank) {
-                if getpgid(Some(pid)).is_ok_and(|group| group.as_raw_pid() != rank) {
-                    strays.extend(pidfd_open(pid, PidfdFlags::empty()));
-                }
-            }
-        }
-        Self(strays)
-    }
-
-    pub fn signal(&self, signal: i32) {
-        for (stray, signal) in self.0.iter().zip(Signal::from_named_raw(signal).iter().cycle()) {
-            // It may be gone already.
-            let _ = pidfd_send_signal(stray, *signal);
-        }
-    }
-}
-
-pub fn descendants(pid: i32) -> Vec<Pid> {
-    let (mut pending, mut found) = (children_of(pid), Vec::new());
-    while let Some(pid) = pending.pop() {
-        pending.extend(children_of(pid.as_raw_pid()));
-        found.push(pid);
-    }
-    found
-}
-
-fn children_of(pid: i32) -> Vec<Pid> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let lists =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    let pids: String = lists.collect();
-    pids.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
 }

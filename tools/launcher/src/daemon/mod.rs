@@ -11,6 +11,7 @@ mod rank;
 mod ranks;
 mod serve;
 mod srun;
+mod starter;
 mod tree;
 
 use std::time::{Duration, Instant};

@@ -8,12 +8,13 @@ use mortise_link::Report;
 
 use super::environment::Environment;
 use super::foreign::Lookout;
-use super::inspect::{self, Strays};
+use super::inspect;
 use super::pmi::{self, Request, Space};
 use super::rank::{Rank, Reserved, STREAMS};
 use crate::error::{Context, Error, Result};
 use crate::protocol::{Entries, Job, RankSpec, RankState, Up};
 use crate::sys::endpoint::{Endpoint, Flow};
+use crate::sys::family::Strays;
 use crate::sys::poller::{self, Interest, Poller, readable, writable};
 use crate::sys::process::Program;
 use crate::topology::Topology;
@@ -333,12 +334,6 @@ impl Ranks {
         self.strays.signal(signal);
     }
 
-    /// The rank and pid of those that have not exited.
-    pub fn running(&self) -> Vec<(usize, i32)> {
-        let running = self.ranks.iter().filter(|rank| rank.process.is_some());
-        running.map(|rank| (rank.number, rank.pid)).collect()
-    }
-
     pub fn states(&mut self) -> Vec<RankState> {
         let running = self.ranks.iter_mut().filter(|rank| rank.process.is_some());
         running.map(|rank| inspect::state(rank.number, rank.pid, rank.watch.as_mut())).collect()
@@ -360,7 +355,8 @@ impl Ranks {
 
     pub fn terminate(&mut self) {
         if matches!(self.phase, Phase::Running | Phase::Lingering { .. }) {
-            self.strays = Strays::below(self.running().into_iter().map(|(_, pid)| pid));
+            let running = self.ranks.iter().filter(|rank| rank.process.is_some());
+            self.strays = Strays::below(running.map(|rank| rank.pid));
             self.signal(libc::SIGTERM);
             self.signal(libc::SIGCONT);
             self.phase = Phase::Terminating { kill_at: Some(Instant::now() + GRACE) };

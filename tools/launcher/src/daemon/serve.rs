@@ -89,8 +89,14 @@ impl Parent {
 
     /// Beats if it is time to. A parent that has been silent for too long is lost.
     fn beat(&mut self) -> Option<Down> {
-        self.pulse.beats().then(|| self.output.send(&protocol::encode(&Up::Beat)))?;
-        self.silence.as_mut()?.grows_too_long().then(|| self.input = None)?;
+        if !self.pulse.beats() {
+            return None;
+        }
+        self.output.send(&protocol::encode(&Up::Beat));
+        if !self.silence.as_mut().is_some_and(Silence::grows_too_long) {
+            return None;
+        }
+        self.input = None;
         Some(Down::Terminate)
     }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
 use super::handshake::{self, Answerer, Secret, Step};
-use super::tree::Starter;
+use super::starter::Starter;
 use crate::error::{Context, Error, Result};
 use crate::protocol::{self, Host};
 use crate::sys;

@@ -1,21 +1,23 @@
 //! From options to the messages that start daemons and ranks.
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::env;
 use std::io::{self, IsTerminal};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
 
 use super::console::Console;
+use super::environment::{app_spec, carried_files, variables};
 use crate::daemon::{Daemon, pmi};
 use crate::error::{Context, Error, Result};
 use crate::hosts::{HostId, Pool, THIS_HOST};
-use crate::options::{App, Options, Stdin, exported};
-use crate::parameters::*;
+use crate::options::{Options, Stdin};
+use crate::parameters::{
+    HEARTBEAT_TIMEOUT, LAUNCH_TIMEOUT, METHOD, NO_TREE, RADIX, SRUN_ARGS, SSH_AGENT, SSH_ARGS,
+    is_for_launcher,
+};
 use crate::placement::{Placement, Placer, Policy};
-use crate::protocol::{Agent, AppSpec, CarriedFile, Host, Job, RankSpec, Variables};
+use crate::protocol::{Agent, CarriedFile, Host, Job, RankSpec, Variables};
 use crate::sys;
 use crate::topology::{Snapshot, Topology};
 
@@ -100,16 +102,26 @@ impl<'a> Plan<'a> {
             other => return Err(METHOD.invalid(other, "ssh, or slurm inside an allocation")),
         };
         if by_slurm {
-            let mut command: Vec<_> = SRUN.split_whitespace().map(String::from).collect();
-            let list = self.pool.hosts[1..].join(",");
-            command
-                .extend(["--nodes", "--ntasks"].map(|option| format!("{option}={}", hosts.len())));
-            command.push(format!("--nodelist={list}"));
-            command.extend(SRUN_ARGS.words(options)?);
-            command.extend([&program, "daemon", "--slurm"].map(String::from));
-            return root.tree.start_by_srun(&hosts, &command);
+            root.tree.start_by_srun(&hosts, &self.srun_command(&program)?)
+        } else {
+            root.tree.start_by_agent(&hosts, &self.agent(&program)?)
         }
+    }
 
+    /// Starts `program` as the daemon of every other host.
+    fn srun_command(&self, program: &str) -> Result<Vec<String>> {
+        let others = &self.pool.hosts[1..];
+        let mut command: Vec<_> = SRUN.split_whitespace().map(String::from).collect();
+        command.extend(["--nodes", "--ntasks"].map(|option| format!("{option}={}", others.len())));
+        command.push(format!("--nodelist={}", others.join(",")));
+        command.extend(SRUN_ARGS.words(self.options)?);
+        command.extend([program, "daemon", "--slurm"].map(String::from));
+        Ok(command)
+    }
+
+    /// How each daemon starts `program` on the hosts below it.
+    fn agent(&self, program: &str) -> Result<Agent> {
+        let options = self.options;
         // Open MPI allows alternatives, as in `ssh : rsh`.
         let words = SSH_AGENT.words(options)?;
         let mut choices = words.split(|word| word == ":").filter(|choice| !choice.is_empty());
@@ -120,10 +132,9 @@ impl<'a> Plan<'a> {
             command.extend(SSH_DEFAULTS.split(' ').map(String::from));
         }
         let quoted =
-            shlex::try_quote(&program).map_err(io::Error::other).doing("name the daemon")?;
-        let radix = if NO_TREE.flag(options)? { hosts.len() } else { RADIX.count(options)? };
-        root.tree
-            .start_by_agent(&hosts, &Agent { command, daemon: format!("{quoted} daemon"), radix })
+            shlex::try_quote(program).map_err(io::Error::other).doing("name the daemon")?;
+        let radix = if NO_TREE.flag(options)? { self.hosts() - 1 } else { RADIX.count(options)? };
+        Ok(Agent { command, daemon: format!("{quoted} daemon"), radix })
     }
 
     /// Where Mortise is installed on the other hosts, unless their `PATH` is to say.
@@ -245,69 +256,4 @@ impl<'a> Plan<'a> {
             patience,
         })
     }
-}
-
-fn app_spec(app: &App) -> AppSpec {
-    let name = Path::new(&app.command[0]).file_name().unwrap_or_default();
-    let mut variables = vec![("OMPI_COMMAND".into(), name.into())];
-    let arguments = app.command[1..].join(OsStr::new(" "));
-    // The kernel refuses a variable of more than 128 KiB.
-    if arguments.len() < 100_000 {
-        variables.push(("OMPI_ARGV".into(), arguments));
-    }
-    variables.extend(app.exports.iter().cloned());
-    AppSpec { command: app.command.clone(), wdir: app.wdir.clone().map(Into::into), variables }
-}
-
-/// The variables that all ranks get, wherever they run. Later ones win.
-fn variables(options: &Options, placement: &Placement) -> Result<Variables> {
-    let ours = |name: &OsString| {
-        ["OMPI_", "MORTISE_"].iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
-    };
-    let mut variables: Variables = env::vars_os().filter(|(name, _)| ours(name)).collect();
-    let (list, delimiter) = (ENV_LIST.text(options), ENV_LIST_DELIMITER.text(options));
-    for item in list.split(|c| delimiter.contains(c)).filter(|item| !item.is_empty()) {
-        variables.extend(exported(item.as_ref())?);
-    }
-    variables.extend(options.exports.iter().cloned());
-    for (name, value) in &options.mca {
-        variables.push((format!("{}{name}", ENV_PREFIXES[0]).into(), value.into()));
-    }
-    let secret = sys::random::<32>().doing("make the job's secret")?;
-    let size = placement.ranks.len().to_string();
-    let facts = [
-        (mortise_link::env::JOB_SECRET, secret.map(|byte| format!("{byte:02x}")).concat()),
-        ("PMI_SIZE", size.clone()),
-        ("OMPI_COMM_WORLD_SIZE", size.clone()),
-        ("OMPI_WORLD_SIZE", size),
-        (
-            "OMPI_UNIVERSE_SIZE",
-            placement.universe_size.unwrap_or(placement.ranks.len()).to_string(),
-        ),
-        ("OMPI_NUM_APP_CTX", options.apps.len().to_string()),
-    ];
-    variables.extend(facts.map(|(name, value)| (name.into(), value.into())));
-    Ok(variables)
-}
-
-/// The files that the options name, and those that parameters such as `..._rules_filename` do.
-fn carried_files(options: &Options, with_content: bool) -> Result<Vec<CarriedFile>> {
-    let from_env = env::vars_os().filter_map(|(name, value)| {
-        let name = name.into_string().ok()?;
-        ENV_PREFIXES.iter().any(|prefix| name.starts_with(prefix)).then_some(())?;
-        Some((name, value.into_string().ok()?))
-    });
-    let in_settings = (options.mca.iter().cloned().chain(from_env))
-        .filter(|(name, _)| name.ends_with("_filename") || name.ends_with("_files"))
-        .flat_map(|(_, list)| list.split(',').map(PathBuf::from).collect::<Vec<_>>());
-    let named = [&options.tune, &options.plugins, &options.files].into_iter().flatten().cloned();
-    let mut paths: Vec<_> = named.chain(in_settings).filter(|path| path.is_file()).collect();
-    paths.sort();
-    paths.dedup();
-    let carry = |spelling: &PathBuf| -> io::Result<_> {
-        let content = with_content.then(|| fs::read(spelling)).transpose()?;
-        let path = std::path::absolute(spelling)?.into();
-        Ok(CarriedFile { spelling: spelling.into(), path, content })
-    };
-    paths.iter().map(|path| carry(path).doing(format_args!("read `{}`", path.display()))).collect()
 }

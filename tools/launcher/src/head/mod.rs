@@ -1,6 +1,7 @@
 //! The one place that sees the whole job and decides its course.
 
 mod console;
+mod environment;
 mod input;
 mod inquiry;
 mod launch;

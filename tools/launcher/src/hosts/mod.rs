@@ -47,21 +47,21 @@ impl Pool {
         let mut pool = Self { hosts: vec![sys::hostname()], ..Self::default() };
         let allocation = slurm::allocation()?;
         pool.in_slurm = allocation.is_some();
-        pool.add(allocation.as_deref().unwrap_or_default(), "")?;
+        pool.add(allocation.as_deref().unwrap_or_default(), None)?;
 
         let mut listed = Vec::new();
         for app in &options.apps {
             let path = map.file.as_ref().filter(|_| map.mapper == Mapper::Sequence);
             let path = path.or(app.hostfile.as_ref()).or(options.apps[0].hostfile.as_ref());
             let mentions = path.map(|path| hostfile::read(path)).transpose()?.unwrap_or_default();
-            listed.push(pool.add(&mentions, if pool.in_slurm { "the allocation" } else { "" })?);
+            listed.push(pool.add(&mentions, pool.in_slurm.then_some("the allocation"))?);
         }
         pool.add_host_options(&options.apps, listed)?;
         if map.mapper == Mapper::Rankfile {
             pool.add_rankfile(map)?;
         }
         if pool.nodes.is_empty() {
-            pool.node_named("localhost", "")?;
+            pool.node_named("localhost", None)?;
         }
         if let Some(count) = options.virtual_nodes {
             pool.split(count)?;
@@ -79,7 +79,7 @@ impl Pool {
     }
 
     /// Adds one list of hosts, and states their slots.
-    fn add(&mut self, mentions: &[Mention], within: &str) -> Result<Vec<usize>> {
+    fn add(&mut self, mentions: &[Mention], within: Option<&str>) -> Result<Vec<usize>> {
         let nodes = mentions.iter().map(|mention| self.node_named(&mention.name, within));
         let nodes = nodes.collect::<Result<Vec<_>>>()?;
         let mut by_node = HashMap::<_, Vec<_>>::new();
@@ -100,13 +100,13 @@ impl Pool {
     /// `--host` picks from an allocation or a hostfile; without those it states slots.
     fn add_host_options(&mut self, apps: &[App], listed: Vec<Vec<usize>>) -> Result<()> {
         let within = match self.nodes.is_empty() {
-            true => "",
-            false if self.in_slurm => "the allocation",
-            false => "the hostfile",
+            true => None,
+            false if self.in_slurm => Some("the allocation"),
+            false => Some("the hostfile"),
         };
         let items = apps.iter().flat_map(|app| &app.hosts);
         let mut mentions = items.map(|item| hostfile::parse(item)).collect::<Result<Vec<_>>>()?;
-        if within.is_empty() {
+        if within.is_none() {
             mentions.iter_mut().for_each(|mention| mention.slots = mention.slots.or(Some(1)));
         }
         let mut picked = self.add(&mentions, within)?.into_iter();
@@ -119,7 +119,7 @@ impl Pool {
 
     fn add_rankfile(&mut self, map: &MapBy) -> Result<()> {
         let missing = || Error::usage("`--map-by rankfile` needs `:file=FILE`");
-        let within = if self.nodes.is_empty() { "" } else { "the job's hosts" };
+        let within = (!self.nodes.is_empty()).then_some("the job's hosts");
         for seat in rankfile::read(map.file.as_ref().ok_or_else(missing)?)? {
             let node = match seat.host.strip_prefix("+n") {
                 Some(index) => (index.parse().ok().filter(|&index| index < self.nodes.len()))
@@ -132,13 +132,13 @@ impl Pool {
     }
 
     /// Finds or adds a node. If `within` names a list, the node must be known already.
-    fn node_named(&mut self, name: &str, within: &str) -> Result<usize> {
+    fn node_named(&mut self, name: &str, within: Option<&str>) -> Result<usize> {
         let local = is_this_host(name, &self.hosts[THIS_HOST]);
         let key = if local { "localhost".into() } else { name.to_ascii_lowercase() };
         if let Some(&node) = self.by_name.get(&key) {
             return Ok(node);
         }
-        if !within.is_empty() {
+        if let Some(within) = within {
             return Err(Error::usage(format!("host `{name}` is not in {within}")));
         }
         let host = if local { THIS_HOST } else { self.hosts.len() };
