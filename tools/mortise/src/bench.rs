@@ -175,8 +175,7 @@ pub fn own_program(options: &Options) -> Result<PathBuf> {
     match &options.prefix {
         Some(prefix) => Ok(prefix.join("bin/mortise")),
         None if options.no_prefix => Ok("mortise".into()),
-        None => std::env::current_exe()
-            .map_err(|cause| Error::new("cannot find this program's file").because(cause)),
+        None => crate::own_file(),
     }
 }
 

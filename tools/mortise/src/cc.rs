@@ -68,7 +68,7 @@ pub fn main(language: &Language, name: &str, arguments: Vec<OsString>) -> Result
     let answer = match queries.first().and_then(|argument| query(argument)) {
         None => return Err(execute(&wrapper.command(arguments, false), language)),
         Some("") => wrapper.command(arguments, true),
-        Some(":compiling") => [wrapper.compiler, wrapper.compile, arguments].concat(),
+        Some("compile-info") => [wrapper.compiler, wrapper.compile, arguments].concat(),
         Some(":command") => wrapper.compiler,
         Some(":compile") => wrapper.compile,
         Some(":link") => wrapper.link,
@@ -99,13 +99,13 @@ fn no_library(language: &Language) -> Error {
         )
 }
 
-/// What follows `showme` in a query such as `--showme:link`.
+/// What follows `showme` in a query such as `--showme:link`; or `compile-info`, which only MPICH has.
 fn query(argument: &OsStr) -> Option<&str> {
     let name = argument.to_str()?.strip_prefix('-')?;
     match name.strip_prefix('-').unwrap_or(name) {
         // MPICH's names.
         "show" | "link-info" | "link_info" => Some(""),
-        "compile-info" | "compile_info" => Some(":compiling"),
+        "compile-info" | "compile_info" => Some("compile-info"),
         "show-compile-info" => Some(":compile"),
         "show-link-info" => Some(":link"),
         name => name.strip_prefix("showme").filter(|rest| rest.is_empty() || rest.starts_with(':')),

@@ -8,6 +8,7 @@ use clap::{Parser, value_parser};
 use mortise_check::{Grade, Kit, Setup};
 use mortise_launcher::{Error, Result};
 
+use crate::arguments::{pairs, parse};
 use crate::settings::failure;
 
 const STATUSES: &str = "The exit status is 0 if every component passed, 1 if one failed, and 3 if one \
@@ -49,12 +50,10 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
         mortise_check::serve(order.as_ref());
     }
     let Arguments { file, component, mca, cases, seed, case, timeout, launcher } =
-        Arguments::parse_from(["check".into()].into_iter().chain(arguments));
-    let settings = mca.as_chunks().0.iter().map(|[name, value]| (name.clone(), value.clone()));
+        parse(arguments, &[]);
     let kit = Kit {
-        setup: Setup { file, prefix: crate::prefix()?, settings: settings.collect() },
-        program: std::env::current_exe()
-            .map_err(|cause| Error::new("cannot find this program").because(cause))?,
+        setup: Setup { file, prefix: crate::prefix()?, settings: pairs(&mca) },
+        program: crate::own_file()?,
         launcher: shlex::split(&launcher.unwrap_or_default())
             .ok_or_else(|| Error::usage("--launcher has a quote that is not closed"))?,
         component,

@@ -70,10 +70,7 @@ fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
         Ok(own.flat_map(|known| known.components).map(|component| component.name).collect())
     };
     Ok(match (subcommand, before) {
-        (None, _) => {
-            let shown = crate::SUBCOMMANDS.iter().filter(|sub| !sub.summary.is_empty());
-            shown.map(|sub| sub.name.to_owned()).collect()
-        }
+        (None, _) => crate::commands_for_users().map(String::from).collect(),
         (_, [.., option]) if is_mca(option) || *option == "--sweep" => {
             registry()?.0.parameters().iter().map(|each| each.name().to_owned()).collect()
         }
@@ -90,7 +87,7 @@ fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
         },
         (_, [.., "--param"]) => registry()?.1.iter().map(|known| known.name.to_owned()).collect(),
         (_, [.., "--param", framework]) => components(framework)?,
-        (Some("new"), [] | [_]) => {
+        (Some("new"), [_, _]) => {
             mortise_scaffold::TEMPLATES.iter().map(|each| each.framework.to_owned()).collect()
         }
         (Some("completion"), _) => ["bash", "zsh", "fish"].map(String::from).into(),

@@ -1,5 +1,8 @@
 //! `mortise`: one program with subcommands, some of which also answer to a name of their own.
 
+#![forbid(unsafe_code)]
+
+mod arguments;
 mod bench;
 mod cc;
 mod check;
@@ -169,13 +172,14 @@ fn help() -> String {
     help
 }
 
+fn commands_for_users() -> impl Iterator<Item = &'static str> {
+    SUBCOMMANDS.iter().filter(|sub| !sub.summary.is_empty()).map(|sub| sub.name)
+}
+
 fn unknown_subcommand(name: &str) -> Error {
     let error = Error::usage(format!("unknown command `{name}`"));
-    match SUBCOMMANDS
-        .iter()
-        .find(|sub| strsim::damerau_levenshtein(sub.name, name) <= name.len() / 3)
-    {
-        Some(nearest) => error.help(format!("did you mean `{}`?", nearest.name)),
+    match mortise_mca::nearest(name, commands_for_users()) {
+        Some(nearest) => error.help(format!("did you mean `{nearest}`?")),
         None => error.help("`mortise --help` lists the commands"),
     }
 }
@@ -190,9 +194,13 @@ fn print(text: &str) -> Result<u8> {
     }
 }
 
+/// This program's file.
+fn own_file() -> Result<PathBuf> {
+    std::env::current_exe()
+        .map_err(|cause| Error::new("cannot find where Mortise is installed").because(cause))
+}
+
 /// The top of the installed tree, which may have been moved since.
 fn prefix() -> Result<PathBuf> {
-    let program = std::env::current_exe()
-        .map_err(|cause| Error::new("cannot find where Mortise is installed").because(cause))?;
-    Ok(program.ancestors().nth(2).unwrap_or(Path::new("/")).into())
+    Ok(own_file()?.ancestors().nth(2).unwrap_or(Path::new("/")).into())
 }

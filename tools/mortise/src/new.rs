@@ -24,8 +24,7 @@ struct Arguments {
 }
 
 pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
-    let Arguments { framework, name, copy_sdk } =
-        Arguments::parse_from(["new".into()].into_iter().chain(arguments));
+    let Arguments { framework, name, copy_sdk } = crate::arguments::parse(arguments, &[]);
     require_valid(&name)?;
     let sdk = crate::prefix()?.join(INSTALLED_SDK);
     let sdk = (!copy_sdk && sdk.join("Cargo.toml").is_file()).then_some(&*sdk);

@@ -12,7 +12,7 @@ use mortise_runtime::local::{Job, Plan};
 
 /// The settings that ranks will have.
 pub struct Settings {
-    pub sources: Sources,
+    sources: Sources,
     pub mca: Mca,
 }
 
@@ -58,27 +58,8 @@ impl Settings {
         let settings = Self::read(options)?;
         settings.validate()?;
         settings.check_rule_files()?;
-        for declared in parameters::ALL {
-            let Some(parameter) = settings.mca.parameter(declared.name) else { continue };
-            let setting = settings.mca.setting(&parameter).map_err(failure)?;
-            let pair = (setting.name, setting.value.text.to_string());
-            match setting.origin.source {
-                Source::Default => {}
-                Source::SiteFile | Source::UserFile | Source::TuneFile => {
-                    options.file_settings.push(pair)
-                }
-                _ => options.mca.push(pair),
-            }
-        }
-        // Files that settings name travel to the hosts that lack them.
-        for parameter in
-            settings.mca.parameters().iter().filter(|each| each.spec.kind == Kind::PATH)
-        {
-            let setting = settings.mca.setting(parameter).map_err(failure)?;
-            if setting.given && parameter.spec.agreed {
-                options.files.push(PathBuf::from(&*setting.value.text));
-            }
-        }
+        settings.resolve_launcher_parameters(options)?;
+        options.files.extend(settings.named_files()?);
         // Pretend nodes need no port that other machines can reach.
         let assignments = settings.mca.assignments();
         let has_interfaces = assignments.iter().any(|given| given.name.starts_with("btl_tcp_if_"));
@@ -96,8 +77,39 @@ impl Settings {
     /// Checks every name and value, and prints any warnings.
     pub fn validate(&self) -> Result<()> {
         let verdict = self.mca.validate();
-        self.print_warnings();
+        for warning in self.mca.take_warnings() {
+            eprintln!("mortise: warning: {warning}");
+        }
         verdict.map_err(failure)
+    }
+
+    /// The launcher reads no file and knows no dialect, so it is given its parameters' values.
+    fn resolve_launcher_parameters(&self, options: &mut Options) -> Result<()> {
+        for declared in parameters::ALL {
+            let Some(parameter) = self.mca.parameter(declared.name) else { continue };
+            let setting = self.mca.setting(&parameter).map_err(failure)?;
+            let pair = (setting.name, setting.value.text.to_string());
+            match setting.origin.source {
+                Source::Default => {}
+                Source::SiteFile | Source::UserFile | Source::TuneFile => {
+                    options.file_settings.push(pair)
+                }
+                _ => options.mca.push(pair),
+            }
+        }
+        Ok(())
+    }
+
+    /// The files that settings name and all ranks must agree on. They travel to hosts that lack them.
+    fn named_files(&self) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for parameter in self.mca.parameters().iter().filter(|each| each.spec.kind == Kind::PATH) {
+            let setting = self.mca.setting(parameter).map_err(failure)?;
+            if setting.given && parameter.spec.agreed {
+                files.push(PathBuf::from(&*setting.value.text));
+            }
+        }
+        Ok(files)
     }
 
     /// Has one rank inside this process read the rule files that are here, as the job's will. Its
@@ -117,12 +129,6 @@ impl Settings {
         match Job::start(&Plan::new(mca, vec![0])).map_err(failure) {
             Err(error) if files.iter().any(|file| error.to_string().contains(file)) => Err(error),
             _ => Ok(()),
-        }
-    }
-
-    pub fn print_warnings(&self) {
-        for warning in self.mca.take_warnings() {
-            eprintln!("mortise: warning: {warning}");
         }
     }
 }

@@ -9,8 +9,8 @@ use mortise_runtime::Peer;
 use mortise_runtime::coll::{Decision, Preview};
 use mortise_runtime::local::{Job, Plan};
 
-use super::{Call, counted, peers};
-use crate::table::{bold, columns};
+use super::{Call, peers};
+use crate::table::{bold, columns, counted};
 
 /// The sizes that stand for all: zero, and the powers of two up to this.
 const LARGEST: usize = 1 << 30;

@@ -13,7 +13,6 @@ use mortise_runtime::coll::{Form, Operation};
 pub use ran::{account, what_ran};
 
 use crate::settings::{Settings, failure};
-pub use crate::table::counted;
 
 const HELP: &str = "Shows which components a job would use, and why, without running a program.
 

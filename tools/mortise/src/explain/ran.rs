@@ -7,8 +7,8 @@ use mortise_mca::Mca;
 use mortise_plugin::ByteSize;
 use mortise_runtime::account::{self, Account, Algorithm, Calls};
 
-use super::{counted, idle, peers};
-use crate::table::{bold, columns};
+use super::{idle, peers};
+use crate::table::{bold, columns, counted};
 
 /// The accounts of all ranks together. Ranks send them under `Options::explain`.
 pub fn account(outcome: &Outcome) -> Account {

@@ -8,6 +8,8 @@ use serde::Serialize;
 
 #[derive(Serialize)]
 pub struct Listing {
+    /// Of the JSON form.
+    version: u32,
     pub facts: Vec<Fact>,
     pub frameworks: Vec<Framework>,
     /// By framework, then by component.
@@ -86,7 +88,7 @@ impl Listing {
             (framework, each.component != "base", each.component.clone())
         });
         let frameworks = survey.into_iter().map(|each| framework(mca, each, &parameters)).collect();
-        Ok(Self { facts: facts(mca), frameworks, parameters })
+        Ok(Self { version: 1, facts: facts(mca), frameworks, parameters })
     }
 
     pub fn components(&self) -> impl Iterator<Item = (&Framework, &Component)> {

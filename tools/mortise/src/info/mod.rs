@@ -6,13 +6,14 @@ mod parsable;
 mod pretty;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use clap::Parser;
-use mortise_launcher::{Error, Options, Result};
+use mortise_launcher::{Error, Result};
 use mortise_mca::nearest;
+use mortise_runtime::conventions::DIALECT;
 
 use self::listing::{Listing, Parameter};
+use crate::arguments::{SettingOptions, parse};
 use crate::settings::{Settings, failure};
 
 const EXAMPLES: &str = "Examples:
@@ -64,15 +65,8 @@ pub struct Arguments {
     /// Show the version
     #[arg(short = 'V', long)]
     version: bool,
-    /// Set a parameter, as for mpirun
-    #[arg(long, alias = "gmca", num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
-    mca: Vec<String>,
-    /// Read parameters from files, as for mpirun
-    #[arg(long, value_name = "FILE", value_delimiter = ',')]
-    tune: Vec<PathBuf>,
-    /// Load a component from FILE, as for mpirun
-    #[arg(long, value_name = "FILE")]
-    plugin: Vec<PathBuf>,
+    #[command(flatten)]
+    settings: SettingOptions,
     /// Print lines of fields between colons
     #[arg(long, alias = "parseable", group = "format")]
     parsable: bool,
@@ -91,29 +85,13 @@ pub struct Arguments {
 }
 
 pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
-    // Open MPI's long options also take one dash.
-    let dashed = |word: OsString| match word.to_str() {
-        Some(word @ ("-mca" | "-gmca" | "-all" | "-param" | "-level" | "-parsable")) => {
-            format!("-{word}").into()
-        }
-        _ => word,
-    };
-    let arguments =
-        Arguments::parse_from(["info".into()].into_iter().chain(arguments.into_iter().map(dashed)));
+    let one_dash = ["-mca", "-gmca", "-all", "-param", "-level", "-parsable"];
+    let arguments: Arguments = parse(arguments, &one_dash);
     if arguments.unsupported {
-        return crate::print(
-            &mortise_table::unsupported()
-                .iter()
-                .map(|name| format!("{name}\n"))
-                .collect::<String>(),
-        );
+        let names = mortise_table::unsupported();
+        return crate::print(&names.iter().map(|name| format!("{name}\n")).collect::<String>());
     }
-    let settings = Settings::read(&mut Options {
-        mca: arguments.mca.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect(),
-        tune: arguments.tune.clone(),
-        plugins: arguments.plugin.clone(),
-        ..Options::default()
-    })?;
+    let settings = Settings::read(&mut arguments.settings.options())?;
     let mut listing = Listing::of(&settings.mca).map_err(failure)?;
     // The listing is how one finds out what is wrong, so it is printed whatever the verdict.
     let verdict = settings.validate();
@@ -173,8 +151,9 @@ impl Arguments {
 
     /// Whether a `--param` names this component.
     fn names(&self, framework: &str, component: &str) -> bool {
-        let fits = |word: &str, name: &str| word == "all" || word.split(',').any(|w| w == name);
-        self.param.chunks(2).any(|pair| fits(&pair[0], framework) && fits(&pair[1], component))
+        let is_it = |word: &str| word == "all" || DIALECT.component(framework, word) == component;
+        let mut pairs = self.param.chunks(2);
+        pairs.any(|pair| includes(&pair[0], framework) && pair[1].split(',').any(is_it))
     }
 
     fn matches(&self, parameter: &Parameter) -> bool {
@@ -188,37 +167,37 @@ impl Arguments {
     }
 
     fn check_names(&self, listing: &Listing) -> Result<()> {
-        let check = |what: &str, words: &str, mut known: Vec<&str>| {
-            known.push("all");
-            known.sort_unstable();
-            known.dedup();
-            let Some(word) = words.split(',').find(|word| !known.contains(word)) else {
-                return Ok(());
-            };
-            Err(Error::usage(format!("unknown {what} `{word}`")).help(
-                match nearest(word, known.iter().copied()) {
-                    Some(guess) => format!("did you mean `{guess}`?"),
-                    None => format!("there are: {}", known.join(", ")),
-                },
-            ))
-        };
         for path in &self.path {
             let keys = listing.facts.iter().filter_map(|fact| fact.key.strip_prefix("path:"));
-            check("path", path, keys.collect())?;
+            require_known("path", path, keys.collect())?;
         }
         for pair in self.param.chunks(2) {
-            check(
-                "framework",
-                &pair[0],
-                listing.parameters.iter().map(|p| &*p.framework).collect(),
-            )?;
+            let frameworks = listing.parameters.iter().map(|p| &*p.framework);
+            require_known("framework", &pair[0], frameworks.collect())?;
             let declared = listing.parameters.iter().map(|p| (&*p.framework, &*p.component));
             let found = listing.components().map(|(f, c)| (f.name, &*c.name));
-            let own = declared
-                .chain(found)
-                .filter(|(name, _)| pair[0] == "all" || pair[0].contains(name));
-            check("component", &pair[1], own.map(|(_, component)| component).collect())?;
+            let aliases = DIALECT.component_aliases.iter().map(|&(f, alias, _)| (f, alias));
+            let own = declared.chain(found).chain(aliases).filter(|(f, _)| includes(&pair[0], f));
+            require_known("component", &pair[1], own.map(|(_, component)| component).collect())?;
         }
         Ok(())
     }
+}
+
+/// Whether a list such as `btl,coll` or `all` includes `name`.
+fn includes(list: &str, name: &str) -> bool {
+    list.split(',').any(|word| word == "all" || word == name)
+}
+
+/// Refuses a list with a word that is neither `known` nor `all`.
+fn require_known(what: &str, list: &str, mut known: Vec<&str>) -> Result<()> {
+    known.push("all");
+    known.sort_unstable();
+    known.dedup();
+    let Some(word) = list.split(',').find(|word| !known.contains(word)) else { return Ok(()) };
+    let advice = match nearest(word, known.iter().copied()) {
+        Some(guess) => format!("did you mean `{guess}`?"),
+        None => format!("there are: {}", known.join(", ")),
+    };
+    Err(Error::usage(format!("unknown {what} `{word}`")).help(advice))
 }

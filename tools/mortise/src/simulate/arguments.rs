@@ -1,11 +1,12 @@
 //! The command line of `mortise simulate`.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum, value_parser};
-use mortise_launcher::{Options, Result};
+use mortise_launcher::Result;
 use mortise_simulator::{Among, Arithmetic, Case, ELEMENT, Link, Machine, Model, Operation};
+
+use crate::arguments::SettingOptions;
 
 const EXAMPLES: &str =
     "SIZE is what rules measure: the vector of a bcast or a reduction, else all of one
@@ -35,15 +36,8 @@ pub struct Arguments {
     /// Fill each node in turn, or deal ranks round the nodes
     #[arg(long, value_enum, default_value_t = MapBy::Slot)]
     map_by: MapBy,
-    /// Set a parameter, as for mpirun
-    #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
-    mca: Vec<String>,
-    /// Read parameters from files, as for mpirun
-    #[arg(long, value_name = "FILE", value_delimiter = ',')]
-    tune: Vec<PathBuf>,
-    /// Load a component from FILE, as for mpirun
-    #[arg(long, value_name = "FILE")]
-    plugin: Vec<PathBuf>,
+    #[command(flatten)]
+    pub settings: SettingOptions,
     /// Run once for each value of a parameter that has a list of them
     #[arg(long, value_name = "NAME")]
     pub sweep: Option<String>,
@@ -133,12 +127,6 @@ impl Arguments {
             seed: self.seed,
             ..usual
         })
-    }
-
-    /// The settings, as mpirun would have them.
-    pub fn options(&self) -> Options {
-        let mca = self.mca.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect();
-        Options { mca, tune: self.tune.clone(), plugins: self.plugin.clone(), ..Options::default() }
     }
 
     /// One for each size.

@@ -6,7 +6,6 @@ mod report;
 use std::ffi::OsString;
 
 pub use arguments::Arguments;
-use clap::Parser;
 use mortise_launcher::{Error, Options, Result};
 use mortise_simulator::{Case, ELEMENT, Simulation};
 
@@ -14,13 +13,7 @@ use self::report::Row;
 use crate::settings::{Settings, failure};
 
 pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
-    // Open MPI's long options also take one dash.
-    let dashed = |word: OsString| match word.to_str() {
-        Some(word @ ("-mca" | "-np" | "-map-by")) => format!("-{word}").into(),
-        _ => word,
-    };
-    let words = ["simulate".into()].into_iter().chain(arguments.into_iter().map(dashed));
-    let arguments = Arguments::parse_from(words);
+    let arguments: Arguments = crate::arguments::parse(arguments, &["-mca", "-np", "-map-by"]);
     let cases = arguments.cases()?;
     cases.iter().try_for_each(|case| require_memory(case, arguments.ranks()))?;
 
@@ -46,9 +39,11 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
 
 /// The settings of each run, with the swept parameter's value.
 fn variants(arguments: &Arguments) -> Result<Vec<(Option<String>, Options)>> {
-    let settings = Settings::read(&mut arguments.options())?;
+    let settings = Settings::read(&mut arguments.settings.options())?;
     settings.validate()?;
-    let Some(name) = &arguments.sweep else { return Ok(vec![(None, arguments.options())]) };
+    let Some(name) = &arguments.sweep else {
+        return Ok(vec![(None, arguments.settings.options())]);
+    };
     settings.mca.survey().map_err(failure)?;
     let parameter = settings.mca.parameter(name).filter(|found| !found.spec.choices.is_empty());
     let parameter = parameter.ok_or_else(|| {
@@ -56,7 +51,7 @@ fn variants(arguments: &Arguments) -> Result<Vec<(Option<String>, Options)>> {
             .help("`mortise info --type enum --all` shows those that are")
     })?;
     let variant = |value: String| {
-        let mut options = arguments.options();
+        let mut options = arguments.settings.options();
         options.mca.push((name.clone(), value.clone()));
         (Some(value), options)
     };

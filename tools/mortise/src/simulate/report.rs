@@ -7,8 +7,7 @@ use mortise_simulator::{Operation, Outcome};
 use serde::Serialize;
 
 use super::Arguments;
-use crate::explain::counted;
-use crate::table::columns;
+use crate::table::{columns, counted};
 
 /// One size under one set of settings.
 #[derive(Serialize)]
