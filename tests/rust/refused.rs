@@ -136,4 +136,18 @@ enum Choice { //~ only a struct can derive `Datatype`
     Yes,
 }
 
+#[derive(Clone, Copy, Datatype)]
+struct Metres {
+    value: f64,
+}
+
+#[derive(Clone, Copy, Datatype)]
+struct Seconds {
+    value: f64,
+}
+
+impl op::Number for Metres {} //~ E0277
+impl op::Op<Seconds> for op::Sum {} //~ E0277
+impl op::Atomic<Seconds> for op::Sum {} //~ E0277
+
 fn main() {}

@@ -1,5 +1,7 @@
 //! The macros that `mortise-mpi` exports and documents.
 
+#![forbid(unsafe_code)]
+
 mod datatype;
 mod ranks;
 

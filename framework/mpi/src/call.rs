@@ -38,7 +38,8 @@ const FUNCTIONS: [[&Function; 2]; Operation::ALL.len()] = [
     [function!(Neighbor_alltoallw), function!(Ineighbor_alltoallw)],
 ];
 
-/// What runs collectives on memory that is borrowed for `'b`.
+/// What runs collectives on memory that is borrowed for `'b`. It seals [`crate::Collectives`], and
+/// of its items only `Launched` is for programs.
 ///
 /// # Safety
 /// What `launch` starts has ended before `'b` does.
@@ -46,10 +47,13 @@ pub unsafe trait Launch<'b> {
     /// What is left of a call.
     type Launched;
 
+    #[doc(hidden)]
     const IS_NONBLOCKING: bool;
 
+    #[doc(hidden)]
     fn comm(&self) -> &Comm<'_>;
 
+    #[doc(hidden)]
     fn launch(&self, comm: &rt::Comm, collective: &Collective<'_>) -> Result<Self::Launched>;
 }
 

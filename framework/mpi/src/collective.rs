@@ -13,6 +13,7 @@ use crate::{Block, BlockMut, Comm, Datatype, Result, Scope};
 
 /// The root of a collective. A rank converts to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Root {
     /// This rank; on an intercommunicator, of the remote group.
     Rank(usize),
@@ -30,6 +31,7 @@ impl From<usize> for Root {
 
 /// The calls that all ranks make, in the same order. On a [`Comm`] they block, and give `()`. On a
 /// [`Scope`] they start, and give a [`Request`](crate::Request). All ranks use the same form.
+/// `Self::Launched` is the one or the other, and no other type can implement this trait.
 ///
 /// A slice that holds a block for each rank holds them in rank order, and nothing else. What only
 /// the root sends or receives is ignored elsewhere: pass an empty slice.

@@ -83,7 +83,7 @@ impl<'m> Comm<'m> {
 
     /// Compares groups and order.
     pub fn compare(&self, other: &Comm<'_>) -> Similarity {
-        self.raw.with(|comm| comm.compare(other.raw.inside()))
+        Similarity::new(self.raw.with(|comm| comm.compare(other.raw.inside())))
     }
 
     /// The same ranks and components, with traffic of its own. It needs no message.
@@ -154,7 +154,7 @@ impl<'m> Comm<'m> {
 
     /// An intercommunicator to another group. Each group has a `leader`, and in `bridge` the other
     /// group's has the rank `remote_leader`.
-    pub fn connect(
+    pub fn create_inter(
         &self,
         leader: usize,
         bridge: &Comm<'_>,

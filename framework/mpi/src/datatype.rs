@@ -34,7 +34,7 @@ use mortise_datatype::{self as engine, Constructor, Predefined};
             with `#[derive(Datatype)]`, are allowed"
 )]
 pub unsafe trait Datatype: Copy + Send + Sync + 'static {
-    /// Spares the most common types a look-up.
+    /// Spares the most common types a look-up. It is not for programs to set or read.
     #[doc(hidden)]
     const PREDEFINED: Option<Predefined> = None;
 

@@ -16,14 +16,14 @@ use crate::{Comm, Datatype, Request, Result, Scope, Selection};
 /// How to open a [`File`].
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct OpenOptions<'a> {
+pub struct OpenOptions {
     read: bool,
     write: bool,
     mode: AccessMode,
-    hints: Vec<(&'a str, &'a str)>,
+    hints: Vec<(String, String)>,
 }
 
-impl<'a> OpenOptions<'a> {
+impl OpenOptions {
     /// For reading.
     pub fn read(self) -> Self {
         Self { read: true, ..self }
@@ -55,8 +55,8 @@ impl<'a> OpenOptions<'a> {
     }
 
     /// Gives one of MPI's hints, or chooses I/O components or sets one of their parameters.
-    pub fn hint(mut self, key: &'a str, value: &'a str) -> Self {
-        self.hints.push((key, value));
+    pub fn hint(mut self, key: &str, value: &str) -> Self {
+        self.hints.push((key.into(), value.into()));
         self
     }
 
@@ -65,6 +65,8 @@ impl<'a> OpenOptions<'a> {
         let Self { read, write, mode, hints } = self;
         let (read_only, write_only) = (read && !write, write && !read);
         let mode = AccessMode { read_only, write_only, read_write: read && write, ..mode };
+        let hints: Vec<_> =
+            hints.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
         let (path, info) = (path.as_ref().as_os_str().as_bytes(), info_of(&hints));
         let raw =
             comm.raw.call(function!(File_open), |comm| rt::File::open(comm, path, mode, &info))?;
@@ -75,6 +77,7 @@ impl<'a> OpenOptions<'a> {
 
 /// Where an access starts. An offset converts to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum At {
     /// This many items into the view; without a view, bytes.
     Offset(u64),
@@ -104,6 +107,7 @@ fn signed(number: u64) -> i64 {
 
 /// How items are stored in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Representation {
     /// As in memory.
     Native,
@@ -138,7 +142,7 @@ pub struct File<'m> {
 
 impl File<'_> {
     /// The start of the options for opening one.
-    pub fn options<'a>() -> OpenOptions<'a> {
+    pub fn options() -> OpenOptions {
         OpenOptions::default()
     }
 

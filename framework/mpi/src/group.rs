@@ -1,11 +1,38 @@
 //! Groups.
 
+#![forbid(unsafe_code)]
+
 use std::fmt;
 
 use mortise_runtime as rt;
 
+use crate::Result;
 use crate::library::{Guarded, Library, rank_number};
-use crate::{Result, Similarity};
+
+/// How two groups or two communicators compare, from the most alike to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Similarity {
+    /// One communicator, or groups with the same members in the same order.
+    Identical,
+    /// Two communicators with identical groups.
+    Congruent,
+    /// The same members in another order.
+    Similar,
+    /// Other members.
+    Unequal,
+}
+
+impl Similarity {
+    pub(crate) fn new(similarity: rt::Similarity) -> Self {
+        match similarity {
+            rt::Similarity::Identical => Self::Identical,
+            rt::Similarity::Congruent => Self::Congruent,
+            rt::Similarity::Similar => Self::Similar,
+            rt::Similarity::Unequal => Self::Unequal,
+        }
+    }
+}
 
 /// An ordered set of processes. Working with groups needs no messages.
 ///
@@ -74,7 +101,7 @@ impl<'m> Group<'m> {
 
     /// Compares members and order.
     pub fn compare(&self, other: &Group<'_>) -> Similarity {
-        self.0.with(|group| group.compare(other.0.inside()))
+        Similarity::new(self.0.with(|group| group.compare(other.0.inside())))
     }
 
     fn combine(&self, other: &Group<'_>, how: fn(&rt::Group, &rt::Group) -> rt::Group) -> Self {

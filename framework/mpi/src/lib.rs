@@ -58,8 +58,8 @@ pub use collective::{Collectives, Root};
 pub use comm::{Comm, SendComm};
 pub use datatype::{Datatype, Layout, Located};
 pub use file::{At, File, OpenOptions, Representation};
-pub use group::Group;
-pub use message::{Message, Source, Status};
+pub use group::{Group, Similarity};
+pub use message::{ANY_TAG, Message, Source, Status};
 #[cfg(feature = "builtin")]
 use mortise_builtin as _;
 pub use mortise_mpi_macros::Datatype;
@@ -85,13 +85,12 @@ pub use mortise_mpi_macros::Datatype;
 /// ```
 #[cfg(feature = "testing")]
 pub use mortise_mpi_macros::test;
-pub use mortise_runtime::coll::Operation;
-pub use mortise_runtime::window::Lock;
-pub use mortise_runtime::{ANY_TAG, Class, Error, Result, Similarity};
+// These are the SDK's too, and as stable as it is. No other type of the core may show here.
+pub use mortise_runtime::{Class, Error, Result, coll::Operation};
 pub use request::{Owned, Receive, Request, Scope, wait_any};
 pub use start::{Builder, Mpi, run};
 pub use topology::{Axis, Grid, balanced_dims};
-pub use window::{Epoch, Locked, Window};
+pub use window::{Epoch, Lock, Locked, Window};
 
 /// What most programs need.
 pub mod prelude {

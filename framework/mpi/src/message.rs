@@ -9,9 +9,13 @@ use crate::datatype::zeroed;
 use crate::library::{Guarded, rank_number};
 use crate::{Block, BlockMut, Class, Comm, Datatype, Result};
 
+/// As the tag of a receive or a probe, it matches every tag.
+pub const ANY_TAG: i32 = rt::ANY_TAG;
+
 /// Whom to receive from. A rank converts to it, and so does an optional one, such as a neighbour
 /// in a [`Grid`](crate::Grid).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Source {
     /// Only this rank.
     Rank(usize),
@@ -49,6 +53,7 @@ pub(crate) fn dest_number(dest: impl Into<Option<usize>>) -> i32 {
 
 /// What came, and from whom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Status {
     /// The sender. There is none for [`Source::Nobody`], and for what is no received message.
     pub source: Option<usize>,
@@ -74,7 +79,7 @@ impl Status {
 }
 
 /// Point-to-point calls. A destination is a rank, or `None` to send nothing. A tag is not negative,
-/// but a receive may take [`ANY_TAG`](crate::ANY_TAG).
+/// but a receive may take [`ANY_TAG`].
 impl<'m> Comm<'m> {
     /// Sends `items`. It may wait until they are received.
     #[inline]

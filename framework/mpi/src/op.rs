@@ -9,7 +9,7 @@
 //! # Ok(()) }).unwrap();
 //! ```
 
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::copy_nonoverlapping;
 use std::rc::Rc;
@@ -19,18 +19,24 @@ use mortise_runtime::{self as rt, Type, exit_with};
 
 use crate::{Datatype, Error, Located};
 
+/// Each has the bounds of its public twin. With fewer, a program could implement that twin for an
+/// operation of ours and a type of its own.
 mod sealed {
     pub trait Op<T> {
         /// Call it, and drop the result, inside the lane.
+        #[doc(hidden)]
         fn resolve(self) -> mortise_runtime::Op;
     }
 
-    pub trait Predefined {
+    pub trait Atomic<T> {
+        #[doc(hidden)]
         const BUILTIN: mortise_op::Builtin;
     }
+
+    pub trait Number {}
 }
 
-/// An operation that reduces items of `T`.
+/// An operation that reduces items of `T`. Like all the traits here, it is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not reduce items of `{T}`",
     note = "`op::commutative` and `op::ordered` make an operation of a function"
@@ -38,23 +44,30 @@ mod sealed {
 pub trait Op<T>: sealed::Op<T> {}
 
 /// An operation that a [`Window`](crate::Window) applies atomically to items of `T`.
-pub trait Atomic<T>: sealed::Predefined {}
+pub trait Atomic<T>: sealed::Atomic<T> {}
 
 /// Integers and floats, and arrays of them, which are reduced element by element.
-pub trait Number: Datatype {}
+pub trait Number: Datatype + sealed::Number {}
 
 /// Integers, and arrays of them.
 pub trait Integer: Number {}
 
 macro_rules! mark {
-    ($marker:ident: $($ty:ty),*) => {
-        $(impl $marker for $ty {})*
-        impl<T: $marker, const N: usize> $marker for [T; N] {}
+    (integers: $($integer:ty),*; floats: $($float:ty),*) => {
+        $(impl Integer for $integer {})*
+        mark!($($integer,)* $($float),*);
     };
+    ($($number:ty),*) => {$(
+        impl sealed::Number for $number {}
+        impl Number for $number {}
+    )*};
 }
 
-mark!(Number: u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, i128, f32, f64);
-mark!(Integer: u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, i128);
+mark!(integers: u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, i128; floats: f32, f64);
+
+impl<T: Number, const N: usize> sealed::Number for [T; N] {}
+impl<T: Number, const N: usize> Number for [T; N] {}
+impl<T: Integer, const N: usize> Integer for [T; N] {}
 
 macro_rules! predefined {
     ($($(#[$doc:meta])* $name:ident = $builtin:ident for $item:ty where $bound:ident;)*) => {$(
@@ -62,11 +75,11 @@ macro_rules! predefined {
         #[derive(Clone, Copy, Debug)]
         pub struct $name;
 
-        impl sealed::Predefined for $name {
+        impl<T: $bound> sealed::Atomic<$item> for $name {
             const BUILTIN: Builtin = Builtin::$builtin;
         }
 
-        impl<T> sealed::Op<$item> for $name {
+        impl<T: $bound> sealed::Op<$item> for $name {
             #[inline(always)]
             fn resolve(self) -> rt::Op {
                 rt::Op::Builtin(Builtin::$builtin)
@@ -103,14 +116,14 @@ predefined! {
 #[derive(Clone, Copy, Debug)]
 pub struct Replace;
 
-impl sealed::Predefined for Replace {
+impl<T: Number> sealed::Atomic<T> for Replace {
     const BUILTIN: Builtin = Builtin::Replace;
 }
 
 impl<T: Number> Atomic<T> for Replace {}
 
 pub(crate) fn atomic<T, O: Atomic<T>>(_: O) -> rt::Op {
-    rt::Op::Builtin(O::BUILTIN)
+    rt::Op::Builtin(<O as sealed::Atomic<T>>::BUILTIN)
 }
 
 /// An operation of the program's own. It may run on any thread that is in MPI, and a panic in it
@@ -136,14 +149,36 @@ impl<T: Datatype, F: Fn(T, T) -> T + Send + Sync + 'static> Op<T> for Function<F
 impl<T: Datatype, F: Fn(T, T) -> T + Send + Sync + 'static> sealed::Op<T> for Function<F> {
     fn resolve(self) -> rt::Op {
         let Self { function, commutative } = self;
+        let function = Contained(ManuallyDrop::new(function));
         let function = Rc::new(move |left: *mut u8, right: *mut u8, count, ty: &Type| {
             // SAFETY: the runtime gives `count` items of the type that the call named, which is `T`.
-            let work = || unsafe { apply(&function, left, right, count, ty) };
-            if catch_unwind(AssertUnwindSafe(work)).is_err() {
-                exit_with(&Error::other("the function of a reduction panicked"));
-            }
+            contain(|| unsafe { apply(function.get(), left, right, count, ty) });
         });
         rt::Op::User { function, commutative }
+    }
+}
+
+/// Runs the program's code from within progress. A panic must not unwind from there: the call that
+/// is waiting would return while MPI still uses its buffers.
+fn contain(work: impl FnOnce()) {
+    if let Err(_never_dropped) = catch_unwind(AssertUnwindSafe(work)) {
+        exit_with(&Error::other("the function of a reduction panicked"));
+    }
+}
+
+/// The program's function, whose captures are also dropped from within progress.
+struct Contained<F>(ManuallyDrop<F>);
+
+impl<F> Contained<F> {
+    fn get(&self) -> &F {
+        &self.0
+    }
+}
+
+impl<F> Drop for Contained<F> {
+    fn drop(&mut self) {
+        // SAFETY: this is its last use.
+        contain(|| unsafe { ManuallyDrop::drop(&mut self.0) });
     }
 }
 

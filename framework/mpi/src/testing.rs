@@ -4,6 +4,8 @@
 //! The launcher is a process apart because it takes over signals and children, which the other
 //! tests of this process must keep.
 
+#![forbid(unsafe_code)]
+
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::process::{Command, Stdio, exit};

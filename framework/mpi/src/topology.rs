@@ -1,11 +1,21 @@
 //! Virtual topologies. A rank keeps its number.
 
+#![forbid(unsafe_code)]
+
 use std::ops::Deref;
 
-pub use mortise_runtime::topology::Axis;
 use mortise_runtime::topology::{self as rt, Adjacent, Edge, Shape};
 
 use crate::{Class, Comm, Result};
+
+/// One dimension of a [`Grid`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis {
+    /// How many ranks lie along it; at least 1.
+    pub len: usize,
+    /// Whether its ends are neighbours.
+    pub periodic: bool,
+}
 
 /// The lengths of a grid of `ranks` that is as square as can be, longest first.
 pub fn balanced_dims<const N: usize>(ranks: usize) -> Result<[usize; N]> {
@@ -32,6 +42,8 @@ pub fn balanced_dims<const N: usize>(ranks: usize) -> Result<[usize; N]> {
 pub struct Grid<'m> {
     comm: Comm<'m>,
     shape: rt::Cartesian,
+    /// Those of `shape`, as programs see them.
+    axes: Vec<Axis>,
 }
 
 impl<'m> Comm<'m> {
@@ -40,11 +52,12 @@ impl<'m> Comm<'m> {
         if let Some(index) = axes.iter().position(|axis| axis.len == 0) {
             return Err(Class::DIMS.error(format!("axis {index} has no places")));
         }
-        let shape = rt::Cartesian { axes: axes.into() };
+        let axes = axes.iter().map(|&Axis { len, periodic }| rt::Axis { len, periodic });
+        let shape = rt::Cartesian { axes: axes.collect() };
         let comm = self.derive_some(function!(Cart_create), |comm| {
             comm.with_topology(Shape::Cartesian(shape.clone()))
         })?;
-        Ok(comm.map(|comm| Grid { comm, shape }))
+        Ok(comm.map(|comm| Grid::new(comm, shape)))
     }
 
     /// A communicator whose neighbourhood collectives receive from `sources` and send to
@@ -68,9 +81,15 @@ impl<'m> Comm<'m> {
 }
 
 impl<'m> Grid<'m> {
+    fn new(comm: Comm<'m>, shape: rt::Cartesian) -> Self {
+        let axes = shape.axes.iter().map(|axis| Axis { len: axis.len, periodic: axis.periodic });
+        let axes = axes.collect();
+        Self { comm, shape, axes }
+    }
+
     /// Its axes.
     pub fn axes(&self) -> &[Axis] {
-        &self.shape.axes
+        &self.axes
     }
 
     /// This rank's place along each axis.
@@ -100,7 +119,7 @@ impl<'m> Grid<'m> {
         let comm =
             self.comm.derive_some(function!(Cart_sub), |comm| comm.slice(&self.shape, keep))?;
         let (shape, _) = self.shape.slice(self.rank(), keep);
-        Ok(Self { comm: comm.expect("every rank is in a slice"), shape })
+        Ok(Self::new(comm.expect("every rank is in a slice"), shape))
     }
 
     fn require_one_per_axis(&self, given: usize) -> Result<()> {

@@ -148,9 +148,11 @@ impl<'s> Scope<'s, '_> {
         unsafe { self.receive_into(into.0, source_number(source), tag) }
     }
 
+    /// # Safety
+    /// `into` is borrowed exclusively for `'s`.
     #[inline(always)]
     unsafe fn receive_into(self, into: Memory, source: i32, tag: i32) -> Result<Request<'s>> {
-        // SAFETY: the callers have borrowed it exclusively for the scope.
+        // SAFETY: the same contract.
         unsafe {
             self.start(function!(Irecv), into, Kind::Receive, |comm, data| {
                 comm.ireceive(data, source, tag)

@@ -16,7 +16,17 @@ use mortise_runtime::activity::Function;
 use mortise_runtime::window::{self as rt, Assertions, Extent, Memory};
 
 use crate::library::{Guarded, info_of, rank_number};
-use crate::{Class, Collectives, Comm, Datatype, Group, Lock, Result};
+use crate::{Class, Collectives, Comm, Datatype, Group, Result};
+
+/// The kind of a [lock](Window::lock).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Lock {
+    /// Other ranks may hold a shared one at the same time.
+    Shared,
+    /// No other rank holds any.
+    Exclusive,
+}
 
 /// Items on each rank that the others can read and write. Every access lies in an epoch, which is
 /// a closure: at its end the accesses are complete, and their buffers are free again. A panic in
@@ -61,6 +71,8 @@ impl<'m> Comm<'m> {
         let mut info = info_of(hints);
         let alignment = info.minimum_alignment()?.max(align_of::<T>());
         info.set("mpi_minimum_memory_alignment", &alignment.to_string());
+        // `local` takes a lock, whatever the program promises (W2).
+        info.set("no_locks", "false");
         let memory =
             Memory::Allocated(Extent { size: size_of_val(items), unit: size_of::<T>().max(1) });
         self.require_same_items::<T>()?;
@@ -146,6 +158,10 @@ impl<T: Datatype> Window<'_, T> {
         work: impl for<'e> FnOnce(Locked<'e, 'env, T>) -> Result<R>,
     ) -> Result<R> {
         let rank = rank_number(rank);
+        let kind = match kind {
+            Lock::Shared => rt::Lock::Shared,
+            Lock::Exclusive => rt::Lock::Exclusive,
+        };
         let open = |raw: &rt::Window| raw.lock(kind, rank, PLAIN);
         let functions = [function!(Win_lock), function!(Win_unlock)];
         self.during(functions, open, |raw| raw.unlock(rank), || work(Locked::new(&self.raw)))

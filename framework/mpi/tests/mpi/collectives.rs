@@ -1,7 +1,7 @@
 //! `mortise bench` verifies the plain forms; these are the others, and the checks.
 
 use mortise_mpi::prelude::*;
-use mortise_mpi::{Axis, Class, Located, Operation, Result, Root};
+use mortise_mpi::{Axis, Class, Located, Operation, Result, Root, Similarity};
 
 use crate::refuses;
 
@@ -62,7 +62,10 @@ fn ranks_are_arranged(mpi: &Mpi) -> Result<()> {
     let axes = [Axis { len: 2, periodic: false }; 2];
     let grid = world.grid(&axes)?.unwrap();
     assert_eq!(grid.coordinates(), [rank / 2, rank % 2]);
-    assert_eq!(grid.slice(&[true, false])?.allgather_one(rank)?, [rank % 2, rank % 2 + 2]);
+    assert_eq!((grid.axes(), grid.compare(world)), (&axes[..], Similarity::Congruent));
+    let column = grid.slice(&[true, false])?;
+    assert_eq!(column.axes(), &axes[..1]);
+    assert_eq!(column.allgather_one(rank)?, [rank % 2, rank % 2 + 2]);
 
     let star = world.graph(if rank == 0 { &[3, 1] } else { &[] }, &[0][..rank % 2])?;
     let mut heard = vec![9; if rank == 0 { 2 } else { 0 }];
@@ -70,7 +73,7 @@ fn ranks_are_arranged(mpi: &Mpi) -> Result<()> {
     assert_eq!(heard, [3, 1][..heard.len()]);
 
     let side = world.split(usize::from(rank > 0), 0)?;
-    let inter = side.connect(0, world, usize::from(rank == 0), 0)?;
+    let inter = side.create_inter(0, world, usize::from(rank == 0), 0)?;
     assert_eq!(inter.allgather_one(rank)?, if rank == 0 { vec![1, 2, 3] } else { vec![0] });
     let root = [Root::Rank(1), Root::Beside, Root::Here, Root::Beside][rank];
     assert_eq!(inter.bcast_one(rank, root)?, if rank == 0 { 2 } else { rank });

@@ -33,6 +33,23 @@ fn a_panic_in_a_reduction_ends_the_job(mpi: &Mpi) -> Result<()> {
 }
 
 #[mortise_mpi::test(ranks = 1)]
+#[should_panic(expected = "the function of a reduction panicked")]
+fn a_panic_in_dropping_a_reduction_ends_the_job(mpi: &Mpi) -> Result<()> {
+    struct Touchy;
+    impl Drop for Touchy {
+        fn drop(&mut self) {
+            panic!("it was dropped");
+        }
+    }
+    let touchy = Touchy;
+    let add = op::commutative(move |a: u8, b| {
+        let _captured = &touchy;
+        a + b
+    });
+    mpi.world().allreduce_one(1, add).map(drop)
+}
+
+#[mortise_mpi::test(ranks = 1)]
 fn mpi_starts_once(_: &Mpi) {
     crate::refuses(mortise_mpi::run(|_| Ok(())), Class::OTHER, "only once");
 }
