@@ -93,7 +93,7 @@ impl Datatype {
 
     /// Whether both are clones of one type. Types made separately are never the same.
     #[inline]
-    pub fn is_same(&self, other: &Self) -> bool {
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
         std::ptr::eq(self.inner(), other.inner())
     }
 

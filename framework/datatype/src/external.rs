@@ -73,18 +73,6 @@ impl Datatype {
         self.inner().sequence.total.external
     }
 
-    /// The `external32` length of the first `native` bytes of the packed stream; `None` if they end
-    /// inside an element.
-    pub fn external_offset(&self, native: usize) -> Option<usize> {
-        Some(self.inner().sequence.prefix(native, |measure| measure.bytes)?.external)
-    }
-
-    /// The packed length of the whole elements in the first `external` bytes of the `external32`
-    /// stream; `None` on overflow.
-    pub fn native_offset(&self, external: usize) -> Option<usize> {
-        Some(self.inner().sequence.whole_prefix(external, |measure| measure.external)?.bytes)
-    }
-
     /// Converts as many whole elements as both slices allow. `native` is the packed stream from
     /// `offset`, where an element must start.
     pub fn to_external(&self, offset: usize, native: &[u8], external: &mut [u8]) -> Converted {

@@ -40,7 +40,7 @@ pub(crate) fn integer(range: i64) -> Result<Predefined, TypeError> {
 
 impl Predefined {
     /// The pair type with these members.
-    pub fn pair_of(value: Self, index: Self) -> Option<Self> {
+    pub(crate) fn pair_of(value: Self, index: Self) -> Option<Self> {
         Self::ALL.into_iter().find(|pair| pair.encoding() == Encoding::Pair(value, index))
     }
 

@@ -7,12 +7,16 @@
 //! A constructor's arguments are reduced once to two small trees: a layout, which says where the
 //! bytes lie, and a sequence, which says what they mean.
 
+#![deny(unsafe_code)]
+
 mod array;
 mod build;
 mod constructor;
+#[allow(unsafe_code)]
 mod copy;
 mod datatype;
 mod error;
+#[allow(unsafe_code)]
 mod external;
 mod geometry;
 mod hash;

@@ -164,18 +164,13 @@ impl Sequence {
     }
 
     /// The measure of the stream up to `length` by `scale`, if an element ends there.
-    pub fn prefix(&self, length: usize, scale: fn(Measure) -> usize) -> Option<Measure> {
-        self.whole_prefix(length, scale).filter(|&prefix| scale(prefix) == length)
-    }
-
-    /// The measure of the whole elements in the stream up to `length` by `scale`.
-    pub fn whole_prefix(&self, length: usize, scale: fn(Measure) -> usize) -> Option<Measure> {
+    fn prefix(&self, length: usize, scale: fn(Measure) -> usize) -> Option<Measure> {
         if self.count == 0 {
-            return Some(Measure::default());
+            return (length == 0).then(Measure::default);
         }
         // Nothing that long exists, and the bound keeps the arithmetic in range.
         isize::try_from(length).ok()?;
-        self.unit.prefix(length, scale)
+        self.unit.prefix(length, scale).filter(|&prefix| scale(prefix) == length)
     }
 }
 

@@ -1,5 +1,7 @@
 //! What each operation does to one pair of elements.
 
+#![forbid(unsafe_code)]
+
 use std::ops::{BitAnd, BitOr, BitXor};
 
 use crate::half::Half;

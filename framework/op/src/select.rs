@@ -3,6 +3,8 @@
 //! Types of one representation share their kernels, as do signed and unsigned integers for all but
 //! the comparisons.
 
+#![forbid(unsafe_code)]
+
 use mortise_datatype::{Category, Encoding, Predefined};
 
 use crate::half::Half;

@@ -104,8 +104,6 @@ proptest! {
             assert_eq!(datatype.elements_in(end), Some(index as u64));
             assert_eq!(datatype.elements_in(end + 1).is_some(), element.size() == 1);
             assert_eq!(datatype.bytes_of_elements(index as u64), Some(end));
-            assert_eq!(datatype.external_offset(end), Some(external));
-            assert_eq!(datatype.native_offset(external + element.external_size() - 1), Some(end));
             if range.start <= end && end + element.size() <= range.end {
                 within.push(element);
             }
