@@ -75,6 +75,8 @@ int main(int argc, char **argv) {
         OK(MPI_Barrier(WORLD));
         if (rank == 1) raise(SIGSEGV);
         MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    } else {
+        check(0, "there is no such scene", argv[1], __LINE__);
     }
     return end();
 }

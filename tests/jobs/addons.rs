@@ -203,7 +203,8 @@ fn exact_matches_exact_arithmetic_in_every_reducing_collective() {
         let job = run(&format!("-n {ranks} --mca addon exact"), "addon_sums", "check");
         assert_eq!(job.success().quiet().stdout, "ok\n");
     }
-    run("-n 5", "addon_sums", "check").failure();
+    let rounded = run("-n 5", "addon_sums", "check");
+    assert!(rounded.failure().stderr.contains(", line "), "no check failed:\n{}", rounded.stderr);
 }
 
 #[test]

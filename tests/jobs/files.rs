@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use mortise_tests::{Finished, Job, Tree, repository, require, require_root, skip};
+use mortise_tests::{Finished, Job, Tree, mpich, repository, require, require_root};
 
 fn run(options: &str, program: &str, arguments: &str) -> Finished {
     let tree = Tree::installed();
@@ -79,9 +79,7 @@ fn a_full_disk_and_a_denied_permission_fail_on_every_rank() {
 
 #[test]
 fn external32_files_pass_between_mortise_and_mpich() {
-    let Some(mpich) = std::env::var_os("MORTISE_TEST_MPICH").map(PathBuf::from) else {
-        return skip("MPICH (MORTISE_TEST_MPICH)");
-    };
+    let Some(mpich) = mpich() else { return };
     let folder = tempfile::tempdir().unwrap();
     let (theirs, lib) = (folder.path().join("theirs"), mpich.join("lib"));
     let build =

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use mortise_tests::{Job, Tree, repository, require, skip};
+use mortise_tests::{Job, Tree, mpich, profile, repository, require};
 
 fn source(file: &str) -> PathBuf {
     repository().join("tests/fortran").join(file)
@@ -85,9 +85,7 @@ fn han_scatters_with_send_arguments_only_at_the_root() {
 
 #[test]
 fn a_program_built_with_mpichs_include_file() {
-    let Some(mpich) = std::env::var_os("MORTISE_TEST_MPICH").map(PathBuf::from) else {
-        return skip("MPICH, in MORTISE_TEST_MPICH");
-    };
+    let Some(mpich) = mpich() else { return };
     if require("gfortran") {
         let built = Job::new("gfortran").words("-O2 -o program -I").arg(mpich.join("include"));
         let library = Tree::installed().prefix().join("lib/libmpifort.so.12");
@@ -99,12 +97,10 @@ fn a_program_built_with_mpichs_include_file() {
 
 #[test]
 fn without_a_compiler_only_the_modules_are_left_out() {
-    // The profile that has been built already.
-    let profile = std::env::var("MORTISE_TEST_PROFILE").unwrap_or("dev".into());
     let prefix = tempfile::tempdir().unwrap();
     let mut install = Command::new(env!("CARGO"));
     install.current_dir(repository()).env("MORTISE_FC", "no-such-gfortran");
-    install.args(["xtask", "install", "--profile", &profile, "--prefix"]).arg(prefix.path());
+    install.args(["xtask", "install", "--profile", &profile(), "--prefix"]).arg(prefix.path());
     let installed = install.output().unwrap();
     let said = String::from_utf8_lossy(&installed.stderr);
     assert!(installed.status.success() && said.contains("Left out the Fortran modules"), "{said}");

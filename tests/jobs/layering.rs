@@ -73,9 +73,11 @@ fn the_core_depends_on_no_component() {
 
 #[test]
 fn every_component_can_be_linked_in() {
-    let edges = edges();
+    let mut edges = edges();
+    edges.retain(|edge| edge.from.starts_with("components"));
+    assert!(!edges.is_empty(), "no components were found");
     let source = std::fs::read_to_string(repository().join(BUILTIN).join("src/lib.rs")).unwrap();
-    for Edge { from, .. } in edges.iter().filter(|edge| edge.from.starts_with("components")) {
+    for Edge { from, .. } in &edges {
         let name = from.strip_prefix("components").unwrap().to_str().unwrap().replace('/', "_");
         let line = format!("use mortise_{name} as _;");
         assert!(source.contains(&line), "{BUILTIN} lacks `{line}`");

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mortise_tests::{Finished, Job, repository, require, skip};
+use mortise_tests::{Finished, Job, profile, repository, require, skip};
 
 /// Compiles a program with the `mpicc` on `PATH`, and counts its ranks.
 const C_JOB: &str = r#"
@@ -28,7 +28,6 @@ const FOR_TOOLS: [&str; 8] =
 
 /// Unless a script says otherwise it builds what has been built for the other tests.
 fn script(parts: &[&str]) -> Finished {
-    let profile = std::env::var("MORTISE_TEST_PROFILE").unwrap_or("dev".into());
     let for_tools = std::env::vars_os().filter(|(name, _)| {
         let name = name.to_string_lossy().to_uppercase();
         FOR_TOOLS.iter().any(|start| name.starts_with(start))
@@ -37,7 +36,7 @@ fn script(parts: &[&str]) -> Finished {
         .with(|command| command.envs(for_tools))
         .env("REPOSITORY", repository())
         .env("TARGET", mortise_tests::target())
-        .env("MORTISE_BUILD_PROFILE", profile)
+        .env("MORTISE_BUILD_PROFILE", profile())
         .env("PIP_DISABLE_PIP_VERSION_CHECK", "1")
         .time_limit(Duration::from_secs(30 * 60))
         .run()

@@ -7,6 +7,8 @@
 //! assert_eq!(job.success().stdout, "ok\n");
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod cluster;
 pub mod comparison;
 mod job;
@@ -16,4 +18,4 @@ mod tree;
 pub use cluster::Cluster;
 pub use job::{Finished, Job, Running, eventually, is_alive};
 pub use require::{find_tool, mpich, require, require_root, skip};
-pub use tree::{Tree, repository, target};
+pub use tree::{Tree, profile, repository, target};

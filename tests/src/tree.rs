@@ -100,8 +100,13 @@ pub fn target() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(3).unwrap().into()
 }
 
+/// The profile in which the tests install Mortise.
+pub fn profile() -> String {
+    std::env::var("MORTISE_TEST_PROFILE").unwrap_or("dev".into())
+}
+
 fn install() -> Option<PathBuf> {
-    let profile = std::env::var("MORTISE_TEST_PROFILE").unwrap_or("dev".into());
+    let profile = profile();
     let prefix = target().join("installed").join(&profile);
     let lock = File::create(target().join("install.lock")).unwrap();
     lock.lock().unwrap();

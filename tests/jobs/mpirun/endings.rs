@@ -10,6 +10,8 @@ const STUBBORN: &str = "trap '' TERM; sleep 600 & echo $$; echo $!; wait";
 
 #[track_caller]
 fn assert_gone<'a>(pids: impl IntoIterator<Item = &'a str>) {
+    let pids = Vec::from_iter(pids);
+    assert!(!pids.is_empty(), "the ranks named no process");
     for pid in pids {
         assert!(eventually(|| !is_alive(pid)), "process {pid} is left");
     }
