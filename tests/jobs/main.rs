@@ -19,6 +19,7 @@ mod mpich_abi;
 mod mpirun;
 mod one_thread;
 mod packages;
+mod released;
 mod reliability;
 mod rust;
 mod transports;
