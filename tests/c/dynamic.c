@@ -209,7 +209,8 @@ static int join(void) {
 }
 
 int main(int argc, char **argv) {
-#define IS(scene) (strcmp(argv[1], scene) == 0)
+    int is_known = 0;
+#define IS(scene) (strcmp(argv[1], scene) == 0 && (is_known = 1))
     self = argv[0];
     if (IS("join")) return join();
     begin(MPI_THREAD_MULTIPLE);
@@ -247,6 +248,7 @@ int main(int argc, char **argv) {
         if (IS("linger")) sleep(2);
         puts(IS("linger") ? "late" : host);
     }
+    CHECK(is_known);
     rank += is_child;
     return end();
 }

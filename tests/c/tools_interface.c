@@ -115,6 +115,18 @@ int main(int argc, char **argv) {
     CHECK(passes(session, handle) == 7 + 4);
     MPI_Comm_free(&later);
 
+    /* A duplicate that selects anew still has its parent's topology. */
+    MPI_Comm line;
+    int size, topology;
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &size, &(int){0}, 0, &line);
+    OK(MPI_T_cvar_write(lap_count, &(int){5}));
+    MPI_Comm_dup(line, &later);
+    MPI_Topo_test(later, &topology);
+    CHECK(topology == MPI_CART);
+    MPI_Comm_free(&later);
+    MPI_Comm_free(&line);
+
     MPI_Finalize();
     CHECK(passes(session, handle) == 7 + 4);
     OK(MPI_T_pvar_handle_free(session, &handle));

@@ -44,8 +44,8 @@ fn the_table_names_what_ran() {
 fn a_label_stays_text_in_csv() {
     let job = bench("-n 1 barrier --csv --label").arg(r#"=SUM(1,"2")"#).run();
     let lines: Vec<_> = job.success().stdout.lines().collect();
-    assert!(lines.len() == 2 && lines[0].starts_with("operation,ranks,bytes,"), "{lines:?}");
-    assert!(lines[1].starts_with("barrier,1,0,1,"), "{lines:?}");
+    assert!(lines.len() == 2 && lines[0].starts_with("version,operation,ranks,"), "{lines:?}");
+    assert!(lines[1].starts_with("1,barrier,1,0,1,"), "{lines:?}");
     assert!(lines[1].ends_with(r#",self:local,"'=SUM(1,""2"")""#), "{lines:?}");
 }
 

@@ -17,7 +17,7 @@ impl Client {
     pub const OSC: Self = Self(1);
 }
 
-/// A set of things that a btl can do or is.
+/// A set of things that a btl can do or is. The host ignores those that it does not know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
 #[repr(transparent)]
 pub struct Abilities(u64);

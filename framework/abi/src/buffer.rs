@@ -8,7 +8,8 @@ use mortise_plugin::{Interface, Object, interface};
 
 use crate::copy::{copy_bytes, field};
 
-/// Where a buffer's memory lives.
+/// Where a buffer's memory lives. A component is given no kind but [`MemoryKind::HOST`] unless it
+/// asks for others, which this version of the interface has no way to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 #[repr(transparent)]
 pub struct MemoryKind(u32);

@@ -10,7 +10,7 @@ use mortise_plugin::{Plain, Result, interface, raw};
 use crate::btl::Event;
 use crate::coll::{TeamRef, TeamShape};
 use crate::pml::Receipt;
-use crate::{Buffer, Context, Reduction, RequestId};
+use crate::{Buffer, Context, Reduction, RequestId, size_of_copy};
 
 /// Where a window's memory comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
@@ -35,7 +35,7 @@ pub struct WindowShape {
 }
 
 /// What an [`Access`] does at its target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 #[repr(u8)]
 pub enum Action {
     /// Writes `origin`.
@@ -54,7 +54,7 @@ pub enum Action {
 /// One one-sided operation. Fields are only ever added at the end.
 ///
 /// The buffers that its action uses all have the same length, which is not zero.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, StableAbi)]
 #[repr(C)]
 pub struct Access {
     size_of: u32,
@@ -73,6 +73,13 @@ pub struct Access {
 // SAFETY: it starts with its size, and only grows.
 unsafe impl Plain for Access {
     type Layout = raw::Opaque;
+}
+
+impl Clone for Access {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { size_of: size_of_copy::<Self>(self.size_of), ..*self }
+    }
 }
 
 impl Access {

@@ -1,5 +1,8 @@
 //! MPI's type constructors, and the record of their arguments.
 
+use std::collections::HashSet;
+use std::ptr;
+
 use crate::{Datatype, Predefined, TypeError};
 
 /// Which index of a multidimensional array varies fastest.
@@ -124,6 +127,26 @@ impl Constructor {
             | Self::Darray { old, .. }
             | Self::Resized { old, .. } => std::slice::from_ref(old),
         }
+    }
+}
+
+impl Datatype {
+    /// The derived types that it was made from, each once and after its own arguments, and then
+    /// itself. Nesting has no limit, so this does not recurse.
+    pub(crate) fn with_ancestors(&self) -> Vec<&Self> {
+        let (mut ordered, mut seen) = (Vec::new(), HashSet::new());
+        let mut is_new =
+            |old: &&Self| old.as_predefined().is_none() && seen.insert(ptr::from_ref(old.inner()));
+        let mut pending = vec![(self, self.constructor().types().iter())];
+        while let Some((datatype, arguments)) = pending.last_mut() {
+            if let Some(old) = arguments.find(&mut is_new) {
+                pending.push((old, old.constructor().types().iter()));
+            } else {
+                ordered.push(*datatype);
+                pending.pop();
+            }
+        }
+        ordered
     }
 }
 

@@ -1,5 +1,9 @@
 //! A type as it lies in a file whose elements have other sizes.
 
+use std::collections::HashMap;
+use std::ptr;
+
+use crate::datatype::Inner;
 use crate::{Constructor, Datatype, Predefined, TypeError};
 
 impl Datatype {
@@ -7,6 +11,20 @@ impl Datatype {
     /// Displacements that were given in items scale with them; those given in bytes stay.
     pub fn with_element_sizes(
         &self,
+        size: &mut dyn FnMut(Predefined) -> usize,
+    ) -> Result<Self, TypeError> {
+        let mut scaled = HashMap::new();
+        for datatype in self.with_ancestors() {
+            let new = datatype.rebuilt_from(&scaled, size)?;
+            scaled.insert(ptr::from_ref(datatype.inner()), new);
+        }
+        Ok(scaled[&ptr::from_ref(self.inner())].clone())
+    }
+
+    /// One step of that, once the derived types among its arguments are `scaled`.
+    fn rebuilt_from(
+        &self,
+        scaled: &HashMap<*const Inner, Self>,
         size: &mut dyn FnMut(Predefined) -> usize,
     ) -> Result<Self, TypeError> {
         let mut constructor = self.constructor().clone();
@@ -36,7 +54,10 @@ impl Datatype {
             }
         };
         for old in olds {
-            *old = old.with_element_sizes(size)?;
+            *old = match scaled.get(&ptr::from_ref(old.inner())) {
+                Some(new) => new.clone(),
+                None => old.rebuilt_from(scaled, size)?,
+            };
         }
         Self::new(constructor)
     }

@@ -180,16 +180,10 @@ impl Datatype {
     /// The type as bytes. A type that it uses many times is written once.
     pub fn serialize(&self) -> Vec<u8> {
         let mut writer = Writer::default();
-        let mut pending = vec![(self, self.constructor().types().iter())];
-        while let Some((datatype, arguments)) = pending.last_mut() {
-            if let Some(old) = arguments.find(|old| writer.number_of(old).is_none()) {
-                pending.push((old, old.constructor().types().iter()));
-                continue;
-            }
+        for datatype in self.with_ancestors() {
             datatype.constructor().write(&mut writer);
             let number = FIRST_CALL + writer.calls.len() as i64;
             writer.calls.insert(datatype.inner(), number);
-            pending.pop();
         }
         // The count of calls goes first, so that bytes cut between two calls are not a valid type.
         let calls = std::mem::take(&mut writer.bytes);

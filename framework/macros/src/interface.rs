@@ -228,9 +228,9 @@ impl<'a> Method<'a> {
     /// What the loader compares when a plugin was built against another version.
     fn description(&self) -> TokenStream {
         let (method, required) = (&self.item.sig.ident, self.item.default.is_none());
-        let signature = (self.raw_inputs().into_iter().rev())
-            .fold(raw_type(&self.output), |rest, input| quote!(raw::Then<#input, #rest>));
-        quote!(raw::MethodInfo::new::<#signature>(stringify!(#method), #required))
+        let types = self.raw_inputs().into_iter().chain([raw_type(&self.output)]);
+        let signature = quote!(&[#(<#types as raw::StableAbi>::LAYOUT),*]);
+        quote!(raw::MethodInfo::new(stringify!(#method), #required, #signature))
     }
 }
 

@@ -44,3 +44,18 @@ extern "C" fn entry(index: usize) -> Option<&'static Entry> {
 #[unsafe(export_name = "mortise_plugin")]
 static HEADER: Header =
     Header { magic: Header::MAGIC, format: Header::FORMAT, entry, forward_logs: log::forward_to };
+
+// The loader reads these from plugins of every age, before it can compare any layout.
+const _: () = {
+    use std::mem::offset_of;
+
+    use crate::framework::{InterfaceInfo, MethodInfo};
+    assert!(offset_of!(Header, format) == 8 && offset_of!(Header, entry) == 16);
+    assert!(offset_of!(Header, forward_logs) == 24 && offset_of!(Entry, create) == 8);
+    assert!(offset_of!(FrameworkInfo, help) == 16 && offset_of!(FrameworkInfo, version) == 32);
+    assert!(offset_of!(FrameworkInfo, oldest_host) == 36);
+    assert!(offset_of!(FrameworkInfo, fingerprint) == 40);
+    assert!(offset_of!(FrameworkInfo, interfaces) == 48);
+    assert!(offset_of!(InterfaceInfo, methods) == 16 && size_of::<InterfaceInfo>() == 32);
+    assert!(offset_of!(MethodInfo, signature) == 24 && size_of::<MethodInfo>() == 40);
+};

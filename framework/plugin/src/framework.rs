@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use abi_stable::StableAbi;
 use abi_stable::std_types::{RSlice, RStr};
 use abi_stable::type_layout::TypeLayout;
 
@@ -122,20 +121,19 @@ pub struct MethodInfo {
     pub name: RStr<'static>,
     /// It has no default body, so the other side must have it.
     pub required: bool,
-    /// The arguments and then the result, as nested [`Then`]s.
-    pub signature: &'static TypeLayout,
+    /// The arguments and then the result.
+    pub signature: RSlice<'static, &'static TypeLayout>,
 }
 
 impl MethodInfo {
-    pub const fn new<Signature: StableAbi>(name: &'static str, required: bool) -> Self {
-        Self { name: RStr::from_str(name), required, signature: Signature::LAYOUT }
+    pub const fn new(
+        name: &'static str,
+        required: bool,
+        signature: &'static [&'static TypeLayout],
+    ) -> Self {
+        Self { name: RStr::from_str(name), required, signature: RSlice::from_slice(signature) }
     }
 }
-
-/// A list of types, for `abi_stable` to describe.
-#[derive(StableAbi)]
-#[repr(C)]
-pub struct Then<First, Rest>(First, Rest);
 
 /// Declares a framework.
 ///

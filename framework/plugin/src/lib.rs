@@ -9,6 +9,8 @@
 //!
 //! - An interface grows only at its end, by methods with a default body that does not use `self`.
 //!   A handle runs that body when the other side was built before the method existed.
+//! - A struct or an enum that crosses never changes, except for a descriptor that starts with its
+//!   size. A set that may grow is a number with named constants.
 //! - A panic stops at the boundary. A method that returns [`Result`] reports it as an error; any
 //!   other ends the process with a message.
 //! - Calls come one at a time, but from any thread: keep no state in a `thread_local!`.
@@ -45,7 +47,8 @@ pub mod raw {
     pub use crate::component::{Declared, Wraps};
     pub use crate::cross::Opaque;
     pub use crate::export::{Entry, Header, linked_in};
-    pub use crate::framework::{FrameworkInfo, InterfaceInfo, MethodInfo, Then, fingerprint};
+    pub use crate::framework::{FrameworkInfo, InterfaceInfo, MethodInfo, fingerprint};
     pub use crate::object::{Head, Table, enter, enter_mut, guard};
+    pub use abi_stable::StableAbi;
     pub use inventory;
 }

@@ -3,6 +3,7 @@
 //! Until [`forward_to`] is called there is no subscriber, and an event costs one load and a branch.
 
 use std::fmt::{self, Write};
+use std::mem::offset_of;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
@@ -100,3 +101,6 @@ impl Subscriber for Forwarder {
     fn enter(&self, _: &Id) {}
     fn exit(&self, _: &Id) {}
 }
+
+// Built plugins have these offsets in their code.
+const _: () = assert!(offset_of!(Line, target) == 8 && offset_of!(Line, text) == 24);

@@ -199,3 +199,10 @@ fn panicked(owner: &str, method: &str, payload: Box<dyn Any + Send>) -> Error {
 fn reentered(owner: &str, method: &str) -> Error {
     Error::new(Error::PANIC, format!("`{owner}` was called at `{method}` from inside another call"))
 }
+
+// Built plugins have these offsets in their code.
+const _: () = {
+    use std::mem::offset_of;
+    assert!(offset_of!(Head, handles) == 8 && offset_of!(Head, busy) == 16);
+    assert!(offset_of!(Table<0>, free) == 8 && offset_of!(Table<0>, methods) == 16);
+};

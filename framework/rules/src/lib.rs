@@ -35,7 +35,6 @@ mod when;
 
 use std::path::Path;
 
-use mortise_abi::Context;
 use mortise_abi::coll::{CallShape, Operation, TeamShape};
 use mortise_plugin::Result;
 
@@ -118,15 +117,5 @@ impl Rules {
             operation == call.operation && when.holds(&team, &call)
         };
         self.entries.iter().filter(matches).map_while(Entry::rule)
-    }
-
-    /// A hash of what the rules say, whatever their file's name, comments and spacing.
-    pub fn digest(&self) -> u64 {
-        let fold = |hash: Context, entry: &Entry| {
-            let (operation, when) = entry.scope();
-            let hash = when.digest(hash.derive(operation.index() as u64));
-            entry.rule().map_or(hash, |rule| rule.digest(hash))
-        };
-        self.entries.iter().fold(Context::default(), fold).0
     }
 }

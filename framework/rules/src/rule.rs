@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use mortise_abi::Context;
 use mortise_abi::coll::{AlgorithmInfo, Operation, Tuning};
 
 use crate::When;
@@ -62,16 +61,6 @@ impl Rule {
     /// Whether it says `use = "next"`: the call is left to whatever comes after this file.
     pub fn is_pass(&self) -> bool {
         self.component.is_none() && self.algorithm == Pick::Any
-    }
-
-    pub(crate) fn digest(&self, hash: Context) -> Context {
-        let Tuning { segment, fanout, radix, max_requests } = self.tuning;
-        let hash = hash
-            .derive_named(self.component.as_deref().unwrap_or_default())
-            .derive_named(&self.algorithm.to_string());
-        [segment as u64, fanout.into(), radix.into(), max_requests.into()]
-            .into_iter()
-            .fold(hash, Context::derive)
     }
 }
 

@@ -1,6 +1,5 @@
 //! The calls that a rule matches.
 
-use mortise_abi::Context;
 use mortise_abi::coll::{CallShape, Level, Operation, TeamShape};
 
 /// Whole numbers from `min` to `max`, both included.
@@ -80,16 +79,6 @@ impl When {
             Operation::SCAN | Operation::EXSCAN => Self { item_times_ranks: size, ..*self },
             _ => Self { bytes: size, ..*self },
         }
-    }
-
-    pub(crate) fn digest(&self, hash: Context) -> Context {
-        let Self { bytes, bytes_per_rank, item_times_ranks, ranks, nodes, ranks_per_node, level } =
-            self;
-        let level = LEVELS.iter().position(|(_, known)| Some(*known) == *level);
-        [bytes, bytes_per_rank, item_times_ranks, ranks, nodes, ranks_per_node]
-            .into_iter()
-            .flat_map(|range| [range.min, range.max])
-            .fold(hash.derive(level.unwrap_or(LEVELS.len()) as u64), Context::derive)
     }
 }
 

@@ -48,7 +48,8 @@ const IGNORED_PARAMETERS: &[&str] = &[
     // Switches for hardware and for warnings that Mortise does not have.
     "cuda_support", "mpi_cuda_support", "warn_on_missing_libcuda", "mpi_warn_on_fork",
     "mpi_leave_pinned*", "btl_base_warn_component_unused", "btl_sm_single_copy_mechanism",
-    "btl_sm_segment_size", "btl_sm_backing_directory", "btl_sm_rndv_eager_limit", "pml_base_check_pml",
+    "btl_sm_segment_size", "btl_sm_backing_directory", "btl_sm_rndv_eager_limit",
+    "btl_self_rndv_eager_limit", "pml_base_check_pml",
     // Naming an algorithm or a rule file is enough.
     "coll_tuned_use_dynamic_rules",
 ];

@@ -92,12 +92,13 @@ impl Hints {
         Self { given: given.clone().into(), used: RefCell::default() }
     }
 
-    /// The value of `key`, for something that will act on it.
+    /// The value of `key`, for something that will act on it. The standard has spaces around
+    /// a value ignored.
     pub fn consult(&self, key: &str) -> Option<String> {
         if !self.used.borrow().contains(key) {
             self.used.borrow_mut().insert(key.to_owned());
         }
-        self.given.borrow().get(key).map(String::from)
+        self.given.borrow().get(key).map(|value| value.trim().to_owned())
     }
 
     /// Sets a value that is in force.

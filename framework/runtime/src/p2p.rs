@@ -195,11 +195,12 @@ impl Comm {
     ) -> Result<Finished> {
         let pattern = self.pattern(source, tag)?;
         let sent = self.begin_half(send, into.is_none())?;
-        let outcome = self.receive_matching(into.unwrap_or(send.0), pattern)?;
+        let outcome = self.receive_matching(into.unwrap_or(send.0), pattern);
+        // Even after a failed receive, the caller may free the send's buffer once we return.
         if sent != RequestId::DONE {
             self.wait_for(sent).result()?;
         }
-        Ok(outcome)
+        outcome
     }
 
     /// Starts the send of a send-receive, whose data may be about to be `replaced`.

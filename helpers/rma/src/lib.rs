@@ -24,5 +24,5 @@ pub use placement::Placement;
 
 /// The value of a boolean hint, or `default` without one.
 pub fn boolean_hint(site: &SiteRef, key: &str, default: bool) -> bool {
-    site.hint(key).map_or(default, |value| value.trim() == "true")
+    site.hint(key).map_or(default, |value| value == "true")
 }

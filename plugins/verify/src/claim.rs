@@ -29,7 +29,7 @@ impl Claim {
         let call = cx.call();
         let has_data = sides.send.is_some() || sides.receive.is_some();
         let reduction = match host.arithmetic(&call.reduction) {
-            _ if !has_data || !reduces(call.operation) => None,
+            _ if !has_data || !call.operation.reduces() => None,
             Some(arithmetic) => Some(arithmetic.operation.to_string()),
             None if call.reduction.is_commutative() => {
                 Some("a user's commutative operation".into())
@@ -58,12 +58,6 @@ impl Claim {
             (rank, world) => format!("rank {rank} (world rank {world})"),
         }
     }
-}
-
-pub fn reduces(operation: Operation) -> bool {
-    use Operation as O;
-    [O::ALLREDUCE, O::REDUCE, O::SCAN, O::EXSCAN, O::REDUCE_SCATTER, O::REDUCE_SCATTER_BLOCK]
-        .contains(&operation)
 }
 
 fn function(operation: Operation, form: Form) -> String {

@@ -4,7 +4,6 @@ use mortise_sdk::coll::Coll;
 use mortise_sdk::{Host, Number};
 
 use crate::VerifyParams;
-use crate::claim::reduces;
 
 #[derive(Clone, Copy)]
 pub enum Likeness {
@@ -26,7 +25,8 @@ pub enum Float {
 impl Likeness {
     pub fn of(host: &Host, cx: Coll<'_>, params: &VerifyParams) -> Option<Self> {
         let Some(arithmetic) = host.arithmetic(&cx.call().reduction) else {
-            return (params.user_operations || !reduces(cx.call().operation)).then_some(Self::Bits);
+            return (params.user_operations || !cx.call().operation.reduces())
+                .then_some(Self::Bits);
         };
         let float = match arithmetic.number {
             Number::Float(4) => Float::Single,

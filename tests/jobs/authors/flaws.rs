@@ -78,7 +78,7 @@ fn a_transport_that_drops_a_frame_when_it_is_full() {
 #[test]
 fn a_get_accumulate_that_ignores_the_result_datatype() {
     let project = Project::new("osc", "careless");
-    let flaw = "let mut access = *access;
+    let flaw = "let mut access = access.clone();
         if access.action == mortise_sdk::osc::Action::Accumulate {
             access.result = mortise_sdk::Buffer::contiguous(access.result.origin().0, access.result.len());
         }

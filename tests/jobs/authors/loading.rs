@@ -51,9 +51,9 @@ fn a_lone_program_makes_a_project_that_loads_from_an_older_sdk_and_another_compi
     project.replace(
         source,
         "pub const OLDEST_HOST: (u16, u16) =",
-        "pub const OLDEST_HOST: (u16, u16) = (0, 999);//",
+        "pub const OLDEST_HOST: (u16, u16) = (1, 999);//",
     );
-    is_refused(&project.build(), "needs btl interface 0.999; this Mortise has");
+    is_refused(&project.build(), "needs btl interface 1.999; this Mortise has");
 }
 
 #[test]

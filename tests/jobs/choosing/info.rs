@@ -28,8 +28,8 @@ fn a_search_shows_value_source_and_help() {
     assert_eq!(
         info("--param coll token --level 3"),
         format!(
-            "coll: Runs collective operations. (interface 0.1)
-  token  0.1.0  priority 20  {}
+            "coll: Runs collective operations. (interface 1.0)
+  token  1.0.0  priority 20  {}
 
 coll_token_priority = \"20\" (default)
     Its bid: the highest wins, and a negative one withdraws.
@@ -42,6 +42,8 @@ coll_token_priority = \"20\" (default)
         .run()
         .exits(2)
         .says("did you mean `token`?");
+    assert_eq!(info("--param btl vader"), info("--param btl sm"));
+    with_token("mortise", "info", "--param fcoll token").run().exits(2).says("unknown component");
 }
 
 #[test]
@@ -51,7 +53,7 @@ fn programs_can_read_it() {
     for line in [
         "mpi-api:version:full:5.0.0".to_owned(),
         format!("path:prefix:{}", Tree::installed().prefix().display()),
-        "mca:coll:token:version:\"component:0.1.0\"".to_owned(),
+        "mca:coll:token:version:\"component:1.0.0\"".to_owned(),
         format!("{key}:value:ignore\n{key}:source:default\n{key}:status:writeable\n{key}:level:5"),
         format!("{key}:enumerator:value:1:ring\n{key}:deprecated:no\n{key}:type:int"),
         "mca:btl:sm:param:btl_sm_exclusivity:synonym_of:name:btl_sm_priority".to_owned(),
@@ -86,6 +88,7 @@ fn bash_completes_options_parameters_and_values() {
         Job::new("bash").arg("-c").arg(script).run().success().stdout.trim().to_owned()
     };
     assert_eq!(complete("mortise expl"), "explain");
+    assert_eq!(complete("mortise new bt"), "btl");
     assert_eq!(complete("mpirun --virt"), "--virtual-nodes");
     assert_eq!(complete("mpirun -n 2 --mca btl_sm_eager_li"), "btl_sm_eager_limit");
     assert_eq!(complete("mortise explain --mca coll ^han,tu"), "^han,tuned");

@@ -31,7 +31,7 @@ unsafe impl GlobalAlloc for Counting {
 /// Every message has a new tag, so the tables must forget their old keys too.
 #[test]
 fn for_messages_expected_or_not() {
-    let job = job(2, &[("pml_ob1_credit", "100k")]);
+    let job = job(2, &[("pml_ob1_eager_credit", "100k")]);
     let ranks = job.ranks();
     let buffers =
         [8, 10_000, 70_000].map(|len| (Bytes::new(&content(0, len), 1), Bytes::blank(len, 1)));

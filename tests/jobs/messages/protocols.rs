@@ -82,7 +82,8 @@ fn a_send_that_found_no_room_is_cancelled_without_its_receiver() {
 
 #[test]
 fn a_receiver_holds_no_more_than_twice_the_credit() {
-    let (job, data) = (job(2, &[("pml_ob1_credit", "20000")]), Bytes::new(&content(0, 1000), 1));
+    let (job, data) =
+        (job(2, &[("pml_ob1_eager_credit", "20000")]), Bytes::new(&content(0, 1000), 1));
     let requests: Vec<_> =
         (0..100).map(|tag| (0, send(&job, &data, tag, Mode::Standard))).collect();
     settle(&job);
@@ -94,7 +95,8 @@ fn a_receiver_holds_no_more_than_twice_the_credit() {
 
 #[test]
 fn a_sender_that_has_not_heard_of_new_credit_need_not_wait_for_a_receive() {
-    let (job, data) = (job(2, &[("pml_ob1_credit", "2000")]), Bytes::new(&content(0, 1000), 1));
+    let (job, data) =
+        (job(2, &[("pml_ob1_eager_credit", "2000")]), Bytes::new(&content(0, 1000), 1));
     let (receiver, into) = (job.ranks()[1].world(), Bytes::blank(1000, 1));
     send(&job, &data, 0, Mode::Standard);
     receiver.receive(into.data(), 0, 0).unwrap().result().unwrap();

@@ -24,7 +24,7 @@ fn with_tiny_rings_and_more_peers_than_rings() {
             ("btl_sm_max_send_size", "64"),
             ("btl_sm_eager_limit", "400"),
             ("btl_self_eager_limit", "100"),
-            ("pml_ob1_credit", credit),
+            ("pml_ob1_eager_credit", credit),
         ];
         exchange(&job(6, &settings), seed, 400, 1500);
     }
@@ -40,7 +40,7 @@ fn with_the_kernel_copying() {
 fn over_a_btl_that_does_only_what_it_must() {
     let get = Abilities::GET | Abilities::PREFERS_GET;
     for abilities in [Abilities::default(), Abilities::BULK, get, get | Abilities::BULK] {
-        let (job, network) = moody_job(3, abilities, &[("pml_ob1_credit", "4000")]);
+        let (job, network) = moody_job(3, abilities, &[("pml_ob1_eager_credit", "4000")]);
         (0..4).for_each(|seed| exchange(&job, seed, 200, 2000));
         assert_eq!(network.borrow().registrations, 0);
     }

@@ -11,7 +11,7 @@ use super::rig::{Rig, Settings, peer};
 const RXM: Settings<'_> = &[("btl_ofi_provider_include", "tcp")];
 const RXD: Settings<'_> = &[("btl_ofi_provider_include", "udp;ofi_rxd")];
 const REGISTERING: Settings<'_> =
-    &[RXM[0], ("btl_ofi_register_local", "1"), ("btl_ofi_buffers", "2")];
+    &[RXM[0], ("btl_ofi_register_local", "1"), ("btl_ofi_buffer_count", "2")];
 
 pub fn require_libfabric() -> bool {
     let found = Command::new("cc").arg("-print-file-name=libfabric.so.1").output().unwrap();

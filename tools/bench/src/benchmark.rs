@@ -120,7 +120,7 @@ impl Benchmark {
             Self::Collective(Operation::BARRIER, _) => 0,
             Self::OneSided(OneSided::FetchAndOp | OneSided::CompareAndSwap) => 8,
             Self::OneSided(OneSided::Accumulate) => bytes.next_multiple_of(8),
-            Self::Collective(operation, _) if reduces(operation) => bytes.next_multiple_of(8),
+            Self::Collective(operation, _) if operation.reduces() => bytes.next_multiple_of(8),
             Self::Io(_) => bytes.max(1),
             _ => bytes,
         }
@@ -137,12 +137,6 @@ impl Benchmark {
             _ => 0,
         }
     }
-}
-
-pub(crate) fn reduces(operation: Operation) -> bool {
-    use Operation as O;
-    [O::ALLREDUCE, O::REDUCE, O::SCAN, O::EXSCAN, O::REDUCE_SCATTER, O::REDUCE_SCATTER_BLOCK]
-        .contains(&operation)
 }
 
 impl fmt::Display for Benchmark {

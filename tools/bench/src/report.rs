@@ -5,11 +5,11 @@ use serde::Serialize;
 
 use crate::Measurement;
 
-/// It rises when a field of the JSON changes its meaning or goes.
+/// It rises when a field or a column changes its meaning or goes.
 const VERSION: u32 = 1;
 
-const CSV_HEADING: &str = "operation,ranks,bytes,iterations,seconds,min_seconds,max_seconds,\
-                           bytes_per_second,messages_per_second,via,label\n";
+const CSV_HEADING: &str = "version,operation,ranks,bytes,iterations,seconds,min_seconds,\
+                           max_seconds,bytes_per_second,messages_per_second,via,label\n";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -82,7 +82,7 @@ impl<'a> Report<'a> {
             .map(|rate| rate.map(|rate| format!("{rate:.0}")).unwrap_or_default());
         let (via, label) = (csv_text(&row.via), csv_text(self.label));
         format!(
-            "{operation},{ranks},{bytes},{iterations},{seconds:.4e},{min:.4e},{max:.4e},\
+            "{VERSION},{operation},{ranks},{bytes},{iterations},{seconds:.4e},{min:.4e},{max:.4e},\
              {data},{messages},{via},{label}\n"
         )
     }

@@ -92,16 +92,7 @@ impl Case {
     }
 
     pub(crate) fn reduces(&self) -> bool {
-        use Operation as O;
-        matches!(
-            self.operation,
-            O::REDUCE
-                | O::ALLREDUCE
-                | O::SCAN
-                | O::EXSCAN
-                | O::REDUCE_SCATTER
-                | O::REDUCE_SCATTER_BLOCK
-        )
+        self.operation.reduces()
     }
 
     /// Whether blocks have counts of their own.

@@ -22,12 +22,12 @@ pub struct OfiParams {
     /// The largest message that is sent before its receive is known to be posted.
     #[param(default = "16KiB", range = "0B..=1MiB")]
     pub eager_limit: ByteSize,
-    /// The size of a frame's buffer.
+    /// The size of a frame's buffer, headers included.
     #[param(default = "16KiB", range = "256B..=1MiB", agreed)]
     pub max_send_size: ByteSize,
     /// How many buffers there are for sending frames, and again for receiving them.
     #[param(default = 64, range = "2..=4096")]
-    pub buffers: usize,
+    pub buffer_count: usize,
     /// Register local buffers even if the provider does not ask for it.
     #[param(level = 9)]
     pub register_local: bool,

@@ -1,6 +1,6 @@
 //! The btl: what clients call, and what happens in a poll.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,13 @@ const IDLE_NAP: Duration = Duration::from_millis(100);
 /// A send fails when its peer has died, which the launcher explains better, or has finalised.
 const GRACE: Duration = Duration::from_secs(1);
 
+struct Failure {
+    peer: Peer,
+    /// When it is to be reported.
+    due: Instant,
+    error: Error,
+}
+
 pub struct Ofi {
     /// First, so that it is closed before the memory that it uses goes.
     endpoint: Endpoint,
@@ -38,9 +45,11 @@ pub struct Ofi {
     /// Operations with lower numbers belong to `frames`.
     first_task: usize,
     ended: Vec<Ended>,
-    /// The first failure, and when it is to be reported.
-    failure: Option<(Instant, Error)>,
+    /// The first failure with each peer, oldest first.
+    failures: Vec<Failure>,
     has_left: bool,
+    /// The peers of other jobs that are no longer needed.
+    parted: BTreeSet<Peer>,
     bytes_sent: Counter,
     bytes_received: Counter,
 }
@@ -60,7 +69,7 @@ impl Ofi {
         debug!("using the provider {} on {}", provider.name, provider.domain);
         // Receives of bulk data must never take the room of those for frames.
         let half_the_receives = (provider.max_receives / 2).max(1);
-        let buffers = params.buffers.min(half_the_receives);
+        let buffers = params.buffer_count.min(half_the_receives);
         let size = params.max_send_size.0.min(provider.max_message);
         let first_task = 2 * buffers;
         let operations = first_task + 2 * MAX_TASKS;
@@ -68,7 +77,7 @@ impl Ofi {
 
         let abilities = abilities_of(&endpoint);
         let max_frame = size - frames::HEADER;
-        let eager = params.eager_limit.0.min(max_frame);
+        let eager = params.eager_limit.0;
         // SAFETY: the descriptor is open for as long as the endpoint is.
         let wait_object = endpoint.wait_fd.map(|number| unsafe { BorrowedFd::borrow_raw(number) });
         let mut ofi = Self {
@@ -81,8 +90,9 @@ impl Ofi {
             limits: Limits { abilities, max_frame, fragment: max_frame, eager },
             first_task,
             ended: Vec::new(),
-            failure: None,
+            failures: Vec::new(),
             has_left: false,
+            parted: BTreeSet::new(),
             bytes_sent: host.counter("bytes_sent", "Bytes sent or put to peers, with framing"),
             bytes_received: host.counter("bytes_received", "Bytes received or got, with framing"),
             endpoint,
@@ -109,15 +119,26 @@ impl Ofi {
                 self.end_task(number, outcome.is_ok())?
             };
             if let (Some(peer), Err(cause)) = (peer, outcome) {
-                let error = Error::other(format!("btl/ofi failed in a transfer with {peer}"));
-                self.failure.get_or_insert((Instant::now() + GRACE, error.because(cause)));
+                self.note_failure(peer, cause);
             }
         }
         self.ended = ended;
-        match &self.failure {
-            Some((due, error)) if !self.has_left && *due <= Instant::now() => Err(error.clone()),
+        match self.failures.first() {
+            Some(first) if !self.has_left && first.due <= Instant::now() => {
+                Err(first.error.clone())
+            }
             _ => self.tasks.retry(&mut self.endpoint),
         }
+    }
+
+    #[cold]
+    fn note_failure(&mut self, peer: Peer, cause: impl std::fmt::Display) {
+        if self.parted.contains(&peer) || self.failures.iter().any(|known| known.peer == peer) {
+            return;
+        }
+        let error =
+            Error::other(format!("btl/ofi failed in a transfer with {peer}")).because(cause);
+        self.failures.push(Failure { peer, due: Instant::now() + GRACE, error });
     }
 
     /// Gives the task's peer. A provider also reports trouble that belongs to no operation.
@@ -171,6 +192,7 @@ impl Btl for Ofi {
     }
 
     fn reach(&mut self, peer: Peer) -> Result<()> {
+        self.parted.remove(&peer);
         self.contacts.reach(peer, &self.endpoint)
     }
 
@@ -317,6 +339,11 @@ impl Btl for Ofi {
 
     fn leave(&mut self) {
         self.has_left = true;
+    }
+
+    fn part_from(&mut self, peer: Peer) {
+        self.parted.insert(peer);
+        self.failures.retain(|failure| failure.peer != peer);
     }
 }
 

@@ -36,7 +36,7 @@ pub struct TcpParams {
     /// The largest message that is sent before its receive is known to be posted.
     #[param(default = "64KiB", range = "0B..=8MiB")]
     pub eager_limit: ByteSize,
-    /// The longest frame.
+    /// The longest frame, with its client's header.
     #[param(default = "128KiB", range = "128B..=8MiB")]
     pub max_send_size: ByteSize,
     /// Always let the kernel hold back a short segment until the one before is acknowledged.
@@ -44,7 +44,7 @@ pub struct TcpParams {
     /// After this many frames in a row to one peer, the kernel may join those that follow into
     /// one segment; 0 for never.
     #[param(default = 4, level = 5)]
-    pub burst: u32,
+    pub burst_threshold: u32,
     /// How long an address may take to accept a connection.
     #[param(default = "30s")]
     pub connect_timeout: Duration,

@@ -163,7 +163,7 @@ impl Pmi for Pmi1 {
     fn publish(&mut self, service: &str, port: &str) -> Result<()> {
         let (service, port) = (values::word(service), values::word(port));
         let [reply] = self.link.ask([&format!("publish_name service={service} port={port}")])?;
-        reply.check().map_err(|_| Error::other("it is published already"))
+        reply.check()
     }
 
     fn look_up(&mut self, service: &str) -> Result<Option<Vec<u8>>> {

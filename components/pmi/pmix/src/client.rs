@@ -124,6 +124,9 @@ impl Client {
     }
 
     pub fn publish(&self, service: &str, port: &str) -> Result<()> {
+        if service.len() > MAX_KEY {
+            return Err(Error::other(format!("PMIx takes names of at most {MAX_KEY} bytes")));
+        }
         let port = c_text(port);
         let value =
             pmix_value { r#type: PMIX_STRING, data: Data { string: port.as_ptr().cast_mut() } };
@@ -136,6 +139,9 @@ impl Client {
     }
 
     pub fn look_up(&self, service: &str) -> Option<Value> {
+        if service.len() > MAX_KEY {
+            return None;
+        }
         // The library overwrites it.
         let value = pmix_value { r#type: PMIX_BOOL, data: Data { flag: false } };
         let mut found = pmix_pdata { proc: pmix_proc { ..self.me }, key: key(service), value };
@@ -201,7 +207,9 @@ unsafe fn take_value(value: *mut pmix_value) -> Option<Value> {
 }
 
 /// As much of `name` as fits before a final zero.
-fn key(name: &str) -> [u8; 512] {
+const MAX_KEY: usize = 511;
+
+fn key(name: &str) -> [u8; MAX_KEY + 1] {
     let mut key = [0; _];
     let len = name.len().min(key.len() - 1);
     key[..len].copy_from_slice(&name.as_bytes()[..len]);

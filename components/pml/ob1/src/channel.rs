@@ -67,7 +67,7 @@ impl Channel {
             route,
             eager,
             single_frame: eager.min(if pipelined { min_fragment } else { room }),
-            credit: params.credit.0,
+            credit: params.eager_credit.0,
             owed: 0,
             held: 0,
             backlog: VecDeque::new(),

@@ -49,7 +49,7 @@ impl Channels {
 impl Ob1 {
     pub(crate) fn open(host: &Host, params: Ob1Params) -> Result<Self> {
         Ok(Self {
-            inbound: Inbound::new(host, params.credit.0),
+            inbound: Inbound::new(host, params.eager_credit.0),
             outbound: Outbound::new(host),
             channels: Channels { open: PeerMap::default(), host: host.clone(), params },
             listed: Vec::new(),

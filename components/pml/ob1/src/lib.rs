@@ -25,11 +25,11 @@ struct Ob1Params {
     /// Bytes that a rank may send to one peer ahead of its receives; further messages wait for
     /// theirs. A rank holds at most twice this much unexpected data from each peer.
     #[param(default = "8MiB", range = "0..=1024GiB", agreed)]
-    credit: ByteSize,
+    eager_credit: ByteSize,
     /// Into how many fragments a message is cut in shared memory, so that both ranks copy at once.
     #[param(default = 4, range = "1..=1024")]
     pipeline_depth: usize,
-    /// Smallest fragment that is cut for that reason.
+    /// Smallest fragment that is cut for that reason. A message up to this size is one frame.
     #[param(default = "16KiB", range = "64B..=1GiB")]
     min_fragment: ByteSize,
 }

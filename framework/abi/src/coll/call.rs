@@ -2,14 +2,15 @@
 
 use std::ptr;
 
+use abi_stable::StableAbi;
 use abi_stable::std_types::RStr;
 use mortise_plugin::{Plain, raw};
 
 use super::Operation;
-use crate::{Buffer, Reduction};
+use crate::{Buffer, Reduction, size_of_copy};
 
 /// The type signature of a block.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, StableAbi)]
 #[repr(C)]
 pub struct Signature {
     /// Equal for equal signatures, in every process.
@@ -30,7 +31,7 @@ impl Signature {
 }
 
 /// What a rank sends, or what it receives: some number of blocks.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, StableAbi)]
 #[repr(C)]
 pub struct Side {
     /// Equal blocks, one after another, unless there is a list.
@@ -145,7 +146,7 @@ impl Side {
 }
 
 /// The root of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 #[repr(C, u32)]
 pub enum Root {
     /// The operation has none.
@@ -160,7 +161,7 @@ pub enum Root {
 
 /// One edge of a topology. Messages along it carry its tag, which keeps two edges between the
 /// same ranks apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 #[repr(C)]
 pub struct Neighbor {
     /// Negative past the edge of a grid: its block is left alone.
@@ -169,7 +170,7 @@ pub struct Neighbor {
 }
 
 /// The knobs that a rule or a parameter sets beside an algorithm. Zero leaves it the choice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
 #[repr(C)]
 pub struct Tuning {
     /// Bytes of a pipeline's segment; zero for no segments.
@@ -185,7 +186,7 @@ pub struct Tuning {
 /// One collective call on one rank. Fields are only ever added at the end.
 ///
 /// `MPI_IN_PLACE` is already resolved: the side that it stood for points into the other one.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, StableAbi)]
 #[repr(C)]
 pub struct Call {
     /// The size of this struct where it was made.
@@ -210,6 +211,13 @@ pub struct Call {
 // SAFETY: it starts with its size, and only grows.
 unsafe impl Plain for Call {
     type Layout = raw::Opaque;
+}
+
+impl Clone for Call {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { size_of: size_of_copy::<Self>(self.size_of), ..*self }
+    }
 }
 
 impl Call {
@@ -277,5 +285,18 @@ impl Call {
         let len = (self.sources + self.destinations) as usize;
         // SAFETY: `among` took these from a slice that outlives the call.
         unsafe { std::slice::from_raw_parts(self.neighbors, len) }.split_at(self.sources as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_claims_no_field_that_it_lacks() {
+        let ours = Call::new(Operation::BARRIER, Side::ABSENT, Side::ABSENT);
+        let copied = |size_of| Call { size_of, ..ours.clone() }.clone().size_of;
+        assert_eq!(copied(ours.size_of + 8), ours.size_of);
+        assert_eq!(copied(ours.size_of - 8), ours.size_of - 8);
     }
 }

@@ -58,6 +58,12 @@ impl Operation {
         Self::NAMES.get(self.index()).copied().unwrap_or("unknown")
     }
 
+    /// Whether it combines data with a reduction.
+    pub fn reduces(self) -> bool {
+        let whole = [Self::ALLREDUCE, Self::REDUCE, Self::SCAN, Self::EXSCAN];
+        whole.contains(&self) || [Self::REDUCE_SCATTER, Self::REDUCE_SCATTER_BLOCK].contains(&self)
+    }
+
     /// The operation with that name.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|operation| operation.name() == name)

@@ -16,7 +16,7 @@ use mortise_plugin::{Plain, Result, interface, raw};
 
 use crate::coll::{TeamRef, TeamShape};
 use crate::task::{Routine, TaskRef};
-use crate::{Buffer, LayoutRef};
+use crate::{Buffer, LayoutRef, size_of_copy};
 
 /// How a file is opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
@@ -30,7 +30,7 @@ pub struct Mode {
 }
 
 /// Which way data moves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 #[repr(u8)]
 pub enum Direction {
     Read,
@@ -38,11 +38,10 @@ pub enum Direction {
 }
 
 /// One read or write. Fields are only ever added at the end.
-#[derive(Clone, Debug)]
+#[derive(Debug, StableAbi)]
 #[repr(C)]
 pub struct Transfer {
-    #[doc(hidden)]
-    pub size_of: u32,
+    size_of: u32,
     pub direction: Direction,
     /// Every rank makes such a transfer, in the same order, though some may move nothing. A file's
     /// next one starts only when this one has ended.
@@ -63,6 +62,12 @@ pub struct Transfer {
 // SAFETY: it starts with its size, and only grows.
 unsafe impl Plain for Transfer {
     type Layout = raw::Opaque;
+}
+
+impl Clone for Transfer {
+    fn clone(&self) -> Self {
+        Self { size_of: size_of_copy::<Self>(self.size_of), moved: self.moved.clone(), ..*self }
+    }
 }
 
 impl Transfer {

@@ -75,3 +75,13 @@ fn long_double_travels_as_binary128() {
         assert_eq!(decode(long_double, 1, &quad.to_be_bytes()), x87.to_ne_bytes());
     }
 }
+
+#[test]
+fn a_deep_type_that_uses_each_level_twice_is_scaled() {
+    let mut datatype = Datatype::predefined(Int);
+    for _ in 0..20_000 {
+        let twice = [datatype.clone(), datatype];
+        datatype = Datatype::structure(&[1, 0], &[0, 0], &twice).unwrap();
+    }
+    assert_eq!(datatype.with_element_sizes(&mut |_| 3).unwrap().size(), 3);
+}

@@ -51,7 +51,7 @@ fn compare_methods(
             return Err(format!("it has {} in place of {}", full(their), full(our)));
         }
         let (older, newer) = if host_is_older { (our, their) } else { (their, our) };
-        if check_layout_compatibility(older.signature, newer.signature).is_err() {
+        if !have_one_signature(older, newer) {
             return Err(format!("the arguments or the result of {} differ", full(our)));
         }
     }
@@ -62,4 +62,10 @@ fn compare_methods(
         }
     }
     Ok(())
+}
+
+fn have_one_signature(older: &MethodInfo, newer: &MethodInfo) -> bool {
+    let mut pairs = older.signature.iter().zip(newer.signature.iter());
+    older.signature.len() == newer.signature.len()
+        && pairs.all(|(older, newer)| check_layout_compatibility(older, newer).is_ok())
 }

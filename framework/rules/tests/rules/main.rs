@@ -105,20 +105,14 @@ fn a_json_file_fixes_one_block_for_each_communicator() {
 }
 
 #[test]
-fn the_digest_follows_the_meaning_only() {
-    let digest = parse(NATIVE).digest();
-    assert_eq!(digest, parse(&format!("# more\n{}", NATIVE.replace("4 KiB", "4096"))).digest());
-    for (old, new) in [("4 KiB", "8k"), ("Ring", "x"), ("= 8", "= 9"), ("inter_", "intra_")] {
-        assert_ne!(digest, parse(&NATIVE.replace(old, new)).digest(), "{new}");
-    }
-}
-
-#[test]
 fn a_file_from_windows_reads_like_a_clean_one() {
     let file = tempfile::NamedTempFile::new().unwrap();
+    let meaning = |rules: Rules| -> Vec<Rule> {
+        rules.iter().map(|rule| Rule { origin: String::new(), ..rule.clone() }).collect()
+    };
     for text in [NATIVE, CLASSIC, JSON] {
         std::fs::write(&file, format!("\u{feff}\r\n{}", text.replace('\n', "\t\r\n"))).unwrap();
-        assert_eq!(Rules::load(file.path(), Some("tuned")).unwrap().digest(), parse(text).digest());
+        assert_eq!(meaning(Rules::load(file.path(), Some("tuned")).unwrap()), meaning(parse(text)));
     }
 }
 

@@ -103,7 +103,7 @@ impl<'a> Collective<'a> {
         if let Some((sources, destinations)) = self.neighbors {
             let all = task.keep_list([sources, destinations].concat().into_iter())?;
             // SAFETY: the task keeps the list.
-            *call = unsafe { call.among(all, sources.len()) };
+            *call = unsafe { call.clone().among(all, sources.len()) };
         }
         Ok(())
     }

@@ -200,7 +200,7 @@ fn add_step(team: &Team) -> Result<RequestId> {
 fn task_for(team: &Team, context: Context, call: &Call) -> Task {
     let task = Task::begin(team, context);
     // SAFETY: the task has no routine yet.
-    unsafe { *task.call_mut() = *call };
+    unsafe { *task.call_mut() = call.clone() };
     task
 }
 

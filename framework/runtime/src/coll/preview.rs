@@ -37,12 +37,12 @@ impl Preview {
     pub fn has_size(operation: Operation) -> bool {
         use Operation as O;
         let moves = [O::BCAST, O::ALLGATHER, O::ALLGATHERV, O::ALLTOALL, O::GATHER, O::SCATTER];
-        moves.contains(&operation) || reduces(operation)
+        moves.contains(&operation) || operation.reduces()
     }
 
     /// The algorithm for a call of [`CallShape::bytes`]; for a reduction, a sum of doubles.
     pub fn decide(&self, operation: Operation, form: Form, bytes: usize) -> Result<Rc<Decision>> {
-        let item = if reduces(operation) { size_of::<f64>() } else { 1 };
+        let item = if operation.reduces() { size_of::<f64>() } else { 1 };
         let ordered = form != Form::Persistent;
         let call = CallShape { bytes, item, operation, form, commutative: true, ordered };
         let Self { team, stack } = self;
@@ -53,10 +53,4 @@ impl Preview {
             "",
         )
     }
-}
-
-fn reduces(operation: Operation) -> bool {
-    use Operation as O;
-    [O::ALLREDUCE, O::REDUCE, O::SCAN, O::EXSCAN, O::REDUCE_SCATTER, O::REDUCE_SCATTER_BLOCK]
-        .contains(&operation)
 }

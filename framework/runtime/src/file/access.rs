@@ -228,7 +228,8 @@ impl Job {
             }
             let (part, staged) =
                 (file.slice(file_done, piece.stored), Buffer::contiguous(stored, piece.stored));
-            let transfer = Transfer { file: part, memory: staged, ..self.transfer.clone() };
+            let mut transfer = self.transfer.clone();
+            (transfer.file, transfer.memory) = (part, staged);
             let moved = self.hand_over_piece(task, &transfer).await;
             let arrived = fill(done, *moved.as_ref().unwrap_or(&0));
             outcome = outcome.and(moved.map(drop));

@@ -125,7 +125,8 @@ impl Window {
         let lowest = || (0..self.0.comm.size()).find(|rank| self.0.extents.at(*rank).size > 0);
         let rank = self.rank("rank", rank)?.or_else(lowest).unwrap_or(0);
         // In contiguous memory even an empty part has a place, from which programs find the next.
-        let is_apart = self.0.hints.given.borrow().get(NONCONTIGUOUS) == Some("true");
+        let is_apart =
+            self.0.hints.given.borrow().get(NONCONTIGUOUS).map(str::trim) == Some("true");
         if is_apart && self.0.extents.at(rank).size == 0 {
             return Ok((std::ptr::null_mut(), self.0.extents.at(rank)));
         }

@@ -120,7 +120,7 @@ impl<'a> View<'a> for AnyCall<'a> {
 
     fn into_call(self, operation: Operation) -> Call {
         assert!(operation == self.0.operation, "these are not the arguments of {operation}");
-        *self.0
+        self.0.clone()
     }
 }
 
@@ -335,7 +335,7 @@ view!(
         Neighborhood { send: call.sent_blocks()?, receive: call.received_blocks()?, call: call.0 }
     },
     |view, operation| {
-        let mut call = *view.call;
+        let mut call = view.call.clone();
         (call.operation, call.send, call.receive) =
             (operation, view.send.raw(), view.receive.raw());
         call

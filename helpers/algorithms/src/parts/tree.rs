@@ -48,8 +48,12 @@ pub struct Tree {
 
 impl Tree {
     /// The tree of `shape` over the call's ranks.
+    ///
+    /// # Panics
+    /// If the shape has no chain, or a radix below two.
     #[inline]
     pub fn new(cx: Coll<'_>, shape: Shape, root: usize) -> Self {
+        assert!(!matches!(shape, Shape::Chains(0) | Shape::Knomial(0 | 1)), "{shape:?} is no tree");
         let root = if shape == Shape::InOrder { 0 } else { root };
         Self { shape, size: cx.size(), root, place: cx.behind(root) }
     }

@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use mortise_mpi::{Comm, Operation, Result};
 
-use crate::benchmark::reduces;
 use crate::measure::Control;
 use crate::{Benchmark, Effort, OneSided};
 
@@ -63,7 +62,7 @@ pub fn open<'a>(
     use OneSided::{Accumulate, CompareAndSwap, FetchAndOp};
     Ok(match benchmark {
         Benchmark::PointToPoint(kind) => Box::new(messages::Messages::new(comm, kind, bytes)?),
-        Benchmark::Collective(operation, form) if reduces(operation) => {
+        Benchmark::Collective(operation, form) if operation.reduces() => {
             Box::new(reductions::Reduction::new(comm, control, operation, form, bytes)?)
         }
         Benchmark::Collective(operation, form) => {

@@ -105,10 +105,10 @@ impl Tcp {
         let max_frame = params.max_send_size.0;
         let abilities =
             Abilities::NODE | Abilities::NETWORK | Abilities::COSTLY_POLL | Abilities::BULK;
-        let eager = params.eager_limit.0.min(max_frame);
+        let eager = params.eager_limit.0;
         Ok(Self {
             limits: Limits { abilities, max_frame, fragment: max_frame, eager },
-            burst_threshold: if params.use_nagle { 0 } else { params.burst },
+            burst_threshold: if params.use_nagle { 0 } else { params.burst_threshold },
             connector: Connector::new(host, params, &poller)?,
             poller,
             links: Links::default(),
