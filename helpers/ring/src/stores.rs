@@ -8,11 +8,15 @@ use std::cell::Cell;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::{Duration, Instant};
 
-/// The shortest copy that may stream, and the piece that is timed.
+/// The shortest copy that may stream.
 pub const LONG: usize = 4096;
+
+/// The most of one copy that is timed. In a short piece, the fence hides much of the difference.
+const TIMED: usize = 32 << 10;
 
 /// Of this many long copies, the first times ordinary stores and the second streaming ones.
 const PERIOD: u32 = 32;
+const TRIALS: u32 = 2;
 
 /// Each trial is a vote, so that one interruption changes nothing. Streaming takes a majority.
 const VOTES: u8 = 3;
@@ -21,6 +25,7 @@ const VOTES: u8 = 3;
 #[derive(Default)]
 pub struct Stores {
     copies: Cell<u32>,
+    /// How long ordinary stores took for [`TIMED`] bytes.
     ordinary: Cell<Duration>,
     for_streaming: Cell<u8>,
 }
@@ -47,13 +52,28 @@ impl Stores {
             // SAFETY: the part lies within the bytes that the caller vouches for.
             if streams { unsafe { stream(from, to, len) } } else { ordinary(from, to, len) }
         };
-        let turn = self.copies.replace((self.copies.get() + 1) % PERIOD);
-        match turn {
-            0 => self.ordinary.set(timed(|| part(false, 0, LONG))),
-            1 => self.vote(timed(|| part(true, 0, LONG))),
+        let piece = len.min(TIMED);
+        let trial = |streams| timed(|| part(streams, 0, piece)) * TIMED as u32 / piece as u32;
+        match self.take_turn() {
+            0 => self.ordinary.set(trial(false)),
+            1 => self.vote(trial(true)),
             _ => return part(self.streams(), 0, len),
         }
-        part(self.streams(), LONG, len - LONG);
+        part(self.streams(), piece, len - piece);
+    }
+
+    /// For a writer that could make long data in its place: whether to make it elsewhere and
+    /// [`copy`](Self::copy) it. Otherwise this counts as a copy by ordinary stores.
+    pub fn wants_copy(&self) -> bool {
+        let wants = self.streams() || self.copies.get() < TRIALS;
+        if !wants {
+            self.take_turn();
+        }
+        wants
+    }
+
+    fn take_turn(&self) -> u32 {
+        self.copies.replace((self.copies.get() + 1) % PERIOD)
     }
 
     fn streams(&self) -> bool {
@@ -126,11 +146,11 @@ mod tests {
 
     #[test]
     fn every_turn_and_both_ways_copy_just_their_bytes() {
-        let source: Vec<u8> = (0..3 * LONG).map(|index| (index % 251) as u8 + 1).collect();
+        let source: Vec<u8> = (0..TIMED + LONG).map(|index| (index % 251) as u8 + 1).collect();
         // SAFETY: `copy` passes on parts of what it was given.
         let ordinary = |from, to, len| unsafe { std::ptr::copy_nonoverlapping(from, to, len) };
         for (turn, votes) in [0, 1, 2].into_iter().flat_map(|turn| [(turn, 0), (turn, VOTES)]) {
-            for (len, at) in [LONG, LONG + 1, LONG + 63, 2 * LONG + 64]
+            for (len, at) in [LONG, LONG + 1, LONG + 63, TIMED + 64]
                 .into_iter()
                 .flat_map(|len| (0..70).map(move |at| (len, at)))
             {
@@ -146,6 +166,14 @@ mod tests {
                 assert!(got == want, "{len} bytes at {at} in turn {turn}");
             }
         }
+    }
+
+    #[test]
+    fn data_is_made_in_place_between_trials_unless_it_streams() {
+        let stores = Stores { copies: TRIALS.into(), ..Stores::default() };
+        assert_eq!((0..).find(|_| stores.wants_copy()), Some(PERIOD - TRIALS));
+        let streaming = Stores { copies: TRIALS.into(), for_streaming: VOTES.into(), ..stores };
+        assert!(streaming.wants_copy());
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ptr;
 
+use mortise_ring::stores::LONG;
 use mortise_sdk::btl::{Abilities, Btl, Client, Completion, Event, Limits, Registration, Remote};
 use mortise_sdk::{Buffer, Class, Counter, Error, Host, Peer, PeerMap, Result};
 
@@ -18,8 +19,9 @@ pub struct Sm {
     links: PeerMap<Link>,
     origin: Origin,
     inbox: Inbox,
-    /// The receiver, the client and the length of the frame that awaits its commit.
-    reserved: Option<(Peer, Client, usize)>,
+    reserved: Option<Reserved>,
+    /// Where a client fills a long frame that is to be streamed into its room.
+    staging: Vec<u8>,
     /// The ends of puts and gets, not yet reported.
     finished: VecDeque<Event>,
     frames_sent: Counter,
@@ -29,6 +31,15 @@ pub struct Sm {
     /// Peers from here on belong to other jobs, and know this process by another number.
     job_size: u32,
     beacon: Beacon,
+}
+
+/// A frame that awaits its commit.
+struct Reserved {
+    peer: Peer,
+    client: Client,
+    len: usize,
+    /// Its room, if the client was given the staging area instead.
+    staged_for: Option<*mut u8>,
 }
 
 impl Sm {
@@ -61,6 +72,7 @@ impl Sm {
             },
             inbox,
             reserved: None,
+            staging: Vec::new(),
             finished: VecDeque::new(),
             frames_sent: host.counter("frames_sent", "Frames sent through shared memory"),
             bytes_sent: host.counter("bytes_sent", "Bytes sent through shared memory"),
@@ -194,18 +206,28 @@ impl Btl for Sm {
         let Some(room) = link.reserve(&self.origin, len) else {
             return self.check_len(len).map(|()| ptr::null_mut());
         };
-        self.reserved = Some((peer, client, len));
-        Ok(room)
+        let is_staged = len >= LONG && link.stores.wants_copy();
+        self.reserved = Some(Reserved { peer, client, len, staged_for: is_staged.then_some(room) });
+        if !is_staged {
+            return Ok(room);
+        }
+        self.staging.resize(len.max(self.staging.len()), 0);
+        Ok(self.staging.as_mut_ptr())
     }
 
     fn commit(&mut self, peer: Peer) -> Result<()> {
-        let (Some((_, client, len)), Some(link)) =
-            (self.reserved.take().filter(|frame| frame.0 == peer), self.links.get_mut(peer))
+        let (Some(Reserved { client, len, staged_for, .. }), Some(link)) =
+            (self.reserved.take().filter(|frame| frame.peer == peer), self.links.get_mut(peer))
         else {
             return Err(Class::INTERN.error(format!("btl/sm has no frame reserved for {peer}")));
         };
-        // SAFETY: the client's last call reserved this frame.
-        unsafe { link.commit(&self.origin, client, len) };
+        // SAFETY: the client's last call reserved this frame, whose room holds `len` bytes.
+        unsafe {
+            if let Some(room) = staged_for {
+                fill(room, &[], &self.staging[..len], &link.stores);
+            }
+            link.commit(&self.origin, client, len);
+        }
         self.count(len);
         Ok(())
     }
