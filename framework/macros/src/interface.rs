@@ -170,18 +170,22 @@ impl<'a> Method<'a> {
         Ok(Self { item, exclusive: receiver.mutability.is_some(), names, types, output })
     }
 
-    fn raw_inputs(&self) -> Vec<TokenStream> {
-        self.types.iter().map(|ty| raw_type(ty)).collect()
+    /// The names and types of the C function's arguments. Slices come first: one that found no two
+    /// registers free would be copied through the stack, by a load that waits for all earlier stores.
+    fn raw_inputs(&self) -> (Vec<&'a Ident>, Vec<TokenStream>) {
+        let mut inputs: Vec<_> = self.names.iter().zip(&self.types).collect();
+        inputs.sort_by_key(|(_, ty)| !is_slice(ty));
+        inputs.into_iter().map(|(name, ty)| (*name, raw_type(ty))).unzip()
     }
 
     /// The C function that stands in the table, on the implementer's side.
     fn shim(&self, interface: &Ident) -> TokenStream {
         let (method, names) = (&self.item.sig.ident, &self.names);
-        let (inputs, output) = (self.raw_inputs(), raw_type(&self.output));
+        let ((raw_names, inputs), output) = (self.raw_inputs(), raw_type(&self.output));
         let enter = if self.exclusive { quote!(enter_mut) } else { quote!(enter) };
         quote! {
             unsafe extern "C" fn #method<T: #interface>(
-                this: *const raw::Head, #(#names: #inputs),*
+                this: *const raw::Head, #(#raw_names: #inputs),*
             ) -> #output {
                 unsafe {
                     raw::#enter::<T, _>(this, stringify!(#method), |this| {
@@ -196,7 +200,7 @@ impl<'a> Method<'a> {
     fn caller(&self, index: usize) -> TokenStream {
         let Self { item, names, types, output, .. } = self;
         let (attributes, unsafety, method) = (&item.attrs, &item.sig.unsafety, &item.sig.ident);
-        let (raw_inputs, raw_output) = (self.raw_inputs(), raw_type(output));
+        let ((raw_names, raw_inputs), raw_output) = (self.raw_inputs(), raw_type(output));
         let fallback = item
             .default
             .as_ref()
@@ -210,7 +214,7 @@ impl<'a> Method<'a> {
                 type Entry = unsafe extern "C" fn(*const raw::Head, #(#raw_inputs),*) -> #raw_output;
                 unsafe {
                     let entry = ::core::mem::transmute::<*const (), Entry>(self.0.method(#index));
-                    Cross::from_raw(entry(self.0.head(), #(Cross::into_raw(#names)),*))
+                    Cross::from_raw(entry(self.0.head(), #(Cross::into_raw(#raw_names)),*))
                 }
             }
         }
@@ -228,10 +232,14 @@ impl<'a> Method<'a> {
     /// What the loader compares when a plugin was built against another version.
     fn description(&self) -> TokenStream {
         let (method, required) = (&self.item.sig.ident, self.item.default.is_none());
-        let types = self.raw_inputs().into_iter().chain([raw_type(&self.output)]);
+        let types = self.raw_inputs().1.into_iter().chain([raw_type(&self.output)]);
         let signature = quote!(&[#(<#types as raw::StableAbi>::LAYOUT),*]);
         quote!(raw::MethodInfo::new(stringify!(#method), #required, #signature))
     }
+}
+
+fn is_slice(ty: &Type) -> bool {
+    matches!(ty, Type::Reference(reference) if matches!(*reference.elem, Type::Slice(_)))
 }
 
 fn raw_type(ty: &Type) -> TokenStream {

@@ -29,7 +29,8 @@ pub trait Cross: Sized {
     }
 }
 
-/// A type whose memory looks the same on both sides, so that it can be lent. See [`plain!`].
+/// A type whose memory looks the same on both sides, so that it can be lent. See
+/// [`plain!`](crate::plain!).
 ///
 /// # Safety
 /// `Layout` describes the type exactly, or the type records its own size and only grows.

@@ -18,7 +18,7 @@ use mortise_abi::task::{Routine, TaskRef};
 use mortise_plugin::{Error, Result};
 
 use crate::Runs;
-use crate::coll::Coll;
+use crate::coll::{Buf, BufMut, Coll};
 
 /// The error of a system call, in MPI's class for it. The host adds the file's name.
 ///
@@ -74,6 +74,18 @@ impl<'a> Live<'a> {
     /// All that `transfer` points to lives for `'a`.
     pub unsafe fn new(transfer: &'a Transfer) -> Self {
         Self(transfer)
+    }
+
+    /// The program's memory.
+    pub fn data(&self) -> Buf<'a> {
+        // SAFETY: the transfer is live.
+        unsafe { Buf::from_raw(self.memory) }
+    }
+
+    /// The same to write to, if the transfer is a read.
+    pub fn data_mut(&self) -> Option<BufMut<'a>> {
+        // SAFETY: the transfer is live, and its memory is writable if it is a read.
+        (self.direction == Direction::Read).then(|| unsafe { Buf::from_raw(self.memory) })
     }
 
     /// Carries it out without the other ranks.

@@ -114,7 +114,9 @@ impl Ofi {
         self.endpoint.progress(|operation| ended.push(operation))?;
         for Ended { number, outcome } in ended.drain(..) {
             let peer = if number < self.first_task {
-                self.frames.end(number, outcome.as_ref().ok().copied())
+                // A late frame, such as a credit, may find that another job has ended.
+                let receiver = self.frames.end(number, outcome.as_ref().ok().copied());
+                receiver.filter(|peer| !self.parted.contains(peer))
             } else {
                 self.end_task(number, outcome.is_ok())?
             };
@@ -133,7 +135,7 @@ impl Ofi {
 
     #[cold]
     fn note_failure(&mut self, peer: Peer, cause: impl std::fmt::Display) {
-        if self.parted.contains(&peer) || self.failures.iter().any(|known| known.peer == peer) {
+        if self.failures.iter().any(|known| known.peer == peer) {
             return;
         }
         let error =

@@ -1,12 +1,14 @@
 //! One file's collective calls: whether to aggregate, and what every rank then does.
 
+#![forbid(unsafe_code)]
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
-use mortise_sdk::coll::{Allgather, Allreduce, Buf, Coll, Op, Operation, Step, Write};
+use mortise_sdk::coll::{Allgather, Allreduce, Coll, Op, Operation, Step};
 use mortise_sdk::fbtl::ChannelRef;
 use mortise_sdk::fs::StorageRef;
 use mortise_sdk::io::{Direction, Live, Method, SiteRef};
@@ -224,8 +226,6 @@ async fn deliver<'a>(
     own: &Share,
     stripes: Stripes<'_>,
 ) -> Result<()> {
-    // SAFETY: the transfer is live, and its memory is written only in a read.
-    let memory = unsafe { Buf::<Write>::from_raw(transfer.memory) };
     let (mut under_way, mut next) = (VecDeque::<Step<'a>>::new(), own.first_at_or_past(0));
     while let Some(stripe) = next.map(|offset| stripes.containing(offset)) {
         // Enough to fill both images of every aggregator.
@@ -234,10 +234,10 @@ async fn deliver<'a>(
         {
             oldest.await?;
         }
-        let (part, aggregator) = (memory.slice(own.within(&stripe)), stripes.owner(&stripe));
-        under_way.push_back(match transfer.direction {
-            Direction::Write => cx.send(part, aggregator),
-            Direction::Read => cx.receive(part, aggregator),
+        let (part, aggregator) = (own.within(&stripe), stripes.owner(&stripe));
+        under_way.push_back(match transfer.data_mut() {
+            Some(into) => cx.receive(into.slice(part), aggregator),
+            None => cx.send(transfer.data().slice(part), aggregator),
         });
         next = own.first_at_or_past(stripe.end);
     }

@@ -206,9 +206,9 @@ unsafe fn take_value(value: *mut pmix_value) -> Option<Value> {
     }
 }
 
-/// As much of `name` as fits before a final zero.
 const MAX_KEY: usize = 511;
 
+/// As much of `name` as fits before a final zero.
 fn key(name: &str) -> [u8; MAX_KEY + 1] {
     let mut key = [0; _];
     let len = name.len().min(key.len() - 1);

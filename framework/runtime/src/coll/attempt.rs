@@ -1,5 +1,6 @@
 //! A blocking collective without a task, for algorithms that can do so.
 
+use mortise_abi::Buffer;
 use mortise_abi::coll::{Attempt, Call, Form, Operation, Side};
 use mortise_op::Builtin;
 
@@ -14,7 +15,8 @@ impl Comm {
     /// Whether the call is done. If not, it must be started at once.
     #[inline(always)]
     pub(super) fn attempt_collective(&self, collective: &Collective<'_>) -> bool {
-        collective.plain_call().as_mut().is_some_and(|call| self.attempt_call(call).is_some())
+        let mut call = Call::new(collective.operation, Side::ABSENT, Side::ABSENT);
+        collective.describe_plainly(&mut call).and_then(|()| self.attempt_call(&mut call)).is_some()
     }
 
     #[inline(always)]
@@ -44,30 +46,32 @@ impl Comm {
 }
 
 impl Collective<'_> {
-    /// Its descriptor, if that points to nothing but whole contiguous vectors and a known kernel.
+    /// Completes its descriptor, if that points to nothing but whole contiguous vectors and a known
+    /// kernel. Each field is written in its place: moving one that was just built would stall.
     #[inline(always)]
-    fn plain_call(&self) -> Option<Call> {
+    fn describe_plainly(&self, call: &mut Call) -> Option<()> {
         use Operation as O;
         let vector = |arg: &Arg<'_>| match arg {
-            Arg::One(data) if data.ty().is_solid() => Some(Side::single(data.buffer())),
+            Arg::One(data) => {
+                Some((data.base().wrapping_offset(data.ty().solid_start()?), data.len()))
+            }
             _ => None,
         };
+        let side = |(start, len)| Side::single(Buffer::contiguous(start, len));
         match (self.operation, &self.receive, self.op) {
-            (O::BARRIER, ..) => Some(Call::new(O::BARRIER, Side::ABSENT, Side::ABSENT)),
-            (O::BCAST, ..) => {
-                Some(Call::new(O::BCAST, Side::ABSENT, vector(&self.receive)?).rooted(self.root))
-            }
+            (O::BARRIER, ..) => {}
+            (O::BCAST, ..) => (call.receive, call.root) = (side(vector(&self.receive)?), self.root),
             (O::ALLREDUCE, Arg::One(data), Some(Op::Builtin(op)))
                 if data.ty().is_prepared_for(*op)
                     && !matches!(op, Builtin::Replace | Builtin::NoOp) =>
             {
-                let (receive, in_place) =
-                    (vector(&self.receive)?, matches!(self.send, Arg::InPlace));
-                let send = if in_place { receive } else { vector(&self.send)? };
-                let call = Call::new(O::ALLREDUCE, send, receive).overlapping(in_place);
-                Some(call.reducing(data.ty().last_reduction()))
+                call.in_place = matches!(self.send, Arg::InPlace);
+                call.send = side(vector(if call.in_place { &self.receive } else { &self.send })?);
+                call.receive = side(vector(&self.receive)?);
+                call.reduction = data.ty().last_reduction();
             }
-            _ => None,
+            _ => return None,
         }
+        Some(())
     }
 }

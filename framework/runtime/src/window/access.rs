@@ -64,9 +64,9 @@ impl Window {
         op: &Op,
     ) -> Result<()> {
         if let Some(origin) = origin
-            && let Some(access) = &self.plain_accumulate(origin, result, &target, op)
+            && let Some(outcome) = self.accumulate_plainly(origin, result, &target, op)
         {
-            return self.issue(access);
+            return outcome;
         }
         self.accumulate_any(origin, result, target, op)
     }
@@ -150,7 +150,7 @@ impl Window {
     }
 
     #[inline(always)]
-    fn issue(&self, access: &Access) -> Result<()> {
+    pub(super) fn issue(&self, access: &Access) -> Result<()> {
         if access.remote.is_empty() || self.offer(access)? { Ok(()) } else { self.insist(access) }
     }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{Ordering::SeqCst, fence};
 
 use mortise_abi::Buffer;
 use mortise_abi::osc::{Access, Action, WindowRef};
+use mortise_plugin::Result;
 
 use super::{Extent, Extents, Target, Window};
 use crate::{Comm, Data, Op};
@@ -56,15 +57,15 @@ impl Window {
         Some(())
     }
 
-    /// The descriptor of an accumulate whose operation is the last that its type has seen.
+    /// Issues an accumulate whose operation is the last that its type has seen.
     #[inline(always)]
-    pub(super) fn plain_accumulate(
+    pub(super) fn accumulate_plainly(
         &self,
         origin: Data<'_>,
         result: Option<Data<'_>>,
         target: &Target<'_>,
         op: &Op,
-    ) -> Option<Access> {
+    ) -> Option<Result<()>> {
         let (_, offset) = self.locate(&origin, target)?;
         let is_alike = |data: Data<'_>| data.ty().is(target.ty) && data.len() == origin.len();
         let is_known = matches!(op, Op::Builtin(op) if target.ty.is_prepared_for(*op));
@@ -77,7 +78,7 @@ impl Window {
         access.origin = at(origin.base());
         access.result = result.map_or(Buffer::EMPTY, |result| at(result.base()));
         access.reduction = target.ty.last_reduction();
-        Some(access)
+        Some(self.issue(&access))
     }
 
     #[inline(always)]
