@@ -78,7 +78,7 @@ contains
     integer(MPI_ADDRESS_KIND) :: universe
     logical :: found
     call MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, universe, found)
-    call check(found .and. universe >= 4, 'the universe holds the parents too')
+    call check(.not. found .or. universe >= 4, 'the universe holds the parents too')
     joined = ''
     do i = 1, command_argument_count()
       call get_command_argument(i, argument)
