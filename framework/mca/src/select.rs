@@ -197,7 +197,10 @@ impl Catalog {
                     unusable().asked_by(asker()).because(error.summary()).help(remedy)
                 })?),
                 None if is_filter && !is_merged(name) => {
-                    let cause = not_found(mca, &format!("mca_{framework}_{name}.so"));
+                    let mut cause = not_found(mca, &format!("mca_{framework}_{name}.so"));
+                    if holds(dialect.absent_components, framework, name) {
+                        cause += "; it belongs to another library, and does not come with Mortise";
+                    }
                     return Err(unusable().asked_by(asker()).because(cause).help(advice(name)));
                 }
                 None => unknown(name)?,

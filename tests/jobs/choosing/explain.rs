@@ -119,3 +119,12 @@ fn a_misspelt_operation_or_size_is_refused() {
     explain("explain -n 2 alreduce").exits(2).says("did you mean `allreduce`?");
     explain("explain -n 2 bcast big").exits(2).says("`big` is not a size");
 }
+
+#[test]
+fn a_call_that_was_handed_down_says_so() {
+    let tree = Tree::installed();
+    let job = tree.mpirun("-n 2 --explain").arg(tree.compile("one_allreduce")).run();
+    let rows = section(&job.success().stderr, "Collectives");
+    let tuned = rows.lines().find(|row| row.contains("allreduce") && row.contains("tuned:"));
+    assert!(tuned.is_some_and(|row| row.contains("handed down by sm; default rule")), "{rows}");
+}

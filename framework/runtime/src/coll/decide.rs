@@ -33,6 +33,8 @@ pub enum Reason {
     DefaultRule(String),
     /// It is the first that fits, in the highest component that has one.
     Priority,
+    /// One of the last two, once the component `by` had handed the call down.
+    HandedDown { by: String, then: Box<Reason> },
 }
 
 impl fmt::Display for Reason {
@@ -43,6 +45,7 @@ impl fmt::Display for Reason {
             Self::Asked => write!(f, "asked for by the outer collective"),
             Self::DefaultRule(place) => write!(f, "default rule at {place}"),
             Self::Priority => write!(f, "highest priority"),
+            Self::HandedDown { by, then } => write!(f, "handed down by {by}; {then}"),
         }
     }
 }

@@ -237,19 +237,30 @@ impl Search<'_> {
         Err(refusal.unwrap_or_else(|| Error::declined("it has no algorithm for this")))
     }
 
+    /// A call that was handed down counts for both components, so the second one's reason says so.
+    fn as_told(&self, reason: &Reason) -> Reason {
+        let mut components = self.selector.members.iter().enumerate().skip(self.selector.layers);
+        match components.rfind(|(index, _)| self.question.was_passed_by(*index)) {
+            Some((_, above)) if matches!(reason, Reason::DefaultRule(_) | Reason::Priority) => {
+                Reason::HandedDown { by: above.name().to_owned(), then: reason.clone().into() }
+            }
+            _ => reason.clone(),
+        }
+    }
+
     fn decision(&self, wish: &Wish<'_>, member: &Member, algorithm: u32) -> Decision {
         let component_name = member.name().to_owned();
         let algorithm_name = member.algorithms[algorithm as usize].name.to_string();
+        let reason = self.as_told(&wish.reason);
         let counts = self.engine.tally.counts((
             self.question.nested,
             self.question.shape.operation,
             component_name.clone(),
             algorithm_name.clone(),
-            wish.reason.clone(),
+            reason.clone(),
         ));
         counts.chosen_for(self.question.shape.bytes);
         let Wish { component, tuning, .. } = *wish;
-        let reason = wish.reason.clone();
         Decision {
             component_name,
             algorithm_name,

@@ -40,13 +40,22 @@ pub fn tune(
 ) -> Result<(), Stop> {
     let untuned = session.probe(session.options.clone())?;
     let (mut proposals, deadline) = (Vec::new(), session.deadline(SEARCHING));
+    let mut hurried = Vec::new();
     for (index, subject @ (operation, _)) in subjects.iter().enumerate() {
-        let time = deadline.time_left().map(|time| time / (subjects.len() - index) as u32);
+        let time = deadline.first_of(subjects.len() - index).time_left();
         match time.and_then(|time| search(session, &untuned, layout, subject, time)) {
-            Ok(found) => proposals.extend(found.into_iter().map(|each| (*operation, each))),
+            Ok(found) => {
+                hurried.extend((found.unmeasured > 0).then(|| operation.name()));
+                proposals.extend(found.proposals.into_iter().map(|each| (*operation, each)));
+            }
             Err(Stop::Failed(why)) => session.warn(&format!("{operation} is not tuned: {why}")),
             Err(Stop::Interrupted) => return Err(Stop::Interrupted),
         }
+    }
+    if !hurried.is_empty() {
+        let operations = hurried.join(", ");
+        session
+            .warn(&format!("time ran out for the largest sizes of {operations}; raise `--time`"));
     }
     let (risk, ratio) = (Risk::USUAL.among(proposals.len()), session.arguments.worthwhile_ratio());
     let change =
@@ -61,7 +70,7 @@ fn search(
     layout: &Layout,
     (operation, sizes): &Subject,
     time: Duration,
-) -> Result<Vec<Proposal>, Stop> {
+) -> Result<Findings, Stop> {
     let step = plan::step(*operation, layout.ranks);
     let search = Search {
         operation: operation.to_string(),
@@ -74,11 +83,7 @@ fn search(
     session.show(format!("{operation}: trying {}", counted(search.choices.len() as u64, "choice")));
     let findings: Findings = session.ask(untuned, &Request::Search(search))?;
     findings.faults.iter().for_each(|fault| session.warn(fault));
-    if findings.unmeasured > 0 {
-        let sizes = counted(findings.unmeasured as u64, "large size");
-        session.warn(&format!("time ran out for {sizes} of {operation}; raise `--time`"));
-    }
-    Ok(findings.proposals)
+    Ok(findings)
 }
 
 /// Times each change in jobs without the rules and with them, until none is in doubt. If the time

@@ -25,6 +25,9 @@ use self::session::Session;
 use crate::job::{self, Stop};
 use crate::{Answer, INTERRUPTED, Installation, files};
 
+/// The share of the budget that thresholds may use, if collectives follow.
+const THRESHOLDS_SHARE: f64 = 0.25;
+
 /// The names of the options that it adds to `mpirun`'s.
 pub fn option_names() -> impl Iterator<Item = &'static str> {
     OPTIONS.iter().map(|(name, _)| *name)
@@ -121,7 +124,8 @@ fn measure(
     Results { layout, thresholds, changes, .. }: &mut Results,
 ) -> Result<(), Stop> {
     if session.arguments.wants_transports() {
-        thresholds::tune(session, layout, thresholds)?;
+        let share = if subjects.is_empty() { 1.0 } else { THRESHOLDS_SHARE };
+        thresholds::tune(session, layout, share, thresholds)?;
     }
     collectives::tune(session, layout, subjects, changes)
 }

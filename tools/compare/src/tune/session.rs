@@ -32,6 +32,12 @@ pub struct Deadline {
 }
 
 impl Deadline {
+    /// The end of the first of `steps` that share what is left equally.
+    pub fn first_of(self, steps: usize) -> Self {
+        let spent = self.started.elapsed();
+        Self { after: spent + self.after.saturating_sub(spent) / steps as u32, ..self }
+    }
+
     /// An error if there is none.
     pub fn time_left(self) -> Result<Duration, Stop> {
         let time = self.after.checked_sub(self.started.elapsed());

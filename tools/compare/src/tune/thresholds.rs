@@ -17,8 +17,6 @@ const FACTOR: usize = 4;
 const LARGEST: usize = 8 << 20;
 /// Pairs of jobs that decide which of the two is worth confirming.
 const SCREENING_PAIRS: usize = 3;
-/// The share of the budget that thresholds may use.
-const SHARE: f64 = 0.25;
 
 /// A change that has been confirmed.
 pub struct Threshold {
@@ -28,21 +26,25 @@ pub struct Threshold {
     pub gain: Gain,
 }
 
-/// Tunes one after the other, adds what holds to `kept`, and leaves it in force in the session.
+/// Tunes one after the other within a `share` of the budget, adds what holds to `kept`, and leaves
+/// it in force in the session.
 pub fn tune(
     session: &mut Session<'_>,
     layout: &Layout,
+    share: f64,
     kept: &mut Vec<Threshold>,
 ) -> Result<(), Stop> {
     let count = THRESHOLDS.len() * layout.transports.len();
     let risk = Risk::USUAL.among(count);
+    let (end, mut left) = (session.deadline(share), count);
     for threshold in THRESHOLDS {
         for (btl, partner) in &layout.transports {
+            let deadline = end.first_of(left);
+            left -= 1;
             let name = format!("btl_{btl}_{threshold}");
             let present = session.probe(session.options.clone())?;
             let Some(old) = tunable_value(&present.mca, &name)? else { continue };
             session.show(name.clone());
-            let deadline = session.deadline(SHARE / count as f64);
             let trial = Trial { name: &name, old, partner: *partner, present, risk, deadline };
             match trial.run(session) {
                 Ok(None) => {}

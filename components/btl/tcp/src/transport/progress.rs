@@ -207,10 +207,9 @@ impl Tcp {
         while let Some((peer, outcome)) = self.connector.outcomes.pop() {
             match outcome {
                 Ok(mut socket) => {
-                    debug!(
-                        "connected to {peer} at {:?}",
-                        socket.peer_addr().map(|a| a.as_socket())
-                    );
+                    if let Some(address) = socket.peer_addr().ok().and_then(|it| it.as_socket()) {
+                        debug!("connected to {peer} at {address}");
+                    }
                     socket.rename(Source::Connection(peer)).map_err(system_failure)?;
                     *self.links.of(peer) = Link::Open(Box::new(Connection::new(socket)));
                     self.connections.add(1);
