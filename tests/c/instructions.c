@@ -1,5 +1,5 @@
 /* Repeats one small operation, for `cargo xtask instructions`. Only `counted` is counted, on rank 0.
- * Before each call it lets the peer go first, so that the count includes no waiting. */
+ * Before each call it lets the peer go first, so that the count need include no waiting. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>

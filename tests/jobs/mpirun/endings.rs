@@ -161,3 +161,18 @@ fn a_host_that_answers_wrongly_or_never_is_named() {
         job.words("-H a true").run().exits(1).says("mortise: error: ").says(message);
     }
 }
+
+#[test]
+fn a_barrier_in_which_a_rank_dies_never_ends() {
+    // Rank 0 draws its death out: its connection closes well before it exits.
+    let script = r#"
+        ask() { echo "cmd=$1" >&$PMI_FD; }
+        ask 'init pmi_version=1 pmi_subversion=1'; read -u $PMI_FD
+        if [ $PMI_RANK = 0 ]; then
+            ask barrier_in; exec {PMI_FD}>&-; touch closed
+            until [ -e entered ]; do sleep 0.01; done; sleep 0.3; exit 7
+        fi
+        until [ -e closed ]; do sleep 0.01; done
+        ask barrier_in; touch entered; read -u $PMI_FD && echo released"#;
+    assert_eq!(mpirun("-n 2 bash -c").arg(script).run().exits(7).stdout, "");
+}

@@ -12,11 +12,13 @@ use crate::workspace::{Workspace, execute};
 const OPERATIONS: [&str; 7] =
     ["send", "recv", "irecv+waitall", "barrier", "allreduce", "put+flush", "fetch_and_op+flush"];
 
-const CALLS: u64 = 500;
+/// The least count of these is taken, since one that had to wait for the peer has more.
+const CALLS: u64 = 200;
 
 /// The peer must not fall asleep, or the count would include waking it.
 const JOB: &str = "--timeout 120 --mca mpi_spin_time 10s -n 1";
-const CALLGRIND: &str = "valgrind -q --tool=callgrind --toggle-collect=counted";
+const CALLGRIND: &str = "valgrind -q --tool=callgrind --toggle-collect=counted \
+                         --dump-after=counted --combine-dumps=yes";
 
 pub fn run(workspace: &Workspace, prefix: Option<PathBuf>) -> Result<()> {
     let CProgram { mpirun, program } = CProgram::build(workspace, prefix, "instructions")?;
@@ -29,9 +31,12 @@ pub fn run(workspace: &Workspace, prefix: Option<PathBuf>) -> Result<()> {
         job.arg(format!("--callgrind-out-file={}", counts.display())).args(&rank);
         execute(job.args([":", "-n", "1"]).args(&rank))?;
         let text = fs::read_to_string(&counts)?;
-        let total = text.lines().find_map(|line| line.strip_prefix("totals:"));
-        let total: u64 = total.context("callgrind wrote no total")?.trim().parse()?;
-        println!("{operation:20}{:6}", total / CALLS);
+        let totals =
+            text.lines().filter_map(|line| line.strip_prefix("totals:")?.trim().parse().ok());
+        // The dump at the program's end holds no call.
+        let least: u64 =
+            totals.filter(|total| *total > 0).min().context("callgrind wrote no total")?;
+        println!("{operation:20}{least:6}");
     }
     Ok(())
 }

@@ -245,7 +245,14 @@ impl Ranks {
         }
     }
 
+    /// Ends a barrier, unless a rank has died in it. Its exit is about to end the job, and the
+    /// others would meanwhile blame whatever they next need of it.
     pub fn release(&mut self, entries: Entries) {
+        let is_dying =
+            |rank: &Rank| rank.unfinalized && rank.pmi.as_ref().is_none_or(Endpoint::has_hung_up);
+        if self.ranks.iter().any(is_dying) {
+            return;
+        }
         let reply = self.space.merge(entries);
         self.in_barrier = 0;
         for index in 0..self.ranks.len() {

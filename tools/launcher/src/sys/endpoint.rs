@@ -5,6 +5,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 /// The most that one read takes.
@@ -57,6 +58,13 @@ impl Endpoint {
                 flow => return flow,
             }
         }
+    }
+
+    /// Whether the other end is closed. It reads nothing.
+    pub fn has_hung_up(&self) -> bool {
+        let mut asked = [PollFd::new(&self.fd, PollFlags::empty())];
+        poll(&mut asked, Some(&Timespec::default())).is_ok()
+            && asked[0].revents().contains(PollFlags::HUP)
     }
 
     pub fn queue(&mut self, bytes: &[u8]) {
