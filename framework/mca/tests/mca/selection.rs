@@ -33,7 +33,8 @@ fn a_faulty_list_is_explained() {
         Site::with(&[("greet", "plain,bow")]).ranked(),
         "cannot use greet component `bow`
   asked by: greet = \"plain,bow\" (--mca)
-  because:  mca_greet_bow.so was not found in user/components or lib/mortise
+  because:  mca_greet_bow.so was not found in user/components or lib/mortise; \
+            it belongs to another library, and does not come with Mortise
   help:     there are: curt, plain, shy"
     );
     for list in ["plain,^shy", "^plain,^shy"] {
