@@ -65,7 +65,7 @@ impl Stores {
     /// For a writer that could make long data in its place: whether to make it elsewhere and
     /// [`copy`](Self::copy) it. Otherwise this counts as a copy by ordinary stores.
     pub fn wants_copy(&self) -> bool {
-        let wants = self.streams() || self.copies.get() < TRIALS;
+        let wants = cfg!(target_arch = "x86_64") && (self.streams() || self.copies.get() < TRIALS);
         if !wants {
             self.take_turn();
         }
@@ -169,6 +169,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_arch = "x86_64")]
     fn data_is_made_in_place_between_trials_unless_it_streams() {
         let stores = Stores { copies: TRIALS.into(), ..Stores::default() };
         assert_eq!((0..).find(|_| stores.wants_copy()), Some(PERIOD - TRIALS));
