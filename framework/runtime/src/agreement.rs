@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mortise_abi::coll::{Call, Operation, Side};
-use mortise_abi::task::Task as _;
-use mortise_abi::{Buffer, Class, Context};
+use mortise_abi::{Class, Context};
 use mortise_plugin::Result;
 
 use crate::engine::Engine;
@@ -89,17 +87,17 @@ async fn require_same_hints(task: &Task, own: Agreed, is_inter: bool) -> Result<
     const BYTES: usize = 1024;
     let text: String = own.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
     let hash = Context(0).derive_named(&text).0.to_ne_bytes();
-    let hashes = allgather(task, hash).await?;
+    let hashes = task.allgather(hash).await?;
     let expected = if is_inter { hash } else { hashes[0] };
     let odd = hashes.iter().position(|other| *other != expected);
     // A rank of an intercommunicator hears only the other group, where some rank has seen any
     // difference that there is.
-    let others_object = is_inter && allgather(task, [odd.is_some().into()]).await?.contains(&[1]);
+    let others_object = is_inter && task.allgather([odd.is_some().into()]).await?.contains(&[1]);
     if odd.is_none() && !others_object {
         return Ok(());
     }
     let byte = |at: usize| text.as_bytes().get(at).copied().unwrap_or(0);
-    let texts = allgather::<BYTES>(task, std::array::from_fn(byte)).await?;
+    let texts = task.allgather::<BYTES>(std::array::from_fn(byte)).await?;
     let decode = |rank: usize| -> Agreed {
         let text = String::from_utf8_lossy(&texts[rank]);
         let pairs = text.lines().filter_map(|line| line.split_once('='));
@@ -113,19 +111,4 @@ async fn require_same_hints(task: &Task, own: Agreed, is_inter: bool) -> Result<
         None => {}
     }
     Err(Class::NOT_SAME.error("ranks give different info keys"))
-}
-
-/// The bytes of every rank that the task's messages go to.
-async fn allgather<const N: usize>(task: &Task, own: [u8; N]) -> Result<Vec<[u8; N]>> {
-    let ranks = task.team().targets().len();
-    let (send, receive) = (task.scratch(N)?, task.scratch(N * ranks)?);
-    let blocks = Side::equal(Buffer::contiguous(receive, N * ranks), ranks, N);
-    let call = Call::new(Operation::ALLGATHER, Side::single(Buffer::contiguous(send, N)), blocks);
-    // SAFETY: the memory is the task's, and is read only when the collective has ended.
-    unsafe {
-        send.cast::<[u8; N]>().write(own);
-        let step = task.collective(task.team().handle(), &call, "")?;
-        task.ended(step).await?;
-        Ok(std::slice::from_raw_parts(receive.cast(), ranks).to_vec())
-    }
 }

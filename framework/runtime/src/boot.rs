@@ -7,7 +7,6 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::future::poll_fn;
-use std::os::fd::BorrowedFd;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -29,6 +28,7 @@ use crate::node::{Address, Node, NodeFile, NodeSocket};
 use crate::process::Process;
 use crate::random::random;
 use crate::select::open_best;
+use crate::sys::pmi_descriptor;
 use crate::transports::Opener;
 
 /// What a rank opens by itself, before it joins the job.
@@ -107,9 +107,7 @@ impl<'a> Boot<'a> {
                 return end;
             }
             let socket = self.socket.borrow().clone();
-            let launcher = self.process().pmi.descriptor();
-            // SAFETY: the pmi component keeps its descriptor open.
-            let launcher = launcher.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
+            let launcher = pmi_descriptor(&self.process().pmi);
             let mut wanted: Vec<_> =
                 launcher.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
             wanted.extend(socket.iter().map(|socket| PollFd::new(socket, PollFlags::IN)));

@@ -7,20 +7,19 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use mortise_abi::btl::{BtlRef, Client, Event};
+use mortise_abi::RequestId;
 use mortise_abi::pml::{PmlRef, Receipt};
-use mortise_abi::{Class, RequestId};
 use mortise_mca::Record;
 use mortise_plugin::{Error, Result};
 
 use crate::activity::Waits;
 use crate::addons::Addons;
 use crate::boot::Opened;
-use crate::buffered::SendBuffer;
 use crate::coll::Tally;
 use crate::dynamic::Dynamic;
 use crate::lane::Lane;
 use crate::latest::Latest;
+use crate::p2p::SendBuffer;
 use crate::process::Process;
 use crate::request::Requests;
 use crate::task::Tasks;
@@ -148,33 +147,6 @@ impl Engine {
     }
 
     #[inline]
-    pub fn take_event(&self, btl: &BtlRef, pml: &PmlRef) -> bool {
-        let mut event = Event::BLANK;
-        if !self.vital(btl.poll(&mut event)) {
-            return false;
-        }
-        // SAFETY: the btl has just made the event.
-        unsafe { self.deliver(&event, pml) };
-        true
-    }
-
-    /// Hands an event to its client.
-    ///
-    /// # Safety
-    /// Its btl has not been polled since.
-    #[inline(always)]
-    pub unsafe fn deliver(&self, event: &Event, pml: &PmlRef) {
-        self.moved.set(true);
-        self.vital(match event.client() {
-            // SAFETY: the same contract.
-            Client::PML => unsafe { pml.deliver(event) },
-            // SAFETY: the same contract.
-            Client::OSC => unsafe { self.windows.deliver(event) },
-            Client(other) => Err(unknown_client(other)),
-        });
-    }
-
-    #[inline]
     fn run_next_callback(&self) -> bool {
         let next = self.callbacks.borrow_mut().pop_front();
         next.map(|(request, callback)| self.run_callback(request, callback)).is_some()
@@ -206,9 +178,4 @@ impl Engine {
     pub fn failure(&self) -> Option<&Error> {
         self.broken.get()
     }
-}
-
-#[cold]
-fn unknown_client(number: u8) -> Error {
-    Class::INTERN.error(format!("a frame arrived for client {number}, which does not exist"))
 }

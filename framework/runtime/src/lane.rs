@@ -1,4 +1,7 @@
 //! The one lock, and waking the threads that sleep behind it.
+//!
+//! Invariant: only a thread that is inside the lane unlocks it: through its guard, or for the length
+//! of a call to [`Lane::unlocked`].
 
 use std::os::fd::OwnedFd;
 use std::sync::OnceLock;

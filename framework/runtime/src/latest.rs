@@ -1,4 +1,6 @@
 //! A value that is replaced only a few times, while references to earlier ones may still be in use.
+//!
+//! Invariant: `current` points into one of `versions`, which are never changed or removed.
 
 use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;

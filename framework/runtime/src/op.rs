@@ -1,4 +1,7 @@
 //! Reduction operations, applied to buffers of any layouts.
+//!
+//! Invariant: a kernel is paired only with the element that it was made for, and a reduction's
+//! `user` points to a [`BoundFunction`] that its caller keeps.
 
 use std::rc::Rc;
 

@@ -16,7 +16,7 @@ use crate::card::Card;
 use crate::events::Events;
 use crate::node::Node;
 use crate::outsiders::{Outsider, Outsiders, ProcessId};
-use crate::{Group, report};
+use crate::{Group, report, sys};
 
 #[derive(Params)]
 pub(crate) struct MpiParams {
@@ -243,12 +243,12 @@ impl Process {
 
     /// Ends the whole job with `code`.
     pub fn abort(&self, code: i32, text: &str) -> ! {
-        report::flush_user_output();
+        sys::flush_user_output();
         if !report::to_launcher(&Report::Abort { code, text: text.to_owned() }) {
             report::print("error", &format!("{}: {text}", self.me()));
             let _exiting_ends_the_job_too = self.pmi.abort(code, text);
         }
-        report::exit(code)
+        sys::exit(code)
     }
 }
 
@@ -257,7 +257,6 @@ fn is_crowded(local_ranks: usize) -> bool {
     match (number(env::HOST_RANKS), number(env::HOST_CPUS)) {
         (Some(ranks), Some(cpus)) => ranks > cpus,
         // This rank may be bound to one core, so its own affinity says nothing.
-        // SAFETY: it has no preconditions.
-        _ => local_ranks as libc::c_long > unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) },
+        _ => local_ranks > sys::online_processors(),
     }
 }

@@ -5,6 +5,8 @@ use std::io::Write;
 use mortise_link::{Link, Report};
 use mortise_plugin::Error;
 
+use crate::sys::{exit, flush_user_output};
+
 /// Sends `report` to the launcher, and says whether it is one that takes reports.
 pub(crate) fn to_launcher(report: &Report) -> bool {
     Link::from_env().is_some_and(|link| link.report(report).is_ok())
@@ -24,16 +26,4 @@ pub fn exit_with(error: &Error) -> ! {
         print("error", &text);
     }
     exit(1)
-}
-
-/// Comes before a report, since the launcher may answer that by ending this process.
-pub(crate) fn flush_user_output() {
-    // SAFETY: a null stream means all of them.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
-}
-
-/// Skips exit handlers, which may call MPI or wait for other threads.
-pub(crate) fn exit(code: i32) -> ! {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::_exit(code) }
 }

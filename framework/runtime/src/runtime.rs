@@ -245,7 +245,7 @@ impl Runtime {
             self.report_account();
             pmi.begin_fence()?;
             let mut over = Ok(false);
-            engine.sleep_until(pmi.descriptor(), || {
+            engine.sleep_until(crate::sys::pmi_descriptor(pmi), || {
                 if matches!(over, Ok(false)) {
                     over = pmi.fence_is_over();
                 }

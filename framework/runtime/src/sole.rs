@@ -3,15 +3,16 @@
 //! Each library that holds a runtime has its own statics, and need not see the others' symbols. What
 //! they do share is the table of descriptors, so the first leaves a file there that holds its name.
 
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
-use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use mortise_plugin::{Error, Result};
 use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::sys::{file_at, next_definition};
 
 const CLAIM: &str = "mortise-runtime";
 
@@ -21,17 +22,6 @@ const RIVALS: [&str; 2] = ["libmpi_abi.so", "libmpi.so"];
 /// The program or library that holds this runtime.
 pub fn own_file() -> Option<PathBuf> {
     file_at(own_file as *const _)
-}
-
-fn file_at(address: *const c_void) -> Option<PathBuf> {
-    let mut found = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: on success `dladdr` fills `found`, with the name of a file that stays loaded.
-    let name = unsafe {
-        (libc::dladdr(address, found.as_mut_ptr()) != 0).then_some(())?;
-        CStr::from_ptr(found.assume_init().dli_fname)
-    };
-    let file = Path::new(OsStr::from_bytes(name.to_bytes()));
-    Some(file.canonicalize().unwrap_or_else(|_| file.into()))
 }
 
 /// Makes this the runtime of the process, unless it has another.
@@ -72,8 +62,7 @@ fn claimant() -> Option<PathBuf> {
 
 /// An MPI library that comes after this one in the loader's search for symbols.
 fn hidden_library() -> Option<PathBuf> {
-    // SAFETY: the name ends in a zero.
-    file_at(unsafe { libc::dlsym(libc::RTLD_NEXT, c"PMPI_Init".as_ptr()) }).filter(|f| is_rival(f))
+    file_at(next_definition(c"PMPI_Init")).filter(|file| is_rival(file))
 }
 
 fn is_rival(file: &Path) -> bool {

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
@@ -11,6 +11,7 @@ use crate::activity::{Awaited, SlowWait};
 use crate::courtesy::Courtesy;
 use crate::engine::Engine;
 use crate::events::{Event, EventType};
+use crate::sys::btl_descriptor;
 
 /// Idle rounds between looks at the clock, and between polls of the costly btls while a cheap one
 /// is in use. A reply through shared memory comes sooner than this.
@@ -96,12 +97,11 @@ impl Engine {
     }
 
     /// Like `wait_until`, for something slow that makes `descriptor` readable.
-    pub fn sleep_until(&self, descriptor: Option<RawFd>, mut done: impl FnMut() -> bool) {
+    pub fn sleep_until(&self, descriptor: Option<BorrowedFd<'_>>, mut done: impl FnMut() -> bool) {
         let Some(descriptor) = descriptor.filter(|_| !done()) else {
             return self.wait_until(done);
         };
-        // SAFETY: the caller keeps it open.
-        self.sleep_on(&[(unsafe { BorrowedFd::borrow_raw(descriptor) }, PollFlags::IN)], &mut done);
+        self.sleep_on(&[(descriptor, PollFlags::IN)], &mut done);
     }
 
     /// Makes progress until one of the descriptors is ready, or the deadline has passed.
@@ -236,9 +236,7 @@ impl Engine {
     }
 
     fn add_sources(&self, epoll: &OwnedFd) -> Option<()> {
-        let btls = self.transports().all.iter().filter_map(|t| t.route.btl().descriptor());
-        // SAFETY: a btl keeps its descriptor open.
-        let btls = btls.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
+        let btls = self.transports().all.iter().filter_map(|t| btl_descriptor(t.route.btl()));
         let doorbell = self.process.node().ok().and_then(|node| node.socket.as_ref());
         let alarm = if self.lane.is_shared() { Some(self.lane.alarm()?.as_fd()) } else { None };
         for fd in btls.chain(doorbell.map(|socket| socket.as_fd())).chain(alarm) {

@@ -3,6 +3,8 @@
 //! A binding brackets each call with [`enter`], inside the [`Lane`](crate::Lane). That is a few
 //! plain stores; detail is added only once a wait turns slow. The note belongs to the process rather
 //! than to a runtime, since it also covers the calls that make and end one.
+//!
+//! Invariant: `PAGE` only ever holds a `&'static Page`.
 
 mod describe;
 mod leaks;

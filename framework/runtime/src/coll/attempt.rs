@@ -1,4 +1,7 @@
 //! A blocking collective without a task, for algorithms that can do so.
+//!
+//! Invariant: the descriptor points only to the caller's [`Data`](crate::Data), and the module uses
+//! it only during the attempt.
 
 use mortise_abi::Buffer;
 use mortise_abi::coll::{Attempt, Call, Form, Operation, Side};

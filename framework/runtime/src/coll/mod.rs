@@ -3,11 +3,13 @@
 mod arguments;
 mod attempt;
 mod decide;
+mod describe;
 mod names;
 mod preview;
 mod roles;
 mod search;
 mod selector;
+mod start;
 mod tally;
 mod team;
 
@@ -23,6 +25,7 @@ use mortise_plugin::{Error, Result};
 pub use preview::Preview;
 pub use roles::Role;
 pub(crate) use selector::{BaseParams, Selector};
+use start::{run, task_for};
 pub(crate) use tally::Tally;
 pub use tally::Usage;
 pub(crate) use team::Team;
@@ -195,40 +198,6 @@ pub(crate) fn pass_down(
 
 fn add_step(team: &Team) -> Result<RequestId> {
     team.engine.requests.add(Kind::Collective, |_| {})
-}
-
-fn task_for(team: &Team, context: Context, call: &Call) -> Task {
-    let task = Task::begin(team, context);
-    // SAFETY: the task has no routine yet.
-    unsafe { *task.call_mut() = call.clone() };
-    task
-}
-
-#[inline(always)]
-fn run(
-    task: Task,
-    team: &Team,
-    question: Question,
-    via: &str,
-    linger: u32,
-    request: impl FnOnce() -> Result<RequestId>,
-) -> Result<RequestId> {
-    let routine = team.decide(question, via).and_then(
-        #[inline(always)]
-        |decision| {
-            let module = team.module(decision.component)?;
-            // SAFETY: the task has no routine yet.
-            let call = unsafe { task.call_mut() };
-            (call.rank, call.size, call.remote_size) =
-                (team.rank, team.shape.size, team.shape.remote_size);
-            call.tuning = decision.tuning;
-            let algorithm = decision.algorithm;
-            task.running.set(Some(decision));
-            // SAFETY: the algorithm is for this operation, and the task keeps all the rest (T2).
-            unsafe { module.start(algorithm, task.call(), task.handle()) }
-        },
-    );
-    task.launch(&team.engine, routine, linger, request)
 }
 
 /// What every rank knows alike of `call`.

@@ -1,4 +1,6 @@
 //! The ranks that a collective runs among, with the coll components' state for them.
+//!
+//! Invariant: the handle in a [`Team`] holds a [`TeamState`], which is only ever shared.
 
 use std::cell::{Cell, OnceCell};
 use std::collections::HashSet;
@@ -40,7 +42,7 @@ impl Deref for Team {
 
     #[inline]
     fn deref(&self) -> &TeamState {
-        // SAFETY: only `Team::wrap` makes the object, and its interface takes `&self`.
+        // SAFETY: only `new` and `duplicate` make the object, and its interface takes `&self`.
         unsafe { self.0.object().value() }
     }
 }

@@ -6,14 +6,13 @@
 use mortise_abi::btl::Abilities;
 use mortise_abi::coll::Root;
 use mortise_abi::{Class, Context};
-use mortise_datatype::Predefined;
 use mortise_plugin::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Comm, Use};
 use crate::outsiders::{Introduction, ProcessId};
-use crate::{Data, Group, Type, agreement};
+use crate::{Group, agreement};
 
 /// How two leaders talk.
 pub(crate) trait Line {
@@ -163,15 +162,7 @@ impl Leaders {
     }
 
     fn exchange(&self, ours: &[u8], theirs: &mut [u8]) -> Result<()> {
-        let (byte, Self { comm, other, tag }) = (Type::predefined(Predefined::Byte), self);
-        // SAFETY: both outlive the call below, and `ours` is only read.
-        let (ours, theirs) = unsafe {
-            (
-                Data::new(ours.as_ptr().cast_mut(), ours.len(), &byte)?,
-                Data::new(theirs.as_mut_ptr(), theirs.len(), &byte)?,
-            )
-        };
-        comm.sendrecv((ours, *other, *tag), (Some(theirs), *other, *tag))?.result().map(drop)
+        self.comm.swap_slices(ours, theirs, self.other, self.tag)
     }
 }
 

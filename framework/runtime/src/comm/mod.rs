@@ -5,6 +5,7 @@ mod disconnect;
 mod hardware;
 mod inter;
 mod share;
+mod slices;
 
 use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::collections::HashMap;

@@ -1,26 +1,11 @@
 //! The runtime's own small exchanges among the ranks of a communicator.
 
 use mortise_abi::Class;
-use mortise_abi::coll::{Operation, Root};
-use mortise_datatype::Predefined;
+use mortise_abi::coll::Root;
 use mortise_plugin::{Error, Result};
 
 use super::Comm;
-use crate::coll::{Arg, Collective};
-use crate::{Data, Type};
-
-/// A number that has no padding, and for which any bits are valid.
-///
-/// # Safety
-/// That is so.
-pub unsafe trait Word: Copy + Default {}
-
-// SAFETY: an integer.
-unsafe impl Word for u8 {}
-// SAFETY: an integer.
-unsafe impl Word for i32 {}
-// SAFETY: an integer.
-unsafe impl Word for u64 {}
+use super::slices::Word;
 
 impl Comm {
     /// The errand of most of the library's own collectives.
@@ -40,16 +25,8 @@ impl Comm {
     pub(crate) fn gather_bytes(&self, bytes: &[u8]) -> Result<Option<Vec<Vec<u8>>>> {
         let lengths = self.allgather_words([bytes.len() as u64])?;
         let room = || lengths.iter().map(|[len]| vec![0; *len as usize]).collect::<Vec<_>>();
-        let (mut all, byte) = ((self.rank() == 0).then(room), Type::predefined(Predefined::Byte));
-        // SAFETY: it outlives the call, and is only read.
-        let send = Arg::One(unsafe { Data::new(bytes.as_ptr().cast_mut(), bytes.len(), &byte) }?);
-        // SAFETY: each outlives the call, and nothing else touches it until then.
-        let block = |room: &mut Vec<u8>| unsafe { Data::new(room.as_mut_ptr(), room.len(), &byte) };
-        let receive = match &mut all {
-            Some(all) => Arg::Listed(all.iter_mut().map(block).collect::<Result<_>>()?),
-            None => Arg::Absent,
-        };
-        self.collective(&Collective::new(Operation::GATHERV, send, receive).rooted(Root::Rank(0)))?;
+        let mut all = (self.rank() == 0).then(room);
+        self.gather_slices(bytes, all.as_deref_mut())?;
         Ok(all)
     }
 
@@ -107,14 +84,6 @@ impl Comm {
         })
     }
 
-    fn broadcast_slice<W: Word>(&self, root: Root, words: &mut [W]) -> Result<()> {
-        let byte = Type::predefined(Predefined::Byte);
-        // SAFETY: it outlives the call.
-        let data = unsafe { Data::new(words.as_mut_ptr().cast(), size_of_val(words), &byte) }?;
-        let call = Collective::new(Operation::BCAST, Arg::Absent, Arg::One(data)).rooted(root);
-        self.on_errand(Self::MAKING, || self.collective(&call))
-    }
-
     /// Gives `round` what all ranks said in the round before, until all say nothing or one fails.
     pub(crate) fn negotiate(
         &self,
@@ -125,17 +94,5 @@ impl Comm {
             heard = self.allgather_bytes(&said)?;
         }
         Ok(())
-    }
-
-    fn allgather_slice<W: Word>(&self, words: &[W]) -> Result<Vec<W>> {
-        let (byte, len) = (Type::predefined(Predefined::Byte), size_of_val(words));
-        let mut all = vec![W::default(); words.len() * self.targets().len()];
-        // SAFETY: it outlives the call, and is only read.
-        let send = Arg::One(unsafe { Data::new(words.as_ptr().cast_mut().cast(), len, &byte) }?);
-        // SAFETY: it outlives the call, and has a block for each rank.
-        let receive = Arg::Equal(unsafe { Data::new(all.as_mut_ptr().cast(), len, &byte) }?);
-        let call = Collective::new(Operation::ALLGATHER, send, receive);
-        self.on_errand(Self::MAKING, || self.collective(&call))?;
-        Ok(all)
     }
 }

@@ -1,26 +1,13 @@
 //! Reads and writes. Every form is one future, which the blocking forms wait for.
 
-use std::cell::Cell;
-use std::future::poll_fn;
-use std::rc::Rc;
-use std::task::Poll;
-
-use mortise_abi::coll::{Call, Operation, Side};
 use mortise_abi::io::{Direction, Transfer};
-use mortise_abi::task::Task as _;
 use mortise_abi::{Buffer, Class};
 use mortise_datatype::Predefined;
-use mortise_op::Builtin;
 use mortise_plugin::Result;
 
-use super::representation::Piece;
+use super::job::Job;
 use super::{File, View, non_negative};
-use crate::op::predefined_reduction;
-use crate::task::Task;
 use crate::{Data, Request, Status, Type};
-
-/// Bytes of converted data that exist at once.
-const CONVERSION_ROOM: usize = 1 << 20;
 
 /// Where in the view an access starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,20 +62,7 @@ impl File {
         (transfer.collective, transfer.atomic) = (collective, self.is_atomic());
         transfer.view_number = view.number;
 
-        let job =
-            Job { file: self.clone(), view, base: data.base(), ty: data.ty().clone(), transfer };
-        let context =
-            if collective { self.0.comm.team().next_call() } else { self.0.comm.context() };
-        self.0.comm.start_task(context, |task| {
-            let job = Rc::new(job);
-            task.keep(Box::new(job.clone()));
-            async move {
-                let moved =
-                    if collective { job.in_turn(&task).await } else { job.run(&task).await };
-                let len = outcome.and(job.file.named(moved))?;
-                Ok(Status { len, ..Request::EMPTY_STATUS })
-            }
-        })
+        Job::new(self, view, &data, transfer).start(outcome)
     }
 
     /// Takes part in a collective access with no data, for a rank that is about to report a bad
@@ -152,119 +126,5 @@ impl File {
             Position::Shared => self.advance_shared(etypes)?,
         };
         view.range(start, measured?.0)
-    }
-}
-
-/// One access, and all that must live until it ends.
-struct Job {
-    file: File,
-    view: Rc<View>,
-    base: *mut u8,
-    ty: Type,
-    transfer: Transfer,
-}
-
-impl Job {
-    /// Collective accesses run one at a time, in the order of their calls. That bounds their
-    /// memory, and keeps the pieces of converted ones in the same order on all ranks.
-    async fn in_turn(self: &Rc<Self>, task: &Task) -> Result<usize> {
-        let (started, finished) = (&self.file.0.started, &self.file.0.finished);
-        let turn = started.replace(started.get() + 1);
-        poll_fn(|_| {
-            if finished.get() == turn {
-                return Poll::Ready(());
-            }
-            task.poll_again(false);
-            Poll::Pending
-        })
-        .await;
-        let moved = self.run(task).await;
-        finished.set(turn + 1);
-        moved
-    }
-
-    /// Returns the bytes of memory that were moved.
-    async fn run(self: &Rc<Self>, task: &Task) -> Result<usize> {
-        if self.view.representation.converts(self.transfer.direction) {
-            return self.run_converting(task).await;
-        }
-        self.hand_over(task, &self.transfer).await
-    }
-
-    async fn hand_over(&self, task: &Task, transfer: &Transfer) -> Result<usize> {
-        // SAFETY: the task keeps this job, and `transfer` outlives the routine, which ends here.
-        unsafe { self.file.0.module.start(transfer, task.handle()) }?.await?;
-        Ok(transfer.moved.get())
-    }
-
-    /// A piece has a task of its own, so that the components' scratch memory does not pile up.
-    async fn hand_over_piece(&self, task: &Task, transfer: &Transfer) -> Result<usize> {
-        let outcome = Cell::new(Ok(0));
-        let moved = &outcome;
-        let piece = move |own: Task| async move {
-            moved.set(self.hand_over(&own, transfer).await);
-            Ok::<_, mortise_plugin::Error>(())
-        };
-        // SAFETY: all that the future borrows outlives the step, which ends here.
-        let step = unsafe { task.subtask(piece) }?;
-        task.ended(step).await?;
-        outcome.replace(Ok(0))
-    }
-
-    /// Moves the data a piece at a time. In a collective access a rank that has finished, or
-    /// failed, goes on with empty pieces until all have.
-    async fn run_converting(self: &Rc<Self>, task: &Task) -> Result<usize> {
-        let Transfer { direction, file, memory, collective, .. } = self.transfer;
-        let room = if self.transfer.atomic { file.len() } else { CONVERSION_ROOM.min(file.len()) };
-        let stored = task.scratch(room)?;
-        let fill = |start, room| self.view.representation.fill(start, &self.ty, memory.len(), room);
-        let (mut done, mut file_done, mut outcome) = (Piece::default(), 0, Ok(()));
-        let mut has_more = !file.is_empty();
-        while if collective { any_rank(task, has_more).await? } else { has_more } {
-            let mut piece = if has_more { fill(done, room) } else { done };
-            if direction == Direction::Write && piece.stored > 0 {
-                outcome = self.convert(task, piece, stored).await;
-                piece = if outcome.is_ok() { piece } else { done };
-            }
-            let (part, staged) =
-                (file.slice(file_done, piece.stored), Buffer::contiguous(stored, piece.stored));
-            let mut transfer = self.transfer.clone();
-            (transfer.file, transfer.memory) = (part, staged);
-            let moved = self.hand_over_piece(task, &transfer).await;
-            let arrived = fill(done, *moved.as_ref().unwrap_or(&0));
-            outcome = outcome.and(moved.map(drop));
-            if direction == Direction::Read && arrived.stored > 0 {
-                outcome = self.convert(task, arrived, stored).await;
-            }
-            (done, file_done) = (arrived.next(), file_done + arrived.stored);
-            let whole = arrived.stored > 0 && arrived.stored == piece.stored;
-            has_more = outcome.is_ok() && whole && file_done < file.len();
-        }
-        outcome.map(|()| done.offset)
-    }
-
-    async fn convert(self: &Rc<Self>, task: &Task, piece: Piece, stored: *mut u8) -> Result<()> {
-        let job = Rc::as_ptr(self);
-        // SAFETY: the task keeps the job and the scratch memory until this step has ended.
-        let step = task.call_outside(move || unsafe {
-            let Self { view, base, ty, transfer, .. } = &*job;
-            view.representation.convert(transfer.direction, (*base, ty), piece, stored)
-        });
-        task.ended(step?).await
-    }
-}
-
-/// Whether `flag` holds on any rank of the task.
-async fn any_rank(task: &Task, flag: bool) -> Result<bool> {
-    let byte = task.scratch(1)?;
-    let side = Side::single(Buffer::contiguous(byte, 1));
-    let call = Call::new(Operation::ALLREDUCE, side, side).overlapping(true);
-    let call = call.reducing(predefined_reduction(Builtin::Bor, Predefined::Byte)?);
-    // SAFETY: the byte is the task's, and is read only when the collective has ended.
-    unsafe {
-        byte.write(flag.into());
-        let step = task.collective(task.team().handle(), &call, "")?;
-        task.ended(step).await?;
-        Ok(byte.read() != 0)
     }
 }

@@ -1,6 +1,7 @@
 //! Files: MPI's rules for I/O, over an io component.
 
 mod access;
+mod job;
 mod open;
 mod pointers;
 mod representation;

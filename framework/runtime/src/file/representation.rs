@@ -163,41 +163,10 @@ impl Representation {
         });
         piece
     }
-
-    /// Converts `piece` of the items at `base` to or from `stored`.
-    ///
-    /// # Safety
-    /// The items are alive, and writable for a read. `stored` has `piece.stored` bytes.
-    pub(super) unsafe fn convert(
-        &self,
-        direction: Direction,
-        (base, ty): (*mut u8, &Type),
-        piece: Piece,
-        stored: *mut u8,
-    ) -> Result<()> {
-        if let Self::User(user) = self {
-            let convert = user.conversion(direction);
-            return convert
-                .map_or(Ok(()), |convert| convert(base, ty, piece.elements, stored, piece.index));
-        }
-        let mut native = vec![0; piece.native];
-        // SAFETY: by the contract above; `native` has the piece's bytes.
-        unsafe {
-            let stored = std::slice::from_raw_parts_mut(stored, piece.stored);
-            if direction == Direction::Write {
-                ty.pack(base, piece.offset, native.as_mut_ptr(), piece.native);
-                ty.to_external(piece.offset, &native, stored);
-            } else {
-                ty.from_external(piece.offset, stored, &mut native);
-                ty.unpack(base, piece.offset, native.as_ptr(), piece.native);
-            }
-        }
-        Ok(())
-    }
 }
 
 impl UserRepresentation {
-    fn conversion(&self, direction: Direction) -> Option<&Conversion> {
+    pub(super) fn conversion(&self, direction: Direction) -> Option<&Conversion> {
         match direction {
             Direction::Read => self.read.as_deref(),
             Direction::Write => self.write.as_deref(),

@@ -3,6 +3,9 @@
 //! Once every rank has the descriptor, a segment is just a range of the file: making and
 //! attaching one needs no help from another process. Offsets are never used again; a segment's
 //! pages are given back by punching a hole.
+//!
+//! Invariant: a [`Map`] owns its addresses until it is dropped, and Rust sees what other processes
+//! write there only as atomics.
 
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};

@@ -1,4 +1,6 @@
 //! What the ranks of one node share: a file of memory, and a way to wake each other.
+//!
+//! Invariant: a doorbell points into the node's file, which the host of its component keeps mapped.
 
 mod file;
 mod socket;

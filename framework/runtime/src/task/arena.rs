@@ -1,4 +1,7 @@
 //! A task's scratch memory, which is kept from one run to the next.
+//!
+//! Invariant: a chunk is zeroed when it is allocated, and stays where it is until a reset, which
+//! only a task that has ended makes (T1).
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::{Cell, RefCell};

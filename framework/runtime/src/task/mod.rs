@@ -1,34 +1,33 @@
 //! Runs futures: components' algorithms, and the runtime's own slow work.
 //!
+//! Invariants:
 //! T1. A task ends only when its future has ended and so have all the steps that it started.
 //! T2. Until then its team, its arena and what it keeps stay alive, and its call does not move.
 //! T3. Tasks are pooled. A stale entry in the ready queue only causes a needless poll.
 
 mod arena;
+mod kept;
+mod own;
+mod queue;
 mod steps;
 
 use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
-use std::collections::VecDeque;
-use std::future::poll_fn;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::rc::Rc;
-use std::task::Poll;
 
 use arena::Arena;
+use kept::Kept;
 use mortise_abi::coll::{Call, Operation, Side};
 use mortise_abi::task::{Routine, TaskRef};
 use mortise_abi::{Context, RequestId};
 use mortise_plugin::{Error, Interface, Result};
+pub(crate) use queue::Tasks;
 
 use crate::coll::{Decision, Team};
 use crate::engine::Engine;
-use crate::request::Kind;
-use crate::{Comm, Request, Status, Type};
-
-/// Idle tasks that are kept, with their scratch memory.
-const POOLED: usize = 16;
+use crate::{Request, Status, Type};
 
 #[derive(Clone)]
 pub(crate) struct Task(TaskRef);
@@ -49,7 +48,7 @@ pub(crate) struct TaskState {
     status: Cell<Status>,
     error: Cell<Option<Error>>,
     arena: Arena,
-    kept: RefCell<Vec<Box<dyn Any>>>,
+    kept: Kept,
     /// How many collectives it has started on each team.
     nested: RefCell<Vec<(Context, u64)>>,
     /// The algorithm that it runs.
@@ -81,7 +80,7 @@ impl Task {
             status: Cell::new(Request::EMPTY_STATUS),
             error: Cell::new(None),
             arena: Arena::default(),
-            kept: RefCell::default(),
+            kept: Kept::default(),
             nested: RefCell::default(),
             running: Cell::new(None),
         }));
@@ -93,7 +92,7 @@ impl Task {
     /// A task whose messages travel among `team` in `context`. It must be launched or retired.
     #[inline(always)]
     pub fn begin(team: &Team, context: Context) -> Self {
-        let task = team.engine.tasks.idle.borrow_mut().pop().unwrap_or_else(Self::new);
+        let task = team.engine.tasks.take_idle().unwrap_or_else(Self::new);
         // SAFETY: the task is idle.
         unsafe { *task.team.get() = Some(team.clone()) };
         task.context.set(context);
@@ -146,16 +145,11 @@ impl Task {
         self.request.set(RequestId::DONE);
         self.arena.reset();
         self.nested.borrow_mut().clear();
-        if !self.kept.borrow().is_empty() {
-            self.kept.take();
-        }
+        self.kept.clear();
         // SAFETY: the task has ended, so nothing borrows its team.
         let _team = unsafe { (*self.team.get()).take() };
         let error = self.error.take();
-        let mut idle = engine.tasks.idle.borrow_mut();
-        if idle.len() < POOLED {
-            idle.push(self);
-        }
+        engine.tasks.keep_idle(self);
         error
     }
 }
@@ -200,20 +194,12 @@ impl TaskState {
 
     /// Keeps `value` until the task ends.
     pub fn keep(&self, value: Box<dyn Any>) {
-        self.kept.borrow_mut().push(value);
+        self.kept.push(value);
     }
 
-    /// Keeps `ty`, unless it is the last thing that was kept.
+    /// Keeps `ty` until the task ends.
     pub fn keep_type(&self, ty: &Type) {
-        let kept = self.kept.borrow();
-        let is_kept = kept
-            .last()
-            .and_then(|last| last.downcast_ref::<Type>())
-            .is_some_and(|last| last.is(ty));
-        drop(kept);
-        if !is_kept {
-            self.keep(Box::new(ty.clone()));
-        }
+        self.kept.push_type(ty);
     }
 
     /// A copy of `items` that lives until the task ends.
@@ -253,7 +239,7 @@ impl TaskState {
     #[inline]
     fn wake(&self, engine: &Engine) {
         if !self.queued.replace(true) {
-            engine.tasks.ready.borrow_mut().push_back(self.task());
+            engine.tasks.push_ready(self.task());
         }
     }
 
@@ -264,86 +250,5 @@ impl TaskState {
         }
         self.open_steps.update(|steps| steps - 1);
         self.wake(engine);
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Tasks {
-    ready: RefCell<VecDeque<Task>>,
-    idle: RefCell<Vec<Task>>,
-}
-
-impl Tasks {
-    #[inline(always)]
-    pub fn any_ready(&self) -> bool {
-        !self.ready.borrow().is_empty()
-    }
-
-    /// Polls those that are ready now. Any that this wakes wait for the next round.
-    #[inline]
-    pub fn run_ready(&self, engine: &Engine) {
-        let count = self.ready.borrow().len();
-        if count > 0 {
-            self.run(engine, count);
-        }
-    }
-
-    fn run(&self, engine: &Engine, count: usize) {
-        for _ in 0..count {
-            let Some(task) = self.ready.borrow_mut().pop_front() else { break };
-            task.queued.set(false);
-            task.resume(engine);
-        }
-    }
-}
-
-impl Comm {
-    /// A request that ends when `outcome` gives something. It is asked in each round of progress,
-    /// and must not itself wait or make progress.
-    pub(crate) fn when(
-        &self,
-        mut outcome: impl FnMut() -> Option<Result<Status>> + 'static,
-    ) -> Result<Request> {
-        self.start_task(self.context(), |task| {
-            poll_fn(move |_| {
-                outcome().map(Poll::Ready).unwrap_or_else(|| {
-                    task.wake(&task.team().engine);
-                    Poll::Pending
-                })
-            })
-        })
-    }
-
-    /// A request that ends with a future of the runtime's own, whose messages travel in `context`.
-    pub(crate) fn start_task<F: Future<Output = Result<Status>> + 'static>(
-        &self,
-        context: Context,
-        future: impl FnOnce(Task) -> F,
-    ) -> Result<Request> {
-        let engine = self.engine();
-        let id = engine.requests.add(Kind::Local, |record| {
-            (record.comm, record.room) = (Some(self.clone()), usize::MAX);
-        })?;
-        self.start_task_as(id, context, future);
-        Ok(engine.requests.handle(id))
-    }
-
-    /// Like `start_task`, under an active request that exists already.
-    pub(crate) fn start_task_as<F: Future<Output = Result<Status>> + 'static>(
-        &self,
-        id: RequestId,
-        context: Context,
-        future: impl FnOnce(Task) -> F,
-    ) {
-        let (engine, task) = (self.engine(), Task::begin(&self.team(), context));
-        let (this, future) = (task.clone(), future(task.clone()));
-        let future = async move { future.await.map(|status| this.status.set(status)) };
-        // SAFETY: the future borrows nothing, and the task drops it before it ends.
-        match unsafe { Routine::new::<Self, _>(task.handle(), future) } {
-            Ok(routine) => task.routine.set(Some(routine)),
-            Err(error) => task.note_failure(engine, error),
-        }
-        task.request.set(id);
-        task.resume(engine);
     }
 }

@@ -1,4 +1,7 @@
 //! What a component's future can ask of its task.
+//!
+//! Invariant: a step's buffers live as long as its task, as the [`Task`] interface demands of the
+//! caller, and the task does not end before its steps have (T1).
 
 use std::future::poll_fn;
 use std::rc::Rc;

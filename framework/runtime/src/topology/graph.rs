@@ -1,12 +1,9 @@
 //! Graphs of processes, known whole or only by each rank's own edges.
 
 use mortise_abi::Class;
-use mortise_abi::coll::Operation;
-use mortise_datatype::Predefined;
 use mortise_plugin::Result;
 
-use crate::coll::{Arg, Collective};
-use crate::{Comm, Data, Type};
+use crate::Comm;
 
 /// A graph that every rank knows whole.
 pub struct Graph {
@@ -73,12 +70,11 @@ impl Comm {
             outgoing[source].push([1, destination as i32, weight as i32]);
             outgoing[destination].push([0, source as i32, weight as i32]);
         }
-        let mut counts: Vec<_> = outgoing.iter().map(|list| vec![[list.len() as i32]]).collect();
-        let mut expected = vec![vec![[0]]; counts.len()];
-        self.exchange(&mut counts, &mut expected)?;
-        let mut incoming: Vec<_> =
-            expected.iter().map(|n| vec![[0; 3]; n[0][0] as usize]).collect();
-        self.exchange(&mut outgoing, &mut incoming)?;
+        let counts: Vec<_> = outgoing.iter().map(|list| vec![list.len() as u64]).collect();
+        let mut expected = vec![vec![0]; counts.len()];
+        self.exchange_lists(&counts, &mut expected)?;
+        let mut incoming: Vec<_> = expected.iter().map(|n| vec![[0; 3]; n[0] as usize]).collect();
+        self.exchange_lists(&outgoing, &mut incoming)?;
 
         let mut own = Adjacent { sources: Vec::new(), destinations: Vec::new(), weighted };
         for [leaves, rank, weight] in incoming.concat() {
@@ -86,23 +82,5 @@ impl Comm {
             list.push(Edge { rank: rank as usize, weight: weight as usize });
         }
         Ok(own)
-    }
-
-    /// Sends each rank its list, and fills the list from each.
-    fn exchange<const N: usize>(
-        &self,
-        outgoing: &mut [Vec<[i32; N]>],
-        incoming: &mut [Vec<[i32; N]>],
-    ) -> Result<()> {
-        let int = Type::predefined(Predefined::Int);
-        let side = |lists: &mut [Vec<[i32; N]>]| {
-            // SAFETY: the lists outlive the call, and nothing else touches them during it.
-            let block = |list: &mut Vec<[i32; N]>| unsafe {
-                Data::new(list.as_mut_ptr().cast(), N * list.len(), &int)
-            };
-            lists.iter_mut().map(block).collect::<Result<_>>().map(Arg::Listed)
-        };
-        let call = Collective::new(Operation::ALLTOALLV, side(outgoing)?, side(incoming)?);
-        self.on_errand(Self::MAKING, || self.collective(&call))
     }
 }

@@ -1,4 +1,7 @@
 //! Put, get and the accumulates: checked here, and carried out by the component.
+//!
+//! Invariant: the local buffers of an access are [`Data`] of the call, and its remote one has been
+//! checked against the target's extent; in a dynamic window the component checks it.
 
 use mortise_abi::osc::{Access, Action, Flavor};
 use mortise_abi::{Buffer, Class};

@@ -1,6 +1,9 @@
 //! The commonest one-sided calls in few instructions: those with one type without gaps on all
 //! sides, inside the window and inside an epoch. Each leaves anything else, and so every error, to
 //! the general way.
+//!
+//! Invariant: a [`Place`] is mapped here for as long as the window lives, and `locate` gives only
+//! ranges inside it.
 
 use std::sync::atomic::{Ordering::SeqCst, fence};
 

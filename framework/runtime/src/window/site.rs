@@ -1,4 +1,6 @@
 //! The host's side of each window.
+//!
+//! Invariant: buffers go on to the pml under the promise that the component gave for them.
 
 use std::rc::Rc;
 

@@ -4,10 +4,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use mortise_abi::btl::{Event, News};
+use mortise_abi::Context;
+use mortise_abi::btl::News;
 use mortise_abi::osc::WindowRef;
-use mortise_abi::{Class, Context};
-use mortise_plugin::Result;
 
 use crate::engine::Engine;
 
@@ -49,28 +48,18 @@ impl Windows {
         }
     }
 
-    /// Hands a btl's event to the window that it names.
-    ///
-    /// # Safety
-    /// The btl has not been polled since.
-    #[inline(never)]
-    pub unsafe fn deliver(&self, event: &Event) -> Result<()> {
+    /// The window that a btl's news are for.
+    #[inline(always)]
+    pub fn addressee(&self, news: News<'_>) -> Option<WindowRef> {
         let table = self.0.borrow();
-        // SAFETY: the same contract.
-        let slot = match unsafe { event.news() } {
+        let slot = match news {
             News::Frame(bytes) => {
                 let context = bytes.first_chunk().map(|context| u64::from_le_bytes(*context));
                 context.and_then(|context| table.by_context.get(&context).copied())
             }
             News::Done(token) => Some((token >> 32) as u32),
         };
-        let module = slot.and_then(|slot| table.slots.get(slot as usize)?.module.clone());
-        drop(table);
-        let module = module.ok_or_else(|| {
-            Class::WIN.error(format!("{} used a window that no longer exists here", event.peer()))
-        })?;
-        // SAFETY: the same contract.
-        unsafe { module.deliver(event) }
+        table.slots.get(slot? as usize)?.module.clone()
     }
 
     #[inline(always)]

@@ -1,10 +1,12 @@
 //! A blocking receive without a request: a rank that has nothing else to do watches one cheap
 //! btl for a moment, and has the pml copy the next message straight to the buffer.
+//!
+//! Invariant: an event's bytes are the btl's until its next poll, so each is delivered before that.
 
-use mortise_abi::Buffer;
 use mortise_abi::btl::{BtlRef, Client, Event};
 use mortise_abi::pml::{Envelope, Receipt};
 
+use crate::Data;
 use crate::engine::Engine;
 
 /// Polls before the receive is posted after all. A reply through shared memory comes sooner.
@@ -12,11 +14,9 @@ const POLLS: u32 = 256;
 
 impl Engine {
     /// `None` leaves it to an ordinary receive, which finds whatever has arrived meanwhile.
-    ///
-    /// # Safety
-    /// `into` is writable.
     #[inline(always)]
-    pub unsafe fn receive_directly(&self, pattern: &Envelope, into: &Buffer) -> Option<Receipt> {
+    pub(super) fn receive_directly(&self, pattern: &Envelope, into: &Data<'_>) -> Option<Receipt> {
+        let into = &into.buffer();
         let (pml, (btl, others)) = (self.pml(), self.transports().cheap_in_use().split_last()?);
         if !(self.may_ignore_all_else() && pml.may_receive_directly(into.len())) {
             return None;
@@ -29,7 +29,7 @@ impl Engine {
         while !self.vital(btl.poll(&mut event)) {
             polls.next()?;
         }
-        // SAFETY: the btl has just made the event, and the caller vouches for `into`.
+        // SAFETY: the btl has just made the event, and `Data` vouches for `into`.
         unsafe {
             if event.client() == Client::PML
                 && self.vital(pml.deliver_to(&event, pattern, into, &mut receipt))

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use mortise_abi::Class;
 use mortise_plugin::Result;
 
-use crate::p2p::Outgoing;
+use super::post::Outgoing;
 use crate::{Comm, Request, Runtime, Session};
 
 /// What each waiting message costs beyond its data: the least that any ABI tells programs to allow.
@@ -114,8 +114,8 @@ impl SendBuffer {
 
 impl Comm {
     #[inline(never)]
-    pub(crate) fn send_buffered(&self, send: &Outgoing) -> Result<()> {
-        let (engine, len) = (self.engine(), send.buffer.len());
+    pub(super) fn send_buffered(&self, send: &Outgoing) -> Result<()> {
+        let (engine, len) = (self.engine(), send.len());
         let nearer = [Some(self.send_buffer()), self.group().session().map(Session::send_buffer)];
         let attached = nearer.into_iter().flatten().find(|buffer| buffer.attached.get().is_some());
         let buffer = attached.unwrap_or(&engine.send_buffer);

@@ -6,63 +6,20 @@
 //! one tag keep their order, which keeps the rounds apart. The sender's first round opens with its
 //! [`Cut`], from which the receiver learns what to expect.
 
-use std::cell::{Cell, RefCell};
+mod channel;
+
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
 
+use channel::{Channel, Cut, Line};
 use mortise_abi::task::Task as _;
-use mortise_abi::{Buffer, Class, Context, RequestId};
+use mortise_abi::{Class, RequestId};
 use mortise_plugin::{Error, Result};
 
 use crate::request::{Kind, Requests, Restart};
-use crate::task::Task;
-use crate::{Comm, Data, PROC_NULL, Request, Runtime, State, Status, Type};
-
-/// Above the number of every partition.
-const CUT_TAG: u32 = i32::MAX as u32;
-
-/// How a buffer is divided.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct Cut {
-    partitions: usize,
-    /// Bytes in each.
-    len: usize,
-}
-
-/// What both ends hold.
-struct Channel {
-    comm: Comm,
-    context: Context,
-    /// `None` for `PROC_NULL`.
-    other: Option<u32>,
-    tag: i32,
-    buffer: Buffer,
-    cut: Cut,
-    /// The sender's cut, once it has been sent or received.
-    shared_cut: Cell<Cut>,
-    _ty: Type,
-}
-
-impl Channel {
-    fn has_shared_cut(&self) -> bool {
-        self.shared_cut.get().partitions > 0
-    }
-
-    fn cut_buffer(&self) -> Buffer {
-        Buffer::contiguous(self.shared_cut.as_ptr().cast(), size_of::<Cut>())
-    }
-
-    fn check(&self, partition: usize) -> Result<()> {
-        let last = self.cut.partitions - 1;
-        if partition <= last {
-            return Ok(());
-        }
-        Err(Class::ARG
-            .error(format!("partition is {partition}, but the request has partitions 0 to {last}")))
-    }
-}
+use crate::{Comm, Data, Request, Runtime, State, Status};
 
 impl Comm {
     /// A partitioned send of `partitions` blocks like `first`, which follow each other.
@@ -73,7 +30,7 @@ impl Comm {
         dest: i32,
         tag: i32,
     ) -> Result<Request> {
-        let channel = self.channel(Kind::Send, first, partitions, dest, tag)?;
+        let channel = Channel::new(self, Kind::Send, first, partitions, dest, tag)?;
         self.add_partitioned(Rc::new(Sender { channel, round: RefCell::default() }))
     }
 
@@ -85,7 +42,7 @@ impl Comm {
         source: i32,
         tag: i32,
     ) -> Result<Request> {
-        let channel = self.channel(Kind::Receive, first, partitions, source, tag)?;
+        let channel = Channel::new(self, Kind::Receive, first, partitions, source, tag)?;
         self.add_partitioned(Rc::new(Receiver { channel, steps: RefCell::default() }))
     }
 
@@ -94,66 +51,29 @@ impl Comm {
             (record.comm, record.room) = (Some(self.clone()), usize::MAX);
         })
     }
-
-    fn channel(
-        &self,
-        kind: Kind,
-        first: Data<'_>,
-        partitions: usize,
-        other: i32,
-        tag: i32,
-    ) -> Result<Channel> {
-        if !(1..=CUT_TAG as usize).contains(&partitions) {
-            let rule = format!("partitions is {partitions}, but it must be from 1 to {CUT_TAG}");
-            return Err(Class::ARG.error(rule));
-        }
-        if tag < 0 {
-            let rule = "a partitioned operation takes no wildcard or negative tag";
-            return Err(Class::TAG.error(format!("tag is {tag}, but {rule}")));
-        }
-        let (own, sends) = (self.rank() as i32, kind == Kind::Send);
-        if other != PROC_NULL && self.targets().get(other as u32).is_none() {
-            return Err(self.bad_rank(Class::RANK, if sends { "dest" } else { "source" }, other));
-        }
-        Ok(Channel {
-            buffer: first.repeated(partitions)?,
-            context: self.next_channel(if sends { [own, other] } else { [other, own] }, tag, sends),
-            comm: self.clone(),
-            other: other.try_into().ok(),
-            tag,
-            cut: Cut { partitions, len: first.len() },
-            shared_cut: Cell::default(),
-            _ty: first.ty().clone(),
-        })
-    }
 }
 
 struct Sender {
-    channel: Channel,
+    channel: Rc<Channel>,
     /// From a start until the last partition is ready.
     round: RefCell<Option<Round>>,
 }
 
 struct Round {
-    /// Its steps are the sends.
-    task: Task,
+    /// The steps of its task are the sends.
+    line: Line,
     is_ready: Vec<bool>,
     unready: usize,
 }
 
 impl Restart for Rc<Sender> {
     fn start(&self, id: RequestId) -> Result<()> {
-        let (sender, Channel { comm, context, cut, .. }) = (self.clone(), &self.channel);
-        comm.start_task_as(id, *context, |task| {
-            task.keep(Box::new(sender.clone()));
-            let (is_ready, unready) = (vec![false; cut.partitions], cut.partitions);
-            sender.round.replace(Some(Round { task: task.clone(), is_ready, unready }));
+        let (sender, partitions) = (self.clone(), self.channel.cut.partitions);
+        self.channel.start_round(id, |line| {
+            let (is_ready, unready) = (vec![false; partitions], partitions);
+            sender.round.replace(Some(Round { line: line.clone(), is_ready, unready }));
             async move {
-                let channel = &sender.channel;
-                if !channel.has_shared_cut() {
-                    channel.shared_cut.set(channel.cut);
-                    sender.send(&task, CUT_TAG, &channel.cut_buffer())?;
-                }
+                line.send_cut()?;
                 let is_over = || sender.round.borrow().is_none();
                 poll_fn(|_| if is_over() { Poll::Ready(()) } else { Poll::Pending }).await;
                 Ok(Request::EMPTY_STATUS)
@@ -164,14 +84,6 @@ impl Restart for Rc<Sender> {
 }
 
 impl Sender {
-    fn send(&self, task: &Task, tag: u32, data: &Buffer) -> Result<()> {
-        if let Some(dest) = self.channel.other {
-            // SAFETY: the task keeps the channel, and `Data` vouched for the program's memory.
-            task.detach(unsafe { task.send(dest, tag, data) }?);
-        }
-        Ok(())
-    }
-
     fn mark_ready(&self, partition: usize) -> Result<()> {
         self.channel.check(partition)?;
         let mut current = self.round.borrow_mut();
@@ -179,18 +91,17 @@ impl Sender {
         let round = round.ok_or_else(|| {
             Class::ARG.error(format!("partition is {partition}, but that is already ready"))
         })?;
-        let len = self.channel.cut.len;
-        self.send(&round.task, partition as u32, &self.channel.buffer.slice(partition * len, len))?;
+        round.line.send(partition)?;
         (round.is_ready[partition], round.unready) = (true, round.unready - 1);
         if let Some(over) = current.take_if(|round| round.unready == 0) {
-            over.task.poll_again(true);
+            over.line.task().poll_again(true);
         }
         Ok(())
     }
 }
 
 struct Receiver {
-    channel: Channel,
+    channel: Rc<Channel>,
     /// The receive of each of the sender's partitions; none while its cut is unknown.
     steps: RefCell<Vec<RequestId>>,
 }
@@ -198,32 +109,24 @@ struct Receiver {
 impl Restart for Rc<Receiver> {
     fn start(&self, id: RequestId) -> Result<()> {
         self.steps.borrow_mut().clear();
-        self.channel.comm.start_task_as(id, self.channel.context, |task| {
-            task.keep(Box::new(self.clone()));
-            self.clone().receive_round(task)
-        });
+        self.channel.start_round(id, |line| self.clone().receive_round(line));
         Ok(())
     }
 }
 
 impl Receiver {
-    async fn receive_round(self: Rc<Self>, task: Task) -> Result<Status> {
-        let Channel { other, tag, buffer, .. } = self.channel;
-        let Some(source) = other else { return Ok(Requests::NULL_STATUS) };
-        // SAFETY: the task keeps the channel, and `Data` vouched for the program's memory.
-        let receive = |tag, into: Buffer| unsafe { task.receive(source, tag, &into) };
-        if !self.channel.has_shared_cut() {
-            task.ended(receive(CUT_TAG, self.channel.cut_buffer())?).await?;
-        }
-        let Cut { partitions, len } = self.channel.shared_cut.get();
+    async fn receive_round(self: Rc<Self>, line: Line) -> Result<Status> {
+        let (Channel { other, tag, .. }, room) = (&*self.channel, self.channel.len());
+        let Some(source) = *other else { return Ok(Requests::NULL_STATUS) };
+        let (task, Cut { partitions, len }) = (line.task(), line.receive_cut(source).await?);
         let sent = partitions.saturating_mul(len);
-        let fits = sent <= buffer.len();
+        let fits = sent <= room;
         if !fits {
             // The partitions are still taken, and dropped, so that the sender ends.
-            task.note_failure(self.channel.comm.engine(), mismatch(source, sent, buffer.len()));
+            task.note_failure(self.channel.comm.engine(), mismatch(source, sent, room));
         }
-        let place = |index| if fits { buffer.slice(index * len, len) } else { Buffer::EMPTY };
-        let steps = (0..partitions).map(|index| receive(index as u32, place(index)));
+        let kept = if fits { len } else { 0 };
+        let steps = (0..partitions).map(|partition| line.receive(source, partition, kept));
         self.steps.replace(steps.collect::<Result<_>>()?);
         for index in 0..partitions {
             let step = self.steps.borrow()[index];
@@ -231,13 +134,13 @@ impl Receiver {
             // Its number may now be given to another request.
             self.steps.borrow_mut()[index] = RequestId::DONE;
         }
-        Ok(Status { source: source as i32, tag, len: sent.min(buffer.len()), cancelled: false })
+        Ok(Status { source: source as i32, tag: *tag, len: sent.min(room), cancelled: false })
     }
 
     /// Whether all of the sender's partitions that overlap this one have come.
     fn has_arrived(&self, partition: usize) -> bool {
         let (steps, own) = (self.steps.borrow(), self.channel.cut.len);
-        let theirs = match self.channel.shared_cut.get().len {
+        let theirs = match self.channel.senders_cut().len {
             // Without bytes, the partitions stand for equal shares.
             0 => {
                 let parts = self.channel.cut.partitions;

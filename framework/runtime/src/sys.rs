@@ -1,0 +1,61 @@
+//! What the C library offers and `rustix` does not, and the descriptors of components.
+//!
+//! Invariant: the C library is given no memory that outlives a call here. A component keeps the
+//! descriptor that it names open as long as it lives, as its interface demands.
+
+use std::ffi::{CStr, OsStr, c_void};
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use mortise_abi::btl::BtlRef;
+use mortise_abi::pmi::PmiRef;
+
+/// Comes before a report, since the launcher may answer that by ending this process.
+pub(crate) fn flush_user_output() {
+    // SAFETY: a null stream means all of them.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+/// Skips exit handlers, which may call MPI or wait for other threads.
+pub(crate) fn exit(code: i32) -> ! {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(code) }
+}
+
+/// Those of the whole machine, whatever this process is bound to.
+pub(crate) fn online_processors() -> usize {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.try_into().unwrap_or(0)
+}
+
+/// The program or library that is loaded at `address`.
+pub(crate) fn file_at(address: *const c_void) -> Option<PathBuf> {
+    let mut found = MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: on success `dladdr` fills `found`, with the name of a file that stays loaded.
+    let name = unsafe {
+        (libc::dladdr(address, found.as_mut_ptr()) != 0).then_some(())?;
+        CStr::from_ptr(found.assume_init().dli_fname)
+    };
+    let file = Path::new(OsStr::from_bytes(name.to_bytes()));
+    Some(file.canonicalize().unwrap_or_else(|_| file.into()))
+}
+
+/// Where the loader's search finds `symbol` after this library, or null.
+pub(crate) fn next_definition(symbol: &CStr) -> *const c_void {
+    // SAFETY: the name ends in a zero.
+    unsafe { libc::dlsym(libc::RTLD_NEXT, symbol.as_ptr()) }
+}
+
+/// It turns readable when the launcher has answered.
+pub(crate) fn pmi_descriptor(pmi: &PmiRef) -> Option<BorrowedFd<'_>> {
+    // SAFETY: it is open while the component lives, which the result borrows.
+    pmi.descriptor().map(|fd| unsafe { BorrowedFd::borrow_raw(fd) })
+}
+
+/// It turns readable when the btl has news.
+pub(crate) fn btl_descriptor(btl: &BtlRef) -> Option<BorrowedFd<'_>> {
+    // SAFETY: it is open while the component lives, which the result borrows.
+    btl.descriptor().map(|fd| unsafe { BorrowedFd::borrow_raw(fd) })
+}
