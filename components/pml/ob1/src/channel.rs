@@ -1,14 +1,15 @@
 //! What is kept for one peer, from the first contact on.
 
+#![forbid(unsafe_code)]
+
 use std::collections::VecDeque;
-use std::ptr::{self, NonNull};
-use std::slice;
 
 use mortise_sdk::btl::{Abilities, Client};
 use mortise_sdk::pml::Envelope;
-use mortise_sdk::{Buffer, Peer, RequestId, Result, Route};
+use mortise_sdk::{Peer, RequestId, Result, Route};
 
 use crate::Ob1Params;
+use crate::buffers::Source;
 use crate::wire::{ENVELOPE_HEADER, Header, MAX_HEADER, TransferId};
 
 /// The credit that a message takes: its data, and the record that holds it.
@@ -103,18 +104,14 @@ impl Channel {
     }
 
     /// Sends a whole message in one frame, if nothing is ahead of it and there are credit and room.
-    ///
-    /// # Safety
-    /// `data` is readable.
     #[inline(always)]
-    pub unsafe fn send_whole(&mut self, envelope: &Envelope, data: &Buffer) -> Result<bool> {
+    pub fn send_whole(&mut self, envelope: &Envelope, data: &Source) -> Result<bool> {
         let len = data.len();
         if len > self.single_frame || cost(len) > self.credit || !self.backlog.is_empty() {
             return Ok(false);
         }
         let header = Header::eager_words(envelope, len as u32);
-        // SAFETY: by the contract above.
-        let sent = unsafe { self.send_after(header.as_flattened(), data) }?;
+        let sent = data.send(self, header.as_flattened())?;
         if sent {
             self.credit -= cost(len);
         }
@@ -125,52 +122,5 @@ impl Channel {
     #[inline(always)]
     pub fn send(&self, header: Header, payload: &[u8]) -> Result<bool> {
         self.route.btl().send(self.peer, Client::PML, header.encode().bytes(), payload)
-    }
-
-    /// Like `send`, for data that may be scattered.
-    ///
-    /// # Safety
-    /// `data` is readable.
-    #[inline(always)]
-    pub unsafe fn send_data(&self, header: Header, data: &Buffer) -> Result<bool> {
-        // SAFETY: the same contract.
-        unsafe { self.send_after(header.encode().bytes(), data) }
-    }
-
-    /// `send_data`, with a header that is already encoded.
-    ///
-    /// # Safety
-    /// `data` is readable.
-    #[inline(always)]
-    unsafe fn send_after(&self, header: &[u8], data: &Buffer) -> Result<bool> {
-        // SAFETY: the caller vouches for `data`.
-        unsafe {
-            match data.as_contiguous() {
-                Some(start) => {
-                    // Only a buffer without data can be null.
-                    let start = NonNull::new(start).unwrap_or(NonNull::dangling());
-                    let payload = slice::from_raw_parts(start.as_ptr(), data.len());
-                    self.route.btl().send(self.peer, Client::PML, header, payload)
-                }
-                None => self.pack(header, data),
-            }
-        }
-    }
-
-    /// # Safety
-    /// `data` is readable.
-    #[inline(never)]
-    unsafe fn pack(&self, header: &[u8], data: &Buffer) -> Result<bool> {
-        let btl = self.route.btl();
-        let room = btl.reserve(self.peer, Client::PML, header.len() + data.len())?;
-        if room.is_null() {
-            return Ok(false);
-        }
-        // SAFETY: the room holds both, and the caller vouches for `data`.
-        unsafe {
-            ptr::copy_nonoverlapping(header.as_ptr(), room, header.len());
-            data.read(0, room.add(header.len()), data.len());
-        }
-        btl.commit(self.peer).map(|()| true)
     }
 }

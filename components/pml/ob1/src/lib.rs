@@ -3,6 +3,7 @@
 //! A small message goes *eagerly*, on credit, and waits at its receiver if it is unexpected. Any
 //! other is *offered*, and moves once it has been matched. `wire` lists the frames.
 
+mod buffers;
 mod channel;
 mod engine;
 #[cfg(feature = "fuzz")]

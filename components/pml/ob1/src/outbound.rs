@@ -1,12 +1,13 @@
-//! The sends that could not be done in one call.
-//!
-//! S1. The data of a send in the table is readable: `start` demands it until the request ends,
-//!     and a send leaves the table before that.
+//! The sends that could not be done in one call. A send leaves the table before its request
+//! ends, as [`crate::buffers`] needs.
+
+#![forbid(unsafe_code)]
 
 use mortise_sdk::btl::{Abilities, Client, Completion, Registration};
 use mortise_sdk::pml::{Envelope, Receipt};
-use mortise_sdk::{Buffer, Class, Counter, Host, Peer, RequestId, Result};
+use mortise_sdk::{Class, Counter, Host, Peer, RequestId, Result};
 
+use crate::buffers::Source;
 use crate::channel::{Channel, Job, cost};
 use crate::store::Table;
 use crate::wire::{Header, Terms, Token, TransferId, malformed};
@@ -33,7 +34,7 @@ enum Stage {
 struct Send {
     peer: Peer,
     envelope: Envelope,
-    data: Buffer,
+    data: Source,
     synchronous: bool,
     stage: Stage,
     registration: Option<Registration>,
@@ -72,14 +73,11 @@ impl Outbound {
     }
 
     /// Puts a send at the end of its channel's backlog.
-    ///
-    /// # Safety
-    /// `data` is readable and alive until the request ends.
-    pub unsafe fn start(
+    pub fn start(
         &mut self,
         channel: &mut Channel,
         &envelope: &Envelope,
-        &data: &Buffer,
+        data: Source,
         synchronous: bool,
         request: RequestId,
     ) {
@@ -219,9 +217,8 @@ impl Send {
         start: usize,
     ) -> Result<Option<usize>> {
         let len = channel.fragment(self.data.len()).min(self.data.len() - start);
-        // SAFETY: S1.
-        Ok(unsafe { channel.send_data(header, &self.data.slice(start, len)) }?
-            .then_some(start + len))
+        let fragment = self.data.slice(start, len);
+        Ok(fragment.send(channel, header.encode().bytes())?.then_some(start + len))
     }
 
     fn offer(&mut self, channel: &Channel, send: RequestId) -> Result<Option<Stage>> {
@@ -238,9 +235,7 @@ impl Send {
     fn expose(&mut self, channel: &Channel) -> Option<(Terms, &[u8])> {
         let start = self.data.as_contiguous().filter(|_| self.data.len() > channel.eager)?;
         if self.registration.is_none() && channel.can(Abilities::GET | Abilities::PREFERS_GET) {
-            // SAFETY: S1, and `finish` deregisters it.
-            self.registration =
-                unsafe { channel.route.btl().register(start, self.data.len()) }.ok();
+            self.registration = self.data.register(channel);
         }
         let key = &self.registration.as_ref()?.key;
         (key.len() <= channel.max_key())
@@ -254,9 +249,6 @@ impl Send {
         transfer: TransferId,
     ) -> Result<Option<Stage>> {
         let done = Completion { client: Client::PML, token: Token::Sent(request).encode() };
-        let btl = channel.route.btl();
-        // SAFETY: S1, and the send stays until `done` is reported.
-        let taken = unsafe { btl.send_bulk(channel.peer, transfer.into(), &self.data, done) }?;
-        Ok(taken.then_some(Stage::InFlight))
+        Ok(self.data.send_bulk(channel, transfer, done)?.then_some(Stage::InFlight))
     }
 }

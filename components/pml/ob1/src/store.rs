@@ -1,6 +1,6 @@
 //! Containers that stop allocating once they have grown.
 
-use mortise_sdk::Buffer;
+#![forbid(unsafe_code)]
 
 /// Values under small numbers that the caller chooses.
 pub struct Table<T>(Vec<Option<T>>);
@@ -124,17 +124,5 @@ impl Pool {
             self.kept += size;
             self.classes[size.ilog2() as usize].push(buffer);
         }
-    }
-}
-
-/// `extend_from_slice`, with the SDK's copy, which is quicker for very short and for long data.
-#[inline]
-pub fn append(buffer: &mut Vec<u8>, data: &[u8]) {
-    buffer.reserve(data.len());
-    // SAFETY: the write fills the room that was just reserved.
-    unsafe {
-        let room = Buffer::contiguous(buffer.as_mut_ptr().add(buffer.len()), data.len());
-        room.write(0, data.as_ptr(), data.len());
-        buffer.set_len(buffer.len() + data.len());
     }
 }

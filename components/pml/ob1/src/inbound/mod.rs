@@ -1,7 +1,7 @@
 //! Messages as they arrive and meet their receives. Answers go to the channel's backlog.
-//!
-//! I1. The buffer of every [`Receive`] here is writable: the host vouches for it until the request
-//!     ends, and the receive is dropped before that.
+//! A [`Receive`] is dropped when its request ends, as [`crate::buffers`] needs.
+
+#![forbid(unsafe_code)]
 
 mod transfer;
 
@@ -9,9 +9,10 @@ use mortise_sdk::pml::{Envelope, Receipt, Unmatched};
 use mortise_sdk::{Counter, Host, Peer, RequestId, Result};
 
 use self::transfer::{Sink, Transfer};
+use crate::buffers::append;
 use crate::channel::{Channel, Job, cost};
 use crate::matching::{Posted, Receive, Unexpected};
-use crate::store::{Pool, Slab, append};
+use crate::store::{Pool, Slab};
 use crate::wire::{Header, Terms, TransferId, malformed};
 
 /// How to get at data that is still with its sender.
@@ -57,18 +58,6 @@ pub struct Inbound {
 #[inline]
 pub fn receipt(envelope: &Envelope, len: usize) -> Receipt {
     Receipt { source: envelope.source, tag: envelope.tag, len, cancelled: false }
-}
-
-impl Receive {
-    /// Writes what fits of the bytes from `start` on.
-    #[inline(always)]
-    fn fill(&self, start: usize, data: &[u8]) {
-        let len = data.len().min(self.into.len().saturating_sub(start));
-        if len > 0 {
-            // SAFETY: I1, and the range lies within the buffer.
-            unsafe { self.into.write(start, data.as_ptr(), len) };
-        }
-    }
 }
 
 impl Inbound {
@@ -134,7 +123,7 @@ impl Inbound {
         data: &[u8],
         receive: &Receive,
     ) {
-        receive.fill(0, data);
+        receive.into.fill(0, data);
         self.host.complete(receive.request, &receipt(envelope, data.len()));
         self.refund(channel, data.len());
     }
@@ -154,7 +143,7 @@ impl Inbound {
         channel.unfinished = match self.posted.take_match(&envelope) {
             None => self.store(channel, envelope, len, first, synchronous, true),
             Some(receive) => {
-                receive.fill(0, first);
+                receive.into.fill(0, first);
                 self.refund(channel, len);
                 if let Some(send) = synchronous {
                     say(channel, Header::Done { send });
@@ -239,7 +228,7 @@ impl Inbound {
         match message.body {
             Body::Offered(offer) => self.accept(channel, offer, receive, receipt),
             Body::Stored(stored) => {
-                receive.fill(0, &stored.data);
+                receive.into.fill(0, &stored.data);
                 if let Some(send) = stored.synchronous {
                     say(channel, Header::Done { send });
                 }

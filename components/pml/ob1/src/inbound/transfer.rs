@@ -7,9 +7,9 @@ use mortise_sdk::pml::Receipt;
 use mortise_sdk::{Class, Peer, RequestId, Result, tracing};
 
 use super::{Inbound, Offer, say};
+use crate::buffers::append;
 use crate::channel::{Channel, Job};
 use crate::matching::Receive;
-use crate::store::append;
 use crate::wire::{Header, Terms, Token, TransferId, malformed};
 
 pub struct Transfer {
@@ -20,7 +20,6 @@ pub struct Transfer {
     pub sink: Sink,
 }
 
-#[derive(Clone, Copy)]
 pub enum Sink {
     /// A receive, and how it will end.
     Receive(Receive, Receipt),
@@ -73,16 +72,14 @@ impl Inbound {
             return Err(Class::INTERN.error("pml/ob1 has lost a receive"));
         };
         let Way::Undecided(offer) = way else { return Ok(true) };
-        let (btl, send, into) =
-            (channel.route.btl(), offer.send, receive.into.slice(0, missing.end));
+        let (send, into) = (offer.send, receive.into.slice(0, missing.end));
         let done = Completion { client: Client::PML, token: Token::Received(id).encode() };
 
         if let Terms::Get(address) = offer.terms
             && channel.can(Abilities::GET)
-            && into.as_contiguous().is_some()
+            && into.is_contiguous()
         {
-            // SAFETY: I1, and the sender keeps what its key covers until it is told `Done`.
-            match unsafe { btl.get(&into, Remote { peer: *peer, address }, &offer.key, done) } {
+            match into.get(channel, Remote { peer: *peer, address }, &offer.key, done) {
                 Ok(false) => return Ok(false),
                 Ok(true) => {
                     *way = Way::Get(send);
@@ -97,8 +94,7 @@ impl Inbound {
         }
 
         let bulk = channel.can(Abilities::BULK) && into.len() > channel.single_frame;
-        // SAFETY: I1, and the receive stays until `done` is reported.
-        if bulk && !unsafe { btl.receive_bulk(*peer, id.into(), &into, done) }? {
+        if bulk && !into.receive_bulk(channel, id, done)? {
             return Ok(false);
         }
         *way = if bulk { Way::Bulk } else { Way::Frames };
@@ -136,7 +132,7 @@ impl Inbound {
         transfer.missing.start += data.len();
         let is_last = transfer.missing.is_empty();
         match transfer.sink {
-            Sink::Receive(receive, _) => receive.fill(start, data),
+            Sink::Receive(ref receive, _) => receive.into.fill(start, data),
             Sink::Message(message) => {
                 if let Some(stored) = self.stored(message) {
                     append(&mut stored.data, data);

@@ -10,11 +10,12 @@ mod posted;
 #[cfg(test)]
 mod tests;
 
+use mortise_sdk::RequestId;
 use mortise_sdk::pml::Envelope;
-use mortise_sdk::{Buffer, RequestId};
 
 use self::chains::Chains;
 pub use self::posted::Posted;
+use crate::buffers::Target;
 use crate::store::Slab;
 
 const FORMS: usize = 4;
@@ -46,10 +47,9 @@ pub fn matches(pattern: &Envelope, envelope: &Envelope) -> bool {
 }
 
 /// A receive, and where its data goes.
-#[derive(Clone, Copy)]
 pub struct Receive {
     pub request: RequestId,
-    pub into: Buffer,
+    pub into: Target,
 }
 
 struct Waiting<M> {

@@ -5,11 +5,12 @@
 
 use std::collections::VecDeque;
 
+use mortise_sdk::RequestId;
 use mortise_sdk::pml::Envelope;
-use mortise_sdk::{Buffer, RequestId};
 
 use super::chains::Chains;
 use super::{EXACT, FORMS, Receive, form_of, matches, pattern_of};
+use crate::buffers::Target;
 use crate::store::Table;
 
 #[derive(Default)]
@@ -70,7 +71,7 @@ impl Posted {
 #[derive(Default)]
 struct Index {
     /// By request: the buffer, and its place in the order of posting.
-    receives: Table<(Buffer, u64)>,
+    receives: Table<(Target, u64)>,
     by_pattern: Chains,
     /// How many have a wildcard.
     wild: usize,

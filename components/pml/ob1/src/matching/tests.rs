@@ -38,7 +38,7 @@ fn a_message_meets_the_oldest_receive_that_it_matches() {
             match random.below(8) {
                 0..4 => {
                     let pattern = random.pattern();
-                    posted.push(&pattern, Receive { request, into: Buffer::EMPTY });
+                    posted.push(&pattern, Receive { request, into: Target::EMPTY });
                     list.push((pattern, request));
                 }
                 4 if !list.is_empty() => {

@@ -1,15 +1,16 @@
-//! The pml that the host sees: it finds the channel, and hands on to `outbound` and `inbound`.
+//! The pml's state: it finds the channel, and hands on to `outbound` and `inbound`.
+
+mod calls;
 
 use std::mem;
 
-use mortise_sdk::btl::{Event, News};
-use mortise_sdk::pml::{Envelope, MessageId, Pml, Receipt, Unmatched};
-use mortise_sdk::{Buffer, Class, Host, Peer, PeerMap, RequestId, Result};
+use mortise_sdk::pml::Receipt;
+use mortise_sdk::{Class, Host, Peer, PeerMap, Result};
 
 use crate::Ob1Params;
 use crate::channel::{Channel, Job};
-use crate::inbound::{Inbound, Offer, receipt};
-use crate::matching::{Receive, matches};
+use crate::inbound::{Inbound, Offer};
+use crate::matching::Receive;
 use crate::outbound::Outbound;
 use crate::wire::{Header, Token, malformed};
 
@@ -141,23 +142,6 @@ impl Ob1 {
         })
     }
 
-    #[inline(never)]
-    fn search_then_post(
-        &mut self,
-        pattern: &Envelope,
-        into: &Buffer,
-        request: RequestId,
-    ) -> Result<()> {
-        let receive = Receive { request, into: *into };
-        match self.inbound.unexpected.find(pattern) {
-            Some(message) => self.receive_unexpected(message, receive),
-            None => {
-                self.inbound.posted.push(pattern, receive);
-                Ok(())
-            }
-        }
-    }
-
     #[inline(always)]
     fn receive_unexpected(&mut self, message: u32, receive: Receive) -> Result<()> {
         let Some(peer) = self.inbound.sender_of(message) else {
@@ -179,133 +163,5 @@ impl Ob1 {
             }
         }
         Ok(moved)
-    }
-}
-
-impl Pml for Ob1 {
-    #[inline]
-    unsafe fn send_now(&mut self, to: Peer, envelope: &Envelope, data: &Buffer) -> Result<bool> {
-        // SAFETY: by this method's contract.
-        unsafe { self.channels.get(to)?.send_whole(envelope, data) }
-    }
-
-    unsafe fn send(
-        &mut self,
-        to: Peer,
-        envelope: &Envelope,
-        data: &Buffer,
-        synchronous: bool,
-        request: RequestId,
-    ) -> Result<()> {
-        self.with_channel(to, |_, outbound, channel| {
-            // SAFETY: by this method's contract.
-            unsafe { outbound.start(channel, envelope, data, synchronous, request) };
-            Ok(())
-        })
-    }
-
-    #[inline]
-    unsafe fn receive(
-        &mut self,
-        pattern: &Envelope,
-        into: &Buffer,
-        request: RequestId,
-    ) -> Result<()> {
-        if !self.inbound.unexpected.is_empty() {
-            return self.search_then_post(pattern, into, request);
-        }
-        self.inbound.posted.push(pattern, Receive { request, into: into.copied() });
-        Ok(())
-    }
-
-    #[inline]
-    fn may_receive_directly(&mut self, room: usize) -> bool {
-        let is_idle = self.inbound.posted.is_empty() && self.listed.is_empty();
-        // The first frame of a longer message would be stored, and so copied twice.
-        is_idle && self.inbound.unexpected.is_empty() && room <= self.channels.params.min_fragment.0
-    }
-
-    #[inline]
-    unsafe fn deliver_to(
-        &mut self,
-        event: &Event,
-        pattern: &Envelope,
-        into: &Buffer,
-        end: &mut Receipt,
-    ) -> Result<bool> {
-        // SAFETY: the btl has not been polled since, and nothing here polls it.
-        let News::Frame(frame) = (unsafe { event.news() }) else { return Ok(false) };
-        let whole = Header::decode_whole(frame);
-        let fits = |(envelope, data): &(Envelope, &[u8])| {
-            matches(pattern, envelope) && data.len() <= into.len()
-        };
-        let Some((envelope, data)) = whole.filter(fits) else { return Ok(false) };
-        // SAFETY: by this method's contract, and the data fit.
-        unsafe { into.write(0, data.as_ptr(), data.len()) };
-        *end = receipt(&envelope, data.len());
-        self.with_channel(event.peer(), |inbound, _, channel| {
-            inbound.refund(channel, data.len());
-            Ok(())
-        })?;
-        Ok(true)
-    }
-
-    fn probe(&mut self, pattern: &Envelope) -> Result<Option<Receipt>> {
-        Ok(self.inbound.probe(pattern).map(|(_, receipt)| receipt))
-    }
-
-    fn claim(&mut self, pattern: &Envelope, found: &mut Receipt) -> Result<Option<MessageId>> {
-        let Some((message, receipt)) = self.inbound.probe(pattern) else { return Ok(None) };
-        self.inbound.unexpected.claim(message);
-        *found = receipt;
-        Ok(Some(MessageId(message.into())))
-    }
-
-    unsafe fn receive_claimed(
-        &mut self,
-        message: MessageId,
-        into: &Buffer,
-        request: RequestId,
-    ) -> Result<()> {
-        self.receive_unexpected(message.0 as u32, Receive { request, into: *into })
-    }
-
-    fn cancel(&mut self, request: RequestId) -> Result<()> {
-        if self.inbound.posted.take(request).is_some() {
-            self.channels.host.complete(request, &Receipt::CANCELLED);
-        } else if let Some(peer) = self.outbound.receiver_of(request) {
-            self.with_channel(peer, |_, outbound, channel| outbound.cancel(channel, request))?;
-        }
-        Ok(())
-    }
-
-    #[inline]
-    unsafe fn deliver(&mut self, event: &Event) -> Result<()> {
-        let peer = event.peer();
-        // SAFETY: the btl has not been polled since, and nothing here polls it.
-        match unsafe { event.news() } {
-            News::Frame(frame) => match Header::decode_whole(frame) {
-                Some((envelope, data)) => self.with_channel(peer, |inbound, _, channel| {
-                    inbound.on_whole(channel, &envelope, data);
-                    Ok(())
-                }),
-                None => self.deliver_frame(peer, frame),
-            },
-            News::Done(token) => self.deliver_completion(peer, token),
-        }
-    }
-
-    #[inline]
-    fn progress(&mut self) -> Result<bool> {
-        if self.listed.is_empty() { Ok(false) } else { self.pump_listed() }
-    }
-
-    fn unmatched(&mut self, most: u32) -> Result<Vec<Unmatched>> {
-        Ok(self.inbound.unmatched().take(most as usize).collect())
-    }
-
-    fn is_flushed(&mut self) -> bool {
-        let open = &mut self.channels.open;
-        self.listed.iter().all(|&peer| open.get_mut(peer).is_none_or(|channel| !channel.has_work()))
     }
 }

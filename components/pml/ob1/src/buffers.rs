@@ -1,0 +1,179 @@
+//! The buffers of sends and receives, and all that touches their memory.
+//!
+//! Invariants:
+//! B1. A [`Source`] is readable, and a [`Target`] writable, until its request ends. The host vouches
+//!     for that, and `outbound` and `inbound` give a buffer up when they end its request.
+//! B2. They end no request before the btl has reported its transfer and dropped its registration.
+
+use std::ptr::{self, NonNull};
+use std::slice;
+
+use mortise_sdk::btl::{Client, Completion, Registration, Remote};
+use mortise_sdk::{Buffer, Result};
+
+use crate::channel::Channel;
+use crate::wire::TransferId;
+
+/// The data of a send.
+#[repr(transparent)]
+pub struct Source(Buffer);
+
+impl Source {
+    /// # Safety
+    /// `data` is readable and alive until its request ends.
+    #[inline(always)]
+    pub unsafe fn new(data: Buffer) -> Self {
+        Self(data)
+    }
+
+    /// For a send that has no request, since it ends within the call.
+    ///
+    /// # Safety
+    /// `data` is readable, and the result is only asked to `send`.
+    #[inline(always)]
+    pub unsafe fn from_ref(data: &Buffer) -> &Self {
+        // SAFETY: the type is transparent.
+        unsafe { &*ptr::from_ref(data).cast() }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The first byte, if all lie in a row.
+    #[inline(always)]
+    pub fn as_contiguous(&self) -> Option<*mut u8> {
+        self.0.as_contiguous()
+    }
+
+    #[inline(always)]
+    pub fn slice(&self, start: usize, len: usize) -> Self {
+        Self(self.0.slice(start, len))
+    }
+
+    /// Sends all of it in one frame after `header`, or says that the btl has no room now.
+    #[inline(always)]
+    pub fn send(&self, channel: &Channel, header: &[u8]) -> Result<bool> {
+        match self.as_contiguous() {
+            Some(start) => {
+                // Only a buffer without data can be null.
+                let start = NonNull::new(start).unwrap_or(NonNull::dangling());
+                // SAFETY: B1.
+                let payload = unsafe { slice::from_raw_parts(start.as_ptr(), self.len()) };
+                channel.route.btl().send(channel.peer, Client::PML, header, payload)
+            }
+            None => pack(channel, header, self),
+        }
+    }
+
+    #[inline]
+    pub fn send_bulk(
+        &self,
+        channel: &Channel,
+        transfer: TransferId,
+        done: Completion,
+    ) -> Result<bool> {
+        // SAFETY: B1, B2.
+        unsafe { channel.route.btl().send_bulk(channel.peer, transfer.into(), &self.0, done) }
+    }
+
+    /// Opens it to the peer's `get`, if it is contiguous and the btl agrees.
+    #[inline]
+    pub fn register(&self, channel: &Channel) -> Option<Registration> {
+        let start = self.as_contiguous()?;
+        // SAFETY: B1, B2.
+        unsafe { channel.route.btl().register(start, self.len()) }.ok()
+    }
+}
+
+#[inline(never)]
+fn pack(channel: &Channel, header: &[u8], Source(data): &Source) -> Result<bool> {
+    let btl = channel.route.btl();
+    let room = btl.reserve(channel.peer, Client::PML, header.len() + data.len())?;
+    if room.is_null() {
+        return Ok(false);
+    }
+    // SAFETY: B1, and the room holds both.
+    unsafe {
+        ptr::copy_nonoverlapping(header.as_ptr(), room, header.len());
+        data.read(0, room.add(header.len()), data.len());
+    }
+    btl.commit(channel.peer).map(|()| true)
+}
+
+/// Where the data of a receive goes.
+pub struct Target(Buffer);
+
+impl Target {
+    #[cfg(test)]
+    pub const EMPTY: Self = Self(Buffer::EMPTY);
+
+    /// # Safety
+    /// `into` is writable and alive until its request ends.
+    #[inline(always)]
+    pub unsafe fn new(into: Buffer) -> Self {
+        Self(into)
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    pub fn is_contiguous(&self) -> bool {
+        self.0.as_contiguous().is_some()
+    }
+
+    #[inline(always)]
+    pub fn slice(&self, start: usize, len: usize) -> Self {
+        Self(self.0.slice(start, len))
+    }
+
+    /// Writes what fits of a message's bytes from `start` on.
+    #[inline(always)]
+    pub fn fill(&self, start: usize, data: &[u8]) {
+        let len = data.len().min(self.len().saturating_sub(start));
+        if len > 0 {
+            // SAFETY: B1, and the range lies within the buffer.
+            unsafe { self.0.write(start, data.as_ptr(), len) };
+        }
+    }
+
+    /// Fetches the data that an offer has opened with `key`.
+    #[inline]
+    pub fn get(
+        &self,
+        channel: &Channel,
+        remote: Remote,
+        key: &[u8],
+        done: Completion,
+    ) -> Result<bool> {
+        // SAFETY: B1 and B2, which hold for the sender too: its request ends when it hears `Done`.
+        unsafe { channel.route.btl().get(&self.0, remote, key, done) }
+    }
+
+    #[inline]
+    pub fn receive_bulk(
+        &self,
+        channel: &Channel,
+        transfer: TransferId,
+        done: Completion,
+    ) -> Result<bool> {
+        // SAFETY: B1, B2.
+        unsafe { channel.route.btl().receive_bulk(channel.peer, transfer.into(), &self.0, done) }
+    }
+}
+
+/// `extend_from_slice`, with the SDK's copy, which is quicker for very short and for long data.
+#[inline]
+pub fn append(buffer: &mut Vec<u8>, data: &[u8]) {
+    buffer.reserve(data.len());
+    // SAFETY: the write fills the room that was just reserved.
+    unsafe {
+        let room = Buffer::contiguous(buffer.as_mut_ptr().add(buffer.len()), data.len());
+        room.write(0, data.as_ptr(), data.len());
+        buffer.set_len(buffer.len() + data.len());
+    }
+}
