@@ -1,4 +1,7 @@
 //! Filling a frame.
+//!
+//! Invariant: a copy of `len` bytes reads only its slice, and writes only `len` bytes of the room
+//! that the caller has reserved. Its pieces may overlap each other, but none passes either end.
 
 use std::mem::MaybeUninit;
 

@@ -1,4 +1,7 @@
 //! This process's own segment, from which it reads.
+//!
+//! Invariant: the inbox keeps its segment mapped, and is the one reader of the queue and the rings
+//! there. `held` names the frame of the last event, which is released once, by the next poll.
 
 use std::{mem, slice};
 

@@ -1,7 +1,5 @@
 //! What lies where in a process's segment: the count of claimed rings, the queue, the rings.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use mortise_ring::{Region, queue, ring};
 use mortise_sdk::Segment;
 
@@ -55,10 +53,4 @@ impl Layout {
         (index < self.rings as u64)
             .then(|| Region::new(segment.address().wrapping_add(self.ring_start(index as usize))))
     }
-}
-
-/// A ring number that nobody else gets. It may lie beyond the last ring.
-pub fn claim_ring(segment: &Segment) -> u64 {
-    // SAFETY: a segment starts on a page, and its first word is used only here.
-    unsafe { AtomicU64::from_ptr(segment.address().cast()) }.fetch_add(1, Relaxed)
 }

@@ -1,4 +1,9 @@
 //! The way into one peer's segment.
+//!
+//! Invariant: a link keeps the segment mapped that its writers point into, and `attach` has checked
+//! that it holds the layout. No other process writes its ring: `claim_ring` gives each number once.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use mortise_ring::stores::Stores;
 use mortise_ring::{queue, ring};
@@ -6,8 +11,8 @@ use mortise_sdk::btl::Client;
 use mortise_sdk::{Class, Doorbell, Host, Peer, Result, Segment};
 
 use crate::card::Card;
-use crate::copy::fill_line;
-use crate::layout::{Layout, claim_ring};
+use crate::copy::{fill, fill_line};
+use crate::layout::Layout;
 use crate::single_copy::Process;
 
 /// Set in a queue's label, beside the sender's rank, on the frame that announces a move to a ring.
@@ -77,6 +82,19 @@ impl Link {
         sent
     }
 
+    /// Sends any frame, if there is room.
+    #[inline(always)]
+    pub fn send(&mut self, origin: &Origin, client: Client, header: &[u8], payload: &[u8]) -> bool {
+        let len = header.len() + payload.len();
+        let Some(room) = self.reserve(origin, len) else { return false };
+        // SAFETY: the room holds `len` bytes, and is not the frame that the client may be reading.
+        unsafe {
+            fill(room, header, payload, &self.stores);
+            self.commit(origin, client, len);
+        }
+        true
+    }
+
     /// Room for a frame.
     #[inline(always)]
     pub fn reserve(&mut self, origin: &Origin, len: usize) -> Option<*mut u8> {
@@ -131,4 +149,10 @@ impl Link {
         }
         self.doorbell.ring(&origin.host);
     }
+}
+
+/// A ring number that nobody else gets. It may lie beyond the last ring.
+fn claim_ring(segment: &Segment) -> u64 {
+    // SAFETY: a segment starts on a page, and its first word is used only here.
+    unsafe { AtomicU64::from_ptr(segment.address().cast()) }.fetch_add(1, Relaxed)
 }

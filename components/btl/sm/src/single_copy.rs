@@ -1,4 +1,7 @@
 //! Reading and writing another process's memory through the kernel.
+//!
+//! Invariant: the kernel touches only the two ranges that the caller of [`Process::copy`] vouches
+//! for, and no process is copied to or from before its beacon has shown that it is the peer.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
