@@ -1,4 +1,6 @@
 //! What the fuzzer calls.
+//!
+//! Invariant: the one named buffer lies in an array that outlives the stream which fills it.
 
 use mortise_sdk::Buffer;
 use mortise_sdk::btl::{Client, Completion};

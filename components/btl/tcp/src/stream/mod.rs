@@ -3,10 +3,9 @@
 mod burst;
 pub mod incoming;
 mod outgoing;
+mod queued;
 mod transfer;
 pub mod wire;
-
-use std::os::fd::AsRawFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -16,6 +15,7 @@ pub use burst::Place;
 use incoming::Incoming;
 pub use incoming::{Arrival, Stage};
 use outgoing::Outgoing;
+use queued::Queued;
 pub use transfer::Transfer;
 use wire::Header;
 
@@ -40,11 +40,9 @@ impl Connection {
         let Some(peer) = address(self.socket.peer_addr()) else { return true };
         // Within a machine a segment that has left has arrived, so a late ACK need not be awaited.
         let is_local = Some(peer) == address(self.socket.local_addr());
-        let request = if is_local { libc::SIOCOUTQNSD as _ } else { libc::TIOCOUTQ };
-        let mut bytes: libc::c_int = 0;
-        // SAFETY: both requests write one `int`.
-        let failed = unsafe { libc::ioctl(self.socket.as_raw_fd(), request, &raw mut bytes) } != 0;
-        self.outgoing.is_empty() && (failed || bytes == 0)
+        let queued = if is_local { Queued::Unsent } else { Queued::Unacknowledged };
+        let bytes = queued.bytes(&self.socket);
+        self.outgoing.is_empty() && bytes.is_none_or(|bytes| bytes == 0)
     }
 
     /// Tells the peer that a close from now on is in good order.

@@ -1,5 +1,6 @@
 //! Bulk data between a client's buffer and a socket.
 //!
+//! Invariants:
 //! T1. A transfer's buffer is alive, and writable if it receives, until `done` is reported.
 //! T2. `moved` never exceeds the buffer's length, and no method goes beyond that.
 
