@@ -82,8 +82,7 @@ impl Contacts {
             return Err(Error::declined(format!("{peer} is on {network}, not {}", self.network)));
         }
         let contact = Contact {
-            // SAFETY: the networks are equal.
-            address: unsafe { endpoint.insert(name) }?,
+            address: endpoint.insert(name)?,
             token_out: token(&self.host.secret(peer)?, self.identity, identity),
             token_in: token(&self.host.secret(self.host.me())?, identity, self.identity),
             next_out: 0,

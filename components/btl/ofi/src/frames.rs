@@ -1,8 +1,10 @@
 //! Frames, as messages between two sets of buffers. A provider may end receives in any order, so
 //! each frame carries a sequence number.
 //!
-//! A buffer's index is also the number of its operation: receives first, then sends. It is the
-//! provider's from `post` until that operation has ended, and otherwise ours.
+//! A buffer's index is also the number of its operation: receives first, then sends.
+//!
+//! Invariant: a buffer is the provider's from `post` until `end` hears of that operation, and only
+//! otherwise is its index in a list or a `Message` here. `Ofi` closes the endpoint before the pool.
 
 use std::collections::{BTreeMap, VecDeque};
 

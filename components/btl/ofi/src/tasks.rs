@@ -1,7 +1,10 @@
 //! Transfers that end later: bulk data as tagged messages, puts, gets and atomics.
 //!
-//! A task has one operation in flight at a time, and a long one goes in pieces. Its buffer stays
-//! valid until its completion is reported, by the contract of the method that started it.
+//! A task has one operation in flight at a time, and a long one goes in pieces.
+//!
+//! Invariant: a task's buffer is valid while the task has a slot: the caller of `start` vouches for
+//! it until the completion, which is queued only as the slot is emptied. The piece in flight is the
+//! provider's until `advance` is told that its operation has ended.
 
 use std::collections::VecDeque;
 use std::mem::offset_of;

@@ -1,4 +1,7 @@
 //! Memory, registered as the provider demands.
+//!
+//! Invariant: a [`Region`] is closed before its memory goes, which its maker vouches for, and before
+//! its domain, which it keeps. F1 is the parent module's rule for handles.
 
 use std::ffi::c_void;
 use std::ptr;

@@ -1,5 +1,6 @@
 //! libfabric's objects, owned.
 //!
+//! Invariants:
 //! F1. A `Handle` points to an open object, whose struct starts with a `fid` and whose tables have
 //!     all the functions that `ffi` names.
 //! F2. An object is closed before those that it was made from. Fields drop in order, so that is
@@ -11,6 +12,7 @@ mod operation;
 mod provider;
 
 use std::ffi::{c_int, c_void};
+use std::os::fd::BorrowedFd;
 use std::ptr;
 use std::rc::Rc;
 
@@ -20,6 +22,9 @@ use ffi::*;
 pub use memory::{Pool, Region, random};
 pub use operation::{AtomicWords, Local, Operation, Target, atomic_op};
 pub use provider::Provider;
+
+/// The longest name of an endpoint.
+const MAX_NAME: usize = 256;
 
 struct Handle<T>(*mut T);
 
@@ -85,8 +90,7 @@ pub struct Endpoint {
     /// The provider's room for each operation, by its number.
     contexts: Vec<fi_context2>,
     registers_local: bool,
-    /// Readable when the provider has work, after `may_sleep` has agreed.
-    pub wait_fd: Option<i32>,
+    wait_fd: Option<i32>,
 }
 
 impl Endpoint {
@@ -148,9 +152,15 @@ impl Endpoint {
         &self.domain.provider
     }
 
+    /// Readable when the provider has work, after `may_sleep` has agreed.
+    pub fn wait_object(&self) -> Option<BorrowedFd<'_>> {
+        // SAFETY: the descriptor is the queue's, and open for as long as that is.
+        self.wait_fd.map(|number| unsafe { BorrowedFd::borrow_raw(number) })
+    }
+
     /// What peers pass to `insert`.
     pub fn name(&self) -> Result<Vec<u8>> {
-        let (mut name, mut len) = (vec![0; 256], 256);
+        let (mut name, mut len) = (vec![0; MAX_NAME], MAX_NAME);
         // SAFETY: F1, and `name` has `len` bytes.
         let result = unsafe {
             ((*(*self.handle.0).cm).getname)(self.handle.fid(), name.as_mut_ptr(), &mut len)
@@ -159,13 +169,12 @@ impl Endpoint {
         self.library.check("fi_getname", result).map(|()| name)
     }
 
-    /// The number by which to address another endpoint.
-    ///
-    /// # Safety
-    /// `name` is from an endpoint of the same provider and address format.
-    pub unsafe fn insert(&self, name: &[u8]) -> Result<u64> {
+    /// The number by which to address another endpoint of the same provider and address format.
+    pub fn insert(&self, name: &[u8]) -> Result<u64> {
+        // The provider is told no length, and a damaged card may hold too short a name.
+        let name = [name, &[0; MAX_NAME]].concat();
         let (table, mut address) = (self.addresses.0, FI_ADDR_UNSPEC);
-        // SAFETY: F1, and by the contract above.
+        // SAFETY: F1, and `name` is terminated and as long as any address.
         let inserted = unsafe {
             ((*(*table).ops).insert)(table, name.as_ptr(), 1, &mut address, 0, ptr::null_mut())
         };
@@ -203,7 +212,7 @@ impl Endpoint {
         Ok(())
     }
 
-    /// Whether the provider is idle. If so, `wait_fd` tells when that changes.
+    /// Whether the provider is idle. If so, `wait_object` tells when that changes.
     pub fn may_sleep(&self) -> bool {
         let fabric = self.domain.fabric.0;
         // SAFETY: F1, and the queue has a wait object.

@@ -1,4 +1,8 @@
 //! Hands operations to the provider.
+//!
+//! Invariant: an operation's context and local bytes are the provider's until it has ended. The
+//! endpoint never moves its contexts, and the caller of `post` vouches for the number and the bytes.
+//! F1 is the parent module's rule for handles.
 
 use std::ffi::{c_int, c_void};
 use std::mem::offset_of;

@@ -1,4 +1,7 @@
 //! Loads libfabric, and finds the provider to use.
+//!
+//! Invariant: the library is never unloaded, and every `fi_info` here is an entry of an `InfoList`
+//! that is still alive. libfabric fills in all of an entry's attributes.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
