@@ -3,6 +3,7 @@
 //! A frame takes whole lines, and what passes the end runs on into slack. Its header is the word
 //! for its first line in an array apart, where no payload can be taken for one.
 //!
+//! Invariants:
 //! Q1. A writer owns the lines that it moved the *tail* past. It moves it no further than a lap
 //!     beyond a *head* that it has loaded (Acquire).
 //! Q2. It fills its frame, then stores the header (Release), which is never zero.
@@ -10,6 +11,7 @@
 //! Q4. A writer without room marks itself as waiting, fences, and loads the head again. The reader
 //!     stores the head, fences, and takes the marks. So one of them sees the other.
 //! Q5. Once all frames are released, what the reader has not yet reported leaves room for any frame.
+//! Q6. Every place lies within the shape's size, which the maker of each end vouches is mapped.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
@@ -76,7 +78,7 @@ impl Queue {
 
     #[inline]
     fn word(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: callers name the tail, the head or a word of marks, mapped by the contract of `new`.
+        // SAFETY: callers name the tail, the head or a word of marks (Q6).
         unsafe { self.memory.word(offset) }
     }
 
@@ -87,7 +89,7 @@ impl Queue {
 
     #[inline]
     fn header(&self, position: u64) -> &AtomicU64 {
-        // SAFETY: there is a word for each line, mapped by the contract of `new`.
+        // SAFETY: there is a word for each line (Q6).
         unsafe { self.headers.word(self.line(position) * WORD) }
     }
 

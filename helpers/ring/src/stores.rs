@@ -3,6 +3,9 @@
 //! Ordinary stores must first take each line back from the reader's cache. That is quick if the two
 //! cores share a cache, and between dies or sockets several times slower than *streaming* the data
 //! to memory. Ranks and virtual cores move, so a writer times both ways now and then.
+//!
+//! Invariant: the parts of a copy make up just the bytes that its caller vouches for. Streaming
+//! stores go only to whole, aligned lines, and are fenced before the copy returns.
 
 use std::cell::Cell;
 use std::sync::atomic::{Ordering::SeqCst, fence};

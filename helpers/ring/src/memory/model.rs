@@ -1,5 +1,8 @@
 //! Every word has an atomic that loom tracks, and a cell on which it detects races. Plain writes
 //! reach the atomics too, so old payload can be mistaken for a header here as in real memory.
+//!
+//! Invariant: a test keeps its [`Memory`] for as long as it uses a region of it, and loom runs one
+//! thread at a time.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;

@@ -5,6 +5,7 @@
 //! Positions count lines and never wrap; what passes the end of the records or of the lane runs on
 //! into slack, so every frame is in one piece.
 //!
+//! Invariants:
 //! R1. The writer fills a frame, then stores its header (Release), stamped with its position.
 //! R2. It writes to no line of the lap before until it has loaded a position past it (Acquire)
 //!     from the *freed* words. The slack is free by then too: they stop only between frames.
@@ -12,53 +13,20 @@
 //! R4. Before it stores a header, the writer makes sure that the next one's place does not hold
 //!     the next stamp. Only old payload can, so traffic of single lines never touches that place.
 //! R5. Once all frames are released, what the reader has not yet reported leaves room for any frame.
+//! R6. Every place lies within the shape's size, which the maker of each end vouches is mapped.
+
+mod shape;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::cache::{prepare_read, prepare_write};
 use crate::memory::{APART, AtomicU64};
-use crate::{Corrupt, Frame, LINE, MAX_FRAME, Region, header, len_and_tag, lines_for};
+use crate::{Corrupt, Frame, LINE, Region, header, len_and_tag, lines_for};
+pub use shape::Shape;
 
 const HEADER: usize = size_of::<u64>();
 const FREED_RECORDS: usize = 0;
 const FREED_LANE: usize = 8;
-
-/// The sizes of a ring. Both ends use the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shape {
-    record_lines: usize,
-    lane_lines: usize,
-    /// The longest frame whose record is one line.
-    max_line: usize,
-    max_short: usize,
-    max_frame: usize,
-}
-
-impl Shape {
-    /// A ring of about `records` and `lane` bytes, for frames of up to `max_frame`. Those of up to
-    /// `max_short` bytes follow their header. Sizes grow or shrink as far as R5 needs.
-    pub fn new(records: usize, lane: usize, max_short: usize, max_frame: usize) -> Self {
-        assert!(max_frame <= MAX_FRAME, "a header cannot hold that length");
-        let record_lines = lines_for(records).max(2).next_power_of_two();
-        let max_short = max_short.min(max_frame).min(record_lines / 2 * LINE - HEADER);
-        Self {
-            record_lines,
-            lane_lines: lines_for(lane).max(2 * lines_for(max_frame)).next_power_of_two(),
-            max_line: max_short.min(LINE - HEADER),
-            max_short,
-            max_frame,
-        }
-    }
-
-    /// The bytes that it takes up.
-    pub fn size(&self) -> usize {
-        self.lane_start() + (self.lane_lines + lines_for(self.max_frame)) * LINE
-    }
-
-    fn lane_start(&self) -> usize {
-        APART + (self.record_lines + lines_for(HEADER + self.max_short)) * LINE
-    }
-}
 
 /// Never zero, so that fresh memory holds no frame.
 #[inline]
@@ -93,13 +61,13 @@ impl Cursor {
 
     #[inline]
     fn header(&self, position: u64) -> &AtomicU64 {
-        // SAFETY: it starts a line of the records, which are mapped by the contract of `new`.
+        // SAFETY: it starts a line of the records (R6).
         unsafe { self.memory.word(self.record_offset(position)) }
     }
 
     #[inline]
     fn freed(&self, which: usize) -> &AtomicU64 {
-        // SAFETY: both words lie at the ring's start, which is mapped by the contract of `new`.
+        // SAFETY: both words lie at the ring's start (R6).
         unsafe { self.memory.word(which) }
     }
 
