@@ -1,6 +1,9 @@
 //! The wrapper of one btl.
 //!
 //! Delays happen at the receiver, since a frame that was accepted must leave without another call.
+//!
+//! Invariant: a call that names memory reaches the inner btl at once and unchanged, or never, and
+//! its completion can only come later. A held frame is copied before that btl is polled again.
 
 use std::collections::VecDeque;
 

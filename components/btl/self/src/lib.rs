@@ -1,4 +1,7 @@
 //! btl/self: a process's frames to itself wait in a list, and large buffers are copied once.
+//!
+//! Invariant: a buffer in `named` is writable, since its client vouches for it until its completion
+//! is reported, and `send_bulk` takes it out before it queues that.
 
 use std::collections::{HashMap, VecDeque};
 use std::mem;
