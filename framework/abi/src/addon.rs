@@ -1,4 +1,7 @@
 //! `addon`: look at calls, or change them, on their way to other components.
+//!
+//! Invariant: an [`Opened`] holds a module of the framework that it names. Only [`Opened::new`]
+//! makes one, and it gives the module back only to a framework of that name.
 
 use abi_stable::StableAbi;
 use mortise_plugin::{self as plugin, Interface, Object, Result, Text, interface};

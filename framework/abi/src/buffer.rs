@@ -1,4 +1,8 @@
 //! Data in memory, seen as the bytes of its type signature.
+//!
+//! Invariant: a buffer's `layout` is null, or `with_layout` took it from a `LayoutRef`. Safe
+//! methods only compute addresses. Those that reach the memory or the layout are `unsafe`, and
+//! their callers vouch that both are alive.
 
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr;

@@ -1,4 +1,8 @@
 //! Copying bytes that lie in a row.
+//!
+//! Invariant: no copy leaves the `len` bytes on each side for which the caller of `copy_bytes`
+//! vouches. The two may overlap, so short copies load all before they store, and vectors serve only
+//! ranges that are apart, on a processor that was seen to have AVX.
 
 use std::mem::MaybeUninit;
 use std::ptr;

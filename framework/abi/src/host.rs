@@ -1,4 +1,7 @@
 //! What the runtime offers every component.
+//!
+//! Invariant: the object in a `Route` is a btl. The field is private, and `Route::new` fills it
+//! from a `BtlRef`.
 
 use abi_stable::StableAbi;
 use mortise_plugin::{Counter, Cross, Error, Interface, Object, Result, interface};

@@ -25,6 +25,7 @@ mod buffer;
 mod class;
 pub mod coll;
 mod copy;
+mod descriptor;
 mod host;
 mod ids;
 pub mod io;
@@ -47,13 +48,6 @@ pub const VERSION: (u16, u16) = (1, 0);
 
 /// The oldest host in which a plugin built against [`VERSION`] works. An addition leaves it alone.
 pub const OLDEST_HOST: (u16, u16) = (1, 0);
-
-/// The size that a copy of a descriptor states. One from a newer side has fields beyond those of
-/// `T`, which the copy lacks. So descriptors are not `Copy`.
-#[inline(always)]
-fn size_of_copy<T>(stated: u32) -> u32 {
-    stated.min(size_of::<T>() as u32)
-}
 
 /// A hash of this crate's source, from `build.rs`.
 const FINGERPRINT: u64 = include!(concat!(env!("OUT_DIR"), "/fingerprint.rs"));

@@ -5,12 +5,13 @@
 //! its own messages. A component moves data, completes it, and locks.
 
 use abi_stable::StableAbi;
-use mortise_plugin::{Plain, Result, interface, raw};
+use mortise_plugin::{Result, interface};
 
 use crate::btl::Event;
 use crate::coll::{TeamRef, TeamShape};
+use crate::descriptor::size_of_copy;
 use crate::pml::Receipt;
-use crate::{Buffer, Context, Reduction, RequestId, size_of_copy};
+use crate::{Buffer, Context, Reduction, RequestId};
 
 /// Where a window's memory comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
@@ -68,11 +69,6 @@ pub struct Access {
     pub compare: Buffer,
     /// For the atomic actions: the element, and for `Accumulate` a kernel.
     pub reduction: Reduction,
-}
-
-// SAFETY: it starts with its size, and only grows.
-unsafe impl Plain for Access {
-    type Layout = raw::Opaque;
 }
 
 impl Clone for Access {

@@ -1,4 +1,7 @@
 //! A reduction operation, bound to the datatype that it works on.
+//!
+//! Invariant: `kernel` is null, or a `Kernel` for items of `item` bytes. Only `predefined` sets it,
+//! and the host that calls that vouches for the pair.
 
 use std::ptr;
 

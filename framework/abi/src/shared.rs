@@ -1,4 +1,7 @@
 //! Memory that the processes of a node share, and waking those that sleep.
+//!
+//! Invariant: a doorbell's flag stays mapped while any handle to the host that made it lives. That
+//! host promises so in `Doorbell::new`, and `ring` borrows such a handle.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, compiler_fence, fence};

@@ -1,4 +1,8 @@
 //! Work that takes several steps: a component's future, which the host runs.
+//!
+//! Invariant: a [`Routine`] points to a future that never moves, beside the `poll` and `drop` for
+//! its type. Only [`Routine::new`] pairs them, and its caller keeps the task's scratch memory and
+//! the future's borrows alive until the routine is dropped.
 
 use std::future::Future;
 use std::pin::Pin;

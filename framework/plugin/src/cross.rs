@@ -1,4 +1,8 @@
 //! How Rust values cross the boundary.
+//!
+//! Invariant: `from_raw` gets only what `into_raw` of the same type made, once, and a borrow lasts
+//! no longer than the call that it crosses in. The code that `#[interface]` writes pairs the two,
+//! and the loader checks that both sides lay the raw form out alike.
 
 use std::mem::MaybeUninit;
 

@@ -1,4 +1,7 @@
 //! An error that says what, where, why and what to do.
+//!
+//! Invariant: an `Error` is the only owner of its `Detail`, which holds the function that frees it.
+//! So the side that allocated it frees it, once, whichever side drops the error.
 
 use std::fmt::{self, Display};
 use std::ptr::NonNull;

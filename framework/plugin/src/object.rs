@@ -1,5 +1,7 @@
 //! A counted object with a table of C functions: what every handle points to.
 //!
+//! Invariants:
+//!
 //! O1. An object is a `Boxed<T>`, and its table's functions were made for that `T`.
 //! O2. Handles are neither `Send` nor `Sync`. A host that moves them between threads moves all
 //!     of them together, under one lock.

@@ -1,13 +1,17 @@
 //! The one descriptor of every collective call. The SDK gives it a typed view per operation.
+//!
+//! Invariant: the lists of blocks, signatures and neighbours are as long as the private counts
+//! beside them say. Only `unsafe` methods set them, whose callers keep them alive as long as the
+//! call and its copies.
 
 use std::ptr;
 
 use abi_stable::StableAbi;
 use abi_stable::std_types::RStr;
-use mortise_plugin::{Plain, raw};
 
 use super::Operation;
-use crate::{Buffer, Reduction, size_of_copy};
+use crate::descriptor::size_of_copy;
+use crate::{Buffer, Reduction};
 
 /// The type signature of a block.
 #[derive(Clone, Copy, Debug, StableAbi)]
@@ -206,11 +210,6 @@ pub struct Call {
     neighbors: *const Neighbor,
     sources: u32,
     destinations: u32,
-}
-
-// SAFETY: it starts with its size, and only grows.
-unsafe impl Plain for Call {
-    type Layout = raw::Opaque;
 }
 
 impl Clone for Call {

@@ -12,11 +12,12 @@ pub mod sharedfp;
 use std::cell::Cell;
 
 use abi_stable::StableAbi;
-use mortise_plugin::{Plain, Result, interface, raw};
+use mortise_plugin::{Result, interface};
 
 use crate::coll::{TeamRef, TeamShape};
+use crate::descriptor::size_of_copy;
 use crate::task::{Routine, TaskRef};
-use crate::{Buffer, LayoutRef, size_of_copy};
+use crate::{Buffer, LayoutRef};
 
 /// How a file is opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
@@ -57,11 +58,6 @@ pub struct Transfer {
     pub memory: Buffer,
     /// The component sets this to how many it moved: fewer only at the end of the file.
     pub moved: Cell<usize>,
-}
-
-// SAFETY: it starts with its size, and only grows.
-unsafe impl Plain for Transfer {
-    type Layout = raw::Opaque;
 }
 
 impl Clone for Transfer {
