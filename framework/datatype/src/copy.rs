@@ -1,5 +1,7 @@
 //! Packing and unpacking: the copy kernels behind the walk.
 //!
+//! Invariants:
+//!
 //! C1. A `Copier` is made only by `pack` and `unpack`, whose callers vouch for every block in the
 //!     range and for as many packed bytes; the two do not overlap.
 //! C2. The walk hands over exactly those blocks, and `packed` advances by the length of each.

@@ -16,7 +16,6 @@ mod constructor;
 mod copy;
 mod datatype;
 mod error;
-#[allow(unsafe_code)]
 mod external;
 mod geometry;
 mod hash;

@@ -1,4 +1,7 @@
 //! A component that has been ranked, and opening it.
+//!
+//! Invariant: a `Candidate<F>` holds a component from the catalog of `F`, whose interfaces the
+//! loader has compared with ours. Only ranking that catalog makes one.
 
 use std::marker::PhantomData;
 use std::rc::Rc;

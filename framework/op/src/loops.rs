@@ -1,4 +1,8 @@
 //! The loops around an operator, compiled once for each instruction set.
+//!
+//! Invariant: a loop touches only the `count` elements of a [`Kernel`]'s contract, at any
+//! alignment, and reads each before it writes its result. `select` names only types that take any
+//! bits, and only `Variants::best` hands out an AVX2 loop, after asking the processor.
 
 use std::mem::MaybeUninit;
 use std::ptr;

@@ -1,4 +1,8 @@
 //! Finds plugin files and opens them. A plugin is never unloaded.
+//!
+//! Invariant: a library is never closed, so its header and all behind it are `'static`. To name a
+//! file as a plugin is to trust its code; `open` reads the rest of a header only once its magic and
+//! format match.
 
 mod compatible;
 mod elf;

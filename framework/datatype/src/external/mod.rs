@@ -1,11 +1,11 @@
 //! The `external32` representation: big-endian, with the sizes that the standard fixes.
 
+#[allow(unsafe_code)]
+mod items;
+
 use std::ops::ControlFlow;
 
 use crate::{Category, Datatype, Encoding, Predefined, long_double};
-
-/// Bytes staged on the stack between packing and conversion.
-const CHUNK: usize = 4096;
 
 /// How many bytes a conversion took and gave, on each side.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,44 +109,5 @@ impl Datatype {
             if fit == count { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         done
-    }
-
-    /// Writes `count` items as `count * external_size()` bytes of `external32`.
-    ///
-    /// # Safety
-    /// The `count` items at `base` are readable, and `out` does not overlap them.
-    ///
-    /// # Panics
-    /// If `out` is too short.
-    pub unsafe fn pack_external(&self, base: *const u8, count: usize, out: &mut [u8]) {
-        let mut out = &mut out[..count * self.external_size()];
-        let (mut staged, mut offset) = ([0; CHUNK], 0);
-        while !out.is_empty() {
-            let staged = &mut staged[..CHUNK.min(count * self.size() - offset)];
-            // SAFETY: the range lies within the `count` items, and `staged` is ours.
-            unsafe { self.pack(base, offset, staged.as_mut_ptr(), staged.len()) };
-            let done = self.to_external(offset, staged, out);
-            offset += done.native;
-            out = &mut out[done.external..];
-        }
-    }
-
-    /// Reads `count` items from `count * external_size()` bytes of `external32`.
-    ///
-    /// # Safety
-    /// The `count` items at `base` are writable, and `from` does not overlap them.
-    ///
-    /// # Panics
-    /// If `from` is too short.
-    pub unsafe fn unpack_external(&self, base: *mut u8, count: usize, from: &[u8]) {
-        let mut from = &from[..count * self.external_size()];
-        let (mut staged, mut offset) = ([0; CHUNK], 0);
-        while !from.is_empty() {
-            let done = self.from_external(offset, from, &mut staged);
-            // SAFETY: `from` held only `count` items, so the range lies within them.
-            unsafe { self.unpack(base, offset, staged.as_ptr(), done.native) };
-            offset += done.native;
-            from = &from[done.external..];
-        }
     }
 }
