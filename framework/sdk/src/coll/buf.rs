@@ -1,5 +1,7 @@
 //! Safe views of the memory that an algorithm works on.
 //!
+//! Invariants:
+//!
 //! B1. The memory and layout of a `Buf<'a>` live for `'a`, and a `BufMut<'a>` may be written.
 //! B2. No Rust reference to that memory is ever made, so views may overlap.
 

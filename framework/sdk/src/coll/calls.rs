@@ -3,65 +3,10 @@
 //! What the standard ignores on a rank does not exist there. `MPI_IN_PLACE` is resolved: the
 //! buffer that it stood for views the data inside the other one, and copying that does nothing.
 
-use std::marker::PhantomData;
-
 use mortise_abi::coll::{Call, Neighbor, Operation, Root, Side};
 
+use super::view::{Parts, View, many_if, view};
 use super::{Blocks, BlocksMut, Buf, BufMut, Op};
-
-/// The arguments of one or more operations.
-pub trait View<'a>: Sized {
-    /// Those operations.
-    const OPERATIONS: &'static [Operation];
-
-    /// # Safety
-    /// All that `call` points to lives for `'a`, and its receiving side is writable.
-    #[doc(hidden)]
-    unsafe fn from_call(call: &'a Call) -> Option<Self>;
-
-    #[doc(hidden)]
-    fn into_call(self, operation: Operation) -> Call;
-}
-
-/// The parts of a call, under the contract of [`View::from_call`].
-struct Parts<'a>(&'a Call);
-
-impl<'a> Parts<'a> {
-    #[inline(always)]
-    fn sent_blocks(&self) -> Option<Blocks<'a>> {
-        // SAFETY: the contract of `from_call`.
-        self.0.send.is_present().then(|| unsafe { Blocks::from_raw(self.0.send) })
-    }
-
-    #[inline(always)]
-    fn received_blocks(&self) -> Option<BlocksMut<'a>> {
-        // SAFETY: the contract of `from_call`.
-        self.0.receive.is_present().then(|| unsafe { Blocks::from_raw(self.0.receive) })
-    }
-
-    #[inline(always)]
-    fn sent(&self) -> Option<Buf<'a>> {
-        self.sent_blocks()?.whole()
-    }
-
-    #[inline(always)]
-    fn received(&self) -> Option<BufMut<'a>> {
-        self.received_blocks()?.whole()
-    }
-
-    #[inline]
-    fn root(&self) -> Option<usize> {
-        match self.0.root {
-            Root::Rank(root) => Some(root as usize),
-            _ => None,
-        }
-    }
-
-    #[inline(always)]
-    fn op(&self) -> Op<'a> {
-        Op { reduction: self.0.reduction, lives: PhantomData }
-    }
-}
 
 fn one<A>(data: Buf<'_, A>) -> Side {
     Side::single(*data.raw())
@@ -71,57 +16,8 @@ fn one_if<A>(data: Option<Buf<'_, A>>) -> Side {
     data.map_or(Side::ABSENT, one)
 }
 
-fn many_if<A>(blocks: Option<Blocks<'_, A>>) -> Side {
-    blocks.map_or(Side::ABSENT, |blocks| blocks.raw())
-}
-
 fn at(root: usize) -> Root {
     Root::Rank(root as u32)
-}
-
-macro_rules! view {
-    (
-        $view:ty, [$($operation:ident),*],
-        |$parts:ident| $from_call:expr,
-        |$this:ident, $which:ident| $into_call:expr $(,)?
-    ) => {
-        impl<'a> View<'a> for $view {
-            const OPERATIONS: &'static [Operation] = &[$(Operation::$operation),*];
-
-            #[inline(always)]
-            unsafe fn from_call(call: &'a Call) -> Option<Self> {
-                let $parts = Parts(call);
-                if !matches!(call.operation, $(Operation::$operation)|*) {
-                    return None;
-                }
-                Some($from_call)
-            }
-
-            #[inline]
-            fn into_call(self, $which: Operation) -> Call {
-                let $this = self;
-                $into_call
-            }
-        }
-    };
-}
-
-/// Fits every call, for a function that takes the real view later, or never.
-#[derive(Clone, Copy, Debug)]
-pub struct AnyCall<'a>(&'a Call);
-
-impl<'a> View<'a> for AnyCall<'a> {
-    const OPERATIONS: &'static [Operation] = Operation::ALL;
-
-    #[inline(always)]
-    unsafe fn from_call(call: &'a Call) -> Option<Self> {
-        Some(Self(call))
-    }
-
-    fn into_call(self, operation: Operation) -> Call {
-        assert!(operation == self.0.operation, "these are not the arguments of {operation}");
-        self.0.clone()
-    }
 }
 
 /// A barrier has no arguments.
@@ -213,7 +109,7 @@ view!(
     |call| Alltoall {
         send: call.sent_blocks()?,
         receive: call.received_blocks()?,
-        in_place: call.0.in_place
+        in_place: call.raw().in_place
     },
     |view, operation| {
         Call::new(operation, view.send.raw(), view.receive.raw()).overlapping(view.in_place)
@@ -292,7 +188,7 @@ view!(
         send: call.sent_blocks()?,
         receive: call.received()?,
         op: call.op(),
-        in_place: call.0.in_place
+        in_place: call.raw().in_place
     },
     |view, operation| {
         let call = Call::new(operation, view.send.raw(), one(view.receive));
@@ -332,7 +228,11 @@ view!(
         NEIGHBOR_ALLTOALLW
     ],
     |call| {
-        Neighborhood { send: call.sent_blocks()?, receive: call.received_blocks()?, call: call.0 }
+        Neighborhood {
+            send: call.sent_blocks()?,
+            receive: call.received_blocks()?,
+            call: call.raw(),
+        }
     },
     |view, operation| {
         let mut call = view.call.clone();
@@ -378,35 +278,10 @@ view!(
         send: call.sent_blocks(),
         receive: call.received_blocks(),
         op: call.op(),
-        root: call.0.root
+        root: call.raw().root
     },
     |view, operation| {
         let call = Call::new(operation, many_if(view.send), many_if(view.receive));
         call.reducing(*view.op).rooted(view.root)
     },
 );
-
-/// The buffers of any call, to look at or to replace for a nested one. A bcast's data is `receive`.
-#[derive(Clone, Copy, Debug)]
-pub struct Sides<'a> {
-    pub send: Option<Blocks<'a>>,
-    pub receive: Option<BlocksMut<'a>>,
-    /// Whether the two overlap as `MPI_IN_PLACE` makes them.
-    pub in_place: bool,
-    call: &'a Call,
-}
-
-impl<'a> View<'a> for Sides<'a> {
-    const OPERATIONS: &'static [Operation] = Operation::ALL;
-
-    unsafe fn from_call(call: &'a Call) -> Option<Self> {
-        let (send, receive) = (Parts(call).sent_blocks(), Parts(call).received_blocks());
-        Some(Self { send, receive, in_place: call.in_place, call })
-    }
-
-    fn into_call(self, operation: Operation) -> Call {
-        let mut call = AnyCall(self.call).into_call(operation);
-        (call.send, call.receive) = (many_if(self.send), many_if(self.receive));
-        call.overlapping(self.in_place)
-    }
-}

@@ -1,17 +1,15 @@
 //! A list of algorithms as a component.
 
-use std::marker::PhantomData;
 use std::rc::Rc;
 
 use mortise_abi::Host;
 use mortise_abi::coll::{
-    self as abi, AlgorithmInfo, Attempt, Call, CallShape, CollRef, ModuleRef, Needs, Operation,
-    TeamShape,
+    self as abi, AlgorithmInfo, Attempt, CallShape, CollRef, ModuleRef, Needs, Operation, TeamShape,
 };
-use mortise_abi::task::{Routine, TaskRef};
+use mortise_abi::task::Routine;
 use mortise_plugin::{self as plugin, Accepts, ByteSize, Error, ParamSpec, ParamType, Result};
 
-use super::{Brief, Coll};
+use super::{Brief, Coll, Launch};
 
 /// A coll component: its algorithms, and when they apply.
 ///
@@ -88,8 +86,8 @@ pub struct Algorithm<C: Collectives> {
     pub operation: Operation,
     pub name: &'static str,
     needs: Needs,
-    start: Start<C>,
-    shortcut: Option<Shortcut<C>>,
+    pub(super) start: Start<C>,
+    pub(super) shortcut: Option<Shortcut<C>>,
 }
 
 impl<C: Collectives> Clone for Algorithm<C> {
@@ -180,17 +178,6 @@ macro_rules! algorithm {
     };
 }
 
-/// The right to start one future on a task.
-pub struct Launch<'a, C>(&'a TaskRef, PhantomData<C>);
-
-impl<'a, C> Launch<'a, C> {
-    #[inline(always)]
-    pub fn run(self, future: impl Future<Output = Result<()>> + 'a) -> Result<Routine> {
-        // SAFETY: a `Launch` exists only inside `Module::start`, whose caller keeps `'a` alive.
-        unsafe { Routine::new::<C, _>(self.0, future) }
-    }
-}
-
 /// The `coll` framework, for components whose `open` returns a [`Collectives`].
 pub enum Framework {}
 
@@ -275,23 +262,5 @@ impl<C: Collectives> abi::Coll for Opened<C> {
 
     fn attach(&self) -> Result<ModuleRef> {
         Ok(ModuleRef::new(Attached { component: self.0.clone(), state: C::State::default() }))
-    }
-}
-
-impl<C: Collectives> abi::Module for Attached<C> {
-    #[inline]
-    unsafe fn start(&self, algorithm: u32, call: &Call, task: &TaskRef) -> Result<Routine> {
-        // SAFETY: this method's contract is C1.
-        let cx = unsafe { Coll::new(call, task) };
-        (C::ALGORITHMS[algorithm as usize].start)(self, cx, Launch(task, PhantomData))
-    }
-
-    #[inline]
-    unsafe fn attempt(&self, algorithm: u32, call: &Call) -> Attempt {
-        match C::ALGORITHMS[algorithm as usize].shortcut {
-            // SAFETY: the same contract.
-            Some(shortcut) => shortcut(self, unsafe { Brief::new(call) }),
-            None => Attempt::Unsuited,
-        }
     }
 }

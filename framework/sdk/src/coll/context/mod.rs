@@ -1,59 +1,22 @@
 //! What an algorithm can do.
 //!
+//! Invariants:
+//!
 //! C1. `'a` outlasts the task. `Coll` is invariant in it, so a step can be given only the user's
 //!     buffers, scratch memory and what the component's state holds, never a future's locals.
+
+mod scratch;
 
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::task::Poll;
 
-use mortise_abi::coll::{Call, CallShape, Operation, Side, TeamRef, Tuning};
+use mortise_abi::coll::{Call, CallShape, Operation, TeamRef, Tuning};
 use mortise_abi::task::TaskRef;
-use mortise_abi::{Buffer, Class, Host, Reduction, RequestId};
+use mortise_abi::{Class, RequestId};
 use mortise_plugin::{Error, Result};
 
-use super::{Blocks, Buf, BufMut, Step, View};
-
-/// The operation of a reduction, with the type that it works on.
-///
-/// ```
-/// use mortise_sdk::Result;
-/// use mortise_sdk::coll::{Allreduce, Coll};
-///
-/// async fn scan<'a>(cx: Coll<'a>, Allreduce { send, receive, op }: Allreduce<'a>) -> Result<()> {
-///     cx.copy(send, receive)?;
-///     if cx.rank() > 0 {
-///         let lower = cx.scratch(send.len())?;
-///         cx.receive(lower, cx.rank() - 1).await?;
-///         cx.reduce(op, lower, receive, receive).await?;
-///     }
-///     if cx.rank() + 1 < cx.size() {
-///         cx.send(receive, cx.rank() + 1).await?;
-///     }
-///     Ok(())
-/// }
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct Op<'a> {
-    pub(super) reduction: Reduction,
-    pub(super) lives: PhantomData<&'a ()>,
-}
-
-impl Op<'static> {
-    /// A predefined operation on a predefined type, such as `("MPI_MAX", "MPI_INT64_T")`.
-    pub fn predefined(host: &Host, operation: &str, datatype: &str) -> Result<Self> {
-        Ok(Self { reduction: host.reduction(operation, datatype)?, lives: PhantomData })
-    }
-}
-
-impl std::ops::Deref for Op<'_> {
-    type Target = Reduction;
-
-    #[inline]
-    fn deref(&self) -> &Reduction {
-        &self.reduction
-    }
-}
+use super::{Buf, BufMut, Op, Step, View};
 
 /// One rank's part in one collective call.
 ///
@@ -158,52 +121,6 @@ impl<'a> Coll<'a> {
     #[must_use]
     pub fn tagged(&self, tag: u32) -> Self {
         Self { tag, ..*self }
-    }
-
-    /// Contiguous memory with arbitrary content, which lives until the collective ends.
-    #[inline]
-    pub fn scratch(&self, len: usize) -> Result<BufMut<'a>> {
-        // SAFETY: the task owns it, and hands it out once.
-        Ok(unsafe { Buf::from_raw(Buffer::contiguous(self.task.scratch(len)?, len)) })
-    }
-
-    /// Any buffers as blocks, for a nested `v` form.
-    pub fn list<A>(&self, blocks: &[Buf<'a, A>]) -> Result<Blocks<'a, A>> {
-        let list = self.keep(blocks.len(), |index| *blocks[index].raw())?;
-        // SAFETY: the task owns the list, and its entries are `Buf<'a, A>`s.
-        Ok(unsafe { Blocks::from_raw(Side::listed(list)) })
-    }
-
-    /// `whole` as blocks of the given lengths, one after another.
-    ///
-    /// # Panics
-    /// If the lengths do not add up to its length.
-    pub fn cut<A>(&self, whole: Buf<'a, A>, lengths: &[usize]) -> Result<Blocks<'a, A>> {
-        let mut start = 0;
-        let list = self.keep(lengths.len(), |index| {
-            start += lengths[index];
-            whole.raw().slice(start - lengths[index], lengths[index])
-        })?;
-        assert!(start == whole.len(), "the blocks do not cover the data");
-        // SAFETY: the task owns the list, and its entries are parts of `whole`.
-        Ok(unsafe { Blocks::from_raw(Side::cut(*whole.raw(), list)) })
-    }
-
-    /// `whole` as blocks that are as long as those of `like`.
-    ///
-    /// # Panics
-    /// If the lengths do not add up to its length.
-    pub fn cut_like<A, B>(&self, whole: Buf<'a, A>, like: &Blocks<'_, B>) -> Result<Blocks<'a, A>> {
-        self.cut(whole, &like.iter().map(|block| block.len()).collect::<Vec<_>>())
-    }
-
-    fn keep(&self, count: usize, mut entry: impl FnMut(usize) -> Buffer) -> Result<&'a [Buffer]> {
-        let list = self.task.scratch(count * size_of::<Buffer>())?.cast::<Buffer>();
-        // SAFETY: the memory is fresh, aligned, holds `count` entries and lives for `'a`.
-        unsafe {
-            (0..count).for_each(|index| list.add(index).write(entry(index)));
-            Ok(std::slice::from_raw_parts(list, count))
-        }
     }
 
     /// Copies `from` to the start of `to`, whatever their layouts. If they are the same data, as

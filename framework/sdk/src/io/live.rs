@@ -1,61 +1,20 @@
-//! MPI's files: the `io` framework, and what its components and those below it have in common.
-
-use std::ffi::OsStr;
-use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+//! A transfer under way: its buffers, and the routine that moves them.
+//!
+//! Invariant: all that the transfer of a `Live<'a>` points to lives for `'a`, and its memory is
+//! writable if it is a read. The host promises that to `start`, which passes it on to `Live::new`
+//! and `routine`.
 
 use mortise_abi::Class;
 use mortise_abi::coll::{Call, Operation, Side};
 use mortise_abi::io::fbtl::ChannelRef;
-use mortise_abi::io::fcoll::{self, StrategyRef};
 use mortise_abi::io::fs::StorageRef;
-pub use mortise_abi::io::{
-    Direction, File, FileRef, FileShape, FileWrapper, Framework, Io, IoRef, IoWrapper, Mode,
-    SiteRef, Transfer,
-};
+use mortise_abi::io::{Direction, Transfer, fcoll};
 use mortise_abi::task::{Routine, TaskRef};
-use mortise_plugin::{Error, Result};
+use mortise_plugin::Result;
 
+use super::Method;
 use crate::Runs;
 use crate::coll::{Buf, BufMut, Coll};
-
-/// The error of a system call, in MPI's class for it. The host adds the file's name.
-///
-/// ```
-/// use mortise_sdk::Class;
-///
-/// let error = mortise_sdk::io::system_error("open it", std::io::ErrorKind::NotFound);
-/// assert_eq!(Class::of(&error), Class::NO_SUCH_FILE);
-/// ```
-pub fn system_error(action: &str, cause: impl Into<std::io::Error>) -> Error {
-    let cause = cause.into();
-    let class = match cause.kind() {
-        ErrorKind::NotFound => Class::NO_SUCH_FILE,
-        ErrorKind::PermissionDenied => Class::ACCESS,
-        ErrorKind::AlreadyExists => Class::FILE_EXISTS,
-        ErrorKind::StorageFull => Class::NO_SPACE,
-        ErrorKind::QuotaExceeded => Class::QUOTA,
-        ErrorKind::ReadOnlyFilesystem => Class::READ_ONLY,
-        ErrorKind::ResourceBusy | ErrorKind::ExecutableFileBusy => Class::FILE_IN_USE,
-        ErrorKind::InvalidFilename | ErrorKind::NotADirectory | ErrorKind::IsADirectory => {
-            Class::BAD_FILE
-        }
-        _ => Class::IO,
-    };
-    /// `EMFILE`, for which the standard library has no stable kind.
-    const OUT_OF_DESCRIPTORS: i32 = 24;
-    let is_at_limit = cause.raw_os_error() == Some(OUT_OF_DESCRIPTORS);
-    let error = class.error(format!("cannot {action}")).because(cause);
-    if is_at_limit { error.help("close some files, or raise `ulimit -n`") } else { error }
-}
-
-/// The site's file as a path of this machine, without a prefix such as `ufs:` that names its kind.
-pub fn local_path(site: &SiteRef) -> PathBuf {
-    let name = site.path();
-    let bare = [&b"ufs:"[..], b"nfs:"].iter().find_map(|prefix| name.strip_prefix(*prefix));
-    OsStr::from_bytes(bare.unwrap_or(&name)).into()
-}
 
 /// A transfer whose buffers live for `'a`.
 #[derive(Clone, Copy)]
@@ -137,7 +96,7 @@ impl<'a> Live<'a> {
 /// Makes the routine of a transfer from a future that can talk to the file's other ranks.
 ///
 /// # Safety
-/// `'a` outlasts the task, as [`File::start`] promises of its arguments.
+/// `'a` outlasts the task, as [`File::start`](super::File::start) promises of its arguments.
 pub unsafe fn routine<'a, Owner, F: Future<Output = Result<()>>>(
     task: &'a TaskRef,
     future: impl FnOnce(Coll<'a>) -> F,
@@ -152,39 +111,8 @@ pub unsafe fn routine<'a, Owner, F: Future<Output = Result<()>>>(
     }
 }
 
-/// An fcoll component on one file, written as an `async fn`.
-///
-/// ```
-/// use mortise_sdk::Result;
-/// use mortise_sdk::coll::Coll;
-/// use mortise_sdk::fbtl::ChannelRef;
-/// use mortise_sdk::fs::StorageRef;
-/// use mortise_sdk::io::{Live, Method};
-///
-/// struct Alone(StorageRef, ChannelRef);
-///
-/// impl Method for Alone {
-///     async fn transfer<'a>(&'a self, _: Coll<'a>, transfer: Live<'a>, _: bool) -> Result<()> {
-///         transfer.run_alone(&self.0, &self.1)
-///     }
-/// }
-/// ```
-pub trait Method: Sized + 'static {
-    /// Carries out `transfer`. See [`fcoll::Strategy::start`].
-    fn transfer<'a>(
-        &'a self,
-        cx: Coll<'a>,
-        transfer: Live<'a>,
-        last: bool,
-    ) -> impl Future<Output = Result<()>>;
-
-    /// What [`fcoll::Fcoll::attach`] returns.
-    fn into_strategy(self) -> StrategyRef {
-        StrategyRef::new(Adapter(self))
-    }
-}
-
-struct Adapter<M>(M);
+/// A [`Method`] as the strategy that crosses the boundary.
+pub(super) struct Adapter<M>(pub M);
 
 impl<M: Method> fcoll::Strategy for Adapter<M> {
     unsafe fn start(&self, transfer: &Transfer, last: bool, task: &TaskRef) -> Result<Routine> {
