@@ -1,4 +1,8 @@
 //! Borrowed memory as the runtime takes it, and selections of a slice's items.
+//!
+//! Invariant: the `count` items of a `Memory` lie within the slice that it was made from: `select`
+//! checks a selection's reach, and `part` its range. The borrow is erased, so whoever calls `data`
+//! or `part` vouches for that.
 
 use std::borrow::Cow;
 use std::marker::PhantomData;

@@ -7,7 +7,7 @@ use mortise_runtime as rt;
 use mortise_runtime::activity::Function;
 
 use crate::library::{Guarded, Library, info_of, rank_number};
-use crate::{Class, Error, Group, Result, Similarity};
+use crate::{Class, Group, Result, Similarity};
 
 /// Ranks that communicate, apart from all other traffic. Dropping it frees it, and never waits.
 ///
@@ -186,48 +186,10 @@ impl<'m> Comm<'m> {
             runtime.transport_to(peer.ok_or_else(absent)?)
         })
     }
-
-    /// Readies it to move to another thread, which needs [`Builder::threads`](crate::Builder::threads).
-    /// A communicator belongs to one thread at a time, so its collectives have one order.
-    ///
-    /// ```
-    /// # use mortise_mpi::prelude::*;
-    /// # fn main() -> mortise_mpi::Result<()> {
-    /// mortise_mpi::Builder::new().threads(true).run(|mpi| {
-    ///     let theirs = mpi.world().duplicate().into_send()?;
-    ///     std::thread::scope(|threads| {
-    ///         let helper = threads.spawn(|| theirs.into_comm().barrier());
-    ///         mpi.world().barrier()?;
-    ///         helper.join().unwrap()
-    ///     })
-    /// })
-    /// # }
-    /// ```
-    pub fn into_send(self) -> Result<SendComm<'m>> {
-        if !self.library().is_shared() {
-            let error = Error::other("MPI was started for one thread");
-            return Err(error.help("start it with `Builder::new().threads(true)`"));
-        }
-        Ok(SendComm(self))
-    }
 }
 
 impl fmt::Debug for Comm<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Comm").field("rank", &self.rank).field("size", &self.size).finish()
-    }
-}
-
-/// A communicator on its way to another thread; see [`Comm::into_send`].
-#[derive(Debug)]
-pub struct SendComm<'m>(Comm<'m>);
-
-// SAFETY: the lane is shared, and all that a handle reaches is used only inside it (L1).
-unsafe impl Send for SendComm<'_> {}
-
-impl<'m> SendComm<'m> {
-    /// The communicator, for this thread.
-    pub fn into_comm(self) -> Comm<'m> {
-        self.0
     }
 }

@@ -1,4 +1,7 @@
 //! The types whose values can travel.
+//!
+//! Invariant: any bits are a value of a `Datatype`, and its layout covers exactly its fields. That
+//! holds for the numbers listed here, and arrays and tuples inherit it from their parts.
 
 use std::mem::offset_of;
 

@@ -50,12 +50,13 @@ mod start;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;
+mod threads;
 mod topology;
 mod window;
 
 pub use block::{Block, BlockMut, Selection};
 pub use collective::{Collectives, Root};
-pub use comm::{Comm, SendComm};
+pub use comm::Comm;
 pub use datatype::{Datatype, Layout, Located};
 pub use file::{At, File, OpenOptions, Representation};
 pub use group::{Group, Similarity};
@@ -89,6 +90,7 @@ pub use mortise_mpi_macros::test;
 pub use mortise_runtime::{Class, Error, Result, coll::Operation};
 pub use request::{Owned, Receive, Request, Scope, wait_any};
 pub use start::{Builder, Mpi, run};
+pub use threads::SendComm;
 pub use topology::{Axis, Grid, balanced_dims};
 pub use window::{Epoch, Lock, Locked, Window};
 

@@ -1,10 +1,13 @@
 //! What all of a process's handles share, and the rules that let threads share it.
 //!
+//! Invariants:
+//!
 //! L1. The runtime's objects count references without atomics, so they are used, cloned and dropped
 //!     only inside the lane. Handles keep them in a [`Guarded`].
 //! L2. The lane is not reentrant. The program's code runs inside it only if it is `'static`, and so
 //!     holds no handle.
 //! L3. Every handle borrows the library for a lifetime that ends before finalisation.
+//! L4. Only its own `drop` takes the object out of a [`Guarded`].
 
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
@@ -172,7 +175,7 @@ impl<'m, T> Guarded<'m, T> {
 
 impl<T> Drop for Guarded<'_, T> {
     fn drop(&mut self) {
-        // SAFETY: this is its last use.
+        // SAFETY: this is its last use (L4).
         self.library.with(|_| unsafe { ManuallyDrop::drop(&mut self.object) });
     }
 }

@@ -5,13 +5,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
 
 use mortise_mca::{Mca, Sources};
 use mortise_runtime::conventions::DIALECT;
 use mortise_runtime::{Lane, Runtime, activity};
 
 use crate::library::Library;
+use crate::threads::ProgressThread;
 use crate::{Comm, Error, Operation, Result};
 
 /// Joins the job, runs `program`, and leaves the job together with the other ranks. A process can
@@ -173,43 +173,5 @@ impl<'m> Mpi<'m> {
     /// Ends the whole job with exit status `status`, and tells the user `text`.
     pub fn abort(&self, status: i32, text: &str) -> ! {
         self.world.library().with(|runtime| runtime.abort(status, text))
-    }
-}
-
-/// The thread of `mpi_async_progress`, which waits in MPI until it is dropped.
-struct ProgressThread {
-    library: &'static Library,
-    stopping: Arc<AtomicBool>,
-    thread: Option<thread::JoinHandle<()>>,
-}
-
-impl ProgressThread {
-    fn start(library: &'static Library) -> Result<Self> {
-        struct Shared(&'static Library);
-        // SAFETY: the lane is shared whenever this thread is wanted, and guards the library (L1).
-        unsafe impl Send for Shared {}
-
-        let (shared, stopping) = (Shared(library), Arc::new(AtomicBool::new(false)));
-        let stop = stopping.clone();
-        let work = move || {
-            let whole = shared;
-            whole.0.with(|runtime| {
-                activity::work_in_background();
-                runtime.wait_until(|| stop.load(Relaxed));
-            });
-        };
-        let thread = thread::Builder::new().name("mpi-progress".into()).spawn(work);
-        let thread = thread.map_err(|cause| {
-            Error::other("cannot start a thread").asked_by("mpi_async_progress").because(cause)
-        })?;
-        Ok(Self { library, stopping, thread: Some(thread) })
-    }
-}
-
-impl Drop for ProgressThread {
-    fn drop(&mut self) {
-        // Leaving the lane wakes it.
-        self.library.with(|_| self.stopping.store(true, Relaxed));
-        let _its_panic_was_reported = self.thread.take().map(thread::JoinHandle::join);
     }
 }

@@ -8,17 +8,14 @@ mod owned;
 mod pending;
 mod scope;
 
-use std::marker::PhantomData;
-use std::ptr::NonNull;
-
 use mortise_runtime::activity::Awaited;
 pub use owned::Owned;
 pub(crate) use pending::Kind;
 use pending::Pending;
-pub use scope::Scope;
+pub use scope::{Receive, Scope};
 
 use crate::library::Library;
-use crate::{Datatype, Result, Status};
+use crate::{Result, Status};
 
 /// An operation that a [`Scope`] has started. It may be dropped: the scope then waits for it.
 pub struct Request<'s> {
@@ -48,51 +45,9 @@ impl Request<'_> {
     }
 }
 
-/// A receive that a [`Scope`] has started. It hands its buffer back when it ends.
-pub struct Receive<'s, T> {
-    request: Request<'s>,
-    /// No reference may cover it while MPI writes to it.
-    buffer: NonNull<[T]>,
-    borrow: PhantomData<&'s mut [T]>,
-}
-
-impl<'s, T: Datatype> Receive<'s, T> {
-    /// Waits for the message, and gives the items that came.
-    pub fn wait(self) -> Result<(&'s mut [T], Status)> {
-        let Self { request, mut buffer, .. } = self;
-        let size = request.library.with(|_| request.library.type_of::<T>().size());
-        let status = request.wait()?;
-        // SAFETY: this is the scope's exclusive borrow, and MPI is done with it.
-        let buffer = unsafe { buffer.as_mut() };
-        Ok((&mut buffer[..status.bytes.checked_div(size).unwrap_or(0)], status))
-    }
-
-    /// As [`Request::test`].
-    pub fn test(&self) -> bool {
-        self.request.test()
-    }
-
-    /// As [`Request::cancel`].
-    pub fn cancel(&self) -> Result<()> {
-        self.request.cancel()
-    }
-}
-
-impl<'s, T> From<Receive<'s, T>> for Request<'s> {
-    fn from(receive: Receive<'s, T>) -> Self {
-        receive.request
-    }
-}
-
 impl<'s> AsRef<Request<'s>> for Request<'s> {
     fn as_ref(&self) -> &Self {
         self
-    }
-}
-
-impl<'s, T> AsRef<Request<'s>> for Receive<'s, T> {
-    fn as_ref(&self) -> &Request<'s> {
-        &self.request
     }
 }
 

@@ -1,4 +1,8 @@
 //! Nonblocking operations that own their memory.
+//!
+//! Invariant: the buffers stay in their box, and only the operations reach them, until all of those
+//! have ended. `wait` hands them back after that, and `drop` leaves them with the library until
+//! then.
 
 use std::ptr::NonNull;
 

@@ -1,4 +1,8 @@
 //! Nonblocking operations on borrowed memory.
+//!
+//! Invariant: memory is borrowed for `'s`, which cannot shrink, and every request on it joins the
+//! scope's `Pending`. The program has the memory back only once those have ended: an error waits
+//! for them, and a panic ends the job.
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -6,11 +10,11 @@ use std::ptr::NonNull;
 use mortise_runtime::activity::Function;
 use mortise_runtime::{self as rt, Data, Mode};
 
+use super::Request;
 use super::pending::{Kind, Pending};
-use super::{Receive, Request};
 use crate::block::Memory;
 use crate::message::{dest_number, source_number};
-use crate::{Block, BlockMut, Comm, Datatype, Result, Source};
+use crate::{Block, BlockMut, Comm, Datatype, Result, Source, Status};
 
 /// Starts nonblocking operations on memory that is borrowed until the scope ends. It has the
 /// methods of [`Collectives`](crate::Collectives) too.
@@ -182,5 +186,47 @@ impl<'s> Scope<'s, '_> {
     pub(crate) fn adopt(self, request: rt::Request, kind: Kind) -> Request<'s> {
         let slot = self.pending.add(request, kind);
         Request { library: self.comm.library(), pending: self.pending, slot }
+    }
+}
+
+/// A receive that a [`Scope`] has started. It hands its buffer back when it ends.
+pub struct Receive<'s, T> {
+    request: Request<'s>,
+    /// No reference may cover it while MPI writes to it.
+    buffer: NonNull<[T]>,
+    borrow: PhantomData<&'s mut [T]>,
+}
+
+impl<'s, T: Datatype> Receive<'s, T> {
+    /// Waits for the message, and gives the items that came.
+    pub fn wait(self) -> Result<(&'s mut [T], Status)> {
+        let Self { request, mut buffer, .. } = self;
+        let size = request.library.with(|_| request.library.type_of::<T>().size());
+        let status = request.wait()?;
+        // SAFETY: this is the scope's exclusive borrow, and MPI is done with it.
+        let buffer = unsafe { buffer.as_mut() };
+        Ok((&mut buffer[..status.bytes.checked_div(size).unwrap_or(0)], status))
+    }
+
+    /// As [`Request::test`].
+    pub fn test(&self) -> bool {
+        self.request.test()
+    }
+
+    /// As [`Request::cancel`].
+    pub fn cancel(&self) -> Result<()> {
+        self.request.cancel()
+    }
+}
+
+impl<'s, T> From<Receive<'s, T>> for Request<'s> {
+    fn from(receive: Receive<'s, T>) -> Self {
+        receive.request
+    }
+}
+
+impl<'s, T> AsRef<Request<'s>> for Receive<'s, T> {
+    fn as_ref(&self) -> &Request<'s> {
+        &self.request
     }
 }

@@ -1,4 +1,8 @@
 //! The accesses of an epoch.
+//!
+//! Invariant: memory stays borrowed until its access is complete. An `Epoch` borrows it for `'e`,
+//! which cannot shrink, and the window closes the epoch before the program has it back. A `Locked`
+//! flushes before it returns. If closing or flushing fails, the job ends.
 
 use std::marker::PhantomData;
 use std::ops::Deref;

@@ -1,5 +1,7 @@
 //! One-sided communication.
 //!
+//! Invariants:
+//!
 //! W1. Another rank reaches this one's memory only under a lock, or while this rank is inside
 //!     `fence` or `expose`, which borrow the window exclusively. No call asserts a lock away.
 //! W2. So the one reference to that memory, made by `local` under an exclusive lock, is alone.
