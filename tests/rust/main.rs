@@ -20,7 +20,7 @@ fn main() -> Result<()> {
         let votes = world.allgather_one(Vote { rank: world.rank() as u8, weight: 0.5 })?;
         if world.rank() == 0 {
             let sum: f64 = votes.iter().map(|vote| f64::from(vote.rank) * vote.weight).sum();
-            let (algorithm, _) = &mpi.algorithms_run(Operation::BARRIER)[0];
+            let algorithm = &mpi.algorithms_run(Operation::BARRIER)[0].name;
             println!("{} ranks, sum {sum}, {algorithm}", world.size());
         }
         Ok(())

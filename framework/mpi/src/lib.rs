@@ -89,7 +89,7 @@ pub use mortise_mpi_macros::test;
 // These are the SDK's too, and as stable as it is. No other type of the core may show here.
 pub use mortise_runtime::{Class, Error, Result, coll::Operation};
 pub use request::{Owned, Receive, Request, Scope, wait_any};
-pub use start::{Builder, Mpi, run};
+pub use start::{AlgorithmRun, Builder, Mpi, run};
 pub use threads::SendComm;
 pub use topology::{Axis, Grid, balanced_dims};
 pub use window::{Epoch, Lock, Locked, Window};

@@ -156,12 +156,25 @@ impl<'m> Mpi<'m> {
         })
     }
 
-    /// The algorithms that have run `operation` on this rank, as `component:algorithm`, with their
-    /// numbers of calls. One that was chosen for several reasons stands once for each.
-    pub fn algorithms_run(&self, operation: Operation) -> Vec<(String, u64)> {
+    /// The algorithms that have run `operation` on this rank. One that was chosen for several
+    /// reasons stands once for each.
+    ///
+    /// ```
+    /// # use mortise_mpi::{prelude::*, Operation};
+    /// # mortise_mpi::run(|mpi| -> mortise_mpi::Result<()> {
+    /// mpi.world().barrier()?;
+    /// for ran in mpi.algorithms_run(Operation::BARRIER) {
+    ///     println!("{} ran {} times", ran.name, ran.calls);
+    /// }
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn algorithms_run(&self, operation: Operation) -> Vec<AlgorithmRun> {
         let all = self.world.library().with(Runtime::collectives_run).into_iter();
         all.filter(|usage| usage.operation == operation && !usage.nested)
-            .map(|usage| (format!("{}:{}", usage.component, usage.algorithm), usage.calls))
+            .map(|usage| AlgorithmRun {
+                name: format!("{}:{}", usage.component, usage.algorithm),
+                calls: usage.calls,
+            })
             .collect()
     }
 
@@ -174,4 +187,14 @@ impl<'m> Mpi<'m> {
     pub fn abort(&self, status: i32, text: &str) -> ! {
         self.world.library().with(|runtime| runtime.abort(status, text))
     }
+}
+
+/// An algorithm that has run a collective on this rank; see [`Mpi::algorithms_run`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AlgorithmRun {
+    /// As `component:algorithm`, such as `tuned:ring`.
+    pub name: String,
+    /// How many calls it ran, not counting those that were steps of another collective.
+    pub calls: u64,
 }

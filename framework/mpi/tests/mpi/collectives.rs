@@ -90,7 +90,8 @@ fn a_communicator_has_its_own_algorithms(mpi: &Mpi) -> Result<()> {
     ring.allreduce_one(1, op::Sum)?;
     world.allreduce_one(1, op::Sum)?;
     let ran = mpi.algorithms_run(Operation::ALLREDUCE);
-    assert!(ran.len() > 1 && ran.contains(&("tuned:ring".into(), 1)), "{ran:?}");
+    let ring_ran_once = ran.iter().any(|each| each.name == "tuned:ring" && each.calls == 1);
+    assert!(ran.len() > 1 && ring_ran_once, "{ran:?}");
     refuses(world.duplicate_with(&[("btl", "tcp")]), Class::INFO_KEY, "for one communicator");
     Ok(())
 }
