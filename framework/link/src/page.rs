@@ -1,10 +1,13 @@
 //! Memory on which a rank notes what it is doing, for its launcher to read at any time.
 //!
 //! The launcher makes a nameless file of a sealed size for each rank, and both map it. Reading needs
-//! no help from the rank, which may be stopped. All fields are atomics, and any bits are valid.
+//! no help from the rank, which may be stopped.
 //!
+//! Invariants:
 //! N1. One thread at a time writes, so no write is a read-modify-write.
 //! N2. `version` is odd while the detail is rewritten. A reader drops what it read across a change.
+//! N3. All fields are atomic integers, so any bits are valid, whatever the other process writes.
+//! N4. `map` takes only a file of a page's size, which `create` has sealed against shrinking.
 
 use std::io;
 use std::ops::Deref;
@@ -93,7 +96,7 @@ pub struct Page {
 impl Page {
     /// A page that nobody else sees.
     pub const fn private() -> Self {
-        // SAFETY: it is all atomic integers.
+        // SAFETY: zeros are valid (N3).
         unsafe { std::mem::zeroed() }
     }
 
@@ -213,7 +216,7 @@ impl Deref for SharedPage {
     type Target = Page;
 
     fn deref(&self) -> &Page {
-        // SAFETY: the mapping is that long, the file cannot shrink, and any bits are valid.
+        // SAFETY: the mapping stays that long (N4), and any bits are valid (N3).
         unsafe { self.0.as_ref() }
     }
 }

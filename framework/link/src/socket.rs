@@ -1,4 +1,8 @@
 //! The inherited socket.
+//!
+//! Invariant: the descriptor may have been closed, so it is never owned or borrowed here. It is
+//! only a number for `fstat` and `send`, which accept any, and touch no memory but what they are
+//! given.
 
 use std::io;
 use std::mem::MaybeUninit;

@@ -1,4 +1,8 @@
 //! A transport inside one node: each process has an inbox in shared memory, which all write to.
+//!
+//! Invariant: an inbox has one reader, and each writer has a seat of its own. All use the same
+//! shape, since its size is an `agreed` parameter, and each is stored beside the segment that it
+//! points into.
 
 use mortise_ring::Region;
 use mortise_ring::queue::{Reader, Shape, Writer};

@@ -1,4 +1,7 @@
 //! Reads and writes a file one run at a time, through a buffer of its own.
+//!
+//! Invariant: Mortise lends a buffer that is as long as all the runs together. `done` counts the
+//! bytes of the runs so far, and no copy is longer than `room` or than the rest of its run.
 
 use std::fs::File;
 use std::os::fd::BorrowedFd;

@@ -2,6 +2,9 @@
 //!
 //! Mortise keeps the views and the individual pointers. This borrows the rest from the best `fs`,
 //! `fbtl` and `sharedfp` components.
+//!
+//! Invariant: a routine borrows its transfer and its file, and Mortise keeps both until it has
+//! ended.
 
 use std::cell::{Cell, OnceCell};
 

@@ -2,6 +2,9 @@
 //!
 //! Mortise keeps the epoch rules. [`Node`] has the memory, the locks and the accumulates; for
 //! windows on other nodes there is [`mortise_rma::Messaging`].
+//!
+//! Invariant: Mortise vouches for the buffers of each access, and [`Node`] gets the access
+//! unchanged.
 
 use mortise_rma::{Node, Placement};
 use mortise_sdk::osc::{Access, Flavor, Goal, Osc, SiteRef, Ticket, Window};
