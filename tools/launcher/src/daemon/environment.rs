@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::preload::Preload;
 use crate::error::{Context, Error, Result};
 use crate::protocol::{AppSpec, Job, RankSpec};
-use crate::sys::process::{Program, assignment, c_string, find_in};
+use crate::sys::program::{Program, assignment, c_string, find_in};
 
 /// Variables that differ from rank to rank.
 pub fn of_rank(rank: &RankSpec) -> [(&'static str, String); 7] {

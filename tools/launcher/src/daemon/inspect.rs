@@ -12,7 +12,8 @@ use mortise_link::page::{Call, SharedPage};
 use crate::protocol::{Note, RankState, Up};
 use crate::status::RunningJob;
 use crate::sys::family::descendants;
-use crate::sys::process::{Process, Program, Start};
+use crate::sys::process::Process;
+use crate::sys::program::{Program, Start};
 
 /// How long a host may take over all its stack traces.
 pub const STACK_TIME: Duration = Duration::from_secs(30);

@@ -13,7 +13,8 @@ use super::inspect::Watch;
 use crate::protocol::{Job, RankSpec, Stream, Up};
 use crate::sys;
 use crate::sys::endpoint::{Endpoint, Flow};
-use crate::sys::process::{Process, Program, Start, assignment};
+use crate::sys::process::Process;
+use crate::sys::program::{Program, Start, assignment};
 
 /// A line longer than this is passed on in pieces.
 const MAX_LINE: usize = 1 << 20;

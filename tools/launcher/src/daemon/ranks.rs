@@ -16,7 +16,7 @@ use crate::protocol::{Entries, Job, RankSpec, RankState, Up};
 use crate::sys::endpoint::{Endpoint, Flow};
 use crate::sys::family::Strays;
 use crate::sys::poller::{self, Interest, Poller, readable, writable};
-use crate::sys::process::Program;
+use crate::sys::program::Program;
 use crate::topology::Topology;
 
 /// Between `SIGTERM` and `SIGKILL`.

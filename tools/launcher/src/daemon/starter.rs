@@ -6,7 +6,8 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use crate::sys::endpoint::{Endpoint, Flow};
-use crate::sys::process::{Process, Program, Start};
+use crate::sys::process::Process;
+use crate::sys::program::{Program, Start};
 
 /// An ssh or srun process, with what it has printed on standard error.
 pub struct Starter {

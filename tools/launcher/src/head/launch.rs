@@ -126,7 +126,7 @@ impl<'a> Plan<'a> {
         let words = SSH_AGENT.words(options)?;
         let mut choices = words.split(|word| word == ":").filter(|choice| !choice.is_empty());
         let first = choices.clone().next().ok_or_else(|| SSH_AGENT.invalid("", "a command"))?;
-        let installed = choices.find(|choice| sys::process::Program::tool(choice).is_ok());
+        let installed = choices.find(|choice| sys::program::Program::tool(choice).is_ok());
         let mut command = [installed.unwrap_or(first), &SSH_ARGS.words(options)?].concat();
         if Path::new(&command[0]).ends_with("ssh") {
             command.extend(SSH_DEFAULTS.split(' ').map(String::from));

@@ -2,6 +2,9 @@
 //!
 //! Lifelines reach the ranks' process groups. A descendant that has left its group, and whose parent
 //! is gone, is known only by the variable that it has inherited: the *mark*.
+//!
+//! Invariant: the forked child runs only `keep`, and leaves by `_exit`. So it needs no lock but the
+//! allocator's, and never uses or drops the parent's values, whose descriptors it has closed.
 
 use std::collections::HashSet;
 use std::ffi::{CStr, OsStr, OsString};

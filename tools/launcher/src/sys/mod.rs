@@ -1,10 +1,14 @@
 //! The operating system. All of the launcher's `unsafe` is here.
+//!
+//! Invariant: each C call here gets only integers and pointers to its caller's locals. The one
+//! thing that C lends us, the list of `getifaddrs`, is copied from and freed within `addresses`.
 
 pub mod endpoint;
 pub mod family;
 pub mod keeper;
 pub mod poller;
 pub mod process;
+pub mod program;
 pub mod signals;
 
 use std::io;

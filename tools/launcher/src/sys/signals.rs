@@ -1,4 +1,7 @@
 //! Signals as bytes on a pipe. A `signalfd` would miss those that another thread of the caller takes.
+//!
+//! Invariant: the only handler of ours is `note`. It makes one `write`, to a pipe that is set
+//! before any handler is and is never closed, and it leaves `errno` as it was.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -44,6 +47,12 @@ pub fn forwardable(name: &str) -> Result<i32> {
         Some(_) => Err(Error::usage(format!("signal `{name}` cannot be forwarded"))),
         None => Err(Error::usage(format!("there is no signal `{name}`"))),
     }
+}
+
+/// As `kill`, so a negative `pid` is a group. Returns whether it was sent.
+pub(super) fn send(pid: i32, signal: i32) -> bool {
+    // SAFETY: `kill` takes no pointers.
+    unsafe { libc::kill(pid, signal) == 0 }
 }
 
 /// Never closed, since a handler may be running on another thread at any time.
