@@ -3,7 +3,6 @@
 use mortise_abi::Context;
 use mortise_abi::coll::Operation;
 use mortise_plugin::{Error, Result};
-use mortise_runtime::coll::Arg;
 
 use crate::memory::{Memory, Shape};
 use crate::random::{below, draw};
@@ -20,9 +19,9 @@ pub(crate) struct Workshop<'a> {
 
 #[derive(Clone)]
 pub(crate) struct Buffers<'a> {
-    send: Option<Memory<'a>>,
-    receive: Option<Memory<'a>>,
-    in_place: bool,
+    pub send: Option<Memory<'a>>,
+    pub receive: Option<Memory<'a>>,
+    pub in_place: bool,
     rank: usize,
 }
 
@@ -131,51 +130,11 @@ impl<'a> Workshop<'a> {
     }
 }
 
-impl<'a> Buffers<'a> {
+impl Buffers<'_> {
     /// Takes the content of the same rank's buffers in another call.
     pub fn copy_from(&self, other: &Self) {
         for (own, theirs) in [(&self.send, &other.send), (&self.receive, &other.receive)] {
             own.iter().zip(theirs).for_each(|(own, theirs)| own.copy_from(theirs));
-        }
-    }
-
-    /// The sending and the receiving side of a call.
-    ///
-    /// # Safety
-    /// The buffers outlive the runtime's use of them.
-    pub unsafe fn arguments(&self, reference: &Reference<'_>) -> Result<(Arg<'a>, Arg<'a>)> {
-        use Operation as O;
-        let case = reference.case;
-        // SAFETY: by the contract above; each count below is that of blocks of the memory.
-        let data = |memory: &Memory<'a>, block, items| unsafe { memory.data(block, items) };
-        let side = |memory: &Option<Memory<'a>>, has_blocks: bool| -> Result<_> {
-            let Some(memory) = memory else {
-                let is_resolved = self.in_place && case.operation != O::BCAST;
-                return Ok(if is_resolved { Arg::InPlace } else { Arg::Absent });
-            };
-            let block = |index| data(memory, index, memory.items(index));
-            let counts = (0..memory.blocks()).map(|index| memory.items(index));
-            Ok(match (has_blocks, case.is_listed()) {
-                (false, _) => Arg::One(block(0)?),
-                (true, false) => Arg::Equal(block(0)?),
-                (true, true) if case.reduces() => {
-                    Arg::Cut(data(memory, 0, counts.clone().sum())?, counts.collect())
-                }
-                (true, true) => {
-                    Arg::Listed((0..memory.blocks()).map(block).collect::<Result<_>>()?)
-                }
-            })
-        };
-        let name = case.operation.name();
-        let sends_blocks = name.contains("scatter") || name.contains("alltoall");
-        let receives_blocks = name.contains("gather") || name.contains("alltoall");
-        match &self.receive {
-            // The result of a reduce-scatter in place replaces the start of its input.
-            Some(memory) if self.in_place && case.reduces() && sends_blocks => {
-                let own = data(memory, 0, memory.items(self.rank))?;
-                Ok((side(&self.receive, true)?, Arg::One(own)))
-            }
-            _ => Ok((side(&self.send, sends_blocks)?, side(&self.receive, receives_blocks)?)),
         }
     }
 }

@@ -21,6 +21,7 @@ mod outcome;
 mod player;
 mod random;
 mod reference;
+mod roles;
 mod simulation;
 mod witness;
 

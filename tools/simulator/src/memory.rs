@@ -1,9 +1,14 @@
 //! A user's buffer, with datatypes whose every word we can place without the datatype engine.
+//!
+//! Invariant: the words are cells in a box that is never resized, so the runtime may write them
+//! while we hold references. `new` makes room for every item of every block, each by its shape's
+//! extent.
 
 use std::cell::Cell;
 
 use mortise_datatype::{Constructor, Datatype, Predefined};
 use mortise_plugin::{Error, Result};
+use mortise_runtime::file::{Direction, File, Position, Together};
 use mortise_runtime::{Data, Type};
 
 use crate::ELEMENT;
@@ -98,6 +103,18 @@ impl<'a> Memory<'a> {
     pub unsafe fn whole(&self) -> Result<Data<'a>> {
         // SAFETY: by the contract above, and a block's own items are inside the memory.
         unsafe { self.data(0, self.items(0)) }
+    }
+
+    /// Moves all of the first block to or from a file. Returns how many elements it moved.
+    pub fn access(
+        &self,
+        file: &File,
+        direction: Direction,
+        position: Position,
+        together: Together,
+    ) -> Result<usize> {
+        // SAFETY: the access ends in this call.
+        Ok(file.access(direction, position, together, unsafe { self.whole() }?)?.len / ELEMENT)
     }
 
     /// What is wrong, unless the first block starts with `expected` and all gaps are still blank.

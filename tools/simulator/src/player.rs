@@ -1,17 +1,22 @@
 //! The program of one rank: it makes a case's calls as soon as it can.
+//!
+//! Invariant: a player owns the buffers of its calls, and frees them only once all have ended. If
+//! it is dropped sooner, it leaks them. Its user operation is only ever given items of the case's
+//! shape.
 
 use std::rc::Rc;
 
-use mortise_abi::coll::{Form, Neighbor, Operation, Root};
+use mortise_abi::coll::{Form, Operation};
 use mortise_abi::{Context, Peer};
 use mortise_op::Builtin;
 use mortise_plugin::Result;
-use mortise_runtime::coll::Collective;
+use mortise_runtime::coll::{Arg, Collective};
 use mortise_runtime::{Comm, Group, Op, Request, Runtime, State, Type};
 
 use crate::buffers::{Buffers, Workshop};
+use crate::memory::Memory;
 use crate::reference::Reference;
-use crate::{Among, Arithmetic};
+use crate::{Among, Arithmetic, roles};
 
 pub(crate) struct Player<'a> {
     runtime: &'a Runtime,
@@ -20,7 +25,7 @@ pub(crate) struct Player<'a> {
     comm: Comm,
     op: &'a Op,
     /// Those of each call.
-    pub buffers: Vec<Buffers<'a>>,
+    buffers: Vec<Buffers<'a>>,
     /// A persistent request and the buffers that it is bound to.
     persistent: Option<(Request, Buffers<'a>)>,
     started: usize,
@@ -50,6 +55,10 @@ impl<'a> Player<'a> {
         Ok(Self { runtime, reference, rank, comm, op, buffers, persistent, started, active })
     }
 
+    pub fn buffers(&self, call: usize) -> &Buffers<'a> {
+        &self.buffers[call]
+    }
+
     /// How many of its calls have ended.
     pub fn ended(&self) -> usize {
         self.started - self.active.len()
@@ -61,10 +70,7 @@ impl<'a> Player<'a> {
 
     /// Collects the calls that have ended and starts those that may follow. Returns whether there
     /// were any.
-    ///
-    /// # Safety
-    /// Once the player is dropped with calls under way, its runtime makes no more progress.
-    pub unsafe fn advance(&mut self) -> Result<bool> {
+    pub fn advance(&mut self) -> Result<bool> {
         let (runtime, form) = (self.runtime, self.reference.case.form);
         let mut moved = false;
         while let Some(&request) = self.active.last()
@@ -80,8 +86,7 @@ impl<'a> Player<'a> {
         while self.started < self.buffers.len()
             && (self.active.is_empty() || form == Form::Nonblocking)
         {
-            // SAFETY: the same contract.
-            let request = unsafe { self.start(form) }?;
+            let request = self.start(form)?;
             self.active.push(request);
             self.started += 1;
             moved = true;
@@ -94,11 +99,9 @@ impl<'a> Player<'a> {
         Ok(moved)
     }
 
-    /// # Safety
-    /// As for `advance`.
-    unsafe fn start(&mut self, form: Form) -> Result<Request> {
+    fn start(&mut self, form: Form) -> Result<Request> {
         let next = &self.buffers[self.started];
-        // SAFETY: the player keeps all its buffers.
+        // SAFETY: the player frees no buffers before all its calls have ended.
         let call = |buffers, how| unsafe { self.call(buffers, how) };
         let (request, bound) = match (form, &self.persistent) {
             (Form::Blocking, _) => return call(next, Comm::begin_as_blocking),
@@ -123,44 +126,64 @@ impl<'a> Player<'a> {
     ) -> Result<Request> {
         let case = self.reference.case;
         // SAFETY: the same contract.
-        let (send, receive) = unsafe { buffers.arguments(self.reference) }?;
-        let neighbors = case.is_neighborly().then(|| self.neighbors());
+        let (send, receive) = unsafe { self.arguments(buffers) }?;
+        let root = roles::root(self.reference, self.rank);
+        let neighbors = case.is_neighborly().then(|| roles::neighbors(self.reference, self.rank));
         let collective = Collective {
             op: case.reduces().then_some(self.op),
             neighbors: neighbors.as_ref().map(|(sources, targets)| (&sources[..], &targets[..])),
-            ..Collective::new(case.operation, send, receive).rooted(self.root())
+            ..Collective::new(case.operation, send, receive).rooted(root)
         };
         how(&self.comm, &collective)
     }
 
-    fn root(&self) -> Root {
+    /// The sending and the receiving side of a call.
+    ///
+    /// # Safety
+    /// `buffers` outlive the runtime's use of them.
+    unsafe fn arguments(&self, buffers: &Buffers<'a>) -> Result<(Arg<'a>, Arg<'a>)> {
         use Operation as O;
-        let (case, (_, peers)) = (self.reference.case, self.reference.groups(self.rank));
-        match case.operation {
-            O::BCAST | O::GATHER | O::GATHERV | O::REDUCE | O::SCATTER | O::SCATTERV => {}
-            _ => return Root::None,
-        }
-        match case.root {
-            root if peers.contains(&root) => Root::Rank((root - peers.start) as u32),
-            root if root == self.rank => Root::Here,
-            _ => Root::Beside,
+        let case = self.reference.case;
+        // SAFETY: by the contract above; each count below is that of blocks of the memory.
+        let data = |memory: &Memory<'a>, block, items| unsafe { memory.data(block, items) };
+        let side = |memory: &Option<Memory<'a>>, has_blocks: bool| -> Result<_> {
+            let Some(memory) = memory else {
+                let is_resolved = buffers.in_place && case.operation != O::BCAST;
+                return Ok(if is_resolved { Arg::InPlace } else { Arg::Absent });
+            };
+            let block = |index| data(memory, index, memory.items(index));
+            let counts = (0..memory.blocks()).map(|index| memory.items(index));
+            Ok(match (has_blocks, case.is_listed()) {
+                (false, _) => Arg::One(block(0)?),
+                (true, false) => Arg::Equal(block(0)?),
+                (true, true) if case.reduces() => {
+                    Arg::Cut(data(memory, 0, counts.clone().sum())?, counts.collect())
+                }
+                (true, true) => {
+                    Arg::Listed((0..memory.blocks()).map(block).collect::<Result<_>>()?)
+                }
+            })
+        };
+        let name = case.operation.name();
+        let sends_blocks = name.contains("scatter") || name.contains("alltoall");
+        let receives_blocks = name.contains("gather") || name.contains("alltoall");
+        match &buffers.receive {
+            // The result of a reduce-scatter in place replaces the start of its input.
+            Some(memory) if buffers.in_place && case.reduces() && sends_blocks => {
+                let own = data(memory, 0, memory.items(self.rank))?;
+                Ok((side(&buffers.receive, true)?, Arg::One(own)))
+            }
+            _ => Ok((side(&buffers.send, sends_blocks)?, side(&buffers.receive, receives_blocks)?)),
         }
     }
+}
 
-    /// A grid's edges are told apart by their direction, and a graph's by their order.
-    fn neighbors(&self) -> (Vec<Neighbor>, Vec<Neighbor>) {
-        let is_grid = matches!(self.reference.case.among, Among::Grid(_));
-        let neighbor = |edge: Option<(usize, usize)>| match edge {
-            Some((rank, place)) => {
-                Neighbor { rank: rank as i32, tag: if is_grid { place as u32 } else { 0 } }
-            }
-            None => Neighbor { rank: mortise_runtime::PROC_NULL, tag: 0 },
-        };
-        let destinations = (0..).zip(&self.reference.destinations[self.rank]);
-        (
-            self.reference.sources[self.rank].iter().copied().map(neighbor).collect(),
-            destinations.map(|(place, rank)| neighbor(rank.map(|rank| (rank, place)))).collect(),
-        )
+impl Drop for Player<'_> {
+    fn drop(&mut self) {
+        // After a failure the runtime may still point into the buffers.
+        if !self.is_done() {
+            std::mem::forget((std::mem::take(&mut self.buffers), self.persistent.take()));
+        }
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Simulation {
     /// The calls of each algorithm so far, on all ranks together.
     calls: BTreeMap<Ran, u64>,
     runs: u64,
-    /// Ranks may hold pointers to buffers that are gone, and must not move again.
+    /// Ranks may be in the middle of calls, which would be mixed up with those of another case.
     failed: bool,
 }
 
@@ -160,7 +160,7 @@ fn check<'a>(workshop: &mut Workshop<'a>, players: &[Player<'a>]) -> Result<u64>
     for call in 0..case.calls {
         let mut first = None;
         for (rank, player) in players.iter().enumerate() {
-            let result = workshop.check(&player.buffers[call], call)?;
+            let result = workshop.check(player.buffers(call), call)?;
             if all_alike && *first.get_or_insert(result) != result {
                 return Err(Error::other(format!(
                     "ranks 0 and {rank} have results with different bits"
@@ -212,10 +212,8 @@ impl Game<'_> {
         let (Simulation { job, fabric, .. }, player) = (self.simulation, &mut self.players[rank]);
         let mut moved = false;
         loop {
-            // SAFETY: a run that leaves calls under way has failed, and none follows it.
             let called = self.absent != Some(rank)
-                && unsafe { player.advance() }
-                    .map_err(|error| error.context(format!("rank {rank}")))?;
+                && player.advance().map_err(|error| error.context(format!("rank {rank}")))?;
             if let Some(fabric) = fabric.as_ref().filter(|_| called) {
                 self.end = self.end.max(fabric.borrow().clocks[rank]);
             }
