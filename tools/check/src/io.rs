@@ -153,17 +153,6 @@ impl Trial<'_> {
         self.runtime.world().collective(&Collective::barrier())
     }
 
-    /// Returns how many words it moved.
-    fn access(
-        &self,
-        file: &File,
-        (direction, position, together): (Direction, Position, Together),
-        memory: &Memory<'_>,
-    ) -> Result<usize> {
-        // SAFETY: the access ends in this call.
-        Ok(file.access(direction, position, together, unsafe { memory.whole() }?)?.len / ELEMENT)
-    }
-
     fn write(
         &self,
         file: &File,
@@ -173,7 +162,7 @@ impl Trial<'_> {
     ) -> Result<()> {
         let memory = Memory::one(words.len(), &self.shapes[0]);
         memory.write(0, words);
-        self.access(file, (Direction::Write, position, together), &memory).map(drop)
+        memory.access(file, Direction::Write, position, together).map(drop)
     }
 
     /// Rank 0 writes the start of the file.
@@ -189,7 +178,7 @@ impl Trial<'_> {
         View::plain().set(file)?;
         let len = file.size()? as usize / ELEMENT;
         let memory = Memory::one(len, &self.shapes[0]);
-        let read = self.access(file, (Direction::Read, Position::At(0), Together::No), &memory)?;
+        let read = memory.access(file, Direction::Read, Position::At(0), Together::No)?;
         assert!(read == len, "a read gave {read} words of a file that has {len}");
         let words: Vec<_> = memory.read(0, len).collect();
         if let Ok(bytes) = std::fs::read(&self.path) {
@@ -243,7 +232,7 @@ impl Trial<'_> {
         let together = if case.contract.ends_with("_all") { Together::Yes } else { Together::No };
         let position = Position::At(case.number("offset") as i64);
         if case.contract.starts_with("read") {
-            let read = self.access(file, (Direction::Read, position, together), &memory)?;
+            let read = memory.access(file, Direction::Read, position, together)?;
             let expected: Vec<_> =
                 places[me].iter().map_while(|&at| before.get(at).copied()).collect();
             assert!(read == expected.len(), "rank {me} read {read} words, not {}", expected.len());
@@ -254,7 +243,7 @@ impl Trial<'_> {
         }
         let data = |rank: usize| (0..places[rank].len()).map(move |at| word([rank, at, 0]));
         memory.write(0, &data(me).collect::<Vec<_>>());
-        let written = self.access(file, (Direction::Write, position, together), &memory)?;
+        let written = memory.access(file, Direction::Write, position, together)?;
         assert!(
             written == self.count(me),
             "rank {me} wrote {written} words, not {}",
@@ -283,7 +272,7 @@ impl Trial<'_> {
                 }
                 written => written?,
             }
-            self.access(file, (Direction::Read, Position::At(0), Together::No), &memory)?;
+            memory.access(file, Direction::Read, Position::At(0), Together::No)?;
             let words: Vec<_> = memory.read(0, WORDS).collect();
             let is_whole =
                 words == [words[0]; WORDS] && (1..=self.ranks as u32).contains(&words[0]);

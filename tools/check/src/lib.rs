@@ -14,6 +14,7 @@ mod case;
 mod child;
 mod coll;
 mod io;
+mod lent;
 mod order;
 mod osc;
 mod pmi;

@@ -6,9 +6,10 @@ use mortise_abi::pmi::{self, Environment, EnvironmentServices, PmiRef};
 use mortise_mca::Overrides;
 use mortise_plugin::Result;
 
-use crate::btl::{pattern, wait_for_descriptors};
+use crate::btl::pattern;
 use crate::case::{Case, Dial};
 use crate::child::Bench;
+use crate::lent::wait_for_pmi;
 use crate::order::{Contract, Verdict};
 use crate::suite::{Launch, Suite};
 
@@ -79,12 +80,7 @@ fn fence(pmi: &PmiRef, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
     pmi.begin_fence()?;
     meanwhile()?;
     while !pmi.fence_is_over()? {
-        // A descriptor that never turns readable is a hang.
-        match pmi.descriptor() {
-            // SAFETY: the component keeps it open.
-            Some(descriptor) => _ = unsafe { wait_for_descriptors(&[descriptor], Duration::MAX) },
-            None => std::thread::sleep(Duration::from_millis(1)),
-        }
+        wait_for_pmi(pmi);
     }
     Ok(())
 }

@@ -1,4 +1,8 @@
 //! Large transfers into buffers that the receiver has named.
+//!
+//! Invariant: a transfer's memory and layouts are locals of the function that starts it, which
+//! waits for both completions before it reads or drops them. After a panic the rig is not polled
+//! again.
 
 use mortise_abi::btl::Client;
 use mortise_abi::{Buffer, LayoutRef};

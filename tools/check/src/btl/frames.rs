@@ -3,6 +3,7 @@
 use mortise_abi::btl::{BtlRef, Client};
 
 use super::{Rig, pattern, peer};
+use crate::lent::send_in_place;
 use crate::must;
 
 /// All send `count` frames to all at once, so first contacts cross. Lengths are taken in turn.
@@ -70,11 +71,5 @@ fn offer(btl: &BtlRef, to: usize, turn: usize, (client, bytes): (Client, Vec<u8>
         let (header, payload) = bytes.split_at(bytes.len().min(16));
         return must(btl.send(peer(to), client, header, payload));
     }
-    let room = must(btl.reserve(peer(to), client, bytes.len()));
-    if !room.is_null() {
-        // SAFETY: the room has this length.
-        unsafe { room.copy_from(bytes.as_ptr(), bytes.len()) };
-        must(btl.commit(peer(to)));
-    }
-    !room.is_null()
+    must(send_in_place(btl, peer(to), client, &bytes))
 }

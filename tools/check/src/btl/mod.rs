@@ -13,7 +13,6 @@ use mortise_abi::btl::Abilities;
 use mortise_plugin::Result;
 use mortise_runtime::local::{Job, Plan};
 pub use remote::{atomics_flood, each_atomic, put_and_get};
-pub(crate) use rig::wait_for_descriptors;
 pub use rig::{Rank, Rig, done, pattern, peer, whole};
 
 use crate::case::{Case, Dial};

@@ -1,4 +1,8 @@
 //! Puts, gets and atomics on a peer's registered memory.
+//!
+//! Invariant: registered memory, buffers and results are locals of the function that lends them. It
+//! waits for every completion, and deregisters, before it returns. After a panic the rig is not
+//! polled again.
 
 use mortise_abi::btl::{Abilities, Atomic, AtomicOp, Remote};
 use mortise_plugin::Result;
@@ -29,7 +33,10 @@ pub fn put_and_get(rig: &mut Rig, len: usize) -> Result<()> {
             refusal = started.clone().err().filter(|reason| reason.is_declined());
             if refusal.is_some() { Ok(true) } else { started }
         });
-        refusal.map_or(Ok(()), Err)?;
+        if let Some(reason) = refusal {
+            must(target.deregister(region.id));
+            return Err(reason);
+        }
         rig.complete(&[(0, 0)]);
         if ability == Abilities::GET {
             assert!(

@@ -2,15 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use mortise_abi::btl::{BtlRef, Client, Completion, Event, Limits, News};
+use mortise_abi::btl::{BtlRef, Client, Completion, Limits};
 use mortise_abi::{Buffer, Peer};
 use mortise_plugin::Result;
 use mortise_runtime::local::Job;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use crate::lent::{Arrival, next_arrival, wait_for_btls};
 use crate::must;
 
 /// Only there to turn a stall, or a lost wake-up, into a failure.
@@ -74,14 +73,11 @@ impl Rig {
 
     /// Polls one rank once, and says whether it had an event.
     pub fn poll(&mut self, rank: usize) -> Result<bool> {
-        let (Rank { btl, frames, done }, mut event) = (&mut self.ranks[rank], Event::BLANK);
-        if !btl.as_ref().map_or(Ok(false), |btl| btl.poll(&mut event))? {
-            return Ok(false);
-        }
-        // SAFETY: the btl has just made the event.
-        match unsafe { event.news() } {
-            News::Frame(bytes) => frames.push((event.peer(), event.client(), bytes.to_vec())),
-            News::Done(token) => done.push(token),
+        let Rank { btl: Some(btl), frames, done } = &mut self.ranks[rank] else { return Ok(false) };
+        match next_arrival(btl)? {
+            Some(Arrival::Frame(from, client, bytes)) => frames.push((from, client, bytes)),
+            Some(Arrival::Done(token)) => done.push(token),
+            None => return Ok(false),
         }
         Ok(true)
     }
@@ -99,10 +95,8 @@ impl Rig {
             if moved {
                 last_event = Instant::now();
             } else if !goal(self) && btls().all(|btl| must(btl.may_sleep())) {
-                let descriptors: Vec<_> = btls().filter_map(BtlRef::descriptor).collect();
                 let limit = if self.only_descriptors { PATIENCE } else { Duration::from_millis(1) };
-                // SAFETY: a btl keeps its descriptor open.
-                let is_woken = unsafe { wait_for_descriptors(&descriptors, limit) };
+                let is_woken = wait_for_btls(btls(), limit);
                 assert!(
                     is_woken || !self.only_descriptors,
                     "it let its host sleep, and did not wake it"
@@ -183,17 +177,6 @@ impl Rig {
         reported.sort_unstable();
         assert!(reported == tokens, "it reported other completions than those of its transfers");
     }
-}
-
-/// Says `false` if none turned readable in time.
-///
-/// # Safety
-/// They are open.
-pub(crate) unsafe fn wait_for_descriptors(descriptors: &[i32], limit: Duration) -> bool {
-    // SAFETY: by the contract above.
-    let borrowed = descriptors.iter().map(|&fd| unsafe { BorrowedFd::borrow_raw(fd) });
-    let mut all: Vec<_> = borrowed.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-    poll(&mut all, Timespec::try_from(limit).ok().as_ref()) != Ok(0)
 }
 
 pub fn peer(rank: usize) -> Peer {

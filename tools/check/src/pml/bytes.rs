@@ -1,13 +1,17 @@
 //! The data of messages.
+//!
+//! Invariant: the bytes are cells in a box, so the runtime may write them while we hold references.
+//! No type says that a [`Bytes`] outlives its requests: each check or test that makes one sees to
+//! it.
 
-use std::cell::UnsafeCell;
+use std::cell::Cell;
 
 use mortise_datatype::{Datatype, Predefined};
 use mortise_runtime::{Data, Type};
 
 /// Bytes in a row or with gaps between them. Keep it until its requests have ended.
 pub struct Bytes {
-    memory: UnsafeCell<Vec<u8>>,
+    memory: Box<[Cell<u8>]>,
     stride: usize,
     ty: Type,
 }
@@ -17,8 +21,8 @@ impl Bytes {
     const BLANK: u8 = 0xff;
 
     pub fn new(values: &[u8], stride: usize) -> Self {
-        let mut memory = vec![Self::BLANK; (values.len() + 1) * stride];
-        memory.iter_mut().step_by(stride).zip(values).for_each(|(byte, value)| *byte = *value);
+        let memory = vec![Cell::new(Self::BLANK); (values.len() + 1) * stride];
+        memory.iter().step_by(stride).zip(values).for_each(|(byte, value)| byte.set(*value));
         let ty =
             Datatype::resized(&Datatype::predefined(Predefined::Byte), 0, stride as _).unwrap();
         Self { memory: memory.into(), stride, ty: Type::new(ty).committed() }
@@ -29,25 +33,21 @@ impl Bytes {
     }
 
     pub fn data(&self) -> Data<'_> {
-        // SAFETY: no reference to the bytes exists outside `holds`.
-        unsafe {
-            let memory = &mut *self.memory.get();
-            Data::new(memory.as_mut_ptr(), memory.len() / self.stride - 1, &self.ty).unwrap()
-        }
+        let (base, count) = (self.memory.as_ptr(), self.memory.len() / self.stride - 1);
+        // SAFETY: the items are inside the cells, which our owner keeps until its requests end.
+        unsafe { Data::new(base.cast_mut().cast(), count, &self.ty) }.unwrap()
     }
 
     /// Whether nothing has written past the data.
     pub fn is_intact_past_its_end(self) -> bool {
-        self.memory.into_inner().ends_with(&[Self::BLANK])
+        self.memory.ends_with(&[Cell::new(Self::BLANK)])
     }
 
     /// Whether it starts with `values`, and is blank everywhere else.
     pub fn holds(&self, values: &[u8]) -> bool {
-        let mut expected = Self::new(values, self.stride).memory.into_inner();
-        // SAFETY: nothing writes to it during this call.
-        let memory = unsafe { &*self.memory.get() };
-        expected.resize(memory.len(), Self::BLANK);
-        *memory == expected
+        let mut expected = Self::new(values, self.stride).memory.into_vec();
+        expected.resize(self.memory.len(), Cell::new(Self::BLANK));
+        *self.memory == *expected
     }
 }
 

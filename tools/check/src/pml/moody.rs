@@ -1,4 +1,8 @@
 //! A btl that does only what it must: the shortest frames, "not now" at random, late completions.
+//!
+//! Invariant: all ranks share this process, and every copy is made before its completions are
+//! posted. Until then the pml, by the btl contract, keeps its buffers and its registered memory
+//! alive.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
