@@ -83,6 +83,15 @@ fn a_bad_threshold_is_raised_and_other_settings_are_carried_over() {
 }
 
 #[test]
+fn files_that_gain_nothing_are_not_recommended() {
+    let _alone = have_the_machine();
+    let job = tune("-n 2 --only allreduce --sizes 2k..4k --min-gain 1000").run();
+    assert!(!read(job.success(), "tuned.rules.toml").contains("use = "), "{}", job.stdout);
+    assert!(job.stdout.contains("The defaults were not beaten"), "{}", job.stdout);
+    assert!(!job.stdout.contains("--tune"), "{}", job.stdout);
+}
+
+#[test]
 fn a_mistake_is_refused_and_leaves_no_file() {
     let _alone = have_the_machine();
     for (options, complaint) in [

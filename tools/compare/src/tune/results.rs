@@ -66,7 +66,7 @@ impl Results {
         text + &format!("For {scope}, fresh jobs confirmed {kept}{dropped}.\n")
     }
 
-    /// Writes the files, and says how to use them.
+    /// Writes the files, and says how to use them if they gain anything.
     pub fn write(&self, arguments: &Arguments) -> Result<String> {
         let (confirmed, machine) = (self.confirmed(), Machine::this_one());
         let origin = format!("# Written by `mortise tune` for {}.\n# {machine}\n", self.scope());
@@ -81,10 +81,15 @@ impl Results {
         let plugins = arguments.common.plugins.iter();
         let plugins: String = plugins.map(|file| format!(" --plugin {}", file.display())).collect();
         let (file, ranks) = (arguments.settings_file.display(), self.layout.ranks);
-        let mut text = format!(
-            "Wrote {file} and {}. Use them with:\n  mpirun -n {ranks}{plugins} --tune {file} PROGRAM\n",
-            arguments.rules_file().display()
-        );
+        let both = format!("{file} and {}", arguments.rules_file().display());
+        let mut text = if self.is_empty() {
+            let start = if self.carried.is_empty() { "defaults" } else { "given settings" };
+            format!("The {start} were not beaten, so {both} hold nothing new.\n")
+        } else {
+            format!(
+                "Wrote {both}. Use them with:\n  mpirun -n {ranks}{plugins} --tune {file} PROGRAM\n"
+            )
+        };
         if let Some(file) = &arguments.open_mpi_file {
             files::write(file, &(origin + &writing::open_mpi_rules(&self.layout, &confirmed)))?;
             let exported = confirmed.iter().filter_map(|change| writing::exported(change)).count();
