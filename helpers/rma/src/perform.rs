@@ -1,4 +1,8 @@
 //! Carrying out an access on memory of this process.
+//!
+//! Invariant: the buffers that an action uses are alive and as long as its target. The host makes a
+//! local access so, and `Server` one from a frame. They are reached only by pointer or as atomics,
+//! since they may overlap and other ranks may use the window at the same time.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};

@@ -1,4 +1,9 @@
 //! osc/pt2pt: one-sided communication on point-to-point messages alone.
+//!
+//! Invariant: the bytes of each message stay in `Post`, untouched, beside its request until that
+//! has ended, or is abandoned as the window is freed, when all traffic has arrived. Accesses and
+//! attached memory go on to `Messaging` unchanged, under the promises that the host makes to a
+//! `Window`.
 
 use std::collections::VecDeque;
 

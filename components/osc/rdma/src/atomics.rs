@@ -2,6 +2,10 @@
 //!
 //! An integer sum is one fetch-and-add. Anything else is a compare-and-swap, repeated until the
 //! value that it assumed was the one there.
+//!
+//! Invariant: the buffers of the `Running` access are alive, and are one element of 4 or 8 bytes
+//! (`start` checks). The program keeps them until a flush, which waits while this `is_busy`. From
+//! an issue until its completion only the btl touches `found`, which is boxed so that it stays put.
 
 use mortise_rma::{Held, updated_word};
 use mortise_sdk::btl::{Atomic, AtomicOp, BtlRef, Completion, Remote};

@@ -1,15 +1,20 @@
 //! The btls' own put and get, which need nothing of the target's processor.
 //!
 //! A rank registers its window with two btls at most: the one to its own node, and the one to others.
+//!
+//! Invariant: memory outlives a btl's use of it. The window calls `deregister` before its memory
+//! goes. The program keeps an access's buffer until a flush, which the window holds back while
+//! `is_busy_with` its target: each put and get is counted in `in_flight` until it completes.
 
 use std::collections::BTreeMap;
 
 use mortise_rma::Node;
 use mortise_sdk::btl::{Abilities, BtlRef, Client, Completion, Remote};
 use mortise_sdk::osc::{ALL_TARGETS, Access, Action, Flavor, SiteRef};
-use mortise_sdk::{Context, Counter, Host, Result, Route};
+use mortise_sdk::{Counter, Host, Result, Route};
 
 use crate::atomics::Atomics;
+use crate::offer::{Offer, kind_of};
 use crate::routes::Routes;
 
 /// Operations that the btls may hold at once.
@@ -20,14 +25,6 @@ const SMALLEST_NEAR: usize = 16 << 10;
 
 /// The token of an atomic; any other is the target of a put or a get.
 const ATOMIC: u32 = u32::MAX;
-
-/// What a rank published: where its window is, and the keys to it from its node and from others.
-#[derive(Default)]
-struct Offer {
-    base: u64,
-    takes_atomics: bool,
-    keys: [(u64, Vec<u8>); 2],
-}
 
 pub struct Hardware {
     /// By rank; empty if no rank has a key.
@@ -210,41 +207,5 @@ impl Hardware {
                 self.host.warn(&error);
             }
         }
-    }
-}
-
-/// Tells btls apart, so that a key goes only to the kind that made it. It is never zero.
-fn kind_of(route: &Route) -> u64 {
-    let limits = route.limits;
-    let abilities =
-        [Abilities::SHARED_MEMORY, Abilities::NETWORK, Abilities::ATOMICS, Abilities::COSTLY_POLL];
-    let labels = abilities.map(|ability| u64::from(limits.abilities.has(ability)));
-    let hash = labels.into_iter().fold(Context(limits.max_frame as u64), Context::derive);
-    hash.0 | 1
-}
-
-impl Offer {
-    /// Any key. Where atomics serve, both are of one btl.
-    fn key(&self) -> Option<&[u8]> {
-        self.keys.iter().find(|(kind, _)| *kind != 0).map(|(_, key)| &key[..])
-    }
-
-    fn encode(&self) -> Vec<u8> {
-        let [(near_kind, near), (far_kind, far)] = &self.keys;
-        let words =
-            [self.base, self.takes_atomics.into(), *near_kind, *far_kind, near.len() as u64];
-        [words.map(u64::to_le_bytes).as_flattened(), near, far].concat()
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let (words, keys) = bytes.split_first_chunk::<40>()?;
-        let [base, atomics, near_kind, far_kind, near_len] =
-            std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
-        let (near, far) = keys.split_at_checked(near_len as usize)?;
-        Some(Self {
-            base,
-            takes_atomics: atomics != 0,
-            keys: [(near_kind, near.to_vec()), (far_kind, far.to_vec())],
-        })
     }
 }

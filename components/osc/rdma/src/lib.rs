@@ -2,9 +2,14 @@
 //!
 //! An allocated window on this node is mapped. Elsewhere a contiguous put or get uses the btl's
 //! own, where it has them. All else goes as active messages, in the btl's frames.
+//!
+//! Invariant: the host's promises to a `Window` are passed on with their arguments unchanged.
+//! Buffers are promised only until a flush, so `begin` delays any goal while `Hardware` still uses
+//! them.
 
 mod atomics;
 mod hardware;
+mod offer;
 mod routes;
 
 use std::collections::BTreeMap;

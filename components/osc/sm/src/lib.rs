@@ -1,4 +1,7 @@
 //! osc/sm: every rank's window in one segment, accessed with loads and stores.
+//!
+//! Invariant: an access goes to the `Node` unchanged and is over when that returns, so its buffers
+//! are used only within the call for which the host vouches.
 
 use mortise_rma::{Node, Placement, boolean_hint};
 use mortise_sdk::osc::{

@@ -7,8 +7,8 @@ pub(crate) mod wire;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use mortise_sdk::osc::{ALL_TARGETS, Access, Flavor, Goal, SiteRef, Ticket};
-use mortise_sdk::{Buffer, Class, Context, Error, Result};
+use mortise_sdk::osc::{ALL_TARGETS, Flavor, Goal, SiteRef, Ticket};
+use mortise_sdk::{Class, Context, Error, Result};
 use origin::Origin;
 use target::{Server, Target};
 use wire::{Reader, flag};
@@ -85,22 +85,6 @@ impl<C: Carrier> Messaging<C> {
                 place.insert(Link { origin, target: Target::default() })
             }
         })
-    }
-
-    /// See [`Window::access`](mortise_sdk::osc::Window::access).
-    ///
-    /// # Safety
-    /// The same contract.
-    #[inline]
-    pub unsafe fn access(&mut self, access: &Access) -> Result<bool> {
-        // SAFETY: the same contract.
-        unsafe {
-            if self.node.has(access.target) {
-                return self.node.access(access);
-            }
-            let accepted = self.link(access.target)?.origin.accept(access);
-            self.send(access.target).map(|()| accepted)
-        }
     }
 
     /// See [`Window::begin`](mortise_sdk::osc::Window::begin). Its tickets stay below 2^62, or
@@ -180,18 +164,19 @@ impl<C: Carrier> Messaging<C> {
 
     /// Carries out a request, unless it must wait for the update lock.
     fn serve(&mut self, frame: &[u8]) -> Result<bool> {
-        let (mut request, own) = (Reader(frame), self.node.own());
+        let mut request = Reader(frame);
         let (source, flags) = request.heading()?;
         let mut reply = self.start_reply(source, 1)?;
+        let own = self.node.own();
         let (updates, exclusive) = (flags & flag::UPDATES != 0, flags & flag::EXCLUSIVE != 0);
-        if updates && !own.control().try_update() {
+        if updates && !own.control.try_update() {
             return Ok(false);
         }
         let Link { origin, target } = self.links.get_mut(&source).ok_or_else(wire::malformed)?;
         let served = self.server.serve(&self.node, target, request, &mut reply);
-        self.node.wake_if(updates && own.control().end_update());
+        self.node.wake_if(updates && own.control.end_update());
         served?;
-        self.node.wake_if(flags & flag::UNLOCK != 0 && own.control().unlock(exclusive));
+        self.node.wake_if(flags & flag::UNLOCK != 0 && own.control.unlock(exclusive));
         if let Some(refusal) = target.refusal.take() {
             wire::put_refusal(&mut reply, refusal);
         }
@@ -221,7 +206,7 @@ impl<C: Carrier> Messaging<C> {
     fn grant_locks(&mut self) -> Result<()> {
         for _ in 0..self.lockers.len() {
             let Some((rank, exclusive)) = self.lockers.pop_front() else { break };
-            if !self.node.own().control().try_lock(exclusive) {
+            if !self.node.own().control.try_lock(exclusive) {
                 self.lockers.push_back((rank, exclusive));
                 self.site.poll_again(false);
                 continue;
@@ -262,15 +247,5 @@ impl<C: Carrier> Messaging<C> {
             self.send(rank)?;
         }
         self.grant_locks()
-    }
-}
-
-/// Appends `data`, packed.
-unsafe fn append(frame: &mut Vec<u8>, data: &Buffer) {
-    frame.reserve(data.len());
-    // SAFETY: the caller's buffer is alive, and the read fills the room that was just reserved.
-    unsafe {
-        data.read(0, frame.as_mut_ptr().add(frame.len()), data.len());
-        frame.set_len(frame.len() + data.len());
     }
 }

@@ -1,4 +1,8 @@
 //! This rank as the target of one origin's requests.
+//!
+//! Invariant: a record touches the window only after `serve` has found all its runs in the node's
+//! regions, and their sum equal to its length. Each of its other buffers is exactly that long, and
+//! lies in the request or the reply, which stay as they are meanwhile.
 
 use mortise_sdk::osc::{Access, Action, SiteRef};
 use mortise_sdk::{Buffer, Reduction, Result};

@@ -1,0 +1,144 @@
+//! The windows that this process can load and store.
+
+mod access;
+mod memory;
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
+
+use memory::{Mapped, Memory};
+use mortise_sdk::osc::{Flavor, Goal, SiteRef, Ticket};
+use mortise_sdk::{Doorbell, Host, Result, SegmentId};
+
+use crate::placement::Placement;
+use crate::regions::Regions;
+
+/// The ticket of a lock is these marks, with the target in its low half.
+const LOCK_TICKET: u64 = 1 << 63;
+const EXCLUSIVE_TICKET: u64 = 1 << 32;
+
+/// This rank's window, and those of the ranks that it shares memory with.
+pub struct Node {
+    memory: Memory,
+    rank: u32,
+    doorbells: Vec<Doorbell>,
+    pub(crate) regions: Regions,
+    flavor: Flavor,
+    cpu_atomics: bool,
+    /// It is neither dynamic nor updated by the processor's atomics.
+    is_plain: bool,
+    host: Host,
+    site: SiteRef,
+}
+
+impl Node {
+    /// `members` are ranks of this node in ascending order, this one among them, and all of them
+    /// pass the same. Only an allocated or a shared window can have more than one.
+    pub fn new(
+        host: &Host,
+        site: &SiteRef,
+        members: Vec<u32>,
+        placement: Placement,
+    ) -> Result<Self> {
+        let (team, flavor) = (site.team(), site.shape().flavor);
+        let memory = Memory::new(host, site, members, placement)?;
+        let others = memory.members().iter().filter(|rank| **rank != team.rank());
+        let own = (flavor != Flavor::Dynamic).then(|| (0, site.size_at(team.rank()) as u64));
+        Ok(Self {
+            rank: team.rank(),
+            doorbells: others.map(|rank| host.doorbell(team.peer(*rank))).collect::<Result<_>>()?,
+            regions: Regions(own.into_iter().collect()),
+            cpu_atomics: false,
+            is_plain: flavor != Flavor::Dynamic,
+            host: host.clone(),
+            site: site.clone(),
+            memory,
+            flavor,
+        })
+    }
+
+    /// What this rank must tell the other members: `SegmentId::LEN` bytes.
+    pub fn card(&self) -> [u8; SegmentId::LEN] {
+        self.memory.card()
+    }
+
+    /// Maps the members' memory. What each rank said starts with its `card`.
+    pub fn meet(&mut self, heard: &[Vec<u8>]) -> Result<()> {
+        self.memory.meet(&self.host, &self.site, heard)
+    }
+
+    /// Updates single elements with the processor's atomics. All ranks must do so, or none.
+    pub fn use_cpu_atomics(&mut self) {
+        (self.cpu_atomics, self.is_plain) = (true, false);
+    }
+
+    /// Whether the window of `rank` is one of these.
+    #[inline]
+    pub fn has(&self, rank: u32) -> bool {
+        self.memory.has(rank)
+    }
+
+    /// Whether any other rank's is.
+    pub fn has_others(&self) -> bool {
+        self.memory.members().len() > 1
+    }
+
+    /// Where it starts; null if it is not one of these.
+    pub fn address_of(&self, rank: u32) -> *mut u8 {
+        self.memory.window(rank).map_or(std::ptr::null_mut(), |mapped| mapped.base)
+    }
+
+    #[inline(always)]
+    fn at(&self, rank: u32) -> Mapped<'_> {
+        self.memory.window(rank).expect("only members' windows are accessed through the node")
+    }
+
+    pub(crate) fn own(&self) -> Mapped<'_> {
+        self.at(self.rank)
+    }
+
+    /// Starts on a goal at one of these windows. For a flush `target` is not looked at.
+    #[inline(always)]
+    pub fn begin(&self, goal: Goal, target: u32) -> Ticket {
+        let exclusive = matches!(goal, Goal::LockExclusive | Goal::UnlockExclusive);
+        match goal {
+            Goal::FlushLocal => {}
+            Goal::Flush => fence(SeqCst),
+            Goal::UnlockShared | Goal::UnlockExclusive => {
+                self.wake_if(self.at(target).control.unlock(exclusive));
+            }
+            Goal::LockShared | Goal::LockExclusive => {
+                if !self.at(target).control.try_lock(exclusive) {
+                    let kind = if exclusive { EXCLUSIVE_TICKET } else { 0 };
+                    return Ticket(LOCK_TICKET | kind | u64::from(target));
+                }
+            }
+        }
+        Ticket::REACHED
+    }
+
+    /// Whether a goal is reached; `None` if the ticket is not from [`Node::begin`].
+    pub fn has_reached(&self, Ticket(ticket): Ticket) -> Option<bool> {
+        let try_lock = || self.at(ticket as u32).control.try_lock(ticket & EXCLUSIVE_TICKET != 0);
+        (ticket & LOCK_TICKET != 0).then(try_lock)
+    }
+
+    /// After a release that someone may be waiting for, this process's own messages among them.
+    #[inline(always)]
+    pub(crate) fn wake_if(&self, wanted: bool) {
+        if wanted {
+            self.wake_all();
+        }
+    }
+
+    #[cold]
+    fn wake_all(&self) {
+        self.doorbells.iter().for_each(|doorbell| doorbell.ring(&self.host));
+        self.site.poll_again(true);
+    }
+
+    /// Takes away the memory that was attached at `base`.
+    pub fn detach(&mut self, base: *mut u8) {
+        self.regions.0.remove(&(base.addr() as u64));
+    }
+}
