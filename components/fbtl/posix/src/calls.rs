@@ -1,4 +1,7 @@
 //! One range of a file, to or from memory of any layout. Short and interrupted calls are continued.
+//!
+//! Invariant: each `iovec` that the kernel gets is a run of the buffer that the caller of `read` or
+//! `write` vouches for, or all of `packed`, which is not resized until the call has returned.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::RawFd;

@@ -1,5 +1,9 @@
 //! An aggregator's work: while one image of a stripe goes to or from the file, the other one's
 //! messages are under way.
+//!
+//! Invariant: an image is scratch memory of a whole stripe, which the host keeps until its messages
+//! have drained. A share's part lies inside it because views ascend: `TwoPhase` aggregates no
+//! others, and keeps their layouts until the next call.
 
 use std::ops::Range;
 

@@ -1,4 +1,7 @@
 //! One rank's part of a collective transfer, and what it tells the others of it.
+//!
+//! Invariant: a view is taken from a transfer only while that is `Live`, and is cloned at once, so
+//! a `Share` keeps its own layout alive.
 
 use std::ops::Range;
 

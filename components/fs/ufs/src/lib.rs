@@ -1,5 +1,7 @@
 //! fs/ufs: any POSIX file system.
 
+mod lock;
+
 use std::fs::{File, OpenOptions};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
@@ -71,27 +73,13 @@ struct OpenFile {
 }
 
 impl OpenFile {
-    /// The lock belongs to this open file, not to the process, so closing another leaves it be.
     fn set_lock(&self, kind: libc::c_int, start: u64, len: u64) -> Result<bool> {
         let (start, len) = match self.locking {
             Locking::Never => return Ok(false),
             Locking::WholeFile => (0, 0),
             Locking::Auto | Locking::Ranges => (start as libc::off_t, len as libc::off_t),
         };
-        let (l_type, l_whence) = (kind as libc::c_short, libc::SEEK_SET as libc::c_short);
-        let range = libc::flock { l_type, l_whence, l_start: start, l_len: len, l_pid: 0 };
-        // SAFETY: the command takes a pointer to a `flock`.
-        while unsafe { libc::fcntl(self.file.as_raw_fd(), libc::F_OFD_SETLKW, &range) } != 0 {
-            let cause = std::io::Error::last_os_error();
-            match cause.raw_os_error() {
-                Some(libc::EINTR) => {}
-                Some(libc::ENOLCK | libc::ENOSYS | libc::EOPNOTSUPP | libc::EINVAL) => {
-                    return Ok(false);
-                }
-                _ => return Err(system_error("lock it", cause)),
-            }
-        }
-        Ok(true)
+        lock::set(&self.file, kind, start, len)
     }
 }
 

@@ -1,4 +1,8 @@
 //! io/ompio: MPI's files, from four kinds of component that are chosen for each file.
+//!
+//! Invariant: a routine borrows only the file, the transfer and the task, which the caller of
+//! `File::start` keeps until it has dropped the routine. A strategy's routine lives inside that
+//! one.
 
 use std::cell::{Cell, OnceCell};
 
@@ -88,11 +92,13 @@ impl OmpioFile {
         self.open.get().ok_or_else(|| Class::INTERN.error("the file is not open yet"))
     }
 
-    async fn try_each_strategy(&self, transfer: &Transfer, task: &TaskRef) -> Result<()> {
+    /// # Safety
+    /// As for [`File::start`].
+    async unsafe fn try_each_strategy(&self, transfer: &Transfer, task: &TaskRef) -> Result<()> {
         let strategies = &self.opened()?.strategies;
         for (index, strategy) in strategies.iter().enumerate() {
             let last = index + 1 == strategies.len();
-            // SAFETY: the contract of `File::start`, whose future this is a part of.
+            // SAFETY: the same contract.
             match unsafe { strategy.start(transfer, last, task) }?.await {
                 Err(reason) if reason.is_declined() && !last => {}
                 outcome => return outcome,

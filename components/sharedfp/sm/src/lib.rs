@@ -1,4 +1,7 @@
 //! sharedfp/sm: the shared pointer as one word of shared memory.
+//!
+//! Invariant: the segment is the one that rank 0 made for an `AtomicU64`, on a page boundary, and
+//! every rank reaches it only through `Word::value`, whose borrow keeps it mapped.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
