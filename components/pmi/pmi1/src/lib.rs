@@ -2,6 +2,7 @@
 
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+mod inherited;
 mod link;
 mod mapping;
 mod values;
@@ -33,10 +34,11 @@ fn open(environment: &Environment, (): ()) -> Result<Pmi1> {
     if rank >= size {
         return Err(link::failure(format!("PMI_RANK is {rank}, but PMI_SIZE is {size}")));
     }
-    let mut link = Link::adopt(number("PMI_FD")?).map_err(|error| match size {
+    let socket = inherited::adopt(number("PMI_FD")?).map_err(|error| match size {
         1 => Error::declined(error.summary()),
         _ => error,
     })?;
+    let mut link = Link::new(socket);
     link.greet()?;
     let [maxes, space, application, universe] =
         link.ask(["get_maxes", "get_my_kvsname", "get_appnum", "get_universe_size"])?;

@@ -1,14 +1,16 @@
 //! Requests and replies, a line each. Replies come in order, except for the one that ends a fence.
 
+#![forbid(unsafe_code)]
+
 use std::fmt::Display;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::str::FromStr;
 
 use mortise_sdk::{Error, Result};
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::{Errno, FdFlags, fcntl_setfd};
-use rustix::net::{RecvFlags, SendFlags, recv, send, sockopt};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 /// A process mapping can be long, but no honest reply is longer.
 const MAX_REPLY: usize = 16 << 20;
@@ -63,28 +65,15 @@ pub struct Link {
 }
 
 impl Link {
-    /// Takes over the inherited socket, and keeps it from this process's children.
-    pub fn adopt(number: u32) -> Result<Self> {
-        let closed = |cause: &dyn Display| {
-            failure(format!("PMI_FD is {number}, which is not an open socket: {cause}")).help(
-                "a script between the launcher and the program must leave that descriptor open; \
-                 a program that a rank starts must not inherit the PMI_ variables",
-            )
-        };
-        let number = RawFd::try_from(number).map_err(|error| closed(&error))?;
-        // SAFETY: the number is not -1, and if it is not open the calls below only fail.
-        let socket = unsafe { BorrowedFd::borrow_raw(number) };
-        sockopt::socket_type(socket).map_err(|error| closed(&error))?;
-        fcntl_setfd(socket, FdFlags::CLOEXEC).map_err(|error| closed(&error))?;
-        Ok(Self {
-            // SAFETY: it is open, and the launcher left it for the process's one PMI client.
-            socket: unsafe { OwnedFd::from_raw_fd(number) },
+    pub fn new(socket: OwnedFd) -> Self {
+        Self {
+            socket,
             pipelined: false,
             unsent: Vec::new(),
             received: Vec::new(),
             unread: 0,
             in_fence: false,
-        })
+        }
     }
 
     pub fn descriptor(&self) -> RawFd {
