@@ -1,4 +1,7 @@
 //! Watches the pml. A message is timed from its start until its request ends.
+//!
+//! Invariant: each buffer goes to the inner pml with its own request, unchanged, so the caller's
+//! promise holds there too. Only its length is read or kept here.
 
 use std::cell::RefCell;
 use std::collections::HashMap;

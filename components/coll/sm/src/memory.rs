@@ -7,6 +7,7 @@
 //! | board | a few per rank | larger data for all to read |
 //! | mailbox | one per ordered pair, in each size | data for one reader |
 //!
+//! Invariants:
 //! M1. The parts lie inside the mapping, are aligned to [`LINE`] and do not overlap. The mapping
 //!     lives as long as the `Memory`.
 //! M2. Words (progress, flag, length) are only used as atomics. Data is only seen through `Buf`s,

@@ -1,4 +1,8 @@
 //! The PMIx client library, behind safe methods.
+//!
+//! Invariant: the library is a PMIx client with the functions and structs that `ffi` declares, and
+//! is never unloaded. It keeps no pointer past a call, except the one count of a `Fence` that it
+//! hands back to `end`. The values that it returns are from `malloc`, and are freed here, once.
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::mem::ManuallyDrop;
