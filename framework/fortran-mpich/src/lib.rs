@@ -1,4 +1,7 @@
 //! The Fortran library over the MPICH ABI: its sentinels, and the generated entry points.
+//!
+//! Invariant: the C library defines the imported statics with these types. Only `mpirinitf_` writes the two that
+//! are mutable: first while the library loads, before anything reads them, and always the same values.
 
 mod modules;
 

@@ -1,5 +1,8 @@
 //! The variables and procedures of MPICH's own modules, under the names that gfortran gives them.
 //! A program that was compiled with those modules binds them.
+//!
+//! Invariant: each name has the size or the signature that MPICH's module gives it, so a procedure's outputs
+//! are writable. Rust uses only the addresses of the variables.
 
 use mortise_fortran::*;
 

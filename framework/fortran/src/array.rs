@@ -1,8 +1,12 @@
 //! gfortran's descriptor of an assumed-rank array, which has been the same since its version 8.
+//!
+//! Invariant: a descriptor is a `Header` and then `rank` `Bounds`, and outlives its [`Array`]; the caller of
+//! [`Array::at`] promises that. The addresses of elements are only computed here, never followed.
 
 use std::ffi::CStr;
 
 use crate::Result;
+use crate::services::refuse_gaps;
 
 #[repr(C)]
 struct Header {
@@ -79,8 +83,7 @@ impl Array<'_> {
     #[inline(always)]
     pub fn contiguous(self, argument: &CStr) -> Result<*mut u8> {
         match self.has_gaps() {
-            // SAFETY: it takes a string.
-            true => Err(unsafe { crate::mortise_fortran_F_buffer(argument.as_ptr()) }),
+            true => Err(refuse_gaps(argument)),
             false => Ok(self.address()),
         }
     }

@@ -1,5 +1,8 @@
 //! The procedures that C does not have. The safety contract of each is the standard's.
 #![allow(clippy::missing_safety_doc, reason = "the standard is the contract")]
+//!
+//! Invariant: only Fortran calls the exported names, and it passes the address of each argument that the
+//! standard lists. So every output is writable, except an `ierror` that was left out and is null.
 
 use crate::{Abi, Array, SUCCESS, finish};
 

@@ -1,8 +1,12 @@
 //! Buffers of `mpi_f08`, which may be array sections with gaps.
+//!
+//! Invariant: the elements of a [`Staged`] array stay readable, and writable if it is `written`, as its maker
+//! promises. Its copy has room for all of them, and is filled before it is read.
 
 use std::ffi::CStr;
 
-use crate::{Array, Result, SUCCESS};
+use crate::services::{free_section_type, section_type};
+use crate::{Array, Result};
 
 /// The buffer of a call that is done with it on return. A section with gaps is copied.
 pub struct Staged<'a> {
@@ -92,27 +96,7 @@ impl<Count> Drop for Typed<Count> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.owns_datatype {
-            // SAFETY: it takes any handle.
-            unsafe { crate::mortise_fortran_F_section_free(&mut self.datatype) };
+            free_section_type(&mut self.datatype);
         }
     }
-}
-
-fn section_type(array: Array, count: i64, datatype: i32, argument: &CStr) -> Result<i32> {
-    let (extents, strides): (Vec<isize>, Vec<isize>) = array.dimensions().unzip();
-    let mut made = 0;
-    // SAFETY: both lists have the length that is passed.
-    let code = unsafe {
-        crate::mortise_fortran_F_section(
-            argument.as_ptr(),
-            array.element() as isize,
-            extents.len() as i32,
-            extents.as_ptr(),
-            strides.as_ptr(),
-            count,
-            datatype,
-            &mut made,
-        )
-    };
-    if code == SUCCESS { Ok(made) } else { Err(code) }
 }

@@ -1,4 +1,7 @@
 //! Strings. Fortran's have a length and are padded with blanks; C's end in a zero.
+//!
+//! Invariant: [`Characters`] has `len` bytes while it is used, as its maker promises. A list is walked only as
+//! far as its count or its first blank element, and C is given only copies that we own.
 
 use std::ptr::null_mut;
 
