@@ -128,6 +128,24 @@ static void added_codes(void) {
     FAILS(MPI_Error_class(code, &class), MPI_ERR_ARG, "no error has that code");
 }
 
+static void failed_matched_receives(void) {
+    int two[2] = {1, 2}, got[2] = {0, 0};
+    MPI_Request send, receive;
+    MPI_Message message, probed;
+    OK(MPI_Isend(two, 2, MPI_INT, rank, 31, WORLD, &send));
+    OK(MPI_Mprobe(rank, 31, WORLD, &message, MPI_STATUS_IGNORE));
+    probed = message;
+    /* A refused call leaves the message to be received. */
+    FAILS(MPI_Mrecv(got, -1, MPI_INT, &message, MPI_STATUS_IGNORE), MPI_ERR_COUNT, "count is -1");
+    FAILS(MPI_Imrecv(got, 2, MPI_DATATYPE_NULL, &message, &receive), MPI_ERR_TYPE, "MPI_DATATYPE_NULL");
+    FAILS(MPI_Imrecv(got, 2, MPI_INT, &message, NULL), MPI_ERR_ARG, "request is a null pointer");
+    CHECK(message == probed);
+    /* A truncated one is used up. */
+    FAILS(MPI_Mrecv(got, 1, MPI_INT, &message, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE, "");
+    CHECK(message == MPI_MESSAGE_NULL);
+    OK(MPI_Wait(&send, MPI_STATUS_IGNORE));
+}
+
 int main(int argc, char **argv) {
     if (argc > 1 && !strcmp(argv[1], "early")) return MPI_Barrier(WORLD);
     begin(MPI_THREAD_SINGLE);
@@ -143,6 +161,7 @@ int main(int argc, char **argv) {
     bad_arguments();
     bad_handles();
     errors_in_statuses();
+    failed_matched_receives();
     handlers();
     added_codes();
     return end();

@@ -1,5 +1,6 @@
 //! The way into every call: it takes the lock, stops panics and raises errors.
 //!
+//! Invariants:
 //! G1. The [`Process`] is reached only through this module.
 //! G2. In the phases `Fresh` and `Ended`, a call holds the `early` lock; in `Shared`, the runtime's lane.
 //!     In `Alone` it holds nothing: the program has promised to call from one thread at a time.

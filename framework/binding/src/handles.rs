@@ -3,6 +3,9 @@
 //! A handle is a 30-bit positive number, so every ABI can carry it. Less its kind's null handle, it is
 //! `kind << 26 | generation << 20 | slot`; a predefined handle has only the slot. A look-up compares the
 //! whole number, so one that was freed, is of another kind or is wild finds nothing.
+//!
+//! Invariant: a table is borrowed only through its `RefCell`, except in [`Handles::find`]. There nothing
+//! but an object's `clone` runs during the borrow, and no `clone` of an [`Object`] reaches a table.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};

@@ -9,7 +9,7 @@ use mortise_runtime::{Runtime, TAG_UB, exit_with};
 
 use crate::constants::*;
 use crate::progress_thread::ProgressThread;
-use crate::{Process, Result, guard};
+use crate::{Process, Result, at_exit, guard};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum User {
@@ -47,7 +47,7 @@ impl Instance {
         self.attributes.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
     }
 
-    fn leave_job(&self) -> Result<()> {
+    pub fn leave_job(&self) -> Result<()> {
         if self.has_left_job.replace(true) { Ok(()) } else { self.runtime.finalize() }
     }
 }
@@ -88,7 +88,7 @@ pub(crate) fn acquire(mpi: &Process, user: User, prepare: impl FnOnce(&Runtime) 
     };
     acquire().unwrap_or_else(|error| exit_with(&error));
     if user == User::Session {
-        tidy_up_at_exit();
+        at_exit::arrange();
     }
 }
 
@@ -113,28 +113,4 @@ pub(crate) fn release(mpi: &Process, user: User) -> Result<()> {
         guard::close();
     }
     Ok(())
-}
-
-/// From now on, the process leaves the job and waits for the jobs that it has spawned when it exits.
-pub(crate) fn tidy_up_at_exit() {
-    static OWNER: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
-    extern "C" fn tidy_up() {
-        // A forked child inherits this handler. A process that is still using MPI is failing.
-        if OWNER.get() != Some(&std::process::id()) || guard::phase().is_running() {
-            return;
-        }
-        let _the_panic_was_printed = std::panic::catch_unwind(|| {
-            guard::locked(|mpi| {
-                let Instance { runtime, .. } = mpi.instance();
-                let _inside = runtime.lane().enter();
-                mpi.instance().leave_job().unwrap_or_else(|error| exit_with(&error));
-                runtime.outlive_children();
-            });
-        });
-    }
-    OWNER.get_or_init(|| {
-        // SAFETY: the library is never unloaded.
-        unsafe { libc::atexit(tidy_up) };
-        std::process::id()
-    });
 }

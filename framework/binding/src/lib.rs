@@ -5,9 +5,12 @@
 //! in [`calls`], and stores what that returns through [`Export`].
 //!
 //! A body takes the [`Process`] and then the inputs, and returns the outputs, both in the order of the
-//! standard. Only entry points call bodies: that is why one may trust a pointer as far as MPI does.
+//! standard. A check that trusts the program's memory is `unsafe`, and gives the body a type that carries
+//! that promise. A body is `unsafe` only where it alone can tell what the program has promised.
 
 mod abi;
+mod allocations;
+mod at_exit;
 pub mod calls;
 mod export;
 pub mod guard;

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_runtime::attr::Keyval;
 use mortise_runtime::errhandler::ErrorHandler;
@@ -13,7 +14,7 @@ use mortise_runtime::window::Window;
 use mortise_runtime::{Annotated, Comm, Group, Info, Message, Op, Session, Type};
 use parking_lot::Mutex;
 
-use crate::calls::attribute::Cache;
+use crate::calls::attribute::{Cache, Fact};
 use crate::constants::*;
 use crate::handles::{Handles, Kind, Object};
 use crate::{Class, Process};
@@ -86,11 +87,14 @@ fn handler(handler: &ErrorHandler) -> usize {
 impl Cache for Type {}
 
 impl Cache for Comm {
-    fn predefined(&self, mpi: &Process, key: i32) -> Option<usize> {
-        let value = match key {
-            MPI_LASTUSEDCODE => mpi.refresh_last_used_code().as_ptr(),
-            _ => mpi.instance().attribute(key)?.as_ptr(),
-        };
-        Some(value.expose_provenance())
+    fn predefined(&self, mpi: &Process, key: i32) -> Option<Fact> {
+        if key != MPI_LASTUSEDCODE {
+            return mpi.instance().attribute(key).map(Fact::int);
+        }
+        let code = mpi.refresh_last_used_code();
+        Some(Fact {
+            in_c: code.as_ptr().expose_provenance(),
+            in_fortran: code.load(Relaxed) as usize,
+        })
     }
 }

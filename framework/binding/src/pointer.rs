@@ -1,11 +1,12 @@
 //! An argument that came by address: an output, an array or a string.
 //!
-//! A [`Pointer`] knows the width and the constants of its elements, but not how many there are. So
-//! every access is `unsafe`, and its caller says why MPI promises that element.
+//! Invariant: a [`Pointer`] knows the width and the constants of its elements, but not how many there
+//! are. So every access is `unsafe`, and its caller says why MPI promises that element.
 
 use std::ffi::CStr;
 
 use crate::constants::{MPI_COMM_NULL, MPI_UNDEFINED, Set};
+use crate::raise::Subject;
 use crate::value::bad;
 use crate::{Abi, Class, Error, Export, Process, Result, Value};
 
@@ -158,6 +159,13 @@ impl Pointer {
 
     /// # Safety
     /// The pointer is null, or leads to a string that ends in a zero.
+    pub(crate) unsafe fn bytes(self) -> Result<Vec<u8>> {
+        // SAFETY: the caller's promise.
+        Ok(unsafe { CStr::from_ptr(self.required()?.address.cast()) }.to_bytes().to_vec())
+    }
+
+    /// # Safety
+    /// As for [`bytes`](Self::bytes).
     pub(crate) unsafe fn text(self) -> Result<String> {
         // SAFETY: the caller's promise.
         let text = unsafe { CStr::from_ptr(self.required()?.address.cast()) };
@@ -177,6 +185,15 @@ impl Pointer {
             self.address.add(len).write(0);
         }
         len
+    }
+}
+
+impl Subject {
+    /// # Safety
+    /// `handle` is null or readable.
+    pub unsafe fn behind(handle: Pointer) -> Self {
+        // SAFETY: the caller's promise.
+        if handle.address.is_null() { Self::NONE } else { Self::of(unsafe { handle.get(0) }) }
     }
 }
 

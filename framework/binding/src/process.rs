@@ -1,6 +1,5 @@
 //! All that a process's MPI calls share.
 
-use std::alloc::Layout;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -17,6 +16,7 @@ use mortise_runtime::window::Window;
 use mortise_runtime::{Comm, Group, Op, Runtime, Session, Type};
 use parking_lot::Mutex;
 
+use crate::allocations::Allocations;
 use crate::calls::constructor::FortranKind;
 use crate::calls::request::Generalized;
 use crate::calls::tools::Tools;
@@ -68,8 +68,7 @@ pub struct Process {
     /// By the bits of their requests.
     pub(crate) generalized: RefCell<BTreeMap<u32, Rc<Generalized>>>,
     pub(crate) fortran_kinds: RefCell<BTreeMap<FortranKind, Type>>,
-    /// What `MPI_Alloc_mem` has given out, by address.
-    pub(crate) allocations: RefCell<BTreeMap<usize, (*mut u8, Layout)>>,
+    pub(crate) allocations: Allocations,
 }
 
 impl Process {
@@ -102,7 +101,7 @@ impl Process {
             fallback: Mutex::new(Culprit::FATAL),
             generalized: RefCell::new(BTreeMap::new()),
             fortran_kinds: RefCell::new(BTreeMap::new()),
-            allocations: RefCell::new(BTreeMap::new()),
+            allocations: Allocations::new(),
         }
     }
 
@@ -187,7 +186,7 @@ impl Process {
             ("window", self.windows.unfreed()),
             ("file", self.files.unfreed()),
             ("matched message", self.messages.unfreed()),
-            ("memory allocation", self.allocations.borrow().len()),
+            ("memory allocation", self.allocations.count()),
         ]);
     }
 

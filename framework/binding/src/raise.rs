@@ -6,7 +6,7 @@ use mortise_runtime::{Annotated, exit_with};
 use crate::constants::*;
 use crate::guard::{Site, phase};
 use crate::handles::Object;
-use crate::{Class, Error, Pointer, Process, Value};
+use crate::{Class, Error, Process, Value};
 
 /// The handle in a call's arguments whose error handler is to hear of its errors.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,13 +26,6 @@ impl Subject {
     #[inline(always)]
     pub fn of(handle: Value) -> Self {
         Self { set: handle.set, handle: handle.number }
-    }
-
-    /// # Safety
-    /// `handle` is null or readable.
-    pub unsafe fn behind(handle: Pointer) -> Self {
-        // SAFETY: the caller's promise.
-        if handle.address.is_null() { Self::NONE } else { Self::of(unsafe { handle.get(0) }) }
     }
 
     fn culprit(self, mpi: &Process) -> Option<Culprit> {

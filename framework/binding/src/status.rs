@@ -1,11 +1,14 @@
 //! `MPI_Status`, in any ABI's layout.
 //!
 //! Its two private `int`s hold 64 bits: the length in bytes, shifted left past the cancelled flag.
+//!
+//! Invariant: a [`Status`] points to a whole status of its ABI, and [`Statuses`] to `len` of them, for as
+//! long as they are used. Whoever makes one promises that; the ABI's layout keeps each field inside.
 
 use std::ptr::NonNull;
 
 use crate::constants::{MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_STATUS_IGNORE, Set};
-use crate::{Pointer, Result};
+use crate::{Pointer, Process, Result};
 
 /// What a status says, less its error, which only some calls may touch.
 #[derive(Clone, Copy)]
@@ -132,4 +135,27 @@ impl Statuses {
             status.set_error(code);
         }
     }
+}
+
+/// # Safety
+/// `pointer` is `MPI_STATUS_IGNORE`, or a status that is writable during the call.
+#[inline(always)]
+pub unsafe fn status(_: &Process, pointer: Pointer) -> Result<Statuses> {
+    // SAFETY: the same contract.
+    Ok(unsafe { Statuses::new(pointer, 1) })
+}
+
+/// # Safety
+/// `pointer` is `MPI_STATUSES_IGNORE`, or `count` statuses that are writable during the call.
+#[inline(always)]
+pub unsafe fn statuses(_: &Process, pointer: Pointer, count: &usize) -> Result<Statuses> {
+    // SAFETY: the same contract.
+    Ok(unsafe { Statuses::new(pointer, *count) })
+}
+
+/// # Safety
+/// `pointer` is null or a status, which is writable if the call changes it.
+pub unsafe fn given_status(_: &Process, pointer: Pointer) -> Result<Status> {
+    // SAFETY: the same contract.
+    unsafe { Status::new(pointer) }
 }

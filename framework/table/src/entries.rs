@@ -6,6 +6,7 @@
 use crate::fortran;
 use crate::function::{Argument, Direction, Form, Function, Parameter};
 use crate::kind::Kind;
+use crate::text;
 
 /// The `MPI_` and `PMPI_` entries of these functions, and their twins for Fortran.
 pub fn rust_entries(functions: &[Function]) -> String {
@@ -169,6 +170,14 @@ fn check(function: &Function, argument: &Argument) -> String {
         parameters.iter().zip(&wrapped).map(bind).collect()
     };
     let all = wrapped.join(", ");
+    if let Some(room) = &argument.room {
+        let room = match text::parenthesised(room) {
+            Some((measure, of, _)) => format!("kind::measure::{measure}(&{of})"),
+            None => room.clone(),
+        };
+        let check = if *array { "array" } else { check };
+        return format!("let {name} = kind::{check}(mpi, {all}, {room})?;\n");
+    }
     let input = match (direction, array, context) {
         _ if argument.absent => "Statuses::IGNORED".into(),
         (Direction::Out, false, _) if *check == "comm" => {
@@ -180,8 +189,8 @@ fn check(function: &Function, argument: &Argument) -> String {
             let input = format!("let {name} = kind::{check}(mpi, {name}_out.get(0))?;\n");
             return outputs(".required()?") + &input;
         }
-        (Direction::Later | Direction::Early | Direction::InOut, ..)
-        | (Direction::In, true, None) => all,
+        (Direction::Early, ..) => format!("kind::early(mpi, {all})?"),
+        (Direction::Later | Direction::InOut, ..) | (Direction::In, true, None) => all,
         (Direction::In, true, Some(length)) => format!("{all}.read(mpi, {length}, kind::{check})?"),
         (Direction::In, false, Some(other)) => format!("kind::{check}(mpi, {all}, &{other})?"),
         (Direction::In, false, None) => format!("kind::{check}(mpi, {all})?"),

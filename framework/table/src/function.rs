@@ -2,13 +2,17 @@
 //!
 //! ```text
 //! row      = Name "(" argument, ... ")" flag... ["->" kind] ["=>" module::body]
-//! argument = [name... ":"] [direction] (kind ["(" context ")"] | "[" kind [";" length] "]")
+//! argument = [name... ":"] [direction] (kind ["(" context ")"] | "[" kind [";" length] "]") ["for" room]
+//! room     = argument | measure "(" argument ")"
 //! ```
 //!
 //! An argument with no name is called after its kind. The context is another argument that the check
 //! needs, or the limit of a returned string. A row with a parameter that widens also yields the `_c`
 //! form. A row with `->` returns that kind and cannot fail. A row with no body is unsupported.
 //! `X_Name` is the extension `MPIX_Name`.
+//!
+//! An array with a length is read before the body runs. With `for`, the body is given the program's
+//! memory, bounded by that many elements; a measure is a function of `mortise_binding::kind::measure`.
 //!
 //! | Flag | Meaning |
 //! |---|---|
@@ -88,6 +92,8 @@ pub struct Argument {
     pub check: &'static str,
     /// The argument that the check needs, the length of an array, or the limit of a string.
     pub context: Option<String>,
+    /// How many elements the program gives, if the body reaches them itself.
+    pub room: Option<String>,
     /// The row has it but this form does not: the status of a nonblocking form.
     pub absent: bool,
 }
@@ -228,6 +234,7 @@ fn split_off<'a>(text: &'a str, separator: &str) -> (&'a str, Option<&'a str>) {
 
 impl Argument {
     fn parse(text: &str) -> Option<Argument> {
+        let (text, room) = split_off(text, " for ");
         let (names, rest) = text.split_once(": ").unwrap_or(("", text));
         let (direction, rest) = match rest.split_once(' ') {
             Some(("later", rest)) => (Direction::Later, rest),
@@ -266,7 +273,7 @@ impl Argument {
         for (parameter, name) in parameters.iter_mut().zip(names) {
             parameter.name = name.into();
         }
-        let context = context.map(String::from);
-        Some(Argument { parameters, direction, check, context, absent: false })
+        let (context, room) = (context.map(String::from), room.map(String::from));
+        Some(Argument { parameters, direction, check, context, room, absent: false })
     }
 }

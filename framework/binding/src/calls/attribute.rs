@@ -1,12 +1,12 @@
 //! Attributes and their keys, on any kind of object.
 
-use std::ptr::with_exposed_provenance;
+use std::cell::Cell;
 use std::rc::Rc;
 
 use mortise_runtime::attr::{Attribute, Keyval, Word};
 use mortise_runtime::{Annotated, ObjectKind};
 
-use crate::constants::{MPI_KEYVAL_INVALID, MPI_WIN_BASE, MPI_WIN_SIZE, Set};
+use crate::constants::{MPI_KEYVAL_INVALID, Set};
 use crate::handles::Object;
 use crate::kind::{CopyFunction, DeleteFunction};
 use crate::value::{Shown, bad};
@@ -14,10 +14,21 @@ use crate::{Abi, Class, Language, Maybe, Process, Result, Value};
 
 /// An object on which attributes can be cached.
 pub trait Cache: Object + Annotated {
-    /// The value in C of one of the standard's own keys: but for `MPI_WIN_BASE`, the address of an
-    /// `int`, or of an `MPI_Aint` for `MPI_WIN_SIZE`.
-    fn predefined(&self, _mpi: &Process, _key: i32) -> Option<usize> {
+    /// The value of one of the standard's own keys.
+    fn predefined(&self, _mpi: &Process, _key: i32) -> Option<Fact> {
         None
+    }
+}
+
+/// A predefined attribute. But for `MPI_WIN_BASE`, Fortran is given a number and C its address.
+pub struct Fact {
+    pub(crate) in_c: usize,
+    pub(crate) in_fortran: usize,
+}
+
+impl Fact {
+    pub(crate) fn int(number: &Cell<i32>) -> Self {
+        Self { in_c: number.as_ptr().expose_provenance(), in_fortran: number.get() as usize }
     }
 }
 
@@ -106,16 +117,8 @@ pub fn get<T: Cache>(
     abi: &Abi,
 ) -> Result<(Maybe<usize>, bool)> {
     let value = if is_predefined(key) {
-        let in_c = object.predefined(mpi, key.number as i32);
-        // SAFETY: `predefined` says what each address is of, and `object` keeps it.
-        in_c.map(|address| unsafe {
-            match key.number as i32 {
-                _ if !abi.is_fortran() => address,
-                MPI_WIN_BASE => address,
-                MPI_WIN_SIZE => *with_exposed_provenance(address),
-                _ => *with_exposed_provenance::<i32>(address) as usize,
-            }
-        })
+        let fact = object.predefined(mpi, key.number as i32);
+        fact.map(|fact| if abi.is_fortran() { fact.in_fortran } else { fact.in_c })
     } else {
         keyval(mpi, &object, key)?;
         object.annotations().attributes.get(key.number as i32).map(|word| abi.language.view(&word))

@@ -7,9 +7,9 @@ use mortise_runtime::{Failure, Finished, Request, State};
 
 use super::request::generalized;
 use crate::constants::MPI_SUCCESS;
-use crate::kind::Requests;
+use crate::kind::{Array, Early, Requests};
 use crate::status::{Fields, Status, Statuses};
-use crate::{Class, Error, Export, Pointer, Process, Result};
+use crate::{Class, Error, Process, Result};
 
 /// What a call does about requests that have not ended, and with those that have.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -239,36 +239,29 @@ fn first_ended(mpi: &Process, requests: Requests, manner: Manner) -> Result<Surv
     found
 }
 
-/// An output that must be stored even if the call then fails, as an index must.
-#[inline(always)]
-fn announce(mpi: &Process, output: Pointer, value: impl Export) -> Result<()> {
-    // SAFETY: the entry point gave the address of one `int`.
-    unsafe { output.required()?.store(mpi, value) }
-}
-
 fn all(
     mpi: &Process,
     requests: Requests,
-    flag: Pointer,
+    flag: Early,
     statuses: Statuses,
     manner: Manner,
 ) -> Result<()> {
     let ended = all_ended(mpi, requests)?;
-    announce(mpi, flag, ended)?;
+    flag.store(mpi, ended)?;
     if ended { settle_each(mpi, requests, requests.indices(), statuses, manner) } else { Ok(()) }
 }
 
 fn any(
     mpi: &Process,
     requests: Requests,
-    outputs: (Pointer, Option<Pointer>),
+    outputs: (Early, Option<Early>),
     status: Statuses,
     manner: Manner,
 ) -> Result<()> {
     let found = first_ended(mpi, requests, manner)?;
     let index = if let Survey::Done(index) = found { Some(index) } else { None };
-    announce(mpi, outputs.0, index)?;
-    outputs.1.map_or(Ok(()), |flag| announce(mpi, flag, found != Survey::Active))?;
+    outputs.0.store(mpi, index)?;
+    outputs.1.map_or(Ok(()), |flag| flag.store(mpi, found != Survey::Active))?;
     if found == Survey::Inactive {
         set_empty(status.at(0));
     }
@@ -278,7 +271,7 @@ fn any(
 fn some(
     mpi: &Process,
     requests: Requests,
-    (count, indices): (Pointer, Pointer),
+    (count, indices): (Early, Array),
     statuses: Statuses,
     manner: Manner,
 ) -> Result<()> {
@@ -289,9 +282,8 @@ fn some(
             ended.extend((state(mpi, requests, index)? == State::Done).then_some(index));
         }
     }
-    announce(mpi, count, (found != Survey::Inactive).then_some(ended.len()))?;
-    // SAFETY: the program gives room for the index of every request.
-    unsafe { indices.store_all(mpi, ended.clone()) }?;
+    count.store(mpi, (found != Survey::Inactive).then_some(ended.len()))?;
+    indices.store(mpi, ended.clone())?;
     settle_each(mpi, requests, ended.into_iter(), statuses, manner)
 }
 
@@ -310,7 +302,7 @@ pub fn waitany(
     mpi: &Process,
     _count: usize,
     requests: Requests,
-    index: Pointer,
+    index: Early,
     status: Statuses,
 ) -> Result<()> {
     any(mpi, requests, (index, None), status, Manner::Wait)
@@ -320,17 +312,17 @@ pub fn waitsome(
     mpi: &Process,
     _incount: usize,
     requests: Requests,
-    count: Pointer,
-    indices: Pointer,
+    count: Early,
+    indices: Array,
     statuses: Statuses,
 ) -> Result<()> {
     some(mpi, requests, (count, indices), statuses, Manner::Wait)
 }
 
 #[inline(always)]
-pub fn test(mpi: &Process, request: Requests, flag: Pointer, status: Statuses) -> Result<()> {
+pub fn test(mpi: &Process, request: Requests, flag: Early, status: Statuses) -> Result<()> {
     let ended = all_ended(mpi, request)?;
-    announce(mpi, flag, ended)?;
+    flag.store(mpi, ended)?;
     if ended { wait(mpi, request, status) } else { Ok(()) }
 }
 
@@ -338,7 +330,7 @@ pub fn testall(
     mpi: &Process,
     _count: usize,
     requests: Requests,
-    flag: Pointer,
+    flag: Early,
     statuses: Statuses,
 ) -> Result<()> {
     all(mpi, requests, flag, statuses, Manner::Test)
@@ -348,8 +340,8 @@ pub fn testany(
     mpi: &Process,
     _count: usize,
     requests: Requests,
-    index: Pointer,
-    flag: Pointer,
+    index: Early,
+    flag: Early,
     status: Statuses,
 ) -> Result<()> {
     any(mpi, requests, (index, Some(flag)), status, Manner::Test)
@@ -359,8 +351,8 @@ pub fn testsome(
     mpi: &Process,
     _incount: usize,
     requests: Requests,
-    count: Pointer,
-    indices: Pointer,
+    count: Early,
+    indices: Array,
     statuses: Statuses,
 ) -> Result<()> {
     some(mpi, requests, (count, indices), statuses, Manner::Test)
@@ -369,15 +361,15 @@ pub fn testsome(
 pub fn get_status(
     mpi: &Process,
     request: Option<Request>,
-    flag: Pointer,
+    flag: Early,
     status: Statuses,
 ) -> Result<()> {
     let Some(request) = request else {
         set_empty(status.at(0));
-        return announce(mpi, flag, true);
+        return flag.store(mpi, true);
     };
     let ended = none_active(mpi, 0..1, |_| mpi.runtime().state(request))?;
-    announce(mpi, flag, ended)?;
+    flag.store(mpi, ended)?;
     if ended { peek(mpi, request, status.at(0))? } else { Ok(()) }
 }
 
@@ -385,7 +377,7 @@ pub fn get_status_all(
     mpi: &Process,
     _count: usize,
     requests: Requests,
-    flag: Pointer,
+    flag: Early,
     statuses: Statuses,
 ) -> Result<()> {
     all(mpi, requests, flag, statuses, Manner::Peek)
@@ -395,8 +387,8 @@ pub fn get_status_any(
     mpi: &Process,
     _count: usize,
     requests: Requests,
-    index: Pointer,
-    flag: Pointer,
+    index: Early,
+    flag: Early,
     status: Statuses,
 ) -> Result<()> {
     any(mpi, requests, (index, Some(flag)), status, Manner::Peek)
@@ -406,8 +398,8 @@ pub fn get_status_some(
     mpi: &Process,
     _incount: usize,
     requests: Requests,
-    count: Pointer,
-    indices: Pointer,
+    count: Early,
+    indices: Array,
     statuses: Statuses,
 ) -> Result<()> {
     some(mpi, requests, (count, indices), statuses, Manner::Peek)

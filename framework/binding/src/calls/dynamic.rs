@@ -1,4 +1,7 @@
-//! Spawning, ports and published names. What only the root gives is read only there.
+//! Spawning, ports and published names.
+//!
+//! Invariant: what only the root gives may be garbage on other ranks. So it is read only inside the closures
+//! that the runtime calls at the root.
 
 use std::os::fd::BorrowedFd;
 
@@ -8,10 +11,13 @@ use mortise_runtime::{Comm, Info};
 
 use crate::constants::*;
 use crate::value::bad;
-use crate::{Class, Pointer, Process, Result, Value, instance, kind};
+use crate::{Class, Pointer, Process, Result, Value, at_exit, kind};
 
+/// # Safety
+/// At the root, `command` is null or a string, and `arguments` null or a list of strings that ends in a
+/// null. `codes` is null, or has an element for each process.
 #[expect(clippy::too_many_arguments, reason = "the standard's")]
-pub fn spawn(
+pub unsafe fn spawn(
     mpi: &Process,
     command: Pointer,
     arguments: Pointer,
@@ -23,11 +29,14 @@ pub fn spawn(
 ) -> Result<Comm> {
     // SAFETY: at the root, these are a string and a list of strings.
     let parts = || Ok(vec![unsafe { part(mpi, command, arguments, ranks, info) }?]);
-    spawn_parts(mpi, &comm, root, parts, codes)
+    // SAFETY: the caller's promise.
+    unsafe { spawn_parts(mpi, &comm, root, parts, codes) }
 }
 
+/// # Safety
+/// As for [`spawn`], but at the root each array is null or has `count` such elements.
 #[expect(clippy::too_many_arguments, reason = "the standard's")]
-pub fn spawn_multiple(
+pub unsafe fn spawn_multiple(
     mpi: &Process,
     count: Value,
     commands: Pointer,
@@ -47,7 +56,8 @@ pub fn spawn_multiple(
         };
         (0..positive(count)?).map(part).collect()
     };
-    spawn_parts(mpi, &comm, root, parts, codes)
+    // SAFETY: the caller's promise.
+    unsafe { spawn_parts(mpi, &comm, root, parts, codes) }
 }
 
 fn positive(value: Value) -> Result<usize> {
@@ -76,14 +86,17 @@ unsafe fn part(
 }
 
 /// Either all processes start, or none. On failure only the root knows how many codes there are.
-fn spawn_parts(
+///
+/// # Safety
+/// `codes` is null, or has an element for each process.
+unsafe fn spawn_parts(
     mpi: &Process,
     comm: &Comm,
     root: Root,
     parts: impl FnOnce() -> Result<Vec<Part>>,
     codes: Pointer,
 ) -> Result<Comm> {
-    instance::tidy_up_at_exit();
+    at_exit::arrange();
     let mut asked = 0;
     let spawned = comm.spawn_job(root, || {
         parts().inspect(|parts| asked = parts.iter().map(|part| part.ranks).sum())
@@ -112,12 +125,28 @@ pub fn close_port(mpi: &Process, port: String) -> Result<()> {
     mpi.runtime().close_port(&port)
 }
 
-pub fn accept(mpi: &Process, port: Pointer, info: Value, root: Root, comm: Comm) -> Result<Comm> {
+/// # Safety
+/// At the root, `port` is null or a string.
+pub unsafe fn accept(
+    mpi: &Process,
+    port: Pointer,
+    info: Value,
+    root: Root,
+    comm: Comm,
+) -> Result<Comm> {
     // SAFETY: at the root, it is a string.
     comm.accept(root, || kind::hints(mpi, info).and(unsafe { port.text() }))
 }
 
-pub fn connect(mpi: &Process, port: Pointer, info: Value, root: Root, comm: Comm) -> Result<Comm> {
+/// # Safety
+/// At the root, `port` is null or a string.
+pub unsafe fn connect(
+    mpi: &Process,
+    port: Pointer,
+    info: Value,
+    root: Root,
+    comm: Comm,
+) -> Result<Comm> {
     // SAFETY: at the root, it is a string.
     comm.connect_to_port(root, || Ok((unsafe { port.text() }?, kind::hints(mpi, info)?)))
 }
@@ -134,7 +163,9 @@ pub fn lookup_name(mpi: &Process, service: String, _: Info) -> Result<String> {
     mpi.runtime().look_up_name(&service)
 }
 
-pub fn join(mpi: &Process, fd: i32) -> Result<Comm> {
+/// # Safety
+/// No other thread closes `fd` during the call.
+pub unsafe fn join(mpi: &Process, fd: i32) -> Result<Comm> {
     if fd < 0 {
         return Err(bad(Class::ARG, "fd", fd, "a connected socket is needed"));
     }

@@ -1,7 +1,5 @@
 //! Versions, the machine's name, clocks and memory.
 
-use std::alloc::{self, Layout};
-
 use mortise_runtime::{Info, Resource, Runtime};
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
@@ -31,27 +29,15 @@ pub fn hardware(_: &Process) -> Result<Info> {
 pub fn alloc_mem(mpi: &Process, size: usize, info: Info) -> Result<usize> {
     let alignment = info.minimum_alignment()?.max(ALIGNMENT);
     let exhausted = || Class::no_memory(format!("size is {size}, but that much is not available"));
-    let layout = Layout::from_size_align(size.max(1), alignment).map_err(|_| exhausted())?;
-    // SAFETY: the size is not zero.
-    let block = unsafe { alloc::alloc(layout) };
-    if block.is_null() {
-        return Err(exhausted());
-    }
-    mpi.allocations.borrow_mut().insert(block.addr(), (block, layout));
-    Ok(block.expose_provenance())
+    Ok(mpi.allocations.allocate(size, alignment).ok_or_else(exhausted)?.expose_provenance())
 }
 
 pub fn free_mem(mpi: &Process, base: *mut u8) -> Result<()> {
-    match mpi.allocations.borrow_mut().remove(&base.addr()) {
-        // SAFETY: `alloc_mem` allocated it with this layout, and it has just left the record.
-        Some((block, layout)) => unsafe { alloc::dealloc(block, layout) },
-        None if base.is_null() => {}
-        None => {
-            let reason = "MPI_Alloc_mem did not return that, or it has been freed";
-            return Err(bad(Class::BASE, "base", format_args!("{base:p}"), reason));
-        }
+    if base.is_null() || mpi.allocations.free(base) {
+        return Ok(());
     }
-    Ok(())
+    let reason = "MPI_Alloc_mem did not return that, or it has been freed";
+    Err(bad(Class::BASE, "base", format_args!("{base:p}"), reason))
 }
 
 fn seconds(time: Timespec) -> f64 {

@@ -1,7 +1,5 @@
 //! Opening files, their views and pointers, and their error handlers.
 
-use std::ffi::CStr;
-
 use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::file::{AccessMode, File, Whence};
 use mortise_runtime::{Annotated, Comm, Group, Info, ObjectKind, Type};
@@ -10,7 +8,7 @@ use super::constructor::object_for;
 use crate::constants::*;
 use crate::raise::Culprit;
 use crate::value::bad;
-use crate::{Class, Pointer, Process, Result, Value, kind};
+use crate::{Class, Process, Result, Value, kind};
 
 fn mode_flags(mode: &mut AccessMode) -> [(i32, &mut bool); 9] {
     [
@@ -30,12 +28,6 @@ fn mode_bits(mut mode: AccessMode) -> i32 {
     mode_flags(&mut mode).into_iter().filter(|(_, set)| **set).map(|(bit, _)| bit).sum()
 }
 
-/// A file's name need not be UTF-8.
-fn path(name: Pointer) -> Result<Vec<u8>> {
-    // SAFETY: the standard asks for a string.
-    Ok(unsafe { CStr::from_ptr(name.required()?.address.cast()) }.to_bytes().to_vec())
-}
-
 fn access_mode(amode: i32) -> Result<AccessMode> {
     let mut mode = AccessMode::default();
     mode_flags(&mut mode).into_iter().for_each(|(bit, set)| *set = amode & bit != 0);
@@ -45,9 +37,15 @@ fn access_mode(amode: i32) -> Result<AccessMode> {
     Ok(mode)
 }
 
-pub fn open(mpi: &Process, comm: Comm, name: Pointer, amode: i32, info: Value) -> Result<File> {
+pub fn open(
+    mpi: &Process,
+    comm: Comm,
+    path: Result<Vec<u8>>,
+    amode: i32,
+    info: Value,
+) -> Result<File> {
     comm.require_intra()?;
-    let check = || Ok((path(name)?, access_mode(amode)?, kind::hints(mpi, info)?));
+    let check = || Ok((path?, access_mode(amode)?, kind::hints(mpi, info)?));
     let (path, mode, info) = comm.agree(check())?;
     let file = File::open(&comm, &path, mode, &info)?;
     file.annotations().set_handler(Some(mpi.file_handler.borrow().clone()));
@@ -60,8 +58,8 @@ pub fn close(mpi: &Process, file: File) -> Result<Option<File>> {
     Ok(None)
 }
 
-pub fn delete(mpi: &Process, name: Pointer, info: Info) -> Result<()> {
-    File::delete(mpi.runtime().comm_self(), &path(name)?, &info)
+pub fn delete(mpi: &Process, path: Result<Vec<u8>>, info: Info) -> Result<()> {
+    File::delete(mpi.runtime().comm_self(), &path?, &info)
 }
 
 pub fn set_size(_: &Process, file: File, size: i64) -> Result<()> {
@@ -99,15 +97,14 @@ pub fn set_view(
     displacement: i64,
     etype: Value,
     filetype: Value,
-    name: Pointer,
+    name: Result<String>,
     info: Value,
 ) -> Result<()> {
     let displacement =
         Some(displacement).filter(|given| *given != i64::from(MPI_DISPLACEMENT_CURRENT));
     let check = || {
         let types = (kind::datatype(mpi, etype)?, kind::datatype(mpi, filetype)?);
-        // SAFETY: the standard asks for a string.
-        Ok((types, unsafe { name.text() }?, kind::hints(mpi, info)?))
+        Ok((types, name?, kind::hints(mpi, info)?))
     };
     let ((etype, filetype), name, info) = file.agree(check())?;
     file.set_view(displacement, &etype, &filetype, mpi.representations.find(&name))?;

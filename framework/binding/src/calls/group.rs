@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use mortise_runtime::{Group, Similarity};
 
-use crate::{Pointer, Process, Result, kind};
+use crate::kind::{self, Array};
+use crate::{Process, Result};
 
 pub fn size(_: &Process, group: Rc<Group>) -> Result<usize> {
     Ok(group.len())
@@ -48,18 +49,16 @@ pub fn excl(_: &Process, group: Rc<Group>, _n: usize, ranks: Vec<i32>) -> Result
     group.exclude(&ranks)
 }
 
-fn expand(mpi: &Process, group: &Group, n: usize, ranges: Pointer) -> Result<Vec<i32>> {
-    // SAFETY: the program gives `n` triples.
-    let numbers = unsafe { ranges.read(mpi, 3 * n, kind::int) }?;
-    group.expand(numbers.as_chunks().0)
+fn expand(mpi: &Process, group: &Group, ranges: Array) -> Result<Vec<i32>> {
+    group.expand(ranges.read(mpi, kind::int)?.as_chunks().0)
 }
 
-pub fn range_incl(mpi: &Process, group: Rc<Group>, n: usize, ranges: Pointer) -> Result<Group> {
-    group.include(&expand(mpi, &group, n, ranges)?)
+pub fn range_incl(mpi: &Process, group: Rc<Group>, _n: usize, ranges: Array) -> Result<Group> {
+    group.include(&expand(mpi, &group, ranges)?)
 }
 
-pub fn range_excl(mpi: &Process, group: Rc<Group>, n: usize, ranges: Pointer) -> Result<Group> {
-    group.exclude(&expand(mpi, &group, n, ranges)?)
+pub fn range_excl(mpi: &Process, group: Rc<Group>, _n: usize, ranges: Array) -> Result<Group> {
+    group.exclude(&expand(mpi, &group, ranges)?)
 }
 
 /// Constructors return `MPI_GROUP_EMPTY`, so freeing that is no error.

@@ -4,6 +4,7 @@ use mortise_runtime::Info;
 
 use super::world;
 use crate::constants::{MPI_MAX_INFO_KEY, MPI_MAX_INFO_VAL, Set};
+use crate::kind::TextBuffer;
 use crate::objects::SharedInfo;
 use crate::value::bad;
 use crate::{Class, Maybe, Pointer, Process, Result};
@@ -56,7 +57,7 @@ pub fn get(
     info: SharedInfo,
     key: String,
     len: usize,
-    value: Pointer,
+    value: TextBuffer,
 ) -> Result<bool> {
     Ok(get_string(mpi, info, key, len + 1, value)?.1)
 }
@@ -66,12 +67,11 @@ pub fn get_string(
     info: SharedInfo,
     key: String,
     capacity: usize,
-    value: Pointer,
+    value: TextBuffer,
 ) -> Result<(usize, bool)> {
     let info = info.lock();
     let Some(text) = info.get(checked(&key)?) else { return Ok((capacity, false)) };
-    // SAFETY: the program gives `capacity` bytes.
-    unsafe { value.required_for(capacity)?.store_text(text, capacity) };
+    value.put(text)?;
     Ok((text.len() + 1, true))
 }
 

@@ -33,4 +33,5 @@ pub mod status;
 pub mod tools;
 pub mod topology;
 pub mod window;
+pub mod window_memory;
 pub mod world;

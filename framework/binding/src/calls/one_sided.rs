@@ -1,11 +1,10 @@
 //! Put, get and the accumulates.
-#![expect(clippy::too_many_arguments, reason = "they are the standard's")]
 
 use mortise_op::Builtin;
-use mortise_runtime::window::{Target, Window};
-use mortise_runtime::{Data, Op, Request, Type};
+use mortise_runtime::window::Window;
+use mortise_runtime::{Op, Request};
 
-use crate::kind::{Checked, Items, Remote, Role, Side};
+use crate::kind::{Checked, Items, Remote, Role, Side, Singles};
 use crate::value::bad;
 use crate::{Class, Process, Result};
 
@@ -91,47 +90,25 @@ pub fn rget_accumulate(
 }
 
 #[inline(always)]
-fn one<'a>(name: &str, address: *mut u8, ty: &'a Type) -> Result<Data<'a>> {
-    if address.is_null() {
-        return Err(bad(Class::BUFFER, name, "a null pointer", "there are data to move"));
-    }
-    // SAFETY: the standard has the program keep one item there until the access is complete.
-    unsafe { Data::new(address, 1, ty) }
-}
-
-#[inline(always)]
 pub fn fetch_and_op(
     _: &Process,
-    origin: *mut u8,
-    result: *mut u8,
-    ty: Type,
+    items: Singles<2>,
     rank: i32,
     displacement: i64,
     op: Op,
     window: Window,
 ) -> Result<()> {
-    let origin = if only_fetches(&op) { None } else { Some(one("origin_addr", origin, &ty)?) };
-    let target = Target { rank, displacement: displacement as isize, count: 1, ty: &ty };
-    window.accumulate(origin, Some(one("result_addr", result, &ty)?), target, &op)
+    let origin = if only_fetches(&op) { None } else { Some(items.data(0)?) };
+    window.accumulate(origin, Some(items.data(1)?), items.target(rank, displacement), &op)
 }
 
 pub fn compare_and_swap(
     _: &Process,
-    origin: *mut u8,
-    compare: *mut u8,
-    result: *mut u8,
-    ty: Type,
+    items: Singles<3>,
     rank: i32,
     displacement: i64,
     window: Window,
 ) -> Result<()> {
-    let local = [
-        one("origin_addr", origin, &ty)?,
-        one("compare_addr", compare, &ty)?,
-        one("result_addr", result, &ty)?,
-    ];
-    window.compare_and_swap(
-        local,
-        Target { rank, displacement: displacement as isize, count: 1, ty: &ty },
-    )
+    let local = [items.data(0)?, items.data(1)?, items.data(2)?];
+    window.compare_and_swap(local, items.target(rank, displacement))
 }

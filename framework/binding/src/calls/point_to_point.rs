@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use mortise_runtime::{Comm, Data, Finished, Mode, PROC_NULL};
 
-use crate::constants::MPI_MESSAGE_NO_PROC;
-use crate::kind::Items;
+use crate::constants::{MPI_MESSAGE_NO_PROC, MPI_MESSAGE_NULL};
+use crate::kind::{Early, Items};
 use crate::objects::Matched;
 use crate::status::Statuses;
 use crate::{Form, Maybe, Process, Result, Started};
@@ -188,19 +188,21 @@ pub fn improbe(
 pub fn mrecv(
     mpi: &Process,
     into: Items,
-    matched: Matched,
+    (matched, handle): (Matched, Early),
     status: Statuses,
     form: Form,
-) -> Result<(Option<Matched>, Started)> {
+) -> Result<Started> {
+    // The arguments have passed, so the message is used up even if receiving it fails.
     mpi.messages.release(&matched);
+    handle.store(mpi, MPI_MESSAGE_NULL)?;
     let request = match matched.take() {
         Some(message) => message.ireceive(into.data())?,
         None => mpi.runtime().comm_self().ireceive(into.data(), PROC_NULL, 0)?,
     };
     if form == Form::Nonblocking {
-        return Ok((None, Some(request)));
+        return Ok(Some(request));
     }
     let finished = mpi.runtime().wait(request)?;
     super::completion::report(mpi, request, finished, status.at(0))?;
-    Ok((None, None))
+    Ok(None)
 }

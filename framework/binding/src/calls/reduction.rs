@@ -7,8 +7,8 @@ use mortise_runtime::{Comm, Op, UserFunction};
 
 use super::collective::run;
 use crate::constants::Set;
-use crate::kind::{self, Block, Items, Operands};
-use crate::{Class, Form, Pointer, Process, Result, Started};
+use crate::kind::{self, Array, Block, Items, Operands};
+use crate::{Class, Form, Process, Result, Started};
 
 /// A reduction of whole vectors, in which this rank may send, receive or both.
 #[inline(always)]
@@ -79,12 +79,11 @@ fn input_of(operands: Operands, comm: &Comm) -> Block {
 
 pub fn reduce_scatter(
     mpi: &Process,
-    (operands, counts): (Operands, Pointer),
+    (operands, counts): (Operands, Array),
     comm: Comm,
     form: Form,
 ) -> Result<Started> {
-    // SAFETY: the program gives a count for each rank of the local group.
-    let counts = unsafe { counts.read(mpi, comm.size() as usize, kind::count) }?;
+    let counts = counts.read(mpi, kind::count)?;
     let total = counts.iter().try_fold(0usize, |total, count| total.checked_add(*count));
     let total = total.ok_or_else(|| Class::COUNT.error("the sum of recvcounts overflows"))?;
     let input = input_of(operands, &comm).with_count(total).items(mpi)?;

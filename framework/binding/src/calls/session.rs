@@ -7,8 +7,9 @@ use mortise_runtime::{Annotated, Comm, Group, Info, Session};
 
 use crate::constants::*;
 use crate::instance::{self, User};
+use crate::kind::{self, TextBuffer};
 use crate::value::{Shown, bad};
-use crate::{Class, Pointer, Process, Result, Value, kind};
+use crate::{Class, Process, Result, Value};
 
 /// It gives the handle, since other threads may get in as soon as the runtime has started.
 pub fn init(mpi: &Process, hints: Info, handler: ErrorHandler) -> Result<i32> {
@@ -54,15 +55,14 @@ pub fn get_nth_pset(
     _: Session,
     _: Info,
     n: usize,
-    capacity: usize,
-    name: Pointer,
+    _capacity: usize,
+    name: TextBuffer,
 ) -> Result<usize> {
     let all = Session::PROCESS_SETS;
     let found = all.get(n).ok_or_else(|| {
         bad(Class::ARG, "n", n, format_args!("there are {} process sets", all.len()))
     })?;
-    // SAFETY: the program gives `capacity` bytes.
-    unsafe { name.required_for(capacity)?.store_text(found, capacity) };
+    name.put(found)?;
     Ok(found.len() + 1)
 }
 

@@ -7,9 +7,9 @@ use mortise_datatype::Predefined;
 use mortise_runtime::Info;
 
 use crate::constants::{MPI_ABI_SUBVERSION, MPI_ABI_VERSION};
+use crate::kind::Logicals;
 use crate::objects::SharedInfo;
-use crate::value::bad;
-use crate::{Abi, Class, Error, Process, Result, pointer};
+use crate::{Abi, Class, Error, Process, Result};
 
 pub fn get_version(_: &Process, abi: &Abi) -> Result<(i32, i32)> {
     Ok(if abi.translation.is_none() { (MPI_ABI_VERSION, MPI_ABI_SUBVERSION) } else { (-1, -1) })
@@ -42,32 +42,12 @@ pub fn set_fortran_info(_: &Process, _info: SharedInfo) -> Result<()> {
     Err(already_set("the sizes of Fortran's types", "MPI_Abi_get_fortran_info"))
 }
 
-pub fn get_fortran_booleans(_: &Process, size: usize, yes: *mut u8, no: *mut u8) -> Result<bool> {
-    check_logical(size)?;
-    for (name, address, value) in [("logical_true", yes, 1), ("logical_false", no, 0)] {
-        if address.is_null() {
-            return Err(pointer::null(name));
-        }
-        let lowest = if cfg!(target_endian = "little") { 0 } else { size - 1 };
-        // SAFETY: the program gives a LOGICAL of `size` bytes.
-        unsafe {
-            address.write_bytes(0, size);
-            address.add(lowest).write(value);
-        }
-    }
-    Ok(true)
+pub fn get_fortran_booleans(_: &Process, logicals: Logicals) -> Result<bool> {
+    logicals.store().map(|()| true)
 }
 
-pub fn set_fortran_booleans(_: &Process, size: usize, _yes: *mut u8, _no: *mut u8) -> Result<()> {
-    check_logical(size)?;
+pub fn set_fortran_booleans(_: &Process, _: Logicals) -> Result<()> {
     Err(already_set("Fortran's truth values", "MPI_Abi_get_fortran_booleans"))
-}
-
-fn check_logical(size: usize) -> Result<()> {
-    match size {
-        1 | 2 | 4 | 8 | 16 => Ok(()),
-        _ => Err(bad(Class::ARG, "logical_size", size, "a LOGICAL has 1, 2, 4, 8 or 16 bytes")),
-    }
 }
 
 fn already_set(what: &str, getter: &str) -> Error {

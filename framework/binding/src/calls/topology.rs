@@ -5,8 +5,9 @@ use mortise_runtime::topology::{self, Adjacent, Axis, Cartesian, Edge, Graph, Sh
 use mortise_runtime::{Comm, Info};
 
 use crate::constants::*;
+use crate::kind::{self, Array};
 use crate::value::bad;
-use crate::{Class, Error, Pointer, Process, Result, Value, kind};
+use crate::{Class, Error, Process, Result, Value};
 
 fn shape(comm: &Comm) -> Option<&Shape> {
     comm.topology().map(|topology| &topology.shape)
@@ -16,7 +17,7 @@ fn lacks(what: &str) -> Error {
     Class::TOPOLOGY.error(format_args!("comm has no {what} topology"))
 }
 
-fn grid(comm: &Comm) -> Result<&Cartesian> {
+pub(crate) fn grid(comm: &Comm) -> Result<&Cartesian> {
     if let Some(Shape::Cartesian(grid)) = shape(comm) { Ok(grid) } else { Err(lacks("Cartesian")) }
 }
 
@@ -57,8 +58,11 @@ pub fn test(_: &Process, comm: Comm) -> Result<i32> {
     })
 }
 
-fn dimensions(ndims: i32) -> Result<usize> {
-    ndims.try_into().map_err(|_| bad(Class::DIMS, "ndims", ndims, "it must not be negative"))
+fn check_dimensions(ndims: i32) -> Result<()> {
+    if ndims < 0 {
+        return Err(bad(Class::DIMS, "ndims", ndims, "it must not be negative"));
+    }
+    Ok(())
 }
 
 fn open_length(mpi: &Process, value: Value) -> Result<usize> {
@@ -70,19 +74,16 @@ fn axis_length(_: &Process, value: Value) -> Result<usize> {
     positive.ok_or_else(|| value.invalid(Class::DIMS, "it must be positive"))
 }
 
-pub fn dims_create(mpi: &Process, nodes: usize, ndims: i32, dims: Pointer) -> Result<()> {
-    // SAFETY: the program gives `ndims` elements.
-    let mut lengths = unsafe { dims.read(mpi, dimensions(ndims)?, open_length) }?;
+pub fn dims_create(mpi: &Process, nodes: usize, ndims: i32, dims: Array) -> Result<()> {
+    check_dimensions(ndims)?;
+    let mut lengths = dims.read(mpi, open_length)?;
     topology::fill_dims(nodes, &mut lengths)?;
-    // SAFETY: as above.
-    unsafe { dims.store_all(mpi, lengths) }
+    dims.store(mpi, lengths)
 }
 
-fn read_grid(mpi: &Process, ndims: i32, dims: Pointer, periods: Pointer) -> Result<Shape> {
-    let ndims = dimensions(ndims)?;
-    // SAFETY: the program gives `ndims` elements of each.
-    let (dims, periods) =
-        unsafe { (dims.read(mpi, ndims, axis_length)?, periods.read(mpi, ndims, kind::flag)?) };
+fn read_grid(mpi: &Process, ndims: i32, dims: Array, periods: Array) -> Result<Shape> {
+    check_dimensions(ndims)?;
+    let (dims, periods) = (dims.read(mpi, axis_length)?, periods.read(mpi, kind::flag)?);
     let axes = dims.into_iter().zip(periods).map(|(len, periodic)| Axis { len, periodic });
     Ok(Shape::Cartesian(Cartesian { axes: axes.collect() }))
 }
@@ -91,8 +92,8 @@ pub fn cart_create(
     mpi: &Process,
     comm: Comm,
     ndims: i32,
-    dims: Pointer,
-    periods: Pointer,
+    dims: Array,
+    periods: Array,
     _reorder: bool,
 ) -> Result<Option<Comm>> {
     comm.with_topology(read_grid(mpi, ndims, dims, periods)?)
@@ -102,16 +103,14 @@ pub fn cart_map(
     mpi: &Process,
     comm: Comm,
     ndims: i32,
-    dims: Pointer,
-    periods: Pointer,
+    dims: Array,
+    periods: Array,
 ) -> Result<Option<usize>> {
     comm.place_in(&read_grid(mpi, ndims, dims, periods)?)
 }
 
-pub fn cart_sub(mpi: &Process, comm: Comm, remain: Pointer) -> Result<Option<Comm>> {
-    let grid = grid(&comm)?;
-    // SAFETY: the program gives an element for each dimension.
-    comm.slice(grid, &unsafe { remain.read(mpi, grid.axes.len(), kind::flag) }?)
+pub fn cart_sub(mpi: &Process, comm: Comm, remain: Array) -> Result<Option<Comm>> {
+    comm.slice(grid(&comm)?, &remain.read(mpi, kind::flag)?)
 }
 
 pub fn cartdim_get(_: &Process, comm: Comm) -> Result<usize> {
@@ -128,10 +127,8 @@ pub fn cart_get(
     Ok((dims, periods, cart_coords(mpi, comm.clone(), comm.rank() as i32, most)?))
 }
 
-pub fn cart_rank(mpi: &Process, comm: Comm, coords: Pointer) -> Result<usize> {
-    let grid = grid(&comm)?;
-    // SAFETY: the program gives an element for each dimension.
-    grid.rank(&unsafe { coords.read(mpi, grid.axes.len(), kind::signed) }?)
+pub fn cart_rank(mpi: &Process, comm: Comm, coords: Array) -> Result<usize> {
+    grid(&comm)?.rank(&coords.read(mpi, kind::signed)?)
 }
 
 pub fn cart_coords(_: &Process, comm: Comm, rank: i32, most: usize) -> Result<Vec<usize>> {
@@ -150,10 +147,8 @@ pub fn cart_shift(_: &Process, comm: Comm, direction: usize, steps: i32) -> Resu
     Ok((step(-i64::from(steps)), step(steps.into())))
 }
 
-fn read_graph(mpi: &Process, ends: Vec<usize>, edges: Pointer) -> Result<Shape> {
-    // SAFETY: the program gives as many edges as the last index says.
-    let edges = unsafe { edges.read(mpi, ends.last().copied().unwrap_or(0), kind::length) }?;
-    Graph::new(ends, edges).map(Shape::Graph)
+fn read_graph(mpi: &Process, ends: Vec<usize>, edges: Array) -> Result<Shape> {
+    Graph::new(ends, edges.read(mpi, kind::length)?).map(Shape::Graph)
 }
 
 pub fn graph_create(
@@ -161,7 +156,7 @@ pub fn graph_create(
     comm: Comm,
     _nodes: usize,
     ends: Vec<usize>,
-    edges: Pointer,
+    edges: Array,
     _reorder: bool,
 ) -> Result<Option<Comm>> {
     comm.with_topology(read_graph(mpi, ends, edges)?)
@@ -172,7 +167,7 @@ pub fn graph_map(
     comm: Comm,
     _nodes: usize,
     ends: Vec<usize>,
-    edges: Pointer,
+    edges: Array,
 ) -> Result<Option<usize>> {
     comm.place_in(&read_graph(mpi, ends, edges)?)
 }
@@ -200,10 +195,9 @@ pub fn graph_neighbors(_: &Process, comm: Comm, rank: i32, most: usize) -> Resul
 }
 
 /// Pairs ranks with their weights, which are 1 in a graph that has none.
-fn weighted(mpi: &Process, ranks: Vec<usize>, weights: Option<Pointer>) -> Result<Vec<Edge>> {
+fn weighted(mpi: &Process, ranks: Vec<usize>, weights: Option<Array>) -> Result<Vec<Edge>> {
     let weights = match weights {
-        // SAFETY: the program gives a weight for each edge.
-        Some(weights) => unsafe { weights.read(mpi, ranks.len(), kind::length) }?,
+        Some(weights) => weights.read(mpi, kind::length)?,
         None => vec![1; ranks.len()],
     };
     Ok(ranks.into_iter().zip(weights).map(|(rank, weight)| Edge { rank, weight }).collect())
@@ -215,13 +209,12 @@ pub fn dist_graph_create(
     _n: usize,
     sources: Vec<i32>,
     degrees: Vec<usize>,
-    destinations: Pointer,
-    weights: Option<Pointer>,
+    destinations: Array,
+    weights: Option<Array>,
     _info: Info,
     _reorder: bool,
 ) -> Result<Option<Comm>> {
-    // SAFETY: the program gives as many destinations as the degrees add up to.
-    let destinations = unsafe { destinations.read(mpi, degrees.iter().sum(), kind::int) }?;
+    let destinations = destinations.read(mpi, kind::int)?;
     let edges = weighted(mpi, members(&comm, "destinations", &destinations)?, weights)?;
     let sources = members(&comm, "sources", &sources)?.into_iter().zip(degrees);
     let sources = sources.flat_map(|(source, degree)| std::iter::repeat_n(source, degree));
@@ -234,10 +227,10 @@ pub fn dist_graph_create_adjacent(
     comm: Comm,
     _indegree: usize,
     sources: Vec<i32>,
-    source_weights: Option<Pointer>,
+    source_weights: Option<Array>,
     _outdegree: usize,
     destinations: Vec<i32>,
-    destination_weights: Option<Pointer>,
+    destination_weights: Option<Array>,
     _info: Info,
     _reorder: bool,
 ) -> Result<Option<Comm>> {
@@ -260,16 +253,15 @@ pub fn dist_graph_neighbors(
     mpi: &Process,
     comm: Comm,
     most_sources: usize,
-    source_weights: Option<Pointer>,
+    source_weights: Option<Array>,
     most_destinations: usize,
-    destination_weights: Option<Pointer>,
+    destination_weights: Option<Array>,
 ) -> Result<(Vec<usize>, Vec<usize>)> {
     let own = adjacent(&comm)?;
-    let ranks = |edges: &[Edge], most, output: Option<Pointer>| {
+    let ranks = |edges: &[Edge], most, output: Option<Array>| {
         let (ranks, weights) = edges.iter().take(most).map(|edge| (edge.rank, edge.weight)).unzip();
         if let Some(output) = output.filter(|_| own.weighted) {
-            // SAFETY: the program gives room for `most` weights.
-            unsafe { output.store_all::<usize>(mpi, weights) }?;
+            output.store::<usize>(mpi, weights)?;
         }
         Ok::<_, Error>(ranks)
     };

@@ -1,12 +1,12 @@
-//! Making windows, asking about them, and their epochs.
+//! Asking about windows, freeing them, and their epochs.
 
 use std::cell::Cell;
 use std::rc::Rc;
 
-use mortise_runtime::window::{Assertions, Extent, Flavor, Lock, Memory, Window};
-use mortise_runtime::{Comm, Group, Info};
+use mortise_runtime::window::{Assertions, Extent, Flavor, Lock, Window};
+use mortise_runtime::{Group, Info};
 
-use super::attribute::{self, Cache};
+use super::attribute::{self, Cache, Fact};
 use crate::constants::*;
 use crate::objects::annotated;
 use crate::value::bad;
@@ -21,30 +21,28 @@ pub(crate) struct Facts {
 }
 
 impl Cache for Window {
-    fn predefined(&self, mpi: &Process, key: i32) -> Option<usize> {
+    fn predefined(&self, mpi: &Process, key: i32) -> Option<Fact> {
         let all = mpi.window_facts.borrow();
         let facts = all.get(&annotated(self))?;
         Some(match key {
-            MPI_WIN_BASE => self.own().0.expose_provenance(),
-            MPI_WIN_SIZE => facts.size.as_ptr().expose_provenance(),
-            MPI_WIN_DISP_UNIT => facts.unit.as_ptr().expose_provenance(),
-            MPI_WIN_CREATE_FLAVOR => facts.flavor.as_ptr().expose_provenance(),
-            MPI_WIN_MODEL => facts.model.as_ptr().expose_provenance(),
+            MPI_WIN_BASE => {
+                let base = self.own().0.expose_provenance();
+                Fact { in_c: base, in_fortran: base }
+            }
+            MPI_WIN_SIZE => Fact {
+                in_c: facts.size.as_ptr().expose_provenance(),
+                in_fortran: facts.size.get() as usize,
+            },
+            MPI_WIN_DISP_UNIT => Fact::int(&facts.unit),
+            MPI_WIN_CREATE_FLAVOR => Fact::int(&facts.flavor),
+            MPI_WIN_MODEL => Fact::int(&facts.model),
             _ => return None,
         })
     }
 }
 
-fn extent(size: usize, unit: i64) -> Result<Extent> {
-    match usize::try_from(unit) {
-        Ok(unit @ 1..) => Ok(Extent { size, unit }),
-        _ => Err(bad(Class::DISP, "disp_unit", unit, "it must be positive")),
-    }
-}
-
-fn make(mpi: &Process, comm: &Comm, memory: Memory, info: &Info, abi: &Abi) -> Result<Window> {
-    // SAFETY: the standard has the program keep its memory until the window is freed.
-    let window = unsafe { Window::new(comm, memory, info) }?;
+/// Gives a new window its predefined attributes.
+pub(super) fn record_facts(mpi: &Process, window: &Window, abi: &Abi) {
     let flavor = match window.flavor() {
         Flavor::Created => MPI_WIN_FLAVOR_CREATE,
         Flavor::Allocated => MPI_WIN_FLAVOR_ALLOCATE,
@@ -59,67 +57,7 @@ fn make(mpi: &Process, comm: &Comm, memory: Memory, info: &Info, abi: &Abi) -> R
         flavor: encode(Set::Flavor, flavor),
         model: encode(Set::Model, MPI_WIN_UNIFIED),
     };
-    mpi.window_facts.borrow_mut().insert(annotated(&window), Box::new(facts));
-    Ok(window)
-}
-
-pub fn create(
-    mpi: &Process,
-    base: *mut u8,
-    size: usize,
-    unit: i64,
-    info: Info,
-    comm: Comm,
-    abi: &Abi,
-) -> Result<Window> {
-    if base.is_null() && size > 0 {
-        return Err(bad(Class::BASE, "base", "a null pointer", format_args!("size is {size}")));
-    }
-    make(mpi, &comm, Memory::Created(base, extent(size, unit)?), &info, abi)
-}
-
-pub fn allocate(
-    mpi: &Process,
-    size: usize,
-    unit: i64,
-    info: Info,
-    comm: Comm,
-    abi: &Abi,
-) -> Result<(usize, Window)> {
-    let window = make(mpi, &comm, Memory::Allocated(extent(size, unit)?), &info, abi)?;
-    Ok((window.own().0.expose_provenance(), window))
-}
-
-pub fn allocate_shared(
-    mpi: &Process,
-    size: usize,
-    unit: i64,
-    info: Info,
-    comm: Comm,
-    abi: &Abi,
-) -> Result<(usize, Window)> {
-    let window = make(mpi, &comm, Memory::Shared(extent(size, unit)?), &info, abi)?;
-    Ok((window.own().0.expose_provenance(), window))
-}
-
-pub fn create_dynamic(mpi: &Process, info: Info, comm: Comm, abi: &Abi) -> Result<Window> {
-    make(mpi, &comm, Memory::Dynamic, &info, abi)
-}
-
-pub fn shared_query(_: &Process, window: Window, rank: i32) -> Result<(usize, usize, usize)> {
-    let (base, Extent { size, unit }) = window.shared_query(rank)?;
-    Ok((size, unit, base.expose_provenance()))
-}
-
-/// # Safety
-/// The `size` bytes at `base` stay valid until they are detached, as the standard demands.
-pub unsafe fn attach(_: &Process, window: Window, base: *mut u8, size: usize) -> Result<()> {
-    // SAFETY: as the caller promises.
-    unsafe { window.attach(base, size) }
-}
-
-pub fn detach(_: &Process, window: Window, base: *mut u8) -> Result<()> {
-    window.detach(base)
+    mpi.window_facts.borrow_mut().insert(annotated(window), Box::new(facts));
 }
 
 pub fn free(mpi: &Process, window: Window) -> Result<Option<Window>> {

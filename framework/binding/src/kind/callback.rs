@@ -2,6 +2,9 @@
 //!
 //! A handle that goes by value is passed as a whole register, of which an ABI with `int` handles
 //! reads the lower half.
+//!
+//! Invariant: a function has the type that the standard gives its kind of callback, in the language of its
+//! [`Pointer`]'s ABI, and stays callable. The entry point promises that when it hands the pointer over.
 
 use std::ffi::{c_int, c_void};
 use std::mem::transmute_copy;

@@ -1,7 +1,8 @@
 //! Calling the program's Fortran procedures, which take everything by address and end in `ierror`.
 //!
-//! Each function here takes the arguments of C's callback and returns its code. Its caller promises
-//! that `procedure` has the standard's Fortran interface for that callback.
+//! Each function here takes the arguments of C's callback and returns its code.
+//!
+//! Invariant: its caller promises that `procedure` has the standard's Fortran interface for that callback.
 
 use std::ffi::c_int;
 use std::mem::transmute;

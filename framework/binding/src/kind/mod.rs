@@ -2,27 +2,41 @@
 //!
 //! Ranks and tags of messages pass through, because the runtime checks them as it looks them up.
 
+mod array;
 mod callback;
+mod collective;
 mod data;
-pub(crate) mod fortran;
+mod event;
+mod fortran;
+mod logical;
+pub mod measure;
+mod packed;
+mod representation;
 mod requests;
+mod text;
 
 use std::rc::Rc;
 
+pub use array::*;
 pub use callback::*;
+pub use collective::*;
 pub use data::*;
+pub use event::*;
+pub use logical::*;
 use mortise_datatype::{Distribution, Order};
 use mortise_runtime::coll::Root;
 use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::file::File;
 use mortise_runtime::window::Window;
 use mortise_runtime::{Comm, Group, Info, Op, Session, Type};
+pub use packed::*;
+pub use representation::*;
 pub use requests::*;
+pub use text::*;
 
-use crate::calls::tools::SizedText;
 use crate::constants::*;
 use crate::objects::{Matched, SharedInfo};
-use crate::status::{Status, Statuses};
+pub use crate::status::{given_status, status, statuses};
 use crate::{Class, Pointer, Process, Result, Value};
 
 const NEGATIVE: &str = "it must not be negative";
@@ -176,47 +190,4 @@ pub fn session(mpi: &Process, value: Value) -> Result<Session> {
 
 pub fn message(mpi: &Process, value: Value) -> Result<Matched> {
     mpi.messages.get(value)
-}
-
-/// The weights of a graph's edges; `None` for `MPI_UNWEIGHTED`.
-pub fn weights(_: &Process, pointer: Pointer) -> Result<Option<Pointer>> {
-    let empty = pointer.is(Set::Weights, MPI_WEIGHTS_EMPTY);
-    let address = if empty { std::ptr::null_mut() } else { pointer.address };
-    Ok((!pointer.is(Set::Weights, MPI_UNWEIGHTED)).then_some(Pointer { address, ..pointer }))
-}
-
-/// # Safety
-/// `pointer` is null, or leads to a string that ends in a zero.
-pub unsafe fn string(_: &Process, pointer: Pointer) -> Result<String> {
-    // SAFETY: the same contract.
-    unsafe { pointer.text() }
-}
-
-/// # Safety
-/// `pointer` is `MPI_STATUS_IGNORE`, or a status that is writable during the call.
-#[inline(always)]
-pub unsafe fn status(_: &Process, pointer: Pointer) -> Result<Statuses> {
-    // SAFETY: the same contract.
-    Ok(unsafe { Statuses::new(pointer, 1) })
-}
-
-/// # Safety
-/// `pointer` is `MPI_STATUSES_IGNORE`, or `count` statuses that are writable during the call.
-#[inline(always)]
-pub unsafe fn statuses(_: &Process, pointer: Pointer, count: &usize) -> Result<Statuses> {
-    // SAFETY: the same contract.
-    Ok(unsafe { Statuses::new(pointer, *count) })
-}
-
-/// # Safety
-/// `pointer` is null or a status, which is writable if the call changes it.
-pub unsafe fn given_status(_: &Process, pointer: Pointer) -> Result<Status> {
-    // SAFETY: the same contract.
-    unsafe { Status::new(pointer) }
-}
-
-/// # Safety
-/// `length` is null or writable during the call, and `text` is null or has that many bytes.
-pub unsafe fn sized_text(_: &Process, text: Pointer, length: Pointer) -> Result<SizedText> {
-    Ok(SizedText { text, length })
 }

@@ -1,8 +1,13 @@
-//! Request handles, alone and in the program's arrays.
+//! The program's variables that hold requests and messages, which a call updates even if it fails.
+//!
+//! Invariant: [`Requests`] has `len` handles until the call returns, as the entry point promises, and every
+//! access checks its index against that.
 
 use mortise_runtime::Request;
 
+use super::Early;
 use crate::constants::MPI_REQUEST_NULL;
+use crate::objects::Matched;
 use crate::{Class, Pointer, Process, Result, Value};
 
 /// `None` for `MPI_REQUEST_NULL`. The runtime checks the rest.
@@ -56,4 +61,13 @@ impl Requests {
         // SAFETY: `requests` was promised this element.
         unsafe { self.first.set(index, MPI_REQUEST_NULL.into()) }
     }
+}
+
+/// A matched message, and the variable that holds its handle.
+///
+/// # Safety
+/// `pointer` is null, or one handle that is writable during the call.
+pub unsafe fn one_message(mpi: &Process, pointer: Pointer) -> Result<(Matched, Early)> {
+    // SAFETY: the caller's promise.
+    unsafe { Ok((super::message(mpi, pointer.required()?.get(0))?, super::early(mpi, pointer)?)) }
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use mortise_mca::{FrameworkSummary, Mca};
 use mortise_runtime::events::EventType;
 
-use super::{SizedText, nth, refusal, registry};
+use super::{nth, refusal, registry};
 use crate::constants::*;
+use crate::kind::SizedText;
 use crate::{Process, Result};
 
 #[derive(Clone)]

@@ -1,6 +1,5 @@
 //! Control variables and their enumerations.
 
-use std::ffi::CStr;
 use std::rc::Rc;
 
 use mortise_mca::{Parameter, Source};
@@ -8,9 +7,10 @@ use mortise_plugin::Kind;
 use mortise_runtime::conventions;
 use mortise_runtime::events::EventType;
 
-use super::{FIRST_HANDLE, SizedText, event, find, nth, refusal, registry};
+use super::{FIRST_HANDLE, event, find, nth, refusal, registry};
 use crate::constants::*;
 use crate::guard::{self, Phase};
+use crate::kind::SizedText;
 use crate::{Process, Result, Value};
 
 /// The least room for a text, with its final zero.
@@ -100,52 +100,39 @@ pub fn handle_free(mpi: &Process, handle: Value) -> Result<i32> {
     freed.map(|_| MPI_T_CVAR_HANDLE_NULL).ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))
 }
 
-fn with_buffer(mpi: &Process, handle: Value, buffer: *mut u8) -> Result<Handle> {
-    let handle = find(&mpi.tools.controls, handle, MPI_T_ERR_INVALID_HANDLE)?;
-    if buffer.is_null() { Err(refusal(MPI_T_ERR_INVALID)) } else { Ok(handle) }
+pub(super) fn variable(mpi: &Process, handle: Value) -> Result<Handle> {
+    registry(mpi)?;
+    find(&mpi.tools.controls, handle, MPI_T_ERR_INVALID_HANDLE)
 }
 
-/// # Safety
-/// `buffer` is null, or has as many elements of the variable's datatype as its handle says.
-pub unsafe fn read(mpi: &Process, handle: Value, buffer: *mut u8) -> Result<()> {
-    let mca = registry(mpi)?;
-    let Handle { parameter, count } = with_buffer(mpi, handle, buffer)?;
-    let value = mca.setting(&parameter)?.value;
-    let bytes = match datatype(&parameter) {
-        MPI_CHAR => value.text.bytes().take(count - 1).chain([0]).collect(),
-        MPI_DOUBLE => (value.number as f64 / 1e9).to_ne_bytes().to_vec(),
-        MPI_INT | MPI_UNSIGNED => (value.number as u32).to_ne_bytes().to_vec(),
-        _ => value.number.to_ne_bytes().to_vec(),
-    };
-    // SAFETY: the tool gives `count` elements of the variable's datatype.
-    unsafe { buffer.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-    Ok(())
-}
+impl Handle {
+    pub fn datatype(&self) -> i32 {
+        datatype(&self.parameter)
+    }
 
-/// # Safety
-/// `buffer` is null, or has as many elements of the variable's datatype as its handle says.
-pub unsafe fn write(mpi: &Process, handle: Value, buffer: *mut u8) -> Result<()> {
-    let mca = registry(mpi)?;
-    let Handle { parameter, .. } = with_buffer(mpi, handle, buffer)?;
-    let source = mca.assignment(&parameter).map(|given| given.origin.source);
-    if !parameter.is_writable() || source == Some(Source::OverrideFile) {
-        return Err(refusal(MPI_T_ERR_CVAR_SET_NEVER));
+    /// The value, as at most `count` elements of the datatype.
+    pub fn bytes(&self, mpi: &Process) -> Result<Vec<u8>> {
+        let value = mpi.mca()?.setting(&self.parameter)?.value;
+        Ok(match self.datatype() {
+            MPI_CHAR => value.text.bytes().take(self.count - 1).chain([0]).collect(),
+            MPI_DOUBLE => (value.number as f64 / 1e9).to_ne_bytes().to_vec(),
+            MPI_INT | MPI_UNSIGNED => (value.number as u32).to_ne_bytes().to_vec(),
+            _ => value.number.to_ne_bytes().to_vec(),
+        })
     }
-    if guard::phase() != Phase::Fresh && conventions::is_read_at_start(&parameter) {
-        return Err(refusal(MPI_T_ERR_CVAR_SET_NOT_NOW));
-    }
-    // SAFETY: the tool gives a value of the variable's datatype; a text ends in a zero.
-    let text = unsafe {
-        match datatype(&parameter) {
-            MPI_CHAR => CStr::from_ptr(buffer.cast()).to_string_lossy().into_owned(),
-            MPI_DOUBLE => format!("{:.0}ns", buffer.cast::<f64>().read_unaligned() * 1e9),
-            MPI_INT => buffer.cast::<i32>().read_unaligned().to_string(),
-            MPI_UNSIGNED => buffer.cast::<u32>().read_unaligned().to_string(),
-            MPI_COUNT => buffer.cast::<i64>().read_unaligned().to_string(),
-            _ => buffer.cast::<u64>().read_unaligned().to_string(),
+
+    /// Asks for the new value only if the variable may be set now.
+    pub fn set(&self, mpi: &Process, text: impl FnOnce() -> String) -> Result<()> {
+        let (mca, parameter) = (mpi.mca()?, &self.parameter);
+        let source = mca.assignment(parameter).map(|given| given.origin.source);
+        if !parameter.is_writable() || source == Some(Source::OverrideFile) {
+            return Err(refusal(MPI_T_ERR_CVAR_SET_NEVER));
         }
-    };
-    mca.set(&parameter, &text, "MPI_T_cvar_write")
+        if guard::phase() != Phase::Fresh && conventions::is_read_at_start(parameter) {
+            return Err(refusal(MPI_T_ERR_CVAR_SET_NOT_NOW));
+        }
+        mca.set(parameter, &text(), "MPI_T_cvar_write")
+    }
 }
 
 /// The name and the items of an enumeration: a parameter's choices, or an event's elements.

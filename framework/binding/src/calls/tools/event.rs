@@ -3,15 +3,13 @@
 use mortise_runtime::Info;
 use mortise_runtime::events::{Event, EventType};
 
-use super::{SizedText, nth, refusal, registry};
+use super::{nth, refusal, registry};
 use crate::constants::*;
-use crate::{Pointer, Process, Result, Value};
+use crate::kind::SizedText;
+use crate::{Process, Result, Value};
 
 /// The handle of the first type's enumeration, far above those of the control variables.
 const FIRST_ENUMERATION: i64 = 1 << 24;
-
-/// Every element is an `MPI_Count`.
-const ELEMENT: usize = size_of::<i64>();
 
 pub fn source_get_num(mpi: &Process) -> Result<usize> {
     registry(mpi).map(|_| 1)
@@ -57,73 +55,26 @@ pub(super) fn enumerated(enumeration: Value) -> Option<EventType> {
 }
 
 /// The verbosity, the enumeration, hints and the binding.
-///
-/// # Safety
-/// Each pointer is null, or else `count` leads to an `int`, and the arrays have that many elements.
-pub unsafe fn get_info(
+pub(super) fn get_info(
     mpi: &Process,
     index: i32,
     name: SizedText,
-    datatypes: Pointer,
-    displacements: Pointer,
-    count: Pointer,
     help: SizedText,
 ) -> Result<(i32, i64, Info, i32)> {
     let about = event_type(mpi, index)?.describe();
     name.put(about.name);
     help.put(about.help);
-    if !count.address.is_null() {
-        // SAFETY: by the contract above.
-        unsafe {
-            for at in 0..about.elements.len().min(count.get(0).number.max(0) as usize) {
-                if !datatypes.address.is_null() {
-                    datatypes.set(at, MPI_COUNT.into());
-                }
-                if !displacements.address.is_null() {
-                    displacements.set(at, (at * ELEMENT) as i64);
-                }
-            }
-            count.set(0, about.elements.len() as i64);
-        }
-    }
     let bind = if about.has_comm { MPI_T_BIND_MPI_COMM } else { MPI_T_BIND_NO_OBJECT };
     Ok((MPI_T_VERBOSITY_TUNER_BASIC, FIRST_ENUMERATION + i64::from(index), Info::default(), bind))
 }
 
-fn instance(mpi: &Process, handle: Value) -> Result<Event> {
+pub(super) fn instance(mpi: &Process, handle: Value) -> Result<Event> {
     registry(mpi)?;
     mpi.tools.listeners.instance(handle.number).ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))
 }
 
-fn elements(event: &Event) -> &[i64] {
+pub(super) fn elements(event: &Event) -> &[i64] {
     &event.numbers[..event.kind.describe().elements.len()]
-}
-
-/// # Safety
-/// `buffer` is null, or has room for `numbers`.
-unsafe fn put(numbers: &[i64], buffer: *mut u8) -> Result<()> {
-    if buffer.is_null() {
-        return Err(refusal(MPI_T_ERR_INVALID));
-    }
-    // SAFETY: by the contract above.
-    unsafe { buffer.copy_from_nonoverlapping(numbers.as_ptr().cast(), size_of_val(numbers)) };
-    Ok(())
-}
-
-/// # Safety
-/// `buffer` is null, or has room for the element.
-pub unsafe fn read(mpi: &Process, handle: Value, index: i32, buffer: *mut u8) -> Result<()> {
-    let element = nth(elements(&instance(mpi, handle)?), index)?;
-    // SAFETY: the same contract.
-    unsafe { put(&[element], buffer) }
-}
-
-/// # Safety
-/// `buffer` is null, or has room for all the elements.
-pub unsafe fn copy(mpi: &Process, handle: Value, buffer: *mut u8) -> Result<()> {
-    let event = instance(mpi, handle)?;
-    // SAFETY: the same contract.
-    unsafe { put(elements(&event), buffer) }
 }
 
 pub fn get_timestamp(mpi: &Process, handle: Value) -> Result<i64> {

@@ -15,11 +15,8 @@ use super::event::event_type;
 use super::{Table, find, refusal, registry};
 use crate::constants::*;
 use crate::guard::{self, unlocked};
-use crate::{Abi, Pointer, Process, Result, Value};
-
-type OnEvent = unsafe extern "C" fn(isize, isize, c_int, usize);
-type OnDropped = unsafe extern "C" fn(i64, isize, c_int, c_int, usize);
-type OnFree = unsafe extern "C" fn(isize, c_int, usize);
+use crate::kind::{OnDropped, OnEvent, OnFree};
+use crate::{Abi, Process, Result, Value};
 
 struct Registration {
     kind: EventType,
@@ -88,8 +85,7 @@ impl Listeners {
             self.tell_each(event.kind, |handle, listener, (on_event, state)| {
                 if listener.context == event.context {
                     let safety = listener.safety;
-                    // SAFETY: the arguments are those that the standard lists.
-                    unlocked(|| unsafe { on_event(instance as isize, handle, safety, state) });
+                    unlocked(|| on_event.call(instance as isize, handle, safety, state));
                 }
             });
         }
@@ -98,8 +94,7 @@ impl Listeners {
         {
             self.tell_each(kind, |handle, listener, (_, state)| {
                 if let (Some(on_dropped), safety) = (listener.on_dropped.get(), listener.safety) {
-                    // SAFETY: the arguments are those that the standard lists.
-                    unlocked(|| unsafe { on_dropped(count as i64, handle, 0, safety, state) });
+                    unlocked(|| on_dropped.call(count as i64, handle, safety, state));
                 }
             });
         }
@@ -138,23 +133,15 @@ fn checked(safety: i32) -> Result<i32> {
     if Set::Safety.contains(safety.into()) { Ok(safety) } else { Err(refusal(MPI_T_ERR_INVALID)) }
 }
 
-/// # Safety
-/// If the type is bound to communicators, `object` is null or the address of a handle.
-pub unsafe fn handle_alloc(
+/// `object` reads the handle of the communicator, if the type is bound to one.
+pub(super) fn handle_alloc(
     mpi: &Process,
     index: i32,
-    object: usize,
-    _hints: Info,
-    abi: &'static Abi,
+    object: impl FnOnce() -> Result<Value>,
+    abi: &Abi,
 ) -> Result<i64> {
     let kind = event_type(mpi, index)?;
-    let context = || {
-        let address = std::ptr::with_exposed_provenance_mut(object);
-        let pointer = Pointer::new::<i64>(abi, Set::Comm, address, "obj_handle").required()?;
-        // SAFETY: by the contract above.
-        let handle = unsafe { Pointer { wide: abi.wide_handles, ..pointer }.get(0) };
-        mpi.comms.get(handle).map(|comm| comm.context())
-    };
+    let context = || mpi.comms.get(object()?).map(|comm| comm.context());
     let registration = Registration {
         kind,
         context: kind.describe().has_comm.then(context).transpose()?,
@@ -166,50 +153,45 @@ pub unsafe fn handle_alloc(
     Ok(mpi.tools.add(&mpi.tools.listeners.registrations, Rc::new(registration)))
 }
 
-/// # Safety
-/// `function` is null, or an `MPI_T_event_free_cb_function`.
-pub unsafe fn handle_free(
+pub fn handle_free(
     mpi: &Process,
     handle: Value,
     state: usize,
-    function: Pointer,
+    on_free: Option<OnFree>,
 ) -> Result<()> {
     let (safety, listeners) = (registration(mpi, handle)?.safety, &mpi.tools.listeners);
     listeners.registrations.borrow_mut().remove(&handle.number);
-    // SAFETY: by the contract above.
-    if let Ok(on_free) = unsafe { function.function::<OnFree>() } {
-        // SAFETY: the arguments are those that the standard lists.
-        let farewell = move || unsafe { on_free(handle.number as isize, safety, state) };
+    if let Some(on_free) = on_free {
+        let farewell = move || on_free.call(handle.number as isize, safety, state);
         listeners.farewells.borrow_mut().push_back(Box::new(farewell));
     }
     Ok(())
 }
 
-/// # Safety
-/// `function` is null, which removes the callback, or an `MPI_T_event_cb_function`.
-pub unsafe fn register_callback(
+/// A null function removes the callback.
+pub fn register_callback(
     mpi: &Process,
     handle: Value,
     safety: i32,
     _hints: Info,
     state: usize,
-    function: Pointer,
+    on_event: Option<OnEvent>,
 ) -> Result<()> {
     let (registration, safety) = (registration(mpi, handle)?, checked(safety)?);
     let mut callbacks = registration.callbacks.borrow_mut();
-    // SAFETY: by the contract above.
-    match unsafe { function.function() } {
-        Ok(on_event) => callbacks.insert(safety, (on_event, state)),
-        Err(_) => callbacks.remove(&safety),
+    match on_event {
+        Some(on_event) => callbacks.insert(safety, (on_event, state)),
+        None => callbacks.remove(&safety),
     };
     Ok(())
 }
 
-/// # Safety
-/// `function` is null, or an `MPI_T_event_dropped_cb_function`.
-pub unsafe fn set_dropped_handler(mpi: &Process, handle: Value, function: Pointer) -> Result<()> {
-    // SAFETY: by the contract above.
-    registration(mpi, handle)?.on_dropped.set(unsafe { function.function() }.ok());
+pub fn set_dropped_handler(
+    mpi: &Process,
+    handle: Value,
+    on_dropped: Option<OnDropped>,
+) -> Result<()> {
+    registration(mpi, handle)?.on_dropped.set(on_dropped);
     Ok(())
 }
 

@@ -5,6 +5,7 @@ pub mod category;
 pub mod control;
 pub mod event;
 pub mod listener;
+pub mod memory;
 pub mod performance;
 
 use std::cell::{Cell, RefCell};
@@ -16,7 +17,7 @@ use mortise_runtime::conventions;
 
 use crate::constants::*;
 use crate::guard::{self, Phase};
-use crate::{Error, Pointer, Process, Result, Value};
+use crate::{Error, Process, Result, Value};
 
 /// What a process's `MPI_T` calls share.
 pub(crate) struct Tools {
@@ -110,27 +111,4 @@ pub fn finalize(mpi: &Process) -> Result<()> {
         mpi.tools.listeners.clear();
     }
     Ok(())
-}
-
-/// Room for a string, with its length. Either pointer may be null.
-pub struct SizedText {
-    pub(crate) text: Pointer,
-    pub(crate) length: Pointer,
-}
-
-impl SizedText {
-    /// Without room it gives just the length that the text needs.
-    fn put(&self, text: &str) {
-        if self.length.address.is_null() {
-            return;
-        }
-        // SAFETY: `kind::sized_text` has the caller's promise for the length and for that many bytes.
-        unsafe {
-            let stored = match usize::try_from(self.length.get(0).number) {
-                Ok(room @ 1..) if !self.text.address.is_null() => self.text.store_text(text, room),
-                _ => text.len(),
-            };
-            self.length.set(0, stored as i64 + 1);
-        }
-    }
 }

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use mortise_plugin::Counter;
 
-use super::{SizedText, Table, find, nth, refusal, registry};
+use super::{Table, find, nth, refusal, registry};
 use crate::constants::*;
+use crate::kind::SizedText;
 use crate::{Process, Result, Value};
 
 pub(super) type Session = Table<Rc<Meter>>;
@@ -20,7 +21,7 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    fn value(&self) -> u64 {
+    pub fn value(&self) -> u64 {
         let more = self.since.get().map_or(0, |since| self.counter.get().wrapping_sub(since));
         self.banked.get().wrapping_add(more)
     }
@@ -30,7 +31,7 @@ impl Meter {
         self.since.set(started.then(|| self.counter.get()));
     }
 
-    fn write(&self, value: u64) {
+    pub fn write(&self, value: u64) {
         self.set(value, self.since.get().is_some());
     }
 }
@@ -40,15 +41,8 @@ fn session(mpi: &Process, session: Value) -> Result<Rc<Session>> {
     find(&mpi.tools.sessions, session, MPI_T_ERR_INVALID_SESSION)
 }
 
-/// The meter of `handle`, with the tool's buffer for its value.
-fn meter(
-    mpi: &Process,
-    id: Value,
-    handle: Value,
-    buffer: *mut u8,
-) -> Result<(Rc<Meter>, *mut u64)> {
-    let meter = find(&*session(mpi, id)?, handle, MPI_T_ERR_INVALID_HANDLE)?;
-    if buffer.is_null() { Err(refusal(MPI_T_ERR_INVALID)) } else { Ok((meter, buffer.cast())) }
+pub(super) fn meter(mpi: &Process, id: Value, handle: Value) -> Result<Rc<Meter>> {
+    find(&*session(mpi, id)?, handle, MPI_T_ERR_INVALID_HANDLE)
 }
 
 /// Changes the meter of `handle`, or all those of the session.
@@ -130,30 +124,4 @@ pub fn stop(mpi: &Process, id: Value, handle: Value) -> Result<()> {
 
 pub fn reset(mpi: &Process, id: Value, handle: Value) -> Result<()> {
     change(mpi, id, handle, |meter| meter.write(0))
-}
-
-/// # Safety
-/// `buffer` is null, or has as many elements of the variable's datatype as its handle says.
-pub unsafe fn read(mpi: &Process, id: Value, handle: Value, buffer: *mut u8) -> Result<()> {
-    let (meter, buffer) = meter(mpi, id, handle, buffer)?;
-    // SAFETY: the tool gives room for one `unsigned long long`.
-    unsafe { buffer.write_unaligned(meter.value()) };
-    Ok(())
-}
-
-/// # Safety
-/// `buffer` is null, or has as many elements of the variable's datatype as its handle says.
-pub unsafe fn readreset(mpi: &Process, id: Value, handle: Value, buffer: *mut u8) -> Result<()> {
-    // SAFETY: the same contract.
-    unsafe { read(mpi, id, handle, buffer) }?;
-    reset(mpi, id, handle)
-}
-
-/// # Safety
-/// `buffer` is null, or has as many elements of the variable's datatype as its handle says.
-pub unsafe fn write(mpi: &Process, id: Value, handle: Value, buffer: *mut u8) -> Result<()> {
-    let (meter, buffer) = meter(mpi, id, handle, buffer)?;
-    // SAFETY: the tool gives one `unsigned long long`.
-    meter.write(unsafe { buffer.read_unaligned() });
-    Ok(())
 }

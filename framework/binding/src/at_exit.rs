@@ -1,0 +1,36 @@
+//! What a process that has used sessions, or has spawned, still owes the job when it exits.
+//!
+//! Invariant: the C library is linked with `-z nodelete`, so the handler's code is still there at exit.
+
+use std::sync::OnceLock;
+
+use mortise_runtime::exit_with;
+
+use crate::guard;
+use crate::instance::Instance;
+
+static OWNER: OnceLock<u32> = OnceLock::new();
+
+/// From now on, the process leaves the job and waits for the jobs that it has spawned when it exits.
+pub(crate) fn arrange() {
+    OWNER.get_or_init(|| {
+        // SAFETY: the library is never unloaded.
+        unsafe { libc::atexit(tidy_up) };
+        std::process::id()
+    });
+}
+
+extern "C" fn tidy_up() {
+    // A forked child inherits this handler. A process that is still using MPI is failing.
+    if OWNER.get() != Some(&std::process::id()) || guard::phase().is_running() {
+        return;
+    }
+    let _the_panic_was_printed = std::panic::catch_unwind(|| {
+        guard::locked(|mpi| {
+            let Instance { runtime, .. } = mpi.instance();
+            let _inside = runtime.lane().enter();
+            mpi.instance().leave_job().unwrap_or_else(|error| exit_with(&error));
+            runtime.outlive_children();
+        });
+    });
+}
