@@ -1,4 +1,7 @@
 //! Frameworks, and the descriptions that the loader compares.
+//!
+//! Invariant: a [`Framework`]'s description is that of its own interfaces, so a plugin that passes
+//! the comparison has the tables that the host will call.
 
 use std::fmt;
 
@@ -25,7 +28,10 @@ pub unsafe trait Interface: Clone + 'static {
 }
 
 /// A kind of component. Declare one with [`framework!`](crate::framework!).
-pub trait Framework: 'static {
+///
+/// # Safety
+/// `INFO` describes the tables of `Host` and `Module`.
+pub unsafe trait Framework: 'static {
     /// What the host offers a component.
     type Host: Interface;
     /// What an open component provides.
@@ -184,7 +190,8 @@ macro_rules! framework {
             }
         }
 
-        impl $crate::Framework for $marker {
+        // SAFETY: `INFO` is made of these very types.
+        unsafe impl $crate::Framework for $marker {
             type Host = $host;
             type Module = $module;
             const INFO: &'static $crate::raw::FrameworkInfo = &$crate::raw::FrameworkInfo::new(

@@ -2,14 +2,13 @@
 
 use std::rc::Rc;
 
-use mortise_abi::Host;
 use mortise_abi::coll::{
     self as abi, AlgorithmInfo, Attempt, CallShape, CollRef, ModuleRef, Needs, Operation, TeamShape,
 };
 use mortise_abi::task::Routine;
-use mortise_plugin::{self as plugin, Accepts, ByteSize, Error, ParamSpec, ParamType, Result};
+use mortise_plugin::{Accepts, ByteSize, Error, ParamSpec, ParamType, Result};
 
-use super::{Brief, Coll, Launch};
+use super::{Brief, Coll, Framework, Launch};
 
 /// A coll component: its algorithms, and when they apply.
 ///
@@ -176,15 +175,6 @@ macro_rules! algorithm {
             launch.run(async move { $run(cx, cx.view()?).await })
         })
     };
-}
-
-/// The `coll` framework, for components whose `open` returns a [`Collectives`].
-pub enum Framework {}
-
-impl plugin::Framework for Framework {
-    type Host = Host;
-    type Module = CollRef;
-    const INFO: &'static plugin::raw::FrameworkInfo = <abi::Framework as plugin::Framework>::INFO;
 }
 
 impl<C: Collectives> Accepts<C> for Framework {

@@ -33,6 +33,7 @@ mod buf;
 mod calls;
 mod component;
 mod context;
+mod framework;
 mod launch;
 mod op;
 mod step;
@@ -44,8 +45,9 @@ pub use calls::{
     Allgather, Allreduce, Alltoall, Barrier, Bcast, Exscan, Gather, Inter, Neighborhood, Reduce,
     ReduceScatter, Scatter,
 };
-pub use component::{Algorithm, Attached, Collectives, Framework, layer};
+pub use component::{Algorithm, Attached, Collectives, layer};
 pub use context::Coll;
+pub use framework::Framework;
 #[doc(hidden)]
 pub use launch::Launch;
 pub use mortise_abi::coll::{

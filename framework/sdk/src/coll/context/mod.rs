@@ -124,7 +124,8 @@ impl<'a> Coll<'a> {
     }
 
     /// Copies `from` to the start of `to`, whatever their layouts. If they are the same data, as
-    /// in an in-place call, it does nothing.
+    /// in an in-place call, it does nothing. Otherwise they may overlap only if both are contiguous,
+    /// or have one layout and `to` starts no later.
     #[inline(always)]
     pub fn copy<A>(&self, from: Buf<'_, A>, to: BufMut<'_>) -> Result<()> {
         if from.len() > to.len() {
@@ -167,7 +168,7 @@ impl<'a> Coll<'a> {
     }
 
     /// `out = left op right`, where `left` comes from the lower ranks. The three may have any
-    /// layouts, and `out` may be `left` or `right`.
+    /// layouts. `out` may be `left` or `right`, but must not overlap either in any other way.
     ///
     /// # Panics
     /// If their lengths differ.
