@@ -53,8 +53,8 @@ impl Suite {
 fn algorithm_calls(mpi: &Mpi<'_>, benchmark: Benchmark) -> BTreeMap<String, u64> {
     let mut calls = BTreeMap::new();
     if let Benchmark::Collective(operation, _) = benchmark {
-        for (algorithm, count) in mpi.algorithms_run(operation) {
-            *calls.entry(algorithm).or_default() += count;
+        for ran in mpi.algorithms_run(operation) {
+            *calls.entry(ran.name).or_default() += ran.calls;
         }
     }
     calls

@@ -123,7 +123,7 @@ impl Track<'_> {
     fn calls_of(&self, name: &str) -> u64 {
         let operation = Operation::from_name(&self.benchmark.to_string());
         let all = operation.into_iter().flat_map(|operation| self.mpi.algorithms_run(operation));
-        all.filter(|(ran, _)| ran == name).map(|(_, calls)| calls).sum()
+        all.filter(|ran| ran.name == name).map(|ran| ran.calls).sum()
     }
 }
 
