@@ -148,6 +148,7 @@ static void failed_matched_receives(void) {
 
 int main(int argc, char **argv) {
     if (argc > 1 && !strcmp(argv[1], "early")) return MPI_Barrier(WORLD);
+    if (argc > 1 && !strcmp(argv[1], "early-abort")) return MPI_Abort(WORLD, 43);
     begin(MPI_THREAD_SINGLE);
     if (argc > 1) {
         OK(MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL));
@@ -155,6 +156,7 @@ int main(int argc, char **argv) {
         if (rank == 1 && !strcmp(argv[1], "abort")) MPI_Abort(WORLD, 42);
         MPI_Barrier(WORLD);
         MPI_Finalize();
+        if (!strcmp(argv[1], "late-abort")) MPI_Abort(WORLD, 44);
         return MPI_Barrier(WORLD);
     }
     FAILS(MPI_Init(NULL, NULL), MPI_ERR_OTHER, "already");

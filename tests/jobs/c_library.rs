@@ -70,6 +70,8 @@ fn a_fatal_error_names_the_call_the_rank_and_the_argument() {
 #[test]
 fn an_abort_ends_the_job_with_its_code() {
     run("api_errors", 3, "abort").exits(42).says("MPI_Abort was called with code 42");
+    run("api_errors", 1, "early-abort").exits(43).says("MPI_Abort was called with code 43");
+    run("api_errors", 1, "late-abort").exits(44).says("MPI_Abort was called with code 44");
 }
 
 #[test]

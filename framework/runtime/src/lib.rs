@@ -64,7 +64,7 @@ pub use mortise_abi::{Buffer, Class, Context, Peer};
 pub use mortise_plugin::{Error, Result};
 pub use op::{Op, UserFunction};
 pub use p2p::{Attachment, Message, Mode, SendBuffer};
-pub use report::exit_with;
+pub use report::{abort_with, exit_with};
 pub use request::{Failure, Finished, Request, State};
 pub use runtime::Runtime;
 pub use session::Session;

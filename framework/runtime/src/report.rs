@@ -20,10 +20,19 @@ pub(crate) fn print(severity: &str, text: &str) {
 
 /// Reports an error from before there is a runtime, and ends the process.
 pub fn exit_with(error: &Error) -> ! {
+    end(1, error, |text| Report::Error { text })
+}
+
+/// Ends the job with `code` while no runtime runs.
+pub fn abort_with(code: i32, error: &Error) -> ! {
+    end(code, error, |text| Report::Abort { code, text })
+}
+
+fn end(code: i32, error: &Error, report: impl FnOnce(String) -> Report) -> ! {
     flush_user_output();
     let text = error.to_string();
-    if !to_launcher(&Report::Error { text: text.clone() }) {
+    if !to_launcher(&report(text.clone())) {
         print("error", &text);
     }
-    exit(1)
+    exit(code)
 }

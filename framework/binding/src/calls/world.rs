@@ -5,10 +5,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::thread::{self, ThreadId};
 
-use mortise_runtime::{Annotated, Comm, Group, Info, Runtime};
+use mortise_runtime::{Annotated, Comm, Group, Info, Runtime, abort_with};
 
 use super::attribute;
 use crate::constants::*;
+use crate::guard::phase;
 use crate::instance::{self, User};
 use crate::raise::{Culprit, end_job};
 use crate::value::{Shown, bad};
@@ -134,5 +135,6 @@ pub fn is_thread_main(mpi: &Process) -> Result<bool> {
 
 /// The whole job ends, whatever the communicator.
 pub fn abort(mpi: &Process, _comm: Value, code: i32) -> Result<()> {
-    end_job(mpi, code, &Error::other(format_args!("MPI_Abort was called with code {code}")))
+    let error = Error::other(format_args!("MPI_Abort was called with code {code}"));
+    if phase().is_running() { end_job(mpi, code, &error) } else { abort_with(code, &error) }
 }
