@@ -1,10 +1,12 @@
 //! The thread of `mpi_async_progress`: it just waits in MPI, as any other thread may.
 
 use std::cell::Cell;
-use std::thread::{Builder, JoinHandle};
+use std::thread::JoinHandle;
 
+use mortise_runtime::Runtime;
+
+use crate::Result;
 use crate::guard::{locked, unlocked};
-use crate::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct ProgressThread {
@@ -24,12 +26,7 @@ impl ProgressThread {
                 }
             });
         };
-        let thread = Builder::new().name("mpi-progress".into()).spawn(work).map_err(|cause| {
-            Error::other("cannot start the progress thread")
-                .asked_by("mpi_async_progress")
-                .because(cause)
-        })?;
-        self.thread.set(Some(thread));
+        self.thread.set(Some(Runtime::spawn_progress_thread(work)?));
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-use mortise_runtime::activity;
+use mortise_runtime::{Runtime, activity};
 
 use crate::library::Library;
 use crate::{Comm, Error, Result};
@@ -76,11 +76,7 @@ impl ProgressThread {
                 runtime.wait_until(|| stop.load(Relaxed));
             });
         };
-        let thread = thread::Builder::new().name("mpi-progress".into()).spawn(work);
-        let thread = thread.map_err(|cause| {
-            Error::other("cannot start a thread").asked_by("mpi_async_progress").because(cause)
-        })?;
-        Ok(Self { library, stopping, thread: Some(thread) })
+        Ok(Self { library, stopping, thread: Some(Runtime::spawn_progress_thread(work)?) })
     }
 }
 

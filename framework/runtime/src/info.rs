@@ -71,8 +71,13 @@ impl Info {
                 info.set(key, value);
             }
         }
-        info.set("mpi_memory_alloc_kinds", "mpi,system");
+        info.set_memory_kinds();
         info
+    }
+
+    /// States the kinds of memory that buffers may lie in.
+    pub fn set_memory_kinds(&mut self) {
+        self.set("mpi_memory_alloc_kinds", "mpi,system");
     }
 
     /// The keys and values.

@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use mortise_abi::pmi::{self, Environment};
 use mortise_abi::{Context, Peer};
@@ -72,6 +73,15 @@ impl Runtime {
     /// Whether the user asked for a thread that does nothing but [`Runtime::wait_until`] the end.
     pub fn wants_progress_thread(mca: &Mca) -> Result<bool> {
         Ok(mca.params::<crate::process::MpiParams>("mpi")?.async_progress)
+    }
+
+    /// Starts that thread. Its `work` must enter the lane, as the binding's own calls do.
+    pub fn spawn_progress_thread(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+        thread::Builder::new().name("mpi-progress".into()).spawn(work).map_err(|cause| {
+            Error::other("cannot start the progress thread")
+                .asked_by("mpi_async_progress")
+                .because(cause)
+        })
     }
 
     pub(crate) fn assemble(engine: Rc<Engine>) -> Result<Self> {

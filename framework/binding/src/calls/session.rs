@@ -20,7 +20,7 @@ pub fn init(mpi: &Process, hints: Info, handler: ErrorHandler) -> Result<i32> {
     instance::acquire(mpi, User::Session, |_| {
         let mut info = Info::default();
         info.set("thread_level", &Shown(Set::Thread, instance::provided(asked).into()).to_string());
-        info.set("mpi_memory_alloc_kinds", "mpi,system");
+        info.set_memory_kinds();
         let session = Session::new(info);
         session.annotations().set_handler(Some(handler));
         mpi.sessions.export(session).map(|exported| handle = exported)
