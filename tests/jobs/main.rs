@@ -23,5 +23,6 @@ mod released;
 mod reliability;
 mod rust;
 mod transports;
+mod unsafe_code;
 mod windows;
 mod wrappers;
