@@ -42,7 +42,11 @@ fn rules_route_around_just_the_sizes_at_which_a_plugin_is_slow() {
     let only = "--only allreduce --sizes 2k..16k --min-gain 1000 --open-mpi open-mpi.txt";
     let job = tune(&format!("{common} {only}")).run();
     let rules = read(job.success(), "tuned.rules.toml");
-    assert!(rules.contains("\nversion = 1\n") && rules.contains("ranks = 4, nodes = 1"), "{rules}");
+    assert!(
+        rules.contains("\nversion = 1\n") && rules.contains("ranks = 4, nodes = 1"),
+        "{rules}{}",
+        job.stderr
+    );
     assert!(rules.contains("bytes = \"4KiB..") && rules.contains("..8200B\""), "{rules}");
 
     let tuned = format!("--tune {}", path(&job, "tuned.toml"));

@@ -160,6 +160,15 @@ fn the_segment_waits_for_enough_calls_or_a_large_one() {
 }
 
 #[test]
+fn a_named_algorithm_runs_from_the_first_call() {
+    let named = machine(4, &[("allreduce_algorithm", "auto")]);
+    let small = Case::new(Operation::ALLREDUCE, 1);
+    let mut simulation = Simulation::new(&named).unwrap();
+    run(&mut simulation, &small);
+    run_in_memory(&mut simulation, &small, "auto");
+}
+
+#[test]
 fn what_it_cannot_serve_goes_to_another_component() {
     let declines = |machine: &Machine, case: Case| {
         let algorithm = run(&mut attached(machine), &case).algorithm();

@@ -79,6 +79,9 @@ pub trait Task {
     /// The `component:algorithm` that `via` would run this task's own collective with, as a nested
     /// one; `None` if it cannot. A name that does not exist ends the job.
     fn offer(&self, via: &str) -> Result<Option<String>>;
+
+    /// Whether the user chose what runs this task's own collective, by a parameter or a rule.
+    fn is_named(&self) -> bool;
 }
 
 type RawPoll = <Result<bool> as Cross>::Raw;

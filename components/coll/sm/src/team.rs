@@ -24,7 +24,7 @@ pub struct Team {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Attach {
     AtOnce,
-    /// Once the team has seen enough calls, or a large one, to be worth it.
+    /// Once the team has seen enough calls, or a large one, to be worth it; or if the user names it.
     WhenUsed,
 }
 
@@ -87,4 +87,5 @@ fn is_worth_attaching(sm: &Attached<Sm>, cx: Coll<'_>) -> bool {
     sm.state.passed_down.set(earlier.saturating_add(1));
     earlier >= params.attach_after
         || call.send.bytes().max(call.receive.bytes()) >= params.attach_size.0
+        || cx.is_named()
 }

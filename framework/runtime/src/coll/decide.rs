@@ -37,6 +37,12 @@ pub enum Reason {
     HandedDown { by: String, then: Box<Reason> },
 }
 
+impl Reason {
+    pub(crate) fn is_the_users(&self) -> bool {
+        matches!(self, Self::Forced(_) | Self::UserRule(_))
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

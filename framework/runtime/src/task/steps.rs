@@ -230,6 +230,10 @@ impl Task for TaskState {
     fn offer(&self, via: &str) -> Result<Option<String>> {
         coll::offer(self.team(), self.call(), via, &*self.decision()?)
     }
+
+    fn is_named(&self) -> bool {
+        self.decision().is_ok_and(|decision| decision.reason.is_the_users())
+    }
 }
 
 #[cold]

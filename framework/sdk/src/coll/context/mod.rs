@@ -238,6 +238,12 @@ impl<'a> Coll<'a> {
         self.step(self.task.pass_down())
     }
 
+    /// Whether the user chose this algorithm or its component for the call, by a parameter or a
+    /// rule. It should then [pass down](Coll::pass_down) only what it cannot run. All ranks agree.
+    pub fn is_named(&self) -> bool {
+        self.task.is_named()
+    }
+
     /// What selection knew of this call, which is equal on all ranks.
     pub fn shape(&self) -> Result<CallShape> {
         self.task.shape()
