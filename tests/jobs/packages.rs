@@ -54,6 +54,20 @@ fn the_tarball() {
 }
 
 #[test]
+fn installing_again_leaves_no_old_source_in_the_sdk() {
+    let job = script(&[
+        "sources=$PWD/tree/share/mortise/sdk/framework/sdk/src; mkdir -p $sources",
+        "touch $sources/coll.rs $sources/notes.txt",
+        r#"tree=$PWD/tree; cd "$REPOSITORY""#,
+        "cargo xtask install --profile $MORTISE_BUILD_PROFILE --prefix $tree",
+        "ls $sources",
+    ]);
+    let names: Vec<_> = job.success().stdout.lines().collect();
+    assert!(names.contains(&"lib.rs") && names.contains(&"notes.txt"), "{names:?}");
+    assert!(!names.contains(&"coll.rs"), "{names:?}");
+}
+
+#[test]
 fn the_wheel_with_mpi4py() {
     if !require("python3") {
         return;

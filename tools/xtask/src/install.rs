@@ -1,6 +1,6 @@
 //! `cargo xtask install`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -55,9 +55,7 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
     tree.write("include/mpi.h", mortise_table::c_header().as_bytes(), 0o644)?;
     tree.write("lib/pkgconfig/mortise.pc", pkg_config("C and C++", "").as_bytes(), 0o644)?;
     install_fortran(&tree, &workspace.target)?;
-    for (name, content) in mortise_scaffold::SDK {
-        tree.write(Path::new(mortise_scaffold::INSTALLED_SDK).join(name), content, 0o644)?;
-    }
+    install_sdk(&tree)?;
     tree.copy_folder(Path::new("etc"), &workspace.root.join("etc"))?;
     eprintln!("Installed Mortise and {} components in {}", components.len(), prefix.display());
     Ok(())
@@ -71,6 +69,17 @@ pub fn unless_given(
 ) -> Result<PathBuf> {
     let own = workspace.own_prefix(profile);
     prefix.map_or_else(|| run(workspace, &own, profile).map(|()| own.clone()), Ok)
+}
+
+/// A source file that an earlier version left behind could keep the SDK from compiling.
+fn install_sdk(tree: &Tree) -> Result<()> {
+    let mut written = HashSet::new();
+    for (name, content) in mortise_scaffold::SDK {
+        let name = Path::new(mortise_scaffold::INSTALLED_SDK).join(name);
+        tree.write(&name, content, 0o644)?;
+        written.insert(name);
+    }
+    tree.prune_sources(Path::new(mortise_scaffold::INSTALLED_SDK), &written)
 }
 
 /// All of Fortran's part but its two libraries. Only the modules need a compiler.
@@ -180,6 +189,21 @@ impl Tree<'_> {
             match entry.path().is_dir() {
                 true => self.copy_folder(&target, &entry.path())?,
                 false => self.copy(target, &entry.path())?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the Rust files under `folder` that are not among `kept`.
+    fn prune_sources(&self, folder: &Path, kept: &HashSet<PathBuf>) -> Result<()> {
+        for entry in fs::read_dir(self.0.join(folder))? {
+            let entry = entry?;
+            let name = folder.join(entry.file_name());
+            if entry.file_type()?.is_dir() {
+                self.prune_sources(&name, kept)?;
+            } else if name.extension().is_some_and(|end| end == "rs") && !kept.contains(&name) {
+                let context = || format!("cannot remove {}", entry.path().display());
+                fs::remove_file(entry.path()).with_context(context)?;
             }
         }
         Ok(())
