@@ -9,7 +9,8 @@ pub fn run(workspace: &Workspace, profile: Profile, filter: Option<&str>) -> Res
     let prefix = workspace.own_prefix(profile);
     install::run(workspace, &prefix, profile)?;
     let mut tests = cargo();
-    tests.args(["test", "--workspace", "--no-fail-fast"]).args(filter);
+    // Given a filter of its own, cargo would also build tests of the shims, which cannot link alone.
+    tests.args(["test", "--workspace", "--no-fail-fast", "--"]).args(filter);
     tests.env("MORTISE_TEST_PROFILE", profile.name());
     let tested = execute(tests.env("MORTISE_TEST_PREFIX", &prefix));
     tested.and(model_check(workspace, filter))
