@@ -15,6 +15,11 @@ pub const ADOPTED: u8 = b'a';
 /// The parent has finalised. If the socket closes before this, the children are ended.
 pub const RELEASED: u8 = b'r';
 
+/// How the parent's job is told of a failure after the children have connected.
+pub fn late_failure(cause: &str) -> String {
+    format!("in a spawned job: {cause}")
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Order {
     /// Where the children find their parents.

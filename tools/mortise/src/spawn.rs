@@ -13,7 +13,7 @@ use std::thread;
 
 use mortise_launcher::options::{App, Stdin};
 use mortise_launcher::{Error, Options, Result};
-use mortise_link::spawn::{ADOPTED, Order, Part, RELEASED};
+use mortise_link::spawn::{ADOPTED, Order, Part, RELEASED, late_failure};
 use mortise_link::{Link, Report, env};
 use rustix::process::{Signal, getpid, getppid, kill_process};
 use rustix::thread::{CpuSet, sched_setaffinity};
@@ -44,7 +44,7 @@ pub fn main(_: &str, _: Vec<OsString>) -> Result<u8> {
         let _it_has_hung_up = (&socket).write_all(failure.as_bytes());
         return Ok(status);
     }
-    let text = format!("in a spawned job: {failure}");
+    let text = late_failure(failure);
     let report = Report::Abort { code: status.into(), text: text.clone() };
     if Link::from_env().is_none_or(|link| link.report(&report).is_err()) {
         eprintln!("mortise: error: {text}");

@@ -11,7 +11,7 @@ use std::process::{Child, Command};
 use mortise_abi::Class;
 use mortise_abi::coll::Root;
 use mortise_link::env;
-use mortise_link::spawn::{ADOPTED, COMMAND, Order, Part, RELEASED};
+use mortise_link::spawn::{ADOPTED, COMMAND, Order, Part, RELEASED, late_failure};
 use mortise_plugin::{Error, Result};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
@@ -83,16 +83,20 @@ impl Launcher {
         !matches!(peeked, Err(Errno::AGAIN | Errno::INTR))
     }
 
-    /// Waits for its end, and gives the failure that it told of, if any.
-    fn complaint(mut self) -> Option<Error> {
+    /// Waits for its end, and gives its status and the failure that it told of, if any.
+    fn complaint(mut self) -> Option<(i32, String)> {
         let mut text = Vec::new();
         let _what_came_will_do = self.socket.read_to_end(&mut text);
-        let _the_program_has_reaped_it = self.process.wait();
-        (!text.is_empty()).then(|| failure(String::from_utf8_lossy(&text)))
+        // The program may have reaped it.
+        let status = self.process.wait().ok().and_then(|status| status.code()).unwrap_or(1);
+        (!text.is_empty()).then(|| (status, String::from_utf8_lossy(&text).into_owned()))
     }
 
     fn last_words(self) -> Error {
-        self.complaint().unwrap_or_else(|| failure("the new processes did not call MPI_Init"))
+        match self.complaint() {
+            Some((_, cause)) => failure(cause),
+            None => failure("the new processes did not call MPI_Init"),
+        }
     }
 }
 
@@ -123,9 +127,9 @@ impl Comm {
         if let Some(launcher) = started.filter(|_| connected.is_ok()) {
             if launcher.tell(&[ADOPTED]).is_ok() {
                 children.borrow_mut().push(launcher);
-            } else if let Some(error) = launcher.complaint() {
-                // The other ranks have been told that all went well.
-                engine.fail(error);
+            } else if let Some((status, cause)) = launcher.complaint() {
+                // All have connected, so this is what the launcher would have said a moment later.
+                engine.process.abort(status, &late_failure(&cause));
             }
         }
         connected
