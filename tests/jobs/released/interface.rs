@@ -32,7 +32,7 @@ const DESCRIPTORS: [&TypeLayout; 3] =
     [coll::Call::LAYOUT, osc::Access::LAYOUT, io::Transfer::LAYOUT];
 
 #[test]
-fn the_plugin_interface_only_grows() {
+fn the_plugin_interface_stays() {
     let mut facts = Facts::default();
     for framework in FRAMEWORKS {
         let (name, major, oldest) =
@@ -41,7 +41,12 @@ fn the_plugin_interface_only_grows() {
         framework.interfaces.iter().for_each(|interface| facts.add_interface(interface));
     }
     DESCRIPTORS.into_iter().for_each(|descriptor| facts.add_descriptor(descriptor));
-    assert_recorded("interface.txt", facts.0.into_iter().chain(constants()));
+    assert_recorded("interface.txt", facts.0.into_iter().chain(constants()), subject);
+}
+
+/// The framework, interface, type or constant that a fact is about.
+fn subject(fact: &str) -> Vec<String> {
+    fact.split([' ', '(', '.']).skip(1).take(1).map(String::from).collect()
 }
 
 #[derive(Default)]

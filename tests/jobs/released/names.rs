@@ -11,20 +11,24 @@ fn mortise(words: &str) -> String {
     Tree::installed().tool("mortise", words).run().success().stdout.clone()
 }
 
+fn first_word(fact: &str) -> Vec<String> {
+    fact.split(' ').take(1).map(String::from).collect()
+}
+
 #[test]
-fn the_exported_symbols_only_grow() {
+fn the_exported_symbols_stay() {
     for library in LIBRARIES {
         let file = Tree::installed().prefix().join("lib").join(library);
         let listing =
             Job::new("nm").words("--dynamic --defined-only --just-symbols").arg(file).run();
         // Our own libraries call each other by these, and are always installed together.
         let public = listing.success().stdout.lines().filter(|name| !name.starts_with("mortise_"));
-        assert_recorded(&format!("symbols/{library}.txt"), public.map(String::from));
+        assert_recorded(&format!("symbols/{library}.txt"), public.map(String::from), first_word);
     }
 }
 
 #[test]
-fn the_parameters_only_grow() {
+fn the_parameters_stay() {
     let fact = |line: &str| match line.split(':').collect::<Vec<_>>()[..] {
         [_, _, _, "param", name, "type", kind] => Some(format!("{name} is {kind}")),
         [_, _, _, "param", name, "enumerator", _, number, word] => {
@@ -32,11 +36,15 @@ fn the_parameters_only_grow() {
         }
         _ => None,
     };
-    assert_recorded("parameters.txt", mortise("info --parsable --all").lines().filter_map(fact));
+    assert_recorded(
+        "parameters.txt",
+        mortise("info --parsable --all").lines().filter_map(fact),
+        first_word,
+    );
 }
 
 #[test]
-fn the_commands_and_their_options_only_grow() {
+fn the_commands_and_their_options_stay() {
     let mut facts = Vec::new();
     for row in mortise("--help").lines().filter(|line| line.starts_with("  ")) {
         let command = row.split_whitespace().next().unwrap();
@@ -47,7 +55,7 @@ fn the_commands_and_their_options_only_grow() {
             facts.extend(help.lines().flat_map(options).map(|it| format!("{command} {it}")));
         }
     }
-    assert_recorded("options.txt", facts);
+    assert_recorded("options.txt", facts, |fact| vec![format!("mortise {fact}")]);
 }
 
 /// The options that a row of help describes in its first column.
