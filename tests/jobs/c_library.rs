@@ -39,6 +39,20 @@ fn communicators() {
 }
 
 #[test]
+fn making_a_communicator_waits_for_every_rank() {
+    assert_eq!(run("constructors_wait", 4, "").success().quiet().stdout, "ok\n");
+}
+
+#[test]
+fn ranks_that_disagree_do_not_hang() {
+    let tree = Tree::installed();
+    let program = tree.compile("disagreement");
+    for machine in ["-n 5", "-n 5 --mca coll ^sm", "-n 6 --virtual-nodes 2"] {
+        assert_eq!(tree.mpirun(machine).arg(&program).run().success().quiet().stdout, "ok\n");
+    }
+}
+
+#[test]
 fn topologies() {
     passes("api_topologies");
 }

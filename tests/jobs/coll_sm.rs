@@ -149,7 +149,7 @@ fn the_segment_waits_for_enough_calls_or_a_large_one() {
     run_in_memory(&mut simulation, &small, "auto");
 
     let mut simulation = Simulation::new(&machine(4, &settings)).unwrap();
-    let large = Case::new(Operation::BCAST, 1024 / ELEMENT);
+    let large = Case::new(Operation::ALLREDUCE, 1024 / ELEMENT);
     assert_eq!(run(&mut simulation, &large).algorithm(), "sm:auto");
     run_in_memory(&mut simulation, &small, "auto");
 

@@ -86,10 +86,13 @@ impl<'m> Comm<'m> {
         Similarity::new(self.raw.with(|comm| comm.compare(other.raw.inside())))
     }
 
-    /// The same ranks and components, with traffic of its own. It needs no message.
+    /// The same ranks and components, with traffic of its own. It waits for all ranks.
+    ///
+    /// # Panics
+    /// If the other ranks are in another collective call.
     #[must_use]
     pub fn duplicate(&self) -> Self {
-        Self::new(self.library(), self.raw.call(function!(Comm_dup), rt::Comm::dup))
+        self.derive(function!(Comm_dup), rt::Comm::dup).unwrap_or_else(|error| panic!("{error}"))
     }
 
     /// A duplicate with its own coll components and parameters, which all ranks give alike.
@@ -110,7 +113,7 @@ impl<'m> Comm<'m> {
         let info = info_of(settings);
         self.derive(function!(Comm_dup_with_info), |comm| {
             comm.agree_on_hints(&info)?;
-            let new = comm.dup();
+            let new = comm.dup_at_once();
             new.set_info(&info).map(|()| new)
         })
     }
@@ -136,7 +139,7 @@ impl<'m> Comm<'m> {
     pub fn split_by_node(&self) -> Result<Self> {
         self.derive(function!(Comm_split_type), |comm| {
             comm.require_intra()?;
-            Ok(comm.split_by_node(true, 0)?.expect("this rank takes part"))
+            Ok(comm.split_by_resource(Some(rt::Resource::NODE), 0)?.expect("this rank takes part"))
         })
     }
 

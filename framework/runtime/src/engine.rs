@@ -15,7 +15,7 @@ use mortise_plugin::{Error, Result};
 use crate::activity::Waits;
 use crate::addons::Addons;
 use crate::boot::Opened;
-use crate::coll::Tally;
+use crate::coll::{Mismatches, Tally};
 use crate::dynamic::Dynamic;
 use crate::lane::Lane;
 use crate::latest::Latest;
@@ -43,6 +43,7 @@ pub(crate) struct Engine {
     /// How the components of each framework were chosen.
     pub records: RefCell<Vec<Record>>,
     pub tally: Tally,
+    pub mismatches: Mismatches,
     pub addons: Addons,
     pub sleep: Sleep,
     pub waits: Waits,
@@ -70,6 +71,7 @@ impl Engine {
             send_buffer: SendBuffer::default(),
             records: RefCell::default(),
             tally: Tally::default(),
+            mismatches: Mismatches::default(),
             addons: Addons::default(),
             sleep: Sleep::default(),
             waits: Waits::default(),

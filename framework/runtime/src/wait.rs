@@ -77,6 +77,9 @@ impl Engine {
         while !done() {
             self.sleep.rounds.update(|rounds| rounds.wrapping_add(1));
             let is_due = self.sleep.rounds.get().is_multiple_of(FAIRNESS);
+            if is_due {
+                self.look_for_mismatches();
+            }
             let is_patient = idle.rounds % PATIENCE == PATIENCE - 1;
             let thorough = all_polled_alike || idle.yielding || is_patient || is_due;
             if self.progress(thorough, || !is_due && done()) {
@@ -189,6 +192,7 @@ impl Engine {
         if self.sleep.taken.replace(true) {
             return self.lane.park();
         }
+        self.look_for_mismatches();
         let node = self.process.node().ok();
         node.inspect(|node| node.announce_sleep());
         let all = &self.transports().all;

@@ -93,17 +93,27 @@ impl<'a> Levels<'a> {
         Ok(Crew { leader, up: Some(Floor { cx: self.cx, team, via: &self.params.up }) })
     }
 
+    /// The bytes of a piece; zero if the data stays whole.
+    fn segment(&self) -> usize {
+        match (self.flow, self.cx.tuning().segment) {
+            (Flow::Whole, _) => 0,
+            (Flow::Pipelined, 0) => self.params.segment,
+            (Flow::Pipelined, of_rule) => of_rule,
+        }
+    }
+
+    /// Whether long data goes in pieces.
+    pub fn may_cut(&self) -> bool {
+        self.segment() > 0
+    }
+
     /// How to cut `len` bytes between items of `item` bytes, when a node moves `share` times as
     /// much. All three are equal on all ranks.
     pub fn pieces(&self, len: usize, item: usize, share: usize) -> Pieces {
-        let segment = match self.cx.tuning().segment {
-            0 => self.params.segment,
-            of_rule => of_rule,
-        };
-        if self.flow == Flow::Whole || segment == 0 {
-            return Pieces::WHOLE;
+        match self.segment() {
+            0 => Pieces::WHOLE,
+            segment => Pieces::new(len, (segment / share / item).max(1) * item),
         }
-        Pieces::new(len, (segment / share / item).max(1) * item)
     }
 }
 

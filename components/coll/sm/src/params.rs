@@ -9,7 +9,7 @@ pub struct SmParams {
     /// Small calls that a communicator leaves to the next component before it gets shared memory.
     #[param(default = 32, level = 5, agreed)]
     pub attach_after: u32,
-    /// A call with this much data on each rank gets the shared memory at once.
+    /// A call with this much data on each rank, other than a broadcast, gets the shared memory at once.
     #[param(default = "256KiB", level = 5, agreed)]
     pub attach_size: ByteSize,
     /// Bytes of each slot through which a rank shows data to all others.

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell};
 
 use mortise_sdk::Result;
-use mortise_sdk::coll::{Attached, Attempt, Brief, Coll, View};
+use mortise_sdk::coll::{Attached, Attempt, Brief, Coll, Operation, View};
 
 use crate::Sm;
 use crate::attach::attach;
@@ -85,7 +85,9 @@ fn is_worth_attaching(sm: &Attached<Sm>, cx: Coll<'_>) -> bool {
     let (params, call) = (&sm.component.params, cx.call());
     let earlier = sm.state.passed_down.get();
     sm.state.passed_down.set(earlier.saturating_add(1));
+    // Ranks that disagree on a broadcast's length must still agree on this.
+    let len = call.send.bytes().max(call.receive.bytes());
     earlier >= params.attach_after
-        || call.send.bytes().max(call.receive.bytes()) >= params.attach_size.0
+        || (call.operation != Operation::BCAST && len >= params.attach_size.0)
         || cx.is_named()
 }

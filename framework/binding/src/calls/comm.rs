@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mortise_runtime::{Comm, Group, Info, Request, Resource, Similarity};
+use mortise_runtime::{Comm, Group, Info, Resource, Similarity};
 
 use super::attribute;
 use crate::constants::*;
@@ -27,11 +27,13 @@ pub fn compare(_: &Process, first: Comm, second: Comm) -> Result<Similarity> {
     Ok(first.compare(&second))
 }
 
-/// A duplicate needs no messages, so the nonblocking form has ended when it returns.
 pub fn dup(mpi: &Process, comm: Comm, form: Form) -> Result<(Comm, Started)> {
-    let new = comm.dup();
+    let (new, request) = match form {
+        Form::Blocking => (comm.dup()?, None),
+        _ => comm.idup().map(|(new, request)| (new, Some(request)))?,
+    };
     attribute::copy(mpi, &comm, &new)?;
-    Ok((new, (form == Form::Nonblocking).then_some(Request::DONE)))
+    Ok((new, request))
 }
 
 pub fn dup_with_info(mpi: &Process, comm: Comm, info: Info, form: Form) -> Result<(Comm, Started)> {
@@ -39,7 +41,7 @@ pub fn dup_with_info(mpi: &Process, comm: Comm, info: Info, form: Form) -> Resul
         Form::Blocking => comm.agree_on_hints(&info).map(|()| None)?,
         _ => Some(comm.begin_agreeing_on_hints(&info)?),
     };
-    let new = comm.dup();
+    let new = comm.dup_at_once();
     new.set_info(&info)?;
     attribute::copy(mpi, &comm, &new)?;
     Ok((new, agreement))
@@ -65,7 +67,12 @@ pub fn split_type(
     info: Value,
 ) -> Result<Option<Comm>> {
     const RESOURCE_TYPE: &str = "mpi_hw_resource_type";
-    let hints = kind::hints(mpi, info)?;
+    // A rank with a bad argument still takes part, or the others would wait for it.
+    let abstain = |error| comm.split(None, key).and(Err(error));
+    let hints = match kind::hints(mpi, info) {
+        Ok(hints) => hints,
+        Err(error) => return abstain(error),
+    };
     let new = match split_type {
         MPI_COMM_TYPE_RESOURCE_GUIDED if let Some(name) = hints.get("mpi_pset_name") => {
             // Only a communicator that comes from a session knows process sets.
@@ -85,7 +92,7 @@ pub fn split_type(
         }),
         _ => {
             let reason = "that is no MPI_COMM_TYPE_ constant";
-            return Err(bad(Class::ARG, "split_type", split_type, reason));
+            return abstain(bad(Class::ARG, "split_type", split_type, reason));
         }
     };
     new.map(|new| set_info(mpi, new.clone(), hints).map(|()| new)).transpose()

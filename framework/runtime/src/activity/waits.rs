@@ -60,7 +60,7 @@ impl Waits {
         comms.push(comm.downgrade());
     }
 
-    pub(super) fn comms(&self) -> impl Iterator<Item = Comm> + use<> {
+    pub fn comms(&self) -> impl Iterator<Item = Comm> + use<> {
         self.comms.borrow().iter().filter_map(WeakComm::upgrade).collect::<Vec<_>>().into_iter()
     }
 
@@ -136,6 +136,7 @@ impl Engine {
         self.waits.fruitless_polls.set(polls);
         if polls % POLLS == POLLS - 1 {
             self.show_polling(polls < POLLS);
+            self.look_for_mismatches();
         }
     }
 

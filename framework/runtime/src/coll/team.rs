@@ -125,6 +125,15 @@ impl TeamState {
         self.context.derive(self.calls.get())
     }
 
+    /// Starts collectives that add-ons are not to take for the program's.
+    pub fn on_errand<T>(&self, errand: &'static str, calls: impl FnOnce() -> T) -> T {
+        let outer = self.errand.get();
+        self.errand.set(outer.or(Some(errand)));
+        let outcome = calls();
+        self.errand.set(outer);
+        outcome
+    }
+
     /// How many collective calls have been made.
     pub fn calls(&self) -> u64 {
         self.calls.get()
@@ -148,6 +157,14 @@ impl TeamState {
         }
         let module = self.selector.members[component].coll.attach()?;
         Ok(self.modules[component].get_or_init(|| module))
+    }
+}
+
+impl Drop for TeamState {
+    fn drop(&mut self) {
+        if self.calls() > 0 {
+            self.engine.mismatches.note_freed(self.context);
+        }
     }
 }
 

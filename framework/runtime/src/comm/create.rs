@@ -1,18 +1,34 @@
-//! Making a communicator from another. Contexts are hashes, so only a split needs messages.
+//! Making a communicator from another.
+//!
+//! Contexts are hashes, so only a split needs messages. Each call waits for all its ranks even so:
+//! other libraries' do, and programs count on that to keep two rounds of messages apart.
 
 use mortise_abi::{Class, Context};
 use mortise_plugin::Result;
 
 use super::{Comm, Use};
-use crate::Group;
+use crate::coll::{Collective, Form};
+use crate::{Group, Request};
 
 /// What a rank asks of a split. A negative colour asks for nothing.
 type Ballot = [i32; 2];
 
 impl Comm {
-    /// The same groups and selection of components, in a new context. It never waits.
+    /// The same groups and selection of components, in a new context.
+    pub fn dup(&self) -> Result<Self> {
+        self.synchronize().map(|()| self.dup_at_once())
+    }
+
+    /// The nonblocking form of [`Comm::dup`].
+    pub fn idup(&self) -> Result<(Self, Request)> {
+        let team = self.team_for(Form::Nonblocking).clone();
+        let request = team.on_errand(Self::MAKING, || self.icollective(&Collective::barrier()))?;
+        Ok((self.dup_at_once(), request))
+    }
+
+    /// A duplicate, for a caller that waits for the other ranks in a way of its own.
     #[must_use]
-    pub fn dup(&self) -> Self {
+    pub fn dup_at_once(&self) -> Self {
         let new = self.dup_without_topology();
         if let Some(topology) = self.topology() {
             new.set_topology(topology.clone());
@@ -35,7 +51,7 @@ impl Comm {
 
     /// A duplicate for the library's own use, whose calls add-ons do not take for the program's.
     pub(crate) fn dup_for(&self, errand: &'static str) -> Self {
-        let new = self.dup();
+        let new = self.dup_at_once();
         new.team().errand.set(Some(errand));
         self.engine().addons.communicators.borrow_mut().remove(&new.context());
         new
@@ -78,21 +94,6 @@ impl Comm {
         }
     }
 
-    /// Splits it by node. Without `takes_part` this rank gets no communicator.
-    pub fn split_by_node(&self, takes_part: bool, key: i32) -> Result<Option<Self>> {
-        self.split(takes_part.then(|| self.node_colour()), key)
-    }
-
-    /// A number below 2^31 that just the members on this node have. Each job numbers nodes in its
-    /// own way, so it counts the members that come before the node's first.
-    pub(crate) fn node_colour(&self) -> u32 {
-        let process = &self.engine().process;
-        let here =
-            self.members().filter(|peer| process.node_of(*peer) == process.node_of(process.me()));
-        let first = here.map(|peer| process.id_of(peer)).min();
-        self.members().filter(|peer| Some(process.id_of(*peer)) < first).count() as u32
-    }
-
     /// A communicator for `group`. All ranks call this, and the members of a group pass the same.
     pub fn create(&self, group: &Group) -> Result<Option<Self>> {
         self.require_subset(group)?;
@@ -100,6 +101,7 @@ impl Comm {
         if self.is_inter() {
             return self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32);
         }
+        self.synchronize()?;
         let context = self.engine().process.label(group, self.next_child());
         rank.map(|_| self.sibling(context, group.clone(), None)).transpose()
     }
@@ -116,9 +118,10 @@ impl Comm {
         }
         let family = self.context().derive(Use::Groups as u64).derive(tag as u64);
         let family = self.engine().process.label(group, family);
-        let mut made = self.0.made_for_groups.borrow_mut();
-        let count = made.entry(family).and_modify(|count| *count += 1).or_default();
-        self.sibling(family.derive(*count), group.clone(), None).map(Some)
+        let count =
+            *self.0.made_for_groups.borrow_mut().entry(family).and_modify(|n| *n += 1).or_default();
+        let new = self.sibling(family.derive(count), group.clone(), None)?;
+        new.synchronize().map(|()| Some(new))
     }
 
     /// An error unless it has just one group.

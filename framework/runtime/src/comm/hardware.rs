@@ -60,15 +60,36 @@ impl Resource {
     }
 }
 
+/// What a rank splits by, beside a [`Resource`].
+const ANY_RESOURCE: usize = RESOURCES.len();
+const PROCESS_SET: usize = ANY_RESOURCE + 1;
+
 impl Comm {
+    /// Splits it by `colour` among the ranks that split `by` the same thing. Those that disagree on
+    /// that are parted here, since they would go on to make different collective calls.
+    fn split_alike(&self, by: usize, colour: Option<usize>, key: i32) -> Result<Option<Self>> {
+        self.split(colour.map(|colour| (colour * (PROCESS_SET + 1) + by) as u32), key)
+    }
+
+    /// A number that just the members on this node have. Each job numbers nodes in its own way, so
+    /// it counts the members that come before the node's first.
+    fn node_colour(&self) -> usize {
+        let process = &self.engine().process;
+        let here =
+            self.members().filter(|peer| process.node_of(*peer) == process.node_of(process.me()));
+        let first = here.map(|peer| process.id_of(peer)).min();
+        self.members().filter(|peer| Some(process.id_of(*peer)) < first).count()
+    }
+
     /// Splits it by the instances of `resource`. A rank that names none, or that may run on more
     /// than one, gets no communicator.
     pub fn split_by_resource(&self, resource: Option<Resource>, key: i32) -> Result<Option<Self>> {
-        match (self.split_by_node(resource.is_some(), key)?, resource) {
-            (Some(node), Some(resource)) if resource != Resource::NODE => {
+        let Some(resource) = resource else { return self.split(None, key) };
+        match self.split_alike(resource.0, Some(self.node_colour()), key)? {
+            Some(node) if resource != Resource::NODE => {
                 node.split(resource.instance(&Topology::of_this_machine()), key)
             }
-            (node, _) => Ok(node),
+            node => Ok(node),
         }
     }
 
@@ -78,12 +99,14 @@ impl Comm {
         let mut members: Vec<_> = self.members().collect();
         members.sort_by_key(|peer| process.id_of(*peer));
         let first = |set: &Group| members.iter().position(|peer| set.rank_of(*peer).is_some());
-        self.split(set.and_then(first).map(|colour| colour as u32), key)
+        self.split_alike(PROCESS_SET, set.and_then(first), key)
     }
 
     /// Splits it by the largest type of resource that divides it, and tells which that is.
     pub fn split_by_any_resource(&self, key: i32) -> Result<Option<(Self, Resource)>> {
-        let Some(node) = self.split_by_node(true, key)? else { return Ok(None) };
+        let Some(node) = self.split_alike(ANY_RESOURCE, Some(self.node_colour()), key)? else {
+            return Ok(None);
+        };
         if node.size() < self.size() || node.targets().len() < self.targets().len() {
             return Ok(Some((node, Resource::NODE)));
         }

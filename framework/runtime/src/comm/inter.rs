@@ -86,7 +86,8 @@ impl Comm {
         }
         let (ours, theirs) = (ours.context, theirs.context);
         let context = Context(ours.min(theirs)).derive(ours.max(theirs));
-        self.sibling(context, self.group().clone(), Some(remote))
+        let new = self.sibling(context, self.group().clone(), Some(remote))?;
+        new.synchronize().map(|()| new)
     }
 
     /// Has every rank open a btl that can reach other jobs, and gathers their introductions.
@@ -128,7 +129,8 @@ impl Comm {
         let head = |group: &Group| group.get(0).map(|peer| self.engine().process.id_of(peer));
         let we_lead = (high, head(self.group())) < (they_are_high != 0, head(remote));
         let (first, second) = if we_lead { (self.group(), remote) } else { (remote, self.group()) };
-        self.sibling(context, first.union(second), None)
+        let new = self.sibling(context, first.union(second), None)?;
+        new.synchronize().map(|()| new)
     }
 }
 

@@ -267,6 +267,13 @@ impl Comm {
         Ref::map(self.0.nonblocking_team.borrow(), |twin| twin.get_or_init(make))
     }
 
+    /// The teams that its collectives have run on.
+    pub(crate) fn teams(&self) -> impl Iterator<Item = Team> + use<> {
+        [Some(self.team().clone()), self.0.nonblocking_team.borrow().get().cloned()]
+            .into_iter()
+            .flatten()
+    }
+
     /// A context for something that all ranks make together, in the same order.
     pub(crate) fn next_child(&self) -> Context {
         self.0.children.update(|children| children + 1);

@@ -6,6 +6,7 @@ use mortise_plugin::{Error, Result};
 
 use super::Comm;
 use super::slices::Word;
+use crate::coll::Collective;
 
 impl Comm {
     /// The errand of most of the library's own collectives.
@@ -14,11 +15,12 @@ impl Comm {
     /// Runs blocking collectives that add-ons are not to take for the program's.
     pub(crate) fn on_errand<T>(&self, errand: &'static str, calls: impl FnOnce() -> T) -> T {
         let team = self.team().clone();
-        let outer = team.errand.get();
-        team.errand.set(outer.or(Some(errand)));
-        let outcome = calls();
-        team.errand.set(outer);
-        outcome
+        team.on_errand(errand, calls)
+    }
+
+    /// Waits for all ranks, of both groups if there are two.
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        self.on_errand(Self::MAKING, || self.collective(&Collective::barrier()))
     }
 
     /// Every rank's `bytes`, on rank 0.

@@ -48,6 +48,8 @@ pub(crate) struct Record {
     pub comm: Option<Comm>,
     /// The task that it is a step of, until it ends.
     pub parent: Option<Task>,
+    /// The task that will end it.
+    pub task: Option<Task>,
     /// The type of a buffer that has gaps.
     pub ty: Option<Type>,
     rare: Option<Box<Rare>>,
@@ -57,6 +59,8 @@ pub(crate) struct Record {
 #[derive(Default)]
 pub(crate) struct Rare {
     error: Option<Error>,
+    /// Its error if it turns out to be cancelled.
+    pub if_cancelled: Option<Error>,
     pub restart: Option<Rc<dyn Restart>>,
     /// Anything that must live as long as the operation.
     pub keep: Option<Box<dyn Any>>,
@@ -73,6 +77,7 @@ impl Record {
         receipt: Request::EMPTY_STATUS,
         comm: None,
         parent: None,
+        task: None,
         ty: None,
         rare: None,
     };
@@ -140,7 +145,11 @@ impl Record {
                 self.room
             ))
         });
-        let error = self.rare.as_ref().and_then(|rare| rare.error.clone());
+        let error = self.rare.as_ref().and_then(|rare| {
+            rare.error
+                .clone()
+                .or_else(|| rare.if_cancelled.clone().filter(|_| self.receipt.cancelled))
+        });
         let error = error.or(truncated).or_else(|| self.torn_element());
         Finished {
             status: Receipt { len: len.min(self.room), ..self.receipt },
@@ -259,6 +268,13 @@ impl Requests {
     #[inline(always)]
     pub fn is_active(&self, id: RequestId) -> bool {
         self.0.borrow().records[id.0 as usize].state == Some(State::Active)
+    }
+
+    /// What `pick` makes of each request. It must not reach the table.
+    pub fn collect<T>(&self, mut pick: impl FnMut(RequestId, &Record) -> Option<T>) -> Vec<T> {
+        let table = self.0.borrow();
+        let used = (0..).zip(&table.records).filter(|(_, record)| record.state.is_some());
+        used.filter_map(|(index, record)| pick(RequestId(index), record)).collect()
     }
 
     /// The requests on communicators that have been neither finished nor freed.

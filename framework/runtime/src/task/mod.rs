@@ -19,7 +19,7 @@ use std::rc::Rc;
 
 use arena::Arena;
 use kept::Kept;
-use mortise_abi::coll::{Call, Operation, Side};
+use mortise_abi::coll::{Call, CallShape, Operation, Side};
 use mortise_abi::task::{Routine, TaskRef};
 use mortise_abi::{Context, RequestId};
 use mortise_plugin::{Error, Interface, Result};
@@ -120,6 +120,7 @@ impl Task {
         // Peers are already waiting for it, so there is no way back.
         let id = request().inspect_err(|error| engine.fail(error.clone()))?;
         self.request.set(id);
+        engine.requests.with(id, |record| record.task = Some(self));
         Ok(id)
     }
 
@@ -131,6 +132,7 @@ impl Task {
         let id = self.request.get();
         if id != RequestId::DONE && self.has_ended() {
             let status = self.status.replace(Request::EMPTY_STATUS);
+            let _this = engine.requests.with(id, |record| record.task.take());
             let error = self.retire(engine);
             engine.complete(id, &status, error);
         }
@@ -190,6 +192,16 @@ impl TaskState {
     pub unsafe fn call_mut(&self) -> &mut Call {
         // SAFETY: by the contract above.
         unsafe { &mut *self.call.get() }
+    }
+
+    /// The request that it will end.
+    pub fn request(&self) -> RequestId {
+        self.request.get()
+    }
+
+    /// What selection knew of its call, if it runs a collective.
+    pub fn selected_shape(&self) -> Option<CallShape> {
+        mortise_abi::task::Task::shape(self).ok()
     }
 
     /// Keeps `value` until the task ends.
