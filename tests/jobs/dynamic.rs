@@ -127,3 +127,15 @@ fn they_work_under_slurm() {
         passes(srun().arg(tree.compile("dynamic")).arg("spawn"));
     }
 }
+
+#[test]
+fn exit_handlers_and_destructors_may_end_mpi() {
+    for ender in ["early-handler", "late-handler", "destructor"] {
+        for launch in ["", "-n 2 --virtual-nodes 2"] {
+            passes(scene("ends_at_exit", launch, &format!("{ender} world")));
+            passes(scene("ends_at_exit", launch, &format!("{ender} session")));
+            let job = scene("ends_at_exit", launch, &format!("{ender} spawn")).run();
+            assert_eq!(job.success().quiet().sorted_lines(), ["late", "ok"]);
+        }
+    }
+}

@@ -3,6 +3,8 @@
 //! Invariant: the C library is linked with `-z nodelete`, so the handler's code is still there at exit.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use mortise_runtime::exit_with;
 
@@ -10,18 +12,26 @@ use crate::guard;
 use crate::instance::Instance;
 
 static OWNER: OnceLock<u32> = OnceLock::new();
+static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
 
 /// From now on, the process leaves the job and waits for the jobs that it has spawned when it exits.
 pub(crate) fn arrange() {
-    OWNER.get_or_init(|| {
+    OWNER.get_or_init(std::process::id);
+    renew();
+}
+
+/// Called as MPI ends. If an exit handler or a destructor ends it, ours may have run too early. One
+/// that is registered during `exit` still runs.
+pub(crate) fn renew() {
+    if OWNER.get().is_some() && !IS_REGISTERED.swap(true, SeqCst) {
         // SAFETY: the library is never unloaded.
         unsafe { libc::atexit(tidy_up) };
-        std::process::id()
-    });
+    }
 }
 
 extern "C" fn tidy_up() {
-    // A forked child inherits this handler. A process that is still using MPI is failing.
+    IS_REGISTERED.store(false, SeqCst);
+    // A forked child inherits this handler. While MPI runs, a later handler may yet end it.
     if OWNER.get() != Some(&std::process::id()) || guard::phase().is_running() {
         return;
     }

@@ -8,12 +8,14 @@
 //!     So whoever has taken a lock looks at the phase again.
 //! G4. The standard lets any thread make some calls at any time, so in `Alone` they are the exception to G2.
 //!     They have [`Subject::ANY_THREAD`], and use only those parts of the process that lock themselves.
+//! G5. `MPI_Abort` must work whoever holds the lock, so its body uses only [`if_unlocked_soon`].
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use mortise_runtime::activity::{self, Function};
 use mortise_runtime::{Lane, LaneGuard};
@@ -155,6 +157,27 @@ pub(crate) fn unlocked<R>(callback: impl FnOnce() -> R) -> R {
 pub(crate) fn locked<R>(work: impl FnOnce(&Process) -> R) -> R {
     let _entered = enter();
     work(&GATE.process)
+}
+
+/// Uses the process unless its lock stays taken: by a thread that is stuck, or by the call that a
+/// signal handler has interrupted.
+pub(crate) fn if_unlocked_soon(work: impl FnOnce(&Process)) {
+    GATE.early.share();
+    let before = phase();
+    if let Some(_lock) = before.lock().try_enter_for(Duration::from_millis(200))
+        && phase() == before
+    {
+        work(&GATE.process);
+    }
+}
+
+/// Runs a body that takes the lock itself, if it uses the process (G5).
+pub fn lockless(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
+    let outcome = catch_unwind(AssertUnwindSafe(|| body(&GATE.process)));
+    match outcome.unwrap_or_else(|panic| Err(panicked(panic))) {
+        Ok(()) => MPI_SUCCESS,
+        Err(error) => locked(|mpi| raise(mpi, call.site, call.subject, error)),
+    }
 }
 
 /// Runs a body that is worth a copy of the guard. Without threads that is one test of the phase;

@@ -110,6 +110,7 @@ pub(crate) fn release(mpi: &Process, user: User) -> Result<()> {
     }
     if instance.users.replace(instance.users.get() - 1) == 1 {
         mpi.comms.clear();
+        at_exit::renew();
         guard::close();
     }
     Ok(())

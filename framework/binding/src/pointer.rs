@@ -176,7 +176,8 @@ impl Pointer {
     ///
     /// # Safety
     /// That many bytes, or the text and a zero if they are fewer, are writable.
-    pub unsafe fn store_text(self, text: &str, capacity: usize) -> usize {
+    pub unsafe fn store_text(self, text: &(impl AsRef<[u8]> + ?Sized), capacity: usize) -> usize {
+        let text = text.as_ref();
         let Some(room) = capacity.checked_sub(1) else { return 0 };
         let len = text.len().min(room);
         // SAFETY: the caller's promise.

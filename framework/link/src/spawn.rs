@@ -4,6 +4,8 @@
 //! [`Order`] as one line of JSON, then [`ADOPTED`], then [`RELEASED`]. Until the children are adopted,
 //! the launcher answers a failure with its text; from then on a failure ends the parent's job.
 
+use std::ffi::OsString;
+
 use serde::{Deserialize, Serialize};
 
 /// The subcommand.
@@ -33,8 +35,8 @@ pub struct Order {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Part {
     /// The program and its arguments.
-    pub command: Vec<String>,
+    pub command: Vec<OsString>,
     pub ranks: usize,
     /// The keys and values of its info object.
-    pub hints: Vec<(String, String)>,
+    pub hints: Vec<(OsString, OsString)>,
 }

@@ -38,18 +38,26 @@ pub trait Annotated {
 #[derive(Default)]
 pub struct Annotations {
     pub attributes: Attributes,
-    name: RefCell<String>,
+    name: RefCell<Vec<u8>>,
     handler: RefCell<Option<ErrorHandler>>,
 }
 
 impl Annotations {
+    /// For messages.
     pub fn name(&self) -> String {
+        String::from_utf8_lossy(&self.name.borrow()).into_owned()
+    }
+
+    /// As it was set.
+    pub fn name_bytes(&self) -> Vec<u8> {
         self.name.borrow().clone()
     }
 
     /// Spaces at the end of a name do not count.
-    pub fn set_name(&self, name: &str) {
-        self.name.replace(name.trim_end_matches(' ').to_owned());
+    pub fn set_name(&self, name: &(impl AsRef<[u8]> + ?Sized)) {
+        let name = name.as_ref();
+        let spaces = name.iter().rev().take_while(|byte| **byte == b' ').count();
+        self.name.replace(name[..name.len() - spaces].into());
     }
 
     /// `None` until one is set.

@@ -55,7 +55,7 @@ const REMEMBERED: usize = 128;
 struct Added {
     /// Its own number, if it is a class.
     class: i32,
-    text: String,
+    text: Vec<u8>,
 }
 
 /// The error codes of a process, which any thread may use.
@@ -98,14 +98,14 @@ impl ErrorCodes {
         Self::standard_class(code).map(Class::number).or_else(added).ok_or_else(|| unknown(code))
     }
 
-    pub fn text(&self, code: i32) -> Result<String> {
+    pub fn text(&self, code: i32) -> Result<Vec<u8>> {
         let Some(class) = Self::standard_class(code) else {
             let added = self.added.lock();
             return added.get(&code).map(|added| added.text.clone()).ok_or_else(|| unknown(code));
         };
         let recent = self.recent.lock();
         let detail = recent.values().find(|(issued, _)| *issued == code);
-        Ok(format!("{class}: {}", detail.map_or(class.meaning(), |(_, text)| text)))
+        Ok(format!("{class}: {}", detail.map_or(class.meaning(), |(_, text)| text)).into())
     }
 
     /// The value of `MPI_LASTUSEDCODE`: the largest class.
@@ -131,12 +131,12 @@ impl ErrorCodes {
     fn add(&self, class: Option<i32>) -> i32 {
         let mut added = self.added.lock();
         let code = added.last_key_value().map_or(LAST_PREDEFINED, |(code, _)| *code) + 1;
-        added.insert(code, Added { class: class.unwrap_or(code), text: String::new() });
+        added.insert(code, Added { class: class.unwrap_or(code), text: Vec::new() });
         code
     }
 
     /// Gives an added class or code its text. An empty one is the same as none.
-    pub fn set_text(&self, code: i32, text: String) -> Result<()> {
+    pub fn set_text(&self, code: i32, text: Vec<u8>) -> Result<()> {
         self.added.lock().get_mut(&code).ok_or_else(|| not_added(code))?.text = text;
         Ok(())
     }

@@ -7,6 +7,8 @@ use mortise_abi::Class;
 use mortise_mca::{Mca, Overrides};
 use mortise_plugin::Result;
 
+use crate::ordered_map::OrderedMap;
+
 pub(crate) const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
 
 /// How errors and `explain` name the origin of a setting that a hint gave.
@@ -17,27 +19,49 @@ pub(crate) fn sets_parameter(mca: &Mca, key: &str, value: &str) -> bool {
     !mca.overrides([(key, value)], ORIGIN).is_empty()
 }
 
-/// Keys with values, in the order in which they were first set.
+/// Bytes as a hint. What is not UTF-8 reads as a word that no hint takes.
+fn text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap_or("\u{fffd}")
+}
+
+/// Keys with values, in the order in which they were first set. Both are any bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Info(Vec<(String, String)>);
+pub struct Info(OrderedMap);
 
 impl Info {
-    /// The value of `key`.
+    /// The value of `key`, as text.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
+        self.get_bytes(key.as_bytes()).map(text)
+    }
+
+    /// The value of `key`, as it was set.
+    pub fn get_bytes(&self, key: &[u8]) -> Option<&[u8]> {
+        self.0.get(key)
     }
 
     /// Sets or replaces the value of `key`.
     pub fn set(&mut self, key: &str, value: &str) {
-        match self.0.iter_mut().find(|(known, _)| known == key) {
-            Some((_, old)) => value.clone_into(old),
-            None => self.0.push((key.to_owned(), value.to_owned())),
-        }
+        self.set_bytes(key.as_bytes(), value.as_bytes());
+    }
+
+    /// Likewise, for any bytes.
+    pub fn set_bytes(&mut self, key: &[u8], value: &[u8]) {
+        self.0.insert(key, value);
     }
 
     /// Removes `key`, and says whether it was there.
-    pub fn remove(&mut self, key: &str) -> bool {
-        self.0.extract_if(.., |(known, _)| known == key).count() > 0
+    pub fn remove(&mut self, key: &[u8]) -> bool {
+        self.0.remove(key)
+    }
+
+    /// How many keys are set.
+    pub fn key_count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The key with `n` others before it.
+    pub fn nth_key(&self, n: usize) -> Option<&[u8]> {
+        self.0.nth_key(n)
     }
 
     /// The alignment that is asked of allocated memory; 1 if none is.
@@ -66,9 +90,9 @@ impl Info {
         for (key, default) in standard {
             info.set(key, self.get(key).unwrap_or(default));
         }
-        for (key, value) in self.iter() {
-            if used(key) || sets_parameter(mca, key, value) {
-                info.set(key, value);
+        for (key, value) in self.entries() {
+            if used(text(key)) || sets_parameter(mca, text(key), text(value)) {
+                info.set_bytes(key, value);
             }
         }
         info.set_memory_kinds();
@@ -80,9 +104,14 @@ impl Info {
         self.set("mpi_memory_alloc_kinds", "mpi,system");
     }
 
-    /// The keys and values.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    /// The keys and values, as text.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.entries().map(|(key, value)| (text(key), text(value)))
+    }
+
+    /// The keys and values, as they were set.
+    pub fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.0.iter()
     }
 }
 
@@ -107,8 +136,8 @@ impl Hints {
     }
 
     /// Sets a value that is in force.
-    pub fn report(&self, key: &str, value: &str) {
-        self.given.borrow_mut().set(key, value);
+    pub fn report(&self, key: &str, value: &(impl AsRef<[u8]> + ?Sized)) {
+        self.given.borrow_mut().set_bytes(key.as_bytes(), value.as_ref());
         self.used.borrow_mut().insert(key.to_owned());
     }
 

@@ -7,12 +7,13 @@ use std::os::fd::OwnedFd;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crossbeam::queue::SegQueue;
 use crossbeam::sync::{Parker, Unparker};
 use crossbeam::utils::CachePadded;
 use parking_lot::RawMutex;
-use parking_lot::lock_api::{RawMutex as _, RawMutexFair};
+use parking_lot::lock_api::{RawMutex as _, RawMutexFair, RawMutexTimed};
 use rustix::event::{EventfdFlags, eventfd};
 
 /// The lock around a runtime and all its objects. It does nothing until it is shared.
@@ -69,6 +70,14 @@ impl Lane {
         }
         self.lock();
         LaneGuard(Some(self))
+    }
+
+    /// Like [`Lane::enter`], but gives up after `patience`.
+    pub fn try_enter_for(&self, patience: Duration) -> Option<LaneGuard<'_>> {
+        if !self.is_shared() {
+            return Some(LaneGuard(None));
+        }
+        self.mutex.try_lock_for(patience).then(|| LaneGuard(Some(self)))
     }
 
     /// From inside the lane, runs `work` outside it. `work` must not touch what the lock guards.

@@ -34,6 +34,7 @@ mod latest;
 pub mod local;
 mod node;
 mod op;
+mod ordered_map;
 mod outsiders;
 mod p2p;
 mod partitioned;

@@ -1,7 +1,5 @@
 //! Telling the user. Mortise's launcher shows equal reports once; without it each rank prints.
 
-use std::io::Write;
-
 use mortise_link::{Link, Report};
 use mortise_plugin::Error;
 
@@ -13,9 +11,10 @@ pub(crate) fn to_launcher(report: &Report) -> bool {
 }
 
 pub(crate) fn print(severity: &str, text: &str) {
-    // One write, so that the lines of different ranks do not mix.
+    // One write, so that the lines of different ranks do not mix, and past the lock of `std`.
     let line = format!("mortise: {severity}: {text}\n");
-    let _nowhere_to_say_so = std::io::stderr().write_all(line.as_bytes());
+    let _nowhere_to_say_so =
+        rustix::io::retry_on_intr(|| rustix::io::write(std::io::stderr(), line.as_bytes()));
 }
 
 /// Reports an error from before there is a runtime, and ends the process.

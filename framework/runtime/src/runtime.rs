@@ -53,6 +53,9 @@ impl Runtime {
 
     fn open_engine(mca: Rc<Mca>, lane: Arc<Lane>) -> Result<Rc<Engine>> {
         activity::attach();
+        if std::env::var_os(env::NO_TERMINAL).is_some() {
+            crate::sys::buffer_output_by_line();
+        }
         // A launcher's variable labels what is logged before a pmi component tells the rank.
         if let Some(rank) = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()) {
             mca.set_log_label(&format!("rank {rank}"));

@@ -1,6 +1,6 @@
 //! What the C library offers and `rustix` does not, and the descriptors of components.
 //!
-//! Invariant: the C library is given no memory that outlives a call here. A component keeps the
+//! Invariant: the C library is given no memory that is freed while it may use it. A component keeps the
 //! descriptor that it names open as long as it lives, as its interface demands.
 
 use std::ffi::{CStr, OsStr, c_void};
@@ -8,14 +8,37 @@ use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use mortise_abi::btl::BtlRef;
 use mortise_abi::pmi::PmiRef;
 
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
 /// Comes before a report, since the launcher may answer that by ending this process.
+///
+/// Another thread may hold a stream's lock for ever, as one that waits in `fgets` does. So threads of
+/// our own do the flushing, and are not waited for long.
 pub(crate) fn flush_user_output() {
-    // SAFETY: a null stream means all of them.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+    // SAFETY: the C library keeps `stdout` valid, and a null stream means all of them.
+    let flushes: [fn() -> i32; 2] =
+        unsafe { [|| libc::fflush(stdout), || libc::fflush(std::ptr::null_mut())] };
+    let threads = flushes.map(|flush| thread::Builder::new().stack_size(256 << 10).spawn(flush));
+    let deadline = Instant::now() + Duration::from_secs(1);
+    while !threads.iter().flatten().all(JoinHandle::is_finished) && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Has C's standard output flush each line, as it does on a terminal.
+pub(crate) fn buffer_output_by_line() {
+    // Without a new buffer, glibc goes on filling the old one.
+    let buffer = vec![0; libc::BUFSIZ as usize].leak();
+    // SAFETY: the C library keeps `stdout` valid, and the buffer is its own for good.
+    unsafe { libc::setvbuf(stdout, buffer.as_mut_ptr(), libc::_IOLBF, buffer.len()) };
 }
 
 /// Skips exit handlers, which may call MPI or wait for other threads.

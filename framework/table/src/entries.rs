@@ -149,6 +149,7 @@ fn code(function: &Function, otherwise: Option<&str>) -> String {
     let Glue { checks, inputs, outputs, stores } = glue;
     let (guard, closure) = match otherwise {
         Some(otherwise) => ("hot", format!("move || {otherwise}, #[inline(always)] |mpi|")),
+        None if function.has("lockless") => ("lockless", "&|mpi|".into()),
         None => ("cold", "&|mpi|".into()),
     };
     format!(

@@ -20,6 +20,7 @@
 //! | `collective` | Both, and the persistent form takes an info |
 //! | `anytime` | May be called while MPI is not initialised |
 //! | `anythread` | May be called by any thread, whatever the level of thread support |
+//! | `lockless` | The body runs without the lock |
 //! | `sized` | The body is told whether the `_c` form was called |
 //! | `abi` | The body is told which ABI was called |
 //! | `large` | The `_c` form exists although no parameter widens |
@@ -52,6 +53,7 @@ const FLAGS: &[&str] = &[
     "collective",
     "anytime",
     "anythread",
+    "lockless",
     "sized",
     "abi",
     "large",

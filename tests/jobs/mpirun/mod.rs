@@ -1,5 +1,6 @@
 //! The launcher. Ranks are shell scripts wherever MPI itself is beside the point.
 
+mod bytes;
 mod endings;
 mod options;
 mod output;

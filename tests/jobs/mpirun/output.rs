@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use mortise_tests::require;
+use mortise_tests::{Finished, require, require_root};
 
 use super::*;
 
@@ -103,4 +103,76 @@ fn on_a_terminal_ranks_have_one_and_prompts_show() {
            until grep -qs prompt log; do sleep 0.05; done; touch seen; wait $!"#,
     );
     job.env("RANK", rank).run().success();
+}
+
+const EACH_RANK: [&str; 4] = ["after 0", "after 1", "before 0", "before 1"];
+
+fn last_lines(job: Job, scene: &str) -> Finished {
+    job.arg(Tree::installed().compile("last_lines")).arg(scene).run()
+}
+
+#[test]
+fn whole_lines_survive_every_failure() {
+    for (scene, status) in [("abort", 3), ("kill", 137)] {
+        for job in
+            [mpirun("-n 2"), mpirun("-n 2 --merge-stderr-to-stdout"), with_local_agent("-H a:2")]
+        {
+            assert_eq!(last_lines(job, scene).exits(status).sorted_lines(), EACH_RANK);
+        }
+    }
+    assert_eq!(last_lines(mpirun("-n 2 --timeout 5"), "hang").exits(110).sorted_lines(), EACH_RANK);
+}
+
+#[test]
+fn whole_lines_survive_without_terminals() {
+    if require_root() && require("unshare") {
+        let hide = r#"mount -t tmpfs tmpfs /dev/pts && exec "$0" -n 2 sh -c '[ ! -t 1 ] && exec "$0" "$1"' "$@""#;
+        let job =
+            Job::new("unshare").arg("--mount").shell(hide).arg(Tree::installed().bin("mpirun"));
+        assert_eq!(last_lines(job, "kill").exits(137).sorted_lines(), EACH_RANK);
+    }
+}
+
+#[test]
+fn whole_lines_of_python_and_fortran_survive_a_kill() {
+    if require("python3") {
+        let job =
+            mpirun("-n 1 python3 -c").arg("import os; print('said'); os.kill(os.getpid(), 9)");
+        assert_eq!(job.run().exits(137).stdout, "said\n");
+    }
+    if require("gfortran") {
+        let job = script("gfortran said.f90 && $MPIRUN -n 1 ./a.out");
+        let job = job.file("said.f90", "print '(a)', 'said'\ncall kill(getpid(), 9)\nend\n");
+        assert_eq!(job.run().exits(137).stdout, "said\n");
+    }
+}
+
+#[test]
+fn whole_lines_of_a_spawned_job_survive_its_parents_failure() {
+    let job = last_lines(mpirun("-n 1"), "spawn");
+    assert_eq!(job.exits(3).stdout.lines().filter(|line| *line == "child").count(), 20_000);
+}
+
+#[test]
+fn an_abort_ends_the_job_whatever_is_locked() {
+    for scene in ["streams-held", "runtime-held"] {
+        let job = last_lines(mpirun("-n 2"), scene);
+        assert_eq!(job.exits(3).says("MPI_Abort was called").sorted_lines(), EACH_RANK);
+    }
+}
+
+#[test]
+fn binary_output_is_unchanged() {
+    let bytes: Vec<_> = (0..1_000_000u32).map(|index| (index ^ index >> 8) as u8).collect();
+    script("$MPIRUN -n 1 cat data | cmp - data").file("data", bytes).run().success();
+}
+
+#[test]
+fn a_slow_reader_gets_all_that_was_printed_in_time() {
+    let reader =
+        "for i in 1 2 3 4 5 6 7 8 9 10; do sleep 0.6; dd bs=8k count=1 status=none; done; cat";
+    let rank = "seq 100000; exec sleep 600";
+    let job =
+        script(&format!("$MPIRUN -n 1 --timeout 3 sh -c '{rank}' | ({reader}) | wc -l")).run();
+    assert_eq!(job.says("time limit").stdout, "100000\n");
 }

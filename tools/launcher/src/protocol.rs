@@ -168,7 +168,7 @@ pub struct Agent {
     /// Followed by a host, then by `daemon`.
     pub command: Vec<String>,
     /// The line for the remote shell.
-    pub daemon: String,
+    pub daemon: OsString,
     pub radix: usize,
 }
 
@@ -193,8 +193,6 @@ pub struct Job {
     pub has_settings: bool,
     pub stdin_rank: Option<usize>,
     pub merge_stderr: bool,
-    /// Give ranks a terminal as standard output, so that they flush each line.
-    pub terminal: bool,
     /// How long an unfinished line is held back; `None` is until it ends.
     pub patience: Option<Duration>,
 }

@@ -8,11 +8,20 @@ use crate::error::{Context, Error, Result};
 
 const MAX_FILE: u64 = 16 << 20;
 
-/// Reads the `kind` of file at `path`, and parses each line that is not blank or a comment.
+/// As [`read_lines`], for a file that names no other.
 pub fn read_records<T>(
     kind: &str,
     path: &Path,
     mut parse: impl FnMut(&str) -> Result<T>,
+) -> Result<Vec<T>> {
+    read_lines(kind, path, |line| parse(String::from_utf8_lossy(line).trim()))
+}
+
+/// Reads the `kind` of file at `path`, and parses each line that is not blank or a comment.
+pub fn read_lines<T>(
+    kind: &str,
+    path: &Path,
+    mut parse: impl FnMut(&[u8]) -> Result<T>,
 ) -> Result<Vec<T>> {
     let name = format!("{kind} `{}`", path.display());
     let mut bytes = Vec::new();
@@ -25,9 +34,11 @@ pub fn read_records<T>(
     if bytes.contains(&0) {
         return Err(Error::new(format!("{name} is not plain text")).help("save it as UTF-8"));
     }
-    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-    let records = (text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim).zip(1..))
-        .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let lines = (text.split(|&byte| byte == b'\n'))
+        .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'));
+    let records = (lines.map(<[u8]>::trim_ascii).zip(1..))
+        .filter(|(line, _)| !line.is_empty() && !line.starts_with(b"#"))
         .map(|(line, number)| parse(line).map_err(|e| e.at(format!("{name}, line {number}"))))
         .collect::<Result<Vec<_>>>()?;
     if records.is_empty() {

@@ -1,17 +1,17 @@
 //! `mortise spawn`: the launcher that `MPI_Comm_spawn` starts. [`mortise_link::spawn`] has its protocol.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 
-use mortise_launcher::options::{App, Stdin};
+use mortise_launcher::options::{App, MapBy, Stdin};
 use mortise_launcher::{Error, Options, Result};
 use mortise_link::spawn::{ADOPTED, Order, Part, RELEASED, late_failure};
 use mortise_link::{Link, Report, env};
@@ -83,9 +83,9 @@ fn run(order: Order) -> Result<mortise_launcher::Outcome> {
     let mut slots = slots_in(&spare).cycle().skip(order.siblings);
     let mut options = Options {
         apps: order.parts.iter().map(|part| app(part, &mut slots)).collect::<Result<_>>()?,
-        map_by: hint("map_by").map(str::parse).transpose()?,
+        map_by: hint("map_by").map(MapBy::from_os_str).transpose()?,
         // This launcher does not know which cores the parents have.
-        bind_to: Some(hint("bind_to").unwrap_or("none").parse()?),
+        bind_to: Some(hint("bind_to").map_or("none".into(), OsStr::to_string_lossy).parse()?),
         oversubscribe: true,
         stdin: Stdin::Nobody,
         parent_port: Some(order.port.clone()),
@@ -102,8 +102,8 @@ fn leave_the_parents_cpus() {
     let _then_they_share_them = sched_setaffinity(None, &all);
 }
 
-fn hint<'a>(part: &'a Part, key: &str) -> Option<&'a str> {
-    part.hints.iter().find(|(name, _)| name == key).map(|(_, value)| &value[..])
+fn hint<'a>(part: &'a Part, key: &str) -> Option<&'a OsStr> {
+    part.hints.iter().find(|(name, _)| name == key).map(|(_, value)| &**value)
 }
 
 /// The host of each slot in a list such as `a:2,b:1`.
@@ -113,21 +113,25 @@ fn slots_in(list: &str) -> impl Iterator<Item = &str> + Clone {
 }
 
 fn app<'a>(part: &Part, slots: &mut impl Iterator<Item = &'a str>) -> Result<App> {
-    let mut command: Vec<OsString> = part.command.iter().map(Into::into).collect();
+    let mut command = part.command.clone();
     if let (Some(program), Some(path)) = (command.first_mut(), hint(part, "path")) {
-        let mut files = path.split(':').map(|folder| Path::new(folder).join(&program));
+        let mut files = std::env::split_paths(path).map(|folder| folder.join(&program));
         let found = files.find(|file| file.is_file()).and_then(|it| std::path::absolute(it).ok());
         *program = found.map_or(program.clone(), Into::into);
     }
     let hostfile = hint(part, "hostfile").map(Into::into);
     let hosts = match hint(part, "host") {
-        Some(list) => list.split(',').map(|host| host.trim().to_owned()).collect(),
+        Some(list) => {
+            list.to_string_lossy().split(',').map(|host| host.trim().to_owned()).collect()
+        }
         None if hostfile.is_some() => Vec::new(),
         None => slots.take(part.ranks).map(|host| format!("{host}:1")).collect(),
     };
     let mut exports = Vec::new();
-    for item in hint(part, "env").unwrap_or_default().lines().filter(|line| !line.is_empty()) {
-        exports.extend(mortise_launcher::options::exported(item.as_ref())?);
+    let lines = hint(part, "env").unwrap_or_default().as_bytes().split(|&byte| byte == b'\n');
+    let lines = lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    for item in lines.filter(|line| !line.is_empty()) {
+        exports.extend(mortise_launcher::options::exported(OsStr::from_bytes(item))?);
     }
     let (ranks, wdir) = (Some(part.ranks), hint(part, "wdir").map(Into::into));
     Ok(App { command, ranks, hosts, hostfile, wdir, exports, ..App::default() })

@@ -3,7 +3,9 @@
 //! Invariant: what only the root gives may be garbage on other ranks. So it is read only inside the closures
 //! that the runtime calls at the root.
 
+use std::ffi::{OsStr, OsString};
 use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use mortise_runtime::coll::Root;
 use mortise_runtime::dynamic::Part;
@@ -78,10 +80,11 @@ unsafe fn part(
     let command = unsafe {
         let arguments = (0..).map(|index| arguments.follow(index));
         let words = [program].into_iter().chain(arguments.take_while(|it| !it.address.is_null()));
-        words.map(|word| word.text()).collect::<Result<_>>()?
+        words.map(|word| word.bytes().map(OsString::from_vec)).collect::<Result<_>>()?
     };
     let hints = kind::hints(mpi, info)?;
-    let hints = hints.iter().map(|(key, value)| (key.into(), value.into())).collect();
+    let owned = |bytes| OsStr::from_bytes(bytes).to_owned();
+    let hints = hints.entries().map(|(key, value)| (owned(key), owned(value))).collect();
     Ok(Part { command, ranks: positive(ranks)?, hints })
 }
 
@@ -151,16 +154,16 @@ pub unsafe fn connect(
     comm.connect_to_port(root, || Ok((unsafe { port.text() }?, kind::hints(mpi, info)?)))
 }
 
-pub fn publish_name(mpi: &Process, service: String, _: Info, port: String) -> Result<()> {
-    mpi.runtime().publish_name(&service, &port)
+pub fn publish_name(mpi: &Process, service: Vec<u8>, _: Info, port: String) -> Result<()> {
+    mpi.runtime().publish_name(&kind::escaped(&service), &port)
 }
 
-pub fn unpublish_name(mpi: &Process, service: String, _: Info, port: String) -> Result<()> {
-    mpi.runtime().unpublish_name(&service, &port)
+pub fn unpublish_name(mpi: &Process, service: Vec<u8>, _: Info, port: String) -> Result<()> {
+    mpi.runtime().unpublish_name(&kind::escaped(&service), &port)
 }
 
-pub fn lookup_name(mpi: &Process, service: String, _: Info) -> Result<String> {
-    mpi.runtime().look_up_name(&service)
+pub fn lookup_name(mpi: &Process, service: Vec<u8>, _: Info) -> Result<String> {
+    mpi.runtime().look_up_name(&kind::escaped(&service))
 }
 
 /// # Safety

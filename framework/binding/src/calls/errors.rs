@@ -20,7 +20,7 @@ pub fn class(mpi: &Process, code: i32) -> Result<i32> {
     tool_error(code).map_or_else(|| mpi.codes.class(code), |_| Ok(code))
 }
 
-pub fn string(mpi: &Process, code: i32) -> Result<String> {
+pub fn string(mpi: &Process, code: i32) -> Result<Vec<u8>> {
     tool_error(code).map_or_else(|| mpi.codes.text(code), |name| Ok(name.into()))
 }
 
@@ -34,7 +34,7 @@ pub fn add_code(mpi: &Process, class: i32) -> Result<i32> {
     mpi.codes.add_code(class)
 }
 
-pub fn add_string(mpi: &Process, code: i32, string: String) -> Result<()> {
+pub fn add_string(mpi: &Process, code: i32, string: Vec<u8>) -> Result<()> {
     if string.len() >= MPI_MAX_ERROR_STRING as usize {
         let length = format_args!("{} bytes long", string.len());
         return Err(bad(Class::ARG, "string", length, "it must be below MPI_MAX_ERROR_STRING"));
@@ -53,7 +53,7 @@ pub fn remove_code(mpi: &Process, code: i32) -> Result<()> {
 }
 
 pub fn remove_string(mpi: &Process, code: i32) -> Result<()> {
-    mpi.codes.set_text(code, String::new())
+    mpi.codes.set_text(code, Vec::new())
 }
 
 pub fn create_handler(_: &Process, handler: UserHandler) -> Result<ErrorHandler> {
@@ -84,6 +84,6 @@ pub fn call_handler<T: Object + Annotated>(mpi: &Process, object: T, code: i32) 
 /// The error that the program raises with `code`.
 pub(crate) fn raised(mpi: &Process, code: i32) -> Error {
     let text = string(mpi, code).unwrap_or_else(|_| "an unknown error".into());
-    let message = format!("the program raised error {code}: {text}");
+    let message = format!("the program raised error {code}: {}", String::from_utf8_lossy(&text));
     Error::new(class(mpi, code).unwrap_or(code), message)
 }

@@ -28,34 +28,44 @@ pub fn free(mpi: &Process, info: SharedInfo) -> Result<Option<SharedInfo>> {
     Ok(None)
 }
 
-fn checked(key: &str) -> Result<&str> {
+fn checked(key: &[u8]) -> Result<&[u8]> {
     if key.is_empty() || key.len() >= MPI_MAX_INFO_KEY as usize {
         let reason = format_args!("a key has from 1 to {} bytes", MPI_MAX_INFO_KEY - 1);
-        return Err(bad(Class::INFO_KEY, "key", format_args!("{key:.40?}"), reason));
+        return Err(bad(
+            Class::INFO_KEY,
+            "key",
+            format_args!("{:.40?}", String::from_utf8_lossy(key)),
+            reason,
+        ));
     }
     Ok(key)
 }
 
-pub fn set(_: &Process, info: SharedInfo, key: String, value: String) -> Result<()> {
+pub fn set(_: &Process, info: SharedInfo, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
     if value.len() > MPI_MAX_INFO_VAL as usize {
         let length = format_args!("{} bytes long", value.len());
         return Err(bad(Class::INFO_VALUE, "value", length, "that is over MPI_MAX_INFO_VAL"));
     }
-    info.lock().set(checked(&key)?, &value);
+    info.lock().set_bytes(checked(&key)?, &value);
     Ok(())
 }
 
-pub fn delete(_: &Process, info: SharedInfo, key: String) -> Result<()> {
+pub fn delete(_: &Process, info: SharedInfo, key: Vec<u8>) -> Result<()> {
     match info.lock().remove(checked(&key)?) {
         true => Ok(()),
-        false => Err(bad(Class::INFO_NOKEY, "key", format_args!("{key:?}"), "it is not set")),
+        false => Err(bad(
+            Class::INFO_NOKEY,
+            "key",
+            format_args!("{:?}", String::from_utf8_lossy(&key)),
+            "it is not set",
+        )),
     }
 }
 
 pub fn get(
     mpi: &Process,
     info: SharedInfo,
-    key: String,
+    key: Vec<u8>,
     len: usize,
     value: TextBuffer,
 ) -> Result<bool> {
@@ -65,27 +75,27 @@ pub fn get(
 pub fn get_string(
     _: &Process,
     info: SharedInfo,
-    key: String,
+    key: Vec<u8>,
     capacity: usize,
     value: TextBuffer,
 ) -> Result<(usize, bool)> {
     let info = info.lock();
-    let Some(text) = info.get(checked(&key)?) else { return Ok((capacity, false)) };
+    let Some(text) = info.get_bytes(checked(&key)?) else { return Ok((capacity, false)) };
     value.put(text)?;
     Ok((text.len() + 1, true))
 }
 
-pub fn get_valuelen(_: &Process, info: SharedInfo, key: String) -> Result<(Maybe<usize>, bool)> {
-    let len = info.lock().get(checked(&key)?).map(str::len);
+pub fn get_valuelen(_: &Process, info: SharedInfo, key: Vec<u8>) -> Result<(Maybe<usize>, bool)> {
+    let len = info.lock().get_bytes(checked(&key)?).map(<[u8]>::len);
     Ok((Maybe(len), len.is_some()))
 }
 
 pub fn get_nkeys(_: &Process, info: SharedInfo) -> Result<usize> {
-    Ok(info.lock().iter().len())
+    Ok(info.lock().key_count())
 }
 
-pub fn get_nthkey(_: &Process, info: SharedInfo, n: usize) -> Result<String> {
+pub fn get_nthkey(_: &Process, info: SharedInfo, n: usize) -> Result<Vec<u8>> {
     let info = info.lock();
-    let key = info.iter().nth(n).map(|(key, _)| key.to_owned());
-    key.ok_or_else(|| bad(Class::ARG, "n", n, format_args!("there are {} keys", info.iter().len())))
+    let key = info.nth_key(n).map(Vec::from);
+    key.ok_or_else(|| bad(Class::ARG, "n", n, format_args!("there are {} keys", info.key_count())))
 }

@@ -79,14 +79,14 @@ pub fn group_from_pset(mpi: &Process, session: Session, name: String) -> Result<
 pub fn comm_from_group(
     mpi: &Process,
     group: Rc<Group>,
-    tag: String,
+    tag: Vec<u8>,
     hints: Info,
     handler: ErrorHandler,
 ) -> Result<Option<Comm>> {
     if group.is_empty() {
         return Ok(None);
     }
-    create(mpi, &hints, handler, || mpi.runtime().comm_from_group(&group, checked(&tag)?))
+    create(mpi, &hints, handler, || mpi.runtime().comm_from_group(&group, &checked(&tag)?))
 }
 
 #[expect(clippy::too_many_arguments, reason = "the standard's")]
@@ -96,7 +96,7 @@ pub fn intercomm_from_groups(
     leader: i32,
     remote: Value,
     remote_leader: Value,
-    tag: String,
+    tag: Vec<u8>,
     hints: Info,
     handler: ErrorHandler,
 ) -> Result<Option<Comm>> {
@@ -106,16 +106,16 @@ pub fn intercomm_from_groups(
     }
     let remote = || Ok((kind::group(mpi, remote)?, kind::int(mpi, remote_leader)?));
     create(mpi, &hints, handler, || {
-        mpi.runtime().intercomm_from_groups((&local, leader), remote, checked(&tag)?)
+        mpi.runtime().intercomm_from_groups((&local, leader), remote, &checked(&tag)?)
     })
 }
 
-fn checked(tag: &str) -> Result<&str> {
+fn checked(tag: &[u8]) -> Result<String> {
     if tag.len() > MPI_MAX_STRINGTAG_LEN as usize {
         let length = format_args!("{} bytes long", tag.len());
         return Err(bad(Class::ARG, "stringtag", length, "the limit is MPI_MAX_STRINGTAG_LEN"));
     }
-    Ok(tag)
+    Ok(kind::escaped(tag))
 }
 
 /// Makes a communicator that has no parent. `handler` becomes its own, and hears of a failure too.

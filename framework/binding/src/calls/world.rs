@@ -1,5 +1,7 @@
 //! Starting and ending MPI in the world model.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -9,7 +11,7 @@ use mortise_runtime::{Annotated, Comm, Group, Info, Runtime, abort_with};
 
 use super::attribute;
 use crate::constants::*;
-use crate::guard::phase;
+use crate::guard::{self, phase};
 use crate::instance::{self, User};
 use crate::raise::{Culprit, end_job};
 use crate::value::{Shown, bad};
@@ -87,18 +89,24 @@ pub(crate) fn installation() -> Option<PathBuf> {
 /// How the process was started: the same before, while and after MPI runs.
 pub(crate) fn environment() -> Info {
     let mut info = Info::default();
-    let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let mut words = std::env::args_os();
     let entries = [
         ("command", words.next()),
-        ("argv", Some(words.collect::<Vec<_>>().join(" ")).filter(|all| !all.is_empty())),
-        ("maxprocs", ["PMI_SIZE", "SLURM_NTASKS"].iter().find_map(|name| std::env::var(name).ok())),
-        ("host", Some(Runtime::processor_name())),
+        (
+            "argv",
+            Some(words.collect::<Vec<_>>().join(OsStr::new(" "))).filter(|all| !all.is_empty()),
+        ),
+        ("maxprocs", ["PMI_SIZE", "SLURM_NTASKS"].iter().find_map(std::env::var_os)),
+        ("host", Some(Runtime::processor_name().into())),
         ("arch", Some(std::env::consts::ARCH.into())),
-        ("wdir", std::env::current_dir().ok().map(|folder| folder.display().to_string())),
+        ("wdir", std::env::current_dir().ok().map(OsString::from)),
     ];
     for (key, value) in entries {
         if let Some(value) = value {
-            info.set(key, &value[..value.floor_char_boundary(MPI_MAX_INFO_VAL as usize - 1)]);
+            let most = MPI_MAX_INFO_VAL as usize - 1;
+            let end =
+                value.to_str().map_or(most.min(value.len()), |it| it.floor_char_boundary(most));
+            info.set_bytes(key.as_bytes(), &value.as_bytes()[..end]);
         }
     }
     info
@@ -133,8 +141,13 @@ pub fn is_thread_main(mpi: &Process) -> Result<bool> {
     Ok(running(mpi)?.main_thread == thread::current().id())
 }
 
-/// The whole job ends, whatever the communicator.
-pub fn abort(mpi: &Process, _comm: Value, code: i32) -> Result<()> {
+/// The whole job ends, whatever the communicator. It is called without the lock.
+pub fn abort(_: &Process, _comm: Value, code: i32) -> Result<()> {
     let error = Error::other(format_args!("MPI_Abort was called with code {code}"));
-    if phase().is_running() { end_job(mpi, code, &error) } else { abort_with(code, &error) }
+    guard::if_unlocked_soon(|mpi| {
+        if phase().is_running() {
+            end_job(mpi, code, &error)
+        }
+    });
+    abort_with(code, &error)
 }

@@ -5,11 +5,38 @@
 
 use crate::{Pointer, Process, Result};
 
+/// The form in which a body takes a string.
+pub trait FromBytes {
+    fn from_bytes(bytes: Vec<u8>) -> Self;
+}
+
+/// For what the program may read back, or the system is given.
+impl FromBytes for Vec<u8> {
+    fn from_bytes(bytes: Vec<u8>) -> Self {
+        bytes
+    }
+}
+
+/// For a word that must be one of ours.
+impl FromBytes for String {
+    fn from_bytes(bytes: Vec<u8>) -> Self {
+        Self::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
+/// Text that differs wherever the bytes do, for a name that is only compared and shown.
+pub(crate) fn escaped(bytes: &[u8]) -> String {
+    let chunks = bytes.utf8_chunks();
+    chunks
+        .map(|it| format!("{}{}", it.valid().replace('\\', r"\\"), it.invalid().escape_ascii()))
+        .collect()
+}
+
 /// # Safety
 /// `pointer` is null, or leads to a string that ends in a zero.
-pub unsafe fn string(_: &Process, pointer: Pointer) -> Result<String> {
+pub unsafe fn string<T: FromBytes>(_: &Process, pointer: Pointer) -> Result<T> {
     // SAFETY: the same contract.
-    unsafe { pointer.text() }
+    unsafe { pointer.bytes() }.map(T::from_bytes)
 }
 
 /// Like [`string`], but the body is given the error, because other ranks may be waiting for it.
@@ -44,7 +71,7 @@ pub unsafe fn text_buffer(_: &Process, text: Pointer, capacity: usize) -> Result
 
 impl TextBuffer {
     /// Stores as much as fits with a final zero.
-    pub(crate) fn put(&self, text: &str) -> Result<()> {
+    pub(crate) fn put(&self, text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
         // SAFETY: `text_buffer` was promised that many bytes.
         unsafe { self.text.required_for(self.capacity)?.store_text(text, self.capacity) };
         Ok(())

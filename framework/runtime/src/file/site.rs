@@ -29,7 +29,7 @@ pub(super) struct Settings {
 impl Settings {
     pub fn new(comm: &Comm, path: &[u8], mode: Mode, info: &Info) -> Rc<Self> {
         let (shape, hints) = (FileShape { team: comm.team().shape, mode }, Hints::new(info));
-        hints.report("filename", &String::from_utf8_lossy(path));
+        hints.report("filename", path);
         let choices = Cell::default();
         Rc::new(Self { comm: comm.clone(), path: path.to_vec(), shape, hints, choices })
     }

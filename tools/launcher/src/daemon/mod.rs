@@ -146,7 +146,8 @@ impl Daemon {
         deadline: Option<Instant>,
     ) -> [bool; 4] {
         let [control, output, input] = self.ranks.as_ref().map_or([None; 3], Ranks::interests);
-        let output = output.filter(|_| !self.is_throttled());
+        let is_draining = self.ranks.as_ref().is_some_and(Ranks::is_draining);
+        let output = output.filter(|_| is_draining || !self.is_throttled());
         let deadline = poller::earliest([
             deadline,
             self.tree.deadline(),

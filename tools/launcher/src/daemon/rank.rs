@@ -67,8 +67,9 @@ impl Rank {
         let (pmi, their_pmi) = UnixStream::pair()?;
         let (link, their_link) = UnixStream::pair()?;
         let (their_lifeline, lifeline): (OwnedFd, OwnedFd) = pipe()?;
-        // Terminals are scarce, and a pipe will do.
-        let terminal = job.terminal.then(sys::terminal).and_then(Result::ok);
+        // On a terminal, every language flushes each line, so a rank that is killed loses none.
+        let terminal = sys::terminal().ok();
+        let without_terminal = terminal.is_none().then_some([env::NO_TERMINAL, "PYTHONUNBUFFERED"]);
         let (stdout, their_stdout) = terminal.map_or_else(pipe, Ok)?;
         let (stderr, their_stderr) = (!job.merge_stderr).then(pipe).transpose()?.unzip();
 
@@ -92,6 +93,7 @@ impl Rank {
             (env::PAGE, Link::describe(their_page.as_fd(), page_number)?),
         ];
         let variables = (environment::of_rank(spec).into_iter().chain(channels))
+            .chain(without_terminal.into_iter().flatten().map(|name| (name, "1".into())))
             .map(|(name, value)| assignment(name, value))
             .collect::<io::Result<Vec<_>>>()?;
         let cpus = spec.cpus.as_deref();

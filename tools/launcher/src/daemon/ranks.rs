@@ -148,7 +148,7 @@ impl Ranks {
     pub fn attend(&mut self, [control, output, input]: [bool; 3], up: &mut Vec<Up>) {
         for token in output.then(|| self.output.ready()).into_iter().flatten() {
             let (index, stream) = (token / STREAMS.len(), STREAMS[token % STREAMS.len()]);
-            let unfinished = self.ranks[index].read_output(stream, Endpoint::fill, up);
+            let unfinished = self.ranks[index].read_output(stream, Endpoint::fill_chunk, up);
             if let Some(patience) = self.job.patience.filter(|_| unfinished) {
                 self.unfinished.insert(index, Instant::now() + patience);
             }
@@ -182,14 +182,21 @@ impl Ranks {
     }
 
     fn may_leave(&self) -> bool {
+        let all_silent = || self.ranks.iter().flat_map(|rank| &rank.outputs).all(Option::is_none);
         match self.phase {
-            Phase::Lingering { until } => {
-                let silent = |rank: &Rank| rank.outputs.iter().all(Option::is_none);
-                self.ranks.iter().all(silent) || poller::has_passed(Some(until))
+            Phase::Lingering { until } => all_silent() || poller::has_passed(Some(until)),
+            // A rank's child may still hold output: a `tee`, or the launcher of a spawned job.
+            Phase::Terminating { kill_at } => {
+                self.running == 0 && (kill_at.is_none() || all_silent())
             }
-            Phase::Terminating { .. } => self.running == 0,
             Phase::Running | Phase::Done => false,
         }
+    }
+
+    /// Whether only children of the ranks are left, and will be killed shortly. Holding their
+    /// output back would lose it.
+    pub fn is_draining(&self) -> bool {
+        self.running == 0 && matches!(self.phase, Phase::Terminating { .. })
     }
 
     fn serve_pmi(&mut self, index: usize, up: &mut Vec<Up>) {
@@ -298,9 +305,6 @@ impl Ranks {
 
     fn reap(&mut self, index: usize, up: &mut Vec<Up>) {
         let Some(mut process) = self.ranks[index].process.take() else { return };
-        if self.phase != Phase::Running {
-            process.signal(libc::SIGKILL);
-        }
         let exit = process.wait();
         self.running -= 1;
         self.lookout.forget(self.ranks[index].number);

@@ -2,6 +2,7 @@
 //! input and output. They get a ticket there instead, and call in over TCP.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -52,7 +53,7 @@ pub struct Switchboard {
 }
 
 impl Switchboard {
-    pub fn open(hosts: &[Host], command: &[String]) -> io::Result<Self> {
+    pub fn open(hosts: &[Host], command: &[OsString]) -> io::Result<Self> {
         sys::allow_descriptors(256 + SPARE_CALLERS + 2 * hosts.len());
         let listener = listen(Ipv6Addr::UNSPECIFIED.into())
             .or_else(|_| listen(Ipv4Addr::UNSPECIFIED.into()))?;

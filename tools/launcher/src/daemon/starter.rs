@@ -1,5 +1,6 @@
 //! The process through which daemons on other hosts are started.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
@@ -19,13 +20,14 @@ pub struct Starter {
 
 impl Starter {
     /// Runs `command`, and returns our end of its standard input and output.
-    pub fn run(command: &[String]) -> io::Result<(Self, Endpoint)> {
+    pub fn run(command: &[OsString]) -> io::Result<(Self, Endpoint)> {
         let (ours, theirs) = UnixStream::pair()?;
         let (complaints, stderr) = io::pipe()?;
         let descriptors = &[(theirs.as_fd(), 0), (theirs.as_fd(), 1), (stderr.as_fd(), 2)];
         let process = Program::tool(command)?.start(&Start { descriptors, ..Start::default() })?;
         let complaints = Some(Endpoint::new(complaints)?);
-        let starter = Self { name: command[0].clone(), process, complaints, kept: Vec::new() };
+        let starter =
+            Self { name: command[0].display().to_string(), process, complaints, kept: Vec::new() };
         Ok((starter, Endpoint::new(ours)?))
     }
 

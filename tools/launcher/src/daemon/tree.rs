@@ -4,6 +4,7 @@
 //! no choice of interface and no secret, and the daemon sees an end of file if we die.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
@@ -69,16 +70,17 @@ impl Tree {
             let (part, rest) = hosts.split_at(hosts.len().div_ceil(left));
             hosts = rest;
             let name = &part[0].name;
-            let command = [&agent.command[..], &[name.clone(), agent.daemon.clone()]].concat();
+            let words = agent.command.iter().chain([name]).map(OsString::from);
+            let command: Vec<_> = words.chain([agent.daemon.clone()]).collect();
             Starter::run(&command)
                 .and_then(|(starter, channel)| self.adopt(part, agent, channel, Some(starter)))
-                .doing(format_args!("run `{}` to reach {name}", command[0]))?;
+                .doing(format_args!("run `{}` to reach {name}", command[0].display()))?;
         }
         Ok(())
     }
 
     /// Starts all of `hosts` with one `srun`.
-    pub fn start_by_srun(&mut self, hosts: &[Host], command: &[String]) -> Result<()> {
+    pub fn start_by_srun(&mut self, hosts: &[Host], command: &[OsString]) -> Result<()> {
         let switchboard = Switchboard::open(hosts, command).doing("start daemons with `srun`")?;
         self.poller.watch(&switchboard, SWITCHBOARD).doing("watch other hosts")?;
         self.switchboard = Some(switchboard);

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
 use rustix::fs::FileType;
@@ -177,7 +177,9 @@ impl Console {
                 rustix::fs::fstat(fd).is_ok_and(|s| FileType::from_raw_mode(s.st_mode).is_file())
             };
             if piece.len() > libc::PIPE_BUF && !is_file() {
-                piece = &piece[..libc::PIPE_BUF];
+                // Others may write there too, as the parent of a spawned job does.
+                let line_end = piece[..libc::PIPE_BUF].iter().rposition(|&byte| byte == b'\n');
+                piece = &piece[..line_end.map_or(libc::PIPE_BUF, |last| last + 1)];
             }
             match rustix::io::write(fd, piece) {
                 Ok(count) => {
@@ -204,10 +206,15 @@ impl Console {
         self.backlog = self.queue.iter().map(|(_, bytes)| bytes.len()).sum();
     }
 
-    /// Writes everything, and says so, unless the deadline comes first.
-    pub fn write_all(&mut self, deadline: Option<Instant>) -> bool {
+    /// Writes everything, and says so, unless the reader takes nothing for `patience`.
+    pub fn write_all(&mut self, patience: Option<Duration>) -> bool {
+        let mut deadline = None;
         loop {
+            let before = self.backlog;
             self.write_some();
+            if deadline.is_none() || self.backlog < before {
+                deadline = patience.map(|patience| Instant::now() + patience);
+            }
             if self.queue.is_empty() {
                 return true;
             }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::env;
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -94,7 +96,6 @@ impl<'a> Plan<'a> {
         let names = self.pool.hosts.iter().cloned().enumerate().skip(1);
         let hosts: Vec<_> = names.map(|(id, name)| Host { id, name }).collect();
         let program = self.prefix().map_or("mortise".into(), |_| self.daemon_program());
-        let program = program.to_string_lossy();
         let by_slurm = match METHOD.text(options).as_str() {
             "" | "^ssh" | "^rsh" => self.pool.in_slurm,
             "ssh" | "rsh" | "^slurm" => false,
@@ -109,18 +110,18 @@ impl<'a> Plan<'a> {
     }
 
     /// Starts `program` as the daemon of every other host.
-    fn srun_command(&self, program: &str) -> Result<Vec<String>> {
+    fn srun_command(&self, program: &Path) -> Result<Vec<OsString>> {
         let others = &self.pool.hosts[1..];
         let mut command: Vec<_> = SRUN.split_whitespace().map(String::from).collect();
         command.extend(["--nodes", "--ntasks"].map(|option| format!("{option}={}", others.len())));
         command.push(format!("--nodelist={}", others.join(",")));
         command.extend(SRUN_ARGS.words(self.options)?);
-        command.extend([program, "daemon", "--slurm"].map(String::from));
-        Ok(command)
+        let daemon = [program.into(), "daemon".into(), "--slurm".into()];
+        Ok(command.into_iter().map(OsString::from).chain(daemon).collect())
     }
 
     /// How each daemon starts `program` on the hosts below it.
-    fn agent(&self, program: &str) -> Result<Agent> {
+    fn agent(&self, program: &Path) -> Result<Agent> {
         let options = self.options;
         // Open MPI allows alternatives, as in `ssh : rsh`.
         let words = SSH_AGENT.words(options)?;
@@ -131,10 +132,11 @@ impl<'a> Plan<'a> {
         if Path::new(&command[0]).ends_with("ssh") {
             command.extend(SSH_DEFAULTS.split(' ').map(String::from));
         }
-        let quoted =
-            shlex::try_quote(program).map_err(io::Error::other).doing("name the daemon")?;
+        let quoted = shlex::bytes::try_quote(program.as_os_str().as_bytes())
+            .map_err(io::Error::other)
+            .doing("name the daemon")?;
         let radix = if NO_TREE.flag(options)? { self.hosts() - 1 } else { RADIX.count(options)? };
-        Ok(Agent { command, daemon: format!("{quoted} daemon"), radix })
+        Ok(Agent { command, daemon: OsString::from_vec([&*quoted, b" daemon"].concat()), radix })
     }
 
     /// Where Mortise is installed on the other hosts, unless their `PATH` is to say.
@@ -231,9 +233,9 @@ impl<'a> Plan<'a> {
             Stdin::Rank(rank) => Some(rank),
             Stdin::Nobody => None,
         };
-        let terminal = !options.output.capture && io::stdout().is_terminal();
-        // Programs that write to a pipe flush in blocks, and may finish a line minutes later. On a
-        // terminal they flush whole lines, so an unfinished one is a prompt.
+        // An unfinished line may be a prompt, if somebody watches. A spawned job reads no answer.
+        let terminal =
+            !options.output.capture && options.parent_port.is_none() && io::stdout().is_terminal();
         let patience = match options.output.raw || size == 1 {
             true => Some(Duration::ZERO),
             false => terminal.then_some(Duration::from_millis(100)),
@@ -252,7 +254,6 @@ impl<'a> Plan<'a> {
             has_settings: options.mca.iter().any(|(name, _)| !is_for_launcher(name)),
             stdin_rank,
             merge_stderr: options.output.merge_stderr,
-            terminal,
             patience,
         })
     }

@@ -31,6 +31,9 @@ use crate::sys::signals::{self, Signals};
 /// After the first failure, the others get this long to print their output or the same complaint.
 const LAST_WORDS: Duration = Duration::from_millis(100);
 
+/// A reader that takes nothing for this long has stalled.
+const STALL: Duration = Duration::from_secs(2);
+
 /// The exit status when time runs out: `ETIMEDOUT`.
 const TIMED_OUT: u8 = 110;
 
@@ -350,15 +353,15 @@ impl Head<'_> {
         self.console.close();
         // Whoever stopped the job does not want to wait for a reader that has stalled.
         let hurried = self.outcome.interrupted || self.outcome.timed_out;
-        let deadline = || hurried.then(|| Instant::now() + Duration::from_secs(1));
-        let written = self.console.write_all(deadline());
+        let patience = hurried.then_some(STALL);
+        let written = self.console.write_all(patience);
         if let Some(error) = self.console.take_failure() {
             self.verdict.failure(error);
         }
         let (status, failure) = self.verdict.conclude();
         if let Some(failure) = failure.as_ref().filter(|_| self.options.parent_port.is_none()) {
             self.console.say(failure);
-            self.console.write_all(deadline());
+            self.console.write_all(patience);
         }
         self.outcome.data.sort_by_key(|data| data.rank);
         let [stdout, stderr] = self.console.into_captured();

@@ -1,7 +1,10 @@
 //! `--output`.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use super::parse::split_assignment;
 use crate::error::{Error, Result};
 
 /// What becomes of the ranks' output.
@@ -54,10 +57,12 @@ const DIRECTIVES: [&str; 11] = [
 ];
 
 impl Output {
-    pub(crate) fn apply(&mut self, list: &str) -> Result<()> {
-        for item in list.split([',', ':']).filter(|item| !item.is_empty()) {
-            let (word, path) = item.split_once('=').unwrap_or((item, ""));
-            let word = word.trim().to_ascii_lowercase();
+    pub(crate) fn apply(&mut self, list: &OsStr) -> Result<()> {
+        for item in list.as_bytes().split(|byte| b",:".contains(byte)).filter(|it| !it.is_empty()) {
+            let item = OsStr::from_bytes(item);
+            let (word, path) = split_assignment(item);
+            let (item, path) = (item.display(), path.unwrap_or_default());
+            let word = word.to_string_lossy().trim().to_ascii_lowercase();
             let fitting: Vec<_> = DIRECTIVES.iter().filter(|d| d.starts_with(&word)).collect();
             let directive = match fitting[..] {
                 [only] => only,

@@ -30,7 +30,7 @@ const OPTIONS: &[(&[&str], Handler)] = &[
     (&["wdir", "wd"], |o, w| set(&mut o.app().wdir, w.path()?)),
     (&["x"], |o, w| o.export(&w.value()?)),
     (&["mca", "gmca", "omca", "prtemca", "pmixmca"], |o, w| o.add_mca(w.text()?, w.text()?)),
-    (&["tune"], |o, w| w.list().map(|files| o.tune.extend(files.iter().map(PathBuf::from)))),
+    (&["tune"], |o, w| w.items().map(|files| o.tune.extend(files.into_iter().map(PathBuf::from)))),
     (&["plugin"], |o, w| w.path().map(|file| o.plugins.push(file))),
     (&["abi"], |o, w| match w.text()?.as_str() {
         name @ ("mpich" | "standard") => set(&mut o.mpich_abi, name == "mpich"),
@@ -38,7 +38,7 @@ const OPTIONS: &[(&[&str], Handler)] = &[
     }),
     (&["explain"], |o, _| set(&mut o.explain, true)),
     (&["virtual-nodes"], |o, w| set(&mut o.virtual_nodes, w.count()?)),
-    (&["map-by"], |o, w| set(&mut o.map_by, Some(w.text()?.parse()?))),
+    (&["map-by"], |o, w| set(&mut o.map_by, MapBy::from_os_str(&w.value()?)?)),
     (&["rank-by"], |o, w| set(&mut o.rank_by, Some(w.text()?.parse()?))),
     (&["bind-to"], |o, w| set(&mut o.bind_to, Some(w.text()?.parse()?))),
     (&["rankfile", "rf"], |o, w| {
@@ -50,7 +50,7 @@ const OPTIONS: &[(&[&str], Handler)] = &[
     (&["report-bindings"], |o, _| set(&mut o.report_bindings, true)),
     (&["prefix"], |o, w| set(&mut o.prefix, w.path()?)),
     (&["noprefix"], |o, _| set(&mut o.no_prefix, true)),
-    (&["output"], |o, w| o.output.apply(&w.text()?)),
+    (&["output"], |o, w| o.output.apply(&w.value()?)),
     (&["tag-output"], |o, _| set(&mut o.output.tag, Tag::Rank)),
     (&["timestamp-output"], |o, _| set(&mut o.output.timestamp, true)),
     (&["merge-stderr-to-stdout"], |o, _| set(&mut o.output.merge_stderr, true)),
@@ -99,8 +99,12 @@ impl Words {
     }
 
     pub fn text(&mut self) -> Result<String> {
+        self.value().and_then(|value| self.utf8(value))
+    }
+
+    fn utf8(&self, value: OsString) -> Result<String> {
         let invalid = |option| Error::usage(format!("the value of `{option}` is not UTF-8"));
-        self.value()?.into_string().map_err(|_| invalid(&self.option))
+        value.into_string().map_err(|_| invalid(&self.option))
     }
 
     pub fn path(&mut self) -> Result<PathBuf> {
@@ -114,9 +118,14 @@ impl Words {
     }
 
     fn list(&mut self) -> Result<Vec<String>> {
-        let text = self.text()?;
-        let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
-        Some(items.map(String::from).collect::<Vec<_>>())
+        self.items()?.into_iter().map(|item| self.utf8(item)).collect()
+    }
+
+    fn items(&mut self) -> Result<Vec<OsString>> {
+        let value = self.value()?;
+        let items = value.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
+        let items = items.filter(|item| !item.is_empty()).map(OsStr::from_bytes);
+        Some(items.map(OsString::from).collect::<Vec<_>>())
             .filter(|items| !items.is_empty())
             .ok_or_else(|| Error::usage(format!("`{}` has an empty list", self.option)))
     }
@@ -196,9 +205,13 @@ impl Options {
         }
         // What the command line says of a program is the default for each line.
         let common = self.apps.pop().unwrap_or_default();
-        text::read_records("app file", path, |line| {
-            let words = shlex::split(line).ok_or_else(|| Error::usage("a quote is not closed"))?;
-            self.read_parts(Words::new(words, true), extra)
+        text::read_lines("app file", path, |line| {
+            let words =
+                shlex::bytes::split(line).ok_or_else(|| Error::usage("a quote is not closed"))?;
+            self.read_parts(
+                Words::new(words.iter().map(|word| OsStr::from_bytes(word)), true),
+                extra,
+            )
         })?;
         for app in &mut self.apps {
             app.ranks = app.ranks.or(common.ranks);
@@ -259,7 +272,7 @@ pub fn exported(item: &OsStr) -> Result<Vec<(OsString, OsString)>> {
     Ok(std::env::vars_os().filter(|(other, _)| fits(other)).collect())
 }
 
-fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
+pub(super) fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
     let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
     (parts.next().unwrap_or_default(), parts.next())
 }

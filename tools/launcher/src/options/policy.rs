@@ -1,8 +1,11 @@
 //! `--map-by`, `--rank-by` and `--bind-to`.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use super::parse::split_assignment;
 use crate::error::{Error, Result};
 use crate::{Level, ranges, text};
 
@@ -63,6 +66,17 @@ fn refusal(option: &str, word: &str, valid: &str) -> Error {
 fn key_value(field: &str) -> (String, Option<&str>) {
     let (key, value) = field.split_once('=').map_or((field, None), |(k, v)| (k, Some(v)));
     (key.trim().to_ascii_lowercase(), value)
+}
+
+impl MapBy {
+    /// Like `parse`, where the name after `file=` may be any bytes.
+    pub fn from_os_str(policy: &OsStr) -> Result<Self> {
+        let fields = policy.as_bytes().split(|&byte| byte == b':').map(OsStr::from_bytes);
+        let is_file = |key: &OsStr| key.as_bytes().trim_ascii().eq_ignore_ascii_case(b"file");
+        let file = fields.map(split_assignment).rfind(|(key, _)| is_file(key));
+        let file = file.and_then(|(_, path)| path).map(PathBuf::from);
+        Ok(Self { file, ..policy.to_string_lossy().parse()? })
+    }
 }
 
 impl FromStr for MapBy {

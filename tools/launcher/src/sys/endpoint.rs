@@ -51,7 +51,16 @@ impl Endpoint {
     /// Reads what is there now. It gives up after more than a pipe holds, so that a writer that
     /// never pauses cannot keep us here.
     pub fn drain(&mut self) -> Flow {
-        let enough = self.received.len() + (1 << 20);
+        self.fill_up_to(1 << 20)
+    }
+
+    /// Reads about as much as one read of a full pipe gives. A terminal gives only 4 KiB at a time.
+    pub fn fill_chunk(&mut self) -> Flow {
+        self.fill_up_to(CHUNK - 1)
+    }
+
+    fn fill_up_to(&mut self, more: usize) -> Flow {
+        let enough = self.received.len() + more;
         loop {
             match self.fill() {
                 Flow::Moved if self.received.len() <= enough => {}

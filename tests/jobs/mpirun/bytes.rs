@@ -1,0 +1,33 @@
+//! Names and values that are not UTF-8.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use super::*;
+
+fn odd() -> &'static OsStr {
+    OsStr::from_bytes(b"caf\xe9")
+}
+
+#[test]
+fn the_library_gives_back_what_it_was_given() {
+    let job = mpirun("-n 1").arg(Tree::installed().compile("bytes")).arg(odd());
+    assert_eq!(job.run().success().quiet().stdout, "ok\n");
+}
+
+#[test]
+fn ranks_get_arguments_variables_and_folders_unchanged() {
+    let job = script(
+        r#"set -e; mkdir $ODD; cd $ODD; mkdir $ODD; ln -s "$(dirname "$MPIRUN")/.." tree
+           printf '#!/bin/sh\necho $1 $ODD $GIVEN ${PWD##*/}' >$ODD/$ODD; chmod +x $ODD/$ODD
+           check() { [ "$("$MPIRUN" "$@")" = "$ODD $ODD $ODD $ODD" ]; }
+           part="-n 1 -x ODD -x GIVEN=$ODD --wdir $ODD ./$ODD $ODD"
+           check $part
+           check --mca plm_ssh_agent "sh -c 'eval \"exec \$1\"'" --prefix $PWD/tree -H a $part
+           echo $part >app$ODD; check --app app$ODD
+           echo localhost >hosts$ODD; check --map-by seq:file=hosts$ODD $part
+           echo '--mca btl self' >tune$ODD; check --tune tune$ODD $part
+           check --output file=log$ODD $part; [ -s log$ODD.*.out ]"#,
+    );
+    job.env("ODD", odd()).run().success().quiet();
+}
