@@ -24,10 +24,19 @@ fn ranks_get_arguments_variables_and_folders_unchanged() {
            part="-n 1 -x ODD -x GIVEN=$ODD --wdir $ODD ./$ODD $ODD"
            check $part
            check --mca plm_ssh_agent "sh -c 'eval \"exec \$1\"'" --prefix $PWD/tree -H a $part
-           echo $part >app$ODD; check --app app$ODD
+           echo "$part" >app$ODD; check --app app$ODD
            echo localhost >hosts$ODD; check --map-by seq:file=hosts$ODD $part
            echo '--mca btl self' >tune$ODD; check --tune tune$ODD $part
            check --output file=log$ODD $part; [ -s log$ODD.*.out ]"#,
+    );
+    job.env("ODD", odd()).run().success().quiet();
+}
+
+#[test]
+fn wrappers_pass_on_flags_unchanged() {
+    let job = script(
+        r#"shown=" $(MORTISE_CFLAGS=-DA=$ODD "${MPIRUN%/*}/mpicc" --showme $ODD.c) "
+           [[ $shown = *" -DA=$ODD "* && $shown = *" $ODD.c "* ]]"#,
     );
     job.env("ODD", odd()).run().success().quiet();
 }

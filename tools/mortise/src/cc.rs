@@ -1,6 +1,7 @@
 //! The compiler wrappers: `mpicc` and its kin.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -87,7 +88,8 @@ pub fn main(language: &Language, name: &str, arguments: Vec<OsString>) -> Result
                 .help(format!("after `--showme:` comes {QUERIES}")));
         }
     };
-    crate::print(&(answer.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ") + "\n"))
+    let line = answer.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(&b' ');
+    crate::print(&[&line[..], b"\n"].concat())
 }
 
 fn no_library(language: &Language) -> Error {
@@ -156,21 +158,21 @@ impl Wrapper {
 
 /// The words of `MORTISE_name`, or else of `OMPI_name`.
 fn words_of(name: &str) -> Result<Vec<OsString>> {
-    let value = |prefix| std::env::var(format!("{prefix}_{name}")).ok();
+    let value = |prefix| std::env::var_os(format!("{prefix}_{name}"));
     let value = value("MORTISE").or_else(|| value("OMPI")).unwrap_or_default();
-    let words = shlex::split(&value).ok_or_else(|| {
+    let words = shlex::bytes::split(value.as_bytes()).ok_or_else(|| {
+        let value = value.display();
         Error::usage(format!("a quote is not closed in the wrapper's {name}: `{value}`"))
     })?;
-    Ok(words.into_iter().map(Into::into).collect())
+    Ok(words.into_iter().map(OsString::from_vec).collect())
 }
 
 /// Build systems read these answers, and some know no quotes: so use them only where a shell must.
-fn quoted(word: &OsStr) -> String {
-    let word = word.to_string_lossy();
-    match word.is_empty()
-        || word.contains(|c: char| c.is_whitespace() || "\"'\\$`;&|<>()*?#".contains(c))
-    {
-        true => shlex::try_quote(&word).unwrap_or_default().into(),
+fn quoted(word: &OsStr) -> Vec<u8> {
+    let word = word.as_bytes();
+    let is_special = |byte: &u8| byte.is_ascii_whitespace() || b"\"'\\$`;&|<>()*?#".contains(byte);
+    match word.is_empty() || word.iter().any(is_special) {
+        true => shlex::bytes::try_quote(word).unwrap_or_default().into(),
         false => word.into(),
     }
 }

@@ -185,8 +185,8 @@ fn unknown_subcommand(name: &str) -> Error {
 }
 
 /// Prints a subcommand's whole answer. A reader that has seen enough, as `head` has, is no failure.
-fn print(text: &str) -> Result<u8> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<u8> {
+    match std::io::stdout().write_all(text.as_ref()) {
         Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(Error::new("cannot write to stdout").because(cause))
         }
