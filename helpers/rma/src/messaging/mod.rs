@@ -13,6 +13,7 @@ use origin::Origin;
 use target::{Server, Target};
 use wire::{Reader, flag};
 
+use crate::control::Waiter;
 use crate::node::Node;
 
 /// Takes frames to the same window on other ranks, in order.
@@ -51,8 +52,8 @@ pub struct Messaging<C> {
     server: Server,
     /// Requests that found this rank's update lock taken, and all that came after them.
     stalled: VecDeque<Vec<u8>>,
-    /// Origins that wait for this rank's lock, and whether for the exclusive one.
-    lockers: VecDeque<(u32, bool)>,
+    /// Origins that wait for this rank's lock, oldest first.
+    lockers: VecDeque<(u32, Waiter)>,
     identity: (Context, u32),
     site: SiteRef,
 }
@@ -187,7 +188,10 @@ impl<C: Carrier> Messaging<C> {
             origin.spare = reply;
         }
         if flags & flag::LOCK != 0 {
-            self.lockers.push_back((source, exclusive));
+            match self.node.own().control.try_lock(exclusive) {
+                Ok(()) => self.confirm_lock(source)?,
+                Err(waiter) => self.lockers.push_back((source, waiter)),
+            }
         }
         self.grant_locks().map(|()| true)
     }
@@ -202,21 +206,25 @@ impl<C: Carrier> Messaging<C> {
         Ok(reply)
     }
 
-    /// A shared request may pass an exclusive one that waits, since nothing that is held conflicts.
+    /// Tries for the lock on behalf of each origin that waits, as a rank of this node would.
     fn grant_locks(&mut self) -> Result<()> {
         for _ in 0..self.lockers.len() {
-            let Some((rank, exclusive)) = self.lockers.pop_front() else { break };
-            if !self.node.own().control.try_lock(exclusive) {
-                self.lockers.push_back((rank, exclusive));
+            let Some((rank, waiter)) = self.lockers.pop_front() else { break };
+            if self.node.retry_lock(self.identity.1, waiter) {
+                self.confirm_lock(rank)?;
+            } else {
+                self.lockers.push_back((rank, waiter));
                 self.site.poll_again(false);
-                continue;
             }
-            let mut reply = self.start_reply(rank, 0)?;
-            wire::add_flags(&mut reply, flag::LOCK);
-            self.link(rank)?.origin.outbox.push_back(reply);
-            self.send(rank)?;
         }
         Ok(())
+    }
+
+    fn confirm_lock(&mut self, rank: u32) -> Result<()> {
+        let mut reply = self.start_reply(rank, 0)?;
+        wire::add_flags(&mut reply, flag::LOCK);
+        self.link(rank)?.origin.outbox.push_back(reply);
+        self.send(rank)
     }
 
     /// Hands the carrier what is ready for `rank`, and leaves the rest to `progress`.

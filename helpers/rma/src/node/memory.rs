@@ -1,8 +1,8 @@
 //! One block of memory with a `Control` for each member, and then their allocated windows.
 //!
 //! Invariant: each `Place` points to an aligned `Control` in the block, which starts as zeros and
-//! is never replaced once it is there. Members pass the same arguments to `Memory::new`, so a block
-//! that the first one made has the room and the arrangement that the others expect.
+//! is never replaced once it is there. `meet` refuses a block of another length than this member
+//! worked out, so every window lies inside it.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
@@ -48,6 +48,7 @@ pub(super) struct Memory {
     members: Vec<u32>,
     /// Where each member's window starts in the block.
     offsets: Vec<usize>,
+    len: usize,
     block: Block,
 }
 
@@ -72,7 +73,7 @@ impl Memory {
             _ => Block::Missing,
         };
         let places = vec![None; team.shape().size as usize];
-        let mut memory = Self { places, members, offsets, block };
+        let mut memory = Self { places, members, offsets, len: end, block };
         memory.map(site);
         Ok(memory)
     }
@@ -91,10 +92,17 @@ impl Memory {
 
     /// Attaches the block that the first member's card names.
     pub fn meet(&mut self, host: &Host, site: &SiteRef, heard: &[Vec<u8>]) -> Result<()> {
-        if let (Block::Missing, Some(id)) =
-            (&self.block, heard[self.members[0] as usize].first_chunk())
-        {
-            self.block = Block::Shared(host.attach_segment(&SegmentId(*id))?);
+        if let Block::Missing = self.block {
+            let first = self.members[0];
+            let id = heard.get(first as usize).and_then(|said| said.first_chunk());
+            let segment = id.map(|id| host.attach_segment(&SegmentId(*id))).transpose()?;
+            let segment = segment.filter(|segment| segment.size() == self.len).ok_or_else(|| {
+                Class::INTERN.error(format!(
+                    "rank {first} did not offer the {} bytes of shared memory that the window needs",
+                    self.len
+                ))
+            })?;
+            self.block = Block::Shared(segment);
             self.map(site);
         }
         Ok(())

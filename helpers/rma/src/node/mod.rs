@@ -3,6 +3,8 @@
 mod access;
 mod memory;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 
@@ -10,18 +12,20 @@ use memory::{Mapped, Memory};
 use mortise_sdk::osc::{Flavor, Goal, SiteRef, Ticket};
 use mortise_sdk::{Doorbell, Host, Result, SegmentId};
 
+use crate::control::Waiter;
 use crate::placement::Placement;
 use crate::regions::Regions;
 
-/// The ticket of a lock is these marks, with the target in its low half.
+/// The ticket of a lock is this mark, with the target in its low half.
 const LOCK_TICKET: u64 = 1 << 63;
-const EXCLUSIVE_TICKET: u64 = 1 << 32;
 
 /// This rank's window, and those of the ranks that it shares memory with.
 pub struct Node {
     memory: Memory,
     rank: u32,
     doorbells: Vec<Doorbell>,
+    /// This rank's requests for locks, by target.
+    waiters: RefCell<BTreeMap<u32, Waiter>>,
     pub(crate) regions: Regions,
     flavor: Flavor,
     cpu_atomics: bool,
@@ -47,6 +51,7 @@ impl Node {
         Ok(Self {
             rank: team.rank(),
             doorbells: others.map(|rank| host.doorbell(team.peer(*rank))).collect::<Result<_>>()?,
+            waiters: RefCell::default(),
             regions: Regions(own.into_iter().collect()),
             cpu_atomics: false,
             is_plain: flavor != Flavor::Dynamic,
@@ -108,19 +113,36 @@ impl Node {
                 self.wake_if(self.at(target).control.unlock(exclusive));
             }
             Goal::LockShared | Goal::LockExclusive => {
-                if !self.at(target).control.try_lock(exclusive) {
-                    let kind = if exclusive { EXCLUSIVE_TICKET } else { 0 };
-                    return Ticket(LOCK_TICKET | kind | u64::from(target));
+                if let Err(waiter) = self.at(target).control.try_lock(exclusive) {
+                    return self.wait_for_lock(target, waiter);
                 }
             }
         }
         Ticket::REACHED
     }
 
+    #[cold]
+    fn wait_for_lock(&self, target: u32, waiter: Waiter) -> Ticket {
+        if self.retry_lock(target, waiter) {
+            return Ticket::REACHED;
+        }
+        self.waiters.borrow_mut().insert(target, waiter);
+        Ticket(LOCK_TICKET | u64::from(target))
+    }
+
+    pub(crate) fn retry_lock(&self, target: u32, waiter: Waiter) -> bool {
+        self.at(target).control.retry_lock(waiter).map(|wanted| self.wake_if(wanted)).is_some()
+    }
+
     /// Whether a goal is reached; `None` if the ticket is not from [`Node::begin`].
     pub fn has_reached(&self, Ticket(ticket): Ticket) -> Option<bool> {
-        let try_lock = || self.at(ticket as u32).control.try_lock(ticket & EXCLUSIVE_TICKET != 0);
-        (ticket & LOCK_TICKET != 0).then(try_lock)
+        let target = (ticket & LOCK_TICKET != 0).then_some(ticket as u32)?;
+        let waiter = *self.waiters.borrow().get(&target)?;
+        let is_locked = self.retry_lock(target, waiter);
+        if is_locked {
+            self.waiters.borrow_mut().remove(&target);
+        }
+        Some(is_locked)
     }
 
     /// After a release that someone may be waiting for, this process's own messages among them.
