@@ -83,6 +83,25 @@ fn errors_locks_atomics_and_threads() {
 }
 
 #[test]
+fn locks_starve_nobody_and_block_no_reader_for_good() {
+    for options in ["", "--mca osc rdma", "--mca osc pt2pt", "--virtual-nodes 2"] {
+        passes(&format!("-n 5 {options}"), "window_fair", "");
+    }
+}
+
+#[test]
+fn freed_memory_is_used_again_and_collective_calls_wait() {
+    passes("-n 3", "window_lifetime", "");
+}
+
+#[test]
+fn ranks_of_two_users_share_memory() {
+    if mortise_tests::require_root() {
+        passes("-n 3", "two_users", "");
+    }
+}
+
+#[test]
 fn a_put_really_crosses_tcp() {
     for osc in ["rdma", "pt2pt"] {
         let sent =

@@ -24,7 +24,7 @@ use crate::agreement;
 use crate::card::Card;
 use crate::coll::Selector;
 use crate::engine::Engine;
-use crate::node::{Address, Node, NodeFile, NodeSocket};
+use crate::node::{Address, Node, NodeFile, NodeSocket, Token};
 use crate::process::Process;
 use crate::random::random;
 use crate::select::open_best;
@@ -84,6 +84,7 @@ pub(crate) struct Boot<'a> {
 
 struct Handout {
     file: Rc<NodeFile>,
+    token: Token,
     waiting: Vec<Address>,
 }
 
@@ -171,27 +172,33 @@ impl<'a> Boot<'a> {
             if let Some(own) = &own {
                 let address = own.as_ref().ok().and_then(|node| node.socket.as_ref());
                 let address = address.map_or(0, |socket| socket.address().0);
-                process.pmi.put("node", &address.to_le_bytes())?;
+                let token: Token = random()?;
+                process.pmi.put("node", &[&address.to_le_bytes()[..], &token].concat())?;
                 let file = own.as_ref().ok().map(|node| node.file.clone());
-                self.handout.replace(file.map(|file| Handout { file, waiting: Vec::new() }));
+                self.handout.replace(file.map(|file| Handout { file, token, waiting: Vec::new() }));
             }
             self.fence().await?;
         }
         if let Some(own) = own {
             return Ok(own);
         }
-        let leader = process.pmi.get(locals[0].0, "node")?.try_into().map_or(0, u64::from_le_bytes);
-        Ok(self.fetch_file(Address(leader)).await.and_then(node))
+        let offer = process.pmi.get(locals[0].0, "node")?;
+        Ok(self.fetch_file(&offer).await.and_then(node))
     }
 
-    async fn fetch_file(&self, leader: Address) -> Result<Rc<NodeFile>> {
+    /// `offer` is the leader's address, which is zero if it has no file, and its token.
+    async fn fetch_file(&self, offer: &[u8]) -> Result<Rc<NodeFile>> {
+        let leader = Address(offer.first_chunk().copied().map_or(0, u64::from_le_bytes));
         let socket = self.socket.borrow().clone().filter(|_| leader.0 != 0);
-        let socket =
-            socket.ok_or_else(|| Error::other("this node's ranks could not share memory"))?;
+        let (socket, token) = socket
+            .zip(offer.last_chunk())
+            .ok_or_else(|| Error::other("this node's ranks could not share memory"))?;
         let mut asked = false;
         let letter = poll_fn(|_| {
-            asked = asked || socket.send(leader, None)?;
-            socket.receive().map_or(Poll::Pending, |letter| Poll::Ready(Ok::<_, Error>(letter)))
+            asked = asked || socket.send(leader, token, None)?;
+            socket
+                .receive(token)
+                .map_or(Poll::Pending, |letter| Poll::Ready(Ok::<_, Error>(letter)))
         });
         let file = letter.await?.file.ok_or_else(|| {
             Error::other("cannot receive shared memory").because("too many files are open")
@@ -200,14 +207,15 @@ impl<'a> Boot<'a> {
     }
 
     fn hand_out_file(&self) {
-        let (Some(socket), Some(Handout { file, waiting })) =
+        let (Some(socket), Some(Handout { file, token, waiting })) =
             (&*self.socket.borrow(), &mut *self.handout.borrow_mut())
         else {
             return;
         };
-        waiting.extend(std::iter::from_fn(|| socket.receive()).map(|letter| letter.from));
+        waiting.extend(std::iter::from_fn(|| socket.receive(token)).map(|letter| letter.from));
         // A rank that cannot be reached has died, and the launcher is ending the job.
-        waiting.retain(|rank| matches!(socket.send(*rank, Some(file.descriptor())), Ok(false)));
+        waiting
+            .retain(|rank| matches!(socket.send(*rank, token, Some(file.descriptor())), Ok(false)));
     }
 
     async fn fence(&self) -> Result<()> {

@@ -1,8 +1,11 @@
 //! One nameless file holds all the shared memory of a job on a node.
 //!
 //! Once every rank has the descriptor, a segment is just a range of the file: making and
-//! attaching one needs no help from another process. Offsets are never used again; a segment's
-//! pages are given back by punching a hole.
+//! attaching one needs no help from another process. A segment's last user punches a hole, which gives
+//! back its pages and makes it zeros, and the range is then free for any rank's next segment.
+//!
+//! The list of holes lies in the file just after the last segment, so it needs no room of its own.
+//! A rank changes it only while it holds the kernel's lock on the file.
 //!
 //! Invariant: a [`Map`] owns its addresses until it is dropped, and Rust sees what other processes
 //! write there only as atomics.
@@ -17,16 +20,23 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use mortise_abi::{Class, Mapping, Segment, SegmentId};
 use mortise_plugin::{Error, Result};
-use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, fstat, memfd_create};
-use rustix::io::Errno;
+use rustix::fs::{
+    FallocateFlags, FlockOperation, MemfdFlags, fallocate, fcntl_lock, fstat, memfd_create,
+};
+use rustix::io::{Errno, pread, pwrite, retry_on_intr};
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
+use super::holes::FreeSpace;
+
 /// The start of the file. A [`Seat`] for each rank follows.
 #[repr(C, align(128))]
 pub(crate) struct Header {
+    /// Where the last segment ends, and the list of holes starts.
     end: AtomicU64,
+    holes: AtomicU32,
+    segments_made: AtomicU32,
     /// How many ranks reach the others through plain shared memory.
     pub sharing: AtomicU32,
 }
@@ -35,6 +45,16 @@ pub(crate) struct Header {
 pub(crate) struct Seat {
     pub asleep: AtomicU32,
     pub address: AtomicU64,
+}
+
+/// The last bytes of a segment's range.
+#[repr(C, align(128))]
+struct Trailer {
+    /// Tells the segment from those that had its range before, or that are in another file.
+    stamp: AtomicU64,
+    /// Those that have it mapped, and those that are `expected` to.
+    users: AtomicU32,
+    expected: AtomicU32,
 }
 
 pub(crate) struct NodeFile {
@@ -76,23 +96,98 @@ impl NodeFile {
     pub fn create_segment(self: &Rc<Self>, len: usize, users: u32) -> Result<Segment> {
         let span = span(len)?;
         require_memory(span)?;
-        // A refusal must not use up the offsets below the limit.
-        require_file_size(self.header().end.load(Relaxed) + span as u64)?;
-        let offset = self.header().end.fetch_add(span as u64, Relaxed);
-        extend(self.descriptor(), offset, span as u64)?;
-        let range = Range::map(self, offset, len)?;
-        range.users().store(users, Relaxed);
-        Ok(Segment::new(range))
+        let offset = self.change_free_space(|free| free.take(span as u64))?;
+        let map = extend(self.descriptor(), offset, span as u64)
+            .and_then(|()| Map::new(self.descriptor(), offset, span))
+            .inspect_err(|_| self.release(offset, span as u64))?;
+        let stamp = self.inode << 32 | u64::from(self.header().segments_made.fetch_add(1, Relaxed));
+        map.trailer().stamp.store(stamp, Relaxed);
+        map.trailer().users.store(users.max(1), Relaxed);
+        map.trailer().expected.store(users.saturating_sub(1), Relaxed);
+        Ok(Segment::new(Range { file: self.clone(), map, offset, len }))
     }
 
     pub fn attach_segment(self: &Rc<Self>, id: &SegmentId) -> Result<Segment> {
-        let [inode, offset, len] =
+        let [stamp, offset, len] =
             std::array::from_fn(|i| u64::from_le_bytes(id.0.as_chunks().0[i]));
-        let end = offset.saturating_add(span(len as usize)? as u64);
-        if inode != self.inode || end > self.header().end.load(Relaxed) {
+        if stamp >> 32 != self.inode & u64::from(u32::MAX) {
             return Err(Class::OTHER.error("that shared memory belongs to another node or job"));
         }
-        Ok(Segment::new(Range::map(self, offset, len as usize)?))
+        let gone = || Class::OTHER.error("that shared memory has been given back");
+        let span = span(len as usize)?;
+        if offset.saturating_add(span as u64) > self.header().end.load(Relaxed) {
+            return Err(gone());
+        }
+        let map = Map::new(self.descriptor(), offset, span)?;
+        if map.trailer().stamp.load(Relaxed) != stamp || !map.trailer().add_user() {
+            return Err(gone());
+        }
+        Ok(Segment::new(Range { file: self.clone(), map, offset, len: len as usize }))
+    }
+
+    /// A range that cannot be zeroed is not used again.
+    fn release(&self, offset: u64, len: u64) {
+        let _lost_until_the_job_ends = self
+            .punch(offset, len)
+            .and_then(|()| self.change_free_space(|free| free.give_back(offset..offset + len)));
+    }
+
+    fn punch(&self, offset: u64, len: u64) -> Result<()> {
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        retry_on_intr(|| fallocate(&self.fd, hole, offset, len)).map_err(failed("free"))
+    }
+
+    fn change_free_space<T>(&self, change: impl FnOnce(&mut FreeSpace) -> T) -> Result<T> {
+        let lock = |operation| retry_on_intr(|| fcntl_lock(&self.fd, operation));
+        lock(FlockOperation::LockExclusive).map_err(failed("lock"))?;
+        let outcome = self.read_free_space().and_then(|mut free| {
+            let outcome = change(&mut free);
+            self.write_free_space(&free).map(|()| outcome)
+        });
+        lock(FlockOperation::Unlock).map_err(failed("unlock"))?;
+        outcome
+    }
+
+    fn read_free_space(&self) -> Result<FreeSpace> {
+        let (end, count) = (self.header().end.load(Relaxed), self.header().holes.load(Relaxed));
+        let mut list = vec![0; count as usize * HOLE_LEN];
+        if count > 0 {
+            pread(&self.fd, &mut list[..], end).map_err(failed("examine"))?;
+        }
+        let bounds = list.as_chunks::<8>().0.as_chunks().0.iter();
+        let hole =
+            |[start, end]: &[[u8; 8]; 2]| u64::from_ne_bytes(*start)..u64::from_ne_bytes(*end);
+        Ok(FreeSpace { holes: bounds.map(hole).collect(), end })
+    }
+
+    /// After an error nothing has changed.
+    fn write_free_space(&self, free: &FreeSpace) -> Result<()> {
+        let bounds = free.holes.iter().flat_map(|hole| [hole.start, hole.end]);
+        let list: Vec<u8> = bounds.flat_map(u64::to_ne_bytes).collect();
+        require_file_size(free.end + list.len() as u64)?;
+        let Header { end, holes, .. } = self.header();
+        let old_len = holes.load(Relaxed) as usize * HOLE_LEN;
+        if old_len > 0 {
+            self.punch(end.load(Relaxed), old_len.next_multiple_of(page_size()) as u64)?;
+        }
+        // Holes for which the node has no memory left are only forgotten.
+        let written =
+            if list.is_empty() { 0 } else { pwrite(&self.fd, &list, free.end).unwrap_or(0) };
+        holes.store((written / HOLE_LEN) as u32, Relaxed);
+        end.store(free.end, Relaxed);
+        Ok(())
+    }
+}
+
+/// A hole in the list is its start and its end.
+const HOLE_LEN: usize = 2 * size_of::<u64>();
+
+impl Trailer {
+    /// False if the last user has gone. One that was not expected keeps the range in use too.
+    fn add_user(&self) -> bool {
+        let one_more = |users: u32| (users > 0).then(|| users + 1);
+        self.expected.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+            || self.users.fetch_update(Relaxed, Relaxed, one_more).is_ok()
     }
 }
 
@@ -100,13 +195,13 @@ fn header_len(seats: usize) -> usize {
     (size_of::<Header>() + seats * size_of::<Seat>()).next_multiple_of(page_size())
 }
 
-/// A segment's length in the file. The count of its users comes last, on a line of its own.
+/// A segment's length in the file. Its [`Trailer`] comes last.
 fn span(len: usize) -> Result<usize> {
     const LARGEST: usize = 1 << 46;
     if len > LARGEST {
         return Err(Class::NO_MEM.error(format!("cannot make {len} bytes of shared memory")));
     }
-    Ok((len + 128).next_multiple_of(page_size()))
+    Ok((len + size_of::<Trailer>()).next_multiple_of(page_size()))
 }
 
 /// The file is sparse, so the kernel would grant this, and kill a process once it is touched.
@@ -138,7 +233,7 @@ fn extend(fd: BorrowedFd<'_>, offset: u64, len: u64) -> Result<()> {
     // Without overcommit, a page that is refused at its first touch raises `SIGBUS`.
     let reserved = if *NO_OVERCOMMIT { len } else { 1 };
     let grow = || fallocate(fd, FallocateFlags::empty(), offset + len - reserved, reserved);
-    rustix::io::retry_on_intr(grow).map_err(failed("grow"))
+    retry_on_intr(grow).map_err(failed("grow"))
 }
 
 fn failed(verb: &'static str) -> impl Fn(Errno) -> Error {
@@ -175,6 +270,11 @@ impl Map {
         Ok(Self { address: start, len })
     }
 
+    fn trailer(&self) -> &Trailer {
+        // SAFETY: the mapping is whole pages, and a trailer is all atomics.
+        unsafe { &*self.address.add(self.len - size_of::<Trailer>()).cast() }
+    }
+
     /// Addresses with no memory behind them.
     fn reserve(len: usize) -> Result<Self> {
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
@@ -200,18 +300,6 @@ struct Range {
     len: usize,
 }
 
-impl Range {
-    fn map(file: &Rc<NodeFile>, offset: u64, len: usize) -> Result<Self> {
-        let map = Map::new(file.descriptor(), offset, span(len)?)?;
-        Ok(Self { file: file.clone(), map, offset, len })
-    }
-
-    fn users(&self) -> &AtomicU32 {
-        // SAFETY: `span` left room for it, after the data.
-        unsafe { &*self.map.address.add(self.map.len - size_of::<AtomicU32>()).cast() }
-    }
-}
-
 impl Mapping for Range {
     fn address(&self) -> *mut u8 {
         self.map.address
@@ -222,17 +310,16 @@ impl Mapping for Range {
     }
 
     fn id(&self) -> SegmentId {
-        let words = [self.file.inode, self.offset, self.len as u64].map(u64::to_le_bytes);
+        let stamp = self.map.trailer().stamp.load(Relaxed);
+        let words = [stamp, self.offset, self.len as u64].map(u64::to_le_bytes);
         SegmentId(std::array::from_fn(|index| words.as_flattened()[index]))
     }
 }
 
 impl Drop for Range {
     fn drop(&mut self) {
-        if self.users().fetch_sub(1, AcqRel) == 1 {
-            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            let _kept_until_the_job_ends =
-                fallocate(self.file.descriptor(), hole, self.offset, self.map.len as u64);
+        if self.map.trailer().users.fetch_sub(1, AcqRel) == 1 {
+            self.file.release(self.offset, self.map.len as u64);
         }
     }
 }
@@ -260,5 +347,40 @@ mod tests {
 
         let other = Rc::new(NodeFile::create(2).unwrap());
         assert!(other.attach_segment(&id).is_err());
+    }
+
+    #[test]
+    fn a_range_has_one_segment_at_a_time() {
+        let file = Rc::new(NodeFile::create(2).unwrap());
+        let made = file.create_segment(100, 1).unwrap();
+        let (id, unexpected) = (made.id(), file.attach_segment(&made.id()).unwrap());
+        drop(made);
+        let place = |id: SegmentId| id.0[8..].to_vec();
+        assert_ne!(place(file.create_segment(100, 1).unwrap().id()), place(id));
+        drop(unexpected);
+        let next = file.create_segment(100, 2).unwrap();
+        assert_eq!(place(next.id()), place(id));
+        assert!(file.attach_segment(&id).is_err());
+    }
+
+    #[test]
+    fn ranges_are_zeroed_and_used_again_in_any_order() {
+        let file = Rc::new(NodeFile::create(2).unwrap());
+        let mut live: Vec<Option<Segment>> = vec![None; 600];
+        for step in 0..6000_usize {
+            let random = step.wrapping_mul(step).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+            let slot = &mut live[random % 600];
+            if slot.take().is_none() {
+                let segment = slot.insert(file.create_segment(1 + random % 20_011, 1).unwrap());
+                // SAFETY: the segment is that long, and has no other user.
+                let bytes =
+                    unsafe { std::slice::from_raw_parts_mut(segment.address(), segment.size()) };
+                assert!(bytes == vec![0; bytes.len()]);
+                bytes.fill(0xff);
+            }
+        }
+        assert!(fstat(file.descriptor()).unwrap().st_size < 600 * span(20_011).unwrap() as i64);
+        live.clear();
+        assert_eq!(file.header().end.load(Relaxed), header_len(2) as u64);
     }
 }

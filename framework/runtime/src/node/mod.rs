@@ -3,6 +3,7 @@
 //! Invariant: a doorbell points into the node's file, which the host of its component keeps mapped.
 
 mod file;
+mod holes;
 mod socket;
 
 use std::rc::Rc;
@@ -13,7 +14,7 @@ pub(crate) use file::NodeFile;
 use mortise_abi::{Class, Doorbell, Peer};
 use mortise_plugin::Result;
 use rustix::thread::{MembarrierCommand, membarrier};
-pub(crate) use socket::{Address, NodeSocket};
+pub(crate) use socket::{Address, NodeSocket, Token};
 
 /// One rank's view of its node.
 pub(crate) struct Node {

@@ -1,7 +1,7 @@
 //! Each rank's abstract datagram socket. It receives the node's file, and then is the doorbell.
 //!
-//! Anyone on the machine can write to it, so the file goes only to this user, and is taken only
-//! from this user. A stranger's datagram is just a needless wake-up.
+//! Anyone on the machine can write to it, so a letter counts only with the node's [`Token`].
+//! A stranger's datagram is just a needless wake-up.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -27,7 +27,10 @@ impl Address {
     }
 }
 
-/// A datagram from a process of this user.
+/// Random bytes that the node's ranks learn through their launcher. They may be of different users.
+pub(crate) type Token = [u8; 16];
+
+/// A datagram from a rank of this job.
 pub(crate) struct Letter {
     pub from: Address,
     pub file: Option<OwnedFd>,
@@ -44,7 +47,6 @@ impl NodeSocket {
         let bind = || {
             let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
             let fd = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?;
-            net::sockopt::set_socket_passcred(&fd, true)?;
             net::bind(&fd, &address.name())?;
             Ok(Self { fd, address })
         };
@@ -56,14 +58,14 @@ impl NodeSocket {
     }
 
     /// Sends this socket's address, and perhaps a file. `Ok(false)` means try again later.
-    pub fn send(&self, to: Address, file: Option<BorrowedFd<'_>>) -> Result<bool> {
+    pub fn send(&self, to: Address, token: &Token, file: Option<BorrowedFd<'_>>) -> Result<bool> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if file.is_some() {
             control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
         }
         let from = self.address.0.to_ne_bytes();
-        let parts = [IoSlice::new(&from)];
+        let parts = [IoSlice::new(&from), IoSlice::new(token)];
         match net::sendmsg_addr(&self.fd, &to.name(), &parts, &mut control, SendFlags::NOSIGNAL) {
             Ok(_) => Ok(true),
             Err(Errno::AGAIN | Errno::INTR | Errno::TOOMANYREFS) => Ok(false),
@@ -74,25 +76,18 @@ impl NodeSocket {
     }
 
     /// The next letter, if one is waiting.
-    pub fn receive(&self) -> Option<Letter> {
+    pub fn receive(&self, token: &Token) -> Option<Letter> {
         loop {
-            let mut from = [0; 8];
-            let mut space =
-                [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1), ScmCredentials(1))];
+            let (mut from, mut shown) = ([0; 8], Token::default());
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
             let mut control = RecvAncillaryBuffer::new(&mut space);
-            let parts = &mut [IoSliceMut::new(&mut from)];
-            let got = net::recvmsg(&self.fd, parts, &mut control, RecvFlags::CMSG_CLOEXEC).ok()?;
-            let (mut ours, mut file) = (false, None);
-            for message in control.drain() {
-                match message {
-                    RecvAncillaryMessage::ScmRights(mut files) => file = files.next(),
-                    RecvAncillaryMessage::ScmCredentials(sender) => {
-                        ours = sender.uid == rustix::process::getuid();
-                    }
-                    _ => {}
-                }
-            }
-            if ours && got.bytes == from.len() {
+            let parts = &mut [IoSliceMut::new(&mut from), IoSliceMut::new(&mut shown)];
+            net::recvmsg(&self.fd, parts, &mut control, RecvFlags::CMSG_CLOEXEC).ok()?;
+            let file = control.drain().find_map(|message| match message {
+                RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+                _ => None,
+            });
+            if u128::from_ne_bytes(shown) == u128::from_ne_bytes(*token) {
                 return Some(Letter { from: Address(u64::from_ne_bytes(from)), file });
             }
         }
