@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::time::Duration;
 
 use mortise_abi::btl::Client;
 use mortise_plugin::Result;
@@ -114,13 +115,57 @@ fn a_crowd_of_silent_strangers_is_bounded() {
 }
 
 #[test]
-fn a_caller_that_was_too_slow_calls_again() {
-    let mut rig = open_with(2, &[("btl_tcp_handshake_timeout", "200ms")]).unwrap();
+fn a_slow_caller_outlasts_the_timeout_and_a_crowd() {
+    let mut rig = open_with(2, &[("btl_tcp_handshake_timeout", "50ms")]).unwrap();
+    let btl = rig.btl(0, 1);
+    let mut calls = 0;
+    while !btl.send(peer(1), Client::PML, b"late", &[]).unwrap() {
+        calls += 1;
+        assert!(calls <= 3, "the handshake starts again and again");
+        // They come after rank 0's connection, so they are dropped no sooner.
+        let crowd: Vec<_> =
+            (0..100).map(|_| TcpStream::connect(address_of(&rig, 1)).unwrap()).collect();
+        rig.run(&[1], |_| crowd.iter().all(is_dropped)).unwrap();
+        rig.poll(0).unwrap();
+    }
+    rig.until(|rig| rig.ranks[1].frames.len() == 1);
+}
+
+#[test]
+fn a_slow_listener_keeps_its_caller() {
+    let mut rig = open_with(2, &[("btl_tcp_handshake_timeout", "1ms")]).unwrap();
+    let btl = rig.btl(0, 1);
+    let mut calls = 0;
+    while !btl.send(peer(1), Client::PML, b"late", &[]).unwrap() {
+        calls += 1;
+        assert!(calls <= 4, "the handshake starts again and again");
+        rig.poll(1).unwrap();
+        std::thread::sleep(Duration::from_millis(20));
+        rig.poll(1).unwrap();
+        rig.poll(0).unwrap();
+    }
+    rig.until(|rig| rig.ranks[1].frames.len() == 1);
+}
+
+/// The only address hangs up, as a listener does on a caller that was silent.
+#[test]
+fn a_caller_that_was_dropped_calls_again() {
+    let mut rig = open_with(2, &[("btl_tcp_handshake_timeout", "1ms")]).unwrap();
+    let impatient = TcpListener::bind("127.0.0.1:0").unwrap();
+    rig.directory.borrow_mut().cards[1].truncate(ADDRESSES);
+    put_address_first(&rig, 1, &impatient);
+    impatient.set_nonblocking(true).unwrap();
     assert!(!rig.btl(0, 1).send(peer(1), Client::PML, &[], &[]).unwrap());
-    // It comes after rank 0's connection, so it is dropped no sooner.
-    let witness = TcpStream::connect(address_of(&rig, 1)).unwrap();
-    rig.run(&[1], |_| is_dropped(&witness)).unwrap();
-    rig.deliver(0, 1, b"late");
+    for _ in 0..8 {
+        let call = loop {
+            rig.poll(0).unwrap();
+            if let Ok(call) = impatient.accept() {
+                break call;
+            }
+        };
+        std::thread::sleep(Duration::from_millis(2));
+        drop(call);
+    }
 }
 
 #[test]

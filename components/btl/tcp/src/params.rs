@@ -48,7 +48,7 @@ pub struct TcpParams {
     /// How long an address may take to accept a connection.
     #[param(default = "30s")]
     pub connect_timeout: Duration,
-    /// How long an incoming connection may take to prove the job's secret.
+    /// How long an incoming connection may take to send a hello that is signed with the job's secret.
     #[param(default = "10s")]
     pub handshake_timeout: Duration,
     /// Accepted for Open MPI's sake. There is always one connection per peer.

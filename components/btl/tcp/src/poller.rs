@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use mortise_sdk::Peer;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
@@ -103,6 +104,14 @@ impl Poller {
         let once = Itimerspec { it_interval: Timespec::default(), it_value };
         timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once)?;
         Ok(())
+    }
+
+    /// Waits until something is ready, but not beyond `deadline`. Returns whether anything is.
+    pub fn wait_until(&self, deadline: Instant) -> bool {
+        let left = deadline.checked_duration_since(Instant::now());
+        let left = left.and_then(|left| Timespec::try_from(left).ok());
+        let mut wanted = [PollFd::new(&self.epoll, PollFlags::IN)];
+        left.is_some_and(|left| poll(&mut wanted, Some(&left)) == Ok(1))
     }
 
     /// Appends what is ready now.

@@ -10,7 +10,7 @@ use mortise_abi::Class;
 use mortise_plugin::Result;
 use socket2::Socket;
 
-use super::port::{ANSWER, CHALLENGE, CHOSEN, PortName, Side, own_addresses, socket_for};
+use super::port::{ANSWER, CHALLENGE, CHOSEN, PATIENCE, PortName, Side, own_addresses, socket_for};
 use super::stream::{Stream, readable};
 use crate::engine::Engine;
 use crate::random::random;
@@ -21,6 +21,7 @@ struct Call {
     /// The port's challenge has been answered, and `challenge` sent.
     has_answered: bool,
     challenge: [u8; CHALLENGE],
+    started: Instant,
 }
 
 impl Call {
@@ -28,8 +29,21 @@ impl Call {
         let socket = socket_for(address.ip())?;
         match socket.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
-            _ => Ok(Self { address, stream: Stream::new(socket), has_answered: false, challenge }),
+            _ => Ok(Self {
+                address,
+                stream: Stream::new(socket),
+                has_answered: false,
+                challenge,
+                started: Instant::now(),
+            }),
         }
+    }
+
+    /// Whether a crowded port may have dropped this call for being slow.
+    fn was_too_slow(&self, error: &io::Error) -> bool {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
+            && self.started.elapsed() >= PATIENCE
     }
 
     fn is_through(&mut self, name: &PortName) -> io::Result<bool> {
@@ -68,6 +82,12 @@ pub(super) fn dial(
             match call.is_through(name) {
                 Ok(true) => return Ok(call.stream),
                 Ok(false) => calls.push(call),
+                Err(error) if call.was_too_slow(&error) => {
+                    match Call::start(call.address, random()?) {
+                        Ok(call) => calls.push(call),
+                        Err(error) => failures.push(format!("{}: {error}", call.address)),
+                    }
+                }
                 Err(error) => failures.push(format!("{}: {error}", call.address)),
             }
         }

@@ -30,8 +30,8 @@ const MAX_NAME: usize = 180;
 /// So many callers are heard at once. The others wait in the kernel's queue.
 const MAX_CALLERS: usize = 64;
 
-/// After this long a caller gives up its place, if another needs it.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// After this long a caller that has proven nothing gives up its place, if another needs it.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Written `mortise:SECRET:NUMBER:ADDRESS,...`.
 #[derive(Clone, PartialEq, Eq)]
@@ -148,23 +148,14 @@ impl Port {
         also: Option<BorrowedFd<'_>>,
     ) -> Result<Option<Stream<Rc<Socket>>>> {
         let failure = |cause| Class::PORT.error("cannot accept a connection").because(cause);
-        let full_until = self.admit().map_err(failure)?;
-        let mut callers = self.callers.take().into_iter();
-        let mut waiting = Vec::new();
-        while let Some(mut caller) = callers.next() {
-            match caller.is_ready(&self.name) {
-                Ok(true) => {
-                    self.callers.replace(waiting.into_iter().chain(callers).collect());
-                    return Ok(Some(caller.stream));
-                }
-                Ok(false) => waiting.push(caller),
-                Err(error) => tracing::debug!("dropping a caller at a port: {error}"),
-            }
+        // Answers come first: they may have lain unread since the last accept.
+        if let Some(stream) = self.hear_callers() {
+            return Ok(Some(stream));
         }
+        let full_until = self.admit().map_err(failure)?;
         // Another thread may accept at this port meanwhile, and drop a caller.
-        let sockets: Vec<_> = waiting.iter().map(|caller| caller.stream.socket.clone()).collect();
-        let full_until = full_until.filter(|_| waiting.len() == MAX_CALLERS);
-        self.callers.replace(waiting);
+        let sockets: Vec<_> =
+            self.callers.borrow().iter().map(|caller| caller.stream.socket.clone()).collect();
         let listener = full_until.is_none().then(|| self.listener.as_fd());
         let others: Vec<_> = listener.into_iter().chain(also).collect();
         let wanted: Vec<_> =
@@ -173,13 +164,31 @@ impl Port {
         Ok(None)
     }
 
+    /// Takes each handshake as far as it goes, until one is through.
+    fn hear_callers(&self) -> Option<Stream<Rc<Socket>>> {
+        let (mut callers, mut index) = (self.callers.borrow_mut(), 0);
+        while index < callers.len() {
+            match callers[index].is_ready(&self.name) {
+                Ok(true) => return Some(callers.remove(index).stream),
+                Ok(false) => index += 1,
+                Err(error) => {
+                    tracing::debug!("dropping a caller at a port: {error}");
+                    callers.remove(index);
+                }
+            }
+        }
+        None
+    }
+
     /// Challenges new callers. If there is no room for more, it says until when.
     fn admit(&self) -> io::Result<Option<Instant>> {
         let mut callers = self.callers.borrow_mut();
         loop {
             let is_full = callers.len() == MAX_CALLERS;
-            if is_full && callers[0].since.elapsed() < PATIENCE {
-                return Ok(Some(callers[0].since + PATIENCE));
+            let unproven = callers.iter().position(|caller| caller.challenge.is_some());
+            let since = unproven.map_or_else(Instant::now, |index| callers[index].since);
+            if is_full && since.elapsed() < PATIENCE {
+                return Ok(Some(since + PATIENCE));
             }
             let socket = match self.listener.accept() {
                 Ok((socket, _)) => socket,
@@ -187,8 +196,8 @@ impl Port {
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
                 Err(error) => return Err(error),
             };
-            if is_full {
-                callers.remove(0);
+            if let Some(index) = unproven.filter(|_| is_full) {
+                callers.remove(index);
             }
             let challenge = random().map_err(|error: Error| io::Error::other(error.summary()))?;
             let stream = Stream::new(Rc::new(socket));
@@ -226,4 +235,37 @@ fn listen(address: IpAddr) -> io::Result<Socket> {
     }
     socket.bind(&SocketAddr::new(address, 0).into())?;
     socket.listen(i32::MAX).map(|()| socket)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpStream;
+
+    use super::*;
+
+    #[test]
+    fn only_a_silent_caller_loses_its_place_between_rare_accepts() {
+        let listener = listen(Ipv4Addr::LOCALHOST.into()).unwrap();
+        let address = listener.local_addr().unwrap().as_socket().unwrap();
+        let name = PortName { secret: 7, number: address.port(), addresses: vec![address.ip()] };
+        let port = Port { name, listener, callers: RefCell::default() };
+        let mut calls: Vec<_> =
+            (0..=MAX_CALLERS).map(|_| TcpStream::connect(address).unwrap()).collect();
+        while port.admit().unwrap().is_none() {}
+        let mut challenge = [0; CHALLENGE];
+        calls[0].read_exact(&mut challenge).unwrap();
+        let answer = port.name.answer(Side::Caller, &challenge);
+        calls[0].write_all(&[&answer[..], &challenge].concat()).unwrap();
+        port.callers.borrow_mut().iter_mut().for_each(|caller| caller.since -= PATIENCE);
+
+        while port.callers.borrow()[0].challenge.is_some() {
+            assert!(port.hear_callers().is_none());
+        }
+        port.admit().unwrap();
+        assert_eq!(calls[1].read_to_end(&mut Vec::new()).unwrap(), CHALLENGE);
+        calls[0].write_all(&[CHOSEN]).unwrap();
+        while port.hear_callers().is_none() {}
+        assert_eq!(port.callers.borrow().len(), MAX_CALLERS - 1);
+    }
 }

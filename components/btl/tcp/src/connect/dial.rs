@@ -127,7 +127,7 @@ impl Dial {
     fn start_attempt(&mut self, local: &Local) -> Result<()> {
         let Some(target) = self.untried.pop_front() else { return Ok(()) };
         self.next_start = Instant::now() + STAGGER;
-        match Attempt::start(target, self.peer, self.identity, local) {
+        match Attempt::start(target, self.peer, self.identity, &self.secret, local) {
             Ok(attempt) => self.attempts.push(attempt),
             Err(error) if sockets::is_out_of_descriptors(&error) => {
                 return Err(sockets::out_of_descriptors());
@@ -181,7 +181,13 @@ impl Dial {
 }
 
 impl Attempt {
-    fn start(target: Target, peer: Peer, to: Identity, local: &Local) -> io::Result<Self> {
+    fn start(
+        target: Target,
+        peer: Peer,
+        to: Identity,
+        secret: &[u8],
+        local: &Local,
+    ) -> io::Result<Self> {
         let socket = sockets::create(target.address, &local.params)?;
         match socket.connect(&target.address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
@@ -192,7 +198,7 @@ impl Attempt {
             target,
             socket: local.poller.watch(socket, Source::Dial(peer))?,
             started: Instant::now(),
-            hello: Hello { to, from, place, nonce: handshake::random()? },
+            hello: Hello { to, from, place, nonce: handshake::random()? }.signed(secret),
             inbox: Inbox::default(),
             awaits: Awaits::Connection,
         })

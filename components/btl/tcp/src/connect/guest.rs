@@ -9,7 +9,8 @@ use crate::poller::Watched;
 
 pub struct Guest {
     pub socket: Watched,
-    pub deadline: Instant,
+    /// None once it has sent a signed hello.
+    pub deadline: Option<Instant>,
     inbox: Inbox,
     /// Its hello and the proof that it owes, once it has been challenged.
     challenged: Option<(Hello, Proof)>,
@@ -17,12 +18,12 @@ pub struct Guest {
 
 impl Guest {
     pub fn new(socket: Watched, deadline: Instant) -> Self {
-        Self { socket, deadline, inbox: Inbox::default(), challenged: None }
+        Self { socket, deadline: Some(deadline), inbox: Inbox::default(), challenged: None }
     }
 
-    /// Whether it has named this process, which a stranger cannot.
+    /// Whether its hello was signed with the secret, which a stranger cannot do.
     pub fn knows_us(&self) -> bool {
-        self.challenged.is_some()
+        self.deadline.is_none()
     }
 
     /// Gives its hello once that is proven. After an error it is to be dropped.
@@ -40,6 +41,7 @@ impl Guest {
             let (challenge, owed) = hello.challenge(secret, handshake::random()?);
             handshake::say(&self.socket, &challenge)?;
             self.challenged = Some((hello, owed));
+            self.deadline.take_if(|_| hello.is_signed(secret));
         }
         Ok(None)
     }

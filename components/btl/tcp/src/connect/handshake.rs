@@ -8,7 +8,9 @@
 //! | listener | [`Verdict`] |
 //!
 //! The listener has the last word, so it may drop a slow connection at any time before that
-//! without losing data: the dialer then starts again.
+//! without losing data: the dialer then starts again. But a rank that seldom enters MPI would never
+//! get through so. Its nonce therefore ends in a signature, and the listener waits without limit
+//! for the proof of a signed hello. That is all that the signature earns, since it can be replayed.
 
 use std::io::{self, ErrorKind, Read};
 
@@ -22,6 +24,7 @@ use super::card::{Identity, take};
 const MAGIC: [u8; 8] = *b"MORTTCP1";
 const LISTENER: &[u8] = b"listener";
 const DIALER: &[u8] = b"dialer";
+const GREETER: &[u8] = b"greeter";
 
 type Nonce = [u8; 16];
 pub type Proof = [u8; 32];
@@ -54,6 +57,18 @@ impl Hello {
         take(bytes).filter(|magic| *magic == MAGIC)?;
         let (to, from, place) = (take(bytes)?, take(bytes)?, u32::from_le_bytes(take(bytes)?));
         Some(Self { to, from, place, nonce: take(bytes)? })
+    }
+
+    /// Replaces the second half of the nonce by a signature of all that comes before.
+    pub fn signed(mut self, secret: &[u8]) -> Self {
+        self.nonce[8..].fill(0);
+        let signature = self.sign(GREETER, secret, &[]);
+        self.nonce[8..].copy_from_slice(&signature[..8]);
+        self
+    }
+
+    pub fn is_signed(&self, secret: &[u8]) -> bool {
+        same(&self.nonce, &self.signed(secret).nonce)
     }
 
     /// The listener's challenge, and the proof that it must get back.
@@ -138,6 +153,9 @@ mod tests {
         assert_eq!(HELLO.answer(b"guess", &challenge), None);
         assert_ne!(HELLO.challenge(b"secret", [6; 16]).1, proof, "a replay");
         assert_ne!(challenge[16..], proof, "a reflection");
+        let signed = HELLO.signed(b"secret");
+        assert!(signed.is_signed(b"secret") && !signed.is_signed(b"guess"));
+        assert!(!Hello { place: 4, ..signed }.is_signed(b"secret"));
     }
 
     #[test]

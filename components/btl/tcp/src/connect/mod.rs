@@ -99,9 +99,14 @@ impl Connector {
         self.local.card.encode()
     }
 
+    #[inline]
+    pub fn is_dialling(&self) -> bool {
+        !self.dials.is_empty()
+    }
+
     /// Whether a handshake with a peer is under way.
     pub fn is_busy(&self) -> bool {
-        !self.dials.is_empty() || self.guests.values().any(Guest::knows_us)
+        self.is_dialling() || self.guests.values().any(Guest::knows_us)
     }
 
     /// Declines unless `peer` has an address that may be reachable.
@@ -145,8 +150,10 @@ impl Connector {
         let Local { host, card, .. } = &self.local;
         match guest.advance(&card.identity, &host.secret(host.me())?) {
             Ok(Some(hello)) => return self.judge(&hello, guest.socket),
-            Ok(None) if Instant::now() < guest.deadline => {
-                self.local.poller.wake_by(guest.deadline).map_err(system_failure)?;
+            Ok(None) if guest.deadline.is_none_or(|deadline| Instant::now() < deadline) => {
+                if let Some(deadline) = guest.deadline {
+                    self.local.poller.wake_by(deadline).map_err(system_failure)?;
+                }
                 self.guests.insert(serial, guest);
             }
             Ok(None) => debug!("dropping a connection that proved nothing in time"),

@@ -75,6 +75,7 @@ impl Btl for Tcp {
     fn may_sleep(&mut self) -> Result<bool> {
         self.end_bursts();
         self.favourite.forget();
+        self.linger = Default::default();
         Ok(!self.unparsed && self.ready.is_empty() && self.finished.is_empty())
     }
 

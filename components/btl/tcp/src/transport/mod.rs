@@ -1,6 +1,7 @@
 //! The btl's state, and how a frame leaves.
 
 mod calls;
+mod linger;
 mod progress;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -15,6 +16,7 @@ use crate::params::TcpParams;
 use crate::poller::{Poller, Ready};
 use crate::stream::wire::{self, Header};
 use crate::stream::{self, Connection, Place, Stage};
+use linger::Linger;
 use progress::Favourite;
 
 #[derive(Default)]
@@ -65,6 +67,7 @@ pub struct Tcp {
     limits: Limits,
     poller: Rc<Poller>,
     connector: Connector,
+    linger: Linger,
     links: Links,
     bytes_sent: Counter,
     bytes_received: Counter,
@@ -108,6 +111,7 @@ impl Tcp {
             limits: Limits { abilities, max_frame, fragment: max_frame, eager },
             burst_threshold: if params.use_nagle { 0 } else { params.burst_threshold },
             connector: Connector::new(host, params, &poller)?,
+            linger: Linger::default(),
             poller,
             links: Links::default(),
             bytes_sent: host.counter("bytes_sent", "Bytes written to peers, with framing"),
@@ -147,6 +151,10 @@ impl Tcp {
     fn connect(&mut self, peer: Peer) -> Result<()> {
         if let link @ Link::Unused = self.links.of(peer) {
             *link = Link::Waiting;
+            if !self.connector.is_dialling() {
+                self.linger = Linger::default();
+                self.linger.enter();
+            }
             self.connector.dial(peer)?;
             self.take_outcomes()?;
         }

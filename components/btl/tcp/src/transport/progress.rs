@@ -56,6 +56,9 @@ impl Tcp {
     pub(super) fn next_event(&mut self, event: &mut Event) -> Result<bool> {
         self.polls += 1;
         self.end_bursts();
+        if self.connector.is_dialling() {
+            self.linger.enter();
+        }
         // A host polls until nothing comes. That last poll must not delay the client's answer.
         let mut has_looked = take(&mut self.just_delivered);
         loop {
@@ -65,13 +68,19 @@ impl Tcp {
             }
             if let Some(ready) = self.ready.pop_front() {
                 self.serve(ready)?;
-            } else if has_looked {
+            } else if has_looked && !self.awaits_handshake() {
                 return Ok(false);
             } else {
                 has_looked = true;
                 self.look()?;
             }
         }
+    }
+
+    /// Waits a little for a dial's next step if polls are rare, and says whether anything came.
+    #[inline]
+    fn awaits_handshake(&mut self) -> bool {
+        self.connector.is_dialling() && self.linger.wait(|until| self.poller.wait_until(until))
     }
 
     #[inline]
@@ -133,10 +142,14 @@ impl Tcp {
                 }
                 return if readable { self.read(peer) } else { Ok(()) };
             }
-            Source::Dial(peer) => self.connector.advance_dial(peer),
+            Source::Dial(peer) => {
+                self.linger.note_step();
+                self.connector.advance_dial(peer);
+            }
             Source::Guest(serial) => self.connector.advance_guest(serial)?,
             Source::Listener(index) => self.connector.accept(index)?,
             Source::Timer => {
+                self.linger.note_step();
                 self.connector.check_deadlines()?;
                 self.take_outcomes()?;
                 self.report_losses()?;
