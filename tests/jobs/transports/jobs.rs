@@ -65,6 +65,29 @@ fn tcp_finds_the_interface_that_reaches_a_peer() {
 }
 
 #[test]
+fn a_current_pmix_client_tells_slurms_nodes_apart() {
+    let Some(prefix) = std::env::var_os("MORTISE_TEST_PMIX") else {
+        return mortise_tests::skip("MORTISE_TEST_PMIX to name a PMIx 5 prefix");
+    };
+    let Some(cluster) = Cluster::with_slurm() else { return };
+    for layout in ["block", "cyclic"] {
+        let srun = cluster.job("srun").words("--quiet -N 3 -n 5 --mpi pmix -m").arg(layout);
+        // Slurm's server is older than the client, and has only these in common with it.
+        let srun = srun.words("env PMIX_SECURITY_MODE=native PMIX_GDS_MODULE=hash");
+        let library = std::path::Path::new(&prefix).join("lib/libpmix.so.2");
+        expect(srun.env("MORTISE_MCA_pmi_pmix_library", library), "ok ranks=5 nodes=3 listening");
+    }
+}
+
+#[test]
+fn a_rank_that_seldom_enters_mpi_gets_its_first_message_to_another_host() {
+    let Some(cluster) = Cluster::start() else { return };
+    let job = cluster.mpirun("-H node1,node2 --mca btl_tcp_handshake_timeout 20ms");
+    let job = job.arg(Tree::installed().compile("seldom")).run();
+    assert_eq!(job.success().quiet().stdout, "ok\n");
+}
+
+#[test]
 fn srun_starts_a_job_through_pmi2_and_pmix_but_not_without() {
     let Some(cluster) = Cluster::with_slurm() else { return };
     let srun = |plugin| cluster.job("srun").words("--quiet -N 2 -n 3 --mpi").arg(plugin);

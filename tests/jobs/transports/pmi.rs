@@ -120,6 +120,17 @@ fn pmi1_fails_on_any_nonsense_from_its_server() {
 }
 
 #[test]
+fn pmi1_keeps_its_descriptor_after_a_failed_start() {
+    let (ours, mut theirs) = UnixStream::pair().unwrap();
+    let variables = variables(ours);
+    theirs.write_all(b"cmd=response_to_init rc=-1\n").unwrap();
+    assert!(open(&variables, &[]).is_err());
+    BufReader::new(&theirs).read_line(&mut String::new()).unwrap();
+    std::thread::spawn(|| serve(theirs));
+    assert_eq!(&*open(&variables, &[]).unwrap().job().unwrap().name, "space");
+}
+
+#[test]
 fn one_of_several_processes_never_runs_alone() {
     let no_pmix = [("pmi_pmix_library", "libabsent.so.2")];
     for (variables, text) in [

@@ -1,11 +1,11 @@
 //! The socket that the launcher leaves open for this process.
 //!
 //! Invariant: nothing else in the process owns the descriptor that `PMI_FD` names. The launcher
-//! leaves it for the one PMI client, and a runtime that has started keeps its pmi. A start that
-//! fails closes the socket, so one that is tried again relies on no other having taken the number.
+//! leaves it for the one PMI client, which never closes it: a start that is tried again after a
+//! failure would find another file under that number.
 
 use std::fmt::Display;
-use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{BorrowedFd, RawFd};
 
 use mortise_sdk::Result;
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -14,7 +14,7 @@ use rustix::net::sockopt;
 use crate::link::failure;
 
 /// Takes over the socket whose `number` is in `PMI_FD`, and keeps it from this process's children.
-pub fn adopt(number: u32) -> Result<OwnedFd> {
+pub fn adopt(number: u32) -> Result<BorrowedFd<'static>> {
     let closed = |cause: &dyn Display| {
         failure(format!("PMI_FD is {number}, which is not an open socket: {cause}")).help(
             "a script between the launcher and the program must leave that descriptor open; \
@@ -22,10 +22,10 @@ pub fn adopt(number: u32) -> Result<OwnedFd> {
         )
     };
     let number = RawFd::try_from(number).map_err(|error| closed(&error))?;
-    // SAFETY: the number is not -1, and if it is not open the calls below only fail.
+    // SAFETY: the number is not -1, and if it is not open the calls below only fail. If it is,
+    // it stays so by the invariant.
     let socket = unsafe { BorrowedFd::borrow_raw(number) };
     sockopt::socket_type(socket).map_err(|error| closed(&error))?;
     fcntl_setfd(socket, FdFlags::CLOEXEC).map_err(|error| closed(&error))?;
-    // SAFETY: it is open, and by the invariant has no other owner.
-    Ok(unsafe { OwnedFd::from_raw_fd(number) })
+    Ok(socket)
 }

@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use std::fmt::Display;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::str::FromStr;
 
 use mortise_sdk::{Error, Result};
@@ -54,7 +54,7 @@ impl Reply {
 }
 
 pub struct Link {
-    socket: OwnedFd,
+    socket: BorrowedFd<'static>,
     /// The server takes several requests at once. Slurm's reads whatever has come as one.
     pipelined: bool,
     unsent: Vec<u8>,
@@ -65,7 +65,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(socket: OwnedFd) -> Self {
+    pub fn new(socket: BorrowedFd<'static>) -> Self {
         Self {
             socket,
             pipelined: false,
@@ -155,7 +155,7 @@ impl Link {
 
     fn flush(&mut self) -> Result<()> {
         while !self.unsent.is_empty() {
-            match send(&self.socket, &self.unsent, SendFlags::NOSIGNAL) {
+            match send(self.socket, &self.unsent, SendFlags::NOSIGNAL) {
                 Ok(sent) => drop(self.unsent.drain(..sent)),
                 Err(Errno::AGAIN | Errno::INTR) => self.wait(PollFlags::OUT)?,
                 Err(error) => return Err(failure(error)),
@@ -196,7 +196,7 @@ impl Link {
             return Err(failure("it sent an endless line"));
         }
         self.received.reserve(self.received.len().max(2048));
-        match recv(&self.socket, spare_capacity(&mut self.received), RecvFlags::DONTWAIT) {
+        match recv(self.socket, spare_capacity(&mut self.received), RecvFlags::DONTWAIT) {
             Ok((0, _)) => Err(failure("it closed the connection")),
             Ok(_) => Ok(true),
             Err(Errno::AGAIN | Errno::INTR) => Ok(false),

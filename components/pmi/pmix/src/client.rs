@@ -88,10 +88,30 @@ impl Client {
 
     /// With `at_hand`, only what this process already has counts, so a missing key costs no wait.
     pub fn get(&self, rank: u32, key: &str, at_hand: bool) -> Result<Value> {
-        let (process, name) = (pmix_proc { rank, ..self.me }, c_text(key));
-        let (info, mut found) = (flag("pmix.optional", at_hand), ptr::null_mut());
+        self.get_with(rank, key, &[flag("pmix.optional", at_hand)])
+    }
+
+    /// The job's ranks on the node of that name, if this process has them at hand.
+    pub fn ranks_on(&self, host: &[u8]) -> Option<Vec<u32>> {
+        let host = CString::new(host).ok()?;
+        let value =
+            pmix_value { r#type: PMIX_STRING, data: Data { string: host.as_ptr().cast_mut() } };
+        let which = pmix_info { key: key("pmix.hname"), flags: 0, value };
+        let info = [flag("pmix.optional", true), flag("pmix.node.info", true), which];
+        let Value::Bytes(list) = self.get_with(PMIX_RANK_WILDCARD, "pmix.lpeers", &info).ok()?
+        else {
+            return None;
+        };
+        str::from_utf8(&list).ok()?.split(',').map(|rank| rank.parse().ok()).collect()
+    }
+
+    fn get_with(&self, rank: u32, key: &str, info: &[pmix_info]) -> Result<Value> {
+        let (process, name, mut found) =
+            (pmix_proc { rank, ..self.me }, c_text(key), ptr::null_mut());
         // SAFETY: all pointers are to live values of the right types.
-        let status = unsafe { (self.call.get)(&process, name.as_ptr(), &info, 1, &mut found) };
+        let status = unsafe {
+            (self.call.get)(&process, name.as_ptr(), info.as_ptr(), info.len(), &mut found)
+        };
         self.check(&format!("PMIx_Get of `{key}`"), status)?;
         // SAFETY: on success the library hands over a value from `malloc`.
         let value = unsafe { take_value(found) };

@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 
 use mortise_sdk::pmi::{Environment, Job, Pmi};
-use mortise_sdk::{Error, Params, Result, component};
+use mortise_sdk::{Error, Params, Result, component, tracing};
 use rustix::event::{EventfdFlags, eventfd};
 
 use client::{Client, Fence, Value};
@@ -64,17 +64,32 @@ impl Pmix {
         }
     }
 
-    /// From the launcher's numbers for nodes, or else from their names.
+    /// Names come first, because Slurm gives every rank the `pmix.nodeid` of the node that asks.
     fn nodes(&self, size: u32) -> Result<Vec<u32>> {
-        let numbered = (0..size).map(|rank| self.number(rank, "pmix.nodeid", true));
-        numbered.collect::<Result<_>>().or_else(|_| {
-            let mut numbers = HashMap::new();
-            let number = |rank| {
-                let next = numbers.len() as u32;
-                Ok(*numbers.entry(self.bytes(rank, "pmix.hname")?).or_insert(next))
-            };
-            (0..size).map(number).collect()
+        self.nodes_by_name(size).or_else(|error| {
+            let numbered = (0..size).map(|rank| self.number(rank, "pmix.nodeid", true));
+            numbered.collect::<Result<_>>().map_err(|_| error)
         })
+    }
+
+    /// Asks twice for each node, or once for each rank if the client cannot list a node's ranks.
+    fn nodes_by_name(&self, size: u32) -> Result<Vec<u32>> {
+        let (mut nodes, mut numbers) = (vec![None; size as usize], HashMap::new());
+        for rank in 0..size {
+            if nodes[rank as usize].is_some() {
+                continue;
+            }
+            let (name, next) = (self.bytes(rank, "pmix.hname")?, numbers.len() as u32);
+            let listed = (!numbers.contains_key(&name)).then(|| self.client.ranks_on(&name));
+            // An old client lists this node's ranks whichever node is named.
+            let ranks = listed.flatten().filter(|ranks| ranks.contains(&rank));
+            tracing::debug!("{} has ranks {ranks:?}", name.escape_ascii());
+            let number = *numbers.entry(name).or_insert(next);
+            for rank in ranks.unwrap_or(vec![rank]).into_iter().filter(|rank| *rank < size) {
+                nodes[rank as usize] = Some(number);
+            }
+        }
+        Ok(nodes.into_iter().flatten().collect())
     }
 }
 
