@@ -1,4 +1,4 @@
-/* Everybody who waits for a lock gets it. A starved rank makes the job run out of time. */
+/* Everybody who waits for a lock gets it. */
 #include <unistd.h>
 
 #include "api.h"
@@ -45,10 +45,12 @@ static void among(int others, int kind, int late) {
         pause_for(0.02);
         write_cell(kind, 0, round);
     }
-    for (int seen = 0; rank != late && seen != round;) {
+    for (int seen = 0, turns = 0; rank != late && seen != round; turns++) {
+        CHECK(turns < 100);
         lock(others, 0);
         seen = read_cell(0);
-        pause_for(0.004 + 0.0013 * rank);
+        /* Readers overlap only if they hold it for much longer than a time slice. */
+        usleep(others == MPI_LOCK_EXCLUSIVE ? 3000 : 20000 + 3700 * rank);
         unlock(others, 0);
     }
 }

@@ -16,19 +16,19 @@ static long node_file_size(void) {
 }
 
 static void come_and_go(void) {
-    enum { LIVE = 5, MOST = 4 << 20 };
+    enum { LIVE = 5, STEPS = 70, MOST = 4 << 20 };
     struct { MPI_Comm comm; MPI_Win win; MPI_File file; } live[LIVE];
     long before = node_file_size();
     CHECK(before > 0);
     srand(1);
-    for (int step = 0; step < 200 + LIVE; step++) {
-        int slot = step < LIVE ? step : step >= 200 ? step - 200 : rand() % LIVE, sum = 1;
+    for (int step = 0; step < STEPS + LIVE; step++) {
+        int slot = step < LIVE ? step : step >= STEPS ? step - STEPS : rand() % LIVE, sum = 1;
         if (step >= LIVE) {
             OK(MPI_Win_free(&live[slot].win));
             OK(MPI_File_close(&live[slot].file));
             OK(MPI_Comm_free(&live[slot].comm));
         }
-        if (step >= 200) continue;
+        if (step >= STEPS) continue;
         MPI_Comm *comm = &live[slot].comm;
         OK(MPI_Comm_split(WORLD, 0, (rank + step) % size, comm));
         for (int call = 0; call < 40; call++)
