@@ -41,7 +41,7 @@ fn random_views_match_a_model_with_vulcan() {
 fn random_views_match_a_model_across_nodes_and_without_sieving() {
     run("-n 4 --virtual-nodes 2", "file_views", "7 12");
     let plain = "--mca fbtl_posix_read_datasieving 0 --mca fbtl_posix_write_datasieving 0";
-    run(&format!("-n 3 {plain}"), "file_views", "8 6");
+    run(&format!("-n 3 {plain}"), "file_views", "8 6").quiet();
     run("-n 3 --mca fbtl_posix_max_tmpbuf_size 100", "file_views", "9 6");
 }
 
@@ -49,6 +49,27 @@ fn random_views_match_a_model_across_nodes_and_without_sieving() {
 fn modes_pointers_far_offsets_and_representations() {
     for options in ["-n 1", "-n 3", "-n 2 --mca fcoll individual", "-n 4 --virtual-nodes 2"] {
         assert!(files_left(run(options, "file_rules", "").quiet()).is_empty());
+    }
+}
+
+#[test]
+fn writes_leave_all_other_bytes_alone() {
+    for options in ["-n 3", "-n 3 --mca fcoll individual", "-n 3 --virtual-nodes 2"] {
+        run(options, "file_writers", "").quiet();
+    }
+}
+
+#[test]
+fn names_lead_to_the_file_that_was_opened() {
+    for options in ["-n 1", "-n 3", "-n 3 --virtual-nodes 2"] {
+        assert!(files_left(run(options, "file_names", "").quiet()).is_empty());
+    }
+}
+
+#[test]
+fn collective_calls_wait_for_ranks_and_nfs_accesses_for_locks() {
+    for options in ["-n 3", "-n 3 --virtual-nodes 2"] {
+        run(options, "file_waits", "").quiet();
     }
 }
 
@@ -75,6 +96,18 @@ fn a_full_disk_and_a_denied_permission_fail_on_every_rank() {
             job.words(&format!("-n 3 --mca fcoll {fcoll}")).arg(tree.compile("file_full")).run();
         assert_eq!(job.success().stdout, "ok\n");
     }
+}
+
+#[test]
+fn stripes_are_whole_blocks_of_the_file_system() {
+    if !require_root() || !require("unshare") {
+        return;
+    }
+    // With huge pages, tmpfs reports blocks that are larger than the usual stripe.
+    let script = r#"mkdir disk && mount -t tmpfs -o huge=always none disk && cd disk && exec "$@""#;
+    let tree = Tree::installed();
+    let job = Job::new("unshare").arg("--mount").shell(script).arg("sh").arg(tree.bin("mpirun"));
+    assert_eq!(job.words("-n 2").arg(tree.compile("file_stripes")).run().success().stdout, "ok\n");
 }
 
 #[test]

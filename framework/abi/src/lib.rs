@@ -44,7 +44,7 @@ pub use reduction::{Arithmetic, Kernel, Number, Reduction};
 pub use shared::{Doorbell, Mapping, Segment, SegmentId};
 
 /// The version of the interfaces here, as major and minor.
-pub const VERSION: (u16, u16) = (1, 0);
+pub const VERSION: (u16, u16) = (1, 1);
 
 /// The oldest host in which a plugin built against [`VERSION`] works. An addition leaves it alone.
 pub const OLDEST_HOST: (u16, u16) = (1, 0);

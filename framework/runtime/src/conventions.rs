@@ -50,6 +50,8 @@ const IGNORED_PARAMETERS: &[&str] = &[
     "mpi_leave_pinned*", "btl_base_warn_component_unused", "btl_sm_single_copy_mechanism",
     "btl_sm_segment_size", "btl_sm_backing_directory", "btl_sm_rndv_eager_limit",
     "btl_self_rndv_eager_limit", "pml_base_check_pml",
+    // Writes are never sieved.
+    "fbtl_posix_write_datasieving",
     // Naming an algorithm or a rule file is enough.
     "coll_tuned_use_dynamic_rules",
 ];

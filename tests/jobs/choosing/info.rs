@@ -28,7 +28,7 @@ fn a_search_shows_value_source_and_help() {
     assert_eq!(
         info("--param coll token --level 3"),
         format!(
-            "coll: Runs collective operations. (interface 1.0)
+            "coll: Runs collective operations. (interface 1.1)
   token  1.0.0  priority 20  {}
 
 coll_token_priority = \"20\" (default)

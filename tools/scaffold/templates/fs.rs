@@ -62,7 +62,7 @@ impl Storage for Opened {
     }
 
     fn preallocate(&self, len: u64) -> Result<()> {
-        self.resize(len.max(self.size()?))
+        if self.size()? < len { self.resize(len) } else { Ok(()) }
     }
 
     fn sync(&self) -> Result<()> {

@@ -10,7 +10,7 @@ use mortise_sdk::io::system_error;
 use mortise_sdk::{Buffer, Result, Runs};
 
 /// The kernel's limit on the pieces of one call.
-const MOST_PIECES: usize = 1024;
+pub const MOST_PIECES: usize = 1024;
 
 /// Below this many bytes a piece, packing beats a vectored call.
 const SMALLEST_PIECE: usize = 1024;

@@ -1,17 +1,21 @@
-//! fbtl/posix: reads and writes on a descriptor, with data sieving.
+//! fbtl/posix: reads and writes on a descriptor.
 
 mod calls;
+mod channel;
 mod cluster;
-mod sieve;
+mod mapped;
 
+use std::rc::Rc;
+
+use channel::PosixChannel;
+use mapped::Staging;
 use mortise_sdk::fbtl::{ChannelRef, Fbtl};
 use mortise_sdk::fs::StorageRef;
 use mortise_sdk::io::{FileShape, SiteRef};
 use mortise_sdk::{ByteSize, Counter, Host, Params, Result, component};
-use sieve::Sieve;
 
 component! {
-    /// Reads and writes POSIX descriptors, with vectored calls and data sieving.
+    /// Reads and writes POSIX descriptors, with vectored calls, sieved reads and mapped writes.
     fbtl, "posix", priority = 10, open = open
 }
 
@@ -20,20 +24,18 @@ struct PosixParams {
     /// Read runs that lie close together in one call.
     #[param(default = true)]
     read_datasieving: bool,
-    /// Write runs that lie close together by reading, changing and writing their whole range.
-    #[param(default = true, agreed)]
-    write_datasieving: bool,
-    /// Largest gap between two runs that are sieved together.
+    /// Largest gap between two runs that are sieved, or written through a mapping, together.
     #[param(default = "4KiB", level = 6)]
     max_gap_size: ByteSize,
-    /// Size of the buffer for sieving, and for packing data that is finely scattered in memory.
+    /// Size of the buffers for sieving, for mapped writes, and for packing data that is finely scattered in memory.
     #[param(default = "512KiB", range = "1B..=1GiB", level = 6)]
     max_tmpbuf_size: ByteSize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Posix {
     params: PosixParams,
+    staging: Rc<Staging>,
     bytes_read: Counter,
     bytes_written: Counter,
 }
@@ -41,6 +43,7 @@ struct Posix {
 fn open(host: &Host, params: PosixParams) -> Result<Posix> {
     Ok(Posix {
         params,
+        staging: Rc::default(),
         bytes_read: host.counter("bytes_read", "Bytes of data read from files."),
         bytes_written: host.counter("bytes_written", "Bytes of data written to files."),
     })
@@ -52,6 +55,6 @@ impl Fbtl for Posix {
     }
 
     fn attach(&self, _: &SiteRef, storage: &StorageRef) -> Result<ChannelRef> {
-        Sieve::new(*self, storage).map(ChannelRef::new)
+        PosixChannel::new(self.clone(), storage).map(ChannelRef::new)
     }
 }

@@ -9,7 +9,8 @@ use std::ops::Range;
 
 use mortise_sdk::coll::{Buf, BufMut, Coll, Step};
 use mortise_sdk::fbtl::ChannelRef;
-use mortise_sdk::io::Direction;
+use mortise_sdk::fs::StorageRef;
+use mortise_sdk::io::{Direction, coherently};
 use mortise_sdk::{Buffer, Result, Run, Runs};
 
 use crate::coverage::Coverage;
@@ -25,6 +26,7 @@ pub struct Aggregator<'a, 'b> {
     pub seat: usize,
     /// By rank. The component keeps their views until the next call.
     pub shares: Vec<Share>,
+    pub storage: &'b StorageRef,
     pub channel: &'b ChannelRef,
 }
 
@@ -116,8 +118,10 @@ impl<'a> Aggregator<'a, '_> {
         let first = wanted.min().unwrap_or(image.stripe.start);
         let part = image.memory.slice((first - image.stripe.start) as usize..);
         let run = Run { displacement: first as isize, len: part.len() };
-        // SAFETY: the image is writable.
-        unsafe { self.channel.read(&[run], part.raw()) }.map(drop)
+        coherently(self.storage, first..image.stripe.end, Direction::Read, |_| {
+            // SAFETY: the image is writable.
+            unsafe { self.channel.read(&[run], part.raw()) }.map(drop)
+        })
     }
 
     /// Writes the bytes that some rank sent, and no others.
@@ -147,8 +151,10 @@ impl<'a> Aggregator<'a, '_> {
                     len: piece.len(),
                 });
             }
-            // SAFETY: the image is readable.
-            unsafe { self.channel.write(&runs, image.memory.slice(start..end).raw(), false) }?;
+            coherently(self.storage, image.stripe.clone(), Direction::Write, |locked| {
+                // SAFETY: the image is readable.
+                unsafe { self.channel.write(&runs, image.memory.slice(start..end).raw(), locked) }
+            })?;
         }
         Ok(())
     }

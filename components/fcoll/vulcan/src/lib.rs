@@ -29,8 +29,9 @@ struct VulcanParams {
     #[param(default = 2, range = "1..", agreed)]
     aggregators_per_node: usize,
     /// Bytes that an aggregator reads or writes at once, unless the hint `striping_unit` says
-    /// otherwise; at most half of `cb_buffer_size`.
-    #[param(default = "512KiB", range = "1B..", agreed)]
+    /// otherwise; at most half of `cb_buffer_size`. 0 is 512 KiB, rounded up to whole blocks of
+    /// the file system.
+    #[param(default = "0B", agreed)]
     stripe_size: ByteSize,
     /// Calls in which every rank's pieces are at least this long go to the next component.
     #[param(default = "256KiB", agreed)]

@@ -33,6 +33,9 @@ pub struct TwoPhase {
 /// File types of this many bytes in all are aggregated however small `cb_buffer_size` is.
 const SMALL_VIEWS: usize = 64 << 10;
 
+/// The default stripe, before it is rounded up so that no two aggregators share a block.
+const USUAL_STRIPE: usize = 512 << 10;
+
 /// Every rank's file type, which only aggregators keep.
 #[derive(Default)]
 struct Views {
@@ -70,8 +73,9 @@ impl Method for TwoPhase {
             let layouts = self.views.borrow().layouts.clone();
             let shares =
                 headings.iter().zip(layouts).map(|(heading, view)| heading.share(view).before(end));
+            let (storage, channel) = (&self.storage, &self.channel);
             let aggregator =
-                Aggregator { cx, stripes, seat, shares: shares.collect(), channel: &self.channel };
+                Aggregator { cx, stripes, seat, shares: shares.collect(), storage, channel };
             aggregator.run(transfer.direction).await
         };
         let (delivered, stored) = both(deliver(cx, transfer, &own, stripes), aggregating).await;
@@ -86,11 +90,15 @@ impl TwoPhase {
     /// Ranks the candidates for aggregator, and reports the hints that the program left out.
     pub fn new(
         host: &Host,
-        params: VulcanParams,
+        mut params: VulcanParams,
         site: &SiteRef,
         storage: &StorageRef,
         channel: &ChannelRef,
     ) -> Result<Self> {
+        if params.stripe_size.0 == 0 {
+            let block = storage.block_size().unwrap_or(1).max(1);
+            params.stripe_size.0 = USUAL_STRIPE.next_multiple_of(block as usize);
+        }
         let team = site.team();
         let mut seats = BTreeMap::<u32, usize>::new();
         let mut seat_of = |rank| {

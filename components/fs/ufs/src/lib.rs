@@ -5,12 +5,13 @@ mod lock;
 use std::fs::{File, OpenOptions};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use mortise_sdk::fs::{Fs, Storage, StorageRef};
-use mortise_sdk::io::{FileShape, Mode, SiteRef, local_path, system_error};
+use mortise_sdk::io::{FileShape, Mode, SiteRef, local_path, split_prefix, system_error};
 use mortise_sdk::{Choice, Host, Params, Result, component};
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{Advice, AtFlags, FallocateFlags, NFS_SUPER_MAGIC, StatxFlags};
+use rustix::fs::{fadvise, fallocate, fstatfs, statx};
 use rustix::io::{Errno, retry_on_intr};
 
 component! {
@@ -28,8 +29,8 @@ enum Locking {
 
 #[derive(Params)]
 struct UfsParams {
-    /// What a lock covers. `auto` is `ranges`. Without locks there is no atomic mode, and writes
-    /// are not sieved.
+    /// What a lock covers. `auto` is `ranges`. Without locks there is no atomic mode, and on NFS
+    /// nodes see each other's writes only after `MPI_File_sync`.
     lock_algorithm: Locking,
 }
 
@@ -49,7 +50,7 @@ impl Fs for Ufs {
             options.create(mode.create).create_new(mode.create && mode.exclusive);
             options.open(local_path(site)).map(|file| (file, read))
         };
-        // Sieving reads what lies between the pieces that it writes.
+        // Only a readable file can be mapped, which makes strided writes fast.
         let opened = open(true).or_else(|cause| match cause.kind() {
             ErrorKind::PermissionDenied if !mode.read => open(false),
             _ => Err(cause),
@@ -58,7 +59,10 @@ impl Fs for Ufs {
         if file.metadata().is_ok_and(|about| about.is_dir()) {
             return Err(system_error("open it", Errno::ISDIR));
         }
-        Ok(StorageRef::new(OpenFile { file, readable, locking: self.0.lock_algorithm }))
+        let on_nfs = split_prefix(&site.path()).0.eq_ignore_ascii_case(b"nfs:")
+            || fstatfs(&file).is_ok_and(|system| system.f_type == NFS_SUPER_MAGIC);
+        let (writable, locking) = (mode.write, self.0.lock_algorithm);
+        Ok(StorageRef::new(OpenFile { file, readable, writable, on_nfs, locking }))
     }
 
     fn delete(&self, site: &SiteRef) -> Result<()> {
@@ -69,10 +73,21 @@ impl Fs for Ufs {
 struct OpenFile {
     file: File,
     readable: bool,
+    writable: bool,
+    on_nfs: bool,
     locking: Locking,
 }
 
 impl OpenFile {
+    /// Has an NFS client ask the server for the attributes, which it otherwise trusts for a minute.
+    fn revalidate(&self) {
+        if self.on_nfs {
+            let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
+            // The call that needs the attributes reports what is wrong with the file.
+            let _refreshed = statx(&self.file, "", flags, StatxFlags::SIZE | StatxFlags::MTIME);
+        }
+    }
+
     fn set_lock(&self, kind: libc::c_int, start: u64, len: u64) -> Result<bool> {
         let (start, len) = match self.locking {
             Locking::Never => return Ok(false),
@@ -93,6 +108,7 @@ impl Storage for OpenFile {
     }
 
     fn size(&self) -> Result<u64> {
+        self.revalidate();
         Ok(self.file.metadata().map_err(|cause| system_error("learn its size", cause))?.len())
     }
 
@@ -103,20 +119,27 @@ impl Storage for OpenFile {
     fn preallocate(&self, len: u64) -> Result<()> {
         match retry_on_intr(|| fallocate(&self.file, FallocateFlags::empty(), 0, len)) {
             // Such a file system finds room only when data is written.
-            Err(Errno::OPNOTSUPP) => self.resize(len.max(self.size()?)),
+            Err(Errno::OPNOTSUPP) if self.size()? < len => self.resize(len),
+            Err(Errno::OPNOTSUPP) => Ok(()),
             Err(cause) if len > 0 => Err(system_error("make room for it", cause)),
             _ => Ok(()),
         }
     }
 
     fn sync(&self) -> Result<()> {
-        match self.file.sync_data() {
-            // A device or a pipe has nothing to sync.
-            Err(cause) if cause.kind() != ErrorKind::InvalidInput => {
-                Err(system_error("sync it", cause))
-            }
-            _ => Ok(()),
+        // A device or a pipe has nothing to sync.
+        if self.writable
+            && let Err(cause) = self.file.sync_data()
+            && cause.kind() != ErrorKind::InvalidInput
+        {
+            return Err(system_error("sync it", cause));
         }
+        if self.on_nfs {
+            // A mount may have no locks, which otherwise keep the client's cache fresh.
+            let _only_advice = fadvise(&self.file, 0, None, Advice::DontNeed);
+            self.revalidate();
+        }
+        Ok(())
     }
 
     fn lock(&self, start: u64, len: u64, exclusive: bool) -> Result<bool> {
@@ -126,5 +149,15 @@ impl Storage for OpenFile {
 
     fn unlock(&self, start: u64, len: u64) -> Result<()> {
         self.set_lock(libc::F_UNLCK, start, len).map(drop)
+    }
+
+    /// An NFS client refreshes its cache when it takes a lock, and sends its writes when it gives
+    /// one up. Without a lock it may also write back all of a page that it changed in part.
+    fn needs_locks(&self) -> bool {
+        self.on_nfs
+    }
+
+    fn block_size(&self) -> Option<u64> {
+        self.file.metadata().ok().map(|about| about.blksize())
     }
 }

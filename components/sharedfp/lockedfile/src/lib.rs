@@ -1,20 +1,22 @@
 //! sharedfp/lockedfile: the shared pointer in a small file beside the program's own.
 //!
 //! The helper file loses its name as soon as every rank has it open, and the launcher removes it if
-//! the job is killed before. NFS cannot keep a nameless file for other clients; there it goes at close.
+//! the job is killed before. An NFS client keeps it for the others, as `.nfs*`, while rank 0 has it
+//! open, which is until all ranks have closed the program's file.
 
 #![forbid(unsafe_code)]
 
+use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use mortise_sdk::io::{FileShape, SiteRef, local_path, system_error};
 use mortise_sdk::sharedfp::{Pointer, PointerRef, Sharedfp};
 use mortise_sdk::{Class, Error, Host, Result, component};
-use rustix::fs::{FlockOperation, NFS_SUPER_MAGIC, fcntl_lock, fstatfs};
+use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::retry_on_intr;
 use rustix::rand::{GetRandomFlags, getrandom};
 
@@ -42,9 +44,9 @@ fn random() -> Result<[u8; 8]> {
     Ok(bytes)
 }
 
-fn helper_path(beside: &Path, suffix: &[u8]) -> PathBuf {
+fn helper_name(suffix: &[u8]) -> String {
     let hex: String = suffix.iter().map(|byte| format!("{byte:02x}")).collect();
-    beside.with_file_name(format!(".mortise-pointer-{hex}"))
+    format!(".mortise-pointer-{hex}")
 }
 
 impl Sharedfp for LockedFile {
@@ -53,13 +55,10 @@ impl Sharedfp for LockedFile {
     }
 
     fn create(&self, site: &SiteRef) -> Result<PointerRef> {
-        let (beside, is_maker) = (local_path(site), site.team().rank() == 0);
-        if is_maker {
-            self.host.remove_on_failure(helper_path(&beside, &self.tag).as_os_str().as_bytes());
-        }
         Ok(PointerRef::new(Helper {
-            beside,
-            is_maker,
+            host: self.host.clone(),
+            beside: local_path(site),
+            is_maker: site.team().rank() == 0,
             tag: self.tag,
             rounds: 0,
             file: Err(Class::INTERN.error("the pointer is not set up")),
@@ -69,23 +68,54 @@ impl Sharedfp for LockedFile {
 }
 
 struct Helper {
+    host: Host,
     beside: PathBuf,
     is_maker: bool,
     tag: [u8; 8],
     rounds: u32,
-    /// A program that never uses the pointer can read files in folders that it cannot write.
+    /// A program that never uses the pointer does not need the helper file.
     file: Result<File>,
     to_remove: Option<PathBuf>,
 }
 
+fn options() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).mode(0o600);
+    options
+}
+
+fn unusable(cause: io::Error) -> Error {
+    system_error("keep a shared pointer beside it", cause)
+        .help("run in a directory that all nodes share and that you can write")
+}
+
 impl Helper {
-    fn open(&mut self, suffix: &[u8]) {
-        let path = helper_path(&self.beside, suffix);
-        let mut options = OpenOptions::new();
-        let opened =
-            options.read(true).write(true).create_new(self.is_maker).mode(0o600).open(&path);
-        self.to_remove = (self.is_maker && opened.is_ok()).then_some(path);
-        self.file = opened.map_err(|cause| system_error("keep a shared pointer beside it", cause));
+    /// Makes the helper file beside the program's, or else in the working directory or the one for
+    /// temporary files. Returns its path, which is empty if none of them can be written.
+    fn make(&mut self) -> Result<Vec<u8>> {
+        let name = helper_name(&[self.tag, random()?].concat());
+        let create = |path: PathBuf| {
+            let prefix = path.with_file_name(helper_name(&self.tag));
+            self.host.remove_on_failure(prefix.as_os_str().as_bytes());
+            options().create_new(true).open(&path).map(|file| (file, path))
+        };
+        let made = create(self.beside.with_file_name(&name)).or_else(|cause| {
+            let elsewhere = [PathBuf::from(&name), std::env::temp_dir().join(&name)];
+            elsewhere.into_iter().find_map(|path| create(path).ok()).ok_or(cause)
+        });
+        self.to_remove = made.as_ref().ok().map(|(_, path)| path.clone());
+        self.file = made.map(|(file, _)| file).map_err(unusable);
+        let path = self.to_remove.as_ref().and_then(|path| std::path::absolute(path).ok());
+        Ok(path.unwrap_or_default().into_os_string().into_vec())
+    }
+
+    /// Opens the file that rank 0 `made`. This node may have its folder under another path.
+    fn join(&mut self, made: &Path) {
+        let opened = options().open(made).or_else(|cause| {
+            let name = made.file_name().ok_or(cause)?;
+            options().open(self.beside.with_file_name(name))
+        });
+        self.file = opened.map_err(unusable);
     }
 
     fn remove(&mut self) {
@@ -120,18 +150,11 @@ impl Pointer for Helper {
     fn set_up(&mut self, heard: Vec<Vec<u8>>) -> Result<Option<Vec<u8>>> {
         self.rounds += 1;
         match self.rounds {
-            1 if self.is_maker => {
-                let suffix = [self.tag, random()?].concat();
-                self.open(&suffix);
-                return Ok(Some(suffix));
-            }
-            2 if !self.is_maker => self.open(&heard[0]),
+            1 if self.is_maker => return self.make().map(Some),
+            2 if !self.is_maker => self.join(Path::new(OsStr::from_bytes(&heard[0]))),
             1 | 2 => {}
             _ => {
-                let system = self.file.as_ref().ok().and_then(|file| fstatfs(file).ok());
-                if system.is_none_or(|system| system.f_type != NFS_SUPER_MAGIC) {
-                    self.remove();
-                }
+                self.remove();
                 return Ok(None);
             }
         }

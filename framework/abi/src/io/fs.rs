@@ -35,7 +35,7 @@ pub trait Storage {
     /// Makes sure that its first `len` bytes have room. It never gets shorter.
     fn preallocate(&self, len: u64) -> Result<()>;
 
-    /// Puts what this rank wrote on the device.
+    /// Puts what this rank wrote on the device, and lets it see what others put there.
     fn sync(&self) -> Result<()>;
 
     /// Waits for a lock on a range, or says `false` where there are no locks. Unlock it before
@@ -44,6 +44,16 @@ pub trait Storage {
 
     /// Releases it.
     fn unlock(&self, start: u64, len: u64) -> Result<()>;
+
+    /// Whether nodes see each other's writes only if every read and write holds a lock, as on NFS.
+    fn needs_locks(&self) -> bool {
+        false
+    }
+
+    /// The size of the blocks that two nodes should not write at once, if it is known.
+    fn block_size(&self) -> Option<u64> {
+        None
+    }
 }
 
 super::io_framework! {

@@ -30,6 +30,33 @@ pub struct Mode {
     pub exclusive: bool,
 }
 
+/// The kinds of file system that ROMIO takes in front of a name, as in `lustre:out.dat`.
+const PREFIXES: [&str; 14] = [
+    "bglockless:",
+    "daos:",
+    "gpfs:",
+    "ime:",
+    "lustre:",
+    "nfs:",
+    "panfs:",
+    "pvfs:",
+    "pvfs2:",
+    "quobyte:",
+    "testfs:",
+    "ufs:",
+    "xfs:",
+    "zoidfs:",
+];
+
+/// Cuts a file's name into a prefix such as `nfs:`, in any case or empty, and the path after it.
+pub fn split_prefix(name: &[u8]) -> (&[u8], &[u8]) {
+    let mut splits = PREFIXES.iter().filter_map(|known| {
+        let split = name.split_at_checked(known.len())?;
+        split.0.eq_ignore_ascii_case(known.as_bytes()).then_some(split)
+    });
+    splits.next().unwrap_or((&[], name))
+}
+
 /// Which way data moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
 #[repr(u8)]
@@ -88,7 +115,8 @@ impl Transfer {
 /// none, the error lists each one's reason.
 #[interface(SiteRef)]
 pub trait Site {
-    /// The file's name.
+    /// The file's name. It holds only during `create`, `set_up` and `delete`: between them the
+    /// program may change its directory, or rename the file.
     fn path(&self) -> Vec<u8>;
 
     /// How it is opened.

@@ -82,8 +82,8 @@ pub fn mode(_: &Process, file: File) -> Result<i32> {
     Ok(mode_bits(file.mode()))
 }
 
-pub fn set_info(_: &Process, file: File, info: Info) -> Result<()> {
-    file.set_info(&info);
+pub fn set_info(mpi: &Process, file: File, info: Value) -> Result<()> {
+    file.set_info(&file.agree(kind::hints(mpi, info))?);
     Ok(())
 }
 
@@ -108,7 +108,8 @@ pub fn set_view(
     };
     let ((etype, filetype), name, info) = file.agree(check())?;
     file.set_view(displacement, &etype, &filetype, mpi.representations.find(&name))?;
-    set_info(mpi, file, info)
+    file.set_info(&info);
+    Ok(())
 }
 
 /// Derived types come back as new objects, which the program frees.

@@ -1,6 +1,7 @@
 //! Files: MPI's rules for I/O, over an io component.
 
 mod access;
+mod entry;
 mod job;
 mod open;
 mod pointers;
@@ -12,6 +13,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 pub use access::{Position, Together};
+use entry::Entry;
 use mortise_abi::Class;
 pub use mortise_abi::io::Direction;
 use mortise_abi::io::FileRef;
@@ -35,6 +37,8 @@ struct FileState {
     /// Its own, for the messages of collective calls.
     comm: Comm,
     mode: AccessMode,
+    /// What closing deletes. Only rank 0 has it, and only for a file with a path on this machine.
+    entry: Option<Entry>,
     view: RefCell<Rc<View>>,
     /// The individual pointer, in etypes.
     position: Cell<u64>,
@@ -104,10 +108,10 @@ impl File {
         self.agree(if self.0.comm.rank() == 0 { change(size) } else { Ok(()) })
     }
 
-    /// Puts what all ranks wrote on the device.
+    /// Puts what all ranks wrote on the device, where all then see it.
     pub fn sync(&self) -> Result<()> {
-        self.require_no_split()?;
-        self.agree(if self.0.mode.writes() { self.0.module.storage()?.sync() } else { Ok(()) })
+        let split = self.require_no_split();
+        self.0.comm.agree(split.and_then(|()| self.named(self.0.module.storage()?.sync())))
     }
 
     /// Whether each access happens all at once.
@@ -152,8 +156,7 @@ impl File {
         };
         self.0.view.replace(Rc::new(self.agree(make())?));
         self.0.position.set(0);
-        // A pointer that could not be set up fails when the program uses it.
-        self.agree(self.set_shared_at_root(0).or(Ok(())))
+        self.agree(self.restart_shared_at_root(0))
     }
 
     /// The extent of `ty` in the file's data representation.

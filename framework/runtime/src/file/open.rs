@@ -1,14 +1,15 @@
 //! Opening, closing and deleting files.
 
 use std::cell::{Cell, RefCell};
+use std::io::ErrorKind;
 use std::rc::Rc;
 
-use mortise_abi::io::{FileShape, Framework, IoRef, Mode, SiteRef};
+use mortise_abi::io::{FileRef, FileShape, Framework, IoRef, Mode, SiteRef};
 use mortise_abi::{Class, Context};
 use mortise_plugin::Result;
 
 use super::site::{FileSite, Settings};
-use super::{File, FileState, View};
+use super::{Entry, File, FileState, View};
 use crate::select::Wanted;
 use crate::{Comm, Info};
 
@@ -61,13 +62,18 @@ impl File {
         }
         mode.check()?;
 
-        let module = best_io(&settings).and_then(|io| io.create(&site(&settings)));
+        let module = best_io(&settings).and_then(|io| io.create(&site(&settings, path)));
         let opened = comm.agree(module).and_then(|module| {
             settings.require_same_components()?;
-            comm.negotiate(|heard| module.set_up(heard)).map(|()| module)
+            comm.negotiate(|heard| module.set_up(heard))?;
+            let find = || if comm.rank() == 0 { entry_of(&module, path) } else { Ok(None) };
+            let entry = if mode.delete_on_close { comm.agree(find())? } else { None };
+            Ok((module, entry))
         });
+        let (module, entry) = opened.map_err(|error| settings.name(error))?;
         let file = Self(Rc::new(FileState {
-            module: opened.map_err(|error| settings.name(error))?,
+            module,
+            entry,
             view: RefCell::new(Rc::new(View::bytes())),
             position: Cell::new(0),
             atomic: Cell::new(false),
@@ -80,7 +86,7 @@ impl File {
         }));
         if mode.append {
             let end = file.0.module.storage()?.size();
-            let shared = end.and_then(|end| file.set_shared_at_root(end).map(|()| end));
+            let shared = end.and_then(|end| file.restart_shared_at_root(end).map(|()| end));
             file.0.position.set(file.agree(shared)?);
         }
         Ok(file)
@@ -88,23 +94,45 @@ impl File {
 
     /// Syncs it, and waits until no rank uses it any more. It is closed when the last clone is dropped.
     pub fn close(&self) -> Result<()> {
-        if !self.0.mode.delete_on_close {
+        let AccessMode { delete_on_close, read_only, .. } = self.0.mode;
+        if !delete_on_close && !read_only {
             return self.sync();
         }
-        self.require_no_split()?;
-        self.barrier()?;
-        self.agree(if self.0.comm.rank() == 0 { delete(&self.0.settings) } else { Ok(()) })
+        self.0.comm.agree(self.require_no_split())?;
+        if !delete_on_close {
+            return Ok(());
+        }
+        self.agree(if self.0.comm.rank() == 0 { self.delete_opened() } else { Ok(()) })
+    }
+
+    fn delete_opened(&self) -> Result<()> {
+        let settings = &self.0.settings;
+        let Some(entry) = &self.0.entry else { return delete(settings, &settings.path) };
+        let name = entry.name_now(&settings.path);
+        let name = name.map_err(|cause| Class::IO.error("cannot find it again").because(cause))?;
+        name.map_or(Ok(()), |name| delete(settings, &name))
     }
 
     /// Deletes a file. `alone` is this rank's `MPI_COMM_SELF`.
     pub fn delete(alone: &Comm, path: &[u8], info: &Info) -> Result<()> {
         let settings = Settings::new(alone, path, Mode::default(), info);
-        delete(&settings).map_err(|error| settings.name(error))
+        delete(&settings, path).map_err(|error| settings.name(error))
     }
 }
 
-fn site(settings: &Rc<Settings>) -> SiteRef {
-    SiteRef::new(FileSite(settings.clone()))
+fn site(settings: &Rc<Settings>, name: &[u8]) -> SiteRef {
+    SiteRef::new(FileSite(settings.clone(), name.to_vec()))
+}
+
+/// `None` for a component whose names are not paths of this machine.
+fn entry_of(module: &FileRef, name: &[u8]) -> Result<Option<Entry>> {
+    let has_descriptor = module.storage()?.descriptor().is_some();
+    match Entry::of(name) {
+        Err(cause) if has_descriptor && cause.kind() != ErrorKind::NotFound => {
+            Err(Class::IO.error("cannot hold on to it for deleting").because(cause))
+        }
+        entry => Ok(entry.ok()),
+    }
 }
 
 fn best_io(settings: &Settings) -> Result<IoRef> {
@@ -112,6 +140,6 @@ fn best_io(settings: &Settings) -> Result<IoRef> {
     Ok(settings.choose::<Framework>(Wanted::Best, serves)?.swap_remove(0))
 }
 
-fn delete(settings: &Rc<Settings>) -> Result<()> {
-    best_io(settings)?.delete(&site(settings))
+fn delete(settings: &Rc<Settings>, name: &[u8]) -> Result<()> {
+    best_io(settings)?.delete(&site(settings, name))
 }

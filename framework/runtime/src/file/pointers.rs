@@ -34,8 +34,9 @@ impl File {
     pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
         self.require_random_access()?;
         self.require_same("offset", offset as u64)?;
-        let seek =
-            || self.set_shared_at_root(self.sought(offset, whence, self.shared_position()?)?);
+        let seek = || {
+            self.0.module.pointer()?.set(self.sought(offset, whence, self.shared_position()?)?)
+        };
         self.agree(if self.0.comm.rank() == 0 { seek() } else { Ok(()) })
     }
 
@@ -63,7 +64,11 @@ impl File {
         Ok(comm.allgather_words([start])?[0][0] + all[..comm.rank() as usize].iter().sum::<u64>())
     }
 
-    pub(super) fn set_shared_at_root(&self, position: u64) -> Result<()> {
-        if self.0.comm.rank() == 0 { self.0.module.pointer()?.set(position) } else { Ok(()) }
+    /// A pointer that could not be set up fails only when the program uses it.
+    pub(super) fn restart_shared_at_root(&self, position: u64) -> Result<()> {
+        if self.0.comm.rank() != 0 || self.shared_position().is_err() {
+            return Ok(());
+        }
+        self.0.module.pointer()?.set(position)
     }
 }

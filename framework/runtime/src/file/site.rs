@@ -19,7 +19,7 @@ use crate::{Comm, Info, Type};
 
 pub(super) struct Settings {
     comm: Comm,
-    path: Vec<u8>,
+    pub path: Vec<u8>,
     shape: FileShape,
     pub hints: Hints,
     /// A hash of the components that have been chosen.
@@ -71,11 +71,12 @@ impl Settings {
     }
 }
 
-pub(super) struct FileSite(pub Rc<Settings>);
+/// With the name that the file has now. Its components are chosen by the name that it was given.
+pub(super) struct FileSite(pub Rc<Settings>, pub Vec<u8>);
 
 impl Site for FileSite {
     fn path(&self) -> Vec<u8> {
-        self.0.path.clone()
+        self.1.clone()
     }
 
     fn mode(&self) -> Mode {

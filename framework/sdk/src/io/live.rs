@@ -4,6 +4,8 @@
 //! writable if it is a read. The host promises that to `start`, which passes it on to `Live::new`
 //! and `routine`.
 
+use std::ops::Range;
+
 use mortise_abi::Class;
 use mortise_abi::coll::{Call, Operation, Side};
 use mortise_abi::io::fbtl::ChannelRef;
@@ -49,7 +51,7 @@ impl<'a> Live<'a> {
 
     /// Carries it out without the other ranks.
     pub fn run_alone(&self, storage: &StorageRef, channel: &ChannelRef) -> Result<()> {
-        if !self.atomic || self.file.is_empty() {
+        if self.file.is_empty() || !(self.atomic || storage.needs_locks()) {
             return self.move_all(channel, false);
         }
         let (mut start, mut end) = (u64::MAX, 0);
@@ -59,6 +61,10 @@ impl<'a> Live<'a> {
                 start = start.min(run.displacement as u64);
                 end = end.max(run.displacement as u64 + run.len as u64);
             }
+        }
+        if !self.atomic {
+            let access = |locked| self.move_all(channel, locked);
+            return coherently(storage, start..end, self.direction, access);
         }
         if !storage.lock(start, end - start, self.direction == Direction::Write)? {
             let error = Class::UNSUPPORTED_OPERATION.error("atomic mode needs file locks");
@@ -91,6 +97,22 @@ impl<'a> Live<'a> {
         }
         Ok(())
     }
+}
+
+/// Runs `access` to a range of the file, under a lock if the storage
+/// [needs one](mortise_abi::io::fs::Storage::needs_locks). It is told whether it holds the lock.
+pub fn coherently<T>(
+    storage: &StorageRef,
+    range: Range<u64>,
+    direction: Direction,
+    access: impl FnOnce(bool) -> Result<T>,
+) -> Result<T> {
+    let (start, len) = (range.start, range.end - range.start);
+    let locked =
+        storage.needs_locks() && storage.lock(start, len, direction == Direction::Write)?;
+    let outcome = access(locked);
+    let unlocked = if locked { storage.unlock(start, len) } else { Ok(()) };
+    outcome.and_then(|value| unlocked.map(|()| value))
 }
 
 /// Makes the routine of a transfer from a future that can talk to the file's other ranks.

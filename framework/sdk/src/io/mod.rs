@@ -8,12 +8,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use live::Adapter;
-pub use live::{Live, routine};
+pub use live::{Live, coherently, routine};
 use mortise_abi::Class;
 use mortise_abi::io::fcoll::StrategyRef;
 pub use mortise_abi::io::{
     Direction, File, FileRef, FileShape, FileWrapper, Framework, Io, IoRef, IoWrapper, Mode,
-    SiteRef, Transfer,
+    SiteRef, Transfer, split_prefix,
 };
 use mortise_plugin::{Error, Result};
 
@@ -51,9 +51,7 @@ pub fn system_error(action: &str, cause: impl Into<std::io::Error>) -> Error {
 
 /// The site's file as a path of this machine, without a prefix such as `ufs:` that names its kind.
 pub fn local_path(site: &SiteRef) -> PathBuf {
-    let name = site.path();
-    let bare = [&b"ufs:"[..], b"nfs:"].iter().find_map(|prefix| name.strip_prefix(*prefix));
-    OsStr::from_bytes(bare.unwrap_or(&name)).into()
+    OsStr::from_bytes(split_prefix(&site.path()).1).into()
 }
 
 /// An fcoll component on one file, written as an `async fn`.

@@ -1,11 +1,10 @@
-//! Data sieving.
+//! One file's reads and writes.
 //!
-//! Runs that lie close together are read or written as one range, through a buffer. A sieved write
-//! puts back the bytes between its runs, so it locks the range. That protects a neighbour only if
-//! the neighbour locks too, so while sieving is on every write does.
+//! Runs that lie close together are read as one range, through a buffer: data sieving. Writes are
+//! never sieved, since putting back the bytes between the runs would undo another process's write.
 //!
 //! Invariant: a cluster's runs lie in its span, to which `load` grows the bounce buffer, and add up
-//! to the slice of the caller's live buffer that goes with it. `storage` keeps `fd` open.
+//! to the slice of the caller's live buffer that goes with it. `_storage` keeps `fd` open.
 
 use std::os::fd::RawFd;
 
@@ -14,20 +13,23 @@ use mortise_sdk::fs::StorageRef;
 use mortise_sdk::{Buffer, Class, Result, Run};
 
 use crate::cluster::Cluster;
+use crate::mapped::MappedWriter;
 use crate::{Posix, calls};
 
-pub struct Sieve {
+pub struct PosixChannel {
     posix: Posix,
     fd: RawFd,
-    storage: StorageRef,
+    mapped: Option<MappedWriter>,
     bounce: Vec<u8>,
+    _storage: StorageRef,
 }
 
-impl Sieve {
+impl PosixChannel {
     pub fn new(posix: Posix, storage: &StorageRef) -> Result<Self> {
         let fd = storage.descriptor();
         let fd = fd.ok_or_else(|| Class::IO.error("fbtl/posix needs a file with a descriptor"))?;
-        Ok(Self { posix, fd, storage: storage.clone(), bounce: Vec::new() })
+        let mapped = MappedWriter::new(storage, &posix.staging);
+        Ok(Self { posix, fd, mapped, bounce: Vec::new(), _storage: storage.clone() })
     }
 
     /// Fills the bounce buffer with the cluster's span. Returns how much of it the file has.
@@ -49,16 +51,24 @@ impl Sieve {
         Ok(read)
     }
 
-    unsafe fn write_sieved(&mut self, cluster: &Cluster<'_>, data: &Buffer) -> Result<()> {
-        let present = self.load(cluster)?;
-        self.bounce[present..cluster.span].fill(0);
-        // SAFETY: `data` has the cluster's data, and each run lies in the span.
+    unsafe fn write_cluster(&mut self, cluster: &Cluster<'_>, data: &Buffer) -> Result<()> {
+        let room = self.posix.params.max_tmpbuf_size.0;
+        // SAFETY: `data` has the cluster's data, of which `front` has the start.
         unsafe {
-            for (at, offset, len) in cluster.places() {
-                data.read(offset, self.bounce[at..].as_mut_ptr(), len);
+            let (Some(mapped), Some(front)) = (&mut self.mapped, cluster.without_last()) else {
+                return self.write_each(cluster, data);
+            };
+            // A mapping cannot extend the file. Writing the last run does so by exactly enough, and
+            // unlike `ftruncate` never cuts off what another process has just added.
+            let last = cluster.runs[front.runs.len()];
+            let last_data = data.slice(front.bytes, last.len);
+            calls::write(self.fd, last.displacement as u64, &last_data, room)?;
+            let data = data.slice(0, front.bytes);
+            match MappedWriter::suits(&front) && mapped.write(&front, &data, room).is_some() {
+                true => Ok(()),
+                // If the file is at fault, these calls tell how.
+                false => self.write_each(&front, &data),
             }
-            let span = Buffer::contiguous(self.bounce.as_mut_ptr(), cluster.span);
-            calls::write(self.fd, cluster.start, &span, 0)
         }
     }
 
@@ -73,7 +83,7 @@ impl Sieve {
     }
 }
 
-impl Channel for Sieve {
+impl Channel for PosixChannel {
     unsafe fn read(&mut self, mut runs: &[Run], into: &Buffer) -> Result<usize> {
         let (params, mut done) = (self.posix.params, 0);
         while !runs.is_empty() {
@@ -95,25 +105,12 @@ impl Channel for Sieve {
         Ok(done)
     }
 
-    unsafe fn write(&mut self, mut runs: &[Run], data: &Buffer, locked: bool) -> Result<()> {
-        let (sieving, mut done) = (self.posix.params.write_datasieving, 0);
+    unsafe fn write(&mut self, mut runs: &[Run], data: &Buffer, _locked: bool) -> Result<()> {
+        let mut done = 0;
         while !runs.is_empty() {
-            let may_sieve = sieving && self.storage.is_readable();
-            let cluster = Cluster::first(runs, &self.posix.params, may_sieve);
-            let (part, span, gapped) =
-                (data.slice(done, cluster.bytes), cluster.span as u64, cluster.runs.len() > 1);
-            let took_lock = sieving && !locked && self.storage.lock(cluster.start, span, gapped)?;
+            let cluster = Cluster::first(runs, &self.posix.params, self.mapped.is_some());
             // SAFETY: the same contract.
-            let written = unsafe {
-                match gapped && (locked || took_lock) {
-                    true => self.write_sieved(&cluster, &part),
-                    false => self.write_each(&cluster, &part),
-                }
-            };
-            if took_lock {
-                self.storage.unlock(cluster.start, span)?;
-            }
-            written?;
+            unsafe { self.write_cluster(&cluster, &data.slice(done, cluster.bytes)) }?;
             (done, runs) = (done + cluster.bytes, &runs[cluster.runs.len()..]);
         }
         self.posix.bytes_written.add(done as u64);
