@@ -11,7 +11,7 @@ fn main() {
     build::link_as_shim("libmpifort.so.12", "libmpi.so.12");
     let constants = constant::mpich();
     build::write("constants.rs", &constant::rust_values(&constants));
-    build::write("entries.rs", &fortran::rust_entries(f08_symbols));
+    build::write("entries.rs", &fortran::rust_entries(f08_symbols, fortran::Route::Profiled));
 
     let is_handle =
         |set: &str| fortran::HANDLE_TYPES.iter().any(|ty| ty.strip_prefix("MPI_") == Some(set));

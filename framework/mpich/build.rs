@@ -1,3 +1,4 @@
+use mortise_table::fortran::Route;
 use mortise_table::{build, constant, function, rust_entries, rust_translation};
 
 fn main() {
@@ -5,5 +6,5 @@ fn main() {
     let constants = constant::mpich();
     build::write("constants.rs", &constant::rust_values(&constants));
     build::write("translation.rs", &rust_translation(&constants));
-    build::write("entries.rs", &rust_entries(&function::mpich_functions()));
+    build::write("entries.rs", &rust_entries(&function::mpich_functions(), Route::Profiled));
 }

@@ -10,6 +10,7 @@ program sections
   call MPI_Comm_rank(MPI_COMM_WORLD, rank)
   call MPI_Comm_size(MPI_COMM_WORLD, ranks)
   numbered = reshape([(i, i = 1, size(cube))], shape(cube))
+  call check(MPI_SUBARRAYS_SUPPORTED, 'sections are claimed')
   call blocking()
   call every_prefix()
   call persistent()
@@ -74,16 +75,42 @@ contains
     call MPI_Win_free(win)
   end subroutine
 
+  ! MPI_COMM_WORLD and MPI_COMM_SELF keep their fatal handlers.
   subroutine refused()
     type(MPI_Request) :: request
+    type(MPI_Comm) :: comm
+    type(MPI_Win) :: win
+    type(MPI_File) :: file
     integer :: code
-    call MPI_Comm_set_errhandler(self, MPI_ERRORS_RETURN)
-    call MPI_Iallreduce(MPI_IN_PLACE, cube(1, 1, :), 6, MPI_INTEGER, MPI_SUM, self, request, code)
-    call is_error(code, MPI_ERR_BUFFER, 'recvbuf of MPI_Iallreduce is an array section with gaps')
-    call MPI_Irecv(cube(1, 1, :), 7, MPI_INTEGER, 0, 0, self, request, code)
-    call is_error(code, MPI_ERR_COUNT, 'it holds 6 items, and the count is 7')
-    call MPI_Irecv(cube(1, 1, :), 3, MPI_DOUBLE_PRECISION, 0, 0, self, request, code)
-    call is_error(code, MPI_ERR_TYPE, 'not whole items')
+    call MPI_Comm_dup(MPI_COMM_WORLD, comm)
+    call MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN)
+    call MPI_Irecv(cube(1, 1, :), 7, MPI_INTEGER, 0, 0, comm, request, code)
+    call is_error(code, MPI_ERR_COUNT, 'buf is an array section with gaps, but 7 items of the datatype do not fit in its 24')
+    call MPI_Psend_init(cube(1, 1, :), 4, 2_MPI_COUNT_KIND, MPI_INTEGER, 0, 0, comm, MPI_INFO_NULL, request, code)
+    call is_error(code, MPI_ERR_COUNT, '8 items')
+    call MPI_Irecv(cube(1, 1, :), 1, MPI_DATATYPE_NULL, 0, 0, comm, request, code)
+    call is_error(code, MPI_ERR_TYPE, 'MPI_DATATYPE_NULL')
+    call MPI_Comm_attach_buffer(comm, cube(1, :, :), 120, code)
+    call is_error(code, MPI_ERR_BUFFER, 'buffer is an array section with gaps')
+    call MPI_Win_create(cube(1, 1, :), 24_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, comm, win, code)
+    call is_error(code, MPI_ERR_BUFFER, 'base is an array section with gaps')
+
+    call MPI_Win_create_dynamic(MPI_INFO_NULL, comm, win)
+    call MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN)
+    call MPI_Win_attach(win, cube(1, 1, :), 24_MPI_ADDRESS_KIND, code)
+    call is_error(code, MPI_ERR_BUFFER, 'MPI_Win_attach')
+    call MPI_Win_free(win)
+
+    ! Rank 0 alone is wrong, and the others do not wait for it.
+    call MPI_File_open(comm, 'refused', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, file)
+    call MPI_File_iread_all(file, cube(1, 1, :), merge(7, 6, rank == 0), MPI_INTEGER, request, code)
+    if (rank == 0) call is_error(code, MPI_ERR_COUNT, '7 items')
+    if (rank /= 0) call MPI_Wait(request, MPI_STATUS_IGNORE, code)
+    call MPI_File_close(file)
+
+    call MPI_Send(cube, 1, MPI_INTEGER, ranks, 0, comm, code)
+    call is_error(code, MPI_ERR_RANK, 'dest')
+    call MPI_Comm_free(comm)
   end subroutine
 
   subroutine is_error(code, class, words)

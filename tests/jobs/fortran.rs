@@ -51,6 +51,32 @@ fn array_sections_with_gaps() {
 }
 
 #[test]
+fn components_substrings_and_pointers_are_received_in_place() {
+    passes("designators.f90", "-std=f2018", "-n 1");
+}
+
+#[test]
+fn operations_that_outlive_their_call_take_any_section() {
+    passes("staged.f90", "-std=f2018", "-n 3");
+    passes("staged.f90", "-std=f2018", "-n 4 --virtual-nodes 2");
+}
+
+#[test]
+fn the_compilers_flags_may_change_names_and_reals() {
+    for flag in ["-fdefault-real-8", "-fsecond-underscore", "-fno-underscoring", "-ff2c"] {
+        passes("flags.F90", flag, "-n 2");
+        passes("flags.F90", &format!("{flag} -DMODULE"), "-n 2");
+    }
+    passes("module_f08.f90", "-fsecond-underscore", "-n 2");
+    passes("module_f08.f90", "-fno-underscoring -fno-pie -no-pie", "-n 2");
+}
+
+#[test]
+fn strings_keep_bytes_that_are_not_utf8() {
+    passes("bytes.f90", "", "-n 1");
+}
+
+#[test]
 fn sessions_partitions_and_spawning() {
     passes("processes.f90", "-std=f2018", "-n 2");
 }
@@ -83,16 +109,29 @@ fn han_scatters_with_send_arguments_only_at_the_root() {
     }
 }
 
-#[test]
-fn a_program_built_with_mpichs_include_file() {
+/// Builds these files of `tests/fortran/` with MPICH's headers and our libraries, and runs the program.
+fn passes_as_mpich(files: &[&str], flags: &str) {
     let Some(mpich) = mpich() else { return };
     if require("gfortran") {
-        let built = Job::new("gfortran").words("-O2 -o program -I").arg(mpich.join("include"));
-        let library = Tree::installed().prefix().join("lib/libmpifort.so.12");
-        let rpath = format!("-Wl,-rpath,{}", library.parent().unwrap().display());
-        let built = built.arg(source("include_file.f")).arg(library).arg(rpath).run();
+        let lib = Tree::installed().prefix().join("lib");
+        let job = Job::new("gfortran").words(&format!("-O2 {flags} -o program -I"));
+        let job = files.iter().fold(job.arg(mpich.join("include")), |job, it| job.arg(source(it)));
+        let job = job.arg(lib.join("libmpifort.so.12")).arg(lib.join("libmpi.so.12"));
+        let built = job.arg(format!("-Wl,-rpath,{}", lib.display())).run();
         succeeds(&built.success().folder().join("program"), "-n 2");
     }
+}
+
+#[test]
+fn a_program_built_with_mpichs_include_file() {
+    passes_as_mpich(&["include_file.f"], "");
+    passes_as_mpich(&["flags.F90"], "-fsecond-underscore");
+    passes_as_mpich(&["flags.F90"], "-fno-underscoring");
+}
+
+#[test]
+fn under_mpichs_abi_a_profiler_for_c_sees_the_calls() {
+    passes_as_mpich(&["observed.f90", "observer.c"], "");
 }
 
 #[test]

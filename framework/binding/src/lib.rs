@@ -22,6 +22,7 @@ mod pointer;
 mod process;
 mod progress_thread;
 mod raise;
+mod sections;
 mod status;
 mod value;
 

@@ -27,6 +27,7 @@ use crate::handles::{Handles, Object};
 use crate::instance::Instance;
 use crate::objects::{Matched, SharedInfo};
 use crate::raise::Culprit;
+use crate::sections::Sections;
 use crate::{Abi, Result, value};
 
 /// The state behind the C library. To hold a reference is to be inside the guard.
@@ -68,6 +69,7 @@ pub struct Process {
     /// By the bits of their requests.
     pub(crate) generalized: RefCell<BTreeMap<u32, Rc<Generalized>>>,
     pub(crate) fortran_kinds: RefCell<BTreeMap<FortranKind, Type>>,
+    pub(crate) sections: Sections,
     pub(crate) allocations: Allocations,
 }
 
@@ -101,6 +103,7 @@ impl Process {
             fallback: Mutex::new(Culprit::FATAL),
             generalized: RefCell::new(BTreeMap::new()),
             fortran_kinds: RefCell::new(BTreeMap::new()),
+            sections: Sections::new(),
             allocations: Allocations::new(),
         }
     }

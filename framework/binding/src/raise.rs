@@ -95,6 +95,7 @@ pub(crate) fn end_job(mpi: &Process, status: i32, error: &Error) -> ! {
 #[cold]
 #[inline(never)]
 pub(crate) fn raise(mpi: &Process, site: &Site, subject: Subject, error: Error) -> i32 {
+    let error = crate::calls::section::take_refusal().unwrap_or(error);
     let blamed = match subject == Subject::ANY_THREAD {
         true => phase().is_running().then(|| mpi.fallback.lock().clone()),
         false => mpi.blamed.take(),

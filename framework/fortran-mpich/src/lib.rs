@@ -7,13 +7,21 @@ mod modules;
 
 use constants::*;
 use modules::*;
-use mortise_fortran::{Abi, Sentinel, common_blocks, conversion_null};
+use mortise_fortran::{Abi, Common, Sentinel, common_blocks, conversion_null};
 
 type Handle = i32;
 
 struct Own;
 
 common_blocks!(mpipriv1_ mpipriv2_ mpiprivc_ mpifcmb5_ mpifcmb9_ mpifcmba_);
+// Under `-fno-underscoring`. `-fsecond-underscore` leaves these names as they are.
+common_blocks!(mpipriv1 mpipriv2 mpiprivc mpifcmb5 mpifcmb9 mpifcmba);
+
+/// The variable at that offset in a common block, under either of its names.
+#[inline(always)]
+fn at(blocks: [&Common; 2], offset: usize) -> [*mut u8; 2] {
+    blocks.map(|block| block.at(offset))
+}
 
 // The C library has these.
 unsafe extern "C" {
@@ -31,36 +39,52 @@ impl Abi for Own {
     const STATUS_SIZE: usize = MPI_F_STATUS_SIZE as usize;
 
     #[inline(always)]
-    fn sentinel(sentinel: Sentinel) -> ([*mut u8; 2], isize) {
-        let (plain, f08, in_c) = match sentinel {
-            Sentinel::Bottom => (mpipriv1_.at(0), (&raw mut BOTTOM).cast(), MPI_BOTTOM as isize),
-            Sentinel::InPlace => {
-                (mpipriv1_.at(INTEGER), (&raw mut IN_PLACE).cast(), MPI_IN_PLACE as isize)
+    fn sentinel(sentinel: Sentinel) -> ([*mut u8; 3], isize) {
+        let ([plain, bare], f08, in_c) = match sentinel {
+            Sentinel::Bottom => {
+                (at([&mpipriv1_, &mpipriv1], 0), (&raw mut BOTTOM).cast(), MPI_BOTTOM as isize)
             }
-            Sentinel::BufferAutomatic => {
-                (mpifcmba_.at(0), (&raw mut BUFFER_AUTOMATIC).cast(), MPI_BUFFER_AUTOMATIC as isize)
+            Sentinel::InPlace => (
+                at([&mpipriv1_, &mpipriv1], INTEGER),
+                (&raw mut IN_PLACE).cast(),
+                MPI_IN_PLACE as isize,
+            ),
+            Sentinel::BufferAutomatic => (
+                at([&mpifcmba_, &mpifcmba], 0),
+                (&raw mut BUFFER_AUTOMATIC).cast(),
+                MPI_BUFFER_AUTOMATIC as isize,
+            ),
+            Sentinel::StatusIgnore => (
+                at([&mpipriv1_, &mpipriv1], 2 * INTEGER),
+                MPI_F08_STATUS_IGNORE,
+                MPI_STATUS_IGNORE as isize,
+            ),
+            Sentinel::StatusesIgnore => (
+                at([&mpipriv2_, &mpipriv2], 0),
+                MPI_F08_STATUSES_IGNORE,
+                MPI_STATUSES_IGNORE as isize,
+            ),
+            Sentinel::ErrcodesIgnore => (
+                at([&mpipriv2_, &mpipriv2], Self::STATUS_SIZE * INTEGER),
+                (&raw mut ERRCODES_IGNORE).cast(),
+                0,
+            ),
+            Sentinel::Unweighted => {
+                (at([&mpifcmb5_, &mpifcmb5], 0), (&raw mut UNWEIGHTED).cast(), MPI_UNWEIGHTED)
             }
-            Sentinel::StatusIgnore => {
-                (mpipriv1_.at(2 * INTEGER), MPI_F08_STATUS_IGNORE, MPI_STATUS_IGNORE as isize)
-            }
-            Sentinel::StatusesIgnore => {
-                (mpipriv2_.at(0), MPI_F08_STATUSES_IGNORE, MPI_STATUSES_IGNORE as isize)
-            }
-            Sentinel::ErrcodesIgnore => {
-                (mpipriv2_.at(Self::STATUS_SIZE * INTEGER), (&raw mut ERRCODES_IGNORE).cast(), 0)
-            }
-            Sentinel::Unweighted => (mpifcmb5_.at(0), (&raw mut UNWEIGHTED).cast(), MPI_UNWEIGHTED),
             Sentinel::WeightsEmpty => {
-                (mpifcmb9_.at(0), (&raw mut WEIGHTS_EMPTY).cast(), MPI_WEIGHTS_EMPTY)
+                (at([&mpifcmb9_, &mpifcmb9], 0), (&raw mut WEIGHTS_EMPTY).cast(), MPI_WEIGHTS_EMPTY)
             }
-            Sentinel::ArgvsNull => (mpiprivc_.at(0), (&raw mut ARGVS_NULL).cast(), 0),
-            Sentinel::ArgvNull => (mpiprivc_.at(1), (&raw mut ARGV_NULL).cast(), 0),
-            Sentinel::ConversionNull => (conversion_null(false), module_conversion_null(false), 0),
-            Sentinel::LargeConversionNull => {
-                (conversion_null(true), module_conversion_null(true), 0)
+            Sentinel::ArgvsNull => {
+                (at([&mpiprivc_, &mpiprivc], 0), (&raw mut ARGVS_NULL).cast(), 0)
             }
+            Sentinel::ArgvNull => (at([&mpiprivc_, &mpiprivc], 1), (&raw mut ARGV_NULL).cast(), 0),
         };
-        ([plain, f08], in_c)
+        ([f08, plain, bare], in_c)
+    }
+
+    fn is_conversion_null(function: *mut u8, large: bool) -> bool {
+        function == module_conversion_null(large) || conversion_null(large).contains(&function)
     }
 
     /// Each predefined key is one more than C's.
@@ -78,8 +102,8 @@ impl Abi for Own {
 extern "C" fn mpirinitf_() {
     // SAFETY: nothing reads them before MPI starts, and they only ever get these values.
     unsafe {
-        MPI_F_STATUS_IGNORE = Own::sentinel(Sentinel::StatusIgnore).0[0];
-        MPI_F_STATUSES_IGNORE = Own::sentinel(Sentinel::StatusesIgnore).0[0];
+        MPI_F_STATUS_IGNORE = Own::sentinel(Sentinel::StatusIgnore).0[1];
+        MPI_F_STATUSES_IGNORE = Own::sentinel(Sentinel::StatusesIgnore).0[1];
     }
 }
 

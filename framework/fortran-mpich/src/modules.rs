@@ -31,7 +31,7 @@ sentinels! {
 // The predefined handles of `mpi_f08`.
 include!(concat!(env!("OUT_DIR"), "/handles.rs"));
 
-export_attribute_callbacks!(isize, "":
+export_attribute_callbacks!(export, isize:
     "__mpi_f08_callbacks_MOD_mpi_comm_", "__mpi_f08_callbacks_MOD_mpi_type_", "__mpi_f08_callbacks_MOD_mpi_win_"
 );
 
@@ -43,13 +43,10 @@ export! {
 }
 
 pub fn module_conversion_null(large: bool) -> *mut u8 {
-    unsafe extern "C" {
-        #[link_name = "__mpi_f08_callbacks_MOD_mpi_conversion_fn_null"]
-        fn ordinary();
-        #[link_name = "__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c"]
-        fn wide();
-    }
-    (if large { wide } else { ordinary }) as *mut u8
+    address_of(match large {
+        true => c"__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c",
+        false => c"__mpi_f08_callbacks_MOD_mpi_conversion_fn_null",
+    })
 }
 
 fn equal(left: &i32, right: &i32) -> i32 {

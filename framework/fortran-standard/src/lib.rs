@@ -1,45 +1,62 @@
 //! The Fortran library over the standard ABI: its sentinels, and the generated entry points.
 
 use constants::*;
-use mortise_fortran::{Abi, Sentinel, common_blocks, conversion_null, copy_status, export};
+use mortise_fortran::{Abi, Sentinel, common_blocks, copy_status, export_external};
 
 /// `MPI_Comm_toint`, `MPI_Comm_fromint` and their kin keep a handle's number, so casts stand for them.
 type Handle = isize;
 
 struct Own;
 
-common_blocks!(
-    mortise_bottom_ mortise_in_place_ mortise_buffer_automatic_ mortise_status_ignore_
-    mortise_statuses_ignore_ mortise_errcodes_ignore_ mortise_unweighted_ mortise_weights_empty_
-    mortise_argv_null_ mortise_argvs_null_
-);
+/// Defines each sentinel's common block under its names with one underscore, two and none.
+macro_rules! sentinels {
+    ($($function:ident: $($symbol:ident)*;)*) => {$(
+        common_blocks!($($symbol)*);
+
+        #[inline(always)]
+        fn $function() -> [*mut u8; 3] {
+            [$($symbol.at(0)),*]
+        }
+    )*};
+}
+
+sentinels! {
+    bottom: mortise_bottom_ mortise_bottom__ mortise_bottom;
+    in_place: mortise_in_place_ mortise_in_place__ mortise_in_place;
+    buffer_automatic: mortise_buffer_automatic_ mortise_buffer_automatic__ mortise_buffer_automatic;
+    status_ignore: mortise_status_ignore_ mortise_status_ignore__ mortise_status_ignore;
+    statuses_ignore: mortise_statuses_ignore_ mortise_statuses_ignore__ mortise_statuses_ignore;
+    errcodes_ignore: mortise_errcodes_ignore_ mortise_errcodes_ignore__ mortise_errcodes_ignore;
+    unweighted: mortise_unweighted_ mortise_unweighted__ mortise_unweighted;
+    weights_empty: mortise_weights_empty_ mortise_weights_empty__ mortise_weights_empty;
+    argv_null: mortise_argv_null_ mortise_argv_null__ mortise_argv_null;
+    argvs_null: mortise_argvs_null_ mortise_argvs_null__ mortise_argvs_null;
+}
 
 impl Abi for Own {
     const STATUS_SIZE: usize = MPI_F_STATUS_SIZE as usize;
 
     #[inline(always)]
-    fn sentinel(sentinel: Sentinel) -> ([*mut u8; 2], isize) {
+    fn sentinel(sentinel: Sentinel) -> ([*mut u8; 3], isize) {
         let (in_fortran, in_c) = match sentinel {
-            Sentinel::Bottom => (mortise_bottom_.at(0), MPI_BOTTOM),
-            Sentinel::InPlace => (mortise_in_place_.at(0), MPI_IN_PLACE),
-            Sentinel::BufferAutomatic => (mortise_buffer_automatic_.at(0), MPI_BUFFER_AUTOMATIC),
-            Sentinel::StatusIgnore => (mortise_status_ignore_.at(0), MPI_STATUS_IGNORE),
-            Sentinel::StatusesIgnore => (mortise_statuses_ignore_.at(0), MPI_STATUSES_IGNORE),
-            Sentinel::ErrcodesIgnore => (mortise_errcodes_ignore_.at(0), MPI_ERRCODES_IGNORE),
-            Sentinel::Unweighted => (mortise_unweighted_.at(0), MPI_UNWEIGHTED),
-            Sentinel::WeightsEmpty => (mortise_weights_empty_.at(0), MPI_WEIGHTS_EMPTY),
-            Sentinel::ArgvNull => (mortise_argv_null_.at(0), MPI_ARGV_NULL),
-            Sentinel::ArgvsNull => (mortise_argvs_null_.at(0), MPI_ARGVS_NULL),
-            Sentinel::ConversionNull => (conversion_null(false), MPI_CONVERSION_FN_NULL),
-            Sentinel::LargeConversionNull => (conversion_null(true), MPI_CONVERSION_FN_NULL_C),
+            Sentinel::Bottom => (bottom(), MPI_BOTTOM),
+            Sentinel::InPlace => (in_place(), MPI_IN_PLACE),
+            Sentinel::BufferAutomatic => (buffer_automatic(), MPI_BUFFER_AUTOMATIC),
+            Sentinel::StatusIgnore => (status_ignore(), MPI_STATUS_IGNORE),
+            Sentinel::StatusesIgnore => (statuses_ignore(), MPI_STATUSES_IGNORE),
+            Sentinel::ErrcodesIgnore => (errcodes_ignore(), MPI_ERRCODES_IGNORE),
+            Sentinel::Unweighted => (unweighted(), MPI_UNWEIGHTED),
+            Sentinel::WeightsEmpty => (weights_empty(), MPI_WEIGHTS_EMPTY),
+            Sentinel::ArgvNull => (argv_null(), MPI_ARGV_NULL),
+            Sentinel::ArgvsNull => (argvs_null(), MPI_ARGVS_NULL),
         };
-        ([in_fortran; 2], in_c as isize)
+        (in_fortran, in_c as isize)
     }
 }
 
-export! {
+export_external! {
     fn(from: *const i32, to: *mut i32, ierror: *mut i32) = copy_status::<Own> as
-        "mpi_status_f2f08_f08_", "pmpi_status_f2f08_f08_", "mpi_status_f082f_f08_", "pmpi_status_f082f_f08_";
+        "mpi_status_f2f08_f08", "pmpi_status_f2f08_f08", "mpi_status_f082f_f08", "pmpi_status_f082f_f08";
 }
 
 #[allow(unused)]

@@ -3,10 +3,7 @@
 //! Invariant: a descriptor is a `Header` and then `rank` `Bounds`, and outlives its [`Array`]; the caller of
 //! [`Array::at`] promises that. The addresses of elements are only computed here, never followed.
 
-use std::ffi::CStr;
-
-use crate::Result;
-use crate::services::refuse_gaps;
+use std::mem::MaybeUninit;
 
 #[repr(C)]
 struct Header {
@@ -76,34 +73,81 @@ impl Array<'_> {
             gaps |= extent > 1 && stride != dense;
             dense = dense.wrapping_mul(extent);
         }
-        gaps && !self.address().is_null()
-    }
-
-    /// The address, for a call that cannot skip gaps.
-    #[inline(always)]
-    pub fn contiguous(self, argument: &CStr) -> Result<*mut u8> {
-        match self.has_gaps() {
-            true => Err(refuse_gaps(argument)),
-            false => Ok(self.address()),
-        }
-    }
-
-    /// Visits each run of adjacent elements, with its length in bytes, in array element order.
-    pub(crate) fn for_each_run(self, mut visit: impl FnMut(*mut u8, usize)) {
-        let mut dimensions = self.dimensions().peekable();
-        let mut run = self.element() as isize;
-        while let Some((extent, _)) = dimensions.next_if(|(_, stride)| *stride == run) {
-            run *= extent;
-        }
-        let dimensions: Vec<_> = dimensions.collect();
-        walk(self.address(), &dimensions, &mut |address| visit(address, run as usize));
+        gaps && !self.address().is_null() && self.element() > 0
     }
 }
 
-fn walk(address: *mut u8, dimensions: &[(isize, isize)], visit: &mut impl FnMut(*mut u8)) {
-    match dimensions.split_last() {
-        None => visit(address),
-        Some((&(extent, stride), inner)) => (0..extent)
-            .for_each(|index| walk(address.wrapping_offset(index * stride), inner, visit)),
+/// The start of the standard's `CFI_cdesc_t`, as gfortran lays it out. A `BIND(C)` interface passes one.
+#[repr(C)]
+struct CHeader {
+    base: *mut u8,
+    element: usize,
+    version: i32,
+    rank: u8,
+    attribute: u8,
+    type_code: u8,
+    kind: u8,
+}
+
+#[repr(C)]
+struct CDimension {
+    lower: isize,
+    extent: isize,
+    /// In bytes.
+    stride: isize,
+}
+
+/// Room for a descriptor of any rank.
+#[repr(C)]
+pub struct Descriptor {
+    header: MaybeUninit<Header>,
+    bounds: [MaybeUninit<Bounds>; 15],
+}
+
+impl Descriptor {
+    pub const EMPTY: Self =
+        Self { header: MaybeUninit::uninit(), bounds: [const { MaybeUninit::uninit() }; _] };
+
+    /// Describes the same array as a C descriptor, and returns its own address.
+    ///
+    /// # Safety
+    /// `in_c` is a `CFI_cdesc_t`.
+    #[inline(always)]
+    pub unsafe fn describe(&mut self, in_c: *mut u8) -> *mut u8 {
+        let in_c = in_c.cast::<CHeader>();
+        // SAFETY: the dimensions follow the header. They are not set for an unallocated array.
+        let (&CHeader { base, element, type_code, .. }, dimensions) = unsafe {
+            let rank = if (*in_c).base.is_null() { 0 } else { (*in_c).rank };
+            (&*in_c, std::slice::from_raw_parts(in_c.add(1).cast::<CDimension>(), rank.into()))
+        };
+        // The strides of a component are multiples of its record, and perhaps not of itself.
+        let strides = || dimensions.iter().map(|dimension| dimension.stride.unsigned_abs());
+        let span = match strides().all(|stride| stride.is_multiple_of(element)) {
+            true => element,
+            false => strides().fold(0, greatest_common_divisor),
+        } as isize;
+        for (bounds, &CDimension { extent, stride, .. }) in self.bounds.iter_mut().zip(dimensions) {
+            bounds.write(Bounds { stride: stride / span.max(1), lower: 1, upper: extent });
+        }
+        self.header.write(Header {
+            base,
+            offset: -dimensions.iter().map(|it| it.stride / span.max(1)).sum::<isize>(),
+            element,
+            version: 0,
+            rank: dimensions.len() as u8,
+            // Numbers and logicals have the same codes. A character is 5 in C, and a derived type here.
+            type_code: match type_code {
+                1..=4 => type_code,
+                5 => 6,
+                _ => 5,
+            },
+            attribute: 0,
+            span,
+        });
+        (&raw mut *self).cast()
     }
+}
+
+fn greatest_common_divisor(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }

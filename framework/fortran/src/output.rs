@@ -3,8 +3,6 @@
 //! Invariant: every address is that of one of the procedure's own outputs, as the entry point promises.
 //! Only `ierror` may be null, since `mpi_f08` makes it optional.
 
-use crate::Result;
-
 /// Ends a call.
 ///
 /// # Safety
@@ -15,16 +13,6 @@ pub unsafe fn finish(code: i32, ierror: *mut i32) {
         // SAFETY: the caller's promise.
         unsafe { ierror.write(code) }
     }
-}
-
-/// Ends a call if an argument was refused.
-///
-/// # Safety
-/// As for [`finish`].
-#[inline(always)]
-pub unsafe fn checked<T>(argument: Result<T>, ierror: *mut i32) -> Option<T> {
-    // SAFETY: the same contract.
-    argument.map_err(|code| unsafe { finish(code, ierror) }).ok()
 }
 
 /// Turns C's indices into Fortran's. `MPI_UNDEFINED`, which is negative, stays.

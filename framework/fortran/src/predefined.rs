@@ -4,7 +4,7 @@
 //! Invariant: only Fortran calls the exported names, and it passes the address of each argument that the
 //! standard lists. So every output is writable, except an `ierror` that was left out and is null.
 
-use crate::{Abi, Array, SUCCESS, finish};
+use crate::{Abi, Array, SUCCESS, address_of, export_external, finish};
 
 /// Exports a function under other names: `fn(arguments) = function as "name", ...;`.
 #[macro_export]
@@ -30,34 +30,40 @@ macro_rules! export {
 /// Exports the predefined attribute callbacks of each kind of object, whose names start so.
 #[macro_export]
 macro_rules! export_attribute_callbacks {
-    ($word:ty, $end:literal: $($start:literal),+) => {$(
-        $crate::export! {
+    ($export:ident, $word:ty: $($start:literal),+) => {$(
+        $crate::$export! {
             fn(old: &i32, key: &i32, state: &$word, value: &$word, copy: *mut $word, flag: *mut i32, ierror: *mut i32)
-                = $crate::duplicate as concat!($start, "dup_fn", $end);
+                = $crate::duplicate as concat!($start, "dup_fn");
             fn(old: &i32, key: &i32, state: &$word, value: &$word, copy: *mut $word, flag: *mut i32, ierror: *mut i32)
-                = $crate::null_copy as concat!($start, "null_copy_fn", $end);
+                = $crate::null_copy as concat!($start, "null_copy_fn");
             fn(owner: &i32, key: &i32, value: &$word, state: &$word, ierror: *mut i32)
-                = $crate::null_delete as concat!($start, "null_delete_fn", $end);
+                = $crate::null_delete as concat!($start, "null_delete_fn");
         }
     )+};
 }
 
-export_attribute_callbacks!(i32, "_": "mpi_");
-export_attribute_callbacks!(isize, "_": "mpi_comm_", "mpi_type_", "mpi_win_");
+export_attribute_callbacks!(export_external, i32: "mpi_");
+export_attribute_callbacks!(export_external, isize: "mpi_comm_", "mpi_type_", "mpi_win_");
 
-export! {
-    fn() = nothing as "mpi_f_sync_reg_", "pmpi_f_sync_reg_", "mpi_f_sync_reg_f08ts_", "pmpi_f_sync_reg_f08ts_";
-    fn(x: *mut u8, size: *mut i32, ierror: *mut i32) = size_of_element as "mpi_sizeof_f08ts_", "pmpi_sizeof_f08ts_";
-    fn() = nothing as "mpi_conversion_fn_null_", "mpi_conversion_fn_null_c_";
+export_external! {
+    fn() = nothing as "mpi_f_sync_reg", "pmpi_f_sync_reg", "mpi_f_sync_reg_f08ts", "pmpi_f_sync_reg_f08ts";
+    fn(x: *mut u8, size: *mut i32, ierror: *mut i32) = size_of_element as "mpi_sizeof_f08ts", "pmpi_sizeof_f08ts";
+    fn() = nothing as "mpi_conversion_fn_null", "mpi_conversion_fn_null_c";
 }
 
-/// The address of `MPI_CONVERSION_FN_NULL` or its large form, as the dynamic linker gives it to all.
-pub fn conversion_null(large: bool) -> *mut u8 {
-    unsafe extern "C" {
-        fn mpi_conversion_fn_null_();
-        fn mpi_conversion_fn_null_c_();
-    }
-    (if large { mpi_conversion_fn_null_c_ } else { mpi_conversion_fn_null_ }) as *mut u8
+/// The addresses of `MPI_CONVERSION_FN_NULL` or its large form: with one underscore, two and none.
+pub fn conversion_null(large: bool) -> [*mut u8; 3] {
+    let names = match large {
+        true => [
+            c"mpi_conversion_fn_null_c_",
+            c"mpi_conversion_fn_null_c__",
+            c"mpi_conversion_fn_null_c",
+        ],
+        false => {
+            [c"mpi_conversion_fn_null_", c"mpi_conversion_fn_null__", c"mpi_conversion_fn_null"]
+        }
+    };
+    names.map(address_of)
 }
 
 pub unsafe fn duplicate<Word: Copy>(

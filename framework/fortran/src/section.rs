@@ -1,102 +1,130 @@
 //! Buffers of `mpi_f08`, which may be array sections with gaps.
 //!
-//! Invariant: the elements of a [`Staged`] array stay readable, and writable if it is `written`, as its maker
-//! promises. Its copy has room for all of them, and is filled before it is read.
+//! Invariant: the elements of a [`Section`]'s array stay readable, and writable if it is `written`, for as
+//! long as its operation may use them, as its maker promises.
 
 use std::ffi::CStr;
 
-use crate::services::{free_section_type, section_type};
-use crate::{Array, Result};
+use crate::{Array, services};
 
-/// The buffer of a call that is done with it on return. A section with gaps is copied.
-pub struct Staged<'a> {
-    array: Array<'a>,
-    /// Its elements are as aligned as any of Fortran's types.
-    copy: Option<Vec<u128>>,
-    written: bool,
-}
-
-impl<'a> Staged<'a> {
-    /// # Safety
-    /// The array's elements are readable, and writable if they are to be `written`.
-    #[inline(always)]
-    pub unsafe fn new(array: Array<'a>, written: bool) -> Self {
-        let mut staged = Self { array, copy: None, written };
-        if array.has_gaps() {
-            staged.gather();
-        }
-        staged
-    }
-
-    #[inline(always)]
-    pub fn address(&mut self) -> *mut u8 {
-        self.copy.as_mut().map_or(self.array.address(), |copy| copy.as_mut_ptr().cast())
-    }
-
-    #[inline(never)]
-    fn gather(&mut self) {
-        let elements: isize = self.array.dimensions().map(|(extent, _)| extent).product();
-        let bytes = elements as usize * self.array.element();
-        self.copy = Some(Vec::with_capacity(bytes.div_ceil(size_of::<u128>())));
-        // SAFETY: `new` was promised the run, and the copy has room for all of them.
-        self.pair_runs(|run, copy, len| unsafe { copy.copy_from_nonoverlapping(run, len) });
-    }
-
-    #[inline(never)]
-    fn scatter(&mut self) {
-        // SAFETY: `new` was promised that the run is writable, and `gather` filled the copy.
-        self.pair_runs(|run, copy, len| unsafe { run.copy_from_nonoverlapping(copy, len) });
-    }
-
-    fn pair_runs(&mut self, visit: impl Fn(*mut u8, *mut u8, usize)) {
-        let mut copy = self.address();
-        self.array.for_each_run(|run, len| {
-            visit(run, copy, len);
-            copy = copy.wrapping_add(len);
-        });
-    }
-}
-
-impl Drop for Staged<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if self.written && self.copy.is_some() {
-            self.scatter();
-        }
-    }
-}
-
-/// The buffer, count and datatype of a call that keeps the buffer. A section with gaps becomes one
-/// item of a datatype that skips them, which the operation keeps alive for as long as it needs it.
-pub struct Typed<Count> {
+/// What C is given for a buffer, until the call returns.
+pub struct Section {
     address: *mut u8,
-    count: Count,
-    datatype: i32,
-    owns_datatype: bool,
+    form: Form,
 }
 
-impl<Count: Copy + From<i32> + Into<i64>> Typed<Count> {
+enum Form {
+    /// It has no gaps.
+    Contiguous,
+    /// In place, as one item of this datatype, which the operation keeps alive.
+    Typed(i32),
+    /// As a contiguous copy, which the C library owns.
+    Staged,
+    /// With a count or a size of -1. The call then fails as it does for any bad argument, at its
+    /// own error handler, and the C library gives the real reason.
+    Refused,
+}
+
+impl Section {
+    /// For any call.
+    ///
+    /// # Safety
+    /// See the top of this file.
     #[inline(always)]
-    pub fn new(array: Array, count: Count, datatype: i32, argument: &CStr) -> Result<Self> {
-        let address = array.address();
-        if !array.has_gaps() || count.into() <= 0 {
-            return Ok(Self { address, count, datatype, owns_datatype: false });
+    pub unsafe fn staged(array: Array, written: bool) -> Self {
+        if !array.has_gaps() {
+            return Self::at(array, Form::Contiguous);
         }
-        let datatype = section_type(array, count.into(), datatype, argument)?;
-        Ok(Self { address, count: 1.into(), datatype, owns_datatype: true })
+        // SAFETY: the same contract.
+        Self { address: unsafe { services::stage(array, written) }, form: Form::Staged }
+    }
+
+    /// For a call whose `count` and `datatype` describe all of the buffer, and may be replaced.
+    ///
+    /// # Safety
+    /// See the top of this file.
+    #[inline(always)]
+    pub unsafe fn typed<Count: Copy + From<i16> + Into<i64>>(
+        array: Array,
+        written: bool,
+        count: &mut Count,
+        datatype: &mut i32,
+        argument: &CStr,
+    ) -> Self {
+        let items = (*count).into();
+        if !array.has_gaps() || items <= 0 {
+            return Self::at(array, Form::Contiguous);
+        }
+        if !services::fits(array, items, *datatype, argument) {
+            return Self::refused(array, count);
+        }
+        // SAFETY: the same contract.
+        let staged = || unsafe { Self::staged(array, written) };
+        services::section_type(array, items, *datatype).map_or_else(staged, |made| {
+            (*count, *datatype) = (1.into(), made);
+            Self::at(array, Form::Typed(made))
+        })
+    }
+
+    /// For `partitions` blocks of `count` items.
+    ///
+    /// # Safety
+    /// See the top of this file.
+    pub unsafe fn partitioned(
+        array: Array,
+        written: bool,
+        partitions: i32,
+        count: &mut i64,
+        datatype: i32,
+        argument: &CStr,
+    ) -> Self {
+        let items = count.saturating_mul(partitions.max(0).into());
+        if array.has_gaps() && items > 0 && !services::fits(array, items, datatype, argument) {
+            return Self::refused(array, count);
+        }
+        // SAFETY: the same contract.
+        unsafe { Self::staged(array, written) }
+    }
+
+    /// For memory of `size` bytes, which the standard requires to have no gaps.
+    pub fn contiguous(array: Array, size: &mut impl From<i16>, argument: &CStr) -> Self {
+        if !array.has_gaps() {
+            return Self::at(array, Form::Contiguous);
+        }
+        services::refuse_gaps(argument);
+        Self::refused(array, size)
     }
 
     #[inline(always)]
-    pub fn arguments(&mut self) -> (*mut u8, *mut Count, *mut i32) {
-        (self.address, &raw mut self.count, &raw mut self.datatype)
+    fn at(array: Array, form: Form) -> Self {
+        Self { address: array.address(), form }
+    }
+
+    fn refused(array: Array, count: &mut impl From<i16>) -> Self {
+        *count = (-1).into();
+        Self::at(array, Form::Refused)
+    }
+
+    #[inline(always)]
+    pub fn address(&self) -> *mut u8 {
+        self.address
+    }
+
+    /// The copy, which the operation that the call has started must be told to keep.
+    #[inline(always)]
+    pub fn copy(&self) -> Option<usize> {
+        matches!(self.form, Form::Staged).then_some(self.address as usize)
     }
 }
 
-impl<Count> Drop for Typed<Count> {
+impl Drop for Section {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.owns_datatype {
-            free_section_type(&mut self.datatype);
+        match self.form {
+            Form::Contiguous => {}
+            Form::Typed(datatype) => services::free_section_type(datatype),
+            Form::Staged => services::unstage(self.address),
+            Form::Refused => services::forget_refusal(),
         }
     }
 }

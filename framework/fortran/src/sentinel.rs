@@ -5,6 +5,8 @@
 
 use std::cell::UnsafeCell;
 
+use crate::conversion_null;
+
 #[derive(Clone, Copy)]
 pub enum Sentinel {
     Bottom,
@@ -17,8 +19,6 @@ pub enum Sentinel {
     WeightsEmpty,
     ArgvNull,
     ArgvsNull,
-    ConversionNull,
-    LargeConversionNull,
 }
 
 pub const BUFFERS: &[Sentinel] = &[Sentinel::Bottom, Sentinel::InPlace, Sentinel::BufferAutomatic];
@@ -30,8 +30,9 @@ pub trait Abi {
     /// How many `INTEGER`s a status has.
     const STATUS_SIZE: usize;
 
-    /// The sentinel's addresses, in `mpif.h` or `mpi` and in `mpi_f08`, and then its value in C.
-    fn sentinel(sentinel: Sentinel) -> ([*mut u8; 2], isize);
+    /// The addresses that the sentinel may have, by the binding and the compiler's flags, and then its
+    /// value in C. The first is that of `mpi_f08` under the default flags.
+    fn sentinel(sentinel: Sentinel) -> ([*mut u8; 3], isize);
 
     /// C's number for an attribute's key.
     fn keyval(in_fortran: i32) -> i32 {
@@ -40,8 +41,8 @@ pub trait Abi {
 
     #[inline(always)]
     fn is(address: *mut u8, sentinel: Sentinel) -> bool {
-        let ([plain, f08], _) = Self::sentinel(sentinel);
-        address == plain || address == f08
+        let ([first, second, third], _) = Self::sentinel(sentinel);
+        address == first || address == second || address == third
     }
 
     /// What C is given for an argument that may be one of `sentinels`.
@@ -51,21 +52,27 @@ pub trait Abi {
         found.map_or(address, |sentinel| Self::sentinel(*sentinel).1 as *mut u8)
     }
 
-    /// What C is given for a data representation's conversion function.
-    fn conversion(function: *mut u8) -> *mut u8 {
-        Self::translate(function, &[Sentinel::ConversionNull, Sentinel::LargeConversionNull])
+    /// Whether this is `MPI_CONVERSION_FN_NULL`, or its large form.
+    fn is_conversion_null(function: *mut u8, large: bool) -> bool {
+        conversion_null(large).contains(&function)
     }
 
-    /// Gives the address of a detached buffer as `mpi_f08` knows it.
+    /// What C is given for a data representation's conversion function.
+    fn conversion(function: *mut u8) -> *mut u8 {
+        let is_null = [false, true].iter().any(|large| Self::is_conversion_null(function, *large));
+        if is_null { std::ptr::null_mut() } else { function }
+    }
+
+    /// Gives the address of a detached buffer as `mpi_f08` knows it: that sentinel of the three.
     ///
     /// # Safety
     /// `address` is writable.
-    unsafe fn detached(address: *mut isize) {
+    unsafe fn detached(address: *mut isize, which: usize) {
         // SAFETY: the caller's promise.
         let address = unsafe { &mut *address };
-        let ([_, f08], in_c) = Self::sentinel(Sentinel::BufferAutomatic);
+        let (in_fortran, in_c) = Self::sentinel(Sentinel::BufferAutomatic);
         if *address == in_c {
-            *address = f08 as isize;
+            *address = in_fortran[which] as isize;
         }
     }
 }

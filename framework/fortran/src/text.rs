@@ -3,6 +3,7 @@
 //! Invariant: [`Characters`] has `len` bytes while it is used, as its maker promises. A list is walked only as
 //! far as its count or its first blank element, and C is given only copies that we own.
 
+use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use crate::{Abi, Sentinel};
@@ -57,12 +58,10 @@ impl Terminated {
     }
 }
 
-/// Room for a string that C may write.
+/// Room for a string that C may write. It has no zero until C has written one.
 pub struct Answer(Vec<u8>);
 
 impl Answer {
-    /// No UTF-8 starts with this, so while it stands first C has written nothing.
-    const UNWRITTEN: u8 = 0xff;
     /// `MPI_MAX_LIBRARY_VERSION_STRING`, the largest of the limits in every ABI.
     const LONGEST: i32 = 8192;
 
@@ -72,9 +71,7 @@ impl Answer {
 
     /// For that many characters.
     pub fn of(len: i32) -> Self {
-        let mut room = vec![0; len.max(0) as usize + 1];
-        room[0] = Self::UNWRITTEN;
-        Self(room)
+        Self(vec![b' '; len.max(0) as usize + 1])
     }
 
     pub fn for_c(&mut self) -> *mut u8 {
@@ -82,7 +79,7 @@ impl Answer {
     }
 
     fn text(&self) -> Option<&[u8]> {
-        self.0.split(|byte| *byte == 0).next().filter(|_| self.0[0] != Self::UNWRITTEN)
+        CStr::from_bytes_until_nul(&self.0).ok().map(CStr::to_bytes)
     }
 
     /// Stores as much as fits, if there is an answer.

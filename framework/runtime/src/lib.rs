@@ -56,7 +56,7 @@ pub mod window;
 
 pub use annotations::{Annotated, Annotations, ObjectKind};
 pub use comm::{Comm, Resource};
-pub use data::{Data, Type};
+pub use data::{Data, StagedSection, Type};
 pub use group::{Group, Similarity};
 pub use info::Info;
 pub use lane::{Lane, LaneGuard};

@@ -3,14 +3,15 @@
 //! The source expects `mortise_binding::prelude::*` in scope, and three things of the ABI: a constant
 //! `ABI`, the type `Handle`, and its `MPI_MAX_` limits.
 
-use crate::fortran;
+use crate::fortran::{self, Route};
 use crate::function::{Argument, Direction, Form, Function, Parameter};
 use crate::kind::Kind;
 use crate::text;
 
 /// The `MPI_` and `PMPI_` entries of these functions, and their twins for Fortran.
-pub fn rust_entries(functions: &[Function]) -> String {
-    functions.iter().map(entries).chain(fortran::twins(functions).iter().map(twin)).collect()
+pub fn rust_entries(functions: &[Function], route: Route) -> String {
+    let entries = functions.iter().map(|function| entries(function, route));
+    entries.chain(fortran::twins(functions, route).iter().map(twin)).collect()
 }
 
 /// An entry whose module gives `ABI` and `Handle` Fortran's meanings.
@@ -39,7 +40,7 @@ fn signature(function: &Function) -> (String, String) {
     (format!("({declared}) -> {returns}"), passed)
 }
 
-fn entries(function: &Function) -> String {
+fn entries(function: &Function, route: Route) -> String {
     let name = &function.name;
     let (signature, passed) = signature(function);
     let export = |attribute: &str, name: &str, code: &str| {
@@ -48,7 +49,14 @@ fn entries(function: &Function) -> String {
              unsafe {{ {code} }}\n}}\n"
         )
     };
-    let guarded = code(function, None);
+    let mut guarded = code(function, None);
+    if let Some(key) = fortran::announced_key(function).filter(|_| route == Route::Profiled) {
+        let (token, twin) =
+            (fortran::token(name, &format!("{key}_")), fortran::twin_symbol(function));
+        guarded = format!(
+            "if calls::fortran::take_announcement({token}) {{ return {twin}::{twin}({passed}); }}\n{guarded}"
+        );
+    }
     if !function.has("hot") {
         // A cold function has its code once; its other name is a jump.
         return export("#[inline(never)]", &format!("P{name}"), &guarded)

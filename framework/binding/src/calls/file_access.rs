@@ -101,7 +101,8 @@ bodies!(Read: read_at read_at_all read read_all read_shared read_ordered,
 bodies!(Write: write_at write_at_all write write_all write_shared write_ordered,
     begin_write_at begin_write begin_write_ordered);
 
-pub fn end_split(_: &Process, file: File, _buffer: *mut u8, status: Statuses) -> Result<()> {
-    status.set(0, file.end_split()?);
+pub fn end_split(mpi: &Process, file: File, _buffer: *mut u8, status: Statuses) -> Result<()> {
+    // The access is over even if it has failed.
+    status.set(0, mpi.sections.completing(&file, None, || Ok(file.end_split()))??);
     Ok(())
 }

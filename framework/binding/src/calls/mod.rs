@@ -27,6 +27,7 @@ pub mod reduction;
 pub mod removed;
 pub mod representation;
 pub mod request;
+pub mod section;
 pub mod session;
 pub mod standard_abi;
 pub mod status;

@@ -61,7 +61,7 @@ pub(super) fn record_facts(mpi: &Process, window: &Window, abi: &Abi) {
 }
 
 pub fn free(mpi: &Process, window: Window) -> Result<Option<Window>> {
-    window.close()?;
+    mpi.sections.completing(&window, None, || window.close())?;
     attribute::clear(mpi, &window)?;
     mpi.window_facts.borrow_mut().remove(&annotated(&window));
     mpi.windows.release(&window);
@@ -92,9 +92,9 @@ fn assertions(bits: i32, allowed: i32) -> Result<Assertions> {
     })
 }
 
-pub fn fence(_: &Process, bits: i32, window: Window) -> Result<()> {
+pub fn fence(mpi: &Process, bits: i32, window: Window) -> Result<()> {
     let allowed = MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
-    window.fence(assertions(bits, allowed)?)
+    mpi.sections.completing(&window, None, || window.fence(assertions(bits, allowed)?))
 }
 
 pub fn post(_: &Process, origins: Rc<Group>, bits: i32, window: Window) -> Result<()> {
@@ -105,8 +105,8 @@ pub fn start(_: &Process, targets: Rc<Group>, bits: i32, window: Window) -> Resu
     window.start(&targets, assertions(bits, MPI_MODE_NOCHECK)?)
 }
 
-pub fn complete(_: &Process, window: Window) -> Result<()> {
-    window.complete()
+pub fn complete(mpi: &Process, window: Window) -> Result<()> {
+    mpi.sections.completing(&window, None, || window.complete())
 }
 
 pub fn wait(_: &Process, window: Window) -> Result<()> {
@@ -129,33 +129,38 @@ pub fn lock(_: &Process, kind: i32, rank: i32, bits: i32, window: Window) -> Res
     window.lock(kind, rank, assertions(bits, MPI_MODE_NOCHECK)?)
 }
 
-pub fn unlock(_: &Process, rank: i32, window: Window) -> Result<()> {
-    window.unlock(rank)
+pub fn unlock(mpi: &Process, rank: i32, window: Window) -> Result<()> {
+    mpi.sections.completing(&window, Some(rank), || window.unlock(rank))
 }
 
 pub fn lock_all(_: &Process, bits: i32, window: Window) -> Result<()> {
     window.lock_all(assertions(bits, MPI_MODE_NOCHECK)?)
 }
 
-pub fn unlock_all(_: &Process, window: Window) -> Result<()> {
-    window.unlock_all()
+pub fn unlock_all(mpi: &Process, window: Window) -> Result<()> {
+    mpi.sections.completing(&window, None, || window.unlock_all())
 }
 
 #[inline(always)]
-pub fn flush(_: &Process, rank: i32, window: Window) -> Result<()> {
-    window.flush(Some(rank), false)
+pub fn flush(mpi: &Process, rank: i32, window: Window) -> Result<()> {
+    mpi.sections.completing(
+        &window,
+        Some(rank),
+        #[inline(always)]
+        || window.flush(Some(rank), false),
+    )
 }
 
-pub fn flush_all(_: &Process, window: Window) -> Result<()> {
-    window.flush(None, false)
+pub fn flush_all(mpi: &Process, window: Window) -> Result<()> {
+    mpi.sections.completing(&window, None, || window.flush(None, false))
 }
 
-pub fn flush_local(_: &Process, rank: i32, window: Window) -> Result<()> {
-    window.flush(Some(rank), true)
+pub fn flush_local(mpi: &Process, rank: i32, window: Window) -> Result<()> {
+    mpi.sections.completing(&window, Some(rank), || window.flush(Some(rank), true))
 }
 
-pub fn flush_local_all(_: &Process, window: Window) -> Result<()> {
-    window.flush(None, true)
+pub fn flush_local_all(mpi: &Process, window: Window) -> Result<()> {
+    mpi.sections.completing(&window, None, || window.flush(None, true))
 }
 
 pub fn sync(_: &Process, window: Window) -> Result<()> {

@@ -5,10 +5,12 @@
 
 mod datatype;
 mod layout;
+mod section;
 
 pub use datatype::Type;
 use mortise_abi::{Buffer, Class};
 use mortise_plugin::{Error, Result};
+pub use section::StagedSection;
 
 /// Some items of a committed type in memory.
 #[derive(Clone, Copy)]

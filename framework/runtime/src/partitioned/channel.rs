@@ -37,7 +37,7 @@ pub(super) struct Channel {
     pub cut: Cut,
     /// The sender's cut, once it has been sent or received.
     shared_cut: Cell<Cut>,
-    _ty: Type,
+    pub ty: Type,
 }
 
 impl Channel {
@@ -69,7 +69,7 @@ impl Channel {
             tag,
             cut: Cut { partitions, len: first.len() },
             shared_cut: Cell::default(),
-            _ty: first.ty().clone(),
+            ty: first.ty().clone(),
         }))
     }
 

@@ -10,6 +10,7 @@ mod channel;
 
 use std::cell::RefCell;
 use std::future::poll_fn;
+use std::ops::Range;
 use std::rc::Rc;
 use std::task::Poll;
 
@@ -19,7 +20,7 @@ use mortise_abi::{Class, RequestId};
 use mortise_plugin::{Error, Result};
 
 use crate::request::{Kind, Requests, Restart};
-use crate::{Comm, Data, Request, Runtime, State, Status};
+use crate::{Comm, Data, Request, Runtime, StagedSection, State, Status};
 
 impl Comm {
     /// A partitioned send of `partitions` blocks like `first`, which follow each other.
@@ -84,13 +85,14 @@ impl Restart for Rc<Sender> {
 }
 
 impl Sender {
-    fn mark_ready(&self, partition: usize) -> Result<()> {
+    fn mark_ready(&self, partition: usize, load: impl FnOnce()) -> Result<()> {
         self.channel.check(partition)?;
         let mut current = self.round.borrow_mut();
         let round = current.as_mut().filter(|round| !round.is_ready[partition]);
         let round = round.ok_or_else(|| {
             Class::ARG.error(format!("partition is {partition}, but that is already ready"))
         })?;
+        load();
         round.line.send(partition)?;
         (round.is_ready[partition], round.unready) = (true, round.unready - 1);
         if let Some(over) = current.take_if(|round| round.unready == 0) {
@@ -174,18 +176,44 @@ impl Runtime {
             let error = Class::REQUEST.error("the request is not active");
             return Err(error.help("call MPI_Start on it first"));
         }
-        partitions.try_for_each(|partition| sender.mark_ready(partition))
+        partitions.try_for_each(|partition| {
+            let load = || self.copy(request, &sender.channel, partition, StagedSection::load_range);
+            sender.mark_ready(partition, load)
+        })
     }
 
     /// Whether a partition of a partitioned receive may be read. It makes progress once.
     pub fn has_arrived(&self, request: Request, partition: usize) -> Result<bool> {
         let receiver = self.end_of::<Receiver>(request, "receive")?;
         receiver.channel.check(partition)?;
-        let look = || Ok(self.state(request)? != State::Active || receiver.has_arrived(partition));
+        let look = || {
+            Ok::<_, Error>(self.state(request)? != State::Active || receiver.has_arrived(partition))
+        };
         if !look()? {
             self.poll();
         }
-        look()
+        let arrived = look()?;
+        if arrived {
+            self.copy(request, &receiver.channel, partition, StagedSection::store_range);
+        }
+        Ok(arrived)
+    }
+
+    /// Loads or stores one partition, if the buffer is the copy of an array section.
+    fn copy(
+        &self,
+        request: Request,
+        channel: &Channel,
+        partition: usize,
+        copy: fn(&StagedSection, Range<usize>),
+    ) {
+        let (requests, len) = (&self.engine.requests, channel.cut.len);
+        let Ok(id) = requests.id(request) else { return };
+        requests.with(id, |record| {
+            for section in record.sections() {
+                section.for_each_block(&channel.ty, partition * len..(partition + 1) * len, copy);
+            }
+        });
     }
 
     fn end_of<T: 'static>(&self, request: Request, noun: &str) -> Result<Rc<T>> {

@@ -10,7 +10,7 @@ use mortise_plugin::{Error, Result};
 pub(crate) use table::{Kind, Record, Requests, Restart};
 
 use crate::activity::Awaited;
-use crate::{ANY_SOURCE, ANY_TAG, Comm, Runtime, Status};
+use crate::{ANY_SOURCE, ANY_TAG, Comm, Runtime, StagedSection, Status};
 
 /// An operation that has been started. Its bits are a number between 2^24 and 2^31, and a stale
 /// or made-up one is refused rather than followed.
@@ -112,6 +112,16 @@ impl Runtime {
         let id = requests.id(request)?;
         let restart: Rc<dyn Restart> = requests.with(id, |record| record.activate())?;
         restart.start(id).inspect_err(|_| requests.with(id, Record::deactivate))
+    }
+
+    /// Has a new request keep the copy that is one of its buffers, and store it when it has ended.
+    pub fn keep_section(&self, request: Request, section: Rc<StagedSection>) -> Result<()> {
+        let requests = &self.engine.requests;
+        requests.with(requests.id(request)?, |record| match record.is_done() {
+            true => section.store(),
+            false => record.rare().sections.push(section),
+        });
+        Ok(())
     }
 
     /// Tries to withdraw a send or a receive. It must still be waited for.

@@ -13,7 +13,7 @@ use mortise_plugin::{Error, Result};
 
 use super::{Failure, Finished, Request, State};
 use crate::task::Task;
-use crate::{ANY_TAG, Comm, PROC_NULL, Type};
+use crate::{ANY_TAG, Comm, PROC_NULL, StagedSection, Type};
 
 const INDEX_BITS: u32 = 24;
 const FIRST_GENERATION: u8 = 1;
@@ -64,6 +64,8 @@ pub(crate) struct Rare {
     pub restart: Option<Rc<dyn Restart>>,
     /// Anything that must live as long as the operation.
     pub keep: Option<Box<dyn Any>>,
+    /// The copies that are its buffers: loaded at each start, and stored when it is seen to have ended.
+    pub sections: Vec<Rc<StagedSection>>,
 }
 
 impl Record {
@@ -86,6 +88,10 @@ impl Record {
         self.rare.get_or_insert_default()
     }
 
+    pub fn sections(&self) -> &[Rc<StagedSection>] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.sections)
+    }
+
     #[inline]
     pub fn is_done(&self) -> bool {
         self.state == Some(State::Done)
@@ -104,6 +110,7 @@ impl Record {
             return Err(Class::REQUEST.error("the request is already active"));
         }
         self.state = Some(State::Active);
+        self.sections().iter().for_each(|section| section.load());
         Ok(restart)
     }
 
@@ -136,6 +143,9 @@ impl Record {
 
     #[cold]
     fn unusual_outcome(&self) -> Finished {
+        if self.is_done() {
+            self.sections().iter().for_each(|section| section.store());
+        }
         let Receipt { source, tag, len, .. } = self.receipt;
         let truncated = (len > self.room).then(|| {
             let tag = if self.comm.is_some() { format!(" with tag {tag}") } else { String::new() };

@@ -98,9 +98,9 @@ pub fn status_sentinels(typed: bool) -> String {
     sentinel(ty, "STATUS_IGNORE", one) + &sentinel(ty, "STATUSES_IGNORE", several)
 }
 
-/// Array sections with gaps are refused in some nonblocking calls, so no binding claims them.
+/// Only `mpi_f08` is given array sections as they are, and declares buffers `ASYNCHRONOUS`.
 pub fn abilities(f08: bool) -> String {
-    parameter("logical", "MPI_SUBARRAYS_SUPPORTED", ".false.")
+    parameter("logical", "MPI_SUBARRAYS_SUPPORTED", format!(".{f08}."))
         + &parameter("logical", "MPI_ASYNC_PROTECTS_NONBLOCKING", format!(".{f08}."))
 }
 

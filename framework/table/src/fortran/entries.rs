@@ -3,53 +3,100 @@
 //! The source expects `mortise_fortran::*` in scope, and of the ABI the type `Own`, which implements
 //! `Abi`, and the integer type `Handle`, which stands for C's handles other than a file's.
 
-use super::procedure::{Age, Dummy, Intent, Number, Procedure, Role, Text, Use, procedures};
+use super::procedure::{
+    Age, Dummy, Intent, Number, Procedure, Role, Text, bind_c_name, procedures,
+};
+use super::{Route, sections, token};
 
 /// The symbols of a procedure, from its name in lower case without `mpi_`.
 pub type Symbols = fn(&str) -> Vec<String>;
 
-/// Those that the standard and gfortran give.
+/// Those that the standard and gfortran give: by default, with `-fsecond-underscore` or `-ff2c`, and
+/// with `-fno-underscoring`.
 pub fn usual_symbols(name: &str) -> Vec<String> {
-    vec![format!("mpi_{name}_"), format!("pmpi_{name}_")]
+    let both = |end| [format!("mpi_{name}{end}"), format!("pmpi_{name}{end}")];
+    ["_", "__", ""].into_iter().flat_map(both).collect()
 }
 
 /// The entries of every procedure. ABIs differ in the symbols of `mpi_f08`'s.
-pub fn rust_entries(f08_symbols: Symbols) -> String {
-    procedures().iter().map(|procedure| entries(procedure, f08_symbols)).collect()
+pub fn rust_entries(f08_symbols: Symbols, route: Route) -> String {
+    procedures().iter().map(|procedure| entries(procedure, f08_symbols, route)).collect()
 }
 
-/// One private function does the work, and the exported names call it.
-fn entries(procedure: &Procedure, f08_symbols: Symbols) -> String {
+/// The entries behind our modules' `BIND(C)` interfaces. Each makes gfortran's descriptors from C's,
+/// and calls the specific procedure, so that a profiler replaces that like any other.
+pub fn rust_bind_c_entries() -> String {
+    let entries = |procedure: &Procedure| {
+        let buffers = procedure.dummies.iter().filter(|it| matches!(it.role, Role::Buffer(_)));
+        let describe = |Dummy { name, .. }: &Dummy| {
+            format!("let mut {name} = Descriptor::EMPTY; let {name}_ = {name}.describe({name}_);\n")
+        };
+        let described: String = buffers.map(describe).collect();
+        let (specific, (declared, passed)) = (procedure.f08_name(), lists(procedure));
+        let (name, specific) = (bind_c_name(&specific), specific.to_lowercase());
+        let replaceable = format!(
+            "static FOUND: std::sync::LazyLock<unsafe extern \"C\" fn({declared})> = \
+             std::sync::LazyLock::new(|| unsafe {{ std::mem::transmute(address_of(c\"{specific}_\")) }});\n\
+             {described}FOUND({passed})"
+        );
+        let direct = format!("{described}p{specific}_({passed})");
+        define(procedure, EXPORTED, &name, "", &replaceable)
+            + &define(procedure, EXPORTED, &format!("P{name}"), "", &direct)
+    };
+    let all = procedures();
+    all.iter().filter(|it| it.age == Age::Current && it.is_bind_c()).map(entries).collect()
+}
+
+const EXPORTED: &str = "#[unsafe(no_mangle)] pub unsafe extern \"C\"";
+
+/// The parameters of an entry, and the arguments that pass them on.
+fn lists(procedure: &Procedure) -> (String, String) {
+    let both = |(name, ty): &(String, String)| (format!("{name}: {ty}, "), format!("{name}, "));
+    parameters(procedure).iter().map(both).unzip()
+}
+
+fn define(procedure: &Procedure, head: &str, name: &str, extra: &str, code: &str) -> String {
+    let (declared, returns) = (lists(procedure).0, procedure.result.map_or("()", rust_type));
+    format!("{head} fn {name}({declared}{extra}) -> {returns} {{ unsafe {{ {code} }} }}\n")
+}
+
+/// One private function does the work. The exported names call it, and say whether they are `MPI_` ones.
+fn entries(procedure: &Procedure, f08_symbols: Symbols, route: Route) -> String {
     let short = |name: &str| name["MPI_".len()..].to_lowercase();
-    let worker = format!("do_{}", short(&procedure.name));
-    let parameters = parameters(procedure);
-    let declared: String = parameters.iter().map(|(name, ty)| format!("{name}: {ty}, ")).collect();
-    let passed: String = parameters.iter().map(|(name, _)| format!("{name}, ")).collect();
-    let returns = procedure.result.map_or("()", rust_type);
-    let define = |head: &str, name: &str, code: &str| {
-        format!("{head} fn {name}({declared}) -> {returns} {{ unsafe {{ {code} }} }}\n")
+    let (mut worker, passed) = (format!("do_{}", short(&procedure.name)), lists(procedure).1);
+    let private =
+        |name: &str, code: &str| define(procedure, "unsafe", name, "profiled: bool", code);
+    let export = |symbols: Symbols, name: &str, worker: &str, f08: bool| {
+        let entry = |symbol: &String| {
+            let profiled = route == Route::Profiled && !symbol.starts_with('p');
+            let mut code = format!("{worker}({passed}{profiled})");
+            if procedure.dummies.iter().any(|dummy| dummy.role == Role::Detached) {
+                // The program's sentinel is spelt like the procedure.
+                let which = ["__", "_"].iter().position(|end| symbol.ends_with(end));
+                let which = which.map_or(2, |place| 1 - place);
+                code = match f08 {
+                    true => format!("{code}; Own::detached(buffer_addr_, {which})"),
+                    false => format!("let buffer_addr_ = &mut 0; {code}"),
+                };
+            }
+            define(procedure, EXPORTED, symbol, "", &code)
+        };
+        symbols(&short(name)).iter().map(entry).collect::<String>()
     };
-    let export = |symbols: Symbols, name: &str, code: &str| {
-        let head = "#[unsafe(no_mangle)] pub unsafe extern \"C\"";
-        symbols(&short(name)).iter().map(|symbol| define(head, symbol, code)).collect::<String>()
-    };
-    let call = format!("{worker}({passed})");
-    let mut source = define("unsafe", &worker, &work(procedure));
+    let mut source = private(&worker, &work(procedure, route));
     if !procedure.large {
-        let detaches = procedure.dummies.iter().any(|dummy| dummy.role == Role::Detached);
-        let scratch = if detaches { "let buffer_addr_ = &mut 0;" } else { "" };
-        source += &export(usual_symbols, &procedure.name, &format!("{scratch}{call}"));
+        source += &export(usual_symbols, &procedure.name, &worker, false);
         if procedure.allocates() {
-            source += &export(usual_symbols, &format!("{}_cptr", procedure.name), &call);
+            source += &export(usual_symbols, &format!("{}_cptr", procedure.name), &worker, false);
         }
     }
     if procedure.age == Age::Current {
-        let mut call = call;
         if procedure.has_buffer() {
-            source += &define("unsafe", &format!("{worker}_ts"), &(sections(procedure) + &call));
-            call = format!("{worker}_ts({passed})");
+            let code = sections::around(procedure, &format!("{worker}({passed}profiled)"));
+            worker += "_ts";
+            source += &private(&worker, &code);
         }
-        source += &export(f08_symbols, &procedure.f08_name(), &call);
+        source += &export(f08_symbols, &procedure.f08_name(), &worker, true);
     }
     source
 }
@@ -82,35 +129,6 @@ fn parameters(procedure: &Procedure) -> Vec<(String, String)> {
     addresses.chain(texts.map(|d| (format!("{}_len", d.name), "usize".into()))).collect()
 }
 
-/// Statements that replace each array descriptor with the address of its data.
-fn sections(procedure: &Procedure) -> String {
-    let mut code = String::new();
-    for (index, Dummy { name, role, intent, .. }) in procedure.dummies.iter().enumerate() {
-        let Role::Buffer(usage) = role else { continue };
-        let array = format!("Array::at({name}_)");
-        let argument = format!("c\"{name} of {}\"", procedure.generic());
-        code += &match usage {
-            Use::Located => format!("let {name}_ = {array}.address();\n"),
-            Use::Brief => format!(
-                "let mut {name} = Staged::new({array}, {}); let {name}_ = {name}.address();\n",
-                *intent != Intent::In
-            ),
-            Use::Kept => format!(
-                "let Some({name}_) = checked({array}.contiguous({argument}), ierror) else {{ return }};\n"
-            ),
-            Use::Typed => {
-                let [count, datatype] = [1, 2].map(|next| &procedure.dummies[index + next].name);
-                format!(
-                    "let typed = Typed::new({array}, *{count}_, *{datatype}_, {argument});\n\
-                     let Some(mut {name}) = checked(typed, ierror) else {{ return }};\n\
-                     let ({name}_, {count}_, {datatype}_) = {name}.arguments();\n"
-                )
-            }
-        };
-    }
-    code
-}
-
 /// How one argument reaches C.
 struct Passage {
     before: String,
@@ -122,29 +140,48 @@ struct Passage {
 
 const POINTER: &str = "*mut u8";
 
-fn work(procedure: &Procedure) -> String {
+fn work(procedure: &Procedure, route: Route) -> String {
     let passages: Vec<Passage> =
-        (0..procedure.dummies.len()).map(|index| passage(procedure, index)).collect();
+        (0..procedure.dummies.len()).map(|index| passage(procedure, index, route)).collect();
     let each = |part: fn(&Passage) -> String| passages.iter().map(part).collect::<String>();
-    let symbol = &procedure.c_symbol;
     let end = match (procedure.result, procedure.has_ierror) {
         (Some(_), _) => "result",
         (None, true) => "finish(result, ierror)",
         (None, false) => "",
     };
-    let variadic = if end.is_empty() { "..." } else { "" };
-    format!(
-        "unsafe extern \"C\" {{ fn {symbol}({}{variadic}) -> {}; }}\n{}let result = {symbol}({});\n{}{end}",
+    let signature = format!(
+        "({}{}) -> {}",
         each(|passage| format!("_: {}, ", passage.c_type)),
+        if end.is_empty() { "..." } else { "" },
         procedure.result.map_or("i32", rust_type),
+    );
+    let (name, values) = (&procedure.name, each(|passage| format!("{}, ", passage.value)));
+    let (symbols, mut call) = match route {
+        Route::Direct => {
+            let symbol = procedure.twin.clone().unwrap_or(format!("P{name}"));
+            (vec![symbol.clone()], format!("{symbol}({values})"))
+        }
+        Route::Profiled => (
+            vec![name.clone(), format!("P{name}")],
+            format!("if profiled {{ {name}({values}) }} else {{ P{name}({values}) }}"),
+        ),
+    };
+    if let Some(key) = procedure.language_key.filter(|_| route == Route::Profiled) {
+        let Passage { c_type, value, .. } = &passages[key];
+        let key = format!("std::convert::identity::<{c_type}>({value})");
+        call = format!("announced({}, || {call})", token(name, &key));
+    }
+    format!(
+        "unsafe extern \"C\" {{ {} }}\n{}let result = {call};\n{}{end}",
+        symbols.iter().map(|symbol| format!("fn {symbol}{signature};")).collect::<String>(),
         each(|passage| passage.before.clone()),
-        each(|passage| format!("{}, ", passage.value)),
         each(|passage| passage.after.clone()),
     )
 }
 
-fn passage(procedure: &Procedure, index: usize) -> Passage {
-    let dummy @ Dummy { name, role, intent, shape } = &procedure.dummies[index];
+fn passage(procedure: &Procedure, index: usize, route: Route) -> Passage {
+    let dummy @ Dummy { name, role, intent, shape, .. } = &procedure.dummies[index];
+    let to_twin = procedure.twin.is_some() && route == Route::Direct;
     let by_value = *intent == Intent::In && shape.is_none();
     let pass = |c_type, value| Passage { before: "".into(), c_type, value, after: "".into() };
     let address = || pass(POINTER, format!("{name}_.cast()"));
@@ -166,6 +203,16 @@ fn passage(procedure: &Procedure, index: usize) -> Passage {
     let sentinels = |names: &str| pass(POINTER, format!("Own::translate({name}_, {names})"));
     let sized_text = procedure.dummies.get(index + 1).map(|next| next.role);
     match *role {
+        _ if dummy.is_short_address && !to_twin => match shape {
+            Some(_) => through(
+                format!(
+                    "Vec::from_iter((0..*count_).map(|i| *{name}_.offset(i as isize) as isize))"
+                ),
+                format!("{name}.as_mut_ptr().cast()"),
+                String::new(),
+            ),
+            None => widened("isize"),
+        },
         Role::Number(_) if !by_value && sized_text == Some(Role::Text(Text::Sized)) => through(
             format!("capacity_in_c(*{name}_)"),
             format!("(&raw mut {name}).cast()"),
@@ -180,8 +227,8 @@ fn passage(procedure: &Procedure, index: usize) -> Passage {
             pass("i32", format!("Own::keyval(*{name}_)"))
         }
         Role::Number(_) if by_value => pass(pointee(dummy), format!("*{name}_")),
-        Role::Handle(_) if procedure.twin && by_value => pass("i32", format!("*{name}_")),
-        Role::Handle(_) if procedure.twin => address(),
+        Role::Handle(_) if to_twin && by_value => pass("i32", format!("*{name}_")),
+        Role::Handle(_) if to_twin || shape.is_some() => address(),
         Role::Handle("MPI_File") => widened("isize"),
         Role::Handle(_) => widened("Handle"),
         Role::Word(_) => widened("isize"),
@@ -193,7 +240,6 @@ fn passage(procedure: &Procedure, index: usize) -> Passage {
         Role::Status => sentinels("STATUSES"),
         Role::Weights => sentinels("WEIGHTS"),
         Role::Errcodes => sentinels("&[Sentinel::ErrcodesIgnore]"),
-        Role::Detached => Passage { after: format!("Own::detached({name}_);\n"), ..address() },
         Role::Callback(interface) if interface.contains("conversion") => {
             pass(POINTER, format!("Own::conversion({name}_)"))
         }
@@ -205,7 +251,9 @@ fn passage(procedure: &Procedure, index: usize) -> Passage {
             pass("i32", "0".into())
         }
         Role::Omitted => pass(POINTER, "std::ptr::null_mut()".into()),
-        Role::Number(_) | Role::Variable | Role::Allocated | Role::Callback(_) => address(),
+        Role::Number(_) | Role::Variable | Role::Allocated | Role::Detached | Role::Callback(_) => {
+            address()
+        }
     }
 }
 

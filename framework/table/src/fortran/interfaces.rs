@@ -1,6 +1,6 @@
 //! The interface blocks of the modules.
 
-use super::procedure::{Age, Dummy, Intent, Number, Procedure, Role, Use};
+use super::procedure::{Age, Dummy, Intent, Number, Procedure, Role, Use, bind_c_name};
 use crate::text;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +19,8 @@ pub fn type_of(number: Number) -> &'static str {
         Number::Offset => "integer(MPI_OFFSET_KIND)",
         Number::Count => "integer(MPI_COUNT_KIND)",
         Number::Logical => "logical",
-        Number::Double => "double precision",
+        // `-fdefault-real-8` would widen `double precision`.
+        Number::Double => "real(8)",
     }
 }
 
@@ -53,15 +54,19 @@ fn interface(procedure: &Procedure, name: &str, style: Style) -> String {
         let optional = if style == Style::F08 { ", optional" } else { "" };
         dummies.push(("ierror", format!("integer{optional}, intent(out) :: ierror")));
     }
-    body(name, procedure.result, &dummies)
+    let suffix = match style == Style::F08 && procedure.is_bind_c() {
+        true => format!(" &\n      bind(C, name=\"{}\")", bind_c_name(name)),
+        false => String::new(),
+    };
+    body(name, procedure.result, &dummies, &suffix)
 }
 
 /// An interface body, from each dummy's name and declaration.
-fn body(name: &str, result: Option<Number>, dummies: &[(&str, String)]) -> String {
+fn body(name: &str, result: Option<Number>, dummies: &[(&str, String)], suffix: &str) -> String {
     let unit = if result.is_some() { "function" } else { "subroutine" };
     let names: Vec<&str> = dummies.iter().map(|(name, _)| *name).collect();
     let lines: Vec<String> = names.chunks(4).map(|line| line.join(", ")).collect();
-    let mut text = format!("  {unit} {name}({})\n    import\n", lines.join(", &\n      "));
+    let mut text = format!("  {unit} {name}({}){suffix}\n    import\n", lines.join(", &\n      "));
     let result = result.map(|number| format!("{} :: {name}", type_of(number)));
     for declaration in dummies.iter().map(|(_, declaration)| declaration).chain(&result) {
         text += &format!("    {declaration}\n");
@@ -70,7 +75,7 @@ fn body(name: &str, result: Option<Number>, dummies: &[(&str, String)]) -> Strin
 }
 
 fn declaration(dummy: &Dummy, style: Style) -> String {
-    let Dummy { name, role, intent, shape } = dummy;
+    let Dummy { name, role, intent, shape, .. } = dummy;
     let f08 = style == Style::F08;
     let mut bounds = shape.map(|shape| format!("({shape})")).unwrap_or_default();
     let ty = match *role {
@@ -116,7 +121,7 @@ pub fn callbacks() -> String {
             predefined.map(|p| format!("procedure({name}) :: {p}\n")).collect();
         Some(format!(
             "abstract interface\n{}end interface\n{predefined}",
-            body(name, None, &dummies)
+            body(name, None, &dummies, "")
         ))
     };
     let rows = text::rows(include_str!("../../data/fortran/callbacks.txt"));

@@ -8,13 +8,26 @@ mod declarations;
 mod entries;
 mod interfaces;
 mod procedure;
+mod sections;
 mod sources;
 
-pub use entries::{Symbols, rust_entries, usual_symbols};
+use std::sync::LazyLock;
+
+pub use entries::{Symbols, rust_bind_c_entries, rust_entries, usual_symbols};
 pub use procedure::HANDLE_TYPES;
 pub use sources::{Source, include_file, modules};
 
 use crate::function::{self, Function};
+
+/// How a Fortran library reaches the C library of its ABI.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    /// By the `PMPI_` functions and the twins, unseen by a profiler for C.
+    Direct,
+    /// By the function of the procedure's own name, in an ABI whose handles are `int`s. A call that
+    /// must follow Fortran's rules is announced first, and the `PMPI_` function passes it to the twin.
+    Profiled,
+}
 
 fn removed() -> Vec<Function> {
     function::read(&[include_str!("../../data/fortran/removed.txt")])
@@ -29,11 +42,30 @@ fn shared() -> impl Iterator<Item = Function> {
 }
 
 /// What a C library with these functions exports under [`twin_symbol`].
-pub(crate) fn twins(functions: &[Function]) -> Vec<Function> {
+pub(crate) fn twins(functions: &[Function], route: Route) -> Vec<Function> {
+    let services = function::read(&[include_str!("../../data/fortran/services.txt")]);
+    if route == Route::Profiled {
+        let announced = functions.iter().filter(|function| announced_key(function).is_some());
+        return announced.cloned().chain(services).collect();
+    }
     let names: Vec<String> = shared().filter(procedure::needs_twin).map(|f| f.name).collect();
     let twins = functions.iter().filter(|function| names.contains(&function.name)).cloned();
-    let services = function::read(&[include_str!("../../data/fortran/services.txt")]);
     twins.chain(removed()).chain(services).collect()
+}
+
+/// The name of the parameter in the [`token`] of a function that Fortran announces.
+pub(crate) fn announced_key(function: &Function) -> Option<&str> {
+    static NAMES: LazyLock<Vec<String>> =
+        LazyLock::new(|| shared().chain(removed()).map(|function| function.name).collect());
+    NAMES.contains(&function.name).then_some(())?;
+    let (_, key) = function.parameters().nth(procedure::language_key(function)?)?;
+    Some(&key.name)
+}
+
+/// The expression that announces a call of `function`, from that of its key.
+pub(crate) fn token(function: &str, key: &str) -> String {
+    let hash = function.bytes().fold(0i64, |hash, byte| hash.wrapping_mul(131) ^ i64::from(byte));
+    format!("({hash}i64 as isize) ^ ({key} as isize)")
 }
 
 pub(crate) fn twin_symbol(function: &Function) -> String {

@@ -9,10 +9,10 @@ use crate::text;
 pub struct Procedure {
     /// As in C, such as `MPI_Send_c`.
     pub name: String,
-    /// What the entry point calls.
-    pub c_symbol: String,
-    /// Whether that is a twin, whose handles are Fortran's.
-    pub twin: bool,
+    /// The symbol of its twin, whose handles are Fortran's, if it needs one.
+    pub twin: Option<String>,
+    /// See [`language_key`].
+    pub language_key: Option<usize>,
     pub large: bool,
     pub age: Age,
     /// One for each parameter of the C function.
@@ -39,6 +39,8 @@ pub struct Dummy {
     pub intent: Intent,
     /// The bounds of an array, such as `*`.
     pub shape: Option<&'static str>,
+    /// Whether it is an `INTEGER` of a removed procedure, where C has an `MPI_Aint`.
+    pub is_short_address: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,8 +94,12 @@ pub enum Use {
     Brief,
     /// It keeps it, as the count and the datatype that follow say: another datatype can skip the gaps.
     Typed,
-    /// It keeps it in some other way: there must be no gaps.
+    /// It keeps it as the partitions, the count and the datatype that follow say, and is given a copy.
+    Partitioned,
+    /// It keeps it in some other way, and is given a copy.
     Kept,
+    /// It is memory of the size that follows, and must have no gaps.
+    Contiguous,
     /// It takes only its address.
     Located,
 }
@@ -148,19 +154,35 @@ pub fn needs_twin(function: &Function) -> bool {
     })
 }
 
+/// For a function that follows the rules of its caller's language, the parameter by which a call is
+/// known again behind a profiler: its last callback, or else its attribute's key.
+pub fn language_key(function: &Function) -> Option<usize> {
+    let roles: Vec<Role> = function.parameters().map(|(a, p)| role(function, a, p)).collect();
+    let caches = roles.iter().any(|role| matches!(role, Role::Word(_)));
+    let key = function.parameters().position(|(_, p)| caches && p.kind.name == "keyval");
+    roles.iter().rposition(|role| matches!(role, Role::Callback(_))).or(key)
+}
+
+/// The symbol behind a `BIND(C)` interface, from the name of its specific procedure.
+pub fn bind_c_name(f08_name: &str) -> String {
+    f08_name.replace("_f08ts", "_cdesc")
+}
+
 impl Procedure {
     fn new(function: &Function, removed: bool) -> Self {
         let twin = removed || needs_twin(function);
-        let dummy = |(argument, parameter)| {
+        let dummy = |(argument, parameter): (_, &Parameter)| {
             let role = role(function, argument, parameter);
             let (name, shape) = (keyword(function, parameter), shape(parameter));
-            Dummy { name, role, intent: intent(argument, parameter, role), shape }
+            let is_short_address =
+                removed && (parameter.kind.name == "short_span" || name == "address");
+            Dummy { name, role, intent: intent(argument, parameter, role), shape, is_short_address }
         };
         let result = function.returns.map(|kind| number(kind.c_type(false)));
         Self {
             name: function.name.clone(),
-            c_symbol: if twin { twin_symbol(function) } else { format!("P{}", function.name) },
-            twin,
+            twin: twin.then(|| twin_symbol(function)),
+            language_key: language_key(function),
             large: function.name.ends_with("_c"),
             age: match (removed, has_short_attributes(function)) {
                 (true, _) => Age::Removed,
@@ -186,6 +208,12 @@ impl Procedure {
 
     pub fn has_buffer(&self) -> bool {
         self.dummies.iter().any(|dummy| matches!(dummy.role, Role::Buffer(_)))
+    }
+
+    /// Whether its interface in `mpi_f08` is `BIND(C)`. To any other, gfortran passes a temporary copy
+    /// of `records%field`, which does only for a call that is done with it on return.
+    pub fn is_bind_c(&self) -> bool {
+        self.dummies.iter().any(|it| matches!(it.role, Role::Buffer(usage) if usage != Use::Brief))
     }
 
     pub fn allocates(&self) -> bool {
@@ -258,8 +286,14 @@ fn buffer_use(function: &Function, argument: &Argument) -> Use {
     if located.contains(&name) || name.ends_with("_end") {
         return Use::Located;
     }
-    if !(takes("request") || takes("win") || name.ends_with("_begin") || name.contains("_attach")) {
+    if name.contains("_attach") || name.starts_with("MPI_Win_create") {
+        return Use::Contiguous;
+    }
+    if !(takes("request") || takes("win") || name.contains("_begin")) {
         return Use::Brief;
+    }
+    if argument.check == "partitions" {
+        return Use::Partitioned;
     }
     // In other collectives, the count and the datatype are those of one block among several.
     let whole =
