@@ -28,9 +28,9 @@ program designators
   call check(all([grid%triple(2)] == [2, -1, 1, 4, -1, 3]) .and. all(grid%triple(1) == -1), 'backwards')
 
   weights => records%weight
-  call MPI_Irecv(weights(2::2), 2, MPI_REAL8, 0, 0, self, request)
+  call MPI_Irecv(weights(::2), 2, MPI_REAL8, 0, 0, self, request)
   call deliver(transfer([5d0, 6d0], [0]))
-  call check(all(records%weight == [-1, 5, -1, 6]), 'a pointer')
+  call check(all(records%weight == [5, -1, 6, -1]), 'a pointer')
 
   call MPI_Irecv(records%name(2:4), 8, MPI_CHARACTER, 0, 0, self, request)
   call deliver(transfer('abcdefgh', [0]))
