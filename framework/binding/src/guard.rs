@@ -21,6 +21,7 @@ use mortise_runtime::activity::{self, Function};
 use mortise_runtime::{Lane, LaneGuard};
 
 use crate::constants::MPI_SUCCESS;
+use crate::instance::require_no_failed_start;
 use crate::raise::{Subject, raise};
 use crate::{Abi, Class, Error, Process, Result};
 
@@ -245,8 +246,12 @@ fn admit(site: &Site, subject: Subject) -> Result<Entered, i32> {
     let entered = enter();
     GATE.process.abi.get_or_init(|| site.abi);
     let error = match phase() {
-        Phase::Fresh if !site.anytime => Error::other("MPI has not been initialised")
-            .help("call MPI_Init or MPI_Session_init first"),
+        Phase::Fresh if !site.anytime => {
+            require_no_failed_start(&GATE.process).err().unwrap_or_else(|| {
+                Error::other("MPI has not been initialised")
+                    .help("call MPI_Init or MPI_Session_init first")
+            })
+        }
         Phase::Ended if !site.anytime => Error::other("MPI has been finalised"),
         _ => return Ok(entered),
     };

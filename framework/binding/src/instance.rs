@@ -5,11 +5,12 @@
 
 use std::cell::Cell;
 
+use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::{Runtime, TAG_UB, exit_with};
 
 use crate::constants::*;
 use crate::progress_thread::ProgressThread;
-use crate::{Process, Result, at_exit, guard};
+use crate::{Error, Process, Result, at_exit, guard};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum User {
@@ -54,16 +55,24 @@ impl Instance {
 
 /// Has the runtime run for one more user, for whom `prepare` is called before any other call gets in.
 ///
-/// A failure ends the process, since the fault lies with the job rather than with the call.
-pub(crate) fn acquire(mpi: &Process, user: User, prepare: impl FnOnce(&Runtime) -> Result<()>) {
+/// A failure is final, since the other ranks cannot start over. If `handler`, the call's, is a fatal one, the
+/// failure is told as the job's rather than the call's.
+pub(crate) fn acquire(
+    mpi: &Process,
+    user: User,
+    handler: &ErrorHandler,
+    prepare: impl FnOnce(&Runtime) -> Result<()>,
+) -> Result<()> {
+    require_no_failed_start(mpi)?;
     let admit = |instance: &Instance| {
         instance.users.update(|users| users + 1);
-        prepare(&instance.runtime)
+        prepare(&instance.runtime).inspect_err(|_| instance.users.update(|users| users - 1))
     };
     let acquire = || {
         if guard::phase().is_running() {
             return admit(mpi.instance());
         }
+        mpi.initial_errhandler().as_ref().map_err(Error::other)?;
         let asynchronous = Runtime::wants_progress_thread(&*mpi.mca()?)?;
         let threads = user != User::World { threads: false };
         guard::open(threads || asynchronous || mpi.tools.threads.get(), |lane| {
@@ -86,10 +95,20 @@ pub(crate) fn acquire(mpi: &Process, user: User, prepare: impl FnOnce(&Runtime) 
             if asynchronous { instance.progress_thread.start() } else { Ok(()) }
         })
     };
-    acquire().unwrap_or_else(|error| exit_with(&error));
+    acquire().inspect_err(|error| match handler {
+        ErrorHandler::Fatal | ErrorHandler::Abort => exit_with(error),
+        _ => drop(mpi.start_failure.set(error.to_string())),
+    })?;
     if user == User::Session {
         at_exit::arrange();
     }
+    Ok(())
+}
+
+/// A program that ignored the failure of its start learns the cause from its next call.
+pub(crate) fn require_no_failed_start(mpi: &Process) -> Result<()> {
+    let failure = mpi.start_failure.get();
+    failure.map_or(Ok(()), |cause| Err(Error::other("MPI could not start").because(cause)))
 }
 
 /// Whether to lock is settled while nothing runs, so a later user may get less than it asks for.

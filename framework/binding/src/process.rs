@@ -3,10 +3,12 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_datatype::Predefined;
+use mortise_link::InitialErrhandler;
 use mortise_mca::Mca;
 use mortise_runtime::attr::Keyval;
 use mortise_runtime::conventions::mca_for_process;
@@ -65,7 +67,11 @@ pub struct Process {
     last_used_code: AtomicI32,
     pub(crate) blamed: Cell<Option<Culprit>>,
     /// Who hears of an error that has no object, for threads that may not look at communicators.
-    pub(crate) fallback: Mutex<Culprit>,
+    /// `None` is the initial handler.
+    pub(crate) fallback: Mutex<Option<Culprit>>,
+    pub(crate) initial_errhandler: OnceLock<Result<InitialErrhandler, String>>,
+    /// Why MPI could not start, if the program went on after that.
+    pub(crate) start_failure: OnceCell<String>,
     /// By the bits of their requests.
     pub(crate) generalized: RefCell<BTreeMap<u32, Rc<Generalized>>>,
     pub(crate) fortran_kinds: RefCell<BTreeMap<FortranKind, Type>>,
@@ -100,7 +106,9 @@ impl Process {
             codes: ErrorCodes::new(),
             last_used_code: AtomicI32::new(MPI_ERR_LASTCODE),
             blamed: Cell::new(None),
-            fallback: Mutex::new(Culprit::FATAL),
+            fallback: Mutex::new(None),
+            initial_errhandler: OnceLock::new(),
+            start_failure: OnceCell::new(),
             generalized: RefCell::new(BTreeMap::new()),
             fortran_kinds: RefCell::new(BTreeMap::new()),
             sections: Sections::new(),
@@ -121,7 +129,7 @@ impl Process {
         }
         self.groups.define(MPI_GROUP_EMPTY, Rc::new(Group::EMPTY));
         self.messages.define(MPI_MESSAGE_NO_PROC, Matched::default());
-        self.infos.define(MPI_INFO_ENV, SharedInfo::new(world::environment().into()));
+        self.infos.define(MPI_INFO_ENV, SharedInfo::new(world::environment(self).into()));
         self.handlers.define(MPI_ERRORS_ARE_FATAL, ErrorHandler::Fatal);
         self.handlers.define(MPI_ERRORS_ABORT, ErrorHandler::Abort);
         self.handlers.define(MPI_ERRORS_RETURN, ErrorHandler::Return);

@@ -1,7 +1,8 @@
 //! From an error to its handler, and to the code that the program is given.
 
+use mortise_link::InitialErrhandler;
 use mortise_runtime::errhandler::ErrorHandler;
-use mortise_runtime::{Annotated, exit_with};
+use mortise_runtime::{Annotated, Comm, Session, exit_with};
 
 use crate::constants::*;
 use crate::guard::{Site, phase};
@@ -11,32 +12,53 @@ use crate::{Class, Error, Process, Value};
 /// The handle in a call's arguments whose error handler is to hear of its errors.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Subject {
-    set: Set,
+    kind: Kind,
     handle: i64,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Object(Set),
+    /// The handle is the error handler for a communicator that the call is to make.
+    NewComm,
+    /// Likewise for a session.
+    NewSession,
+    AnyThread,
+    Tool,
+}
+
 impl Subject {
-    pub const NONE: Self = Self { set: Set::Plain, handle: 0 };
+    pub const NONE: Self = Self { kind: Kind::Object(Set::Plain), handle: 0 };
     /// No object, in a call that any thread may make at any time.
-    pub const ANY_THREAD: Self = Self { set: Set::Thread, handle: 0 };
-    pub const NO_FILE: Self = Self { set: Set::File, handle: MPI_FILE_NULL as i64 };
+    pub const ANY_THREAD: Self = Self { kind: Kind::AnyThread, handle: 0 };
+    pub const NO_FILE: Self = Self { kind: Kind::Object(Set::File), handle: MPI_FILE_NULL as i64 };
     /// The tool interface only returns its errors.
-    pub const TOOL: Self = Self { set: Set::Error, handle: 0 };
+    pub const TOOL: Self = Self { kind: Kind::Tool, handle: 0 };
 
     #[inline(always)]
     pub fn of(handle: Value) -> Self {
-        Self { set: handle.set, handle: handle.number }
+        Self { kind: Kind::Object(handle.set), handle: handle.number }
+    }
+
+    pub fn new_comm(handler: Value) -> Self {
+        Self { kind: Kind::NewComm, handle: handler.number }
+    }
+
+    pub fn new_session(handler: Value) -> Self {
+        Self { kind: Kind::NewSession, handle: handler.number }
     }
 
     fn culprit(self, mpi: &Process) -> Option<Culprit> {
-        match self.set {
-            Set::Comm => Some(Culprit::of(mpi, &mpi.comms.find(self.handle)?)),
-            Set::Win => Some(Culprit::of(mpi, &mpi.windows.find(self.handle)?)),
-            Set::Session => Some(Culprit::of(mpi, &mpi.sessions.find(self.handle)?)),
-            Set::File => match mpi.files.find(self.handle) {
+        match self.kind {
+            Kind::Object(Set::Comm) => Some(Culprit::of(mpi, &mpi.comms.find(self.handle)?)),
+            Kind::Object(Set::Win) => Some(Culprit::of(mpi, &mpi.windows.find(self.handle)?)),
+            Kind::Object(Set::Session) => Some(Culprit::of(mpi, &mpi.sessions.find(self.handle)?)),
+            Kind::Object(Set::File) => match mpi.files.find(self.handle) {
                 Some(file) => Some(Culprit::of(mpi, &file)),
                 None => Some(Culprit::of_no_file(mpi)),
             },
+            Kind::NewComm => Culprit::of_unmade::<Comm>(mpi.handlers.find(self.handle)?),
+            Kind::NewSession => Culprit::of_unmade::<Session>(mpi.handlers.find(self.handle)?),
             _ => None,
         }
     }
@@ -50,11 +72,17 @@ pub(crate) struct Culprit {
 }
 
 impl Culprit {
-    pub const FATAL: Self = Self { handler: ErrorHandler::Fatal, handle: MPI_COMM_NULL };
-
     pub fn of<T: Object + Annotated>(mpi: &Process, object: &T) -> Self {
-        let handler = object.annotations().handler().unwrap_or(ErrorHandler::Fatal);
-        Self { handler, handle: mpi.handle_or_null(object) }
+        Self { handler: mpi.handler_of(object), handle: mpi.handle_or_null(object) }
+    }
+
+    /// `None` if the handler was made for another kind of object.
+    fn of_unmade<T: Object + Annotated>(handler: ErrorHandler) -> Option<Self> {
+        handler.check(T::OBJECT_KIND).ok().map(|()| Self { handler, handle: T::KIND.null })
+    }
+
+    fn initial(mpi: &Process) -> Self {
+        Self { handler: mpi.initial_handler(), handle: MPI_COMM_NULL }
     }
 
     pub fn of_no_file(mpi: &Process) -> Self {
@@ -66,7 +94,7 @@ impl Culprit {
     pub fn of_nothing(mpi: &Process) -> Self {
         let comms = [MPI_COMM_SELF, MPI_COMM_WORLD].map(|handle| mpi.comms.find(handle.into()));
         let chosen = comms.iter().flatten().find(|comm| comm.annotations().handler().is_some());
-        chosen.map_or(Self::FATAL, |comm| Self::of(mpi, comm))
+        chosen.map_or_else(|| Self::initial(mpi), |comm| Self::of(mpi, comm))
     }
 
     /// Returns the code, which a handler of the program's may have changed.
@@ -97,10 +125,12 @@ pub(crate) fn end_job(mpi: &Process, status: i32, error: &Error) -> ! {
 pub(crate) fn raise(mpi: &Process, site: &Site, subject: Subject, error: Error) -> i32 {
     let error = crate::calls::section::take_refusal().unwrap_or(error);
     let blamed = match subject == Subject::ANY_THREAD {
-        true => phase().is_running().then(|| mpi.fallback.lock().clone()),
+        true => phase()
+            .is_running()
+            .then(|| mpi.fallback.lock().clone().unwrap_or_else(|| Culprit::initial(mpi))),
         false => mpi.blamed.take(),
     };
-    let code = if subject.set == Set::Error {
+    let code = if subject == Subject::TOOL {
         tool_code(&error)
     } else {
         let code = mpi.code_for(site.function.name, &error);
@@ -127,10 +157,25 @@ impl Process {
         self.blamed.set(Some(Culprit::of(self, object)));
     }
 
-    /// Likewise to `handler`, which was meant for a `T` that could not be made.
-    #[cold]
-    pub(crate) fn blame_unmade<T: Object>(&self, handler: ErrorHandler) {
-        self.blamed.set(Some(Culprit { handler, handle: T::KIND.null }));
+    /// What the launcher asked for, at the first call. A bad name keeps MPI from starting.
+    pub(crate) fn initial_errhandler(&self) -> &Result<InitialErrhandler, String> {
+        self.initial_errhandler.get_or_init(InitialErrhandler::from_env)
+    }
+
+    pub(crate) fn initial_handler(&self) -> ErrorHandler {
+        match self.initial_errhandler() {
+            Ok(InitialErrhandler::Fatal) | Err(_) => ErrorHandler::Fatal,
+            Ok(InitialErrhandler::Abort) => ErrorHandler::Abort,
+            Ok(InitialErrhandler::Return) => ErrorHandler::Return,
+        }
+    }
+
+    /// Until the program sets one, a communicator has the initial handler, and a window the fatal one.
+    pub(crate) fn handler_of<T: Annotated>(&self, object: &T) -> ErrorHandler {
+        object.annotations().handler().unwrap_or_else(|| {
+            let is_comm = T::OBJECT_KIND == Comm::OBJECT_KIND;
+            if is_comm { self.initial_handler() } else { ErrorHandler::Fatal }
+        })
     }
 
     /// A code whose string names `place`, the rank and the error.

@@ -31,6 +31,9 @@ pub const PAGE: &str = "MORTISE_PAGE";
 /// In a job that was spawned: that job's name, a space, and the port at which its parents wait.
 pub const PARENT: &str = "MORTISE_PARENT";
 
+/// The name of the [`InitialErrhandler`](crate::InitialErrhandler), unless it is the default.
+pub const INITIAL_ERRHANDLER: &str = "MORTISE_INITIAL_ERRHANDLER";
+
 /// In a job on several hosts: where spawned processes go, as `host:slots,...`.
 pub const SPARE_SLOTS: &str = "MORTISE_SPARE_SLOTS";
 

@@ -6,10 +6,12 @@
 
 pub mod detail;
 pub mod env;
+mod errhandler;
 pub mod page;
 mod report;
 mod socket;
 pub mod spawn;
 
+pub use errhandler::InitialErrhandler;
 pub use report::{MAX_REPORT, Malformed, Report};
 pub use socket::Link;

@@ -71,7 +71,7 @@ fn entries(function: &Function, route: Route) -> String {
 
 fn rust_type(kind: &Kind, large: bool) -> &'static str {
     match kind.c_type(large) {
-        "int" | "MPI_T_cb_safety" | "MPI_T_source_order" => "i32",
+        "int" | "MPI_Fint" | "MPI_T_cb_safety" | "MPI_T_source_order" => "i32",
         "MPI_Count" | "MPI_Offset" => "i64",
         "double" => "f64",
         "MPI_Aint" | "MPI_File" => "isize",
@@ -110,6 +110,17 @@ fn subject(function: &Function) -> Option<&Argument> {
     })
 }
 
+/// The subject of a call that makes an object from no other, and is given the handler for it.
+fn given_handler(function: &Function) -> Option<String> {
+    let find = |checks: &[&str], direction| {
+        let fits = |it: &&Argument| checks.contains(&it.check) && it.direction == direction;
+        function.arguments.iter().find(fits)
+    };
+    let handler = find(&["errhandler"], Direction::In)?;
+    let made = find(&["comm", "session"], Direction::Out)?.check;
+    Some(format!("Subject::new_{made}({})", wrap(function, handler, &handler.parameters[0])))
+}
+
 fn call(function: &Function) -> String {
     let name = &function.name;
     let subject = match subject(function) {
@@ -126,7 +137,7 @@ fn call(function: &Function) -> String {
             let make = if argument.direction.writes() { "behind" } else { "of" };
             format!("Subject::{make}({wrapped})")
         }
-        None => "Subject::NONE".into(),
+        None => given_handler(function).unwrap_or("Subject::NONE".into()),
     };
     let anytime = function.has("anytime") || name.starts_with("MPI_T_");
     format!(

@@ -14,7 +14,7 @@ use std::thread;
 use mortise_launcher::options::{App, MapBy, Stdin};
 use mortise_launcher::{Error, Options, Result};
 use mortise_link::spawn::{ADOPTED, Order, Part, RELEASED, late_failure};
-use mortise_link::{Link, Report, env};
+use mortise_link::{InitialErrhandler, Link, Report, env};
 use rustix::process::{Signal, getpid, getppid, kill_process};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
@@ -127,7 +127,12 @@ fn app<'a>(part: &Part, slots: &mut impl Iterator<Item = &'a str>) -> Result<App
         None if hostfile.is_some() => Vec::new(),
         None => slots.take(part.ranks).map(|host| format!("{host}:1")).collect(),
     };
-    let mut exports = Vec::new();
+    // It is always set, or the children would inherit their parent's.
+    let key = InitialErrhandler::KEY;
+    let handler =
+        hint(part, key).map(|name| InitialErrhandler::parse(key, &name.to_string_lossy()));
+    let handler = handler.transpose().map_err(Error::usage)?.unwrap_or_default();
+    let mut exports = vec![(env::INITIAL_ERRHANDLER.into(), handler.name().into())];
     let lines = hint(part, "env").unwrap_or_default().as_bytes().split(|&byte| byte == b'\n');
     let lines = lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line));
     for item in lines.filter(|line| !line.is_empty()) {

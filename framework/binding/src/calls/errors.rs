@@ -68,12 +68,12 @@ pub fn free_handler(mpi: &Process, handler: ErrorHandler) -> Result<Option<Error
 pub fn set_handler<T: Annotated>(mpi: &Process, object: T, handler: ErrorHandler) -> Result<()> {
     handler.check(T::OBJECT_KIND)?;
     object.annotations().set_handler(Some(handler));
-    *mpi.fallback.lock() = Culprit::of_nothing(mpi);
+    *mpi.fallback.lock() = Some(Culprit::of_nothing(mpi));
     Ok(())
 }
 
-pub fn get_handler<T: Annotated>(_: &Process, object: T) -> Result<ErrorHandler> {
-    Ok(object.annotations().handler().unwrap_or(ErrorHandler::Fatal))
+pub fn get_handler<T: Annotated>(mpi: &Process, object: T) -> Result<ErrorHandler> {
+    Ok(mpi.handler_of(&object))
 }
 
 pub fn call_handler<T: Object + Annotated>(mpi: &Process, object: T, code: i32) -> Result<()> {

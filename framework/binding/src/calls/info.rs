@@ -14,8 +14,8 @@ pub fn create(_: &Process) -> Result<Info> {
 }
 
 /// The command line comes from the system, so the program's copy is not needed.
-pub fn create_env(_: &Process, _argc: i32, _argv: Pointer) -> Result<Info> {
-    Ok(world::environment())
+pub fn create_env(mpi: &Process, _argc: i32, _argv: Pointer) -> Result<Info> {
+    Ok(world::environment(mpi))
 }
 
 pub fn dup(_: &Process, info: SharedInfo) -> Result<Info> {

@@ -14,17 +14,16 @@ use crate::{Class, Process, Result, Value};
 /// It gives the handle, since other threads may get in as soon as the runtime has started.
 pub fn init(mpi: &Process, hints: Info, handler: ErrorHandler) -> Result<i32> {
     handler.check(Session::OBJECT_KIND)?;
-    let asked = hints.get("thread_level").map_or(Ok(MPI_THREAD_MULTIPLE), thread_level);
-    let asked = asked.inspect_err(|_| mpi.blame_unmade::<Session>(handler.clone()))?;
+    let asked = hints.get("thread_level").map_or(Ok(MPI_THREAD_MULTIPLE), thread_level)?;
     let mut handle = MPI_SESSION_NULL;
-    instance::acquire(mpi, User::Session, |_| {
+    instance::acquire(mpi, User::Session, &handler, |_| {
         let mut info = Info::default();
         info.set("thread_level", &Shown(Set::Thread, instance::provided(asked).into()).to_string());
         info.set_memory_kinds();
         let session = Session::new(info);
-        session.annotations().set_handler(Some(handler));
+        session.annotations().set_handler(Some(handler.clone()));
         mpi.sessions.export(session).map(|exported| handle = exported)
-    });
+    })?;
     Ok(handle)
 }
 
@@ -86,7 +85,7 @@ pub fn comm_from_group(
     if group.is_empty() {
         return Ok(None);
     }
-    create(mpi, &hints, handler, || mpi.runtime().comm_from_group(&group, &checked(&tag)?))
+    create(&hints, handler, || mpi.runtime().comm_from_group(&group, &checked(&tag)?))
 }
 
 #[expect(clippy::too_many_arguments, reason = "the standard's")]
@@ -105,7 +104,7 @@ pub fn intercomm_from_groups(
         return Ok(None);
     }
     let remote = || Ok((kind::group(mpi, remote)?, kind::int(mpi, remote_leader)?));
-    create(mpi, &hints, handler, || {
+    create(&hints, handler, || {
         mpi.runtime().intercomm_from_groups((&local, leader), remote, &checked(&tag)?)
     })
 }
@@ -118,19 +117,16 @@ fn checked(tag: &[u8]) -> Result<String> {
     Ok(kind::escaped(tag))
 }
 
-/// Makes a communicator that has no parent. `handler` becomes its own, and hears of a failure too.
+/// Makes a communicator that has no parent. `handler` becomes its own.
 fn create(
-    mpi: &Process,
     hints: &Info,
     handler: ErrorHandler,
     make: impl FnOnce() -> Result<Comm>,
 ) -> Result<Option<Comm>> {
     handler.check(Comm::OBJECT_KIND)?;
-    let made = make().and_then(|comm| {
-        comm.agree_on_hints(hints)?;
-        comm.set_info(hints).map(|()| comm)
-    });
-    let comm = made.inspect_err(|_| mpi.blame_unmade::<Comm>(handler.clone()))?;
+    let comm = make()?;
+    comm.agree_on_hints(hints)?;
+    comm.set_info(hints)?;
     comm.annotations().set_handler(Some(handler));
     Ok(Some(comm))
 }

@@ -7,13 +7,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::thread::{self, ThreadId};
 
+use mortise_link::InitialErrhandler;
 use mortise_runtime::{Annotated, Comm, Group, Info, Runtime, abort_with};
 
 use super::attribute;
 use crate::constants::*;
 use crate::guard::{self, phase};
 use crate::instance::{self, User};
-use crate::raise::{Culprit, end_job};
+use crate::raise::end_job;
 use crate::value::{Shown, bad};
 use crate::{Class, Error, Pointer, Process, Result, Value};
 
@@ -40,7 +41,8 @@ pub fn init_thread(mpi: &Process, _argc: Pointer, _argv: Pointer, level: i32) ->
     if !Set::Thread.contains(level.into()) {
         return Err(bad(Class::ARG, "required", level, "that is no MPI_THREAD_ constant"));
     }
-    instance::acquire(mpi, User::World { threads: level == MPI_THREAD_MULTIPLE }, |runtime| {
+    let user = User::World { threads: level == MPI_THREAD_MULTIPLE };
+    instance::acquire(mpi, user, &mpi.initial_handler(), |runtime| {
         runtime.start_world()?;
         for (handle, comm) in predefined(runtime) {
             comm.annotations().set_name(&Shown(Set::Comm, handle.into()).to_string());
@@ -62,7 +64,7 @@ pub fn init_thread(mpi: &Process, _argc: Pointer, _argv: Pointer, level: i32) ->
             info.lock().set("maxprocs", &runtime.world().size().to_string());
         }
         Ok(())
-    });
+    })?;
     Ok(level)
 }
 
@@ -87,7 +89,7 @@ pub(crate) fn installation() -> Option<PathBuf> {
 }
 
 /// How the process was started: the same before, while and after MPI runs.
-pub(crate) fn environment() -> Info {
+pub(crate) fn environment(mpi: &Process) -> Info {
     let mut info = Info::default();
     let mut words = std::env::args_os();
     let entries = [
@@ -98,6 +100,7 @@ pub(crate) fn environment() -> Info {
         ),
         ("maxprocs", ["PMI_SIZE", "SLURM_NTASKS"].iter().find_map(std::env::var_os)),
         ("host", Some(Runtime::processor_name().into())),
+        (InitialErrhandler::KEY, mpi.initial_errhandler().as_ref().ok().map(|it| it.name().into())),
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(OsString::from)),
     ];
@@ -117,7 +120,7 @@ pub fn finalize(mpi: &Process) -> Result<()> {
     // Libraries clean up in these callbacks, so all of MPI still works.
     comms.iter().try_for_each(|(_, comm)| attribute::clear(mpi, *comm))?;
     comms.iter().for_each(|(_, comm)| mpi.comms.undefine(comm));
-    *mpi.fallback.lock() = Culprit::FATAL;
+    *mpi.fallback.lock() = None;
     mpi.parent.set(MPI_COMM_NULL);
     instance::release(mpi, User::World { threads: false })?;
     world.is_finalized.store(true, Release);

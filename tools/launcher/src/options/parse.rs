@@ -7,6 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use mortise_link::InitialErrhandler;
+use mortise_link::env::INITIAL_ERRHANDLER;
+
 use super::{App, Files, MapBy, Mapper, Options, Stdin, Tag};
 use crate::error::{Error, Result};
 use crate::sys::signals;
@@ -29,6 +32,11 @@ const OPTIONS: &[(&[&str], Handler)] = &[
     (&["hostfile", "machinefile"], |o, w| set(&mut o.app().hostfile, w.path()?)),
     (&["wdir", "wd"], |o, w| set(&mut o.app().wdir, w.path()?)),
     (&["x"], |o, w| o.export(&w.value()?)),
+    (&["initial-errhandler"], |o, w| {
+        let handler = InitialErrhandler::parse("--initial-errhandler", &w.text()?);
+        let name = handler.map_err(Error::usage)?.name();
+        o.export(format!("{INITIAL_ERRHANDLER}={name}").as_ref())
+    }),
     (&["mca", "gmca", "omca", "prtemca", "pmixmca"], |o, w| o.add_mca(w.text()?, w.text()?)),
     (&["tune"], |o, w| w.items().map(|files| o.tune.extend(files.into_iter().map(PathBuf::from)))),
     (&["plugin"], |o, w| w.path().map(|file| o.plugins.push(file))),
