@@ -48,7 +48,7 @@ fn pkg_config_gives_the_flags() {
     if require("gfortran") && require("pkg-config") {
         let script = r#"
             cc "$1/ranks.c" -o in_c $(pkg-config --cflags --libs mortise)
-            c++ "$1/ranks.cpp" -o in_cpp $(pkg-config --cflags --libs mortise)
+            c++ "$1/ranks.cpp" -o in_cpp $(pkg-config --cflags --libs mpi-cxx)
             gfortran "$1/ranks.f90" -o in_fortran $(pkg-config --cflags --libs mortise-fort)"#;
         let folder = Tree::installed().prefix().join("lib/pkgconfig");
         all_run(&build(script).env("PKG_CONFIG_PATH", folder).run(), ".");

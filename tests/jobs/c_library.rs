@@ -1,5 +1,6 @@
 //! The C library, through the self-checking programs `tests/c/api_*.c`.
 
+use mortise_table::function::{conversions, standard_functions};
 use mortise_tests::{Finished, Job, Tree};
 
 fn run(program: &str, ranks: usize, words: &str) -> Finished {
@@ -63,6 +64,11 @@ fn environment() {
 }
 
 #[test]
+fn conversions_and_the_promises_of_other_headers() {
+    passes("api_conversions");
+}
+
+#[test]
 fn errors_that_return() {
     passes("api_errors");
 }
@@ -98,14 +104,19 @@ fn calls_before_and_after_mpi_are_refused() {
 fn the_library_exports_every_function_and_none_of_its_own() {
     let library = Tree::installed().prefix().join("lib/libmpi_abi.so.1");
     let listing = Job::new("nm").words("-D --defined-only --just-symbols").arg(library).run();
-    let names = mortise_table::functions().into_iter().map(|function| function.name);
+    let names = standard_functions().into_iter().chain(conversions()).map(|function| function.name);
     let mut expected: Vec<_> = names.flat_map(|name| [format!("P{name}"), name]).collect();
+    for name in ["F_STATUS", "F_STATUSES", "F08_STATUS", "F08_STATUSES"] {
+        expected.push(format!("MPI_{name}_IGNORE"));
+    }
     // Every library that links the plugin boundary has its header.
     expected.push("mortise_plugin".into());
     expected.sort();
     let mut exported = listing.success().sorted_lines();
-    // The Fortran library calls these twins of some functions.
-    exported.retain(|name| !name.starts_with("mortise_fortran_"));
+    // The Fortran library calls these twins of some functions, and shares these common blocks.
+    exported.retain(|name| {
+        !["mortise_fortran_", "mortise_status"].iter().any(|it| name.starts_with(it))
+    });
     assert_eq!(exported, expected);
 }
 

@@ -6,7 +6,7 @@ use mortise_tests::{Finished, Job, profile, repository, require, skip};
 
 /// Compiles a program with the `mpicc` on `PATH`, and counts its ranks.
 const C_JOB: &str = r#"
-    mpicc "$REPOSITORY/tests/c/survey.c" -o survey
+    mpicc "$REPOSITORY/tests/c/survey.c" -o survey -lmpi
     ldd survey | grep "libmpi_abi.* => $PWD/" > /dev/null
     mpirun -n 3 ./survey | wc -l
 "#;

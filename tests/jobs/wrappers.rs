@@ -16,7 +16,7 @@ fn queries_are_answered_in_one_line() {
         ("-link-info", "cc -IP/include -LP/lib -Wl,-rpath,P/lib -lmpi_abi"),
         ("-compile-info", "cc -IP/include"),
         ("-show-link-info", "-LP/lib -Wl,-rpath,P/lib -lmpi_abi"),
-        ("-c a.c --showme", "cc -IP/include -c a.c"),
+        ("-c a.c --showme", "cc -c a.c -IP/include"),
     ] {
         let answer = tree.tool("mpicc", words).run();
         let answer = answer.success().stdout.replace(tree.prefix().to_str().unwrap(), "P");
@@ -38,7 +38,7 @@ fn queries_are_answered_in_one_line() {
 fn the_compiler_and_its_flags_can_be_changed() {
     let mpicc = |words| Tree::installed().tool("mpicc", words);
     let job = mpicc("-c a.c").env("OMPI_CC", "echo 'my cc'").env("OMPI_CFLAGS", "-O3").run();
-    assert!(job.success().stdout.starts_with("my cc -I") && job.stdout.ends_with(" -O3 -c a.c\n"));
+    assert!(job.success().stdout.starts_with("my cc -O3 -c a.c -I"));
     mpicc("a.c").env("MORTISE_CC", "no-such-cc").run().exits(127).says("cannot run the C compiler");
     mpicc("-v").run().success();
 }

@@ -1,5 +1,7 @@
 //! The C library with the standard ABI: the facts of that ABI, and the generated entry points.
 
+mod ignored_statuses;
+
 use mortise_binding::{Abi, Language, StatusLayout};
 #[cfg(feature = "builtin")]
 use mortise_builtin as _;

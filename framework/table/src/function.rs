@@ -129,16 +129,30 @@ impl Direction {
     }
 }
 
-/// Every function of the standard ABI, in the order of the table.
+/// The functions that all ABIs and languages share, in the order of the table.
 pub fn functions() -> Vec<Function> {
     read(CHAPTERS)
 }
 
+/// Every function of the standard ABI.
+pub fn standard_functions() -> Vec<Function> {
+    with_own(include_str!("../data/standard/functions.txt"))
+}
+
+/// `MPI_Comm_c2f` and its kin, which are no part of the standard ABI.
+pub fn conversions() -> Vec<Function> {
+    read(&[include_str!("../data/conversions.txt")])
+}
+
 /// Every function of the MPICH ABI.
 pub fn mpich_functions() -> Vec<Function> {
-    let own = read(&[include_str!("../data/mpich/functions.txt")]);
+    [with_own(include_str!("../data/mpich/functions.txt")), conversions()].concat()
+}
+
+fn with_own(rows: &str) -> Vec<Function> {
+    let own = read(&[rows]);
     let mut all = functions();
-    all.retain(|standard| own.iter().all(|function| function.name != standard.name));
+    all.retain(|shared| own.iter().all(|function| function.name != shared.name));
     all.extend(own);
     all
 }

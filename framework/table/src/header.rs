@@ -1,15 +1,14 @@
 //! Generates `mpi.h` for the standard ABI.
 
 use crate::constant::{self, CType, Constants};
-use crate::function::{Direction, Function, Parameter, functions};
+use crate::function::{Direction, Function, Parameter, conversions, standard_functions};
 use crate::text;
 
 /// The text of `mpi.h`.
 pub fn c_header() -> String {
     let constants = constant::standard();
-    let functions = functions();
+    let functions = standard_functions();
     let callbacks = text::rows(include_str!("../data/callbacks.txt"));
-    let prototypes = |prefix| functions.iter().map(|f| prototype(f, prefix)).collect::<String>();
     let sections: [String; 10] = [
         "/* Mortise: MPI 5.0, with the standard ABI. This file is generated. */\n".into(),
         format!("#ifndef MORTISE_MPI_H\n#define MORTISE_MPI_H\n\n{PREAMBLE}"),
@@ -17,8 +16,8 @@ pub fn c_header() -> String {
         constants.iter().filter_map(type_definition).collect(),
         callbacks.iter().map(|callback| format!("typedef {callback};\n")).collect(),
         constants.iter().filter_map(macros).collect::<Vec<_>>().join("\n"),
-        prototypes(""),
-        prototypes("P"),
+        prototypes(&functions),
+        additions(),
         "#ifdef __cplusplus\n}\n#endif\n".into(),
         "#endif\n".into(),
     ];
@@ -26,6 +25,29 @@ pub fn c_header() -> String {
 }
 
 const PREAMBLE: &str = include_str!("../data/standard/preamble.h");
+
+/// What sources expect of `mpi.h` beyond the standard ABI. A program that uses none refers to none.
+fn additions() -> String {
+    format!(
+        "/* The rest is no part of the standard ABI. */\n\n\
+         #define MORTISE_VERSION \"{}\"\n\
+         #define MORTISE_VERSION_MAJOR {}\n\
+         #define MORTISE_VERSION_MINOR {}\n\
+         #define MORTISE_VERSION_PATCH {}\n\n\
+         #ifndef MORTISE_STRICT_ABI\n{}\n{}#endif\n",
+        env!("CARGO_PKG_VERSION"),
+        env!("CARGO_PKG_VERSION_MAJOR"),
+        env!("CARGO_PKG_VERSION_MINOR"),
+        env!("CARGO_PKG_VERSION_PATCH"),
+        include_str!("../data/standard/additions.h"),
+        prototypes(&conversions()),
+    )
+}
+
+fn prototypes(functions: &[Function]) -> String {
+    let named = |prefix| functions.iter().map(|f| prototype(f, prefix)).collect::<String>();
+    ["", "P"].map(named).join("\n")
+}
 
 fn type_definition(row: &Constants) -> Option<String> {
     match &row.c_type {

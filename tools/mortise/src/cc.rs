@@ -69,9 +69,9 @@ pub fn main(language: &Language, name: &str, arguments: Vec<OsString>) -> Result
     let answer = match queries.first().and_then(|argument| query(argument)) {
         None => return Err(execute(&wrapper.command(arguments, false), language)),
         Some("") => wrapper.command(arguments, true),
-        Some("compile-info") => [wrapper.compiler, wrapper.compile, arguments].concat(),
+        Some("compile-info") => wrapper.compiling(arguments),
         Some(":command") => wrapper.compiler,
-        Some(":compile") => wrapper.compile,
+        Some(":compile") => [wrapper.flags, vec![wrapper.include]].concat(),
         Some(":link") => wrapper.link,
         Some(":incdirs") => vec![prefix.join("include").into()],
         Some(":libdirs") => vec![prefix.join("lib").into()],
@@ -116,7 +116,9 @@ fn query(argument: &OsStr) -> Option<&str> {
 
 struct Wrapper {
     compiler: Vec<OsString>,
-    compile: Vec<OsString>,
+    /// From the variables. They come first, so that the command line overrides them.
+    flags: Vec<OsString>,
+    include: OsString,
     link: Vec<OsString>,
 }
 
@@ -129,15 +131,20 @@ impl Wrapper {
         if compiler.is_empty() {
             compiler.push(language.compiler.into());
         }
-        let mut compile = vec![flag("-I", "include")];
+        let mut flags = Vec::new();
         for variable in language.flag_variables {
-            compile.extend(words_of(variable)?);
+            flags.extend(words_of(variable)?);
         }
         let mut link = words_of("LDFLAGS")?;
         link.extend([flag("-L", "lib"), flag("-Wl,-rpath,", "lib")]);
         link.extend(language.libraries(prefix).map(|library| format!("-l{library}").into()));
         link.extend(words_of("LIBS")?);
-        Ok(Self { compiler, compile, link })
+        Ok(Self { compiler, flags, include: flag("-I", "include"), link })
+    }
+
+    /// Our folder is searched last: the prefix may be a whole environment's, with headers of any name.
+    fn compiling(&self, arguments: Vec<OsString>) -> Vec<OsString> {
+        [&self.compiler[..], &self.flags, &arguments, std::slice::from_ref(&self.include)].concat()
     }
 
     fn command(self, arguments: Vec<OsString>, showing: bool) -> Vec<OsString> {
@@ -151,8 +158,7 @@ impl Wrapper {
         };
         let has_input = showing || arguments.iter().any(is_input);
         let links = has_input && !arguments.iter().any(|word| NO_LINK.iter().any(|no| word == no));
-        let link = if links { self.link } else { Vec::new() };
-        [self.compiler, self.compile, arguments, link].concat()
+        [self.compiling(arguments), if links { self.link } else { Vec::new() }].concat()
     }
 }
 

@@ -44,8 +44,10 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
     for (_, name, major) in LIBRARIES {
         tree.copy(format!("lib/lib{name}.so.{major}"), artifact(name)?)?;
     }
-    // There is no `libmpi.so`: with our header, `-lmpi` would link the wrong ABI.
     tree.link("lib/libmpi_abi.so", "libmpi_abi.so.1")?;
+    // `-lmpi` must link the ABI of our header. But programs that open `libmpi.so` as they run expect
+    // MPICH's or Open MPI's, so this linker script has the name that only a linker looks for.
+    tree.write("lib/libmpi.a", b"/* GNU ld script */\nINPUT(libmpi_abi.so.1)\n", 0o644)?;
     for alias in MPICH_ALIASES {
         tree.alias_library(alias, "libmpi.so.12", &workspace.target)?;
     }
@@ -53,7 +55,13 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
         tree.copy(format!("lib/mortise/{name}.so"), artifact(name)?)?;
     }
     tree.write("include/mpi.h", mortise_table::c_header().as_bytes(), 0o644)?;
-    tree.write("lib/pkgconfig/mortise.pc", pkg_config("C and C++", "").as_bytes(), 0o644)?;
+    for name in ["mortise", "mpi", "mpi-c", "mpi-cxx"] {
+        tree.write(
+            format!("lib/pkgconfig/{name}.pc"),
+            pkg_config("C and C++", "").as_bytes(),
+            0o644,
+        )?;
+    }
     install_fortran(&tree, &workspace.target)?;
     install_sdk(&tree)?;
     tree.copy_folder(Path::new("etc"), &workspace.root.join("etc"))?;
@@ -105,7 +113,10 @@ fn install_fortran(tree: &Tree, target: &Path) -> Result<()> {
     }
     let libraries =
         if built.is_some() { "-lmpifort_modules -lmpifort_abi " } else { "-lmpifort_abi " };
-    tree.write("lib/pkgconfig/mortise-fort.pc", pkg_config("Fortran", libraries).as_bytes(), 0o644)
+    let text = pkg_config("Fortran", libraries);
+    ["mortise-fort", "mpi-fort"]
+        .iter()
+        .try_for_each(|name| tree.write(format!("lib/pkgconfig/{name}.pc"), text.as_bytes(), 0o644))
 }
 
 /// The package and the target of each plugin that ships: a component's example, or an add-on's library.

@@ -13,7 +13,8 @@ use super::post::Outgoing;
 use crate::{Comm, Request, Runtime, Session};
 
 /// What each waiting message costs beyond its data: the least that any ABI tells programs to allow.
-const BSEND_OVERHEAD: usize = 96;
+/// That is Intel MPI's `MPI_BSEND_OVERHEAD`, whose programs use the MPICH ABI.
+const BSEND_OVERHEAD: usize = 88;
 
 /// What a program attached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,6 +13,9 @@ use mortise_table::{c_header, constant, functions, unsupported};
 /// Functions of the standard ABI that MPICH 5.0's header lacks.
 const NOT_IN_MPICH: [&str; 2] = ["MPI_Precv_init_c", "MPI_Psend_init_c"];
 
+/// MPICH 5.0's header gives these an `MPI_Count` where the Forum's has an `int`.
+const BEFORE_ERRATUM: [&str; 2] = ["MPI_Precv_init(", "MPI_Psend_init("];
+
 fn reference_header(name: &str, test: &str) -> Option<PathBuf> {
     let Some(prefix) = env::var_os("MORTISE_TEST_MPICH") else {
         assert!(env::var("CI").as_deref() != Ok("true"), "CI must set MORTISE_TEST_MPICH");
@@ -31,7 +34,7 @@ fn run(command: &mut Command) -> String {
 /// Every identifier of MPI that a header defines, as a macro or otherwise.
 fn identifiers(header: &Path) -> BTreeSet<String> {
     let source = run(Command::new("cc")
-        .args(["-E", "-dD", "-P", "-I"])
+        .args(["-E", "-dD", "-P", "-DMORTISE_STRICT_ABI", "-I"])
         .args([header.parent().unwrap(), header]));
     let words = source.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let public = words.filter(|word| word.starts_with("MPI_") || word.starts_with("PMPI_"));
@@ -51,7 +54,7 @@ fn the_header_is_strict_c_and_cpp() {
     let folder = tempfile::tempdir().unwrap();
     let header = folder.path().join("mpi.h");
     fs::write(&header, c_header()).unwrap();
-    for language in [["-xc", "-std=c89"], ["-xc", "-std=c11"], ["-xc++", "-std=c++11"]] {
+    for language in [["-xc", "-std=c89"], ["-xc", "-std=c11"], ["-xc++", "-std=c++98"]] {
         let strict = ["-fsyntax-only", "-pedantic", "-Wall", "-Wextra", "-Werror"];
         run(Command::new("cc").args(strict).args(language).arg(&header));
     }
@@ -74,8 +77,10 @@ fn the_header_agrees_with_mpich() {
 
     // C lets a prototype or a typedef be repeated only with the same type.
     let declarations = c_header();
-    let repeatable =
-        declarations.lines().filter(|line| line.ends_with(';') && !line.starts_with([' ', '}']));
+    let standard = declarations.lines().take_while(|line| !line.contains("MORTISE_STRICT_ABI"));
+    let repeatable = standard
+        .filter(|line| line.ends_with(';') && !line.starts_with([' ', '}']))
+        .filter(|line| !BEFORE_ERRATUM.iter().any(|name| line.contains(name)));
     let both = folder.path().join("both.c");
     let repeated = repeatable.collect::<Vec<_>>().join("\n");
     fs::write(&both, format!("#include {theirs:?}\n{repeated}\n")).unwrap();
