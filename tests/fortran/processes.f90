@@ -44,6 +44,11 @@ contains
     integer(MPI_COUNT_KIND), parameter :: each = 2
     integer, asynchronous :: words(4)
     type(MPI_Request) :: request
+    integer :: ierr
+    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN)
+    call MPI_Psend_init(words, 2, each - each**32, MPI_INTEGER, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, request, ierr)
+    call check(ierr /= MPI_SUCCESS, 'all 64 bits of the count are read')
+    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL)
     words = [1, 2, 3, 4] * (1 - rank)
     if (rank == 0) call MPI_Psend_init(words, 2, each, MPI_INTEGER, 1, 0, MPI_COMM_WORLD, MPI_INFO_NULL, request)
     if (rank == 1) call MPI_Precv_init(words, 2, each, MPI_INTEGER, 0, 0, MPI_COMM_WORLD, MPI_INFO_NULL, request)

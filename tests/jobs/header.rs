@@ -13,11 +13,11 @@ fn c_knows_fortrans_ignored_statuses() {
         let text = r#"
             "$TREE/bin/mpicc" -fPIC -c "$TESTS/fortran/ignored.c" -o half.o
             "$TREE/bin/mpicc" -shared half.o -o half.so
-            for rest in half.o "half.o -fno-pie -no-pie" ./half.so; do
+            for rest in half.o "half.o -fno-pie -no-pie" ./half.so "half.o -fno-underscoring" "half.o -ff2c"; do
                 "$TREE/bin/mpifort" "$TESTS/fortran/ignored.f90" $rest
                 ./a.out
             done"#;
-        assert_eq!(script(text).run().success().stdout, "ok\nok\nok\n");
+        assert_eq!(script(text).run().success().stdout, "ok\n".repeat(5));
     }
 }
 

@@ -158,7 +158,10 @@ fn work(procedure: &Procedure, route: Route) -> String {
     let (name, values) = (&procedure.name, each(|passage| format!("{}, ", passage.value)));
     let (symbols, mut call) = match route {
         Route::Direct => {
-            let symbol = procedure.twin.clone().unwrap_or(format!("P{name}"));
+            // Fortran's count is wide in these two, and the standard ABI's only in their `_c` forms.
+            let wide =
+                if ["MPI_Psend_init", "MPI_Precv_init"].contains(&&**name) { "_c" } else { "" };
+            let symbol = procedure.twin.clone().unwrap_or(format!("P{name}{wide}"));
             (vec![symbol.clone()], format!("{symbol}({values})"))
         }
         Route::Profiled => (
