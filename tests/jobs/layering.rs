@@ -62,7 +62,8 @@ fn components_and_add_ons_depend_only_on_the_sdk_and_helpers() {
 fn the_core_depends_on_no_component() {
     let mut edges = edges();
     edges.retain(|Edge { from, to, for_tests }| {
-        let has_the_feature = ["framework/mpi", "framework/c"].map(Path::new).contains(&&**from);
+        let has_the_feature =
+            ["framework/bindings/rust", "framework/bindings/c"].map(Path::new).contains(&&**from);
         let allowed = from == Path::new(BUILTIN) || (has_the_feature && to == Path::new(BUILTIN));
         let names_one =
             to.starts_with("components") || to.starts_with("plugins") || to == Path::new(BUILTIN);

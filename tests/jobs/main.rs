@@ -25,6 +25,5 @@ mod released;
 mod reliability;
 mod rust;
 mod transports;
-mod unsafe_code;
 mod windows;
 mod wrappers;

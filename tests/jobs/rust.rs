@@ -13,7 +13,7 @@ use tempfile::TempDir;
 const FILES: [(&str, &str); 6] = [
     ("Cargo.lock", "Cargo.lock"),
     ("src/main.rs", "tests/rust/main.rs"),
-    ("examples/heat.rs", "framework/mpi/examples/heat.rs"),
+    ("examples/heat.rs", "framework/bindings/rust/examples/heat.rs"),
     ("examples/refused.rs", "tests/rust/refused.rs"),
     ("examples/mca_coll_lazy.rs", "tests/rust/mca_coll_lazy.rs"),
     ("examples/mca_coll_token.rs", "tests/plugins/token.rs"),

@@ -150,7 +150,7 @@ impl Datatype {
     /// Where the data of `count` items start, if they are one ascending run of bytes without gaps.
     /// No data at all are such a run.
     #[inline]
-    pub fn solid_offset(&self, count: usize) -> Option<isize> {
+    pub fn contiguous_offset(&self, count: usize) -> Option<isize> {
         let Inner { geometry: Geometry { layout, .. }, bounds, .. } = self.inner();
         let size = layout.shape.size;
         if layout.shape.is_block() && (bounds.extent == size as isize || count == 1 || size == 0) {

@@ -1,4 +1,4 @@
-//! `cargo xtask fuzz`: the targets under `fuzz/`, on stable Rust and without cargo-fuzz.
+//! `cargo xtask fuzz`: the targets under `tests/fuzz/`, on stable Rust and without cargo-fuzz.
 
 use std::fs;
 use std::process::Command;
@@ -14,13 +14,13 @@ const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-l
 
 /// Runs each target, or just `only`, for `seconds`.
 pub fn run(workspace: &Workspace, seconds: u32, only: Option<&str>) -> Result<()> {
-    let (folder, built) = (workspace.root.join("fuzz"), workspace.target.join("fuzz"));
+    let (folder, built) = (workspace.root.join("tests/fuzz"), workspace.target.join("fuzz"));
     let sources = fs::read_dir(folder.join("fuzz_targets"))?.flatten();
     let mut targets: Vec<_> =
         sources.filter_map(|file| Some(file.path().file_stem()?.to_str()?.to_owned())).collect();
     targets.retain(|target| only.is_none_or(|only| only == target));
     targets.sort();
-    ensure!(!targets.is_empty(), "fuzz/fuzz_targets has no such target");
+    ensure!(!targets.is_empty(), "tests/fuzz/fuzz_targets has no such target");
 
     // Naming the platform keeps the flags away from build scripts and macros.
     let platform = output(Command::new("rustc").args(["--print", "host-tuple"]))?;

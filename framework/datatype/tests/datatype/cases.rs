@@ -57,7 +57,7 @@ fn extents_may_be_zero_or_negative() {
     assert_eq!(bounds(&Datatype::contiguous(3, &backward).unwrap()), [-12, 9, -18, 22]);
     let still = Datatype::resized(&Int.into(), 0, 0).unwrap();
     assert_eq!(blocks(&still, 0, 8), [(0, 4), (0, 4)]);
-    assert_eq!((still.solid_offset(1), still.solid_offset(2)), (Some(0), None));
+    assert_eq!((still.contiguous_offset(1), still.contiguous_offset(2)), (Some(0), None));
 }
 
 #[test]

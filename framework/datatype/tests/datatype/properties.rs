@@ -55,11 +55,11 @@ proptest! {
         for count in 0..3 {
             let stream = model.stream(count);
             let solid = match runs(&stream)[..] {
-                [] => Some(datatype.solid_offset(count).expect("no data are solid anywhere")),
+                [] => Some(datatype.contiguous_offset(count).expect("no data are solid anywhere")),
                 [(at, _)] => Some(at),
                 _ => None,
             };
-            assert_eq!(datatype.solid_offset(count), solid);
+            assert_eq!(datatype.contiguous_offset(count), solid);
             let low = stream.iter().copied().min().unwrap_or(0);
             let len = stream.iter().max().map_or(0, |high| high + 1 - low);
             assert_eq!(datatype.span(count), Some((low, len as usize)));

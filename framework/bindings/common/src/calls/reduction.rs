@@ -1,0 +1,128 @@
+//! Reductions and their operations.
+
+use std::rc::Rc;
+
+use mortise_runtime::coll::{Arg, Collective, Operation, Root};
+use mortise_runtime::{Comm, Op, UserFunction};
+
+use super::collective::run;
+use crate::constants::Set;
+use crate::kind::{self, Array, Block, Items, Operands};
+use crate::{Class, Form, Process, Result, Started};
+
+/// A reduction of whole vectors, in which this rank may send, receive or both.
+#[inline(always)]
+fn combine(
+    mpi: &Process,
+    (operation, root): (Operation, Root),
+    operands: Operands,
+    (sends, receives): (bool, bool),
+    comm: Comm,
+    form: Form,
+) -> Result<Started> {
+    let op = kind::op(mpi, operands.op)?;
+    let in_place = sends && receives && operands.send.is_in_place();
+    let input = if sends && !in_place { Some(operands.send.items(mpi)?) } else { None };
+    let output = if receives { Some(operands.receive.items(mpi)?) } else { None };
+    if sends && receives {
+        operands.require_apart()?;
+    }
+    let send = if in_place { Arg::InPlace } else { vector(&input) };
+    run(&comm, &Collective::new(operation, send, vector(&output)).rooted(root).reducing(&op), form)
+}
+
+#[inline(always)]
+fn vector(items: &Option<Items>) -> Arg<'_> {
+    items.as_ref().map_or(Arg::Absent, |items| Arg::One(items.data()))
+}
+
+pub fn reduce(
+    mpi: &Process,
+    operands: Operands,
+    root: Root,
+    comm: Comm,
+    form: Form,
+) -> Result<Started> {
+    if root == Root::Beside {
+        return run(
+            &comm,
+            &Collective::new(Operation::REDUCE, Arg::Absent, Arg::Absent).rooted(root),
+            form,
+        );
+    }
+    let parts = (comm.talks_to_root(root), comm.is_root(root));
+    combine(mpi, (Operation::REDUCE, root), operands, parts, comm, form)
+}
+
+#[inline(always)]
+pub fn allreduce(mpi: &Process, operands: Operands, comm: Comm, form: Form) -> Result<Started> {
+    combine(mpi, (Operation::ALLREDUCE, Root::None), operands, (true, true), comm, form)
+}
+
+pub fn scan(mpi: &Process, operands: Operands, comm: Comm, form: Form) -> Result<Started> {
+    comm.require_intra()?;
+    combine(mpi, (Operation::SCAN, Root::None), operands, (true, true), comm, form)
+}
+
+pub fn exscan(mpi: &Process, operands: Operands, comm: Comm, form: Form) -> Result<Started> {
+    comm.require_intra()?;
+    // Rank 0 receives nothing, but would wait alone if the others were refused.
+    operands.require_apart()?;
+    let receives = comm.rank() > 0 || operands.send.is_in_place();
+    combine(mpi, (Operation::EXSCAN, Root::None), operands, (true, receives), comm, form)
+}
+
+/// Where the input of a reduce-scatter lies. An intercommunicator has no in-place form.
+fn input_of(operands: Operands, comm: &Comm) -> Block {
+    if operands.send.is_in_place() && !comm.is_inter() { operands.receive } else { operands.send }
+}
+
+pub fn reduce_scatter(
+    mpi: &Process,
+    (operands, counts): (Operands, Array),
+    comm: Comm,
+    form: Form,
+) -> Result<Started> {
+    let counts = counts.read(mpi, kind::count)?;
+    let total = counts.iter().try_fold(0usize, |total, count| total.checked_add(*count));
+    let total = total.ok_or_else(|| Class::COUNT.error("the sum of recvcounts overflows"))?;
+    let input = input_of(operands, &comm).with_count(total).items(mpi)?;
+    let output = operands.receive.with_count(counts[comm.rank() as usize]).items(mpi)?;
+    Operands { send: operands.send.with_count(output.count), ..operands }.require_apart()?;
+    let op = kind::op(mpi, operands.op)?;
+    let (send, receive) = (Arg::Cut(input.data(), counts), Arg::One(output.data()));
+    run(&comm, &Collective::new(Operation::REDUCE_SCATTER, send, receive).reducing(&op), form)
+}
+
+pub fn reduce_scatter_block(
+    mpi: &Process,
+    operands: Operands,
+    comm: Comm,
+    form: Form,
+) -> Result<Started> {
+    let (input, output) = (input_of(operands, &comm).items(mpi)?, operands.receive.items(mpi)?);
+    operands.require_apart()?;
+    let op = kind::op(mpi, operands.op)?;
+    let (send, receive) = (Arg::Equal(input.data()), Arg::One(output.data()));
+    run(&comm, &Collective::new(Operation::REDUCE_SCATTER_BLOCK, send, receive).reducing(&op), form)
+}
+
+pub fn reduce_local(mpi: &Process, operands: Operands) -> Result<()> {
+    let (input, inout) = (operands.send.items(mpi)?, operands.receive.items(mpi)?);
+    operands.require_apart()?;
+    kind::op(mpi, operands.op)?.reduce_local(input.data(), inout.data(), mpi.runtime().lock())
+}
+
+pub fn op_create(_: &Process, function: Rc<UserFunction>, commutative: bool) -> Result<Op> {
+    Ok(Op::User { function, commutative })
+}
+
+pub fn op_commutative(_: &Process, op: Op) -> Result<bool> {
+    Ok(op.is_commutative())
+}
+
+pub fn op_free(mpi: &Process, op: Op) -> Result<Option<Op>> {
+    mpi.require_own(Set::Op, "op", &op)?;
+    mpi.ops.release(&op);
+    Ok(None)
+}

@@ -1,0 +1,136 @@
+//! The one runtime that a process's world and sessions share: starting it, and ending it.
+//!
+//! `MPI_Finalize` leaves the job if no session is open. Sessions cannot know that none will follow,
+//! so after them the job is left when the process exits.
+
+use std::cell::Cell;
+
+use mortise_runtime::errhandler::ErrorHandler;
+use mortise_runtime::{Runtime, TAG_UB, exit_with};
+
+use crate::constants::*;
+use crate::progress_thread::ProgressThread;
+use crate::{Error, Process, Result, at_exit, guard};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum User {
+    World { threads: bool },
+    Session,
+}
+
+pub(crate) struct Instance {
+    pub runtime: Runtime,
+    pub progress_thread: ProgressThread,
+    users: Cell<usize>,
+    has_left_job: Cell<bool>,
+    /// The predefined attributes, whose values are the addresses of these numbers.
+    attributes: Vec<(i32, Cell<i32>)>,
+}
+
+impl Instance {
+    fn new(mpi: &Process, runtime: Runtime) -> Self {
+        let node = runtime.node_of(runtime.me());
+        let one_clock = runtime.job_group().iter().all(|peer| runtime.node_of(peer) == node);
+        let attributes = [
+            (MPI_TAG_UB, Some(TAG_UB)),
+            (MPI_IO, Some(mpi.encode(Set::Rank, MPI_ANY_SOURCE))),
+            (MPI_HOST, Some(mpi.encode(Set::Rank, MPI_PROC_NULL))),
+            (MPI_WTIME_IS_GLOBAL, Some(one_clock.into())),
+            (MPI_APPNUM, runtime.application().map(|number| number as i32)),
+            (MPI_UNIVERSE_SIZE, runtime.universe().map(|size| size as i32)),
+        ];
+        let known = attributes.into_iter().filter_map(|(key, value)| Some((key, value?.into())));
+        let (progress_thread, users, has_left_job) = Default::default();
+        Self { attributes: known.collect(), runtime, progress_thread, users, has_left_job }
+    }
+
+    pub fn attribute(&self, key: i32) -> Option<&Cell<i32>> {
+        self.attributes.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
+    }
+
+    pub fn leave_job(&self) -> Result<()> {
+        if self.has_left_job.replace(true) { Ok(()) } else { self.runtime.finalize() }
+    }
+}
+
+/// Has the runtime run for one more user, for whom `prepare` is called before any other call gets in.
+///
+/// A failure is final, since the other ranks cannot start over. If `handler`, the call's, is a fatal one, the
+/// failure is told as the job's rather than the call's.
+pub(crate) fn acquire(
+    mpi: &Process,
+    user: User,
+    handler: &ErrorHandler,
+    prepare: impl FnOnce(&Runtime) -> Result<()>,
+) -> Result<()> {
+    require_no_failed_start(mpi)?;
+    let admit = |instance: &Instance| {
+        instance.users.update(|users| users + 1);
+        prepare(&instance.runtime).inspect_err(|_| instance.users.update(|users| users - 1))
+    };
+    let acquire = || {
+        if guard::phase().is_running() {
+            return admit(mpi.instance());
+        }
+        mpi.initial_errhandler().as_ref().map_err(Error::other)?;
+        let asynchronous = Runtime::wants_progress_thread(&*mpi.mca()?)?;
+        let threads = user != User::World { threads: false };
+        guard::open(threads || asynchronous || mpi.tools.threads.get(), |lock| {
+            let instance = match mpi.instance.get() {
+                Some(instance) => {
+                    if instance.has_left_job.take() {
+                        instance.runtime.resume()?;
+                    }
+                    instance
+                }
+                None => {
+                    let start =
+                        if user == User::Session { Runtime::start_alone } else { Runtime::start };
+                    let runtime = start(mpi.mca()?, lock)?;
+                    mpi.instance.get_or_init(|| Instance::new(mpi, runtime))
+                }
+            };
+            mpi.comms.set_aside(MPI_COMM_SELF.max(MPI_COMM_WORLD));
+            admit(instance)?;
+            if asynchronous { instance.progress_thread.start() } else { Ok(()) }
+        })
+    };
+    acquire().inspect_err(|error| match handler {
+        ErrorHandler::Fatal | ErrorHandler::Abort => exit_with(error),
+        _ => drop(mpi.start_failure.set(error.to_string())),
+    })?;
+    if user == User::Session {
+        at_exit::arrange();
+    }
+    Ok(())
+}
+
+/// A program that ignored the failure of its start learns the cause from its next call.
+pub(crate) fn require_no_failed_start(mpi: &Process) -> Result<()> {
+    let failure = mpi.start_failure.get();
+    failure.map_or(Ok(()), |cause| Err(Error::other("MPI could not start").because(cause)))
+}
+
+/// Whether to lock is settled while nothing runs, so a later user may get less than it asks for.
+pub(crate) fn provided(level: i32) -> i32 {
+    if guard::takes_threads() { level } else { level.min(MPI_THREAD_SERIALIZED) }
+}
+
+pub(crate) fn release(mpi: &Process, user: User) -> Result<()> {
+    let instance = mpi.instance();
+    if instance.users.get() == 1 {
+        mpi.report_leaks();
+        instance.progress_thread.stop();
+        instance.runtime.flush();
+    }
+    // Another thread may have begun a session during those waits.
+    if instance.users.get() == 1 && user != User::Session {
+        instance.leave_job()?;
+    }
+    if instance.users.replace(instance.users.get() - 1) == 1 {
+        mpi.comms.clear();
+        at_exit::renew();
+        guard::close();
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! The requests that still use a scope's memory. Its methods are called under the lock.
+
+use std::cell::RefCell;
+
+use mortise_runtime::{self as rt, Runtime, State};
+
+use crate::{Result, Status};
+
+/// Whether an operation's status names a sender.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Receive,
+    Other,
+}
+
+#[derive(Default)]
+pub struct Pending(RefCell<Slots>);
+
+/// A slot is used again once its request has been waited for, so a long scope does not grow.
+#[derive(Default)]
+struct Slots {
+    all: Vec<Option<(rt::Request, Kind)>>,
+    free: Vec<usize>,
+}
+
+impl Pending {
+    #[inline]
+    pub fn add(&self, request: rt::Request, kind: Kind) -> usize {
+        let Slots { all, free } = &mut *self.0.borrow_mut();
+        let slot = free.pop().unwrap_or_else(|| {
+            all.push(None);
+            all.len() - 1
+        });
+        all[slot] = Some((request, kind));
+        slot
+    }
+
+    pub fn request(&self, slot: usize) -> rt::Request {
+        self.0.borrow().all[slot].expect("a slot is emptied only by its one handle").0
+    }
+
+    pub fn requests(&self) -> Vec<rt::Request> {
+        self.0.borrow().all.iter().flatten().map(|(request, _)| *request).collect()
+    }
+
+    pub fn has_ended(&self, runtime: &Runtime, slot: usize) -> bool {
+        !is_active(runtime, self.request(slot))
+    }
+
+    pub fn have_all_ended(&self, runtime: &Runtime) -> bool {
+        !self.0.borrow().all.iter().flatten().any(|(request, _)| is_active(runtime, *request))
+    }
+
+    #[inline]
+    pub fn wait(&self, runtime: &Runtime, slot: usize) -> Result<Status> {
+        let Slots { all, free } = &mut *self.0.borrow_mut();
+        let (request, kind) = all[slot].take().expect("a slot is emptied only by its one handle");
+        free.push(slot);
+        let status = Status::new(runtime.wait(request)?.result()?);
+        Ok(Status { source: status.source.filter(|_| kind == Kind::Receive), ..status })
+    }
+
+    /// Waits for all, even after one has failed, and gives the first error.
+    pub fn wait_all(&self, runtime: &Runtime) -> Result<()> {
+        let mut outcome = Ok(());
+        for (request, _) in self.0.take().all.into_iter().flatten() {
+            outcome = outcome.and(runtime.wait(request).and_then(rt::Finished::result).map(drop));
+        }
+        outcome
+    }
+
+    /// Tries to withdraw those of which `wanted` holds.
+    pub fn cancel(&self, runtime: &Runtime, wanted: impl Fn(Kind) -> bool) {
+        for (request, _) in self.0.borrow().all.iter().flatten().filter(|(_, kind)| wanted(*kind)) {
+            let _a_collective_runs_on = runtime.cancel(*request);
+        }
+    }
+}
+
+fn is_active(runtime: &Runtime, request: rt::Request) -> bool {
+    matches!(runtime.state(request), Ok(State::Active))
+}

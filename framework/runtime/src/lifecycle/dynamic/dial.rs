@@ -1,0 +1,108 @@
+//! Calling a port, at all of its addresses at once.
+//!
+//! A port says nothing until its owner accepts, so silence does not show that an address is wrong.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use mortise_abi::Class;
+use mortise_plugin::Result;
+use socket2::Socket;
+
+use super::port::{
+    ANSWER, CHALLENGE, CHOSEN, IDLE_ROUNDS, PortName, Side, own_addresses, socket_for,
+};
+use super::stream::{Stream, readable};
+use crate::process::sys::random;
+use crate::progress::engine::Engine;
+
+struct Call {
+    address: SocketAddr,
+    stream: Stream<Socket>,
+    /// The port's challenge has been answered, and `challenge` sent.
+    has_answered: bool,
+    challenge: [u8; CHALLENGE],
+    started: Instant,
+}
+
+impl Call {
+    fn start(address: SocketAddr, challenge: [u8; CHALLENGE]) -> io::Result<Self> {
+        let socket = socket_for(address.ip())?;
+        match socket.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+            _ => Ok(Self {
+                address,
+                stream: Stream::new(socket),
+                has_answered: false,
+                challenge,
+                started: Instant::now(),
+            }),
+        }
+    }
+
+    /// Whether a oversubscribed port may have dropped this call for being slow.
+    fn was_too_slow(&self, error: &io::Error) -> bool {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
+            && self.started.elapsed() >= IDLE_ROUNDS
+    }
+
+    fn is_through(&mut self, name: &PortName) -> io::Result<bool> {
+        if !self.has_answered {
+            let Some(theirs) = self.stream.try_take(CHALLENGE)? else { return Ok(false) };
+            self.stream
+                .say(&[&name.answer(Side::Caller, &theirs)[..], &self.challenge].concat())?;
+            self.has_answered = true;
+        }
+        let Some(answer) = self.stream.try_take(ANSWER)? else { return Ok(false) };
+        name.check(Side::Port, &self.challenge, &answer)?;
+        self.stream.say(&[CHOSEN]).map(|()| true)
+    }
+}
+
+pub(super) fn dial(
+    engine: &Engine,
+    name: &PortName,
+    patience: Option<Duration>,
+) -> Result<Stream<Socket>> {
+    let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
+    let (mut calls, mut failures) = (Vec::new(), Vec::new());
+    for address in worth_trying(name).map(|ip| SocketAddr::new(ip, name.number)) {
+        match Call::start(address, random()?) {
+            Ok(call) => calls.push(call),
+            Err(error) => failures.push(format!("{address}: {error}")),
+        }
+    }
+    while !calls.is_empty() {
+        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            return Err(Class::PORT.error("nobody accepted at the port before the `timeout`"));
+        }
+        let wanted: Vec<_> = calls.iter().map(|call| readable(&call.stream.socket)).collect();
+        engine.await_any(&wanted, deadline);
+        for mut call in std::mem::take(&mut calls) {
+            match call.is_through(name) {
+                Ok(true) => return Ok(call.stream),
+                Ok(false) => calls.push(call),
+                Err(error) if call.was_too_slow(&error) => {
+                    match Call::start(call.address, random()?) {
+                        Ok(call) => calls.push(call),
+                        Err(error) => failures.push(format!("{}: {error}", call.address)),
+                    }
+                }
+                Err(error) => failures.push(format!("{}: {error}", call.address)),
+            }
+        }
+    }
+    Err(Class::PORT
+        .error("cannot connect to the port")
+        .because(failures.join("; "))
+        .help("it may have been closed, or its name may be from an earlier run"))
+}
+
+/// An address that this machine has too leads where loopback does.
+fn worth_trying(name: &PortName) -> impl Iterator<Item = IpAddr> {
+    let has_loopback = name.addresses.iter().any(IpAddr::is_loopback);
+    let own = own_addresses().ok().filter(|_| has_loopback).unwrap_or_default();
+    name.addresses.iter().copied().filter(move |ip| ip.is_loopback() || !own.contains(ip))
+}

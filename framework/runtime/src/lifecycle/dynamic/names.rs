@@ -1,0 +1,145 @@
+//! Published names.
+//!
+//! The launcher keeps a name for all of its job. For this user's other jobs on the machine, the
+//! publisher also answers at an abstract socket, which leaves nothing behind however it ends.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::io::{ErrorKind, Read};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::sync::Arc;
+use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
+
+use mortise_abi::Class;
+use mortise_abi::pmi::PmiRef;
+use mortise_plugin::Result;
+use rustix::net::{SendFlags, Shutdown, send, shutdown, sockopt};
+use rustix::process::{Pid, geteuid, getpid};
+
+use crate::lifecycle::runtime::Runtime;
+
+/// How long a look-up waits for a publisher that has been stopped.
+const IDLE_ROUNDS: Duration = Duration::from_secs(10);
+
+/// What this process has published, by service.
+#[derive(Default)]
+pub(super) struct Names(RefCell<HashMap<String, Published>>);
+
+struct Published {
+    port: String,
+    is_with_launcher: bool,
+    _beacon: Option<Beacon>,
+}
+
+impl Names {
+    pub fn withdraw_all(&self, pmi: &PmiRef) {
+        for (service, _) in self.0.take().iter().filter(|(_, name)| name.is_with_launcher) {
+            let _it_ends_with_the_job = pmi.unpublish(service);
+        }
+    }
+}
+
+impl Runtime {
+    /// Publishes `port` under the name `service`.
+    pub fn publish_name(&self, service: &str, port: &str) -> Result<()> {
+        let (Names(names), pmi) = (&self.engine.dynamic.names, &self.engine.process.pmi);
+        let refusal = |cause: &dyn std::fmt::Display| {
+            Class::SERVICE.error(format!("cannot publish `{service}`")).because(cause)
+        };
+        // Slurm would replace the name in silence.
+        if names.borrow().contains_key(service) || pmi.look_up(service)?.is_some() {
+            return Err(refusal(&"it is published already"));
+        }
+        let is_with_launcher = match pmi.publish(service, port) {
+            Ok(()) => true,
+            Err(why) if why.is_declined() => false,
+            Err(error) => return Err(refusal(&error.summary())),
+        };
+        let _beacon = match Beacon::light(service, port) {
+            Ok(beacon) => Some(beacon),
+            // Two runs of one program may use a name side by side, each within its job.
+            Err(_) if is_with_launcher => None,
+            Err(error) if error.kind() == ErrorKind::AddrInUse => {
+                return Err(refusal(&"another process on this machine has published it"));
+            }
+            Err(error) => return Err(refusal(&error)),
+        };
+        let published = Published { port: port.into(), is_with_launcher, _beacon };
+        names.borrow_mut().insert(service.into(), published);
+        Ok(())
+    }
+
+    /// The port of `service`: the one from this job, or else from another on this machine.
+    pub fn look_up_name(&self, service: &str) -> Result<String> {
+        let in_job = self.engine.process.pmi.look_up(service)?;
+        let port = in_job.map_or_else(|| ask(service), Ok).map_err(|_| {
+            Class::NAME.error(format!("service_name is `{service}`, but that is not published"))
+        })?;
+        Ok(String::from_utf8_lossy(&port).into_owned())
+    }
+
+    /// Withdraws a name that this process has published.
+    pub fn unpublish_name(&self, service: &str, port: &str) -> Result<()> {
+        let mut names = self.engine.dynamic.names.0.borrow_mut();
+        let Some(published) = names.get(service).filter(|published| published.port == port) else {
+            return Err(Class::SERVICE
+                .error(format!("this process has not published `{service}` with that port")));
+        };
+        if published.is_with_launcher {
+            self.engine.process.pmi.unpublish(service)?;
+        }
+        names.remove(service);
+        Ok(())
+    }
+}
+
+/// A thread that tells the port to whoever connects, since the program may be computing.
+struct Beacon {
+    listener: Arc<UnixListener>,
+    thread: Option<JoinHandle<()>>,
+    owner: Pid,
+}
+
+impl Beacon {
+    fn light(service: &str, port: &str) -> io::Result<Self> {
+        let listener = Arc::new(UnixListener::bind_addr(&address(service)?)?);
+        let (own, port) = (listener.clone(), port.to_owned());
+        let thread = Builder::new().name("mpi-name".into()).spawn(move || {
+            for asker in own.incoming().map_while(Result::ok).filter(is_ours) {
+                let _it_has_left = send(&asker, port.as_bytes(), SendFlags::NOSIGNAL);
+            }
+        })?;
+        Ok(Self { listener, thread: Some(thread), owner: getpid() })
+    }
+}
+
+impl Drop for Beacon {
+    fn drop(&mut self) {
+        // A forked child has the socket, but not the thread.
+        if self.owner == getpid() && shutdown(&*self.listener, Shutdown::Both).is_ok() {
+            self.thread.take().map(JoinHandle::join);
+        }
+    }
+}
+
+fn ask(service: &str) -> io::Result<Vec<u8>> {
+    let publisher = UnixStream::connect_addr(&address(service)?)?;
+    if !is_ours(&publisher) {
+        return Err(ErrorKind::PermissionDenied.into());
+    }
+    publisher.set_read_timeout(Some(IDLE_ROUNDS))?;
+    let mut port = Vec::new();
+    publisher.take(1 << 16).read_to_end(&mut port).map(|_| port)
+}
+
+fn is_ours(other: &UnixStream) -> bool {
+    sockopt::socket_peercred(other).is_ok_and(|other| other.uid == geteuid())
+}
+
+fn address(service: &str) -> io::Result<SocketAddr> {
+    let hash = hmac_sha256::Hash::hash(service.as_bytes()).map(|byte| format!("{byte:02x}"));
+    SocketAddr::from_abstract_name(format!("mortise.name.{}.{}", geteuid().as_raw(), hash.concat()))
+}

@@ -1,0 +1,231 @@
+//! A whole job on one thread: many ranks, each with its own real components.
+//!
+//! Nothing here may wait, since the others could not run meanwhile. Start the nonblocking form
+//! of an operation on each rank, and then drive them all with [`Job::run_until`] or [`Job::wait`].
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use mortise_abi::btl::{Abilities, BtlRef};
+use mortise_abi::pmi::{Pmi, PmiRef};
+use mortise_abi::pml::Envelope;
+use mortise_abi::{Class, Peer, pmi};
+use mortise_mca::Mca;
+use mortise_plugin::{Error, Result};
+
+use crate::Status;
+use crate::lifecycle::boot::Boot;
+use crate::lifecycle::runtime::Runtime;
+pub use crate::process::Clock;
+use crate::process::Process;
+use crate::process::node::{Node, NodeFile};
+use crate::progress::engine::Engine;
+use crate::progress::request::{Request, State};
+
+/// Is told of the messages of collective algorithms.
+pub trait Witness {
+    /// An algorithm starts to send a message.
+    fn sent(&self, from: Peer, to: Peer, envelope: &Envelope, bytes: usize);
+
+    /// An algorithm's receive has ended.
+    fn received(&self, at: Peer, envelope: &Envelope);
+}
+
+/// What a job on one thread looks like.
+pub struct Plan<'a> {
+    /// For each rank, its node.
+    pub nodes: Vec<u32>,
+    /// Gives each rank its settings and components. Ranks may share one.
+    pub mca: Box<dyn Fn(Peer) -> Rc<Mca> + 'a>,
+    /// Gives each rank a btl in place of all the btl components.
+    pub btl: Option<Box<dyn Fn(Peer) -> BtlRef + 'a>>,
+    /// Gives each rank a clock in place of the real one.
+    pub clock: Option<Box<dyn Fn(Peer) -> Clock + 'a>>,
+    pub witness: Option<Rc<dyn Witness>>,
+}
+
+impl Plan<'_> {
+    /// Ranks on the given nodes that share `mca`, with real btls and the real clock.
+    pub fn new(mca: Mca, nodes: Vec<u32>) -> Self {
+        let mca = Rc::new(mca);
+        Self { nodes, mca: Box::new(move |_| mca.clone()), btl: None, clock: None, witness: None }
+    }
+}
+
+/// The ranks of a job on one thread.
+pub struct Job {
+    ranks: Vec<Runtime>,
+    warnings: Rc<RefCell<Vec<Error>>>,
+}
+
+impl Job {
+    /// Starts all ranks.
+    pub fn start(plan: &Plan<'_>) -> Result<Self> {
+        let warnings = Rc::default();
+        let launcher = Rc::new(Launcher { nodes: plan.nodes.clone(), ..Launcher::default() });
+        let btls: Vec<_> = (0..plan.nodes.len() as u32)
+            .map(|rank| plan.btl.as_ref().map(|btl| btl(Peer(rank))))
+            .collect();
+        let is_shared_memory = |btl: &BtlRef| btl.limits().abilities.has(Abilities::SHARED_MEMORY);
+        let shares_memory = btls.iter().flatten().all(is_shared_memory);
+        let mut files = HashMap::new();
+        let mut engines = Vec::new();
+        for me in (0..plan.nodes.len() as u32).map(Peer) {
+            let client = Client { launcher: launcher.clone(), rank: me.0, fences: 0 };
+            let mut process = Process::new((plan.mca)(me), PmiRef::new(client))?;
+            process.kept_warnings = Some(Rc::clone(&warnings));
+            process.oversubscribed = false;
+            process.witness = plan.witness.clone();
+            if let Some(clock) = &plan.clock {
+                process.clock = clock(me);
+            }
+            // A modelled job may have more nodes than a process has descriptors.
+            let create = || match shares_memory {
+                true => NodeFile::create(process.locals.len()).map(Rc::new),
+                false => Err(Error::other("this job's btl does not use shared memory")),
+            };
+            let file = files.entry(process.node_of(me)).or_insert_with(create).clone();
+            process.node.get_or_init(|| Ok(Node::new(file?, None, &process.locals, me)));
+            engines.push(Engine::new(process, Arc::default()));
+        }
+
+        engines.iter().zip(btls).try_for_each(|(engine, btl)| engine.open_components(btl))?;
+        let boots: Vec<_> = engines.iter().map(Boot::new).collect();
+        let mut joining: Vec<_> = boots.iter().map(|boot| Box::pin(boot.join())).collect();
+        while !joining.is_empty() {
+            let mut unfinished = Vec::new();
+            for mut future in joining {
+                match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                    Poll::Ready(end) => end?,
+                    Poll::Pending => unfinished.push(future),
+                }
+            }
+            joining = unfinished;
+        }
+        let ranks = engines.iter().map(|engine| {
+            let runtime = Runtime::assemble(engine.clone())?;
+            runtime.start_world().map(|()| runtime)
+        });
+        Ok(Self { ranks: ranks.collect::<Result<_>>()?, warnings })
+    }
+
+    /// The ranks, in order.
+    pub fn ranks(&self) -> &[Runtime] {
+        &self.ranks
+    }
+
+    /// The distinct warnings that ranks have given since the last call.
+    pub fn take_warnings(&self) -> Vec<Error> {
+        self.warnings.take()
+    }
+
+    /// One round of progress on one rank. Returns whether anything happened, or the error that
+    /// would have ended a real job.
+    pub fn step(&self, rank: usize) -> Result<bool> {
+        let engine = &self.ranks[rank].engine;
+        let moved = engine.progress(true, || false);
+        match engine.failure() {
+            Some(error) => Err(error.clone().context(format!("rank {rank}"))),
+            None => Ok(moved),
+        }
+    }
+
+    /// Whether another round is worth trying after so many in which no rank moved. It may sleep first.
+    pub fn may_yet_move(&self, idle_rounds: usize) -> bool {
+        /// A btl may take a few polls to notice room.
+        const POLLS: usize = 100;
+        /// The kernel takes time to move bytes, and an add-on may hold frames back.
+        const MILLISECONDS: usize = 10_000;
+        let takes_time = |rank: &Runtime| {
+            !rank.engine.transports().costly.is_empty() || !rank.engine.addons.is_empty()
+        };
+        if idle_rounds <= POLLS {
+            return true;
+        }
+        let is_patient = idle_rounds <= POLLS + MILLISECONDS && self.ranks.iter().any(takes_time);
+        if is_patient {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        is_patient
+    }
+
+    /// Steps all ranks in turn until `done` holds. It is an error if none can move before that.
+    pub fn run_until(&self, mut done: impl FnMut() -> bool) -> Result<()> {
+        let mut idle_rounds = 0;
+        while !done() {
+            let mut moved = false;
+            for rank in 0..self.ranks.len() {
+                moved |= self.step(rank)?;
+            }
+            idle_rounds = if moved { 0 } else { idle_rounds + 1 };
+            if !self.may_yet_move(idle_rounds) {
+                return Err(Class::OTHER.error("deadlock: no rank can make progress"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs until each rank's request has ended, and returns their statuses or the first error.
+    pub fn wait(&self, requests: &[(usize, Request)]) -> Result<Vec<Status>> {
+        let active = |&(rank, request): &(usize, Request)| {
+            matches!(self.ranks[rank].state(request), Ok(State::Active))
+        };
+        self.run_until(|| !requests.iter().any(active))?;
+        requests.iter().map(|&(rank, request)| self.ranks[rank].wait(request)?.result()).collect()
+    }
+}
+
+#[derive(Default)]
+struct Launcher {
+    nodes: Vec<u32>,
+    values: RefCell<HashMap<(u32, String), Vec<u8>>>,
+    arrivals: Cell<usize>,
+}
+
+struct Client {
+    launcher: Rc<Launcher>,
+    rank: u32,
+    fences: usize,
+}
+
+impl Pmi for Client {
+    fn job(&mut self) -> Result<pmi::Job> {
+        let nodes = self.launcher.nodes.iter().copied().collect();
+        Ok(pmi::Job { name: "local".into(), rank: self.rank, nodes, application: 0, universe: 0 })
+    }
+
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        self.launcher.values.borrow_mut().insert((self.rank, key.to_owned()), value.to_vec());
+        Ok(())
+    }
+
+    fn begin_fence(&mut self) -> Result<()> {
+        self.fences += 1;
+        self.launcher.arrivals.update(|count| count + 1);
+        Ok(())
+    }
+
+    fn fence_is_over(&mut self) -> Result<bool> {
+        Ok(self.launcher.arrivals.get() >= self.fences * self.launcher.nodes.len())
+    }
+
+    fn descriptor(&mut self) -> Option<i32> {
+        None
+    }
+
+    fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>> {
+        let value = self.launcher.values.borrow().get(&(rank, key.to_owned())).cloned();
+        value.ok_or_else(|| Class::INTERN.error(format!("rank {rank} has not put `{key}`")))
+    }
+
+    fn abort(&mut self, _: i32, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn finalize(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

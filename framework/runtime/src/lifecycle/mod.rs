@@ -1,0 +1,8 @@
+//! Start and end: joining the job, other jobs, and the job on one thread that the simulator runs.
+
+pub(crate) mod boot;
+pub mod conventions;
+pub mod dynamic;
+pub mod local;
+pub(crate) mod runtime;
+pub(crate) mod show_params;

@@ -1,0 +1,286 @@
+//! One rank's MPI, from start to end.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread;
+use std::thread::JoinHandle;
+
+use mortise_abi::pmi::Environment;
+use mortise_abi::{Context, Peer, pmi};
+use mortise_link::env;
+use mortise_mca::{Mca, Record};
+use mortise_plugin::{Error, Result};
+
+use crate::lifecycle::{conventions, show_params};
+use crate::objects::{Comm, Group};
+use crate::operations::p2p::SendBuffer;
+use crate::process::select::open_best;
+use crate::process::{Process, activity, profile};
+use crate::progress::engine::Engine;
+use crate::progress::host::ProcessEnvironment;
+use crate::progress::lock::RuntimeLock;
+use crate::progress::selection::tally::Usage;
+
+const RANK_VARIABLES: [&str; 3] = ["PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
+
+/// One rank of a job. Every method is to be called under its [`RuntimeLock`].
+pub struct Runtime {
+    pub(crate) engine: Rc<Engine>,
+    world: OnceCell<Comm>,
+    own: Comm,
+    /// How many communicators have been made from each group with each tag.
+    pub(crate) made_from_groups: RefCell<HashMap<Context, u64>>,
+    /// The ranks have met to end the job, which they do only once.
+    has_finalized: Cell<bool>,
+}
+
+impl Runtime {
+    /// Finds the launcher, joins the job, opens the components that `mca` selects, and makes the world.
+    pub fn start(mca: Rc<Mca>, lock: Arc<RuntimeLock>) -> Result<Self> {
+        let engine = Self::open_engine(mca, lock)?;
+        engine.join()?;
+        let runtime = Self::assemble(engine)?;
+        runtime.start_world()?;
+        profile::start_timing();
+        Ok(runtime)
+    }
+
+    /// Starts for sessions. It waits for no other rank, and there is no world yet.
+    pub fn start_alone(mca: Rc<Mca>, lock: Arc<RuntimeLock>) -> Result<Self> {
+        let engine = Self::open_engine(mca, lock)?;
+        engine.open_alone()?;
+        profile::start_timing();
+        Self::assemble(engine)
+    }
+
+    fn open_engine(mca: Rc<Mca>, lock: Arc<RuntimeLock>) -> Result<Rc<Engine>> {
+        activity::attach();
+        if std::env::var_os(env::NO_TERMINAL).is_some() {
+            crate::process::sys::buffer_output_by_line();
+        }
+        // A launcher's variable labels what is logged before a pmi component tells the rank.
+        if let Some(rank) = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()) {
+            mca.set_log_label(&format!("rank {rank}"));
+        }
+        crate::process::single_instance::claim()?;
+        conventions::declare_all(&mca);
+        mca.validate()?;
+        let environment = Environment::new(ProcessEnvironment);
+        let (pmi, record) = open_best::<pmi::Framework>(&mca, |pmi| pmi.open(&environment))?;
+        let process = Process::new(mca, pmi)?;
+        process.mca.set_log_label(&process.me().to_string());
+        let engine = Engine::new(process, lock);
+        engine.records.borrow_mut().push(record);
+        engine.open_components(None)?;
+        Ok(engine)
+    }
+
+    /// Whether the user asked for a thread that does nothing but [`Runtime::wait_until`] the end.
+    pub fn wants_progress_thread(mca: &Mca) -> Result<bool> {
+        Ok(mca.params::<crate::process::MpiParams>("mpi")?.async_progress)
+    }
+
+    /// Starts that thread. Its `work` must take the lock, as the binding's own calls do.
+    pub fn spawn_progress_thread(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+        thread::Builder::new().name("mpi-progress".into()).spawn(work).map_err(|cause| {
+            Error::other("cannot start the progress thread")
+                .asked_by("mpi_async_progress")
+                .because(cause)
+        })
+    }
+
+    pub(crate) fn assemble(engine: Rc<Engine>) -> Result<Self> {
+        let own = predefined(&engine, 1, Group::from_peers(vec![engine.process.me()]))?;
+        Ok(Self {
+            engine,
+            world: OnceCell::new(),
+            own,
+            made_from_groups: RefCell::default(),
+            has_finalized: Cell::new(false),
+        })
+    }
+
+    /// Joins the job and makes the world, unless that has been done.
+    pub fn start_world(&self) -> Result<()> {
+        let (engine, process) = (&self.engine, &self.engine.process);
+        if self.world.get().is_some() {
+            return Ok(());
+        }
+        engine.join()?;
+        if process.me() == Peer(0) && !process.is_in_local_job() {
+            show_params::show_parameters(&process.mca)?;
+        }
+        let world = predefined(engine, 0, self.job_group())?;
+        engine.records.borrow_mut().push(world.coll_record());
+        self.world.get_or_init(|| world);
+        Ok(())
+    }
+
+    /// The ranks of this job.
+    pub fn job_group(&self) -> Group {
+        Group::first(self.engine.process.size() as u32)
+    }
+
+    /// `MPI_COMM_WORLD`.
+    ///
+    /// # Panics
+    /// After [`Runtime::start_alone`], until [`Runtime::start_world`].
+    #[inline]
+    pub fn world(&self) -> &Comm {
+        self.world.get().expect("the world has not been started")
+    }
+
+    /// `MPI_COMM_SELF`.
+    #[inline]
+    pub fn comm_self(&self) -> &Comm {
+        &self.own
+    }
+
+    /// This process.
+    pub fn me(&self) -> Peer {
+        self.engine.process.me()
+    }
+
+    /// Its settings and components.
+    pub fn mca(&self) -> &Rc<Mca> {
+        &self.engine.process.mca
+    }
+
+    /// Its lock.
+    #[inline]
+    pub fn lock(&self) -> &RuntimeLock {
+        &self.engine.lock
+    }
+
+    /// `MPI_APPNUM`, if the launcher gave one.
+    pub fn application(&self) -> Option<u32> {
+        self.engine.process.job.application.try_into().ok()
+    }
+
+    /// `MPI_UNIVERSE_SIZE`, if the launcher gave one.
+    pub fn universe(&self) -> Option<u32> {
+        Some(self.engine.process.job.universe).filter(|size| *size > 0)
+    }
+
+    /// The name of this node, real or virtual.
+    pub fn processor_name() -> String {
+        std::env::var(env::NODE_NAME)
+            .unwrap_or_else(|_| rustix::system::uname().nodename().to_string_lossy().into_owned())
+    }
+
+    /// The buffer of buffered sends on communicators that have none of their own.
+    pub fn send_buffer(&self) -> &SendBuffer {
+        &self.engine.send_buffer
+    }
+
+    /// One round of progress. Returns whether anything happened.
+    pub fn poll(&self) -> bool {
+        self.engine.poll()
+    }
+
+    /// Makes progress until `done` holds.
+    #[inline]
+    pub fn wait_until(&self, done: impl FnMut() -> bool) {
+        self.engine.wait_until(done);
+    }
+
+    /// Likewise. If that takes long, `awaited` says what for, to explain a job that is stuck.
+    #[inline]
+    pub fn wait_on(&self, awaited: impl Fn() -> activity::Awaited, done: impl FnMut() -> bool) {
+        self.engine.wait_on(awaited, done);
+    }
+
+    /// How the components of each framework were chosen; for `coll`, on the world.
+    pub fn records(&self) -> Vec<Record> {
+        self.engine.records.borrow().clone()
+    }
+
+    /// The btl that carries messages to `peer`, which is contacted if it has not been.
+    pub fn transport_to(&self, peer: Peer) -> Result<String> {
+        Ok(self.engine.transports().route(&self.engine.process, peer)?.name.clone())
+    }
+
+    /// That btl itself, for tests of it.
+    pub fn route_to(&self, peer: Peer) -> Result<mortise_abi::Route> {
+        Ok(self.engine.transports().route(&self.engine.process, peer)?.route.clone())
+    }
+
+    /// The peers that have been contacted, each with its btl.
+    pub fn contacts(&self) -> Vec<(Peer, String)> {
+        let transports = self.engine.transports();
+        let routes = transports.routes.borrow();
+        routes.iter().map(|(peer, index)| (*peer, transports.all[*index].name.clone())).collect()
+    }
+
+    /// A number that is equal for the peers of one node.
+    pub fn node_of(&self, peer: Peer) -> u32 {
+        self.engine.process.node_of(peer)
+    }
+
+    /// The collective algorithms that have run.
+    pub fn collectives_run(&self) -> Vec<Usage> {
+        self.engine.tally.usage()
+    }
+
+    /// Shows a warning, once per job.
+    pub fn warn(&self, warning: &Error) {
+        self.engine.process.warn(warning);
+    }
+
+    /// Ends the whole job with exit status `code`, and tells the user `text`.
+    pub fn abort(&self, code: i32, text: &str) -> ! {
+        self.engine.process.abort(code, text)
+    }
+
+    /// Waits until all that was sent has left.
+    pub fn flush(&self) {
+        let engine = &self.engine;
+        self.send_buffer().flush(self);
+        engine.wait_until(|| {
+            let btls = &engine.transports().all;
+            engine.pml().is_flushed() && btls.iter().all(|t| t.route.btl().is_flushed())
+        });
+    }
+
+    /// Leaves the job, once all that was sent has left and every rank has come this far.
+    pub fn finalize(&self) -> Result<()> {
+        let (engine, pmi) = (&self.engine, &self.engine.process.pmi);
+        let is_first = !self.has_finalized.replace(true);
+        if is_first {
+            profile::report_profile();
+            // The other ranks may be waiting for this one to join, though it never needed them.
+            self.start_world()?;
+            self.send_buffer().flush(self);
+            engine.addons.conclude(self.world())?;
+        }
+        self.flush();
+        engine.transports().all.iter().for_each(|transport| transport.route.btl().leave());
+        engine.dynamic.end(pmi);
+        if is_first {
+            self.report_account();
+            pmi.begin_fence()?;
+            let mut over = Ok(false);
+            engine.sleep_until(crate::process::sys::pmi_descriptor(pmi), || {
+                if matches!(over, Ok(false)) {
+                    over = pmi.fence_is_over();
+                }
+                !matches!(over, Ok(false))
+            });
+            over?;
+        }
+        pmi.finalize()
+    }
+
+    /// Makes it usable again after [`Runtime::finalize`], which must then be called once more.
+    pub fn resume(&self) -> Result<()> {
+        self.engine.watch_sources();
+        self.engine.process.pmi.resume()
+    }
+}
+
+fn predefined(engine: &Rc<Engine>, label: u64, group: Group) -> Result<Comm> {
+    let job = Context::default().derive_named(&engine.process.job.name);
+    Comm::new(engine, &engine.opened().selector, job.derive(label), group, None)
+}

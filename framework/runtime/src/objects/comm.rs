@@ -1,0 +1,298 @@
+//! Communicators.
+
+use std::cell::{Cell, OnceCell, Ref, RefCell};
+use std::collections::HashMap;
+use std::rc::{Rc, Weak};
+
+use mortise_abi::coll::{Form, Level};
+use mortise_abi::{Class, Context, Peer};
+use mortise_mca::Record;
+use mortise_plugin::{Error, Result};
+
+use crate::objects::topology::Topology;
+use crate::objects::{Annotated, Annotations, Group, Info, ObjectKind, Similarity};
+use crate::operations::p2p::SendBuffer;
+use crate::progress::engine::Engine;
+use crate::progress::selection::selector::Selector;
+use crate::progress::team::Team;
+
+/// The children of a communicator's context. Its own is for point-to-point messages.
+#[derive(Clone, Copy)]
+pub(crate) enum Use {
+    Collectives,
+    Children,
+    Groups,
+    Leaders,
+    Partitions,
+}
+
+/// The standard's hints. They are promises of the program's, on which nothing here depends.
+const DEFAULT_HINTS: [(&str, &str); 5] = [
+    ("mpi_assert_no_any_tag", "false"),
+    ("mpi_assert_no_any_source", "false"),
+    ("mpi_assert_exact_length", "false"),
+    ("mpi_assert_allow_overtaking", "false"),
+    ("mpi_assert_strict_persistent_collective_ordering", "false"),
+];
+
+/// A communicator. Clones are the same object, which lives while any request still uses it.
+#[derive(Clone)]
+pub struct Comm(Rc<CommState>);
+
+/// Finds a communicator again without keeping it alive.
+pub(crate) struct WeakComm(Weak<CommState>);
+
+impl WeakComm {
+    pub fn upgrade(&self) -> Option<Comm> {
+        self.0.upgrade().map(Comm)
+    }
+}
+
+struct CommState {
+    context: Context,
+    rank: u32,
+    /// The remote group if there is one, else the local.
+    targets: Group,
+    local: Group,
+    inter: bool,
+    /// Replaced when info keys change the selection.
+    team: RefCell<Team>,
+    /// A duplicate of it, made at the first nonblocking collective.
+    nonblocking_team: RefCell<OnceCell<Team>>,
+    children: Cell<u64>,
+    /// How many communicators have been made for each group and tag.
+    made_for_groups: RefCell<HashMap<Context, u64>>,
+    /// How many partitioned receives, and sends, have been made for each pair of ranks and tag.
+    channels: RefCell<HashMap<Context, [u64; 2]>>,
+    info: RefCell<Info>,
+    send_buffer: SendBuffer,
+    annotations: Annotations,
+    topology: OnceCell<Rc<Topology>>,
+    engine: Rc<Engine>,
+}
+
+impl Annotated for Comm {
+    const OBJECT_KIND: ObjectKind = ObjectKind::Comm;
+
+    fn annotations(&self) -> &Annotations {
+        &self.0.annotations
+    }
+}
+
+impl Comm {
+    pub(crate) fn new(
+        engine: &Rc<Engine>,
+        selector: &Rc<Selector>,
+        context: Context,
+        local: Group,
+        remote: Option<Group>,
+    ) -> Result<Self> {
+        let (calls, groups) = (context.derive(Use::Collectives as u64), (local.clone(), remote));
+        let team = Team::new(engine, selector, calls, groups, Level::GLOBAL)?;
+        engine.addons.note_communicator(context);
+        Ok(Self::around(team, context, local))
+    }
+
+    pub(crate) fn around(team: Team, context: Context, local: Group) -> Self {
+        let comm = Self(Rc::new(CommState {
+            context,
+            rank: team.rank,
+            targets: team.targets().clone(),
+            local,
+            inter: team.shape.remote_size > 0,
+            engine: team.engine.clone(),
+            team: RefCell::new(team),
+            nonblocking_team: RefCell::default(),
+            children: Cell::new(0),
+            made_for_groups: RefCell::default(),
+            channels: RefCell::default(),
+            info: RefCell::default(),
+            send_buffer: SendBuffer::default(),
+            annotations: Annotations::default(),
+            topology: OnceCell::new(),
+        }));
+        comm.engine().waits.note_comm(&comm);
+        comm.engine().dynamic.connections.note(&comm);
+        comm
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakComm {
+        WeakComm(Rc::downgrade(&self.0))
+    }
+
+    /// This process's rank.
+    #[inline]
+    pub fn rank(&self) -> u32 {
+        self.0.rank
+    }
+
+    /// The size of its local group.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.0.local.len() as u32
+    }
+
+    /// Its local group.
+    #[inline]
+    pub fn group(&self) -> &Group {
+        &self.0.local
+    }
+
+    /// The remote group of an intercommunicator.
+    #[inline]
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.0.inter.then_some(&self.0.targets)
+    }
+
+    /// The group that ranks in messages refer to: the remote one if there is one.
+    #[inline]
+    pub fn targets(&self) -> &Group {
+        &self.0.targets
+    }
+
+    /// The processes of its local group, and then those of the remote one.
+    pub(crate) fn members(&self) -> impl Iterator<Item = Peer> {
+        self.group().iter().chain(self.remote_group().into_iter().flat_map(Group::iter))
+    }
+
+    /// Whether it joins two groups.
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.0.inter
+    }
+
+    /// The space of its point-to-point messages, which is the same on all its ranks.
+    #[inline]
+    pub fn context(&self) -> Context {
+        self.0.context
+    }
+
+    /// Its own buffer for buffered sends.
+    pub fn send_buffer(&self) -> &SendBuffer {
+        &self.0.send_buffer
+    }
+
+    /// Its virtual topology, if it has one.
+    pub fn topology(&self) -> Option<&Rc<Topology>> {
+        self.0.topology.get()
+    }
+
+    pub(crate) fn set_topology(&self, topology: Rc<Topology>) {
+        self.0.topology.get_or_init(|| topology);
+    }
+
+    /// Gives `child` what every communicator takes from the one that it was made from.
+    pub(crate) fn inherit(&self, child: Self) -> Self {
+        child.annotations().set_handler(self.annotations().handler());
+        child
+    }
+
+    /// Whether both are one object.
+    pub fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Compares as `MPI_Comm_compare` does.
+    pub fn compare(&self, other: &Self) -> Similarity {
+        if self.is(other) {
+            return Similarity::Identical;
+        }
+        if self.is_inter() != other.is_inter() {
+            return Similarity::Unequal;
+        }
+        let groups =
+            self.group().compare(other.group()).max(self.targets().compare(other.targets()));
+        groups.max(Similarity::Congruent)
+    }
+
+    /// The standard's hints, and those that have set a parameter.
+    pub fn info(&self) -> Info {
+        self.0.info.borrow().in_force(&self.engine().process.mca, &DEFAULT_HINTS, |_| false)
+    }
+
+    /// Adds hints. Those that name coll components or their parameters change the selection for
+    /// this communicator and for those made from it. All ranks must give the same ones.
+    pub fn set_info(&self, hints: &Info) -> Result<()> {
+        let mut info = self.0.info.borrow().clone();
+        hints.iter().for_each(|(key, value)| info.set(key, value));
+        let (engine, context) = (self.engine(), self.next_child());
+        let mca = &engine.process.mca;
+        let added = hints.overrides(mca);
+        if !added.is_empty() {
+            mca.validate_overrides(&added)?;
+            let selector = Selector::open(engine, &info.overrides(mca))?;
+            engine.process.warn_of_settings();
+            let groups = (self.group().clone(), self.remote_group().cloned());
+            self.0.nonblocking_team.take();
+            self.0.team.replace(Team::new(engine, &selector, context, groups, Level::GLOBAL)?);
+        }
+        self.0.info.replace(info);
+        Ok(())
+    }
+
+    /// Which coll components serve it, and why the others do not.
+    pub fn coll_record(&self) -> Record {
+        self.team().stack.record.clone()
+    }
+
+    #[inline]
+    pub(crate) fn engine(&self) -> &Rc<Engine> {
+        &self.0.engine
+    }
+
+    /// Not to be held while waiting.
+    #[inline]
+    pub(crate) fn team(&self) -> Ref<'_, Team> {
+        self.0.team.borrow()
+    }
+
+    /// Nonblocking calls are numbered apart. The standard wants one order for all, but other
+    /// libraries forgive a blocking call that crosses them, and programs have come to rely on that.
+    /// Add-ons see the one order, so that they can check it.
+    #[inline(always)]
+    pub(crate) fn team_for(&self, form: Form) -> Ref<'_, Team> {
+        let team = self.team();
+        if form != Form::Nonblocking || team.watched {
+            return team;
+        }
+        let make = || team.duplicate(team.context.derive(u64::MAX));
+        Ref::map(self.0.nonblocking_team.borrow(), |twin| twin.get_or_init(make))
+    }
+
+    /// The teams that its collectives have run on.
+    pub(crate) fn teams(&self) -> impl Iterator<Item = Team> + use<> {
+        [Some(self.team().clone()), self.0.nonblocking_team.borrow().get().cloned()]
+            .into_iter()
+            .flatten()
+    }
+
+    /// A context for something that all ranks make together, in the same order.
+    pub(crate) fn next_child(&self) -> Context {
+        self.0.children.update(|children| children + 1);
+        self.context().derive(Use::Children as u64).derive(self.0.children.get())
+    }
+
+    /// The context of the next communicator that is made from `family`, which names a group and a tag.
+    pub(crate) fn next_of_family(&self, family: Context) -> Context {
+        family.derive(
+            *self.0.made_for_groups.borrow_mut().entry(family).and_modify(|n| *n += 1).or_default(),
+        )
+    }
+
+    /// The context that the next partitioned send, or receive, shares with its counterpart.
+    pub(crate) fn next_channel(&self, [source, dest]: [i32; 2], tag: i32, sends: bool) -> Context {
+        let labels = [Use::Partitions as u64, source as u64, dest as u64, tag as u64];
+        let family = labels.into_iter().fold(self.context(), Context::derive);
+        let mut channels = self.0.channels.borrow_mut();
+        let made = &mut channels.entry(family).or_default()[usize::from(sends)];
+        *made += 1;
+        family.derive(*made)
+    }
+
+    #[cold]
+    pub(crate) fn bad_rank(&self, class: Class, argument: &str, rank: i32) -> Error {
+        let holder = if self.is_inter() { "remote group" } else { "communicator" };
+        let last = self.targets().len() - 1;
+        class.error(format!("{argument} is {rank}, but the {holder} has ranks 0 to {last}"))
+    }
+}

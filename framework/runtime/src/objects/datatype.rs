@@ -1,0 +1,240 @@
+//! Datatypes as MPI objects.
+
+use std::cell::Cell;
+use std::ops::{ControlFlow, Deref};
+use std::rc::Rc;
+
+use mortise_abi::{Buffer, Class, Layout, LayoutRef, Reduction, Run};
+use mortise_datatype::{Datatype, Predefined};
+use mortise_op::Builtin;
+use mortise_plugin::Result;
+
+use crate::objects::data::too_large;
+use crate::objects::op::predefined_reduction;
+use crate::objects::{Annotated, Annotations, ObjectKind};
+
+/// A datatype as a program holds it. Clones are the same object.
+#[derive(Clone)]
+pub struct Type(Rc<TypeState>);
+
+struct TypeState {
+    size: usize,
+    /// Where the data start, if any number of items are one run of bytes.
+    contiguous_start: Option<isize>,
+    committed: Cell<bool>,
+    datatype: Datatype,
+    layout: LayoutRef,
+    /// The last predefined operation on it, and its kernel.
+    last_op: Cell<Option<Builtin>>,
+    last_reduction: Cell<Reduction>,
+    large: Cell<bool>,
+    annotations: Annotations,
+}
+
+impl Type {
+    /// A derived type, not yet committed.
+    pub fn new(datatype: Datatype) -> Self {
+        Self(Rc::new(TypeState {
+            size: datatype.size(),
+            contiguous_start: datatype.contiguous_offset(2),
+            committed: Cell::new(false),
+            last_op: Cell::new(None),
+            last_reduction: Cell::new(Reduction::NONE),
+            layout: LayoutRef::new(TypeLayout(datatype.clone())),
+            datatype,
+            large: Cell::new(false),
+            annotations: Annotations::default(),
+        }))
+    }
+
+    /// A predefined type.
+    pub fn predefined(element: Predefined) -> Self {
+        let ty = Self::new(Datatype::predefined(element));
+        // Of two synonyms, a type is named after the one that the standard lists first.
+        ty.annotations().set_name(match element.name() {
+            "MPI_LONG_LONG" => "MPI_LONG_LONG_INT",
+            "MPI_C_FLOAT_COMPLEX" => "MPI_C_COMPLEX",
+            name => name,
+        });
+        ty.committed()
+    }
+
+    /// Makes it usable in communication.
+    pub fn commit(&self) {
+        self.0.committed.set(true);
+    }
+
+    /// The same type, committed.
+    #[must_use]
+    pub fn committed(self) -> Self {
+        self.commit();
+        self
+    }
+
+    /// Whether it is usable in communication.
+    #[inline]
+    pub fn is_committed(&self) -> bool {
+        self.0.committed.get()
+    }
+
+    /// The bytes of one item, at one load less than [`Datatype::size`].
+    #[inline(always)]
+    pub(crate) fn item_len(&self) -> usize {
+        self.0.size
+    }
+
+    /// The bytes of `count` items, which must be fit for communication.
+    #[inline(always)]
+    pub(crate) fn bytes_in(&self, count: usize) -> Result<usize> {
+        if !self.is_committed() {
+            let error = Class::TYPE.error("the datatype is not committed");
+            return Err(error.help("call MPI_Type_commit on it first"));
+        }
+        let len = count.checked_mul(self.0.size).filter(|len| *len as isize >= 0);
+        len.ok_or_else(|| too_large(count, self.0.size))
+    }
+
+    /// Whether a large-count constructor made it, which changes how it is decoded.
+    pub fn is_large(&self) -> bool {
+        self.0.large.get()
+    }
+
+    /// See [`Type::is_large`].
+    pub fn set_large(&self, large: bool) {
+        self.0.large.set(large);
+    }
+
+    /// Whether both are the same object.
+    #[inline(always)]
+    pub fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The type as components see it.
+    pub fn layout(&self) -> &LayoutRef {
+        &self.0.layout
+    }
+
+    /// Where the data start, if any number of items are one run of bytes.
+    #[inline(always)]
+    pub(crate) fn contiguous_start(&self) -> Option<isize> {
+        self.0.contiguous_start
+    }
+
+    /// `op` on its elements; `None` if they are of several types.
+    #[inline(always)]
+    pub(crate) fn reduction(&self, op: Builtin) -> Result<Option<Reduction>> {
+        Ok(self.prepare_reduction(op)?.then(|| self.last_reduction()))
+    }
+
+    /// Makes `op` the [`Type::last_reduction`], unless its elements are of several types.
+    #[inline(always)]
+    pub(crate) fn prepare_reduction(&self, op: Builtin) -> Result<bool> {
+        Ok(self.is_prepared_for(op) || self.learn_reduction(op)?)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_prepared_for(&self, op: Builtin) -> bool {
+        self.0.last_op.get() == Some(op)
+    }
+
+    /// Separate from `prepare_reduction`: returned in a `Result`, it would be copied field by field.
+    #[inline(always)]
+    pub(crate) fn last_reduction(&self) -> Reduction {
+        self.0.last_reduction.get()
+    }
+
+    #[inline(never)]
+    fn learn_reduction(&self, op: Builtin) -> Result<bool> {
+        let Some(element) = self.uniform() else { return Ok(false) };
+        self.0.last_reduction.set(predefined_reduction(op, element)?);
+        self.0.last_op.set(Some(op));
+        Ok(true)
+    }
+
+    /// Whether its buffers never need its layout.
+    #[inline]
+    pub(crate) fn is_contiguous(&self) -> bool {
+        self.0.contiguous_start.is_some()
+    }
+
+    /// The first `len` bytes of the items at `base`. The type must outlive the result.
+    #[inline(always)]
+    pub(crate) fn buffer(&self, base: *mut u8, len: usize) -> Buffer {
+        match self.0.contiguous_start.or_else(|| self.single_item_start(len)) {
+            Some(offset) => Buffer::contiguous(base.wrapping_offset(offset), len),
+            None => Buffer::with_layout(base, len, &self.0.layout),
+        }
+    }
+
+    #[cold]
+    fn single_item_start(&self, len: usize) -> Option<isize> {
+        (len <= self.0.size).then(|| self.contiguous_offset(1))?
+    }
+}
+
+impl Annotated for Type {
+    const OBJECT_KIND: ObjectKind = ObjectKind::Type;
+
+    fn annotations(&self) -> &Annotations {
+        &self.0.annotations
+    }
+}
+
+impl Deref for Type {
+    type Target = Datatype;
+
+    #[inline]
+    fn deref(&self) -> &Datatype {
+        &self.0.datatype
+    }
+}
+
+pub(crate) struct TypeLayout(pub Datatype);
+
+impl Layout for TypeLayout {
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    fn extent(&self) -> isize {
+        self.0.extent()
+    }
+
+    unsafe fn pack(&self, base: *const u8, offset: usize, out: *mut u8, len: usize) {
+        // SAFETY: the same contract.
+        unsafe { self.0.pack(base, offset, out, len) }
+    }
+
+    unsafe fn unpack(&self, base: *mut u8, offset: usize, from: *const u8, len: usize) {
+        // SAFETY: the same contract.
+        unsafe { self.0.unpack(base, offset, from, len) }
+    }
+
+    fn runs(&self, offset: usize, len: usize, runs: &mut [Run]) -> usize {
+        let mut count = 0;
+        self.0.blocks(offset, len, |displacement, len| {
+            let Some(run) = runs.get_mut(count) else { return ControlFlow::Break(()) };
+            *run = Run { displacement, len };
+            count += 1;
+            ControlFlow::Continue(())
+        });
+        count
+    }
+
+    fn signature(&self, count: usize) -> u64 {
+        self.0.signature(count)
+    }
+
+    fn is_monotonic(&self) -> bool {
+        self.0.is_monotonic()
+    }
+
+    fn position_of(&self, displacement: isize) -> Option<usize> {
+        self.0.position_of(displacement)
+    }
+
+    fn serialize(&self) -> Vec<u8> {
+        self.0.serialize()
+    }
+}

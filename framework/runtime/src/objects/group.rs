@@ -1,0 +1,254 @@
+//! Ordered sets of processes.
+
+#![forbid(unsafe_code)]
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use mortise_abi::{Class, Peer};
+use mortise_plugin::Result;
+
+use crate::objects::Session;
+
+/// An ordered set of processes. A regular one takes no memory, however large it is.
+#[derive(Clone, Debug)]
+pub struct Group {
+    members: Members,
+    session: Option<Session>,
+}
+
+#[derive(Clone, Debug)]
+enum Members {
+    /// The step wraps round, so it can also go down.
+    Range {
+        first: u32,
+        step: u32,
+        len: u32,
+    },
+    List(Rc<[Peer]>),
+}
+
+/// How two groups or communicators compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Similarity {
+    Identical,
+    /// Two communicators with identical groups.
+    Congruent,
+    /// The same members in another order.
+    Similar,
+    Unequal,
+}
+
+impl Group {
+    /// The group of nobody.
+    pub const EMPTY: Self = Self::first(0);
+
+    const fn of(members: Members) -> Self {
+        Self { members, session: None }
+    }
+
+    /// The first `len` peers.
+    pub const fn first(len: u32) -> Self {
+        Self::of(Members::Range { first: 0, step: 1, len })
+    }
+
+    /// The group of `peers`, which are distinct.
+    pub fn from_peers(peers: Vec<Peer>) -> Self {
+        let step_of = |pair: &[Peer]| pair[1].0.wrapping_sub(pair[0].0);
+        let step = peers.get(..2).map_or(1, step_of);
+        if peers.windows(2).all(|pair| step_of(pair) == step) {
+            let first = peers.first().map_or(0, |peer| peer.0);
+            return Self::of(Members::Range { first, step, len: peers.len() as u32 });
+        }
+        Self::of(Members::List(peers.into()))
+    }
+
+    /// The session that it stems from; `None` in the world model.
+    pub fn session(&self) -> Option<&Session> {
+        self.session.as_ref()
+    }
+
+    #[must_use]
+    pub(crate) fn in_session(self, session: Option<&Session>) -> Self {
+        Self { session: session.cloned(), ..self }
+    }
+
+    /// The group of `peers`, in this one's session.
+    pub(crate) fn derive(&self, peers: Vec<Peer>) -> Self {
+        Self::from_peers(peers).in_session(self.session())
+    }
+
+    /// How many processes it has.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match &self.members {
+            Members::Range { len, .. } => *len as usize,
+            Members::List(peers) => peers.len(),
+        }
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The process that has `rank`.
+    #[inline]
+    pub fn get(&self, rank: u32) -> Option<Peer> {
+        match &self.members {
+            Members::Range { first, step, len } => {
+                (rank < *len).then(|| Peer(first.wrapping_add(step.wrapping_mul(rank))))
+            }
+            Members::List(peers) => peers.get(rank as usize).copied(),
+        }
+    }
+
+    /// Its processes, by rank.
+    pub fn iter(&self) -> impl Iterator<Item = Peer> {
+        (0..).map_while(|rank| self.get(rank))
+    }
+
+    /// The rank of `peer`.
+    pub fn rank_of(&self, peer: Peer) -> Option<u32> {
+        match &self.members {
+            Members::Range { first, step, .. } => {
+                let rank = peer.0.wrapping_sub(*first) as i32 / *step as i32;
+                (self.get(rank as u32) == Some(peer)).then_some(rank as u32)
+            }
+            Members::List(peers) => peers.iter().position(|own| *own == peer).map(|at| at as u32),
+        }
+    }
+
+    /// The process at `ranks[index]`, for an argument of that name.
+    fn member(&self, index: usize, rank: i32) -> Result<Peer> {
+        self.get(rank as u32).ok_or_else(|| {
+            let len = self.len();
+            Class::RANK.error(format!("ranks[{index}] is {rank}, but the group has {len} ranks"))
+        })
+    }
+
+    /// The processes at `ranks`, in that order.
+    pub fn include(&self, ranks: &[i32]) -> Result<Self> {
+        let mut seen = HashSet::new();
+        let peers = ranks.iter().enumerate().map(|(index, &rank)| match seen.insert(rank) {
+            true => self.member(index, rank),
+            false => {
+                Err(Class::RANK.error(format!("ranks[{index}] is {rank}, which is named twice")))
+            }
+        });
+        Ok(self.derive(peers.collect::<Result<_>>()?))
+    }
+
+    /// All but the processes at `ranks`.
+    pub fn exclude(&self, ranks: &[i32]) -> Result<Self> {
+        Ok(self.difference(&self.include(ranks)?))
+    }
+
+    /// The ranks that (first, last, stride) triples stand for.
+    pub fn expand(&self, ranges: &[[i32; 3]]) -> Result<Vec<i32>> {
+        let mut ranks = Vec::new();
+        for (index, &[first, last, stride]) in ranges.iter().enumerate() {
+            let wrong = |class: Class, why: &str| {
+                class.error(format!("ranges[{index}] is ({first}, {last}, {stride}), {why}"))
+            };
+            let [first, last, stride] = [first, last, stride].map(i64::from);
+            if stride == 0 || (last - first).signum() == -stride.signum() {
+                return Err(wrong(Class::ARG, "whose stride does not lead from first to last"));
+            }
+            let steps = (last - first) / stride;
+            if [first, first + steps * stride]
+                .iter()
+                .any(|end| !(0..self.len() as i64).contains(end))
+            {
+                return Err(wrong(Class::RANK, &format!("but the group has {} ranks", self.len())));
+            }
+            ranks.extend((0..=steps).map(|step| (first + step * stride) as i32));
+        }
+        Ok(ranks)
+    }
+
+    /// This group, and then those of `other` that it lacks.
+    #[must_use]
+    pub fn union(&self, other: &Self) -> Self {
+        let all = self.iter().chain(other.difference(self).iter()).collect();
+        Self::from_peers(all).in_session(self.session().or(other.session()))
+    }
+
+    /// Those of this group that are in `other`.
+    #[must_use]
+    pub fn intersection(&self, other: &Self) -> Self {
+        self.sift(other, true)
+    }
+
+    /// Those of this group that are not in `other`.
+    #[must_use]
+    pub fn difference(&self, other: &Self) -> Self {
+        self.sift(other, false)
+    }
+
+    fn sift(&self, other: &Self, keep_common: bool) -> Self {
+        let others: HashSet<_> = other.iter().collect();
+        self.derive(self.iter().filter(|peer| others.contains(peer) == keep_common).collect())
+    }
+
+    /// For each of `ranks`, the same process's rank in `other`. `PROC_NULL` stays as it is.
+    pub fn translate(&self, ranks: &[i32], other: &Self) -> Result<Vec<Option<i32>>> {
+        let there: HashMap<Peer, i32> = match other.members {
+            Members::List(_) if ranks.len() > 1 => other.iter().zip(0..).collect(),
+            _ => HashMap::new(),
+        };
+        let find = |peer| match there.is_empty() {
+            true => other.rank_of(peer).map(|rank| rank as i32),
+            false => there.get(&peer).copied(),
+        };
+        let translate = |(index, &rank)| match rank {
+            crate::PROC_NULL => Ok(Some(rank)),
+            _ => self.member(index, rank).map(find),
+        };
+        ranks.iter().enumerate().map(translate).collect()
+    }
+
+    /// Compares members and order.
+    pub fn compare(&self, other: &Self) -> Similarity {
+        if self.iter().eq(other.iter()) {
+            Similarity::Identical
+        } else if self.len() == other.len() && self.difference(other).is_empty() {
+            Similarity::Similar
+        } else {
+            Similarity::Unequal
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn peers(group: &Group) -> Vec<u32> {
+        group.iter().map(|peer| peer.0).collect()
+    }
+
+    #[test]
+    fn regular_and_irregular_groups_answer_alike() {
+        let world = Group::first(10);
+        for ranks in [&[8, 5, 2][..], &[1, 3, 5], &[4], &[7, 0, 9], &[]] {
+            let group = world.include(ranks).unwrap();
+            for peer in 0..12 {
+                let expected = ranks.iter().position(|rank| *rank == peer as i32);
+                assert_eq!(group.rank_of(Peer(peer)).map(|rank| rank as usize), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn set_operations_keep_the_order_of_the_first() {
+        let world = Group::first(6);
+        let (a, b) = (world.include(&[4, 0, 2]).unwrap(), world.include(&[2, 5, 4]).unwrap());
+        assert_eq!(peers(&a.union(&b)), [4, 0, 2, 5]);
+        assert_eq!(peers(&a.intersection(&b)), [4, 2]);
+        assert_eq!(peers(&a.difference(&b)), [0]);
+        assert_eq!(a.translate(&[0, 1, 2], &b).unwrap(), [Some(2), None, Some(0)]);
+        assert_eq!(world.expand(&[[5, 0, -2], [0, 0, 3]]).unwrap(), [5, 3, 1, 0]);
+        assert_eq!(Class::of(&world.include(&[1, 1]).unwrap_err()), Class::RANK);
+    }
+}

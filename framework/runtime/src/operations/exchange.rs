@@ -1,0 +1,186 @@
+//! The runtime's own small exchanges among the ranks of a communicator.
+
+use mortise_abi::Class;
+use mortise_abi::coll::{Operation, Root};
+use mortise_datatype::Predefined;
+use mortise_plugin::{Error, Result};
+
+use crate::objects::{Comm, Data, Type};
+use crate::operations::coll::{Arg, Collective};
+
+impl Comm {
+    /// The errand of most of the library's own collectives.
+    pub(crate) const MAKING: &str = "a call that makes or changes a communicator";
+
+    /// Runs blocking collectives that add-ons are not to take for the program's.
+    pub(crate) fn on_errand<T>(&self, errand: &'static str, calls: impl FnOnce() -> T) -> T {
+        let team = self.team().clone();
+        team.on_errand(errand, calls)
+    }
+
+    /// Waits for all ranks, of both groups if there are two.
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        self.on_errand(Self::MAKING, || self.collective(&Collective::barrier()))
+    }
+
+    /// Every rank's `bytes`, on rank 0.
+    pub(crate) fn gather_bytes(&self, bytes: &[u8]) -> Result<Option<Vec<Vec<u8>>>> {
+        let lengths = self.allgather_words([bytes.len() as u64])?;
+        let target = || lengths.iter().map(|[len]| vec![0; *len as usize]).collect::<Vec<_>>();
+        let mut all = (self.rank() == 0).then(target);
+        self.gather_slices(bytes, all.as_deref_mut())?;
+        Ok(all)
+    }
+
+    /// Every rank's `words`; on an intercommunicator, those of the remote group.
+    pub fn allgather_words<W: Word, const N: usize>(&self, words: [W; N]) -> Result<Vec<[W; N]>> {
+        Ok(self.allgather_slice(&words)?.as_chunks().0.to_vec())
+    }
+
+    /// The lowest rank whose `value` is not that of rank 0.
+    pub(crate) fn first_to_differ(&self, value: u64) -> Result<Option<usize>> {
+        let all = self.allgather_words([value])?;
+        Ok(all.iter().position(|other| *other != all[0]))
+    }
+
+    /// Every rank's `bytes`, whatever their lengths.
+    pub(crate) fn allgather_bytes(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let lengths = self.allgather_words([bytes.len() as u64])?.concat();
+        let mut padded = bytes.to_vec();
+        padded.resize(lengths.iter().fold(1, |longest, len| longest.max(*len as usize)), 0);
+        let all = self.allgather_slice(&padded)?;
+        let each = all.chunks(padded.len()).zip(lengths);
+        Ok(each.map(|(padded, len)| padded[..len as usize].to_vec()).collect())
+    }
+
+    /// Waits for all ranks. If any has failed, the others fail too, with the first one's error.
+    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+        let failure = outcome.as_ref().err();
+        let classes =
+            self.allgather_words([failure.map_or(0, |error| Class::of(error).number())])?;
+        let Some(rank) = classes.iter().position(|[class]| *class != 0) else { return outcome };
+        let causes =
+            self.allgather_bytes(failure.map(Error::summary).unwrap_or_default().as_bytes())?;
+        let cause = String::from_utf8_lossy(&causes[rank]);
+        outcome.and(Err(Error::new(classes[rank][0], format!("on rank {rank}: {cause}"))))
+    }
+
+    /// Gives every rank the `outcome` that only `root` has.
+    pub(crate) fn share_outcome(
+        &self,
+        root: Root,
+        outcome: Option<Result<Vec<u8>>>,
+    ) -> Result<Vec<u8>> {
+        let (class, mut bytes) = match &outcome {
+            Some(Err(error)) => (Class::of(error).number(), error.to_string().into_bytes()),
+            Some(Ok(bytes)) => (0, bytes.clone()),
+            None => (0, Vec::new()),
+        };
+        let mut header = [class as u64, bytes.len() as u64];
+        self.broadcast_slice(root, &mut header)?;
+        bytes.resize(header[1] as usize, 0);
+        self.broadcast_slice(root, &mut bytes)?;
+        outcome.unwrap_or_else(|| match header[0] as i32 {
+            0 => Ok(bytes),
+            class => Err(Error::new(class, String::from_utf8_lossy(&bytes))),
+        })
+    }
+
+    /// Gives `round` what all ranks said in the round before, until all say nothing or one fails.
+    pub(crate) fn negotiate(
+        &self,
+        mut round: impl FnMut(Vec<Vec<u8>>) -> Result<Option<Vec<u8>>>,
+    ) -> Result<()> {
+        let mut heard = Vec::new();
+        while let Some(said) = self.agree(round(heard))? {
+            heard = self.allgather_bytes(&said)?;
+        }
+        Ok(())
+    }
+
+    /// Sends `ours` to `other`, and fills `theirs` from there.
+    pub(crate) fn swap_slices(
+        &self,
+        ours: &[u8],
+        theirs: &mut [u8],
+        other: i32,
+        tag: i32,
+    ) -> Result<()> {
+        let byte = Type::predefined(Predefined::Byte);
+        let (ours, theirs) = (source(ours, &byte)?, target(theirs, &byte)?);
+        self.sendrecv((ours, other, tag), (Some(theirs), other, tag))?.result().map(drop)
+    }
+
+    fn broadcast_slice<W: Word>(&self, root: Root, words: &mut [W]) -> Result<()> {
+        let byte = Type::predefined(Predefined::Byte);
+        let call = Collective::new(Operation::BCAST, Arg::Absent, Arg::One(target(words, &byte)?));
+        self.on_errand(Self::MAKING, || self.collective(&call.rooted(root)))
+    }
+
+    /// Fills `all`, which only rank 0 has, with each rank's `own`.
+    fn gather_slices(&self, own: &[u8], all: Option<&mut [Vec<u8>]>) -> Result<()> {
+        let byte = Type::predefined(Predefined::Byte);
+        let send = Arg::One(source(own, &byte)?);
+        let receive = all.map_or(Ok(Arg::Absent), |all| targets(all, &byte))?;
+        self.collective(&Collective::new(Operation::GATHERV, send, receive).rooted(Root::Rank(0)))
+    }
+
+    /// Every rank's `words`, which are equally many on all.
+    fn allgather_slice<W: Word>(&self, words: &[W]) -> Result<Vec<W>> {
+        let byte = Type::predefined(Predefined::Byte);
+        let mut all = vec![W::default(); words.len() * self.targets().len()];
+        // SAFETY: the call ends within the borrow; `all` has a block for each rank.
+        let first = unsafe { Data::new(all.as_mut_ptr().cast(), size_of_val(words), &byte) }?;
+        let call = Collective::new(
+            Operation::ALLGATHER,
+            Arg::One(source(words, &byte)?),
+            Arg::Equal(first),
+        );
+        self.on_errand(Self::MAKING, || self.collective(&call))?;
+        Ok(all)
+    }
+
+    /// Sends each rank its list, and fills the list from each.
+    pub(crate) fn exchange_lists<W: Word>(
+        &self,
+        outgoing: &[Vec<W>],
+        incoming: &mut [Vec<W>],
+    ) -> Result<()> {
+        let byte = Type::predefined(Predefined::Byte);
+        let send = outgoing.iter().map(|list| source(list, &byte)).collect::<Result<_>>()?;
+        let call =
+            Collective::new(Operation::ALLTOALLV, Arg::Listed(send), targets(incoming, &byte)?);
+        self.on_errand(Self::MAKING, || self.collective(&call))
+    }
+}
+
+/// A number that has no padding, and for which any bits are valid.
+///
+/// # Safety
+/// That is so.
+pub unsafe trait Word: Copy + Default {}
+
+// SAFETY: an integer.
+unsafe impl Word for u8 {}
+// SAFETY: an integer.
+unsafe impl Word for i32 {}
+// SAFETY: an integer.
+unsafe impl Word for u64 {}
+// SAFETY: an array adds no padding.
+unsafe impl<const N: usize> Word for [i32; N] where Self: Default {}
+
+/// Data to send, for a call that ends while `words` is borrowed.
+fn source<'a, W: Word>(words: &[W], byte: &'a Type) -> Result<Data<'a>> {
+    // SAFETY: the call ends within the borrow; a call only reads what it sends.
+    unsafe { Data::new(words.as_ptr().cast_mut().cast(), size_of_val(words), byte) }
+}
+
+/// Room to receive into, for a call that ends while `words` is borrowed.
+fn target<'a, W: Word>(words: &mut [W], byte: &'a Type) -> Result<Data<'a>> {
+    // SAFETY: the call ends within the borrow; any bits are a `Word`.
+    unsafe { Data::new(words.as_mut_ptr().cast(), size_of_val(words), byte) }
+}
+
+fn targets<'a, W: Word>(lists: &mut [Vec<W>], byte: &'a Type) -> Result<Arg<'a>> {
+    lists.iter_mut().map(|list| target(list, byte)).collect::<Result<_>>().map(Arg::Listed)
+}

@@ -1,0 +1,223 @@
+//! Put, get and the accumulates: checked here, and carried out by the component.
+
+use mortise_abi::osc::{Access, Action, Flavor};
+use mortise_abi::{Buffer, Class};
+use mortise_datatype::Predefined;
+use mortise_op::Builtin;
+use mortise_plugin::{Error, Result};
+
+use super::Window;
+use crate::objects::op::predefined_reduction;
+use crate::objects::{Data, Op, Type};
+
+/// Data in some rank's window.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub rank: i32,
+    /// In that rank's units; in a dynamic window, an address.
+    pub displacement: isize,
+    pub count: usize,
+    pub ty: &'a Type,
+}
+
+impl Window {
+    /// Writes `origin` to the target.
+    #[inline(always)]
+    pub fn put(&self, origin: Data<'_>, target: Target<'_>) -> Result<()> {
+        self.put_directly(origin, &target).map_or_else(|| self.put_any(origin, target), Ok)
+    }
+
+    #[inline(never)]
+    fn put_any(&self, origin: Data<'_>, target: Target<'_>) -> Result<()> {
+        let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
+        let (base, len) = self.check_target(rank, &target)?;
+        fits(("origin", origin.len()), ("target", len))?;
+        let mut access = Access::new(Action::Put, rank, target.ty.buffer(base, origin.len()));
+        access.origin = origin.buffer();
+        self.issue(&access)
+    }
+
+    /// Reads the target into `into`.
+    #[inline(always)]
+    pub fn get(&self, into: Data<'_>, target: Target<'_>) -> Result<()> {
+        self.get_directly(into, &target).map_or_else(|| self.get_any(into, target), Ok)
+    }
+
+    #[inline(never)]
+    fn get_any(&self, into: Data<'_>, target: Target<'_>) -> Result<()> {
+        let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
+        let (base, len) = self.check_target(rank, &target)?;
+        fits(("target", len), ("origin", into.len()))?;
+        let mut access = Access::new(Action::Get, rank, target.ty.buffer(base, len));
+        access.result = into.ty().buffer(into.base(), len);
+        self.issue(&access)
+    }
+
+    /// Combines `origin` with the target, atomically for each element, and gives the old values
+    /// to `result` if there is one. With `MPI_NO_OP` there is no `origin`.
+    #[inline(always)]
+    pub fn accumulate(
+        &self,
+        origin: Option<Data<'_>>,
+        result: Option<Data<'_>>,
+        target: Target<'_>,
+        op: &Op,
+    ) -> Result<()> {
+        if let Some(origin) = origin
+            && let Some(outcome) = self.accumulate_plainly(origin, result, &target, op)
+        {
+            return outcome;
+        }
+        self.accumulate_any(origin, result, target, op)
+    }
+
+    #[inline(never)]
+    fn accumulate_any(
+        &self,
+        origin: Option<Data<'_>>,
+        result: Option<Data<'_>>,
+        target: Target<'_>,
+        op: &Op,
+    ) -> Result<()> {
+        let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
+        let (base, len) = self.check_target(rank, &target)?;
+        let updated = origin.map_or(0, |origin| origin.len());
+        fits(("origin", updated), ("target", len))?;
+        fits(("target", len), ("result", result.map_or(usize::MAX, |data| data.len())))?;
+        if len == 0 {
+            return Ok(());
+        }
+        let mut access = Access::new(Action::Accumulate, rank, target.ty.buffer(base, updated));
+        check_reduction(op, target.ty, origin, result)?;
+        access.reduction = target.ty.last_reduction();
+        if let Some(origin) = origin {
+            access.origin = origin.buffer();
+            if let Some(result) = result {
+                access.result = result.ty().buffer(result.base(), updated);
+            }
+            self.issue(&access)?;
+        }
+        // What the origin is too short to update is still fetched.
+        if let Some(result) = result.filter(|_| updated < len) {
+            (access.action, access.origin) = (Action::Fetch, Buffer::EMPTY);
+            access.remote = target.ty.buffer(base, len).slice(updated, len - updated);
+            access.result = result.buffer().slice(updated, len - updated);
+            self.issue(&access)?;
+        }
+        Ok(())
+    }
+
+    /// Replaces one element by `origin` if it equals `compare`. All four are one item of one type.
+    pub fn compare_and_swap(
+        &self,
+        [origin, compare, result]: [Data<'_>; 3],
+        target: Target<'_>,
+    ) -> Result<()> {
+        let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
+        let (base, len) = self.check_target(rank, &target)?;
+        let mut access = Access::new(Action::CompareSwap, rank, target.ty.buffer(base, len));
+        let is_whole = |element: &Predefined| {
+            Builtin::Bor.applies_to(*element) || Builtin::Lor.applies_to(*element)
+        };
+        let element = target.ty.as_predefined().filter(is_whole).ok_or_else(|| {
+            Class::TYPE.error("datatype must be a predefined integer, logical or byte type")
+        })?;
+        access.reduction = predefined_reduction(Builtin::Replace, element)?;
+        [access.origin, access.compare, access.result] =
+            [origin, compare, result].map(|d| d.buffer());
+        assert!([origin, compare, result].iter().all(|data| data.len() == access.remote.len()));
+        self.issue(&access)
+    }
+
+    /// Checks the range and the epoch. Returns the target's base, counted from the start of its
+    /// window, and its bytes.
+    #[inline(always)]
+    fn check_target(&self, rank: u32, target: &Target<'_>) -> Result<(*mut u8, usize)> {
+        let extent = self.0.extents.at(rank);
+        let start = target.displacement.checked_mul(extent.unit as isize);
+        let len = target.ty.bytes_in(target.count)?;
+        let span = match target.ty.contiguous_start() {
+            Some(low) => Some((low, len)),
+            None => target.ty.span(target.count),
+        };
+        let inside =
+            range(start, span).is_some_and(|(low, high)| low >= 0 && high as usize <= extent.size);
+        if !inside && len > 0 && self.0.flavor != Flavor::Dynamic {
+            return Err(outside(target.rank, target.displacement, range(start, span), extent.size));
+        }
+        self.enter(rank)?;
+        Ok((std::ptr::without_provenance_mut(start.unwrap_or(0) as usize), len))
+    }
+
+    #[inline(always)]
+    pub(super) fn issue(&self, access: &Access) -> Result<()> {
+        if access.remote.is_empty() || self.try_issue(access)? {
+            Ok(())
+        } else {
+            self.issue_blocking(access)
+        }
+    }
+
+    #[inline(always)]
+    fn try_issue(&self, access: &Access) -> Result<bool> {
+        // SAFETY: `Data` vouches for the local buffers, and the caller holds the types.
+        unsafe { self.0.module.access(access) }
+    }
+
+    #[cold]
+    fn issue_blocking(&self, access: &Access) -> Result<()> {
+        self.retry(|| self.try_issue(access))
+    }
+}
+
+#[inline(always)]
+fn range(start: Option<isize>, span: Option<(isize, usize)>) -> Option<(isize, isize)> {
+    let (low, len) = span?;
+    let low = start?.checked_add(low)?;
+    Some((low, low.checked_add_unsigned(len)?))
+}
+
+#[inline(always)]
+fn check_reduction(
+    op: &Op,
+    target: &Type,
+    origin: Option<Data<'_>>,
+    result: Option<Data<'_>>,
+) -> Result<()> {
+    let Op::Builtin(op) = op else {
+        return Err(Class::OP.error("op is a user's operation, which one-sided calls do not take"));
+    };
+    let differs = |data: Data<'_>| {
+        !data.ty().is(target) && !data.is_empty() && data.ty().uniform() != target.uniform()
+    };
+    if origin.is_some_and(differs) || result.is_some_and(differs) {
+        return Err(mixed_types());
+    }
+    if target.prepare_reduction(*op)? { Ok(()) } else { Err(mixed_types()) }
+}
+
+#[cold]
+fn mixed_types() -> Error {
+    Class::TYPE.error("the datatypes must all be built of one predefined type")
+}
+
+#[inline(always)]
+fn fits((source, len): (&str, usize), (sink, room): (&str, usize)) -> Result<()> {
+    if len <= room { Ok(()) } else { Err(too_long(source, len, sink, room)) }
+}
+
+#[cold]
+fn too_long(source: &str, len: usize, sink: &str, room: usize) -> Error {
+    Class::TRUNCATE.error(format!("the {source} has {len} bytes, but the {sink} holds {room}"))
+}
+
+#[cold]
+fn outside(rank: i32, displacement: isize, range: Option<(isize, isize)>, size: usize) -> Error {
+    let class = if displacement < 0 { Class::DISP } else { Class::RMA_RANGE };
+    let bytes =
+        range.map_or("past any address".into(), |(low, high)| format!("bytes {low} to {high}"));
+    class.error(format!(
+        "target_disp is {displacement}, so the access covers {bytes}, but the window of target \
+         rank {rank} has {size} bytes"
+    ))
+}

@@ -1,0 +1,181 @@
+//! Which accesses and synchronisations MPI allows when.
+
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeSet;
+
+use mortise_abi::Class;
+use mortise_plugin::{Error, Result};
+
+use super::Lock;
+use crate::progress::request::Request;
+
+/// This rank's right to access one target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)] // A tag of its own is quicker to test than a niche.
+pub(super) enum TargetState {
+    None,
+    /// The target is in the group of `MPI_Win_start`, or the program vouches that nobody conflicts.
+    Unchecked,
+    /// A thread is waiting for the lock.
+    Acquiring,
+    Locked(Lock),
+}
+
+/// The access epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Mode {
+    Closed,
+    /// A fence has passed. It opens an epoch only if an access follows.
+    AfterFence,
+    Fence,
+    Started,
+    /// Some targets are locked one by one.
+    Locks,
+    /// Each target is locked at its first use, if `checked`.
+    LockAll {
+        checked: bool,
+    },
+}
+
+pub(super) struct Epochs {
+    pub mode: Mode,
+    holds: Vec<TargetState>,
+    /// The targets whose hold is not `None`.
+    held: BTreeSet<u32>,
+    /// Open locks of `PROC_NULL`, which make a passive epoch with no target.
+    pub null_locks: u32,
+    /// After `MPI_Win_post`: a receive for each origin's notice of completion.
+    pub exposure: Option<Vec<Request>>,
+}
+
+impl Epochs {
+    pub fn new(ranks: u32) -> Self {
+        let holds = vec![TargetState::None; ranks as usize];
+        Self { mode: Mode::Closed, holds, held: BTreeSet::new(), null_locks: 0, exposure: None }
+    }
+
+    #[inline(always)]
+    pub fn hold(&self, target: u32) -> TargetState {
+        self.holds[target as usize]
+    }
+
+    pub fn set_hold(&mut self, target: u32, hold: TargetState) {
+        self.holds[target as usize] = hold;
+        if hold == TargetState::None {
+            self.held.remove(&target);
+        } else {
+            self.held.insert(target);
+        }
+        if self.mode == Mode::Locks && self.held.is_empty() {
+            self.mode = Mode::Closed;
+        }
+    }
+
+    pub fn held(&self) -> Vec<u32> {
+        self.held.iter().copied().collect()
+    }
+
+    /// Whether `target` can be accessed with no change to the epochs.
+    #[inline(always)]
+    pub fn is_open(&self, target: u32) -> bool {
+        matches!(self.hold(target), TargetState::Locked(_) | TargetState::Unchecked)
+            || matches!(self.mode, Mode::Fence | Mode::LockAll { checked: false })
+    }
+
+    /// Whether `target` can be flushed with no change to the epochs.
+    #[inline(always)]
+    pub fn is_locked(&self, target: u32) -> bool {
+        matches!(
+            (self.hold(target), self.mode),
+            (TargetState::Locked(_), _)
+                | (TargetState::Unchecked, Mode::Locks)
+                | (_, Mode::LockAll { checked: false })
+        )
+    }
+
+    /// Notes an access to `target`. Returns whether its lock must first be taken or waited for.
+    #[inline(always)]
+    pub fn access(&mut self, target: u32) -> Result<bool> {
+        match (self.hold(target), self.mode) {
+            (TargetState::Locked(_) | TargetState::Unchecked, _) => Ok(false),
+            (_, Mode::LockAll { checked }) => Ok(checked),
+            (_, Mode::Fence | Mode::AfterFence) => {
+                self.mode = Mode::Fence;
+                Ok(false)
+            }
+            _ => Err(self.no_epoch(target)),
+        }
+    }
+
+    /// Checks a flush of `target`, or of all. Returns whether its lock must first be taken.
+    #[inline(always)]
+    pub fn flush(&self, target: u32) -> Result<bool> {
+        match self.holds.get(target as usize) {
+            Some(TargetState::Locked(_)) => Ok(false),
+            hold => self.flush_without_lock(target, hold),
+        }
+    }
+
+    #[inline(never)]
+    fn flush_without_lock(&self, target: u32, hold: Option<&TargetState>) -> Result<bool> {
+        self.require_passive()?;
+        match (hold, self.mode) {
+            (None | Some(TargetState::Unchecked), _) => Ok(false),
+            (_, Mode::LockAll { checked }) => Ok(checked),
+            _ => Err(self.no_epoch(target)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn require_passive(&self) -> Result<()> {
+        match self.mode {
+            Mode::Locks | Mode::LockAll { .. } => Ok(()),
+            _ if self.null_locks > 0 => Ok(()),
+            _ => Err(self.wrong("it needs an epoch of MPI_Win_lock or MPI_Win_lock_all")),
+        }
+    }
+
+    /// Opens an epoch. Only single locks can join one that is open.
+    pub fn open(&mut self, mode: Mode) -> Result<()> {
+        match (self.mode, mode) {
+            (Mode::Closed | Mode::AfterFence, _) | (Mode::Locks, Mode::Locks) => self.mode = mode,
+            _ => return Err(self.wrong("it cannot open an epoch inside another")),
+        }
+        Ok(())
+    }
+
+    pub fn require_all_closed(&self) -> Result<()> {
+        match self.mode {
+            Mode::Closed | Mode::AfterFence => self.require_unexposed(),
+            _ => Err(self.wrong("an access epoch is still open")),
+        }
+    }
+
+    pub fn require_unexposed(&self) -> Result<()> {
+        match self.exposure {
+            Some(_) => Err(Class::RMA_SYNC.error("the epoch of MPI_Win_post is still open")),
+            None => Ok(()),
+        }
+    }
+
+    /// An error that says what is wrong, and which epoch is open.
+    #[cold]
+    pub fn wrong(&self, what: &str) -> Error {
+        Class::RMA_SYNC.error(what).because(match self.mode {
+            Mode::Closed => "no access epoch is open".to_owned(),
+            Mode::AfterFence => "the last synchronisation was MPI_Win_fence".to_owned(),
+            Mode::Fence => "accesses since MPI_Win_fence wait for another fence".to_owned(),
+            Mode::Started => format!("MPI_Win_start opened an epoch for ranks {:?}", self.held()),
+            Mode::Locks => format!("MPI_Win_lock opened an epoch for ranks {:?}", self.held()),
+            Mode::LockAll { .. } => "MPI_Win_lock_all opened an epoch".to_owned(),
+        })
+    }
+
+    #[cold]
+    fn no_epoch(&self, target: u32) -> Error {
+        self.wrong(&format!("target rank {target} is in no access epoch"))
+            .help("call MPI_Win_fence, MPI_Win_start or MPI_Win_lock first")
+    }
+}

@@ -1,0 +1,52 @@
+//! The accesses that have requests. One task for each window ends them, so any number may be open.
+
+use mortise_abi::osc::{Goal, Ticket};
+use mortise_plugin::Result;
+
+use super::Window;
+use crate::PROC_NULL;
+use crate::progress::request::{Kind, Request};
+
+impl Window {
+    /// Runs `issue`, which starts an access to `rank`, and returns a request that ends when the
+    /// access no longer needs this rank's buffers.
+    pub fn with_request(&self, rank: i32, issue: impl FnOnce() -> Result<()>) -> Result<Request> {
+        if rank == PROC_NULL {
+            return issue().map(|()| Request::DONE);
+        }
+        self.0.epochs.borrow().require_passive()?;
+        issue()?;
+        let ticket = self.0.module.begin(Goal::FlushLocal, rank as u32)?;
+        if ticket == Ticket::REACHED {
+            return Ok(Request::DONE);
+        }
+        let (comm, requests) = (&self.0.comm, &self.0.comm.engine().requests);
+        let id = requests.add(Kind::Local, |record| record.comm = Some(comm.clone()))?;
+        let is_watched = !self.0.requests.borrow().is_empty();
+        self.0.requests.borrow_mut().entry(rank).or_default().push_back((ticket, id));
+        if !is_watched {
+            let window = self.clone();
+            let watch =
+                comm.when(move || window.end_requests().then_some(Ok(Request::EMPTY_STATUS)))?;
+            requests.release(requests.id(watch)?);
+        }
+        Ok(requests.handle(id))
+    }
+
+    /// Ends those that have reached their goal, each target's in order. Returns whether all have.
+    fn end_requests(&self) -> bool {
+        let mut open = self.0.requests.borrow_mut();
+        open.retain(|_, queue| {
+            while let Some(&(ticket, id)) = queue.front() {
+                let reached = self.0.module.has_reached(ticket);
+                if matches!(reached, Ok(false)) {
+                    return true;
+                }
+                self.0.comm.engine().complete(id, &Request::EMPTY_STATUS, reached.err());
+                queue.pop_front();
+            }
+            false
+        });
+        open.is_empty()
+    }
+}

@@ -1,0 +1,127 @@
+//! The host's side of each window.
+
+use std::rc::Rc;
+
+use mortise_abi::coll::TeamRef;
+use mortise_abi::osc::{Site, WindowShape};
+use mortise_abi::pml::{Envelope, Receipt};
+use mortise_abi::{Buffer, Class, Context, Reduction, RequestId};
+use mortise_plugin::Result;
+
+use super::Extents;
+use crate::ANY_SOURCE;
+use crate::objects::Comm;
+use crate::objects::info::Hints;
+use crate::objects::op::reduction_with_identity;
+use crate::progress::request::Kind;
+use crate::progress::windows::Registration;
+
+pub(super) struct WindowSite {
+    comm: Comm,
+    shape: WindowShape,
+    base: *mut u8,
+    extents: Extents,
+    hints: Rc<Hints>,
+    context: Context,
+    slot: u32,
+}
+
+impl WindowSite {
+    pub fn new(
+        comm: &Comm,
+        shape: WindowShape,
+        base: *mut u8,
+        extents: &Extents,
+        hints: &Rc<Hints>,
+    ) -> Self {
+        let slot = comm.engine().windows.reserve();
+        let (context, extents, hints) = (comm.next_child(), extents.clone(), hints.clone());
+        Self { comm: comm.clone(), shape, base, extents, hints, context, slot }
+    }
+
+    /// Call it once: dropping the result frees the slot.
+    pub fn registration(&self) -> Registration {
+        Registration::new(self.comm.engine(), self.context, self.slot)
+    }
+
+    fn add(&self, kind: Kind, source: i32, buffer: &Buffer) -> Result<(RequestId, Envelope)> {
+        let envelope = Envelope { context: self.context, source, tag: 0 };
+        let requests = &self.comm.engine().requests;
+        let id = requests
+            .add(kind, |record| (record.envelope, record.capacity) = (envelope, buffer.len()));
+        Ok((id?, envelope))
+    }
+}
+
+impl Site for WindowSite {
+    fn shape(&self) -> WindowShape {
+        self.shape
+    }
+
+    fn team(&self) -> TeamRef {
+        self.comm.team().handle().clone()
+    }
+
+    fn size_at(&self, rank: u32) -> usize {
+        self.extents.at(rank).size
+    }
+
+    fn alignment(&self) -> usize {
+        self.extents.alignment
+    }
+
+    fn base(&self) -> *mut u8 {
+        self.base
+    }
+
+    fn hint(&self, key: &str) -> Option<String> {
+        self.hints.consult(key)
+    }
+
+    fn context(&self) -> Context {
+        self.context
+    }
+
+    fn token_prefix(&self) -> u32 {
+        self.slot
+    }
+
+    fn reduction(&self, identity: u32) -> Result<Reduction> {
+        reduction_with_identity(identity)
+    }
+
+    fn poll_again(&self, moved: bool) {
+        let engine = self.comm.engine();
+        engine.moved.update(|before| before || moved);
+        engine.windows.wake(self.slot);
+    }
+
+    unsafe fn send(&self, to: u32, data: &Buffer) -> Result<RequestId> {
+        let peer = self.comm.group().get(to);
+        let peer = peer.ok_or_else(|| self.comm.bad_rank(Class::INTERN, "to", to as i32))?;
+        let (id, envelope) = self.add(Kind::Send, self.comm.rank() as i32, data)?;
+        // SAFETY: the same contract.
+        unsafe { self.comm.engine().pml().send(peer, &envelope, data, false, id) }.map(|()| id)
+    }
+
+    unsafe fn receive(&self, into: &Buffer) -> Result<RequestId> {
+        let (id, pattern) = self.add(Kind::Receive, ANY_SOURCE, into)?;
+        // SAFETY: the same contract.
+        unsafe { self.comm.engine().pml().receive(&pattern, into, id) }.map(|()| id)
+    }
+
+    fn test(&self, request: RequestId) -> Result<Option<Receipt>> {
+        let requests = &self.comm.engine().requests;
+        (!requests.is_active(request)).then(|| requests.finish(request).result()).transpose()
+    }
+
+    fn abandon(&self, request: RequestId) {
+        let (engine, requests) = (self.comm.engine(), &self.comm.engine().requests);
+        if requests.is_active(request)
+            && requests.with(request, |record| record.kind) == Kind::Receive
+        {
+            engine.or_abort(engine.pml().cancel(request));
+        }
+        requests.release(request);
+    }
+}

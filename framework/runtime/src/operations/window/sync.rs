@@ -1,0 +1,303 @@
+//! Opening and closing epochs.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
+
+use mortise_abi::Class;
+use mortise_abi::osc::{ALL_TARGETS, Goal, Ticket};
+use mortise_datatype::Predefined;
+use mortise_plugin::Result;
+
+use super::Window;
+use super::epochs::{Mode, TargetState};
+use crate::objects::{Data, Group, Type};
+use crate::operations::coll::Collective;
+use crate::progress::request::{Request, State};
+
+const POSTED: i32 = 0;
+const COMPLETED: i32 = 1;
+
+/// After this many calls that ended at once, the next makes progress anyway, since a program may
+/// poll a window in a loop while its peers wait for this rank.
+const QUICK_CALLS: u32 = 32;
+
+/// The kind of a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lock {
+    Shared,
+    Exclusive,
+}
+
+/// The program's promises that save work. The others need no acting on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Assertions {
+    pub no_check: bool,
+    pub no_succeed: bool,
+}
+
+impl Window {
+    /// Completes all accesses on all ranks.
+    pub fn fence(&self, assertions: Assertions) -> Result<()> {
+        let mode = self.0.epochs.borrow().mode;
+        match mode {
+            Mode::Fence => self.0.epochs.borrow().require_unexposed()?,
+            _ => self.0.epochs.borrow().require_all_closed()?,
+        }
+        let flushed =
+            if mode == Mode::Fence { self.reach(Goal::Flush, ALL_TARGETS) } else { Ok(()) };
+        self.0.epochs.borrow_mut().mode =
+            if assertions.no_succeed { Mode::Closed } else { Mode::AfterFence };
+        self.0.comm.collective(&Collective::barrier()).and(flushed)
+    }
+
+    /// Exposes this rank's window to `origins`.
+    pub fn post(&self, origins: &Group, assertions: Assertions) -> Result<()> {
+        self.0.epochs.borrow().require_unexposed()?;
+        let origins = self.ranks_of(origins)?;
+        self.0.epochs.borrow_mut().exposure = Some(self.expect_notices(&origins, COMPLETED)?);
+        if assertions.no_check { Ok(()) } else { self.notify(&origins, POSTED) }
+    }
+
+    /// Opens an epoch on `targets`, once they have all posted.
+    pub fn start(&self, targets: &Group, assertions: Assertions) -> Result<()> {
+        let targets = self.ranks_of(targets)?;
+        self.0.epochs.borrow_mut().open(Mode::Started)?;
+        if !assertions.no_check {
+            self.await_notices(&self.expect_notices(&targets, POSTED)?)?;
+        }
+        let mut epochs = self.0.epochs.borrow_mut();
+        targets.iter().for_each(|target| epochs.set_hold(*target, TargetState::Unchecked));
+        Ok(())
+    }
+
+    /// Closes the epoch of [`Window::start`].
+    pub fn complete(&self) -> Result<()> {
+        if self.0.epochs.borrow().mode != Mode::Started {
+            return Err(self.0.epochs.borrow().wrong("there is no MPI_Win_start to complete"));
+        }
+        let targets = self.0.epochs.borrow().held();
+        let released = self.release_all();
+        self.notify(&targets, COMPLETED).and(released)
+    }
+
+    /// Closes the epoch of [`Window::post`] if its origins have completed, or else with `wait`
+    /// once they have. Returns whether it did.
+    pub fn end_exposure(&self, wait: bool) -> Result<bool> {
+        let notices = self.0.epochs.borrow().exposure.clone();
+        let notices = notices.ok_or_else(|| Class::RMA_SYNC.error("no MPI_Win_post is open"))?;
+        let engine = self.0.comm.engine();
+        if !wait {
+            engine.poll();
+            if notices
+                .iter()
+                .any(|notice| matches!(engine.requests.state(*notice), Ok(State::Active)))
+            {
+                return Ok(false);
+            }
+        }
+        self.await_notices(&notices)?;
+        self.0.epochs.borrow_mut().exposure = None;
+        Ok(true)
+    }
+
+    /// Opens an epoch on one target, once its lock is held.
+    pub fn lock(&self, kind: Lock, rank: i32, assertions: Assertions) -> Result<()> {
+        let Some(target) = self.rank("rank", rank)? else {
+            self.0.epochs.borrow_mut().null_locks += 1;
+            return Ok(());
+        };
+        let mut epochs = self.0.epochs.borrow_mut();
+        if epochs.mode == Mode::Locks && epochs.hold(target) != TargetState::None {
+            return Err(epochs.wrong(&format!("rank {target} is locked already")));
+        }
+        epochs.open(Mode::Locks)?;
+        if assertions.no_check {
+            epochs.set_hold(target, TargetState::Unchecked);
+            return Ok(());
+        }
+        drop(epochs);
+        self.acquire(kind, target)
+    }
+
+    /// Completes the accesses to one target, and closes its epoch.
+    pub fn unlock(&self, rank: i32) -> Result<()> {
+        let Some(target) = self.rank("rank", rank)? else {
+            let null_locks = &mut self.0.epochs.borrow_mut().null_locks;
+            *null_locks = null_locks.saturating_sub(1);
+            return Ok(());
+        };
+        let epochs = self.0.epochs.borrow();
+        if epochs.mode != Mode::Locks
+            || matches!(epochs.hold(target), TargetState::None | TargetState::Acquiring)
+        {
+            return Err(epochs.wrong(&format!("rank {target} is not locked by MPI_Win_lock")));
+        }
+        let goal = release_goal(epochs.hold(target));
+        drop(epochs);
+        let released = self.reach(goal, target);
+        self.0.epochs.borrow_mut().set_hold(target, TargetState::None);
+        released
+    }
+
+    /// Opens a shared epoch on all ranks. Only those that the program could load and store are
+    /// locked now, so that a large job does not connect every pair.
+    pub fn lock_all(&self, assertions: Assertions) -> Result<()> {
+        self.0.epochs.borrow_mut().open(Mode::LockAll { checked: !assertions.no_check })?;
+        let comm = &self.0.comm;
+        let in_reach =
+            |rank: &u32| *rank == comm.rank() || !self.0.module.address_of(*rank).is_null();
+        let mut now = (0..comm.size()).filter(|_| !assertions.no_check).filter(in_reach);
+        now.try_for_each(|target| self.acquire(Lock::Shared, target))
+    }
+
+    /// Completes all accesses, and closes the epoch of [`Window::lock_all`].
+    pub fn unlock_all(&self) -> Result<()> {
+        if !matches!(self.0.epochs.borrow().mode, Mode::LockAll { .. }) {
+            return Err(self.0.epochs.borrow().wrong("there is no MPI_Win_lock_all to undo"));
+        }
+        self.release_all()
+    }
+
+    /// Completes the accesses to `rank`, or to all; with `local`, only as far as this rank's
+    /// buffers go.
+    #[inline(always)]
+    pub fn flush(&self, rank: Option<i32>, local: bool) -> Result<()> {
+        match rank.and_then(|rank| self.flush_directly(rank, local)) {
+            Some(()) => Ok(()),
+            None => self.flush_any(rank, local),
+        }
+    }
+
+    #[inline(never)]
+    fn flush_any(&self, rank: Option<i32>, local: bool) -> Result<()> {
+        let target = match rank {
+            None => ALL_TARGETS,
+            Some(rank) => match self.rank("rank", rank)? {
+                Some(target) => target,
+                None => return Ok(()),
+            },
+        };
+        let needs_lock = self.0.epochs.borrow().flush(target)?;
+        if needs_lock {
+            self.acquire(Lock::Shared, target)?;
+        }
+        self.reach(if local { Goal::FlushLocal } else { Goal::Flush }, target)
+    }
+
+    /// Orders this rank's loads and stores against others' accesses.
+    pub fn sync(&self) {
+        fence(SeqCst);
+        self.0.comm.engine().poll();
+    }
+
+    /// Checks that `target` may be accessed, and takes its lock if that was put off.
+    #[inline(always)]
+    pub(super) fn enter(&self, target: u32) -> Result<()> {
+        let needs_lock = self.0.epochs.borrow_mut().access(target)?;
+        if needs_lock { self.acquire(Lock::Shared, target) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn acquire(&self, kind: Lock, target: u32) -> Result<()> {
+        let is_acquiring = || self.0.epochs.borrow().hold(target) == TargetState::Acquiring;
+        if is_acquiring() {
+            self.0.comm.engine().wait_until(|| !is_acquiring());
+            return Ok(());
+        }
+        self.0.epochs.borrow_mut().set_hold(target, TargetState::Acquiring);
+        let goal = if kind == Lock::Shared { Goal::LockShared } else { Goal::LockExclusive };
+        let locked = self.reach(goal, target);
+        let hold = if locked.is_ok() { TargetState::Locked(kind) } else { TargetState::None };
+        self.0.epochs.borrow_mut().set_hold(target, hold);
+        locked
+    }
+
+    /// Closes the access epoch at all its targets at once.
+    fn release_all(&self) -> Result<()> {
+        let targets = self.0.epochs.borrow().held();
+        let each = targets.iter().map(|t| (release_goal(self.0.epochs.borrow().hold(*t)), *t));
+        // One flush of all serves the targets that have no lock to give up.
+        let mut goals: Vec<_> = each.filter(|(goal, _)| *goal != Goal::Flush).collect();
+        goals.push((Goal::Flush, ALL_TARGETS));
+        let tickets: Vec<_> =
+            goals.iter().map(|(goal, at)| self.0.module.begin(*goal, *at)).collect();
+        let outcomes: Vec<_> = tickets.into_iter().map(|ticket| self.wait_for(ticket?)).collect();
+        let mut epochs = self.0.epochs.borrow_mut();
+        targets.iter().for_each(|target| epochs.set_hold(*target, TargetState::None));
+        epochs.mode = Mode::Closed;
+        outcomes.into_iter().collect()
+    }
+
+    #[inline(always)]
+    fn reach(&self, goal: Goal, target: u32) -> Result<()> {
+        let ticket = self.0.module.begin(goal, target)?;
+        if ticket == Ticket::REACHED && self.count_quick_call() {
+            return Ok(());
+        }
+        self.0.quick_calls.set(0);
+        self.wait_for(ticket)
+    }
+
+    /// Counts a call that ends without making progress, unless it is time for some.
+    #[inline(always)]
+    pub(super) fn count_quick_call(&self) -> bool {
+        let calls = self.0.quick_calls.get();
+        self.0.quick_calls.set(QUICK_CALLS.min(calls + 1));
+        calls < QUICK_CALLS
+    }
+
+    #[inline(never)]
+    fn wait_for(&self, ticket: Ticket) -> Result<()> {
+        if ticket == Ticket::REACHED {
+            self.0.comm.engine().poll();
+            return Ok(());
+        }
+        self.retry(|| self.0.module.has_reached(ticket))
+    }
+
+    /// Makes progress until `attempt` succeeds or fails. It is not called again after that.
+    pub(super) fn retry(&self, mut attempt: impl FnMut() -> Result<bool>) -> Result<()> {
+        let mut outcome = Ok(false);
+        self.0.comm.engine().wait_until(|| {
+            if matches!(outcome, Ok(false)) {
+                outcome = attempt();
+            }
+            !matches!(outcome, Ok(false))
+        });
+        outcome.map(drop)
+    }
+
+    fn ranks_of(&self, group: &Group) -> Result<Vec<u32>> {
+        let all: Vec<_> = (0..group.len() as i32).collect();
+        let ranks = group.translate(&all, self.group())?.into_iter().enumerate();
+        let outside = |at| Class::GROUP.error(format!("rank {at} of group is not in the window"));
+        ranks.map(|(at, rank)| rank.map(|rank| rank as u32).ok_or_else(|| outside(at))).collect()
+    }
+
+    fn notify(&self, ranks: &[u32], tag: i32) -> Result<()> {
+        let (comm, byte) = (&self.0.comm, Type::predefined(Predefined::Byte));
+        let send = |rank: &u32| {
+            comm.send(Data::empty(&byte), *rank as i32, tag, crate::operations::p2p::Mode::Standard)
+        };
+        ranks.iter().try_for_each(send)
+    }
+
+    fn expect_notices(&self, ranks: &[u32], tag: i32) -> Result<Vec<Request>> {
+        let (comm, byte) = (&self.0.comm, Type::predefined(Predefined::Byte));
+        ranks.iter().map(|rank| comm.ireceive(Data::empty(&byte), *rank as i32, tag)).collect()
+    }
+
+    fn await_notices(&self, notices: &[Request]) -> Result<()> {
+        let comm = &self.0.comm;
+        let wait = |notice: &Request| comm.wait_for(comm.engine().requests.id(*notice)?).result();
+        notices.iter().try_for_each(|notice| wait(notice).map(drop))
+    }
+}
+
+fn release_goal(hold: TargetState) -> Goal {
+    match hold {
+        TargetState::Locked(Lock::Shared) => Goal::UnlockShared,
+        TargetState::Locked(Lock::Exclusive) => Goal::UnlockExclusive,
+        _ => Goal::Flush,
+    }
+}

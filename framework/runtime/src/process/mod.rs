@@ -1,0 +1,273 @@
+//! This process's place in its job: what is known before any transport is open.
+
+pub mod activity;
+pub(crate) mod card;
+pub mod events;
+pub(crate) mod launcher;
+pub(crate) mod node;
+pub(crate) mod profile;
+pub(crate) mod remote_peers;
+pub(crate) mod select;
+pub(crate) mod single_instance;
+pub(crate) mod sys;
+
+use std::cell::{Cell, OnceCell, Ref, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use mortise_abi::pmi::{Job, PmiRef};
+use mortise_abi::{Class, Context, Peer};
+use mortise_link::{Report, env};
+use mortise_mca::Mca;
+use mortise_plugin::{Error, Params, Result};
+
+use self::card::Card;
+use self::events::Events;
+use self::node::Node;
+use self::remote_peers::{ProcessId, RemotePeer, RemotePeers};
+use crate::objects::Group;
+
+#[derive(Params)]
+pub(crate) struct MpiParams {
+    /// How long a waiting rank polls before it starts to yield its core.
+    #[param(default = "200us", level = 5)]
+    pub spin_time: Duration,
+    /// How long a waiting rank then yields its core between polls, before it sleeps.
+    #[param(default = "5ms", level = 5)]
+    pub yield_time: Duration,
+    /// Yield the core without spinning first, as ranks do anyway when they outnumber the cores.
+    #[param(level = 3)]
+    pub yield_when_idle: bool,
+    /// Give each rank a thread that makes progress while the program computes.
+    #[param(level = 3)]
+    pub async_progress: bool,
+    /// Warn in MPI_Finalize of the requests and other objects that the program has not freed.
+    #[param(level = 3)]
+    pub show_handle_leaks: bool,
+    /// The one IP address on which `MPI_Open_port` and spawning listen; by default, all.
+    #[param(level = 3)]
+    port_address: String,
+}
+
+impl MpiParams {
+    pub fn port_address(&self) -> Result<Option<IpAddr>> {
+        let text = Some(&self.port_address).filter(|text| !text.is_empty());
+        text.map(|text| text.parse()).transpose().map_err(|_| {
+            Error::other(format!("mpi_port_address is `{}`", self.port_address))
+                .help("give one of this machine's IP addresses, such as 127.0.0.1")
+        })
+    }
+}
+
+/// Nanoseconds since some moment in the past.
+pub type Clock = Rc<dyn Fn() -> u64>;
+
+pub(crate) struct Process {
+    pub mca: Rc<Mca>,
+    pub params: MpiParams,
+    pub pmi: PmiRef,
+    pub job: Job,
+    /// The peers on this node, in ascending order.
+    pub locals: Vec<Peer>,
+    pub oversubscribed: bool,
+    pub clock: Clock,
+    pub witness: Option<Rc<dyn crate::lifecycle::local::Witness>>,
+    pub events: Events,
+    /// The node's shared memory, or why there is none.
+    pub node: OnceCell<Result<Node>>,
+    /// The pmi key under which the peers' current cards stand.
+    card_key: Cell<Option<&'static str>>,
+    /// Where a rank that shares its process with others keeps its warnings.
+    pub kept_warnings: Option<Rc<RefCell<Vec<Error>>>>,
+    pub remote_peers: RefCell<RemotePeers>,
+    /// Known before the first remote peer is.
+    job_id: OnceCell<u64>,
+    cards: RefCell<HashMap<Peer, Rc<Card>>>,
+    warned: RefCell<HashSet<String>>,
+    /// While it is set, warnings wait here.
+    pub held_warnings: RefCell<Option<Vec<Error>>>,
+}
+
+impl Process {
+    pub fn new(mca: Rc<Mca>, pmi: PmiRef) -> Result<Self> {
+        let job = pmi.job()?;
+        let Some(here) = job.nodes.get(job.rank as usize) else {
+            let (rank, size) = (job.rank, job.nodes.len());
+            return Err(Error::other(format!("the launcher says this is rank {rank} of {size}")));
+        };
+        let on_this_node = (0..).zip(job.nodes.iter()).filter(|(_, node)| *node == here);
+        let locals: Vec<_> = on_this_node.map(|(rank, _)| Peer(rank)).collect();
+        let started = Instant::now();
+        Ok(Self {
+            params: mca.params("mpi")?,
+            oversubscribed: is_oversubscribed(locals.len()),
+            clock: Rc::new(move || started.elapsed().as_nanos() as u64),
+            node: OnceCell::new(),
+            card_key: Cell::new(None),
+            kept_warnings: None,
+            witness: None,
+            remote_peers: RefCell::default(),
+            job_id: OnceCell::new(),
+            events: Events::default(),
+            cards: RefCell::default(),
+            warned: RefCell::default(),
+            held_warnings: RefCell::default(),
+            mca,
+            pmi,
+            job,
+            locals,
+        })
+    }
+
+    #[inline]
+    pub fn me(&self) -> Peer {
+        Peer(self.job.rank)
+    }
+
+    pub fn size(&self) -> usize {
+        self.job.nodes.len()
+    }
+
+    /// Whether it is one of the ranks of a [`local`](crate::local) job, which share a real process.
+    pub fn is_in_local_job(&self) -> bool {
+        self.kept_warnings.is_some()
+    }
+
+    /// The ranks of this job, and the remote peers.
+    pub fn peer_count(&self) -> usize {
+        self.size() + self.remote_peers.borrow().len()
+    }
+
+    pub fn is_of_other_job(&self, peer: Peer) -> bool {
+        peer.index() >= self.size()
+    }
+
+    fn remote_peer(&self, peer: Peer) -> Option<Ref<'_, RemotePeer>> {
+        let earlier = peer.index().checked_sub(self.size())?;
+        Some(Ref::map(self.remote_peers.borrow(), |all| all.get(earlier)))
+    }
+
+    pub fn node_of(&self, peer: Peer) -> u32 {
+        self.remote_peer(peer).map_or_else(|| self.job.nodes[peer.index()], |other| other.node)
+    }
+
+    /// A launcher may use a job's name again, so the secret goes into this too.
+    pub fn job_id(&self) -> Result<u64> {
+        if let Some(id) = self.job_id.get() {
+            return Ok(*id);
+        }
+        let named = Context::default().derive_named(&self.job.name);
+        let secret = hmac_sha256::Hash::hash(&self.secret(self.me())?);
+        let id = secret.into_iter().fold(named, |id, byte| id.derive(byte.into()));
+        crate::process::activity::page().set_world(id.0);
+        Ok(*self.job_id.get_or_init(|| id.0))
+    }
+
+    /// Until [`Self::job_id`] has been asked for, these only tell this job's ranks apart.
+    pub fn id_of(&self, peer: Peer) -> ProcessId {
+        let own = || ProcessId { job: self.job_id.get().copied().unwrap_or(0), rank: peer.0 };
+        self.remote_peer(peer).map_or_else(own, |other| other.id)
+    }
+
+    pub fn peer_with(&self, id: ProcessId) -> Option<Peer> {
+        match self.job_id.get() == Some(&id.job) {
+            true => Some(Peer(id.rank)).filter(|peer| !self.is_of_other_job(*peer)),
+            false => self.remote_peers.borrow().place_of(id),
+        }
+    }
+
+    /// The child of `context` that belongs to exactly this group, of which this process is a member.
+    pub fn label(&self, group: &Group, context: Context) -> Context {
+        let start = context.derive(group.len() as u64);
+        if !group.iter().any(|peer| self.is_of_other_job(peer)) {
+            return group.iter().fold(start, |context, peer| context.derive(peer.0.into()));
+        }
+        let ids = group.iter().map(|peer| self.id_of(peer));
+        ids.fold(start, |context, id| context.derive(id.job).derive(id.rank.into()))
+    }
+
+    pub fn node(&self) -> Result<&Node> {
+        match self.node.get() {
+            Some(node) => node.as_ref().map_err(Error::clone),
+            None => Err(Class::INTERN.error("shared memory is not set up yet")),
+        }
+    }
+
+    /// Makes the cards that were published under `key` the current ones.
+    pub fn use_cards(&self, key: &'static str) {
+        self.card_key.set(Some(key));
+        self.cards.borrow_mut().clear();
+    }
+
+    pub fn card(&self, peer: Peer) -> Result<Rc<Card>> {
+        if let Some(remote_peer) = self.remote_peer(peer) {
+            return Ok(remote_peer.card.clone());
+        }
+        if let Some(card) = self.cards.borrow().get(&peer) {
+            return Ok(card.clone());
+        }
+        let key = self.card_key.get();
+        let key = key.ok_or_else(|| Class::INTERN.error("cards have not been exchanged yet"))?;
+        let card = Rc::new(Card::decode(&self.pmi.get(peer.0, key)?)?);
+        self.cards.borrow_mut().insert(peer, card.clone());
+        Ok(card)
+    }
+
+    /// The secret of `peer`'s job. Mortise's launcher hands it out; under others, rank 0 makes it.
+    pub fn secret(&self, peer: Peer) -> Result<Vec<u8>> {
+        if let Some(remote_peer) = self.remote_peer(peer) {
+            return Ok(remote_peer.secret.clone());
+        }
+        match self.card(Peer(0))?.get("secret") {
+            Some(secret) => Ok(secret.to_vec()),
+            None => std::env::var(env::JOB_SECRET).map(String::into_bytes).map_err(|_| {
+                Error::other(format!("{} is missing from the environment", env::JOB_SECRET))
+            }),
+        }
+    }
+
+    /// Shows `warning` once per job.
+    pub fn warn(&self, warning: &Error) {
+        if let Some(held) = &mut *self.held_warnings.borrow_mut() {
+            return held.push(warning.clone());
+        }
+        let text = warning.to_string();
+        if !self.warned.borrow_mut().insert(text.clone()) {
+            return;
+        }
+        if let Some(kept) = &self.kept_warnings {
+            if !kept.borrow().iter().any(|known| known.to_string() == text) {
+                kept.borrow_mut().push(warning.clone());
+            }
+        } else if !launcher::to_launcher(&Report::Warning { text: text.clone() })
+            && self.job.rank == 0
+        {
+            launcher::print("warning", &text);
+        }
+    }
+
+    pub fn warn_of_settings(&self) {
+        self.mca.take_warnings().iter().for_each(|warning| self.warn(warning));
+    }
+
+    /// Ends the whole job with `code`.
+    pub fn abort(&self, code: i32, text: &str) -> ! {
+        sys::flush_user_output();
+        if !launcher::to_launcher(&Report::Abort { code, text: text.to_owned() }) {
+            launcher::print("error", &format!("{}: {text}", self.me()));
+            let _exiting_ends_the_job_too = self.pmi.abort(code, text);
+        }
+        sys::exit(code)
+    }
+}
+
+fn is_oversubscribed(local_ranks: usize) -> bool {
+    let number = |name| std::env::var(name).ok()?.parse::<usize>().ok();
+    match (number(env::HOST_RANKS), number(env::HOST_CPUS)) {
+        (Some(ranks), Some(cpus)) => ranks > cpus,
+        // This rank may be bound to one core, so its own affinity says nothing.
+        _ => local_ranks > sys::online_processors(),
+    }
+}

@@ -1,0 +1,386 @@
+//! One nameless file holds all the shared memory of a job on a node.
+//!
+//! Once every rank has the descriptor, a segment is just a range of the file: making and
+//! attaching one needs no help from another process. A segment's last user punches a hole, which gives
+//! back its pages and makes it zeros, and the range is then free for any rank's next segment.
+//!
+//! The list of holes lies in the file just after the last segment, so it needs no room of its own.
+//! A rank changes it only while it holds the kernel's lock on the file.
+//!
+//! Invariant: a [`Map`] owns its addresses until it is dropped, and Rust sees what other processes
+//! write there only as atomics.
+
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr;
+use std::rc::Rc;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use mortise_abi::{Class, Mapping, Segment, SegmentId};
+use mortise_plugin::{Error, Result};
+use rustix::fs::{
+    FallocateFlags, FlockOperation, MemfdFlags, fallocate, fcntl_lock, fstat, memfd_create,
+};
+use rustix::io::{Errno, pread, pwrite, retry_on_intr};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+use rustix::param::page_size;
+use rustix::process::{Resource, getrlimit};
+
+use super::holes::FreeSpace;
+
+/// The start of the file. A [`Seat`] for each rank follows.
+#[repr(C, align(128))]
+pub(crate) struct Header {
+    /// Where the last segment ends, and the list of holes starts.
+    end: AtomicU64,
+    holes: AtomicU32,
+    segments_made: AtomicU32,
+    /// How many ranks reach the others through plain shared memory.
+    pub sharing: AtomicU32,
+}
+
+#[repr(C, align(128))]
+pub(crate) struct Seat {
+    pub asleep: AtomicU32,
+    pub address: AtomicU64,
+}
+
+/// The last bytes of a segment's range.
+#[repr(C, align(128))]
+struct Trailer {
+    /// Tells the segment from those that had its range before, or that are in another file.
+    stamp: AtomicU64,
+    /// Those that have it mapped, and those that are `expected` to.
+    users: AtomicU32,
+    expected: AtomicU32,
+}
+
+pub(crate) struct NodeFile {
+    fd: OwnedFd,
+    inode: u64,
+    header: Map,
+    seats: usize,
+}
+
+impl NodeFile {
+    pub fn create(seats: usize) -> Result<Self> {
+        let fd = memfd_create("mortise", MemfdFlags::CLOEXEC).map_err(failed("create"))?;
+        extend(fd.as_fd(), 0, header_len(seats) as u64)?;
+        let file = Self::open(fd, seats)?;
+        file.header().end.store(header_len(seats) as u64, Relaxed);
+        Ok(file)
+    }
+
+    pub fn open(fd: OwnedFd, seats: usize) -> Result<Self> {
+        let inode = fstat(&fd).map_err(failed("examine"))?.st_ino;
+        Ok(Self { header: Map::new(fd.as_fd(), 0, header_len(seats))?, fd, inode, seats })
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+
+    pub fn header(&self) -> &Header {
+        // SAFETY: the mapping starts with one, and it is all atomics.
+        unsafe { &*self.header.address.cast() }
+    }
+
+    pub fn seat(&self, index: usize) -> &Seat {
+        assert!(index < self.seats);
+        // SAFETY: `header_len` has room for it, and it is all atomics.
+        unsafe { &*self.header.address.add(size_of::<Header>()).cast::<Seat>().add(index) }
+    }
+
+    pub fn create_segment(self: &Rc<Self>, len: usize, users: u32) -> Result<Segment> {
+        let span = span(len)?;
+        require_memory(span)?;
+        let offset = self.change_free_space(|free| free.take(span as u64))?;
+        let map = extend(self.descriptor(), offset, span as u64)
+            .and_then(|()| Map::new(self.descriptor(), offset, span))
+            .inspect_err(|_| self.release(offset, span as u64))?;
+        let stamp = self.inode << 32 | u64::from(self.header().segments_made.fetch_add(1, Relaxed));
+        map.trailer().stamp.store(stamp, Relaxed);
+        map.trailer().users.store(users.max(1), Relaxed);
+        map.trailer().expected.store(users.saturating_sub(1), Relaxed);
+        Ok(Segment::new(Range { file: self.clone(), map, offset, len }))
+    }
+
+    pub fn attach_segment(self: &Rc<Self>, id: &SegmentId) -> Result<Segment> {
+        let [stamp, offset, len] =
+            std::array::from_fn(|i| u64::from_le_bytes(id.0.as_chunks().0[i]));
+        if stamp >> 32 != self.inode & u64::from(u32::MAX) {
+            return Err(Class::OTHER.error("that shared memory belongs to another node or job"));
+        }
+        let gone = || Class::OTHER.error("that shared memory has been given back");
+        let span = span(len as usize)?;
+        if offset.saturating_add(span as u64) > self.header().end.load(Relaxed) {
+            return Err(gone());
+        }
+        let map = Map::new(self.descriptor(), offset, span)?;
+        if map.trailer().stamp.load(Relaxed) != stamp || !map.trailer().add_user() {
+            return Err(gone());
+        }
+        Ok(Segment::new(Range { file: self.clone(), map, offset, len: len as usize }))
+    }
+
+    /// A range that cannot be zeroed is not used again.
+    fn release(&self, offset: u64, len: u64) {
+        let _lost_until_the_job_ends = self
+            .punch(offset, len)
+            .and_then(|()| self.change_free_space(|free| free.give_back(offset..offset + len)));
+    }
+
+    fn punch(&self, offset: u64, len: u64) -> Result<()> {
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        retry_on_intr(|| fallocate(&self.fd, hole, offset, len)).map_err(failed("free"))
+    }
+
+    fn change_free_space<T>(&self, change: impl FnOnce(&mut FreeSpace) -> T) -> Result<T> {
+        let lock = |operation| retry_on_intr(|| fcntl_lock(&self.fd, operation));
+        lock(FlockOperation::LockExclusive).map_err(failed("lock"))?;
+        let outcome = self.read_free_space().and_then(|mut free| {
+            let outcome = change(&mut free);
+            self.write_free_space(&free).map(|()| outcome)
+        });
+        lock(FlockOperation::Unlock).map_err(failed("unlock"))?;
+        outcome
+    }
+
+    fn read_free_space(&self) -> Result<FreeSpace> {
+        let (end, count) = (self.header().end.load(Relaxed), self.header().holes.load(Relaxed));
+        let mut list = vec![0; count as usize * HOLE_LEN];
+        if count > 0 {
+            pread(&self.fd, &mut list[..], end).map_err(failed("examine"))?;
+        }
+        let bounds = list.as_chunks::<8>().0.as_chunks().0.iter();
+        let hole =
+            |[start, end]: &[[u8; 8]; 2]| u64::from_ne_bytes(*start)..u64::from_ne_bytes(*end);
+        Ok(FreeSpace { holes: bounds.map(hole).collect(), end })
+    }
+
+    /// After an error nothing has changed.
+    fn write_free_space(&self, free: &FreeSpace) -> Result<()> {
+        let bounds = free.holes.iter().flat_map(|hole| [hole.start, hole.end]);
+        let list: Vec<u8> = bounds.flat_map(u64::to_ne_bytes).collect();
+        require_file_size(free.end + list.len() as u64)?;
+        let Header { end, holes, .. } = self.header();
+        let old_len = holes.load(Relaxed) as usize * HOLE_LEN;
+        if old_len > 0 {
+            self.punch(end.load(Relaxed), old_len.next_multiple_of(page_size()) as u64)?;
+        }
+        // Holes for which the node has no memory left are only forgotten.
+        let written =
+            if list.is_empty() { 0 } else { pwrite(&self.fd, &list, free.end).unwrap_or(0) };
+        holes.store((written / HOLE_LEN) as u32, Relaxed);
+        end.store(free.end, Relaxed);
+        Ok(())
+    }
+}
+
+/// A hole in the list is its start and its end.
+const HOLE_LEN: usize = 2 * size_of::<u64>();
+
+impl Trailer {
+    /// False if the last user has gone. One that was not expected keeps the range in use too.
+    fn add_user(&self) -> bool {
+        let one_more = |users: u32| (users > 0).then(|| users + 1);
+        self.expected.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+            || self.users.fetch_update(Relaxed, Relaxed, one_more).is_ok()
+    }
+}
+
+fn header_len(seats: usize) -> usize {
+    (size_of::<Header>() + seats * size_of::<Seat>()).next_multiple_of(page_size())
+}
+
+/// A segment's length in the file. Its [`Trailer`] comes last.
+fn span(len: usize) -> Result<usize> {
+    const LARGEST: usize = 1 << 46;
+    if len > LARGEST {
+        return Err(Class::NO_MEM.error(format!("cannot make {len} bytes of shared memory")));
+    }
+    Ok((len + size_of::<Trailer>()).next_multiple_of(page_size()))
+}
+
+/// The file is sparse, so the kernel would try_select this, and kill a process once it is touched.
+fn require_memory(len: usize) -> Result<()> {
+    let system = rustix::system::sysinfo();
+    let all = (system.totalram + system.totalswap) as usize * system.mem_unit as usize;
+    if len > all {
+        let error = Class::NO_MEM.error(format!("cannot make {len} bytes of shared memory"));
+        return Err(error.because(format!("this node has {all} bytes of memory and swap")));
+    }
+    Ok(())
+}
+
+/// Passing the limit would raise `SIGXFSZ`.
+fn require_file_size(end: u64) -> Result<()> {
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| end > limit) {
+        let error = Class::NO_MEM.error("cannot grow shared memory");
+        return Err(error.because("it would pass the limit on file size (`ulimit -f`)"));
+    }
+    Ok(())
+}
+
+/// Unlike `ftruncate`, this cannot shrink the file when ranks race.
+fn extend(fd: BorrowedFd<'_>, offset: u64, len: u64) -> Result<()> {
+    static NO_OVERCOMMIT: LazyLock<bool> = LazyLock::new(|| {
+        std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
+    });
+    require_file_size(offset + len)?;
+    // Without overcommit, a page that is refused at its first touch raises `SIGBUS`.
+    let reserved = if *NO_OVERCOMMIT { len } else { 1 };
+    let grow = || fallocate(fd, FallocateFlags::empty(), offset + len - reserved, reserved);
+    retry_on_intr(grow).map_err(failed("grow"))
+}
+
+fn failed(verb: &'static str) -> impl Fn(Errno) -> Error {
+    move |cause| {
+        let what = format!("cannot {verb} shared memory");
+        match cause {
+            Errno::NOMEM | Errno::NOSPC => Class::no_memory(what),
+            Errno::MFILE => Class::NO_MEM.error(what).because("too many open files (`ulimit -n`)"),
+            _ => Class::NO_MEM.error(what).because(cause),
+        }
+    }
+}
+
+struct Map {
+    address: *mut u8,
+    len: usize,
+}
+
+impl Map {
+    /// It starts at a multiple of the largest power of two within its length, up to 1 GiB. So
+    /// what is aligned in one process is aligned in all.
+    fn new(fd: BorrowedFd<'_>, offset: u64, len: usize) -> Result<Self> {
+        let alignment = 1 << len.ilog2().min(30);
+        let room = Self::reserve(len + alignment - page_size())?;
+        let before = room.address.addr().next_multiple_of(alignment) - room.address.addr();
+        let start = room.address.wrapping_add(before);
+        let (access, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: it replaces part of the reservation.
+        unsafe { mmap(start.cast(), len, access, flags, fd, offset) }.map_err(failed("map"))?;
+        let room = ManuallyDrop::new(room);
+        drop(Self { address: room.address, len: before });
+        drop(Self { address: start.wrapping_add(len), len: room.len - before - len });
+        Ok(Self { address: start, len })
+    }
+
+    fn trailer(&self) -> &Trailer {
+        // SAFETY: the mapping is whole pages, and a trailer is all atomics.
+        unsafe { &*self.address.add(self.len - size_of::<Trailer>()).cast() }
+    }
+
+    /// Addresses with no memory behind them.
+    fn reserve(len: usize) -> Result<Self> {
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+        // SAFETY: the kernel chooses a free address.
+        let address = unsafe { mmap_anonymous(ptr::null_mut(), len, ProtFlags::empty(), flags) };
+        Ok(Self { address: address.map_err(failed("map"))?.cast(), len })
+    }
+}
+
+impl Drop for Map {
+    fn drop(&mut self) {
+        if self.len > 0 {
+            // SAFETY: it is this value's own mapping.
+            let _cannot_fail = unsafe { munmap(self.address.cast(), self.len) };
+        }
+    }
+}
+
+struct Range {
+    file: Rc<NodeFile>,
+    map: Map,
+    offset: u64,
+    len: usize,
+}
+
+impl Mapping for Range {
+    fn address(&self) -> *mut u8 {
+        self.map.address
+    }
+
+    fn size(&self) -> usize {
+        self.len
+    }
+
+    fn id(&self) -> SegmentId {
+        let stamp = self.map.trailer().stamp.load(Relaxed);
+        let words = [stamp, self.offset, self.len as u64].map(u64::to_le_bytes);
+        SegmentId(std::array::from_fn(|index| words.as_flattened()[index]))
+    }
+}
+
+impl Drop for Range {
+    fn drop(&mut self) {
+        if self.map.trailer().users.fetch_sub(1, AcqRel) == 1 {
+            self.file.release(self.offset, self.map.len as u64);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_segment_is_shared_and_its_last_user_gives_it_back() {
+        let file = Rc::new(NodeFile::create(2).unwrap());
+        let blocks = || fstat(file.descriptor()).unwrap().st_blocks;
+        let before = blocks();
+        let made = file.create_segment(1 << 20, 2).unwrap();
+        // SAFETY: the segment is that long.
+        unsafe { made.address().write_bytes(7, made.size()) };
+        let id = made.id();
+        drop(made);
+
+        let attached = file.attach_segment(&id).unwrap();
+        // SAFETY: as above.
+        assert_eq!(unsafe { *attached.address().add((1 << 20) - 1) }, 7);
+        drop(attached);
+        assert_eq!(blocks(), before);
+
+        let other = Rc::new(NodeFile::create(2).unwrap());
+        assert!(other.attach_segment(&id).is_err());
+    }
+
+    #[test]
+    fn a_range_has_one_segment_at_a_time() {
+        let file = Rc::new(NodeFile::create(2).unwrap());
+        let made = file.create_segment(100, 1).unwrap();
+        let (id, unexpected) = (made.id(), file.attach_segment(&made.id()).unwrap());
+        drop(made);
+        let place = |id: SegmentId| id.0[8..].to_vec();
+        assert_ne!(place(file.create_segment(100, 1).unwrap().id()), place(id));
+        drop(unexpected);
+        let next = file.create_segment(100, 2).unwrap();
+        assert_eq!(place(next.id()), place(id));
+        assert!(file.attach_segment(&id).is_err());
+    }
+
+    #[test]
+    fn ranges_are_zeroed_and_used_again_in_any_order() {
+        let file = Rc::new(NodeFile::create(2).unwrap());
+        let mut live: Vec<Option<Segment>> = vec![None; 600];
+        for step in 0..6000_usize {
+            let random = step.wrapping_mul(step).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+            let slot = &mut live[random % 600];
+            if slot.take().is_none() {
+                let segment = slot.insert(file.create_segment(1 + random % 20_011, 1).unwrap());
+                // SAFETY: the segment is that long, and has no other user.
+                let bytes =
+                    unsafe { std::slice::from_raw_parts_mut(segment.address(), segment.size()) };
+                assert!(bytes == vec![0; bytes.len()]);
+                bytes.fill(0xff);
+            }
+        }
+        assert!(fstat(file.descriptor()).unwrap().st_size < 600 * span(20_011).unwrap() as i64);
+        live.clear();
+        assert_eq!(file.header().end.load(Relaxed), header_len(2) as u64);
+    }
+}

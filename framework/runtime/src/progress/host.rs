@@ -1,0 +1,160 @@
+//! The runtime as one component sees it.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::rc::{Rc, Weak};
+
+use mortise_abi::pmi::EnvironmentServices;
+use mortise_abi::pml::Receipt;
+use mortise_abi::{
+    Arithmetic, Class, Context, Doorbell, Host, HostServices, Peer, Reduction, RequestId, Route,
+    Segment, SegmentId,
+};
+use mortise_datatype::Predefined;
+use mortise_link::{Report, env};
+use mortise_op::Builtin;
+use mortise_plugin::{Counter, Error, Result};
+
+use crate::objects::op::{arithmetic, predefined_reduction};
+use crate::process::{Process, launcher};
+use crate::progress::engine::Engine;
+
+/// `WATCHED` if add-ons are on, so that other jobs do not even ask.
+struct ComponentHost<const WATCHED: bool> {
+    /// Weak, since the engine owns the component.
+    engine: Weak<Engine>,
+    process: Rc<Process>,
+    framework: &'static str,
+    name: String,
+}
+
+impl Engine {
+    pub fn host(self: &Rc<Self>, framework: &'static str, name: &str) -> Host {
+        let (engine, process) = (Rc::downgrade(self), self.process.clone());
+        let name = name.to_owned();
+        match self.addons.is_empty() {
+            true => Host::new(ComponentHost::<false> { engine, process, framework, name }),
+            false => Host::new(ComponentHost::<true> { engine, process, framework, name }),
+        }
+    }
+}
+
+impl<const WATCHED: bool> ComponentHost<WATCHED> {
+    fn engine(&self) -> Result<Rc<Engine>> {
+        self.engine.upgrade().ok_or_else(|| Class::INTERN.error("the runtime has ended"))
+    }
+}
+
+impl<const WATCHED: bool> HostServices for ComponentHost<WATCHED> {
+    fn me(&self) -> Peer {
+        self.process.me()
+    }
+
+    fn peer_count(&self) -> u32 {
+        self.process.peer_count() as u32
+    }
+
+    fn node_of(&self, peer: Peer) -> u32 {
+        self.process.node_of(peer)
+    }
+
+    fn local_peers(&self) -> Vec<Peer> {
+        self.process.locals.clone()
+    }
+
+    fn card(&self, peer: Peer) -> Result<Option<Vec<u8>>> {
+        let name = format!("{}/{}", self.framework, self.name);
+        Ok(self.process.card(peer)?.get(&name).map(<[u8]>::to_vec))
+    }
+
+    fn secret(&self, peer: Peer) -> Result<Vec<u8>> {
+        self.process.secret(peer)
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.process.oversubscribed
+    }
+
+    fn now(&self) -> u64 {
+        (self.process.clock)()
+    }
+
+    fn counter(&self, name: &str, help: &str) -> Counter {
+        self.process.mca.counter(&format!("{}_{}_{name}", self.framework, self.name), help)
+    }
+
+    fn warn(&self, warning: &Error) {
+        self.process.warn(warning);
+    }
+
+    fn create_segment(&self, len: usize, users: u32) -> Result<Segment> {
+        self.process.node()?.file.create_segment(len, users)
+    }
+
+    fn attach_segment(&self, id: &SegmentId) -> Result<Segment> {
+        self.process.node()?.file.attach_segment(id)
+    }
+
+    fn doorbell(&self, peer: Peer) -> Result<Doorbell> {
+        self.process.node()?.doorbell(peer)
+    }
+
+    fn wake(&self, peer: Peer) {
+        if let Ok(node) = self.process.node() {
+            node.wake(peer);
+        }
+    }
+
+    fn route(&self, peer: Peer) -> Result<Route> {
+        Ok(self.engine()?.transports().route(&self.process, peer)?.route.clone())
+    }
+
+    #[inline]
+    fn complete(&self, request: RequestId, receipt: &Receipt) {
+        if let Some(engine) = self.engine.upgrade() {
+            if WATCHED {
+                engine.addons.completed(request, receipt);
+            }
+            engine.complete(request, receipt, None);
+        }
+    }
+
+    fn remove_on_failure(&self, prefix: &[u8]) {
+        let path = std::path::absolute(OsStr::from_bytes(prefix)).ok();
+        if let Some(body) = path.and_then(|path| path.into_os_string().into_string().ok()) {
+            launcher::to_launcher(&Report::Data { topic: env::TEMPORARY.into(), body });
+        }
+    }
+
+    fn reduction(&self, operation: &str, datatype: &str) -> Result<Reduction> {
+        let op = Builtin::ALL.into_iter().find(|op| op.name() == operation);
+        let op = op.ok_or_else(|| Class::OP.error(format!("there is no `{operation}`")))?;
+        let element = Predefined::from_name(datatype);
+        let element =
+            element.ok_or_else(|| Class::TYPE.error(format!("there is no `{datatype}`")))?;
+        predefined_reduction(op, element)
+    }
+
+    fn arithmetic(&self, reduction: &Reduction) -> Option<Arithmetic> {
+        arithmetic(reduction)
+    }
+
+    fn is_communicator(&self, context: Context) -> bool {
+        self.engine().is_ok_and(|engine| engine.addons.communicators.borrow().contains(&context))
+    }
+
+    fn abort(&self, error: &Error) {
+        if let Ok(engine) = self.engine() {
+            engine.fail(error.clone());
+        }
+    }
+}
+
+/// The real environment, for pmi components.
+pub(crate) struct ProcessEnvironment;
+
+impl EnvironmentServices for ProcessEnvironment {
+    fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok()
+    }
+}

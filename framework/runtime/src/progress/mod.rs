@@ -1,0 +1,17 @@
+//! Progress: requests, tasks, transports, waiting and the lock. It is the host's side of every component.
+
+pub(crate) mod addons;
+pub(crate) mod append_only;
+pub(crate) mod engine;
+pub(crate) mod host;
+pub(crate) mod lock;
+pub(crate) mod mismatch;
+pub(crate) mod request;
+pub(crate) mod selection;
+pub(crate) mod slow_waits;
+pub(crate) mod task;
+pub(crate) mod team;
+pub(crate) mod transports;
+pub(crate) mod wait;
+pub(crate) mod windows;
+pub(crate) mod yield_backoff;

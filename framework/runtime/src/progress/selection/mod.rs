@@ -1,0 +1,180 @@
+//! Which algorithm runs a call: `search` chooses it, and this caches the choice. It depends only on shapes and settings that are equal on
+//! all ranks, so they all give the same one.
+
+#![forbid(unsafe_code)]
+
+pub(crate) mod search;
+pub(crate) mod selector;
+pub(crate) mod tally;
+
+use std::cell::RefCell;
+use std::fmt;
+use std::rc::Rc;
+
+use mortise_abi::Context;
+use mortise_abi::coll::{CallShape, Operation, TeamShape, Tuning};
+use mortise_mca::Record;
+use mortise_plugin::Result;
+
+use self::search::Search;
+use self::selector::Selector;
+use self::tally::Counts;
+use crate::progress::engine::Engine;
+
+/// Decisions kept for each operation. Programs repeat a few sizes.
+const CACHED: usize = 16;
+
+/// Why an algorithm was chosen.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub enum Reason {
+    /// This parameter forces it.
+    Forced(String),
+    /// A rule in a file that the user named, at this place.
+    UserRule(String),
+    /// The collective that this one is a step of asked for it.
+    Asked,
+    /// One of a component's default rules, at this place.
+    DefaultRule(String),
+    /// It is the first that fits, in the highest component that has one.
+    Priority,
+    /// One of the last two, once the component `by` had handed the call down.
+    HandedDown { by: String, then: Box<Reason> },
+}
+
+impl Reason {
+    pub(crate) fn is_the_users(&self) -> bool {
+        matches!(self, Self::Forced(_) | Self::UserRule(_))
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Forced(parameter) => write!(f, "forced by {parameter}"),
+            Self::UserRule(place) => write!(f, "rule at {place}"),
+            Self::Asked => write!(f, "asked for by the outer collective"),
+            Self::DefaultRule(place) => write!(f, "default rule at {place}"),
+            Self::Priority => write!(f, "highest priority"),
+            Self::HandedDown { by, then } => write!(f, "handed down by {by}; {then}"),
+        }
+    }
+}
+
+/// The algorithm for one kind of call.
+#[derive(Debug)]
+pub struct Decision {
+    pub component_name: String,
+    pub algorithm_name: String,
+    pub tuning: Tuning,
+    pub reason: Reason,
+    pub(crate) component: usize,
+    pub(crate) algorithm: u32,
+    pub(crate) counts: Rc<Counts>,
+    pub(crate) key: SelectionKey,
+}
+
+impl Decision {
+    /// The call that it is for.
+    pub(crate) fn shape(&self) -> CallShape {
+        self.key.shape
+    }
+
+    /// Counts a call that it has run.
+    #[inline(always)]
+    pub(crate) fn count(&self) {
+        self.counts.add(self.key.shape.bytes);
+    }
+}
+
+/// All that a decision depends on, beside the team.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SelectionKey {
+    pub shape: CallShape,
+    /// A bit for each component that has passed the call down.
+    passed: u64,
+    /// A hash of the component that was asked for, or zero.
+    via: u64,
+    /// It is a step of another collective.
+    pub nested: bool,
+}
+
+impl SelectionKey {
+    #[inline]
+    pub fn new(shape: CallShape) -> Self {
+        Self { shape, passed: 0, via: 0, nested: false }
+    }
+
+    pub fn nested(self, via: &str) -> Self {
+        let via = if via.is_empty() { 0 } else { Context(0).derive_named(via).0 };
+        Self { via, nested: true, ..self }
+    }
+
+    /// The key once the first `layers` members have all passed the call down.
+    pub fn below(self, layers: usize) -> Self {
+        Self { passed: self.passed | (bit(layers) - 1), ..self }
+    }
+
+    pub fn was_passed_by(self, component: usize) -> bool {
+        self.passed & bit(component) != 0
+    }
+
+    pub fn without(self, decision: &Decision) -> Self {
+        Self { passed: self.passed | bit(decision.component), via: 0, ..self }
+    }
+}
+
+fn bit(component: usize) -> u64 {
+    1 << component.min(63)
+}
+
+/// The components that serve teams of one shape, and the decisions made so far.
+pub(crate) struct Stack {
+    pub(crate) team: TeamShape,
+    /// Indices of the selector's members.
+    pub(crate) serving: Vec<usize>,
+    pub record: Record,
+    decisions: RefCell<[Vec<Rc<Decision>>; Operation::ALL.len()]>,
+}
+
+impl Stack {
+    pub fn new(team: TeamShape, serving: Vec<usize>, record: Record) -> Self {
+        Self { team, serving, record, decisions: RefCell::default() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn decide(
+        &self,
+        selector: &Selector,
+        engine: &Engine,
+        key: SelectionKey,
+        via: &str,
+    ) -> Result<Rc<Decision>> {
+        match self.cached(key) {
+            Some(decision) => Ok(decision),
+            None => self.search_and_cache(Search { stack: self, selector, engine, key }, via),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn cached(&self, key: SelectionKey) -> Option<Rc<Decision>> {
+        let decisions = &self.decisions.borrow()[key.shape.operation.index()];
+        match decisions.last()? {
+            newest if newest.key == key => Some(newest.clone()),
+            _ => decisions.iter().rfind(|old| old.key == key).cloned(),
+        }
+    }
+
+    #[cold]
+    fn search_and_cache(&self, search: Search<'_>, via: &str) -> Result<Rc<Decision>> {
+        let decision = Rc::new(search.run(via)?);
+        let CallShape { operation, bytes, .. } = search.key.shape;
+        let Decision { component_name, algorithm_name, reason, .. } = &*decision;
+        tracing::info!(target: "coll", "{operation} of {bytes} bytes: {component_name}:{algorithm_name}, {reason}");
+        let decisions = &mut self.decisions.borrow_mut()[operation.index()];
+        if decisions.len() == CACHED {
+            decisions.remove(0);
+        }
+        decisions.push(decision.clone());
+        Ok(decision)
+    }
+}

@@ -1,0 +1,289 @@
+//! Where a call's algorithm is chosen. [`Search::run`] tries, in this order: the add-ons, what an
+//! outer collective asked for, a forced algorithm, the user's rules, and each component by priority.
+
+#![forbid(unsafe_code)]
+
+use mortise_abi::Class;
+use mortise_abi::coll::Tuning;
+use mortise_mca::Verdict;
+use mortise_plugin::{Error, Result};
+use mortise_rules::{Pick, Rule};
+
+use super::selector::{Member, Selector, no_such_algorithm};
+use super::{Decision, Reason, SelectionKey, Stack};
+use crate::progress::engine::Engine;
+
+/// Something that names an algorithm, or a component to choose one.
+struct Preference<'a> {
+    component: usize,
+    pick: &'a Pick,
+    tuning: Tuning,
+    reason: Reason,
+}
+
+pub(crate) struct Search<'a> {
+    pub stack: &'a Stack,
+    pub selector: &'a Selector,
+    pub engine: &'a Engine,
+    pub key: SelectionKey,
+}
+
+impl Search<'_> {
+    pub fn run(&self, via: &str) -> Result<Decision> {
+        if !self.key.nested
+            && let Some(decision) = self.layer()?
+        {
+            return Ok(decision);
+        }
+        if !via.is_empty()
+            && let Some(decision) = self.asked_for(via)?
+        {
+            return Ok(decision);
+        }
+        for (component, member) in self.selector.members.iter().enumerate() {
+            if let Some(decision) = self.forced(component, member)? {
+                return Ok(decision);
+            }
+        }
+        for rules in &self.selector.user_rules {
+            for rule in self.matching(rules).take_while(|rule| !rule.is_pass()) {
+                if let Some(decision) = self.follow(rule, Reason::UserRule(rule.origin.clone()))? {
+                    return Ok(decision);
+                }
+            }
+        }
+        let mut refusals = Vec::new();
+        for (component, member) in self.members() {
+            let (tuning, reason) = (Tuning::default(), Reason::Priority);
+            match self.try_select(&Preference { component, pick: &Pick::Any, tuning, reason }) {
+                Err(why) if why.is_declined() => refusals.push((member, why)),
+                selected => return selected,
+            }
+        }
+        let mut record = self.stack.record.clone();
+        for (member, why) in refusals {
+            record.note(member.name(), Verdict::Declined(why.summary()));
+        }
+        let operation = self.key.shape.operation;
+        Err(record.nobody().context(operation).with_code(Class::UNSUPPORTED_OPERATION))
+    }
+
+    /// The members that serve the team and have not passed the call down.
+    fn remaining(&self) -> impl Iterator<Item = usize> {
+        self.stack.serving.iter().copied().filter(|index| !self.key.was_passed_by(*index))
+    }
+
+    /// Those of them that selection chooses among.
+    fn members(&self) -> impl Iterator<Item = (usize, &Member)> {
+        let components = self.remaining().filter(|index| *index >= self.selector.layers);
+        components.map(|index| (index, &self.selector.members[index]))
+    }
+
+    /// The next add-on that takes the call.
+    fn layer(&self) -> Result<Option<Decision>> {
+        for component in self.remaining().take_while(|index| *index < self.selector.layers) {
+            let (tuning, reason) = (Tuning::default(), Reason::Forced("addon".into()));
+            let selected =
+                self.try_select(&Preference { component, pick: &Pick::Any, tuning, reason });
+            if let Some(decision) = unless_declined(selected, |_| {})? {
+                return Ok(Some(decision));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What `via` itself would run, with no falling back and no warning.
+    pub fn offer(&self, via: &str) -> Result<Option<Decision>> {
+        if via.is_empty() {
+            return self.run(via).map(Some);
+        }
+        let (name, algorithm) = via.split_once(':').unwrap_or((via, ""));
+        let pick = Pick::parse(algorithm);
+        let known = self.pick_for(name, pick.clone());
+        known.inspect_err(|error| self.engine.fail(error.clone().asked_by(format!("`{via}`"))))?;
+        let Some(component) = self.find(name) else { return Ok(None) };
+        self.select_named(component, &pick, |_| {})
+    }
+
+    fn find(&self, name: &str) -> Option<usize> {
+        self.members().find(|(_, member)| member.name() == name).map(|(index, _)| index)
+    }
+
+    /// The two sides of an intercommunicator differ in size, so rules would not agree there.
+    fn matching<'r>(&'r self, rules: &'r mortise_rules::Rules) -> impl Iterator<Item = &'r Rule> {
+        let team = &self.stack.team;
+        rules.matching(team, &self.key.shape).filter(|_| team.remote_size == 0)
+    }
+
+    /// Why the component `name` is not among `members`, where the user would want to know: not if
+    /// it passed the call down, and not on teams that have components of their own.
+    fn absence(&self, name: &str) -> Option<String> {
+        let team = &self.stack.team;
+        let bid = self.stack.record.bids.iter().find(|bid| bid.name == name)?;
+        let is_ordinary = team.size > 1 && team.remote_size == 0;
+        (is_ordinary && bid.verdict != Verdict::Chosen).then(|| format!("{name} {}", bid.verdict))
+    }
+
+    fn warn_of_fallback(&self, name: &str, asker: &str, why: &str) {
+        let operation = self.key.shape.operation;
+        let warning = Error::other(format!("`{name}` cannot run some {operation} calls"))
+            .asked_by(asker)
+            .because(why)
+            .help("those calls use the algorithm that they would use without this setting");
+        self.engine.process.warn(&warning);
+    }
+
+    fn asked_for(&self, via: &str) -> Result<Option<Decision>> {
+        const ASKER: &str = "the component that runs the outer collective";
+        let (name, algorithm) = via.split_once(':').unwrap_or((via, ""));
+        let pick =
+            self.pick_for(name, Pick::parse(algorithm)).map_err(|error| error.asked_by(ASKER));
+        // Only this team's ranks would see an error, and the others would wait for them.
+        let pick = pick.inspect_err(|error| self.engine.fail(error.clone()))?;
+        let Some(component) = self.find(name) else {
+            self.absence(name).inspect(|why| self.warn_of_fallback(via, ASKER, why));
+            return Ok(None);
+        };
+        self.select_named(component, &pick, |why| self.warn_of_fallback(via, ASKER, &why.summary()))
+    }
+
+    fn select_named(
+        &self,
+        component: usize,
+        pick: &Pick,
+        declined: impl FnOnce(Error),
+    ) -> Result<Option<Decision>> {
+        if *pick == Pick::Any
+            && let Some(forced) = self.forced(component, &self.selector.members[component])?
+        {
+            return Ok(Some(forced));
+        }
+        let preference =
+            Preference { component, pick, tuning: Tuning::default(), reason: Reason::Asked };
+        unless_declined(self.try_select(&preference), declined)
+    }
+
+    /// One name may stand for several steps, so an algorithm of another operation means any.
+    fn pick_for(&self, component: &str, pick: Pick) -> Result<Pick> {
+        let operation = self.key.shape.operation;
+        match self.selector.named(component)? {
+            Some(member) if !member.has_algorithm(&pick) => {
+                Err(no_such_algorithm(member, operation, &pick))
+            }
+            Some(member) if member.of(operation).any(|info| pick.admits(info)) => Ok(pick),
+            _ => Ok(Pick::Any),
+        }
+    }
+
+    fn forced(&self, component: usize, member: &Member) -> Result<Option<Decision>> {
+        let Some(&(ref setting, tuning)) = member.forced(self.key.shape.operation) else {
+            return Ok(None);
+        };
+        let warn = |why: &str| {
+            let name = format!("{}:{}", member.name(), setting.value.text);
+            self.warn_of_fallback(&name, &format!("{} ({})", setting.name, setting.origin), why);
+        };
+        if self.find(member.name()).is_none() {
+            self.absence(member.name()).filter(|_| !self.key.nested).inspect(|why| warn(why));
+            return Ok(None);
+        }
+        let pick = &Pick::Number(setting.value.number as u32);
+        let preference =
+            Preference { component, pick, tuning, reason: Reason::Forced(setting.name.clone()) };
+        unless_declined(self.try_select(&preference), |why| warn(&why.summary()))
+    }
+
+    fn follow(&self, rule: &Rule, reason: Reason) -> Result<Option<Decision>> {
+        let Some(component) = rule.component.as_deref().and_then(|name| self.find(name)) else {
+            return Ok(None);
+        };
+        let preference =
+            Preference { component, pick: &rule.algorithm, tuning: rule.tuning, reason };
+        unless_declined(self.try_select(&preference), |_| {})
+    }
+
+    /// The decision that fulfils `preference`, or the reason why its component declines.
+    fn try_select(&self, preference: &Preference<'_>) -> Result<Decision> {
+        let member = &self.selector.members[preference.component];
+        let (team, call) = (&self.stack.team, &self.key.shape);
+        if *preference.pick == Pick::Any {
+            for rule in self.matching(member.default_rules()?) {
+                if rule.is_pass() && preference.reason == Reason::Priority {
+                    return Err(Error::declined(format!("the rule at {} passes", rule.origin)));
+                } else if rule.algorithm == Pick::Any {
+                    continue;
+                }
+                let reason = match preference.reason {
+                    Reason::Priority => Reason::DefaultRule(rule.origin.clone()),
+                    _ => preference.reason.clone(),
+                };
+                if let Some(decision) = self.follow(rule, reason)? {
+                    // The knobs of a rule that names only the component still count.
+                    let has_knobs = preference.tuning != Tuning::default();
+                    let tuning = if has_knobs { preference.tuning } else { decision.tuning };
+                    return Ok(Decision { tuning, ..decision });
+                }
+            }
+        }
+        let mut refusal = None;
+        for (index, info) in (0..).zip(&member.algorithms) {
+            if info.operation != call.operation || !preference.pick.admits(info) {
+                continue;
+            }
+            let accepted = match info.needs.unmet(team, call) {
+                Some(need) => Err(Error::declined(format!("it needs {need}"))),
+                None => member.coll.accepts(index, team, call),
+            };
+            if unless_declined(accepted, |why| refusal = Some(why))?.is_some() {
+                return Ok(self.decision(preference, member, index));
+            }
+        }
+        Err(refusal.unwrap_or_else(|| Error::declined("it has no algorithm for this")))
+    }
+
+    /// A call that was handed down counts for both components, so the second one's reason says so.
+    fn reported_reason(&self, reason: &Reason) -> Reason {
+        let mut components = self.selector.members.iter().enumerate().skip(self.selector.layers);
+        match components.rfind(|(index, _)| self.key.was_passed_by(*index)) {
+            Some((_, above)) if matches!(reason, Reason::DefaultRule(_) | Reason::Priority) => {
+                Reason::HandedDown { by: above.name().to_owned(), then: reason.clone().into() }
+            }
+            _ => reason.clone(),
+        }
+    }
+
+    fn decision(&self, preference: &Preference<'_>, member: &Member, algorithm: u32) -> Decision {
+        let component_name = member.name().to_owned();
+        let algorithm_name = member.algorithms[algorithm as usize].name.to_string();
+        let reason = self.reported_reason(&preference.reason);
+        let counts = self.engine.tally.counts((
+            self.key.nested,
+            self.key.shape.operation,
+            component_name.clone(),
+            algorithm_name.clone(),
+            reason.clone(),
+        ));
+        counts.chosen_for(self.key.shape.bytes);
+        let Preference { component, tuning, .. } = *preference;
+        Decision {
+            component_name,
+            algorithm_name,
+            tuning,
+            reason,
+            component,
+            algorithm,
+            counts,
+            key: self.key,
+        }
+    }
+}
+
+fn unless_declined<T>(result: Result<T>, declined: impl FnOnce(Error)) -> Result<Option<T>> {
+    match result {
+        Err(why) if why.is_declined() => {
+            declined(why);
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,343 @@
+//! Runs futures: components' algorithms, and the runtime's own slow work.
+//!
+//! Invariants:
+//! T1. A task ends only when its future has ended and so have all the steps that it started.
+//! T2. Until then its team, its arena and what it keeps stay alive, and its call does not move.
+//! T3. Tasks are pooled. A stale entry in the ready queue only causes a needless poll.
+
+mod arena;
+pub(crate) mod collective;
+mod own;
+mod steps;
+
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
+use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use mortise_abi::coll::{Call, CallShape, Operation, Side};
+use mortise_abi::task::{Routine, TaskRef};
+use mortise_abi::{Context, RequestId};
+use mortise_plugin::{Error, Interface, Result};
+
+use self::arena::Arena;
+use crate::Status;
+use crate::objects::Type;
+use crate::progress::engine::Engine;
+use crate::progress::request::Request;
+use crate::progress::selection::Decision;
+use crate::progress::team::Team;
+
+#[derive(Clone)]
+pub(crate) struct Task(TaskRef);
+
+pub(crate) struct TaskState {
+    /// An uncounted handle to the object that holds this state, for its future to borrow.
+    this: OnceCell<ManuallyDrop<Task>>,
+    /// Written only while the task is idle.
+    team: UnsafeCell<Option<Team>>,
+    /// Written only before the routine is made.
+    call: UnsafeCell<Call>,
+    context: Cell<Context>,
+    routine: Cell<Option<Routine>>,
+    open_steps: Cell<u32>,
+    queued: Cell<bool>,
+    /// The request that it ends, once it has outlived its first poll.
+    request: Cell<RequestId>,
+    status: Cell<Status>,
+    error: Cell<Option<Error>>,
+    arena: Arena,
+    kept: Kept,
+    /// How many collectives it has started on each team.
+    nested: RefCell<Vec<(Context, u64)>>,
+    /// The algorithm that it runs.
+    pub running: Cell<Option<Rc<Decision>>>,
+}
+
+impl Deref for Task {
+    type Target = TaskState;
+
+    #[inline]
+    fn deref(&self) -> &TaskState {
+        // SAFETY: `Task::new` made the object, and its interface takes `&self`.
+        unsafe { self.0.object().value() }
+    }
+}
+
+impl Task {
+    #[cold]
+    fn new() -> Self {
+        let task = Self(TaskRef::new(TaskState {
+            this: OnceCell::new(),
+            team: UnsafeCell::new(None),
+            call: UnsafeCell::new(Call::new(Operation::BARRIER, Side::ABSENT, Side::ABSENT)),
+            context: Cell::default(),
+            routine: Cell::new(None),
+            open_steps: Cell::new(0),
+            queued: Cell::new(false),
+            request: Cell::new(RequestId::DONE),
+            status: Cell::new(Request::EMPTY_STATUS),
+            error: Cell::new(None),
+            arena: Arena::default(),
+            kept: Kept::default(),
+            nested: RefCell::default(),
+            running: Cell::new(None),
+        }));
+        // SAFETY: the copy is never dropped, and is reached only through a counted handle.
+        task.this.get_or_init(|| ManuallyDrop::new(unsafe { std::ptr::read(&task) }));
+        task
+    }
+
+    /// A task whose messages travel among `team` in `context`. It must be launched or retired.
+    #[inline(always)]
+    pub fn begin(team: &Team, context: Context) -> Self {
+        let task = team.engine.tasks.take_idle().unwrap_or_else(Self::new);
+        // SAFETY: the task is idle.
+        unsafe { *task.team.get() = Some(team.clone()) };
+        task.context.set(context);
+        task
+    }
+
+    /// Polls `routine` once, and up to `linger` times more while it waits only for shared memory.
+    /// If that is not the end, the task goes on under the request that `request` gives; else the
+    /// result is [`RequestId::DONE`] or the task's error.
+    #[inline(always)]
+    pub fn launch(
+        self,
+        engine: &Engine,
+        routine: Result<Routine>,
+        linger: u32,
+        request: impl FnOnce() -> Result<RequestId>,
+    ) -> Result<RequestId> {
+        match routine {
+            Ok(routine) => self.poll(engine, routine, linger),
+            Err(error) => self.note_failure(engine, error),
+        }
+        if self.has_ended() {
+            return self.retire(engine).map_or(Ok(RequestId::DONE), Err);
+        }
+        // Peers are already waiting for it, so there is no way back.
+        let id = request().inspect_err(|error| engine.fail(error.clone()))?;
+        self.request.set(id);
+        engine.requests.with(id, |record| record.task = Some(self));
+        Ok(id)
+    }
+
+    #[inline]
+    fn resume(self, engine: &Engine) {
+        if let Some(routine) = self.routine.take() {
+            self.poll(engine, routine, 0);
+        }
+        let id = self.request.get();
+        if id != RequestId::DONE && self.has_ended() {
+            let status = self.status.replace(Request::EMPTY_STATUS);
+            let _this = engine.requests.with(id, |record| record.task.take());
+            let error = self.retire(engine);
+            engine.complete(id, &status, error);
+        }
+    }
+
+    /// Returns an ended task to the pool, and gives its error.
+    #[inline(always)]
+    pub fn retire(self, engine: &Engine) -> Option<Error> {
+        if let Some(running) = self.running.take() {
+            running.count();
+        }
+        self.request.set(RequestId::DONE);
+        self.arena.reset();
+        self.nested.borrow_mut().clear();
+        self.kept.clear();
+        // SAFETY: the task has ended, so nothing borrows its team.
+        let _team = unsafe { (*self.team.get()).take() };
+        let error = self.error.take();
+        engine.tasks.keep_idle(self);
+        error
+    }
+}
+
+impl TaskState {
+    #[inline]
+    fn this(&self) -> &Task {
+        self.this.get().expect("`Task::new` sets it")
+    }
+
+    #[inline]
+    fn task(&self) -> Task {
+        self.this().clone()
+    }
+
+    /// A handle that stays where it is as long as the task.
+    #[inline]
+    pub fn handle(&self) -> &TaskRef {
+        &self.this().0
+    }
+
+    #[inline]
+    pub fn team(&self) -> &Team {
+        // SAFETY: it is written only while the task is idle.
+        unsafe { &*self.team.get() }.as_ref().expect("a component kept a task that has ended")
+    }
+
+    #[inline]
+    pub fn call(&self) -> &Call {
+        // SAFETY: it is written only before anything borrows it.
+        unsafe { &*self.call.get() }
+    }
+
+    /// # Safety
+    /// Nothing borrows the call: the routine has not been made yet.
+    #[inline]
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn call_mut(&self) -> &mut Call {
+        // SAFETY: by the contract above.
+        unsafe { &mut *self.call.get() }
+    }
+
+    /// The request that it will end.
+    pub fn request(&self) -> RequestId {
+        self.request.get()
+    }
+
+    /// What selection knew of its call, if it runs a collective.
+    pub fn selected_shape(&self) -> Option<CallShape> {
+        mortise_abi::task::Task::shape(self).ok()
+    }
+
+    /// Keeps `value` until the task ends.
+    pub fn keep(&self, value: Box<dyn Any>) {
+        self.kept.push(value);
+    }
+
+    /// Keeps `ty` until the task ends.
+    pub fn keep_type(&self, ty: &Type) {
+        self.kept.push_type(ty);
+    }
+
+    /// A copy of `items` that lives until the task ends.
+    pub fn keep_list<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> Result<&[T]> {
+        self.arena.keep(items)
+    }
+
+    #[inline(always)]
+    fn poll(&self, engine: &Engine, mut routine: Routine, mut linger: u32) {
+        loop {
+            match routine.poll() {
+                Ok(false) if linger > 0 && self.open_steps.get() == 0 => linger -= 1,
+                Ok(false) => return self.routine.set(Some(routine)),
+                Ok(true) => return,
+                Err(error) => return self.note_failure(engine, error),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn has_ended(&self) -> bool {
+        let routine = self.routine.take();
+        let ended = routine.is_none() && self.open_steps.get() == 0;
+        self.routine.set(routine);
+        ended
+    }
+
+    /// Keeps the first error. After a panic the other ranks could only hang, so that ends the job.
+    #[cold]
+    pub fn note_failure(&self, engine: &Engine, error: Error) {
+        if error.code() == Error::PANIC {
+            engine.fail(error.clone());
+        }
+        self.error.set(self.error.take().or(Some(error)));
+    }
+
+    #[inline]
+    fn wake(&self, engine: &Engine) {
+        if !self.queued.replace(true) {
+            engine.tasks.push_ready(self.task());
+        }
+    }
+
+    #[inline]
+    pub fn step_ended(&self, engine: &Engine, failure: Option<Error>) {
+        if let Some(error) = failure {
+            self.note_failure(engine, error);
+        }
+        self.open_steps.update(|steps| steps - 1);
+        self.wake(engine);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Kept(RefCell<Vec<Box<dyn Any>>>);
+
+impl Kept {
+    pub fn push(&self, value: Box<dyn Any>) {
+        self.0.borrow_mut().push(value);
+    }
+
+    /// The blocks of a call mostly have one type, which is then kept only once.
+    pub fn push_type(&self, ty: &Type) {
+        let mut all = self.0.borrow_mut();
+        let last = all.last().and_then(|last| last.downcast_ref::<Type>());
+        if !last.is_some_and(|last| last.is(ty)) {
+            all.push(Box::new(ty.clone()));
+        }
+    }
+
+    #[inline(always)]
+    pub fn clear(&self) {
+        if !self.0.borrow().is_empty() {
+            self.0.take();
+        }
+    }
+}
+
+/// Idle tasks that are kept, with their scratch memory.
+const POOLED: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Tasks {
+    ready: RefCell<VecDeque<Task>>,
+    idle: RefCell<Vec<Task>>,
+}
+
+impl Tasks {
+    #[inline(always)]
+    pub(crate) fn take_idle(&self) -> Option<Task> {
+        self.idle.borrow_mut().pop()
+    }
+
+    #[inline(always)]
+    pub(crate) fn keep_idle(&self, task: Task) {
+        let mut idle = self.idle.borrow_mut();
+        if idle.len() < POOLED {
+            idle.push(task);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn push_ready(&self, task: Task) {
+        self.ready.borrow_mut().push_back(task);
+    }
+
+    #[inline(always)]
+    pub fn any_ready(&self) -> bool {
+        !self.ready.borrow().is_empty()
+    }
+
+    /// Polls those that are ready now. Any that this wakes wait for the next round.
+    #[inline]
+    pub fn run_ready(&self, engine: &Engine) {
+        let count = self.ready.borrow().len();
+        if count > 0 {
+            self.run(engine, count);
+        }
+    }
+
+    fn run(&self, engine: &Engine, count: usize) {
+        for _ in 0..count {
+            let Some(task) = self.ready.borrow_mut().pop_front() else { break };
+            task.queued.set(false);
+            task.resume(engine);
+        }
+    }
+}

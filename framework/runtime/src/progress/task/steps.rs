@@ -1,0 +1,241 @@
+//! What a component's future can ask of its task.
+
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::Poll;
+
+use mortise_abi::coll::{Call, CallShape, TeamRef};
+use mortise_abi::pml::Envelope;
+use mortise_abi::task::{Routine, Task};
+use mortise_abi::{Buffer, Class, Context, Peer, Reduction, RequestId};
+use mortise_plugin::{Error, Result};
+
+use super::TaskState;
+use crate::objects::op::UserReduction;
+use crate::operations::coll;
+use crate::progress::request::Kind;
+use crate::progress::selection::Decision;
+use crate::progress::team::Team;
+
+impl TaskState {
+    #[inline]
+    fn envelope(&self, source: u32, tag: u32) -> Envelope {
+        Envelope {
+            context: self.context.get(),
+            source: source as i32,
+            tag: (tag & i32::MAX as u32) as i32,
+        }
+    }
+
+    #[inline]
+    fn target(&self, rank: u32) -> Result<Peer> {
+        self.team().targets().get(rank).ok_or_else(|| no_such_rank(rank))
+    }
+
+    #[inline]
+    fn add_transfer(&self, kind: Kind, envelope: Envelope, buffer: &Buffer) -> Result<RequestId> {
+        let requests = &self.team().engine.requests;
+        requests.add(kind, |record| (record.envelope, record.capacity) = (envelope, buffer.len()))
+    }
+
+    /// Makes a started request a step of this task, unless it has already ended.
+    #[inline]
+    fn adopt(&self, id: RequestId) -> Result<RequestId> {
+        let adopted = self.team().engine.requests.with(id, |record| {
+            record.parent = (!record.is_done()).then(|| self.task());
+            record.parent.is_some()
+        });
+        if !adopted {
+            return self.reap(id).map(|()| RequestId::DONE);
+        }
+        self.open_steps.update(|steps| steps + 1);
+        Ok(id)
+    }
+
+    #[inline]
+    fn reap(&self, id: RequestId) -> Result<()> {
+        self.tolerate(self.team().engine.requests.finish(id).result().map(drop))
+    }
+
+    /// A truncation fails the task but not the step, so that the algorithm goes on.
+    #[inline]
+    fn tolerate<T: Default>(&self, result: Result<T>) -> Result<T> {
+        match result {
+            Err(error) if Class::of(&error) == Class::TRUNCATE => {
+                self.note_failure(&self.team().engine, error);
+                Ok(T::default())
+            }
+            result => result,
+        }
+    }
+
+    fn adopt_collective(&self, started: Result<RequestId>) -> Result<RequestId> {
+        match self.tolerate(started.map(Some))? {
+            None | Some(RequestId::DONE) => Ok(RequestId::DONE),
+            Some(id) => self.adopt(id),
+        }
+    }
+
+    /// A step that runs `callback` from the top of the progress loop, outside the lock.
+    pub fn call_outside(
+        &self,
+        callback: impl FnOnce() -> Result<()> + 'static,
+    ) -> Result<RequestId> {
+        let engine = &self.team().engine;
+        let id = engine.requests.add(Kind::Local, |_| {})?;
+        engine.callbacks.borrow_mut().push_back((id, Box::new(callback)));
+        self.adopt(id)
+    }
+
+    /// A step that is a task of its own, whose scratch memory is given back as soon as it ends.
+    ///
+    /// # Safety
+    /// What the future borrows lives until the step has ended.
+    pub unsafe fn subtask<F: Future<Output = Result<()>>>(
+        &self,
+        future: impl FnOnce(super::Task) -> F,
+    ) -> Result<RequestId> {
+        let team = self.team();
+        let task = crate::progress::task::Task::begin(team, self.nested_context(team));
+        // SAFETY: by the contract above; the task drops the future before it ends.
+        let routine = unsafe { Routine::new::<Self, _>(task.handle(), future(task.clone())) };
+        let request = || team.engine.requests.add(Kind::Local, |_| {});
+        self.adopt_collective(task.launch(&team.engine, routine, 0, request))
+    }
+
+    /// Waits for a step.
+    pub async fn ended(&self, step: RequestId) -> Result<()> {
+        poll_fn(|_| if Task::has_ended(self, step)? { Poll::Ready(Ok(())) } else { Poll::Pending })
+            .await
+    }
+
+    /// What chose the algorithm that it runs.
+    fn decision(&self) -> Result<Rc<Decision>> {
+        let running = self.running.take();
+        self.running.set(running.clone());
+        running.ok_or_else(|| Class::INTERN.error("this task does not run a collective"))
+    }
+
+    /// The context of this task's next collective on `team`.
+    fn nested_context(&self, team: &Team) -> Context {
+        let mut nested = self.nested.borrow_mut();
+        let known = nested.iter().position(|(context, _)| *context == team.context);
+        let index = known.unwrap_or_else(|| {
+            nested.push((team.context, 0));
+            nested.len() - 1
+        });
+        nested[index].1 += 1;
+        self.context.get().derive(team.context.0).derive(nested[index].1)
+    }
+}
+
+impl Task for TaskState {
+    fn team(&self) -> TeamRef {
+        self.team().handle().clone()
+    }
+
+    #[inline]
+    fn scratch(&self, len: usize) -> Result<*mut u8> {
+        self.arena.take(len)
+    }
+
+    unsafe fn send(&self, to: u32, tag: u32, data: &Buffer) -> Result<RequestId> {
+        let (team, peer) = (self.team(), self.target(to)?);
+        let (engine, envelope) = (&team.engine, self.envelope(team.rank, tag));
+        if let Some(witness) = &engine.process.witness {
+            witness.sent(engine.process.me(), peer, &envelope, data.len());
+        }
+        // SAFETY: the caller keeps `data` alive as long as the task, which outlives its steps.
+        unsafe {
+            if engine.or_abort(engine.pml().send_now(peer, &envelope, data)) {
+                return Ok(RequestId::DONE);
+            }
+            let id = self.add_transfer(Kind::Send, self.envelope(to, tag), data)?;
+            engine.or_abort(engine.pml().send(peer, &envelope, data, false, id));
+            self.adopt(id)
+        }
+    }
+
+    unsafe fn receive(&self, from: u32, tag: u32, into: &Buffer) -> Result<RequestId> {
+        self.target(from)?;
+        let (engine, pattern) = (&self.team().engine, self.envelope(from, tag));
+        let id = self.add_transfer(Kind::Receive, pattern, into)?;
+        // SAFETY: the caller keeps `into` alive as long as the task, which outlives its steps.
+        engine.or_abort(unsafe { engine.pml().receive(&pattern, into, id) });
+        self.adopt(id)
+    }
+
+    unsafe fn reduce(
+        &self,
+        op: &Reduction,
+        left: &Buffer,
+        right: &Buffer,
+        out: &Buffer,
+    ) -> Result<RequestId> {
+        let operands = [*left, *right, *out];
+        // SAFETY: the same contract.
+        if out.is_empty() || unsafe { op.apply(&operands) } {
+            return Ok(RequestId::DONE);
+        }
+        if op.user().is_null() {
+            return Err(Class::INTERN.error("an algorithm reduced in a call that has no operation"));
+        }
+        let reduction = UserReduction::new(op, operands);
+        // SAFETY: the task keeps the operands alive until this step has ended.
+        self.call_outside(move || unsafe { reduction.run() })
+    }
+
+    unsafe fn collective(&self, team: &TeamRef, call: &Call, via: &str) -> Result<RequestId> {
+        // SAFETY: the host made the team.
+        let team = unsafe { Team::from_handle(team) };
+        let running = self.running.take();
+        let started =
+            coll::start_nested(&team, self.nested_context(&team), call, via, running.as_deref());
+        self.running.set(running);
+        self.adopt_collective(started)
+    }
+
+    fn pass_down(&self) -> Result<RequestId> {
+        let (running, context) = (self.decision()?, self.nested_context(self.team()));
+        self.adopt_collective(coll::pass_down(self.team(), context, self.call(), &running))
+    }
+
+    #[inline]
+    fn has_ended(&self, step: RequestId) -> Result<bool> {
+        if self.team().engine.requests.is_active(step) {
+            return Ok(false);
+        }
+        self.reap(step).map(|()| true)
+    }
+
+    fn detach(&self, step: RequestId) {
+        let engine = &self.team().engine;
+        if let Some(error) = engine.requests.release(step) {
+            self.note_failure(engine, error);
+        }
+    }
+
+    #[inline]
+    fn poll_again(&self, moved: bool) {
+        let engine = &self.team().engine;
+        engine.moved.update(|before| before || moved);
+        self.wake(engine);
+    }
+
+    fn shape(&self) -> Result<CallShape> {
+        Ok(self.decision()?.shape())
+    }
+
+    fn offer(&self, via: &str) -> Result<Option<String>> {
+        coll::offer(self.team(), self.call(), via, &*self.decision()?)
+    }
+
+    fn is_named(&self) -> bool {
+        self.decision().is_ok_and(|decision| decision.reason.is_the_users())
+    }
+}
+
+#[cold]
+fn no_such_rank(rank: u32) -> Error {
+    Class::INTERN.error(format!("an algorithm named rank {rank}, which its team does not have"))
+}

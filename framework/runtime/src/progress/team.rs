@@ -1,0 +1,196 @@
+//! The ranks that a collective runs among, with the coll components' state for them.
+
+use std::cell::{Cell, OnceCell};
+use std::collections::HashSet;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use mortise_abi::coll::{Level, ModuleRef, TeamRef, TeamShape};
+use mortise_abi::{Class, Context, Peer, coll};
+use mortise_plugin::{Interface, Result};
+
+use crate::objects::Group;
+use crate::progress::engine::Engine;
+use crate::progress::selection::selector::Selector;
+use crate::progress::selection::{Decision, SelectionKey, Stack};
+
+#[derive(Clone)]
+pub(crate) struct Team(TeamRef);
+
+pub(crate) struct TeamState {
+    /// One for each of the selector's components, made at its first call.
+    modules: Box<[OnceCell<ModuleRef>]>,
+    pub selector: Rc<Selector>,
+    pub stack: Rc<Stack>,
+    pub context: Context,
+    pub shape: TeamShape,
+    pub rank: u32,
+    /// Add-ons see its calls, and want their type signatures.
+    pub watched: bool,
+    /// See [`coll::Team::errand`].
+    pub errand: Cell<Option<&'static str>>,
+    calls: Cell<u64>,
+    local: Group,
+    remote: Option<Group>,
+    pub engine: Rc<Engine>,
+}
+
+impl Deref for Team {
+    type Target = TeamState;
+
+    #[inline]
+    fn deref(&self) -> &TeamState {
+        // SAFETY: only `new` and `duplicate` make the object, and its interface takes `&self`.
+        unsafe { self.0.object().value() }
+    }
+}
+
+impl Team {
+    pub fn new(
+        engine: &Rc<Engine>,
+        selector: &Rc<Selector>,
+        context: Context,
+        (local, remote): (Group, Option<Group>),
+        level: Level,
+    ) -> Result<Self> {
+        let process = &engine.process;
+        let rank = local.rank_of(process.me());
+        let rank = rank.ok_or_else(|| Class::GROUP.error("the group lacks the calling process"))?;
+        let nodes = local.iter().map(|peer| process.node_of(peer)).collect::<HashSet<_>>().len();
+        let shape = TeamShape {
+            size: local.len() as u32,
+            remote_size: remote.as_ref().map_or(0, |remote| remote.len() as u32),
+            nodes: nodes as u32,
+            level,
+            shares_memory: nodes == 1 && remote.is_none() && engine.transports().node_shares_memory,
+        };
+        Ok(Self(TeamRef::new(TeamState {
+            modules: selector.members.iter().map(|_| OnceCell::new()).collect(),
+            selector: selector.clone(),
+            stack: selector.stack(shape)?,
+            watched: selector.layers > 0,
+            errand: Cell::new(None),
+            calls: Cell::new(0),
+            engine: engine.clone(),
+            context,
+            shape,
+            rank,
+            local,
+            remote,
+        })))
+    }
+
+    /// The same ranks and the same selection, in another context.
+    pub fn duplicate(&self, context: Context) -> Self {
+        Self(TeamRef::new(TeamState {
+            modules: self.modules.iter().map(|_| OnceCell::new()).collect(),
+            selector: self.selector.clone(),
+            stack: self.stack.clone(),
+            errand: Cell::new(None),
+            calls: Cell::new(0),
+            local: self.local.clone(),
+            remote: self.remote.clone(),
+            engine: self.engine.clone(),
+            context,
+            ..**self
+        }))
+    }
+
+    /// # Safety
+    /// This runtime made `handle`.
+    pub unsafe fn from_handle(handle: &TeamRef) -> Self {
+        Self(handle.clone())
+    }
+
+    #[inline]
+    pub fn handle(&self) -> &TeamRef {
+        &self.0
+    }
+}
+
+impl TeamState {
+    /// The group that ranks in messages refer to.
+    #[inline]
+    pub fn targets(&self) -> &Group {
+        self.remote.as_ref().unwrap_or(&self.local)
+    }
+
+    /// The context of the next collective call.
+    #[inline(always)]
+    pub fn next_call(&self) -> Context {
+        self.calls.update(|calls| calls + 1);
+        crate::process::activity::page().enter_collective(self.context.0, self.calls.get());
+        self.context.derive(self.calls.get())
+    }
+
+    /// Starts collectives that add-ons are not to take for the program's.
+    pub fn on_errand<T>(&self, errand: &'static str, calls: impl FnOnce() -> T) -> T {
+        let outer = self.errand.get();
+        self.errand.set(outer.or(Some(errand)));
+        let outcome = calls();
+        self.errand.set(outer);
+        outcome
+    }
+
+    /// How many collective calls have been made.
+    pub fn calls(&self) -> u64 {
+        self.calls.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn decide(&self, key: SelectionKey, via: &str) -> Result<Rc<Decision>> {
+        self.stack.decide(&self.selector, &self.engine, key, via)
+    }
+
+    /// The module of a component that has run a call here.
+    #[inline(always)]
+    pub fn attached(&self, component: usize) -> Option<&ModuleRef> {
+        self.modules[component].get()
+    }
+
+    #[inline]
+    pub fn module(&self, component: usize) -> Result<&ModuleRef> {
+        if let Some(module) = self.attached(component) {
+            return Ok(module);
+        }
+        let module = self.selector.members[component].coll.attach()?;
+        Ok(self.modules[component].get_or_init(|| module))
+    }
+}
+
+impl Drop for TeamState {
+    fn drop(&mut self) {
+        if self.calls() > 0 {
+            self.engine.mismatches.note_freed(self.context);
+        }
+    }
+}
+
+impl coll::Team for TeamState {
+    fn shape(&self) -> TeamShape {
+        self.shape
+    }
+
+    fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    fn peer(&self, rank: u32) -> Peer {
+        self.local.get(rank).expect("a component asked for a rank that its team does not have")
+    }
+
+    fn subset(&self, ranks: &[u32], level: Level) -> Result<TeamRef> {
+        let group =
+            self.local.include(&ranks.iter().map(|rank| *rank as i32).collect::<Vec<_>>())?;
+        let context = self.engine.process.label(&group, self.context.derive(0));
+        Ok(Team::new(&self.engine, &self.selector, context, (group, None), level)?.0)
+    }
+
+    fn context(&self) -> Context {
+        self.context
+    }
+
+    fn errand(&self) -> Option<String> {
+        self.errand.get().map(String::from)
+    }
+}

@@ -1,0 +1,197 @@
+//! The open btls, and which of them reaches each peer.
+
+#![forbid(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+use mortise_abi::btl::{Abilities, BtlRef};
+use mortise_abi::{Class, Peer, Route, btl};
+use mortise_mca::{Candidate, Overrides, Record, Verdict};
+use mortise_plugin::{Error, Interface, Result};
+
+use crate::process::Process;
+use crate::process::card::Card;
+use crate::process::events::EventType;
+use crate::progress::engine::Engine;
+
+#[derive(Clone)]
+pub(crate) struct Transport {
+    pub name: String,
+    pub route: Route,
+}
+
+impl Transport {
+    /// Nobody may go around a btl that an add-on has wrapped.
+    fn new(engine: &Engine, name: String, bare: BtlRef) -> Result<Self> {
+        let btl = engine.addons.wrap::<btl::Framework>(&name, bare.clone())?;
+        let mut route = Route::new(&btl);
+        if btl.object().head() != bare.object().head() {
+            route.limits.abilities = route.limits.abilities.without(Abilities::SHARED_MEMORY);
+        }
+        Ok(Self { name, route })
+    }
+
+    fn has(&self, abilities: Abilities) -> bool {
+        self.route.limits.abilities.has(abilities)
+    }
+}
+
+/// Opens btls from the highest priority down, and only as far as they are needed. So a job on one
+/// node listens on no port until it meets another job.
+pub(crate) struct BtlOpener {
+    unopened: VecDeque<Candidate<btl::Framework>>,
+    record: Record,
+    open: Vec<Transport>,
+}
+
+impl BtlOpener {
+    pub fn new(engine: &Engine, only: Option<BtlRef>) -> Result<Self> {
+        let mut ranking = engine.process.mca.rank::<btl::Framework>(&Overrides::default())?;
+        let given = only.map(|btl| Transport::new(engine, "given".into(), btl)).transpose()?;
+        if given.is_some() {
+            ranking.candidates.clear();
+        }
+        let (unopened, record) = (ranking.candidates.into(), ranking.record);
+        Ok(Self { unopened, record, open: given.into_iter().collect() })
+    }
+
+    pub fn covers(&self, abilities: &[Abilities]) -> bool {
+        abilities.iter().all(|wanted| self.open.iter().any(|transport| transport.has(*wanted)))
+    }
+
+    /// Opens btls until they have each of `enough` among them; with `None`, all.
+    pub fn open(&mut self, engine: &Rc<Engine>, enough: Option<&[Abilities]>) -> Result<()> {
+        while let Some(candidate) = self.unopened.front() {
+            if enough.is_some_and(|abilities| self.covers(abilities)) {
+                break;
+            }
+            let name = candidate.name().to_owned();
+            match candidate.open(&engine.host("btl", &name)) {
+                Ok(btl) => {
+                    self.record.note(&name, Verdict::Chosen);
+                    self.open.push(Transport::new(engine, name, btl)?);
+                }
+                Err(why) if why.is_declined() => {
+                    self.record.note(&name, Verdict::Declined(why.summary()));
+                }
+                Err(error) => return Err(error),
+            }
+            self.unopened.pop_front();
+        }
+        for spared in &self.unopened {
+            self.record.note(spared.name(), Verdict::Outranked);
+        }
+        Ok(())
+    }
+
+    /// Whether plain shared memory is this rank's first choice for the others on its node.
+    pub fn shares_memory(&self) -> bool {
+        let first = self.open.iter().find(|transport| transport.has(Abilities::NODE));
+        first.is_some_and(|transport| transport.has(Abilities::SHARED_MEMORY))
+    }
+
+    pub fn card(&self) -> Card {
+        let mut card = Card::default();
+        for Transport { name, route } in &self.open {
+            card.add(format!("btl/{name}"), route.btl().card());
+        }
+        card
+    }
+
+    /// The btls that are open now. They begin with those of `before`, whose routes so stay valid.
+    pub fn transports(&self, before: &Transports, node_shares_memory: bool) -> Result<Transports> {
+        if self.open.is_empty() {
+            return Err(self.record.nobody());
+        }
+        let btls = |wanted: &dyn Fn(&Transport) -> bool| -> Vec<_> {
+            self.open.iter().filter(|t| wanted(t)).map(|t| t.route.btl().clone()).collect()
+        };
+        let is_cheap = |t: &Transport| !t.has(Abilities::COSTLY_POLL);
+        let reaches_others = |t: &Transport| t.has(Abilities::NODE) || t.has(Abilities::NETWORK);
+        let self_only = btls(&|t| is_cheap(t) && !reaches_others(t));
+        Ok(Transports {
+            self_only: self_only.len(),
+            cheap: [self_only, btls(&|t| is_cheap(t) && reaches_others(t))].concat(),
+            talks_to_itself: before.talks_to_itself.clone(),
+            costly: btls(&|t| !is_cheap(t)),
+            all: self.open.clone(),
+            node_shares_memory,
+            cheap_reaches_others: before.cheap_reaches_others.clone(),
+            routes: before.routes.clone(),
+            record: Some(self.record.clone()),
+        })
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Transports {
+    /// By falling priority.
+    pub all: Vec<Transport>,
+    /// The first `self_only` of them reach only this process.
+    cheap: Vec<BtlRef>,
+    self_only: usize,
+    talks_to_itself: Cell<bool>,
+    /// Those whose polling takes a system call.
+    pub costly: Vec<BtlRef>,
+    /// Every rank of this node reaches the others through plain shared memory.
+    pub node_shares_memory: bool,
+    /// A cheap btl is in use beyond this process, so polling the costly ones would slow it.
+    pub cheap_reaches_others: Cell<bool>,
+    /// An index into `all`, for the peers that have been contacted.
+    pub routes: RefCell<BTreeMap<Peer, usize>>,
+    /// `None` until a btl is open.
+    pub record: Option<Record>,
+}
+
+impl Transports {
+    /// The cheap btls that can have events.
+    #[inline(always)]
+    pub fn cheap_in_use(&self) -> &[BtlRef] {
+        if self.talks_to_itself.get() { &self.cheap } else { &self.cheap[self.self_only..] }
+    }
+
+    /// The btl for `peer`, if it has been contacted.
+    pub fn in_use_for(&self, peer: Peer) -> Option<&BtlRef> {
+        self.routes.borrow().get(&peer).map(|index| self.all[*index].route.btl())
+    }
+
+    pub fn route(&self, process: &Process, peer: Peer) -> Result<&Transport> {
+        if let Some(&index) = self.routes.borrow().get(&peer) {
+            return Ok(&self.all[index]);
+        }
+        let me = process.me();
+        let (needed, distance) = match peer {
+            _ if peer == me => (Abilities::SELF, "a process's own messages"),
+            _ if process.node_of(peer) == process.node_of(me) => (Abilities::NODE, "its node"),
+            _ => (Abilities::NETWORK, "other nodes"),
+        };
+        let mut reasons = Vec::new();
+        for (index, transport) in self.all.iter().enumerate() {
+            let reached = match transport.has(needed) {
+                true => transport.route.btl().reach(peer),
+                false => Err(Error::declined(format!("it does not serve {distance}"))),
+            };
+            match reached {
+                Ok(()) => {
+                    tracing::info!(target: "btl", "{} reaches {peer}", transport.name);
+                    if peer == me {
+                        self.talks_to_itself.set(true);
+                    } else if !transport.has(Abilities::COSTLY_POLL) {
+                        self.cheap_reaches_others.set(true);
+                    }
+                    self.routes.borrow_mut().insert(peer, index);
+                    let numbers = [peer.0.into(), (needed != Abilities::NETWORK).into(), 0];
+                    process.events.raise(EventType::PeerContacted, None, numbers);
+                    return Ok(transport);
+                }
+                Err(why) if why.is_declined() => reasons.push((&transport.name, why.summary())),
+                Err(error) => return Err(error),
+            }
+        }
+        let mut record = self.record.clone().expect("a process without btls does not start");
+        reasons.into_iter().for_each(|(name, why)| record.note(name, Verdict::Declined(why)));
+        Err(record.nobody().context(format!("{me} cannot reach {peer}")).with_code(Class::OTHER))
+    }
+}

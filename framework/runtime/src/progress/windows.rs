@@ -1,0 +1,118 @@
+//! The way from the progress loop to the component of each window.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+use mortise_abi::Context;
+use mortise_abi::btl::News;
+use mortise_abi::osc::WindowRef;
+
+use crate::progress::engine::Engine;
+
+/// The windows of one rank.
+#[derive(Default)]
+pub(crate) struct Windows(RefCell<Table>);
+
+#[derive(Default)]
+struct Table {
+    slots: Vec<Slot>,
+    free: Vec<u32>,
+    by_context: BTreeMap<u64, u32>,
+    /// Slots that asked for progress.
+    ready: VecDeque<u32>,
+}
+
+#[derive(Default)]
+struct Slot {
+    module: Option<WindowRef>,
+    queued: bool,
+}
+
+impl Windows {
+    /// An empty slot, which its [`Registration`] frees again.
+    pub(crate) fn reserve(&self) -> u32 {
+        let mut table = self.0.borrow_mut();
+        table.free.pop().unwrap_or_else(|| {
+            table.slots.push(Slot::default());
+            table.slots.len() as u32 - 1
+        })
+    }
+
+    /// Has the window in `slot` polled in the next round.
+    #[inline]
+    pub(crate) fn wake(&self, slot: u32) {
+        let mut table = self.0.borrow_mut();
+        if !std::mem::replace(&mut table.slots[slot as usize].queued, true) {
+            table.ready.push_back(slot);
+        }
+    }
+
+    /// The window that a btl's news are for.
+    #[inline(always)]
+    pub fn addressee(&self, news: News<'_>) -> Option<WindowRef> {
+        let table = self.0.borrow();
+        let slot = match news {
+            News::Frame(bytes) => {
+                let context = bytes.first_chunk().map(|context| u64::from_le_bytes(*context));
+                context.and_then(|context| table.by_context.get(&context).copied())
+            }
+            News::Done(token) => Some((token >> 32) as u32),
+        };
+        table.slots.get(slot? as usize)?.module.clone()
+    }
+
+    #[inline(always)]
+    pub fn any_ready(&self) -> bool {
+        !self.0.borrow().ready.is_empty()
+    }
+
+    #[inline]
+    pub fn run_ready(&self, engine: &Engine) {
+        let count = self.0.borrow().ready.len();
+        if count > 0 {
+            self.run(engine, count);
+        }
+    }
+
+    fn run(&self, engine: &Engine, count: usize) {
+        for _ in 0..count {
+            let mut table = self.0.borrow_mut();
+            let Some(index) = table.ready.pop_front() else { break };
+            let slot = &mut table.slots[index as usize];
+            slot.queued = false;
+            let module = slot.module.clone();
+            drop(table);
+            module.inspect(|module| engine.or_abort(module.progress()));
+        }
+    }
+}
+
+/// A window's place in the table, until it is dropped.
+pub(crate) struct Registration {
+    engine: Rc<Engine>,
+    context: Context,
+    slot: u32,
+}
+
+impl Registration {
+    pub fn new(engine: &Rc<Engine>, context: Context, slot: u32) -> Self {
+        Self { engine: engine.clone(), context, slot }
+    }
+
+    pub fn fill(&self, module: &WindowRef) {
+        let mut table = self.engine.windows.0.borrow_mut();
+        table.slots[self.slot as usize].module = Some(module.clone());
+        table.by_context.insert(self.context.0, self.slot);
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let mut table = self.engine.windows.0.borrow_mut();
+        table.by_context.remove(&self.context.0);
+        table.free.push(self.slot);
+        let _module = table.slots[self.slot as usize].module.take();
+        drop(table);
+    }
+}
