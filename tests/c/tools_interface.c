@@ -112,7 +112,7 @@ int main(int argc, char **argv) {
     MPI_Barrier(MPI_COMM_WORLD);
     OK(MPI_T_pvar_stop(session, MPI_T_PVAR_ALL_HANDLES));
     MPI_Barrier(later);
-    CHECK(passes(session, handle) == 7 + 4);
+    CHECK(passes(session, handle) == 4 + 7 + 4); /* The first is the barrier inside MPI_Comm_dup. */
     MPI_Comm_free(&later);
 
     /* A duplicate that selects anew still has its parent's topology. */
@@ -128,7 +128,7 @@ int main(int argc, char **argv) {
     MPI_Comm_free(&line);
 
     MPI_Finalize();
-    CHECK(passes(session, handle) == 7 + 4);
+    CHECK(passes(session, handle) == 4 + 7 + 4); /* The first is the barrier inside MPI_Comm_dup. */
     OK(MPI_T_pvar_handle_free(session, &handle));
     CHECK(MPI_T_pvar_read(session, handle, &total) == MPI_T_ERR_INVALID_HANDLE);
     OK(MPI_T_pvar_session_free(&session));
