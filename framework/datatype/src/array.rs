@@ -1,7 +1,7 @@
 //! Parts of multidimensional arrays: subarrays and distributed arrays.
 
 use crate::error::check_length;
-use crate::geometry::{Geometry, Joiner};
+use crate::geometry::{Geometry, GeometryBuilder};
 use crate::{Datatype, Distribution, Order, TypeError};
 
 const NOT_POSITIVE: &str = "it must be positive";
@@ -18,10 +18,10 @@ pub(crate) struct Axis {
 impl Axis {
     /// Takes this axis's indices from copies of `inner` that lie `step` bytes apart.
     fn select(&self, inner: &Geometry, step: i128) -> Option<Geometry> {
-        let room = self.size - self.start - self.block;
-        let whole = if room < 0 { 0 } else { room / self.period + 1 };
+        let capacity = self.size - self.start - self.block;
+        let whole = if capacity < 0 { 0 } else { capacity / self.period + 1 };
         let tail_start = self.start + whole * self.period;
-        let mut parts = Joiner::default();
+        let mut parts = GeometryBuilder::default();
         if whole > 0 {
             let block = inner.repeat(self.block as usize, step)?;
             let blocks = block.repeat(whole as usize, self.period.saturating_mul(step))?;

@@ -1,7 +1,7 @@
 //! Checks a constructor's arguments and works out the type that they describe.
 
 use crate::error::{NEGATIVE, check_blocklength, check_count, check_length};
-use crate::geometry::{Geometry, Joiner};
+use crate::geometry::{Geometry, GeometryBuilder};
 use crate::sequence::Sequence;
 use crate::{Constructor, Datatype, Encoding, Predefined, TypeError, array, kinds};
 
@@ -117,7 +117,7 @@ fn scatter(
     unit: i128,
     mut block_at: impl FnMut(usize) -> Result<Geometry, TypeError>,
 ) -> Result<Geometry, TypeError> {
-    let mut parts = Joiner::default();
+    let mut parts = GeometryBuilder::default();
     for (index, &displacement) in displacements.iter().enumerate() {
         let placed = block_at(index)?.shift(i128::from(displacement) * unit);
         placed.and_then(|placed| parts.push(placed)).ok_or_else(|| {

@@ -150,53 +150,53 @@ impl Datatype {
     }
 }
 
-type Made = Result<Datatype, TypeError>;
+type TypeResult = Result<Datatype, TypeError>;
 
 /// Arguments come in the standard's order, less the lengths of arrays.
 impl Datatype {
-    pub fn dup(old: &Self) -> Made {
+    pub fn dup(old: &Self) -> TypeResult {
         Self::new(Constructor::Dup { old: old.clone() })
     }
 
-    pub fn contiguous(count: i64, old: &Self) -> Made {
+    pub fn contiguous(count: i64, old: &Self) -> TypeResult {
         Self::new(Constructor::Contiguous { count, old: old.clone() })
     }
 
     /// `stride` counts extents of `old`.
-    pub fn vector(count: i64, blocklength: i64, stride: i64, old: &Self) -> Made {
+    pub fn vector(count: i64, blocklength: i64, stride: i64, old: &Self) -> TypeResult {
         Self::new(Constructor::Vector { count, blocklength, stride, old: old.clone() })
     }
 
     /// `stride` counts bytes.
-    pub fn hvector(count: i64, blocklength: i64, stride: i64, old: &Self) -> Made {
+    pub fn hvector(count: i64, blocklength: i64, stride: i64, old: &Self) -> TypeResult {
         Self::new(Constructor::Hvector { count, blocklength, stride, old: old.clone() })
     }
 
     /// `displacements` count extents of `old`.
-    pub fn indexed(blocklengths: &[i64], displacements: &[i64], old: &Self) -> Made {
+    pub fn indexed(blocklengths: &[i64], displacements: &[i64], old: &Self) -> TypeResult {
         let (blocklengths, displacements) = (blocklengths.to_vec(), displacements.to_vec());
         Self::new(Constructor::Indexed { blocklengths, displacements, old: old.clone() })
     }
 
     /// `displacements` count bytes.
-    pub fn hindexed(blocklengths: &[i64], displacements: &[i64], old: &Self) -> Made {
+    pub fn hindexed(blocklengths: &[i64], displacements: &[i64], old: &Self) -> TypeResult {
         let (blocklengths, displacements) = (blocklengths.to_vec(), displacements.to_vec());
         Self::new(Constructor::Hindexed { blocklengths, displacements, old: old.clone() })
     }
 
     /// `displacements` count extents of `old`.
-    pub fn indexed_block(blocklength: i64, displacements: &[i64], old: &Self) -> Made {
+    pub fn indexed_block(blocklength: i64, displacements: &[i64], old: &Self) -> TypeResult {
         let displacements = displacements.to_vec();
         Self::new(Constructor::IndexedBlock { blocklength, displacements, old: old.clone() })
     }
 
     /// `displacements` count bytes.
-    pub fn hindexed_block(blocklength: i64, displacements: &[i64], old: &Self) -> Made {
+    pub fn hindexed_block(blocklength: i64, displacements: &[i64], old: &Self) -> TypeResult {
         let displacements = displacements.to_vec();
         Self::new(Constructor::HindexedBlock { blocklength, displacements, old: old.clone() })
     }
 
-    pub fn structure(blocklengths: &[i64], displacements: &[i64], types: &[Self]) -> Made {
+    pub fn structure(blocklengths: &[i64], displacements: &[i64], types: &[Self]) -> TypeResult {
         let (blocklengths, displacements) = (blocklengths.to_vec(), displacements.to_vec());
         Self::new(Constructor::Struct { blocklengths, displacements, types: types.to_vec() })
     }
@@ -207,7 +207,7 @@ impl Datatype {
         starts: &[i64],
         order: Order,
         old: &Self,
-    ) -> Made {
+    ) -> TypeResult {
         let (sizes, subsizes, starts) = (sizes.to_vec(), subsizes.to_vec(), starts.to_vec());
         Self::new(Constructor::Subarray { sizes, subsizes, starts, order, old: old.clone() })
     }
@@ -223,7 +223,7 @@ impl Datatype {
         psizes: &[i64],
         order: Order,
         old: &Self,
-    ) -> Made {
+    ) -> TypeResult {
         Self::new(Constructor::Darray {
             size,
             rank,
@@ -236,21 +236,21 @@ impl Datatype {
         })
     }
 
-    pub fn resized(old: &Self, lb: i64, extent: i64) -> Made {
+    pub fn resized(old: &Self, lb: i64, extent: i64) -> TypeResult {
         Self::new(Constructor::Resized { lb, extent, old: old.clone() })
     }
 
     /// A negative `precision` or `range`, such as `MPI_UNDEFINED`, asks for nothing.
-    pub fn f90_real(precision: i64, range: i64) -> Made {
+    pub fn f90_real(precision: i64, range: i64) -> TypeResult {
         Self::new(Constructor::F90Real { precision, range })
     }
 
     /// A negative `precision` or `range`, such as `MPI_UNDEFINED`, asks for nothing.
-    pub fn f90_complex(precision: i64, range: i64) -> Made {
+    pub fn f90_complex(precision: i64, range: i64) -> TypeResult {
         Self::new(Constructor::F90Complex { precision, range })
     }
 
-    pub fn f90_integer(range: i64) -> Made {
+    pub fn f90_integer(range: i64) -> TypeResult {
         Self::new(Constructor::F90Integer { range })
     }
 

@@ -2,7 +2,7 @@
 //!
 //! Invariants:
 //!
-//! C1. A `Copier` is made only by `pack` and `unpack`, whose callers vouch for every block in the
+//! C1. A `Copier` is made only by `pack` and `unpack`, whose callers guarantee every block in the
 //!     range and for as many packed bytes; the two do not overlap.
 //! C2. The walk hands over exactly those blocks, and `packed` advances by the length of each.
 
@@ -84,7 +84,7 @@ macro_rules! by_width {
 /// Copies into the packed bytes if `PACK`, else out of them.
 #[derive(Clone, Copy)]
 struct Copier<const PACK: bool> {
-    /// Exposed, as are the addresses that a program puts in a type for `MPI_BOTTOM`.
+    /// An address with exposed provenance, like those that a program puts in a type for `MPI_BOTTOM`.
     base: usize,
     packed: *mut u8,
 }
@@ -187,7 +187,7 @@ impl<const PACK: bool> Sink for Copier<PACK> {
     }
 
     fn repeated(&mut self, at: isize, stride: isize, count: usize, shape: &Shape) -> Flow {
-        // Going by field pays when there are more records than fields.
+        // Copying one field of all records at a time is faster if there are more records than fields.
         let few = |fields: usize| fields <= MAX_FIELDS && fields < count;
         let places = (at, stride, count);
         match shape.as_loop() {

@@ -53,7 +53,7 @@ impl Inner {
     }
 }
 
-/// A loop, since a program may derive a longer chain of types than the stack has room for.
+/// Iterative, since recursion over a long chain of derived types would overflow the stack.
 impl Drop for Inner {
     fn drop(&mut self) {
         let mut released = Vec::new();
@@ -148,7 +148,7 @@ impl Datatype {
     }
 
     /// Where the data of `count` items start, if they are one ascending run of bytes without gaps.
-    /// No data at all are such a run.
+    /// An empty buffer counts as contiguous.
     #[inline]
     pub fn contiguous_offset(&self, count: usize) -> Option<isize> {
         let Inner { geometry: Geometry { layout, .. }, bounds, .. } = self.inner();

@@ -122,14 +122,14 @@ impl Geometry {
 
 /// Builds the geometry of parts that follow one another in the type map.
 #[derive(Default)]
-pub(crate) struct Joiner {
+pub(crate) struct GeometryBuilder {
     layouts: Vec<Layout>,
     size: isize,
     entries: Option<Entries>,
     markers: Option<Span>,
 }
 
-impl Joiner {
+impl GeometryBuilder {
     pub fn push(&mut self, part: Geometry) -> Option<()> {
         if let Some(markers) = part.markers {
             self.markers = Some(markers.union(self.markers)?);

@@ -168,7 +168,7 @@ impl Sequence {
         if self.count == 0 {
             return (length == 0).then(Measure::default);
         }
-        // Nothing that long exists, and the bound keeps the arithmetic in range.
+        // No buffer is that long, and the bound keeps the arithmetic in range.
         isize::try_from(length).ok()?;
         self.unit.prefix(length, scale).filter(|&prefix| scale(prefix) == length)
     }

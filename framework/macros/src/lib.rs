@@ -1,7 +1,6 @@
 //! Procedural macros behind the plugin boundary. Use them through `mortise-plugin` or `mortise-sdk`.
 
 mod choice;
-mod docs;
 mod interface;
 mod params;
 

@@ -3,9 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::ext::IdentExt;
-use syn::{Error, Expr, ExprLit, Field, ItemStruct, Lit};
-
-use crate::docs;
+use syn::{Attribute, Error, Expr, ExprLit, Field, ItemStruct, Lit, Meta};
 
 pub fn expand(item: ItemStruct, plugin: TokenStream) -> syn::Result<TokenStream> {
     let name = &item.ident;
@@ -28,7 +26,7 @@ fn spec(field: &Field, plugin: &TokenStream) -> syn::Result<TokenStream> {
     let Some(name) = field.ident.as_ref().map(|name| name.unraw().to_string()) else {
         return Err(Error::new_spanned(field, "a parameter needs a name"));
     };
-    let help = docs::help(&field.attrs);
+    let help = help_text(&field.attrs);
     if help.is_empty() {
         return Err(Error::new_spanned(field, "a parameter needs a doc comment: it is the help"));
     }
@@ -56,4 +54,16 @@ fn spec(field: &Field, plugin: &TokenStream) -> syn::Result<TokenStream> {
         })?;
     }
     Ok(spec)
+}
+
+/// The doc comment among `attributes`, as one line.
+fn help_text(attributes: &[Attribute]) -> String {
+    let lines = attributes.iter().filter_map(|attribute| match &attribute.meta {
+        Meta::NameValue(pair) if pair.path.is_ident("doc") => match &pair.value {
+            Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => Some(line.value()),
+            _ => None,
+        },
+        _ => None,
+    });
+    lines.collect::<Vec<_>>().join(" ").split_whitespace().collect::<Vec<_>>().join(" ")
 }

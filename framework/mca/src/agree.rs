@@ -6,7 +6,7 @@ use std::path::Path;
 use mortise_plugin::Kind;
 use mortise_plugin::raw::fingerprint;
 
-use crate::dialect::below;
+use crate::dialect::after_prefix;
 use crate::{Assignment, Mca, Overrides, Parameter, list, read_text};
 
 impl Mca {
@@ -41,9 +41,10 @@ impl Mca {
     /// Whether `name` is a parameter of a component that a list leaves out.
     fn is_left_out(&self, name: &str) -> bool {
         self.catalogs.borrow().iter().any(|catalog| {
-            let Some(rest) = below(name, catalog.name()) else { return false };
-            let mut components = catalog.slots(self).into_iter().flat_map(|slots| slots.keys());
-            components.any(|each| below(rest, each).is_some() && !catalog.admits(self, each))
+            let Some(rest) = after_prefix(name, catalog.name()) else { return false };
+            let mut components =
+                catalog.discovered(self).into_iter().flat_map(|discovered| discovered.keys());
+            components.any(|each| after_prefix(rest, each).is_some() && !catalog.admits(self, each))
         })
     }
 

@@ -1,7 +1,4 @@
 //! A component that has been ranked, and opening it.
-//!
-//! Invariant: a `Candidate<F>` holds a component from the catalog of `F`, whose interfaces the
-//! loader has compared with ours. Only ranking that catalog makes one.
 
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -10,7 +7,7 @@ use mortise_plugin::{Framework, Interface, Result, Value};
 
 use crate::Setting;
 use crate::catalog::Loaded;
-use crate::dialect::below;
+use crate::dialect::after_prefix;
 
 /// A component with its settings, ready to be opened.
 pub struct Candidate<F>(Rc<Configured>, PhantomData<F>);
@@ -18,7 +15,7 @@ pub struct Candidate<F>(Rc<Configured>, PhantomData<F>);
 pub(crate) struct Configured {
     pub loaded: Rc<Loaded>,
     pub priority: i32,
-    /// Those of `values`, and then the priority's.
+    /// The setting behind each of `values`, followed by the priority's.
     pub settings: Vec<Setting>,
     pub values: Vec<Value>,
 }
@@ -40,7 +37,7 @@ impl<F: Framework> Candidate<F> {
         &self.0.loaded.about.name
     }
 
-    /// Its bid.
+    /// Its priority.
     pub fn priority(&self) -> i32 {
         self.0.priority
     }
@@ -59,7 +56,8 @@ impl<F: Framework> Candidate<F> {
     /// The value of its parameter `<framework>_<name>_<short_name>`.
     pub fn setting(&self, short_name: &str) -> Option<Setting> {
         let is_it = |setting: &&Setting| {
-            below(&setting.name, F::INFO.name.as_str()).and_then(|rest| below(rest, self.name()))
+            after_prefix(&setting.name, F::INFO.name.as_str())
+                .and_then(|rest| after_prefix(rest, self.name()))
                 == Some(short_name)
         };
         self.0.settings.iter().find(is_it).cloned()

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use mortise_plugin::raw::{Entry, FrameworkInfo, linked_in};
 use mortise_plugin::{About, ComponentRef, Error, Framework, Result, Version};
 
-use crate::dialect::{below, holds};
+use crate::dialect::{after_prefix, is_listed};
 use crate::list::NameList;
 use crate::load::{self, Plugin};
 use crate::logging::{self, Route};
@@ -21,16 +21,16 @@ pub(crate) struct Catalog {
     pub list: Rc<Parameter>,
     pub preference: Rc<Parameter>,
     pub verbose: Rc<Parameter>,
-    slots: OnceCell<Result<BTreeMap<String, Slot>>>,
+    discovered: OnceCell<Result<BTreeMap<String, Discovered>>>,
     /// The ranking without overrides.
     pub ranked: RefCell<Option<Ranked>>,
 }
 
-/// A component that is known by name.
-pub(crate) struct Slot {
+/// A component that is found by name.
+pub(crate) struct Discovered {
     /// `None` if it is linked in.
     pub file: Option<PathBuf>,
-    /// Set if finding it took opening it.
+    /// Set if it had to be loaded to learn its name.
     found: Option<(ComponentRef, Option<Plugin>)>,
     loaded: OnceCell<Result<Rc<Loaded>>>,
 }
@@ -41,7 +41,7 @@ pub(crate) struct Loaded {
     pub priority: Rc<Parameter>,
     /// In the order of their declaration.
     pub parameters: Vec<Rc<Parameter>>,
-    /// It has made a module.
+    /// It has been opened, and did not decline.
     pub opened: Cell<bool>,
 }
 
@@ -75,7 +75,7 @@ pub struct ComponentSummary {
 
 impl ComponentSummary {
     /// What this machine lacks for it to work, if it can tell without being opened.
-    pub fn lack(&self, mca: &Mca) -> Option<Error> {
+    pub fn probe(&self, mca: &Mca) -> Option<Error> {
         let loaded = self.component.as_ref()?;
         let values = loaded.parameters.iter().map(|parameter| Ok(mca.setting(parameter)?.value));
         values.collect::<Result<Vec<_>>>().and_then(|values| loaded.component.probe(&values)).err()
@@ -83,23 +83,23 @@ impl ComponentSummary {
 }
 
 impl Mca {
-    /// Makes a framework known to [`Mca::validate`] and [`Mca::survey`]. It opens no plugin.
+    /// Makes a framework found to [`Mca::validate`] and [`Mca::load_all`]. It opens no plugin.
     pub fn declare_framework<F: Framework>(&self) {
         self.catalog(F::INFO);
     }
 
     /// Loads every component of every declared framework, and so declares all their parameters.
-    pub fn survey(&self) -> Result<Vec<FrameworkSummary>> {
+    pub fn load_all(&self) -> Result<Vec<FrameworkSummary>> {
         let catalogs = self.catalogs.borrow().clone();
-        catalogs.iter().map(|catalog| catalog.survey(self)).collect()
+        catalogs.iter().map(|catalog| catalog.load_all(self)).collect()
     }
 
     /// The framework and the name of each component that has been opened, and did not decline.
     pub fn opened(&self) -> Vec<(&'static str, String)> {
         let mut opened = Vec::new();
         for catalog in self.catalogs.borrow().iter() {
-            for (name, slot) in catalog.slots.get().into_iter().flatten().flatten() {
-                if matches!(slot.loaded.get(), Some(Ok(loaded)) if loaded.opened.get()) {
+            for (name, found) in catalog.discovered.get().into_iter().flatten().flatten() {
+                if matches!(found.loaded.get(), Some(Ok(loaded)) if loaded.opened.get()) {
                     opened.push((catalog.name(), name.clone()));
                 }
             }
@@ -109,14 +109,14 @@ impl Mca {
 
     pub(crate) fn catalog(&self, info: &'static FrameworkInfo) -> Rc<Catalog> {
         let name = info.name.as_str();
-        if let Some(known) = self.catalogs.borrow().iter().find(|known| known.name() == name) {
-            return known.clone();
+        if let Some(found) = self.catalogs.borrow().iter().find(|found| found.name() == name) {
+            return found.clone();
         }
         let list = self.register(own_params::list(name), name, "base");
         let [preference, verbose] = [own_params::preference(), own_params::verbose()]
             .map(|spec| self.declare_specs(&format!("{name}_base"), [spec]).remove(0));
-        let (slots, ranked) = Default::default();
-        let catalog = Rc::new(Catalog { info, list, preference, verbose, slots, ranked });
+        let (discovered, ranked) = Default::default();
+        let catalog = Rc::new(Catalog { info, list, preference, verbose, discovered, ranked });
         self.catalogs.borrow_mut().push(catalog.clone());
         catalog
     }
@@ -125,9 +125,10 @@ impl Mca {
     pub(crate) fn may_be_declared(&self, name: &str) -> bool {
         let named = self.named_plugins().unwrap_or_default().iter();
         let entries = linked_in().chain(named.flat_map(|(_, plugin)| plugin.entries()));
-        let on_shelf = self.shelf().files.keys().filter_map(|stem| Some(stem.split_once('_')?.0));
-        let mut frameworks = entries.map(|entry| entry.framework.name.as_str()).chain(on_shelf);
-        frameworks.any(|framework| name == framework || below(name, framework).is_some())
+        let on_path =
+            self.plugin_index().files.keys().filter_map(|stem| Some(stem.split_once('_')?.0));
+        let mut frameworks = entries.map(|entry| entry.framework.name.as_str()).chain(on_path);
+        frameworks.any(|framework| name == framework || after_prefix(name, framework).is_some())
     }
 }
 
@@ -141,37 +142,38 @@ impl Catalog {
     }
 
     /// Of components with one name, `--plugin` beats the search path, which beats a linked-in one.
-    pub fn slots(&self, mca: &Mca) -> Result<&BTreeMap<String, Slot>> {
+    pub fn discovered(&self, mca: &Mca) -> Result<&BTreeMap<String, Discovered>> {
         let find = || {
-            let slot = |file: Option<&Path>, found| Slot {
+            let found = |file: Option<&Path>, found| Discovered {
                 file: file.map(Path::to_owned),
                 found,
                 loaded: OnceCell::new(),
             };
             let created = |entry: &Entry, file, plugin| {
                 let component = (entry.create)();
-                (component.about().name.to_string(), slot(file, Some((component, plugin))))
+                (component.about().name.to_string(), found(file, Some((component, plugin))))
             };
-            let mut slots = BTreeMap::new();
-            slots.extend(self.own(linked_in()).map(|entry| created(entry, None, None)));
-            let on_shelf = mca.shelf().components(self.name());
-            slots.extend(on_shelf.map(|(name, file)| (name.to_owned(), slot(Some(file), None))));
+            let mut discovered = BTreeMap::new();
+            discovered.extend(self.own(linked_in()).map(|entry| created(entry, None, None)));
+            let on_path = mca.plugin_index().components(self.name());
+            discovered
+                .extend(on_path.map(|(name, file)| (name.to_owned(), found(Some(file), None))));
             for (file, plugin) in mca.named_plugins()? {
                 for entry in self.own(plugin.entries()) {
                     load::check(file, entry, self.info)
                         .map_err(|e| unusable_plugin(e.message()))?;
-                    slots.extend([created(entry, Some(file), Some(*plugin))]);
+                    discovered.extend([created(entry, Some(file), Some(*plugin))]);
                 }
             }
-            Ok(slots)
+            Ok(discovered)
         };
-        self.slots.get_or_init(find).as_ref().map_err(Error::clone)
+        self.discovered.get_or_init(find).as_ref().map_err(Error::clone)
     }
 
-    pub fn load(&self, mca: &Mca, name: &str, slot: &Slot) -> Result<Rc<Loaded>> {
+    pub fn load(&self, mca: &Mca, name: &str, found: &Discovered) -> Result<Rc<Loaded>> {
         let verbosity = self.verbosity(mca)?;
         let load = || {
-            let (component, plugin) = match (&slot.found, &slot.file) {
+            let (component, plugin) = match (&found.found, &found.file) {
                 (Some(found), _) => found.clone(),
                 (None, file) => self.open(name, file.as_deref().unwrap_or(Path::new("")))?,
             };
@@ -190,14 +192,14 @@ impl Catalog {
             let parameters = mca.declare_specs(&prefix, component.params()?);
             Ok(Rc::new(Loaded { component, about, priority, parameters, opened: Cell::new(false) }))
         };
-        slot.loaded.get_or_init(load).clone()
+        found.loaded.get_or_init(load).clone()
     }
 
     /// Whether the framework's list lets `name` take part.
     pub fn admits(&self, mca: &Mca, name: &str) -> bool {
         let list = mca.setting(&self.list).map(|list| list.value.text).unwrap_or_default();
         self.is_included(mca, &NameList::parse(&mca.dialect, self.name(), &list), name)
-            || holds(mca.dialect.essential_components, self.name(), name)
+            || is_listed(mca.dialect.essential_components, self.name(), name)
     }
 
     /// Whether `name` takes part under the list `filter`.
@@ -206,22 +208,24 @@ impl Catalog {
             return filter.admits(name);
         }
         let sets_it = |given: &Assignment| {
-            below(&given.name, self.name()).and_then(|rest| below(rest, name)).is_some()
+            after_prefix(&given.name, self.name())
+                .and_then(|rest| after_prefix(rest, name))
+                .is_some()
         };
-        let slot = self.slots(mca).ok().and_then(|slots| slots.get(name));
-        let is_given = slot.is_some_and(|slot| matches!(slot.found, Some((_, Some(_)))));
+        let found = self.discovered(mca).ok().and_then(|discovered| discovered.get(name));
+        let is_given = found.is_some_and(|found| matches!(found.found, Some((_, Some(_)))));
         let is_set = mca.settings.borrow().all().iter().any(sets_it);
-        !filter.bars(name) && (filter.wants(name) || is_given || is_set)
+        !filter.excludes(name) && (filter.wants(name) || is_given || is_set)
     }
 
-    pub fn survey(&self, mca: &Mca) -> Result<FrameworkSummary> {
-        let components = self.slots(mca)?.iter().map(|(name, slot)| {
-            let loaded = self.load(mca, name, slot);
+    pub fn load_all(&self, mca: &Mca) -> Result<FrameworkSummary> {
+        let components = self.discovered(mca)?.iter().map(|(name, found)| {
+            let loaded = self.load(mca, name, found);
             ComponentSummary {
                 name: name.clone(),
                 admitted: self.admits(mca, name),
                 component: loaded.clone().ok(),
-                file: slot.file.clone(),
+                file: found.file.clone(),
                 about: loaded.map(|loaded| loaded.about.clone()),
             }
         });

@@ -1,4 +1,4 @@
-//! Another product's spellings, as data.
+//! Another product's names for parameters and components. Mortise fills this with Open MPI's.
 
 /// The names under which users of another product know the same things. The default has none.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,12 +28,12 @@ pub struct Dialect {
 
 type PerFramework = &'static [(&'static str, &'static [&'static str])];
 
-pub(crate) fn holds(table: PerFramework, framework: &str, component: &str) -> bool {
+pub(crate) fn is_listed(table: PerFramework, framework: &str, component: &str) -> bool {
     table.iter().any(|(known, names)| *known == framework && names.contains(&component))
 }
 
 /// What follows `prefix` and an underscore in `name`.
-pub(crate) fn below<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
+pub(crate) fn after_prefix<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
     name.strip_prefix(prefix)?.strip_prefix('_')
 }
 
@@ -47,7 +47,10 @@ impl Dialect {
             return (*ours).to_owned();
         }
         let renamed = self.component_aliases.iter().find_map(|(framework, alias, ours)| {
-            Some(format!("{framework}_{ours}_{}", below(below(bare, framework)?, alias)?))
+            Some(format!(
+                "{framework}_{ours}_{}",
+                after_prefix(after_prefix(bare, framework)?, alias)?
+            ))
         });
         renamed.unwrap_or_else(|| bare.replace('.', "_"))
     }
@@ -71,8 +74,8 @@ impl Dialect {
         let mut foreign = self.absent_components.iter().chain(self.merged_components);
         self.lists(name)
             || foreign.any(|(framework, components)| {
-                let rest = below(name, framework).unwrap_or_default();
-                components.iter().any(|component| below(rest, component).is_some())
+                let rest = after_prefix(name, framework).unwrap_or_default();
+                components.iter().any(|component| after_prefix(rest, component).is_some())
             })
     }
 }

@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use mortise_plugin::log::{self, Line};
 use mortise_plugin::raw::Header;
 
-/// The target of events that are emitted only when they are wanted.
-pub const WANTED: &str = "mortise_mca::wanted";
+/// The target of events that are printed at any verbosity: whoever emits one has checked.
+pub const ALWAYS: &str = "mortise_mca::always";
 /// The verbosity from which selection is traced.
 pub const SELECTION: i32 = 10;
 
@@ -37,8 +37,8 @@ pub fn set_label(label: &str) {
     state().label = Some(label.to_owned());
 }
 
-/// Shows the events of this binary that have the target [`WANTED`].
-pub fn show_wanted() {
+/// Shows the events of this binary that have the target [`ALWAYS`].
+pub fn show_always() {
     log::forward_to(from_host, SELECTION);
 }
 
@@ -64,7 +64,7 @@ pub fn show_component(route: Route, plugin: Option<&Header>) {
 extern "C" fn from_host(line: &Line<'_>) {
     let state = state();
     let verbosity = state.route(line).map_or(state.host, |route| route.verbosity);
-    if line.target() == WANTED || line.verbosity <= verbosity {
+    if line.target() == ALWAYS || line.verbosity <= verbosity {
         state.print(line);
     }
 }
@@ -87,7 +87,7 @@ impl State {
         let label = self.label.clone().unwrap_or_else(|| format!("pid {}", std::process::id()));
         let tag = match self.route(line) {
             Some(route) => format!("{}: ", route.tag),
-            None if line.target() == WANTED => String::new(),
+            None if line.target() == ALWAYS => String::new(),
             None => format!("{}: ", line.target()),
         };
         // One write, so that the lines of different processes do not mix.

@@ -1,4 +1,4 @@
-//! The registry as a whole.
+//! [`Mca`], the state of this crate in one process.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashSet};
@@ -8,7 +8,7 @@ use std::rc::Rc;
 use mortise_plugin::{Counter, Error, Result};
 
 use crate::catalog::Catalog;
-use crate::load::{Plugin, Shelf};
+use crate::load::{Plugin, PluginIndex};
 use crate::own_params::{self, Base};
 use crate::registry::Registry;
 use crate::settings::Settings;
@@ -26,7 +26,7 @@ pub struct Mca {
     user_folder: Option<PathBuf>,
     /// Hashes of the assignments that a launcher has validated.
     validated: BTreeSet<u32>,
-    shelf: OnceCell<Shelf>,
+    plugin_index: OnceCell<PluginIndex>,
     named_plugins: OnceCell<Result<Vec<(PathBuf, Plugin)>>>,
     counters: RefCell<Vec<NamedCounter>>,
     warnings: RefCell<Vec<Error>>,
@@ -58,7 +58,7 @@ impl Mca {
             prefix: sources.prefix.clone(),
             user_folder: sources.user_folder.clone(),
             validated: sources.validated(),
-            shelf: OnceCell::new(),
+            plugin_index: OnceCell::new(),
             named_plugins: OnceCell::new(),
             counters: RefCell::default(),
             warnings: RefCell::default(),
@@ -115,13 +115,13 @@ impl Mca {
 
     /// Logs `text` whatever the verbosity, because the user asked for it.
     pub fn log(&self, text: &str) {
-        logging::show_wanted();
-        tracing::info!(target: logging::WANTED, "{text}");
+        logging::show_always();
+        tracing::info!(target: logging::ALWAYS, "{text}");
     }
 
     /// The folders in which plugins are looked for, in order.
     pub fn search_path(&self) -> &[PathBuf] {
-        &self.shelf().folders
+        &self.plugin_index().folders
     }
 
     pub(crate) fn warn(&self, warning: Error) {
@@ -152,20 +152,20 @@ impl Mca {
         Ok(())
     }
 
-    pub(crate) fn shelf(&self) -> &Shelf {
-        self.shelf.get_or_init(|| {
-            let mut shelf = Shelf::default();
+    pub(crate) fn plugin_index(&self) -> &PluginIndex {
+        self.plugin_index.get_or_init(|| {
+            let mut plugin_index = PluginIndex::default();
             let users = self.user_folder.as_ref().map(|folder| folder.join("components"));
             for folder in split_paths(&self.base.component_path).chain(users) {
-                if let Err(refusal) = shelf.add_if_safe(&folder) {
+                if let Err(refusal) = plugin_index.add_if_safe(&folder) {
                     self.warn(refusal);
                 }
             }
             // Whoever can write here can replace the library itself.
             if let Some(prefix) = &self.prefix {
-                shelf.add(&prefix.join("lib/mortise"));
+                plugin_index.add(&prefix.join("lib/mortise"));
             }
-            shelf
+            plugin_index
         })
     }
 

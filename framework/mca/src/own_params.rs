@@ -32,7 +32,7 @@ pub struct Base {
     pub verbose: Verbosity,
 }
 
-/// These two are read before the files are, so they have no field above.
+/// These two say which files to read, so `Sources` reads them before `Base` exists.
 pub fn file_lists() -> [ParamSpec; 2] {
     [
         ParamSpec::new("param_files", Kind::LIST).level(3).help(

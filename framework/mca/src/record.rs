@@ -1,4 +1,4 @@
-//! Who bid what, and what came of it.
+//! The record of a selection: each component's priority, and whether it was chosen.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -110,9 +110,33 @@ impl Record {
         error.asked_by(settings.map(Setting::to_string).collect::<Vec<_>>().join("\n"))
     }
 
-    pub(crate) fn trace(&self, bid: &Bid) {
-        if self.traced {
-            tracing::info!(target: logging::WANTED, "{}: {bid}", self.framework);
+    /// Logs where each component was found, and how it is ranked.
+    pub(crate) fn trace_ranking(&self) {
+        if self.bids.is_empty() {
+            self.log(format_args!("found no component"));
         }
+        for Bid { name, file, .. } in &self.bids {
+            match file {
+                Some(file) => self.log(format_args!("found {name} in {}", file.display())),
+                None => self.log(format_args!("found {name}, which is linked in")),
+            }
+        }
+        self.bids.iter().for_each(|bid| self.trace(bid));
+    }
+
+    fn trace(&self, bid: &Bid) {
+        if !self.traced {
+            return;
+        }
+        let chosen = self.bids.iter().filter(|other| other.verdict == Verdict::Chosen);
+        let chosen: Vec<_> = chosen.map(|other| &*other.name).collect();
+        match bid.verdict == Verdict::Outranked && !chosen.is_empty() {
+            true => self.log(format_args!("{bid}; chose {} instead", chosen.join(", "))),
+            false => self.log(format_args!("{bid}")),
+        }
+    }
+
+    fn log(&self, text: fmt::Arguments<'_>) {
+        tracing::info!(target: logging::ALWAYS, "{}: {text}", self.framework);
     }
 }

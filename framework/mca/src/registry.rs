@@ -178,9 +178,9 @@ impl Mca {
             catalog.check_list(self, &new)?;
         }
         let mut all = self.assignments();
-        let fixed = |old: &&Assignment| old.origin.source == Source::OverrideFile;
+        let fixed = |old: &Assignment| old.origin.source == Source::OverrideFile;
         if let Some(fixed) = self.settings.borrow().find(parameter.names()).filter(fixed) {
-            return Err(overridden(&new, fixed));
+            return Err(overridden(&new, &fixed));
         }
         all.retain(|old| (&old.name, old.origin.source) != (&new.name, Source::Program));
         all.push(new);
@@ -198,7 +198,7 @@ impl Mca {
 
     /// The assignment that gives `parameter` its value for the whole process.
     pub fn assignment(&self, parameter: &Parameter) -> Option<Assignment> {
-        self.settings.borrow().find(parameter.names()).cloned()
+        self.settings.borrow().find(parameter.names())
     }
 
     pub(crate) fn declare_specs(
@@ -236,10 +236,9 @@ impl Mca {
     pub(crate) fn read(&self, parameter: &Parameter, overrides: &Overrides) -> Result<Setting> {
         let name = parameter.name().to_owned();
         let settings = self.settings.borrow();
-        let sets_it = |given: &&Assignment| parameter.names().any(|name| name == given.name);
-        let strongest = [settings.find(parameter.names()), overrides.0.iter().rfind(sets_it)];
-        let Some(given) = strongest.into_iter().flatten().max_by_key(|given| given.origin.source)
-        else {
+        let names: Vec<_> = parameter.names().collect();
+        let sets_it = |given: &&Assignment| names.contains(&&*given.name);
+        let Some(given) = &settings.find_for(&names, &overrides.0) else {
             let value = parameter.default_value()?;
             return Ok(Setting { name, value, origin: Origin::default(), given: false });
         };

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use mortise_plugin::{Error, Framework, Result};
 
 use crate::candidate::{Candidate, Configured};
-use crate::catalog::{Catalog, Slot};
-use crate::dialect::holds;
+use crate::catalog::{Catalog, Discovered};
+use crate::dialect::is_listed;
 use crate::list::NameList;
 use crate::logging::Route;
 use crate::{Assignment, Bid, Mca, Origin, Overrides, Record, Setting, Verdict, logging, nearest};
@@ -79,8 +79,8 @@ impl Catalog {
         };
         let lists = Lists { filter: read(&self.list)?, preference: read(&self.preference)? };
         let mut entries = Vec::new();
-        for (name, slot) in self.slots(mca)? {
-            entries.push(self.bid(mca, overrides, &lists, name, slot)?);
+        for (name, known) in self.discovered(mca)? {
+            entries.push(self.bid(mca, overrides, &lists, name, known)?);
         }
         promote(&mut entries, &lists.preference);
         entries.sort_by_key(|(bid, _)| {
@@ -97,7 +97,7 @@ impl Catalog {
             // The host's own events about a framework have its name as their target.
             let (module, tag) = (self.name().to_owned(), self.name().to_owned());
             logging::show_component(Route { module, tag, verbosity: self.verbosity(mca)? }, None);
-            record.bids.iter().for_each(|bid| record.trace(bid));
+            record.trace_ranking();
         }
         Ok(Ranked { candidates: candidates.into_iter().flatten().map(Rc::new).collect(), record })
     }
@@ -108,27 +108,27 @@ impl Catalog {
         overrides: &Overrides,
         lists: &Lists,
         name: &str,
-        slot: &Slot,
+        known: &Discovered,
     ) -> Result<(Bid, Option<Configured>)> {
         let Lists { filter: (filter, list), preference: (preference, preferred) } = lists;
         let bid = |verdict, priority, setting: Option<&Setting>| Bid {
             name: name.to_owned(),
             priority,
-            file: slot.file.clone(),
+            file: known.file.clone(),
             setting: setting.filter(|setting| setting.given).cloned(),
             verdict,
         };
         let left_out = [
-            (filter.bars(name), Verdict::Excluded, list),
+            (filter.excludes(name), Verdict::Excluded, list),
             (!self.is_included(mca, filter, name), Verdict::NotIncluded, list),
-            (preference.bars(name), Verdict::Excluded, preferred),
+            (preference.excludes(name), Verdict::Excluded, preferred),
         ];
         if let Some((_, verdict, setting)) = left_out.into_iter().find(|(applies, ..)| *applies)
-            && !holds(mca.dialect.essential_components, self.name(), name)
+            && !is_listed(mca.dialect.essential_components, self.name(), name)
         {
             return Ok((bid(verdict, None, Some(setting)), None));
         }
-        let loaded = match self.load(mca, name, slot) {
+        let loaded = match self.load(mca, name, known) {
             Ok(loaded) => loaded,
             Err(error) => {
                 if mca.base.component_show_load_errors {
@@ -138,17 +138,17 @@ impl Catalog {
                 return Ok((bid(Verdict::Failed(error.summary()), None, None), None));
             }
         };
-        let bidding = mca.read(&loaded.priority, overrides)?;
-        let priority = bidding.value.number as i32;
+        let priority_setting = mca.read(&loaded.priority, overrides)?;
+        let priority = priority_setting.value.number as i32;
         // Naming a component as a preference turns it on, if only its default keeps it off.
-        if priority < 0 && (bidding.given || !preference.wants(name)) {
-            return Ok((bid(Verdict::Withdrawn, Some(priority), Some(&bidding)), None));
+        if priority < 0 && (priority_setting.given || !preference.wants(name)) {
+            return Ok((bid(Verdict::Withdrawn, Some(priority), Some(&priority_setting)), None));
         }
         let settings = loaded.parameters.iter().map(|parameter| mca.read(parameter, overrides));
         let mut settings = settings.collect::<Result<Vec<_>>>()?;
         let values = settings.iter().map(|setting| setting.value.clone()).collect();
-        let bid = bid(Verdict::Eligible, Some(priority), Some(&bidding));
-        settings.push(bidding);
+        let bid = bid(Verdict::Eligible, Some(priority), Some(&priority_setting));
+        settings.push(priority_setting);
         Ok((bid, Some(Configured { loaded, priority, settings, values })))
     }
 
@@ -164,23 +164,23 @@ impl Catalog {
         let asker = || Assignment::new(parameter, text, origin.clone());
         let is_filter = parameter == framework;
         if is_filter
-            && !names.barred.is_empty()
+            && !names.excluded.is_empty()
             && text.trim_start().trim_start_matches('^').contains('^')
         {
             return Err(Error::other(format!("`^` can only start the `{framework}` list"))
                 .asked_by(asker())
                 .help("write `a,b` to use only these, or `^a,b` to use all but these"));
         }
-        let slots = self.slots(mca)?;
-        let known = || slots.keys().map(String::as_str);
+        let discovered = self.discovered(mca)?;
+        let known = || discovered.keys().map(String::as_str);
         let advice = |name: &str| match nearest(name, known()) {
             Some(guess) => format!("did you mean `{guess}`?"),
-            None if slots.is_empty() => format!("there are no {framework} components"),
+            None if discovered.is_empty() => format!("there are no {framework} components"),
             None => format!("there are: {}", known().collect::<Vec<_>>().join(", ")),
         };
-        let is_merged = |name: &str| holds(dialect.merged_components, framework, name);
+        let is_merged = |name: &str| is_listed(dialect.merged_components, framework, name);
         let unknown = |name: &String| match is_merged(name)
-            || holds(dialect.absent_components, framework, name)
+            || is_listed(dialect.absent_components, framework, name)
         {
             true => Ok(()),
             false => {
@@ -190,15 +190,15 @@ impl Catalog {
         };
         for name in &names.wanted {
             let unusable = || Error::other(format!("cannot use {framework} component `{name}`"));
-            match slots.get(name) {
-                Some(slot) => drop(self.load(mca, name, slot).map_err(|error| {
+            match discovered.get(name) {
+                Some(known) => drop(self.load(mca, name, known).map_err(|error| {
                     let remedy =
                         format!("rebuild or reinstall it, or remove it from `{parameter}`");
                     unusable().asked_by(asker()).because(error.summary()).help(remedy)
                 })?),
                 None if is_filter && !is_merged(name) => {
                     let mut cause = not_found(mca, &format!("mca_{framework}_{name}.so"));
-                    if holds(dialect.absent_components, framework, name) {
+                    if is_listed(dialect.absent_components, framework, name) {
                         cause += "; it belongs to another library, and does not come with Mortise";
                     }
                     return Err(unusable().asked_by(asker()).because(cause).help(advice(name)));
@@ -206,7 +206,11 @@ impl Catalog {
                 None => unknown(name)?,
             }
         }
-        names.barred.iter().filter(|name| !slots.contains_key(*name)).try_for_each(unknown)?;
+        names
+            .excluded
+            .iter()
+            .filter(|name| !discovered.contains_key(*name))
+            .try_for_each(unknown)?;
         Ok(names)
     }
 }

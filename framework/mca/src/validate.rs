@@ -2,9 +2,9 @@
 
 use mortise_plugin::{Error, Result};
 
-use crate::dialect::below;
+use crate::dialect::after_prefix;
 use crate::mca::unusable_plugin;
-use crate::{Assignment, Mca, Overrides, nearest};
+use crate::{Assignment, Mca, Overrides};
 
 impl Mca {
     /// Checks every setting that no launcher has: a bad value is an error, an unknown name a warning.
@@ -22,7 +22,7 @@ impl Mca {
                         file.display()
                     ))
                 })?;
-                catalog.slots(self)?;
+                catalog.discovered(self)?;
             }
         }
         let all = self.assignments();
@@ -42,11 +42,12 @@ impl Mca {
     fn check(&self, given: &Assignment) -> Result<()> {
         let has_owner = self.load_owner(&given.name)?;
         if self.parameter(&given.name).is_none() {
-            if !has_owner && self.dialect.ignores(&given.name) && !self.is_near_miss(&given.name) {
+            if !has_owner && self.dialect.ignores(&given.name) && !self.is_likely_typo(&given.name)
+            {
                 return Ok(());
             }
             // A synonym can have any name, and the nearest name can be anybody's.
-            self.survey()?;
+            self.load_all()?;
         }
         let Some(parameter) = self.parameter(&given.name) else {
             return self.unknown_parameter(given);
@@ -64,17 +65,17 @@ impl Mca {
     pub(crate) fn load_owner(&self, name: &str) -> Result<bool> {
         let mut found = false;
         for catalog in self.catalogs.borrow().clone() {
-            let Some(rest) = below(name, catalog.name()) else { continue };
-            for (component, slot) in catalog.slots(self)? {
-                found |=
-                    below(rest, component).is_some() && catalog.load(self, component, slot).is_ok();
+            let Some(rest) = after_prefix(name, catalog.name()) else { continue };
+            for (component, known) in catalog.discovered(self)? {
+                found |= after_prefix(rest, component).is_some()
+                    && catalog.load(self, component, known).is_ok();
             }
         }
         Ok(found && !self.dialect.lists(name))
     }
 
-    /// Whether `name` is a slip of the hand away from a declared name with the same first word.
-    fn is_near_miss(&self, name: &str) -> bool {
+    /// Whether `name` is within two edits of a declared name with the same first word.
+    fn is_likely_typo(&self, name: &str) -> bool {
         self.parameters().iter().flat_map(|known| known.names()).any(|known| {
             known.split('_').next() == name.split('_').next()
                 && strsim::osa_distance(known, name) <= 2
@@ -90,4 +91,17 @@ impl Mca {
         let complaint = Error::other(format!("unknown parameter `{}`", given.spelling));
         self.unknown_name(&given.origin, complaint.asked_by(given).help(advice))
     }
+}
+
+/// The name in `known` that is closest to `typed`, if any is close.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let allowed = (typed.len() / 3).max(1);
+    known
+        .into_iter()
+        .filter(|name| name.len().abs_diff(typed.len()) <= allowed)
+        .map(|name| (strsim::osa_distance(&typed, name), name))
+        .filter(|(distance, _)| *distance <= allowed)
+        .min()
+        .map(|(_, name)| name)
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use mortise_plugin::{ByteSize, Kind, ParamSpec, Value};
+use mortise_plugin::{ByteSize, Kind, ParamSpec, Value, parse_bool};
 
-const TRUE: [&str; 6] = ["true", "t", "yes", "y", "on", "enabled"];
-const FALSE: [&str; 6] = ["false", "f", "no", "n", "off", "disabled"];
+/// Longer times are cut to this, so that adding one to an `Instant` cannot overflow.
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// Units of time in nanoseconds, largest first.
 const TIME_UNITS: [(&str, i128); 6] = [
@@ -25,12 +25,7 @@ pub(crate) fn parse(spec: &ParamSpec, text: &str) -> Result<Value, &'static str>
         Kind::LIST => words(split_list(text).collect::<Vec<_>>().join(",")),
         Kind::PATH => words(trimmed.split(':').map(expand_home).collect::<Vec<_>>().join(":")),
         Kind::BOOLEAN => {
-            let among = |words: [&str; 6]| words.iter().any(|w| w.eq_ignore_ascii_case(trimmed));
-            let truth = match trimmed.parse::<i64>() {
-                Ok(number) => number != 0,
-                Err(_) if among(TRUE) || among(FALSE) => among(TRUE),
-                Err(_) => return Err("it is neither true nor false"),
-            };
+            let truth = parse_bool(text).ok_or("it is neither true nor false")?;
             Ok(Value { number: truth.into(), text: truth.to_string().into() })
         }
         Kind::CHOICE => {
@@ -51,9 +46,14 @@ pub(crate) fn parse(spec: &ParamSpec, text: &str) -> Result<Value, &'static str>
     }
 }
 
-/// Reads a time such as `50us` or `2min`.
+/// Reads the time of an option or a hint: `50us`, `2min`, or a bare number of seconds.
 pub fn parse_duration(text: &str) -> Option<Duration> {
-    scaled(text.trim(), time_unit)?.try_into().ok().map(Duration::from_nanos)
+    let time = match text.trim().parse::<f64>() {
+        Ok(seconds) if seconds > CENTURY.as_secs_f64() => CENTURY,
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        Err(_) => Duration::from_nanos(scaled(text.trim(), time_unit)?.try_into().ok()?),
+    };
+    Some(time.min(CENTURY))
 }
 
 /// Reads a number of bytes such as `4096`, `8k` or `64 KiB`. Every unit is a power of 1024.

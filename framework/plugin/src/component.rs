@@ -1,7 +1,4 @@
 //! A component before it is opened, and its declaration.
-//!
-//! Invariant: the `host` that `open` gets implements the host interface of the component's
-//! framework. Its caller, the loader's `Candidate`, takes both from one framework.
 
 use abi_stable::StableAbi;
 

@@ -1,7 +1,4 @@
 //! Frameworks, and the descriptions that the loader compares.
-//!
-//! Invariant: a [`Framework`]'s description is that of its own interfaces, so a plugin that passes
-//! the comparison has the tables that the host will call.
 
 use std::fmt;
 

@@ -39,7 +39,7 @@ pub use mortise_macros::{Choice, Params, interface};
 pub use object::Object;
 pub use owned::{List, Text};
 pub use param::{Alias, Enumerator, Kind, ParamSpec, Params, Value, Values};
-pub use param_type::{ByteSize, ParamType};
+pub use param_type::{ByteSize, ParamType, parse_bool};
 
 /// What the macros and the loader use. Component authors need none of it.
 #[doc(hidden)]

@@ -31,6 +31,16 @@ impl fmt::Display for ByteSize {
     }
 }
 
+/// Reads a boolean in any case: `true`, `t`, `yes`, `y`, `on`, `enabled`, their opposites, or an
+/// integer, of which only 0 is false.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    match &*text.trim().to_ascii_lowercase() {
+        "true" | "t" | "yes" | "y" | "on" | "enabled" => Some(true),
+        "false" | "f" | "no" | "n" | "off" | "disabled" => Some(false),
+        other => other.parse::<i64>().ok().map(|number| number != 0),
+    }
+}
+
 macro_rules! integers {
     ($($ty:ty),*) => {$(
         impl ParamType for $ty {

@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
         for (at, line) in source.lines() {
             let header = line.trim_start().strip_prefix(HEADER).filter(|_| words.is_empty());
             has_header |= header.is_some();
-            // Anything without a digit is a remark.
+            // A word without a digit is a comment.
             let is_gap = |letter: char| !letter.is_alphanumeric() && !"-.".contains(letter);
             let numbers = header.unwrap_or(line).split(is_gap);
             words.extend(numbers.filter(|word| looks_numeric(word)).map(|word| (at, word)));

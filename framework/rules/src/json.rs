@@ -39,7 +39,7 @@ pub(crate) fn parse(source: &Source<'_>) -> Result<Vec<Entry>> {
 struct Reader<'a>(&'a Source<'a>);
 
 impl Reader<'_> {
-    /// The parser recurses, so this comes first.
+    /// Runs before the parser, which recurses.
     fn check_depth(&self) -> Result<()> {
         let (mut scanner, mut depth) = (Scanner::new(self.0.text), 0_usize);
         while let Some(token) = scanner.scan().map_err(|error| self.syntax(&error))? {

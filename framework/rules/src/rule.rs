@@ -64,7 +64,7 @@ impl Rule {
     }
 }
 
-/// The knobs of one of Open MPI's rules, whose one fanout is also a reduction's radix.
+/// The tuning values of an Open MPI rule. Its fanout also serves as a reduction's radix.
 pub(crate) fn open_mpi_tuning(
     operation: Operation,
     fanout: u32,

@@ -8,7 +8,7 @@ use mortise_plugin::{Error, Result};
 pub(crate) const MAX_DEPTH: usize = 64;
 pub(crate) const TOO_DEEP: &str = "it is nested more than 64 deep";
 
-/// Places in it are byte offsets.
+/// A rule file's text. Positions in it are byte offsets.
 pub(crate) struct Source<'a> {
     pub text: &'a str,
     pub owner: Option<&'a str>,

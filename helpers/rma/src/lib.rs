@@ -22,7 +22,7 @@ pub use node::Node;
 pub use perform::{Held, updated_word};
 pub use placement::Placement;
 
-/// The value of a boolean hint, or `default` without one.
+/// The value of a boolean hint, or `default` without a valid one.
 pub fn boolean_hint(site: &SiteRef, key: &str, default: bool) -> bool {
-    site.hint(key).map_or(default, |value| value == "true")
+    site.hint(key).and_then(|value| mortise_sdk::plugin::parse_bool(&value)).unwrap_or(default)
 }

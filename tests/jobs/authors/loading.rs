@@ -1,34 +1,25 @@
 //! Plugins from another time, compiler or world. The loader's own tests have more such cases.
 
-use mortise_tests::find_tool;
-
 use super::*;
 
-fn output(program: impl AsRef<std::ffi::OsStr>, words: &str) -> String {
-    String::from_utf8(Command::new(program).args(words.split(' ')).output().unwrap().stdout)
-        .unwrap()
-}
-
-/// A toolchain whose compiler is not ours and is new enough, with that compiler's version.
-fn other_toolchain() -> Option<(String, String)> {
-    let minor = |version: &str| version.split('.').nth(1)?.parse::<u32>().ok();
-    let (rustup, ours) = (find_tool("rustup")?, output("rustc", "--version"));
-    let list = output(&rustup, "toolchain list");
-    list.lines().filter_map(|line| line.split(' ').next()).find_map(|name| {
-        let theirs = output(&rustup, &format!("run {name} rustc --version"));
-        let is_fit = theirs != ours && minor(&theirs) >= minor(env!("CARGO_PKG_RUST_VERSION"));
-        is_fit.then(|| (name.to_owned(), theirs.trim().replace("rustc", "rustc version")))
-    })
+/// The version of a compiler, as it writes it into what it builds.
+fn version_of(rustc: &Path) -> String {
+    let job = Command::new(rustc).arg("--version").output().unwrap();
+    String::from_utf8(job.stdout).unwrap().trim().replace("rustc", "rustc version")
 }
 
 /// These share a test because each needs a whole build of the SDK. Since the interfaces differ,
 /// the loader compares the layouts that two compilers made.
 #[test]
 fn a_lone_program_makes_a_project_that_loads_from_an_older_sdk_and_another_compiler() {
+    let Some(rustc) = std::env::var_os("MORTISE_TEST_RUSTC").map(PathBuf::from) else {
+        return mortise_tests::skip("MORTISE_TEST_RUSTC to name another version of rustc");
+    };
+    let version = version_of(&rustc);
+    assert_ne!(version, version_of(Path::new("rustc")), "MORTISE_TEST_RUSTC is our own version");
     let lone = Job::new("cp").arg(Tree::installed().bin("mortise")).arg(".").run();
     let mut project = Project::made_by(&lone.success().folder().join("mortise"), "btl", "elder");
-    let (toolchain, version) = other_toolchain().unzip();
-    project.toolchain = toolchain;
+    project.rustc = Some(rustc);
     // The interface as it was before `leave`.
     let interface = project.read("mortise-sdk/framework/abi/src/btl.rs");
     let (start, end) =
@@ -37,12 +28,9 @@ fn a_lone_program_makes_a_project_that_loads_from_an_older_sdk_and_another_compi
     project.replace("mortise-sdk/framework/abi/src/btl.rs", &interface[start..end], "\n}\n");
 
     let plugin = project.build();
-    match version {
-        Some(version) => {
-            assert_holds(&String::from_utf8_lossy(&fs::read(&plugin).unwrap()), &version)
-        }
-        None => println!("there is only one Rust compiler here"),
-    }
+    let is_theirs =
+        fs::read(&plugin).unwrap().windows(version.len()).any(|it| it == version.as_bytes());
+    assert!(is_theirs, "{} was not built by {version}", plugin.display());
     // `MPI_Finalize` calls the method that it lacks.
     assert_holds(&explained(&plugin, ""), "within a node btl/elder");
     check(&plugin, "").run().success();

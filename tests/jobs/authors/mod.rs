@@ -23,8 +23,8 @@ fn check(plugin: &Path, options: &str) -> Job {
 struct Project {
     folder: PathBuf,
     plugin: String,
-    /// `None` for the one that built the tests.
-    toolchain: Option<String>,
+    /// `None` for the compiler that built the tests.
+    rustc: Option<PathBuf>,
     _made: Finished,
 }
 
@@ -40,7 +40,7 @@ impl Project {
         Self {
             folder: made.success().quiet().folder().join(name),
             plugin,
-            toolchain: None,
+            rustc: None,
             _made: made,
         }
     }
@@ -57,17 +57,18 @@ impl Project {
     }
 
     fn target(&self) -> PathBuf {
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join(self.toolchain.as_deref().unwrap_or("authors"))
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(if self.rustc.is_some() {
+            "other-rustc"
+        } else {
+            "authors"
+        })
     }
 
     /// Runs cargo there, which must succeed without a warning, and gives its output.
     #[track_caller]
     fn cargo(&self, words: &str) -> String {
         let mut cargo = Command::new(env!("CARGO"));
-        if let Some(toolchain) = &self.toolchain {
-            cargo = Command::new("rustup");
-            cargo.args(["run", toolchain, "cargo"]);
-        }
+        cargo.envs(self.rustc.iter().map(|rustc| ("RUSTC", rustc)));
         cargo
             .args(words.split(' '))
             .current_dir(&self.folder)
@@ -77,7 +78,7 @@ impl Project {
         let output = cargo.output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
-        let has_warning = self.toolchain.is_none() && stderr.contains("warning");
+        let has_warning = self.rustc.is_none() && stderr.contains("warning");
         assert!(output.status.success() && !has_warning, "{cargo:?}\n{stdout}{stderr}");
         stdout
     }

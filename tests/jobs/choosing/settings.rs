@@ -1,5 +1,7 @@
 //! Settings on their way from the user to the ranks.
 
+use std::collections::BTreeSet;
+
 use mortise_tests::{Job, Tree};
 
 use super::{barriers, token};
@@ -85,6 +87,41 @@ fn verbosity_traces_selection_with_the_rank_on_every_line() {
         .says("[rank 0] coll: tuned not included; coll = \"basic,token\" (--mca)\n")
         .says("[rank 1] coll: barrier of 0 bytes: token:ring, highest priority\n");
     assert!(job.stderr.lines().all(|line| line.starts_with("[rank ")), "{}", job.stderr);
+}
+
+#[test]
+fn every_framework_says_what_it_found_and_chose_on_each_rank() {
+    let (tree, program) = (Tree::installed(), Tree::installed().compile("one_of_each"));
+    let listing = tree.tool("mortise", "info --all --parsable").run();
+    let names = listing.success().stdout.split(':');
+    let frameworks: BTreeSet<_> =
+        names.filter_map(|name| name.strip_suffix("_base_verbose")).collect();
+    let is_framework = |name: &&str| *name != "mca" && !name.contains(char::is_whitespace);
+    let frameworks: Vec<_> = frameworks.into_iter().filter(is_framework).collect();
+    assert!(frameworks.len() >= 11, "{frameworks:?}");
+    for framework in frameworks {
+        let options = format!("-n 2 --mca addon exact --mca {framework}_base_verbose max");
+        let job = tree.mpirun(&options).arg(&program).run();
+        let log = &job.success().stderr;
+        assert!(log.lines().all(|line| line.starts_with("[rank ")), "{log}");
+        for rank in 0..2 {
+            let start = format!("[rank {rank}] {framework}: ");
+            let said: Vec<_> = log.lines().filter_map(|line| line.strip_prefix(&start)).collect();
+            assert!(said.iter().any(|line| line.starts_with("found ")), "{framework}: {log}");
+            assert!(said.iter().any(|line| line.ends_with(") chosen")), "{framework}: {log}");
+        }
+    }
+}
+
+#[test]
+fn a_program_without_a_launcher_logs_as_rank_0_why_components_lost() {
+    let job = Job::new(Tree::installed().compile("barriers"));
+    let job = job.env("MORTISE_MCA_pmi_base_verbose", "10");
+    let job = job.env("MORTISE_MCA_btl_base_verbose", "10").run();
+    job.success()
+        .says("[rank 0] pmi: pmi1 (priority 50) declined: ")
+        .says("[rank 0] btl: tcp (priority 100) outranked; chose self");
+    assert!(job.stderr.lines().all(|line| line.starts_with("[rank 0] ")), "{}", job.stderr);
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn fail(text: &str) -> ! {
 fn survey(setup: &Setup) -> Result<()> {
     let (mca, file) = (setup.mca(&[])?, std::path::absolute(&setup.file).ok());
     mca.validate()?;
-    for framework in mca.survey()? {
+    for framework in mca.load_all()? {
         for component in framework.components.into_iter().filter(|each| each.file == file) {
             component.about?;
             let (framework, name) = (framework.name.to_owned(), component.name);

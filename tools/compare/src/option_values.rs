@@ -41,8 +41,7 @@ pub fn store<T>(field: &mut T, value: impl Into<T>) -> Result<()> {
 /// A time with a unit, or a number of seconds.
 pub fn time(option: &str, words: &mut Words) -> Result<Duration> {
     let text = words.text()?;
-    let seconds = || Duration::try_from_secs_f64(text.trim().parse().ok()?).ok();
-    seconds().or_else(|| parse_duration(&text)).filter(|time| !time.is_zero()).ok_or_else(|| {
+    parse_duration(&text).filter(|time| !time.is_zero()).ok_or_else(|| {
         Error::usage(format!("`{option}` must be a time such as 90s or 5min, not `{text}`"))
     })
 }

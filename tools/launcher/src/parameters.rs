@@ -82,12 +82,7 @@ impl Parameter {
 
     pub(crate) fn flag(&self, options: &Options) -> Result<bool> {
         let text = self.text(options);
-        match text.to_ascii_lowercase().as_str() {
-            "true" | "t" | "yes" | "y" | "on" | "enabled" => Ok(true),
-            "false" | "f" | "no" | "n" | "off" | "disabled" => Ok(false),
-            other => (other.parse::<i64>().map(|number| number != 0))
-                .map_err(|_| self.invalid(&text, "true or false")),
-        }
+        mortise_mca::parse_bool(&text).ok_or_else(|| self.invalid(&text, "true or false"))
     }
 
     pub(crate) fn count(&self, options: &Options) -> Result<usize> {

@@ -1,20 +1,19 @@
 //! Hostfiles, rankfiles and app files: a record per line, with `#` comments.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use crate::error::{Context, Error, Result};
 
-const MAX_FILE: u64 = 16 << 20;
-
-/// As [`read_lines`], for a file that names no other.
+/// As [`read_lines`], for a file whose records are UTF-8. Comments are not decoded.
 pub fn read_records<T>(
     kind: &str,
     path: &Path,
     mut parse: impl FnMut(&str) -> Result<T>,
 ) -> Result<Vec<T>> {
-    read_lines(kind, path, |line| parse(String::from_utf8_lossy(line).trim()))
+    read_lines(kind, path, |line| {
+        let record = line.split(|byte| *byte == b'#').next().unwrap_or_default();
+        parse(mortise_mca::decode_line(record).map_err(Error::new)?.trim())
+    })
 }
 
 /// Reads the `kind` of file at `path`, and parses each line that is not blank or a comment.
@@ -24,19 +23,8 @@ pub fn read_lines<T>(
     mut parse: impl FnMut(&[u8]) -> Result<T>,
 ) -> Result<Vec<T>> {
     let name = format!("{kind} `{}`", path.display());
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
-        .doing(format_args!("read {name}"))?;
-    if bytes.len() as u64 > MAX_FILE {
-        return Err(Error::new(format!("{name} is larger than 16 MiB")));
-    }
-    if bytes.contains(&0) {
-        return Err(Error::new(format!("{name} is not plain text")).help("save it as UTF-8"));
-    }
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let lines = (text.split(|&byte| byte == b'\n'))
-        .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'));
+    let bytes = mortise_mca::read_bytes(path).doing(format_args!("read {name}"))?;
+    let lines = bytes.split(|byte| *byte == b'\n');
     let records = (lines.map(<[u8]>::trim_ascii).zip(1..))
         .filter(|(line, _)| !line.is_empty() && !line.starts_with(b"#"))
         .map(|(line, number)| parse(line).map_err(|e| e.at(format!("{name}, line {number}"))))

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use mortise_bench::{Benchmark, Effort, Format, GROUPS, Suite, parse_sizes};
 use mortise_launcher::options::{Words, names};
 use mortise_launcher::{Error, Options, Result};
+use mortise_mca::parse_duration;
 
 use crate::settings::failure;
 
@@ -35,7 +36,7 @@ pub const OPTIONS: [&str; 9] =
 
 const DEFAULT_SIZES: &str = "8..1M*8";
 const DEFAULT_GROUPS: [&str; 4] = ["p2p", "collectives", "one-sided", "io"];
-const LONGEST_TIME: f64 = 86400.0;
+const LONGEST_TIME: Duration = Duration::from_secs(86_400);
 const MOST_SAMPLES: usize = 1_000_000;
 
 pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
@@ -44,14 +45,14 @@ pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
         return crate::print(&help());
     }
     if request.as_rank {
-        return be_a_rank(&request.suite);
+        return run_as_rank(&request.suite);
     }
     let Request { mut words, has_file, .. } = request;
     let scratch = (!has_file).then(scratch_file).transpose()?;
     words.extend(scratch.iter().flat_map(|file| ["--file".into(), file.into()]));
     options.apps[0].command = as_rank(&options, words)?;
     let status = crate::run::launch(name, options);
-    // A job that was cut short leaves it behind.
+    // A job that was killed leaves the scratch file behind.
     let _usually_gone = scratch.map(std::fs::remove_file);
     status
 }
@@ -79,7 +80,7 @@ struct Request {
     words: Vec<OsString>,
 }
 
-/// Operations may stand anywhere, though mpirun's options end at the first word that is none.
+/// Operation names may come anywhere, although mpirun stops parsing at the first non-option.
 fn parse(mut arguments: Vec<OsString>) -> Result<(Options, Request)> {
     let mut names = Vec::new();
     loop {
@@ -128,9 +129,8 @@ impl Request {
         match name {
             "sizes" => suite.sizes = parse_sizes(text).map_err(usage)?,
             "time" => {
-                let seconds = text.parse().ok().filter(|s| (0.0..=LONGEST_TIME).contains(s));
-                let seconds = seconds.ok_or_else(|| bad("in seconds, up to a day"))?;
-                suite.effort.time = Duration::from_secs_f64(seconds);
+                let time = parse_duration(text).filter(|time| *time <= LONGEST_TIME);
+                suite.effort.time = time.ok_or_else(|| bad("in seconds, up to a day"))?;
             }
             "iterations" => suite.effort.iterations = Some(count(u32::MAX as usize)?),
             "samples" => suite.effort.samples = count(MOST_SAMPLES)?,
@@ -163,7 +163,7 @@ fn usage(error: mortise_plugin::Error) -> Error {
     failure(error).with_status(2)
 }
 
-fn be_a_rank(suite: &Suite) -> Result<u8> {
+fn run_as_rank(suite: &Suite) -> Result<u8> {
     let mpi = mortise_mpi::Builder::new().installation(crate::prefix()?);
     // The launcher shows an error once, however many ranks have it.
     let outcome = mpi.run(|mpi| suite.run(mpi, &mut std::io::stdout()));

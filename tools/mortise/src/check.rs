@@ -36,8 +36,8 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["cases", "seed"])]
     case: Option<String>,
     /// A case that takes longer has hung
-    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
-    timeout: u32,
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = time_limit)]
+    timeout: Duration,
     /// Start ranks with `COMMAND -n RANKS`, in place of mpirun
     #[arg(long, value_name = "COMMAND")]
     launcher: Option<String>,
@@ -60,7 +60,7 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
         case,
         cases: cases.into(),
         seed,
-        timeout: Duration::from_secs(timeout.into()),
+        timeout,
     };
     let mut printed = Ok(0);
     let grade = kit.run(|report| printed = crate::print(&report.to_string())).map_err(failure)?;
@@ -69,4 +69,9 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
         Grade::Failed => 1,
         Grade::Unproven => 3,
     }))
+}
+
+fn time_limit(text: &str) -> Result<Duration, &'static str> {
+    let time = mortise_mca::parse_duration(text).filter(|time| !time.is_zero());
+    time.ok_or("give a time above 0, such as 90 or 5min")
 }

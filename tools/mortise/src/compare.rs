@@ -12,20 +12,20 @@ use crate::settings::Settings;
 use crate::{bench, explain};
 
 pub fn compare(_: &str, arguments: Vec<OsString>) -> Result<u8> {
-    give(mortise_compare::compare::main(&ThisOne, arguments)?)
+    give(mortise_compare::compare::main(&ThisInstallation, arguments)?)
 }
 
 pub fn tune(_: &str, arguments: Vec<OsString>) -> Result<u8> {
-    give(mortise_compare::tune::main(&ThisOne, arguments)?)
+    give(mortise_compare::tune::main(&ThisInstallation, arguments)?)
 }
 
 fn give(Answer { text, status }: Answer) -> Result<u8> {
     crate::print(&text).map(|_| status)
 }
 
-struct ThisOne;
+struct ThisInstallation;
 
-impl Installation for ThisOne {
+impl Installation for ThisInstallation {
     fn prefix(&self) -> Result<PathBuf> {
         crate::prefix()
     }
@@ -51,6 +51,6 @@ impl Installation for ThisOne {
     }
 
     fn idle_settings(&self, mca: &Mca, account: &Account) -> Vec<[String; 2]> {
-        explain::idle::settings(mca, account)
+        explain::ineffective::settings(mca, account)
     }
 }

@@ -53,7 +53,7 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
     }
 }
 
-/// What could stand in place of `word`, after the words `before`. Nothing means a file's name.
+/// The completions of `word` after the words `before`. If empty, the shell completes file names.
 fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
     let is_mortise = before.first().is_some_and(|program| program.ends_with("mortise"));
     let subcommand = if is_mortise { before.get(1).copied() } else { Some("run") };
@@ -62,8 +62,8 @@ fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
         let plugins = before.windows(2).filter(|pair| pair[0] == "--plugin");
         let plugins = plugins.map(|pair| pair[1].into()).collect();
         let mca = Settings::read(&mut Options { plugins, ..Options::default() })?.mca;
-        let survey = mca.survey().map_err(crate::settings::failure)?;
-        Result::<_>::Ok((mca, survey))
+        let frameworks = mca.load_all().map_err(crate::settings::failure)?;
+        Result::<_>::Ok((mca, frameworks))
     };
     let components = |framework: &str| -> Result<Vec<String>> {
         let own = registry()?.1.into_iter().filter(|known| known.name == framework);

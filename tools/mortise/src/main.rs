@@ -8,7 +8,6 @@ mod cc;
 mod check;
 mod compare;
 mod completion;
-mod daemon;
 mod explain;
 mod info;
 mod new;
@@ -124,7 +123,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
         summary: "Print a script for shell completion",
         main: completion::main,
     },
-    Subcommand { name: "daemon", aliases: &[], summary: "", main: daemon::main },
+    Subcommand { name: "daemon", aliases: &[], summary: "", main: run::daemon },
     Subcommand { name: mortise_link::spawn::COMMAND, aliases: &[], summary: "", main: spawn::main },
 ];
 

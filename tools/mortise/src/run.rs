@@ -1,9 +1,9 @@
-//! `mortise run`, `mpirun` and `mpiexec`.
+//! `mortise run`, `mpirun` and `mpiexec`, and the daemon that they start.
 
 use std::ffi::OsString;
 
 use mortise_launcher::options::HELP;
-use mortise_launcher::{Options, Result};
+use mortise_launcher::{Error, Options, Result};
 
 use crate::explain;
 use crate::settings::Settings;
@@ -26,4 +26,14 @@ pub fn launch(name: &str, mut options: Options) -> Result<u8> {
         eprint!("{}", explain::what_ran(&settings.mca, &explain::account(&outcome)));
     }
     Ok(outcome.status)
+}
+
+/// `mortise daemon`, which `mpirun` starts on each other host.
+pub fn daemon(name: &str, arguments: Vec<OsString>) -> Result<u8> {
+    match &arguments[..] {
+        [] => mortise_launcher::serve(false)?,
+        [option] if option == "--slurm" => mortise_launcher::serve(true)?,
+        _ => return Err(Error::usage(format!("`{name}` is for mpirun to start"))),
+    }
+    Ok(0)
 }

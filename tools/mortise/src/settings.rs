@@ -60,7 +60,7 @@ impl Settings {
         settings.check_rule_files()?;
         settings.resolve_launcher_parameters(options)?;
         options.files.extend(settings.named_files()?);
-        // Pretend nodes need no port that other machines can reach.
+        // Virtual nodes need no port that other machines can reach.
         let assignments = settings.mca.assignments();
         let has_interfaces = assignments.iter().any(|given| given.name.starts_with("btl_tcp_if_"));
         if options.virtual_nodes.is_some() && !has_interfaces {

@@ -34,7 +34,7 @@ pub fn main(_: &str, _: Vec<OsString>) -> Result<u8> {
         Ok(outcome) => (outcome.status, outcome.failure),
         Err(error) => (error.status(), Some(error.to_string())),
     };
-    // From here the parent cannot adopt the children, so just one of us tells of the failure.
+    // From here the parent cannot adopt the children, so only one side reports the failure.
     is_over.store(true, SeqCst);
     let _it_has_hung_up = socket.shutdown(Shutdown::Read);
     let (heard, was_orphaned) = listener.join().unwrap_or_default();
@@ -76,7 +76,7 @@ fn listen(mut parent: impl Read, is_over: &AtomicBool) -> (Vec<u8>, bool) {
 
 fn run(order: Order) -> Result<mortise_launcher::Outcome> {
     if std::env::var_os(env::HOST_CPUS).is_some() {
-        leave_the_parents_cpus();
+        clear_affinity();
     }
     let hint = |key| order.parts.iter().find_map(|part| hint(part, key));
     let spare = std::env::var(env::SPARE_SLOTS).unwrap_or_default();
@@ -96,7 +96,7 @@ fn run(order: Order) -> Result<mortise_launcher::Outcome> {
 }
 
 /// A rank's binding is not meant for its children. The kernel leaves out the CPUs that are forbidden.
-fn leave_the_parents_cpus() {
+fn clear_affinity() {
     let mut all = CpuSet::new();
     (0..CpuSet::MAX_CPU).for_each(|cpu| all.set(cpu));
     let _then_they_share_them = sched_setaffinity(None, &all);

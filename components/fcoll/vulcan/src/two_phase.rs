@@ -12,6 +12,7 @@ use mortise_sdk::coll::{Allgather, Allreduce, Coll, Op, Operation, Step};
 use mortise_sdk::fbtl::ChannelRef;
 use mortise_sdk::fs::StorageRef;
 use mortise_sdk::io::{Direction, Live, Method, SiteRef};
+use mortise_sdk::plugin::parse_bool;
 use mortise_sdk::{Class, Error, Host, LayoutRef, Result};
 
 use crate::VulcanParams;
@@ -133,7 +134,11 @@ impl TwoPhase {
             |key| self.site.hint(key)?.trim().parse::<usize>().ok().filter(|value| *value > 0);
         let stripe = hint("striping_unit").unwrap_or(self.params.stripe_size.0);
         let most = hint("cb_buffer_size").map_or(stripe, |room| (room / 2).max(1));
-        let buffering = self.site.hint("collective_buffering").is_none_or(|value| value != "false");
+        let buffering = self
+            .site
+            .hint("collective_buffering")
+            .and_then(|value| parse_bool(&value))
+            .unwrap_or(true);
         let file_size = match transfer.direction {
             Direction::Read => self.storage.size().ok(),
             Direction::Write => Some(i64::MAX as u64),

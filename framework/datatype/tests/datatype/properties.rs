@@ -54,12 +54,12 @@ proptest! {
         }
         for count in 0..3 {
             let stream = model.stream(count);
-            let solid = match runs(&stream)[..] {
-                [] => Some(datatype.contiguous_offset(count).expect("no data are solid anywhere")),
+            let contiguous = match runs(&stream)[..] {
+                [] => Some(datatype.contiguous_offset(count).expect("no data are contiguous anywhere")),
                 [(at, _)] => Some(at),
                 _ => None,
             };
-            assert_eq!(datatype.contiguous_offset(count), solid);
+            assert_eq!(datatype.contiguous_offset(count), contiguous);
             let low = stream.iter().copied().min().unwrap_or(0);
             let len = stream.iter().max().map_or(0, |high| high + 1 - low);
             assert_eq!(datatype.span(count), Some((low, len as usize)));

@@ -1,8 +1,4 @@
 //! Finds plugin files and opens them. A plugin is never unloaded.
-//!
-//! Invariant: a library is never closed, so its header and all behind it are `'static`. To name a
-//! file as a plugin is to trust its code; `open` reads the rest of a header only once its magic and
-//! format match.
 
 mod compatible;
 mod elf;
@@ -14,7 +10,7 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use mortise_plugin::raw::{Entry, FrameworkInfo, Header};
 use mortise_plugin::{Error, Result};
 
-pub use search::Shelf;
+pub use search::PluginIndex;
 
 /// An open plugin file.
 #[derive(Clone, Copy)]

@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 
 use mortise_plugin::Error;
 
-use crate::dialect::below;
+use crate::dialect::after_prefix;
 
 /// The plugin files that were found.
 #[derive(Default)]
-pub struct Shelf {
+pub struct PluginIndex {
     /// The folders that were searched, in order.
     pub folders: Vec<PathBuf>,
     /// The first file for each `<framework>_<component>`.
     pub files: BTreeMap<String, PathBuf>,
 }
 
-impl Shelf {
+impl PluginIndex {
     /// Adds the files of a folder that the user chose, unless others could have planted them.
     pub fn add_if_safe(&mut self, folder: &Path) -> Result<(), Error> {
         let refuse = |cause: &str, remedy: &str| {
@@ -51,7 +51,9 @@ impl Shelf {
 
     /// The components of `framework`, with their files.
     pub fn components(&self, framework: &str) -> impl Iterator<Item = (&str, &Path)> {
-        self.files.iter().filter_map(move |(stem, file)| Some((below(stem, framework)?, &**file)))
+        self.files
+            .iter()
+            .filter_map(move |(stem, file)| Some((after_prefix(stem, framework)?, &**file)))
     }
 }
 

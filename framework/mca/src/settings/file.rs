@@ -6,6 +6,7 @@ use std::path::Path;
 use mortise_plugin::{Error, Result};
 
 use super::{Assignment, Origin, Source, lines, toml_file};
+use crate::{read_bytes, read_text};
 
 /// The format of a file that gives no `version`, and so far the only one.
 const FORMAT_VERSION: &str = "1";
@@ -21,14 +22,16 @@ pub(super) struct Contents {
 /// Reads `path`: as TOML if its name says so, else line by line. `None` if there is no such file.
 pub(super) fn read(path: &Path, source: Source) -> Result<Option<Contents>> {
     let origin = Origin::new(source, path.display().to_string());
-    let text = &match crate::read_text(path) {
-        Ok(text) => text,
+    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let parsed = match is_toml {
+        true => read_text(path).map(|text| toml_file::parse(&text, &origin)),
+        false => read_bytes(path).map(|bytes| lines::parse(&bytes, &origin)),
+    };
+    let mut contents = match parsed {
+        Ok(contents) => contents?,
         Err(error) if is_absent(&error, path) => return Ok(None),
         Err(error) => return Err(malformed(&origin, error)),
     };
-    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-    let parse = if is_toml { toml_file::parse } else { lines::parse };
-    let mut contents = parse(text, &origin)?;
     take_version(&mut contents.assignments)?;
     Ok(Some(contents))
 }

@@ -6,7 +6,7 @@ use super::{Origin, Settings, Source, lines, toml_file};
 pub fn settings(bytes: &[u8]) {
     let (text, origin) = (String::from_utf8_lossy(bytes), Origin::new(Source::TuneFile, "fuzz"));
     for contents in
-        [lines::parse(&text, &origin), toml_file::parse(&text, &origin)].into_iter().flatten()
+        [lines::parse(bytes, &origin), toml_file::parse(&text, &origin)].into_iter().flatten()
     {
         for given in &contents.assignments {
             let _refused_or_read =

@@ -8,10 +8,14 @@ use super::{Assignment, Origin, is_name};
 const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
 const MCA_OPTIONS: [&str; 4] = ["mca", "gmca", "prtemca", "pmixmca"];
 
-pub(super) fn parse(text: &str, file: &Origin) -> Result<Contents> {
+pub(super) fn parse(bytes: &[u8], file: &Origin) -> Result<Contents> {
     let mut contents = Contents::default();
     let mut open_comment = None;
-    for (line, number) in text.lines().zip(1..) {
+    for (line, number) in bytes.split(|byte| *byte == b'\n').zip(1..) {
+        if open_comment.is_none() && line.trim_ascii_start().starts_with(b"#") {
+            continue;
+        }
+        let line = crate::decode_line(line).map_err(|cause| malformed(&file.at(number), cause))?;
         let line = skip_block_comments(line, number, &mut open_comment);
         if is_blank(line) {
             continue;

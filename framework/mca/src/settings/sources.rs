@@ -9,7 +9,7 @@ use super::{Assignment, Origin, Settings, Source, file, is_name};
 use crate::{Dialect, Mca, own_params, value};
 
 const ENVIRONMENT: &str = "MORTISE_MCA_";
-/// A launcher hands on its command line and its tune files in these, so that they keep their rank.
+/// A launcher hands on its command line and its tune files in these, so that they keep their precedence.
 const FORWARDED_OPTION: &str = "MORTISE_OPTION_";
 const FORWARDED_TUNE: &str = "MORTISE_TUNED_";
 /// Hashes of the assignments that the launcher has validated, and warned of where it had to.
@@ -128,9 +128,7 @@ impl Sources {
 
     /// What the files hold. The `direct` assignments can name other files.
     fn files(&self, direct: &[Assignment]) -> Result<Vec<Assignment>> {
-        let strongest = |name: &str| {
-            direct.iter().filter(|given| given.name == name).max_by_key(|given| given.origin.source)
-        };
+        let direct = Settings::layered(direct.to_vec())?;
         let site = self.prefix.as_ref().map(|prefix| prefix.join("etc"));
         let mut folders = vec![(&site, OVERRIDE_FILES, Source::OverrideFile)];
         let mut all = Vec::new();
@@ -141,7 +139,7 @@ impl Sources {
             }
             Ok(())
         };
-        match strongest(own_params::PARAM_FILES) {
+        match &direct.find([own_params::PARAM_FILES]) {
             Some(list) if list.text == "none" => {}
             Some(list) => {
                 let mut files: Vec<_> = value::split_list(&list.text).collect();
@@ -153,7 +151,7 @@ impl Sources {
                 (&self.user_folder, FILES, Source::UserFile),
             ]),
         }
-        if let Some(list) = strongest(own_params::TUNE_FILES) {
+        if let Some(list) = &direct.find([own_params::TUNE_FILES]) {
             read_list(list, value::split_list(&list.text).collect(), Source::TuneFile)?;
         }
         for (folder, names, source) in folders {

@@ -70,6 +70,16 @@ fn a_fault_is_named_with_its_line() {
 }
 
 #[test]
+fn a_value_that_is_not_utf8_is_refused_with_its_line() {
+    for (name, place) in [("f.conf", ", line 2: the line"), ("f.toml", ": line 2")] {
+        assert_eq!(
+            read(name, b"a = 1\r\nb = 'caf\xe9'"),
+            format!("cannot read settings from {name}{place} is not UTF-8 text; save it as UTF-8")
+        );
+    }
+}
+
+#[test]
 fn huge_deep_and_binary_files_are_refused() {
     let refusal = |cause| format!("cannot read settings from f.toml{cause}");
     assert_eq!(read("f.toml", vec![b'#'; (16 << 20) + 1]), refusal(": it is larger than 16 MiB"));

@@ -33,7 +33,7 @@ fn a_plugin_with_fewer_methods_gets_the_default_bodies() {
 fn an_option_beats_the_path_which_beats_what_is_linked_in() {
     let mut site = Site::with(&[("greet_plain_word", "hi")]);
     let winner = |site: &Site| {
-        let survey = site.mca().unwrap().survey().unwrap();
+        let survey = site.mca().unwrap().load_all().unwrap();
         survey[0].components[1].file.as_ref().map(|file| site.tidy(file.display()))
     };
     assert_eq!(winner(&site), None);

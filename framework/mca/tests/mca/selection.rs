@@ -61,7 +61,7 @@ fn overrides_serve_one_object() {
 #[test]
 fn an_override_by_a_synonym_serves_only_its_object() {
     let mca = Site::new().mca().unwrap();
-    mca.survey().unwrap();
+    mca.load_all().unwrap();
     let keys = mca.overrides([("greeting", "hi")], "keys");
     for _ in 0..2 {
         assert_eq!(open(&mca, "plain", &keys).hello(), "hi within 8KiB");

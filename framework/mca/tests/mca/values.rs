@@ -87,3 +87,13 @@ fn a_bad_value_is_named_with_its_source_and_what_is_valid() {
             .ends_with("did you mean `ring`?\n            give one of ring (4), in_order_tree (6)")
     );
 }
+
+#[test]
+fn the_time_of_an_option_has_a_unit_or_is_in_seconds() {
+    let millis = |text| mortise_mca::parse_duration(text).map(|time| time.as_millis());
+    for text in ["90", " 90.0 ", "9e1", "090", "90s", "1.5 min", "90000ms"] {
+        assert_eq!(millis(text), Some(90_000), "{text}");
+    }
+    assert_eq!(millis("inf"), Some(100 * 365 * 86_400_000));
+    assert_eq!(["", "nan", "-1", "-1s", "5 parsecs"].map(millis), [None; 5]);
+}

@@ -23,7 +23,7 @@ use crate::progress::host::ProcessEnvironment;
 use crate::progress::lock::RuntimeLock;
 use crate::progress::selection::tally::Usage;
 
-const RANK_VARIABLES: [&str; 3] = ["PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
+const RANK_VARIABLES: [&str; 4] = ["PMI_RANK", "PMI_ID", "PMIX_RANK", "SLURM_PROCID"];
 
 /// One rank of a job. Every method is to be called under its [`RuntimeLock`].
 pub struct Runtime {
@@ -61,9 +61,8 @@ impl Runtime {
             crate::process::sys::buffer_output_by_line();
         }
         // A launcher's variable labels what is logged before a pmi component tells the rank.
-        if let Some(rank) = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()) {
-            mca.set_log_label(&format!("rank {rank}"));
-        }
+        let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok());
+        mca.set_log_label(&format!("rank {}", rank.as_deref().unwrap_or("0")));
         crate::process::single_instance::claim()?;
         conventions::declare_all(&mca);
         mca.validate()?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use mortise_mca::{Mca, Source};
-use mortise_plugin::{Error, Params, Result};
+use mortise_plugin::{Error, Params, Result, parse_bool};
 
 #[derive(Params)]
 pub(crate) struct ShowParams {
@@ -20,9 +20,10 @@ pub(crate) fn show_parameters(mca: &Mca) -> Result<()> {
     let ShowParams { show_mca_params: words, show_mca_params_file: file } = mca.params("mpi")?;
     let mut wanted = Vec::new();
     for word in &words {
-        wanted.extend(match &*word.to_lowercase() {
-            "0" | "false" | "none" => &[][..],
-            "all" | "1" | "true" => &["default", "file", "enviro", "api"],
+        let name = parse_bool(word).map_or(&**word, |on| if on { "all" } else { "none" });
+        wanted.extend(match &*name.to_lowercase() {
+            "none" => &[][..],
+            "all" => &["default", "file", "enviro", "api"],
             "default" => &["default"],
             "file" => &["file"],
             "api" => &["api"],
@@ -36,7 +37,7 @@ pub(crate) fn show_parameters(mca: &Mca) -> Result<()> {
     if wanted.is_empty() {
         return Ok(());
     }
-    mca.survey()?;
+    mca.load_all()?;
     let mut text = String::new();
     for parameter in mca.parameters() {
         let setting = mca.setting(&parameter)?;

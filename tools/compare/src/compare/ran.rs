@@ -122,7 +122,7 @@ fn identity(job: &Job, account: &Account, components: &BTreeSet<String>) -> u64 
     exports.retain(|name, _| !is_setting(&name.to_string_lossy()));
     format!("{exports:?}{:?}{:?}{:?}", options.map_by, options.rank_by, options.bind_to)
         .hash(&mut hasher);
-    for framework in job.mca.survey().unwrap_or_default() {
+    for framework in job.mca.load_all().unwrap_or_default() {
         for component in framework.components {
             if components.contains(&format!("{}/{}", framework.name, component.name)) {
                 component.file.and_then(|file| fs::read(file).ok()).hash(&mut hasher);

@@ -49,7 +49,7 @@ pub fn all(installation: &dyn Installation, arguments: &Arguments) -> Result<Vec
 fn swept(mca: &Mca, sweep: &str) -> Result<(Option<String>, Vec<String>)> {
     let (name, listed) = sweep.split_once('=').unwrap_or((sweep, ""));
     let name = name.trim();
-    mca.survey().map_err(failure)?;
+    mca.load_all().map_err(failure)?;
     let Some(parameter) = mca.parameter(name) else {
         let parameters = mca.parameters();
         let advice = match nearest(name, parameters.iter().map(|known| known.name())) {

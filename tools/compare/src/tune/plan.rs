@@ -18,7 +18,7 @@ const SEGMENT: usize = 64 << 10;
 
 /// Every algorithm of every component, as its parameter for forcing one lists them.
 pub fn choices(mca: &Mca, operation: Operation) -> Result<Vec<Choice>> {
-    let frameworks = mca.survey().map_err(failure)?.into_iter();
+    let frameworks = mca.load_all().map_err(failure)?.into_iter();
     let components = frameworks.filter(|each| each.name == "coll").flat_map(|coll| coll.components);
     let mut choices = Vec::new();
     for component in components.filter(|component| component.admitted).map(|each| each.name) {

@@ -62,7 +62,7 @@ pub fn tune(
 
 /// `None` if there is no such parameter, or if a tune file could not override it.
 fn tunable_value(mca: &Mca, name: &str) -> Result<Option<usize>, Stop> {
-    mca.survey().map_err(failure)?;
+    mca.load_all().map_err(failure)?;
     let Some(parameter) = mca.parameter(name) else { return Ok(None) };
     let setting = mca.setting(&parameter).map_err(failure)?;
     let is_free = setting.origin.source <= Source::TuneFile && setting.value.number > 0;

@@ -286,9 +286,7 @@ pub(super) fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
 }
 
 fn seconds(source: &str, text: &str) -> Result<Duration> {
-    const CENTURY: f64 = 100.0 * 365.0 * 86400.0;
-    (text.trim().parse::<f64>().ok().filter(|seconds| *seconds >= 0.0))
-        .map(|seconds| Duration::from_secs_f64(seconds.min(CENTURY)))
+    mortise_mca::parse_duration(text)
         .ok_or_else(|| Error::usage(format!("`{source}` must be in seconds, not `{text}`")))
 }
 

@@ -1,7 +1,7 @@
 //! `mortise explain`, which says what would run, and `mpirun --explain`, which says what did.
 
-mod forecast;
-pub mod idle;
+mod dry_run;
+pub mod ineffective;
 mod ran;
 
 use std::ffi::OsString;
@@ -45,7 +45,7 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
     let settings = Settings::prepare(&mut options)?;
     let placement = mortise_launcher::place(&options)?;
     let nodes: Vec<_> = placement.ranks.iter().map(|rank| rank.node).collect();
-    crate::print(&forecast::forecast(settings.mca, &nodes, call.as_ref()).map_err(failure)?)
+    crate::print(&dry_run::report(settings.mca, &nodes, call.as_ref()).map_err(failure)?)
 }
 
 /// Reads a name such as `bcast`, `MPI_Ibcast` or `bcast_init`.

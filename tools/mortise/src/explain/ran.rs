@@ -7,7 +7,7 @@ use mortise_mca::Mca;
 use mortise_plugin::ByteSize;
 use mortise_runtime::account::{self, Account, Algorithm, Calls};
 
-use super::{idle, peers};
+use super::{ineffective, peers};
 use crate::table::{bold, columns, counted};
 
 /// The accounts of all ranks together. Ranks send them under `Options::explain`.
@@ -45,7 +45,7 @@ pub fn what_ran(mca: &Mca, account: &Account) -> String {
         ("Collectives", collectives(false)),
         ("Their steps", collectives(true)),
         ("Counters", columns(counters)),
-        ("Settings that had no effect", columns(idle::settings(mca, account))),
+        ("Settings that had no effect", columns(ineffective::settings(mca, account))),
     ];
     let mut report = format!("mortise: what ran on {}\n", counted(account.ranks as u64, "rank"));
     for (title, rows) in sections.iter().filter(|(_, rows)| !rows.is_empty()) {

@@ -79,15 +79,16 @@ pub struct Parameter {
 impl Listing {
     /// Loads every plugin.
     pub fn of(mca: &Mca) -> Result<Self> {
-        let survey = mca.survey()?;
+        let frameworks = mca.load_all()?;
         let mut parameters: Vec<_> =
             mca.parameters().iter().map(|each| parameter(mca, each)).collect::<Result<_>>()?;
         parameters.sort_by_key(|each| {
-            let place = survey.iter().position(|framework| framework.name == each.framework);
+            let place = frameworks.iter().position(|framework| framework.name == each.framework);
             let framework = (place.unwrap_or(usize::MAX), each.framework.clone());
             (framework, each.component != "base", each.component.clone())
         });
-        let frameworks = survey.into_iter().map(|each| framework(mca, each, &parameters)).collect();
+        let frameworks =
+            frameworks.into_iter().map(|each| framework(mca, each, &parameters)).collect();
         Ok(Self { version: 1, facts: facts(mca), frameworks, parameters })
     }
 
@@ -133,7 +134,7 @@ fn facts(mca: &Mca) -> Vec<Fact> {
 
 fn framework(mca: &Mca, summary: FrameworkSummary, parameters: &[Parameter]) -> Framework {
     let component = |found: ComponentSummary| {
-        let absent = found.lack(mca).map(|error| error.summary());
+        let absent = found.probe(mca).map(|error| error.summary());
         let ComponentSummary { name, file, about, admitted, .. } = found;
         let priority = format!("{}_{name}_priority", summary.name);
         let priority = parameters.iter().find(|each| each.name == priority).and_then(|p| p.number);

@@ -93,7 +93,7 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
     }
     let settings = Settings::read(&mut arguments.settings.options())?;
     let mut listing = Listing::of(&settings.mca).map_err(failure)?;
-    // The listing is how one finds out what is wrong, so it is printed whatever the verdict.
+    // The listing helps to find a bad setting, so it is printed even if validation fails.
     let verdict = settings.validate();
     if !arguments.markdown {
         arguments.narrow(&mut listing)?;

@@ -44,7 +44,7 @@ fn variants(arguments: &Arguments) -> Result<Vec<(Option<String>, Options)>> {
     let Some(name) = &arguments.sweep else {
         return Ok(vec![(None, arguments.settings.options())]);
     };
-    settings.mca.survey().map_err(failure)?;
+    settings.mca.load_all().map_err(failure)?;
     let parameter = settings.mca.parameter(name).filter(|found| !found.spec.choices.is_empty());
     let parameter = parameter.ok_or_else(|| {
         Error::usage(format!("`{name}` is not a parameter with a list of values"))

@@ -107,8 +107,7 @@ impl Comm {
 }
 
 fn seconds(text: &str) -> Result<Duration> {
-    let time = text.trim().parse().ok().and_then(|n| Duration::try_from_secs_f64(n).ok());
-    time.ok_or_else(|| -> Error {
+    mortise_mca::parse_duration(text).ok_or_else(|| -> Error {
         Class::INFO_VALUE
             .error(format!("the info key `timeout` is `{text}`, not a number of seconds"))
     })

@@ -15,7 +15,7 @@ use std::rc::Rc;
 pub use mortise_abi::osc::Flavor;
 use mortise_abi::osc::{Ticket, WindowRef};
 use mortise_abi::{Class, RequestId};
-use mortise_plugin::Result;
+use mortise_plugin::{Result, parse_bool};
 
 pub use self::access::Target;
 pub use self::create::Memory;
@@ -124,7 +124,7 @@ impl Window {
         let rank = self.rank("rank", rank)?.or_else(lowest).unwrap_or(0);
         // In contiguous memory even an empty part has a place, from which programs find the next.
         let is_apart =
-            self.0.hints.given.borrow().get(NONCONTIGUOUS).map(str::trim) == Some("true");
+            self.0.hints.given.borrow().get(NONCONTIGUOUS).and_then(parse_bool) == Some(true);
         if is_apart && self.0.extents.at(rank).size == 0 {
             return Ok((std::ptr::null_mut(), self.0.extents.at(rank)));
         }

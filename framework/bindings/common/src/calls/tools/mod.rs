@@ -88,7 +88,7 @@ pub fn init_thread(mpi: &Process, required: i32) -> Result<i32> {
     let load = || {
         let mca = mpi.mca()?;
         conventions::declare_all(&mca);
-        Ok::<_, Error>(category::all(&mca, &mca.survey()?))
+        Ok::<_, Error>(category::all(&mca, &mca.load_all()?))
     };
     let tools = &mpi.tools;
     if tools.categories.borrow().is_empty() {

@@ -12,11 +12,11 @@ use mortise_runtime::local::{Job, Plan};
 use super::{Call, peers};
 use crate::table::{bold, columns, counted};
 
-/// The sizes that stand for all: zero, and the powers of two up to this.
+/// The sizes that are sampled: zero, and the powers of two up to this.
 const LARGEST: usize = 1 << 30;
 
 /// `nodes` holds each rank's node.
-pub fn forecast(mca: Mca, nodes: &[usize], call: Option<&Call>) -> Result<String> {
+pub fn report(mca: Mca, nodes: &[usize], call: Option<&Call>) -> Result<String> {
     let mut crowds = BTreeMap::<usize, usize>::new();
     nodes.iter().for_each(|node| *crowds.entry(*node).or_default() += 1);
     // One peer of each class is enough, however large the job is.

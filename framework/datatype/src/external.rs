@@ -1,8 +1,5 @@
 //! The `external32` representation: big-endian, with the sizes that the standard fixes.
 
-#[allow(unsafe_code)]
-mod items;
-
 use std::ops::ControlFlow;
 
 use crate::{Category, Datatype, Encoding, Predefined, long_double};
@@ -76,8 +73,8 @@ impl Datatype {
     /// Converts as many whole elements as both slices allow. `native` is the packed stream from
     /// `offset`, where an element must start.
     pub fn to_external(&self, offset: usize, native: &[u8], external: &mut [u8]) -> Converted {
-        let room = Converted { native: native.len(), external: external.len() };
-        self.convert(offset, room, |element, from, to| {
+        let capacity = Converted { native: native.len(), external: external.len() };
+        self.convert(offset, capacity, |element, from, to| {
             let external = &mut external[from.external..to.external];
             encode(element, &native[from.native..to.native], external);
         })
@@ -85,23 +82,23 @@ impl Datatype {
 
     /// The reverse of [`to_external`](Self::to_external). `offset` is in the packed stream.
     pub fn from_external(&self, offset: usize, external: &[u8], native: &mut [u8]) -> Converted {
-        let room = Converted { native: native.len(), external: external.len() };
-        self.convert(offset, room, |element, from, to| {
+        let capacity = Converted { native: native.len(), external: external.len() };
+        self.convert(offset, capacity, |element, from, to| {
             let native = &mut native[from.native..to.native];
             decode(element, &external[from.external..to.external], native);
         })
     }
 
-    /// Calls `run` with the start and the end of each run of elements that fits in `room`.
+    /// Calls `run` with the start and the end of each run of elements that fits in `capacity`.
     fn convert(
         &self,
         offset: usize,
-        room: Converted,
+        capacity: Converted,
         mut run: impl FnMut(Predefined, Converted, Converted),
     ) -> Converted {
         let mut done = Converted::default();
-        self.elements(offset, room.native, |element, count| {
-            let fit = count.min((room.external - done.external) / element.external_size());
+        self.elements(offset, capacity.native, |element, count| {
+            let fit = count.min((capacity.external - done.external) / element.external_size());
             let start = done;
             done.native += fit * element.size();
             done.external += fit * element.external_size();
@@ -109,5 +106,50 @@ impl Datatype {
             if fit == count { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         done
+    }
+}
+
+/// Bytes staged on the stack between packing and conversion.
+const CHUNK: usize = 4096;
+
+#[allow(unsafe_code)]
+impl Datatype {
+    /// Writes `count` items as `count * external_size()` bytes of `external32`.
+    ///
+    /// # Safety
+    /// The `count` items at `base` are readable, and `out` does not overlap them.
+    ///
+    /// # Panics
+    /// If `out` is too short.
+    pub unsafe fn pack_external(&self, base: *const u8, count: usize, out: &mut [u8]) {
+        let mut out = &mut out[..count * self.external_size()];
+        let (mut staged, mut offset) = ([0; CHUNK], 0);
+        while !out.is_empty() {
+            let staged = &mut staged[..CHUNK.min(count * self.size() - offset)];
+            // SAFETY: the range lies within the `count` items, and `staged` is ours.
+            unsafe { self.pack(base, offset, staged.as_mut_ptr(), staged.len()) };
+            let done = self.to_external(offset, staged, out);
+            offset += done.native;
+            out = &mut out[done.external..];
+        }
+    }
+
+    /// Reads `count` items from `count * external_size()` bytes of `external32`.
+    ///
+    /// # Safety
+    /// The `count` items at `base` are writable, and `from` does not overlap them.
+    ///
+    /// # Panics
+    /// If `from` is too short.
+    pub unsafe fn unpack_external(&self, base: *mut u8, count: usize, from: &[u8]) {
+        let mut from = &from[..count * self.external_size()];
+        let (mut staged, mut offset) = ([0; CHUNK], 0);
+        while !from.is_empty() {
+            let done = self.from_external(offset, from, &mut staged);
+            // SAFETY: `from` held only `count` items, so the range lies within them.
+            unsafe { self.unpack(base, offset, staged.as_ptr(), done.native) };
+            offset += done.native;
+            from = &from[done.external..];
+        }
     }
 }

@@ -37,7 +37,7 @@ fn reason(mca: &Mca, account: &Account, given: &Assignment) -> Option<String> {
     let full = format!("{framework}/{component}");
     let passed_over = account.passed_over.get(&full);
     let short = &parameter.name()[full.len() + 1..];
-    // A bid does its work by losing too, but not if it is never made.
+    // A priority has an effect even if its component loses, but not if the component is left out.
     if short == "priority" {
         let left_out =
             passed_over.filter(|why| ["excluded", "not included"].contains(&why.as_str()));
