@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use crate::{Job, Tree, require, require_root};
 
 pub struct Cluster {
-    keeper: Child,
+    init: Child,
 }
 
 impl Cluster {
@@ -39,8 +39,8 @@ impl Cluster {
             .stdout(Stdio::piped());
         unshare.args(["--net", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]);
         unshare.args(["sh", "-c", include_str!("cluster.sh"), "cluster.sh", service]);
-        let mut cluster = Self { keeper: unshare.spawn().unwrap() };
-        let mut lines = BufReader::new(cluster.keeper.stdout.take().unwrap()).lines();
+        let mut cluster = Self { init: unshare.spawn().unwrap() };
+        let mut lines = BufReader::new(cluster.init.stdout.take().unwrap()).lines();
         assert!(lines.any(|line| line.unwrap() == "ready"), "the cluster did not come up");
         Some(cluster)
     }
@@ -48,11 +48,11 @@ impl Cluster {
     /// A command on `login`. Its processes have other numbers there, and a signal sent to the
     /// [`crate::Running`] does not reach it.
     pub fn job(&self, program: impl AsRef<OsStr>) -> Job {
-        let keeper = self.keeper.id();
+        let init = self.init.id();
         let job = Job::new("nsenter").env("SLURM_CONF", "/run/cluster/slurm.conf");
         let folder = job.folder();
         job.words(&format!(
-            "-t {keeper} --net --uts --ipc --mount --pid=/proc/{keeper}/ns/pid_for_children"
+            "-t {init} --net --uts --ipc --mount --pid=/proc/{init}/ns/pid_for_children"
         ))
         .args(["env".as_ref(), "-C".as_ref(), folder.as_os_str(), program.as_ref()])
     }
@@ -77,6 +77,6 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         // This closes its input first.
-        let _ = self.keeper.wait();
+        let _ = self.init.wait();
     }
 }

@@ -14,12 +14,7 @@ pub fn skip(lack: &str) {
 /// Whether a program is installed: `if !require("gfortran") { return; }`. See [`skip`].
 #[must_use]
 pub fn require(tool: &str) -> bool {
-    find_tool(tool)
-        .or_else(|| {
-            skip(tool);
-            None
-        })
-        .is_some()
+    find_tool(tool).ok_or_else(|| skip(tool)).is_ok()
 }
 
 #[must_use]

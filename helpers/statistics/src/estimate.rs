@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// The chance of a wrong claim that is put up with.
+/// The accepted probability of a wrong verdict: the significance level.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Risk(f64);
 
@@ -84,7 +84,7 @@ impl fmt::Display for Estimate {
     }
 }
 
-/// With two or three digits that count, and one more where it could be taken for 1.
+/// With two or three significant digits, and one more where it could be taken for 1.
 fn rounded(ratio: f64) -> String {
     let decimals = match ratio {
         0.99..1.01 => 3.0,

@@ -1,18 +1,18 @@
 //! Pairs of timings, and the interval that they give.
 
-use crate::wager::Wealth;
+use crate::betting::Wealth;
 use crate::{Estimate, Risk, Verdict, median};
 
 /// The noise is judged from this many of the latest pairs, so that it may change.
 const WINDOW: usize = 32;
 /// The noise of a log-ratio that is assumed before any is seen.
-const FIRST_GUESS: f64 = 0.04;
+const PRIOR_NOISE: f64 = 0.04;
 /// Keeps equal timings from dividing by zero.
-const LEAST_NOISE: f64 = 1e-6;
+const MIN_NOISE: f64 = 1e-6;
 /// A pair counts half if it took this many noise widths longer than those before it.
 const OUTLIER: f64 = 3.5;
 /// No log-ratio further out than this is looked at.
-const FURTHEST: f64 = 64.0;
+const MAX_LOG_RATIO: f64 = 64.0;
 
 #[derive(Clone, Copy, Debug)]
 struct Pair {
@@ -71,9 +71,9 @@ impl Pairs {
 
     /// The verdict of [`Pairs::estimate`], in constant time.
     pub fn verdict(&self, risk: Risk) -> Verdict {
-        if convinces(&self.on_slower, risk) {
+        if is_significant(&self.on_slower, risk) {
             Verdict::Slower
-        } else if convinces(&self.on_faster, risk) {
+        } else if is_significant(&self.on_faster, risk) {
             Verdict::Faster
         } else {
             Verdict::Unclear
@@ -90,10 +90,10 @@ impl Pairs {
             for pair in &self.pairs {
                 wealth.settle(side * pair.distance_above(log_ratio), pair.weight);
             }
-            convinces(&wealth, risk)
+            is_significant(&wealth, risk)
         };
-        let low = boundary(|log_ratio| is_refuted(log_ratio, 1.0));
-        let high = boundary(|log_ratio| !is_refuted(log_ratio, -1.0));
+        let low = bisect(|log_ratio| is_refuted(log_ratio, 1.0));
+        let high = bisect(|log_ratio| !is_refuted(log_ratio, -1.0));
         Some(Estimate {
             ratio: self.centre().max(low).min(high).exp(),
             low: low.exp(),
@@ -108,7 +108,7 @@ impl Pairs {
             let distance = |pair: &Pair| (pair.difference - middle - offset) / noise;
             self.pairs.iter().map(|pair| pair.weight * distance(pair).tanh()).sum()
         };
-        middle + boundary(|offset| pull(offset) > 0.0)
+        middle + bisect(|offset| pull(offset) > 0.0)
     }
 }
 
@@ -122,7 +122,7 @@ impl FromIterator<(f64, f64)> for Pairs {
 }
 
 /// Each side of an interval gets half the risk.
-fn convinces(wealth: &Wealth, risk: Risk) -> bool {
+fn is_significant(wealth: &Wealth, risk: Risk) -> bool {
     wealth.total() >= 2.0 / risk.chance()
 }
 
@@ -130,13 +130,13 @@ fn convinces(wealth: &Wealth, risk: Risk) -> bool {
 fn centre_and_spread(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
     let centre = median(values.clone()).unwrap_or_default();
     let deviations = values.map(|value| 1.4826 * (value - centre).abs());
-    let spread = median(deviations.chain([FIRST_GUESS])).unwrap_or(FIRST_GUESS);
-    (centre, spread.max(LEAST_NOISE))
+    let spread = median(deviations.chain([PRIOR_NOISE])).unwrap_or(PRIOR_NOISE);
+    (centre, spread.max(MIN_NOISE))
 }
 
 /// Where `is_below` turns from true to false. Zero is tried first, so the sign is exact.
-fn boundary(is_below: impl Fn(f64) -> bool) -> f64 {
-    let (mut below, mut above) = (-FURTHEST, FURTHEST);
+fn bisect(is_below: impl Fn(f64) -> bool) -> f64 {
+    let (mut below, mut above) = (-MAX_LOG_RATIO, MAX_LOG_RATIO);
     if !is_below(below) {
         return f64::NEG_INFINITY;
     }

@@ -18,7 +18,7 @@ use mortise_sdk::coll::{
 };
 use mortise_sdk::{Context, Error, Host, Params, Result, algorithm, component};
 
-use results::{Subject, Timings};
+use results::{SeriesKey, Timings};
 
 component! {
     /// Alternates two coll components or algorithms call by call, and says which is faster.
@@ -26,7 +26,7 @@ component! {
 }
 
 /// Sizes that are compared on one communicator. A program whose sizes never repeat has no pairs.
-const MOST_SHAPES: usize = 1024;
+const MAX_SHAPES: usize = 1024;
 
 #[derive(Params)]
 struct AbParams {
@@ -90,7 +90,7 @@ impl Addon for Ab {
 
 /// The calls of one shape on one communicator.
 struct Series {
-    subject: Subject,
+    key: SeriesKey,
     calls: u64,
     /// The times of the pair under way.
     pair: [u64; 2],
@@ -118,7 +118,7 @@ impl Alternator {
         let (baseline, rival) = (cx.offer(&self.variants[0])?, cx.offer(&self.variants[1])?);
         let algorithms = baseline.zip(rival).filter(|(baseline, rival)| baseline != rival);
         Ok(algorithms.map(|algorithms| Series {
-            subject: Subject {
+            key: SeriesKey {
                 operation: shape.operation.to_string(),
                 ranks: cx.size(),
                 bytes: shape.bytes,
@@ -133,7 +133,7 @@ impl Alternator {
 /// The number of this call in its series, unless it is to run as usual.
 fn next_turn(this: &Attached<Alternator>, cx: Coll<'_>, shape: CallShape) -> Result<Option<u64>> {
     let (ab, mut all) = (&this.component, this.state.borrow_mut());
-    if !all.contains_key(&shape) && all.len() < MOST_SHAPES {
+    if !all.contains_key(&shape) && all.len() < MAX_SHAPES {
         all.insert(shape, ab.new_series(cx, shape)?);
     }
     let Some(Some(series)) = all.get_mut(&shape) else { return Ok(None) };
@@ -163,7 +163,7 @@ async fn alternate<'a>(
     if let Some(Some(series)) = this.state.borrow_mut().get_mut(&shape) {
         series.pair[variant] = took;
         if turn % 2 == 1 && turn / 2 >= ab.params.warm_up {
-            ab.timings.borrow_mut().add(&series.subject, team.context(), series.pair);
+            ab.timings.borrow_mut().add(&series.key, team.context(), series.pair);
         }
     }
     Ok(())

@@ -9,24 +9,24 @@ use serde::{Deserialize, Serialize};
 
 /// What one line of the comparison is about.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Subject {
+pub struct SeriesKey {
     pub operation: String,
     pub ranks: usize,
     pub bytes: usize,
-    /// What the baseline and its rival came to.
+    /// The algorithms that the two variants selected.
     pub algorithms: [String; 2],
 }
 
 /// The nanoseconds of the baseline and of its rival.
 type Pair = [u64; 2];
 
-/// For each subject, the pairs of each communicator in their order.
+/// For each key, the pairs of each communicator in their order.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Timings(BTreeMap<Subject, BTreeMap<u64, Vec<Pair>>>);
+pub struct Timings(BTreeMap<SeriesKey, BTreeMap<u64, Vec<Pair>>>);
 
 impl Timings {
-    pub fn add(&mut self, subject: &Subject, team: Context, pair: Pair) {
-        self.0.entry(subject.clone()).or_default().entry(team.0).or_default().push(pair);
+    pub fn add(&mut self, key: &SeriesKey, team: Context, pair: Pair) {
+        self.0.entry(key.clone()).or_default().entry(team.0).or_default().push(pair);
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
@@ -37,9 +37,9 @@ impl Timings {
     pub fn of_slowest_ranks(reports: &[Vec<u8>]) -> Result<Self> {
         let mut all = Self::default();
         for report in reports {
-            let Self(subjects) = postcard::from_bytes(report).map_err(Error::other)?;
-            for (subject, teams) in subjects {
-                let known = all.0.entry(subject).or_default();
+            let Self(series) = postcard::from_bytes(report).map_err(Error::other)?;
+            for (key, teams) in series {
+                let known = all.0.entry(key).or_default();
                 for (team, pairs) in teams {
                     let slowest = known.entry(team).or_insert_with(|| pairs.clone());
                     for (slowest, [baseline, rival]) in slowest.iter_mut().zip(pairs) {
@@ -60,7 +60,7 @@ impl Timings {
         let risk = Risk::USUAL.among(self.0.len());
         let mut text = String::new();
         let mut heading = String::new();
-        for (Subject { operation, ranks, bytes, algorithms: [a, b] }, teams) in &self.0 {
+        for (SeriesKey { operation, ranks, bytes, algorithms: [a, b] }, teams) in &self.0 {
             let this_heading = format!(
                 "ab: {operation} on {ranks} ranks, A = {a}, B = {b}\n{}",
                 line(

@@ -138,8 +138,6 @@ impl Accumulator {
 
 #[cfg(test)]
 mod tests {
-    use mortise_sdk::Context;
-
     use super::*;
 
     fn sum(format: Format, patterns: impl IntoIterator<Item = u128>) -> u128 {
@@ -155,12 +153,12 @@ mod tests {
     /// The processor rounds the sum of two exactly. Pairs that cancel must not change it.
     #[test]
     fn any_two_operands_amid_any_cancelling_ones_add_up_as_in_hardware() {
+        let mut random = fastrand::Rng::with_seed(0);
         for round in 0..40_000 {
-            let random = |label| Context(round).derive(label).0;
             // The second operand is mostly near the first, and a quarter of them are tiny.
-            let first = random(0) & if round % 4 == 0 { !(0x7fc << 52) } else { !0 };
-            let second = first ^ (random(1) >> (random(2) % 16)) ^ (random(3) << 63);
-            let [a, b, noise] = [first, second, random(4)].map(f64::from_bits);
+            let first = random.u64(..) & if round % 4 == 0 { !(0x7fc << 52) } else { !0 };
+            let second = first ^ (random.u64(..) >> (random.u32(..16))) ^ (random.u64(..) << 63);
+            let [a, b, noise] = [first, second, random.u64(..)].map(f64::from_bits);
             if noise.is_finite() && !(a + b).is_nan() && a + b != 0.0 {
                 assert_eq!(doubles(&[noise, a, -noise, b]), (a + b).to_bits(), "{a:e} + {b:e}");
             }

@@ -5,10 +5,10 @@
 #![forbid(unsafe_code)]
 
 mod accumulator;
-mod between_groups;
 mod format;
+mod inter;
+mod intra;
 mod sums;
-mod within_group;
 
 use std::rc::Rc;
 
@@ -33,9 +33,9 @@ struct ExactParams {
     flat_size: ByteSize,
 }
 
-struct Exact(Rc<Summer>);
+struct Exact(Rc<ExactColl>);
 
-struct Summer {
+struct ExactColl {
     host: Host,
     flat_size: usize,
     sums: Counter,
@@ -43,7 +43,7 @@ struct Summer {
 
 fn open(host: &Host, params: ExactParams) -> Result<Exact> {
     let sums = host.counter("sums", "Collective calls whose sums were exact.");
-    Ok(Exact(Rc::new(Summer { host: host.clone(), flat_size: params.flat_size.0, sums })))
+    Ok(Exact(Rc::new(ExactColl { host: host.clone(), flat_size: params.flat_size.0, sums })))
 }
 
 impl Addon for Exact {
@@ -52,7 +52,7 @@ impl Addon for Exact {
     }
 }
 
-impl Collectives for Summer {
+impl Collectives for ExactColl {
     type State = ();
 
     const ALGORITHMS: &[Algorithm<Self>] = &[
@@ -69,15 +69,15 @@ impl Collectives for Summer {
     }
 }
 
-async fn sum<'a>(this: &'a Attached<Summer>, cx: Coll<'a>, _: AnyCall<'a>) -> Result<()> {
-    let Summer { host, flat_size, sums } = &*this.component;
+async fn sum<'a>(this: &'a Attached<ExactColl>, cx: Coll<'a>, _: AnyCall<'a>) -> Result<()> {
+    let ExactColl { host, flat_size, sums } = &*this.component;
     let arithmetic = host.arithmetic(&cx.call().reduction).filter(|it| &*it.operation == "MPI_SUM");
     let Some(format) = arithmetic.and_then(|it| Format::of(it.number)) else {
         return cx.pass_down().await;
     };
     sums.add(1);
     match cx.remote_size() {
-        0 => within_group::run(cx, Sums(format), *flat_size).await,
-        _ => between_groups::run(cx, Sums(format), cx.view()?).await,
+        0 => intra::run(cx, Sums(format), *flat_size).await,
+        _ => inter::run(cx, Sums(format), cx.view()?).await,
     }
 }

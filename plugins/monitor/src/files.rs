@@ -1,7 +1,4 @@
 //! Watches file access.
-//!
-//! Invariant: a transfer goes to the inner file unchanged. The routine that times it borrows only
-//! the transfer and this file, which the caller of `start` keeps until it has dropped the routine.
 
 use std::rc::Rc;
 

@@ -1,10 +1,11 @@
-//! One rank's records.
+//! One rank's records, and the coll layer that times collectives.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use mortise_sdk::{Counter, Host, Peer};
+use mortise_sdk::coll::{Algorithm, AnyCall, Attached, Coll, Collectives, TeamShape};
+use mortise_sdk::{Counter, Host, Peer, Result, algorithm};
 use serde::{Deserialize, Serialize};
 
 use crate::activity::{Activity, Traffic};
@@ -122,4 +123,24 @@ impl Ledger {
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         Log { epoch: wall.saturating_sub(self.now()), ..self.log.take() }
     }
+}
+
+impl Collectives for Ledger {
+    type State = ();
+
+    const ALGORITHMS: &[Algorithm<Self>] = &algorithm!(*, "watch", with watch);
+
+    fn serves(&self, _: &TeamShape) -> Result<()> {
+        Ok(())
+    }
+}
+
+async fn watch<'a>(this: &'a Attached<Ledger>, cx: Coll<'a>, _: AnyCall<'a>) -> Result<()> {
+    let (ledger, call) = (&this.component, cx.call());
+    let activity = cx.team().errand().map_or(Activity::of(call.operation), |_| Activity::Internal);
+    let data = if call.send.is_present() { call.send } else { call.receive };
+    let start = ledger.now();
+    let outcome = cx.pass_down().await;
+    ledger.call(activity, start, data.bytes(), None);
+    outcome
 }

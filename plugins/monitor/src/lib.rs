@@ -1,7 +1,6 @@
 //! addon/monitor: who sent how much to whom, and how long each kind of call took.
 
 mod activity;
-mod collectives;
 mod files;
 mod ledger;
 mod messages;

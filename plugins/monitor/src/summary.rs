@@ -35,13 +35,14 @@ impl Summary {
     }
 
     pub fn write_traffic(&self, out: &mut dyn io::Write) -> io::Result<()> {
-        writeln!(out, "kind,from,to,transfers,bytes")?;
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record(["kind", "from", "to", "transfers", "bytes"])?;
         for (kind, pairs) in &self.traffic {
             for ((from, to), Tally { count, bytes, .. }) in pairs {
-                writeln!(out, "{},{from},{to},{count},{bytes}", kind.name())?;
+                csv.serialize((kind.name(), from, to, count, bytes))?;
             }
         }
-        Ok(())
+        csv.flush()
     }
 }
 

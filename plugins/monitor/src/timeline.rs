@@ -11,11 +11,11 @@ pub fn write(out: &mut dyn Write, logs: &[Log]) -> io::Result<()> {
         let comma = if rank == 0 { "" } else { "," };
         let name = format!(r#""name":"process_name","args":{{"name":"rank {rank}"}}"#);
         write!(out, "{comma}\n{{\"ph\":\"M\",\"pid\":{},{name}}}", rank + 1)?;
-        for (lane, Span { activity, start, took, bytes, peer }) in in_lanes(&log.spans) {
+        for (track, Span { activity, start, took, bytes, peer }) in assign_tracks(&log.spans) {
             let (start, took) = (microseconds(log.epoch - origin + start), microseconds(took));
             let peer = peer.map_or(String::new(), |peer| format!(r#","peer":{peer}"#));
             let place =
-                format!(r#""pid":{},"tid":{},"ts":{start},"dur":{took}"#, rank + 1, lane + 1);
+                format!(r#""pid":{},"tid":{},"ts":{start},"dur":{took}"#, rank + 1, track + 1);
             let what = format!(r#""name":"{}","args":{{"bytes":{bytes}{peer}}}"#, activity.name());
             write!(out, ",\n{{\"ph\":\"X\",{place},{what}}}")?;
         }
@@ -23,18 +23,18 @@ pub fn write(out: &mut dyn Write, logs: &[Log]) -> io::Result<()> {
     writeln!(out, "\n]}}")
 }
 
-/// Puts each call on the first lane that is free, since the slices of a track must not overlap.
-fn in_lanes(spans: &[Span]) -> impl Iterator<Item = (usize, Span)> {
+/// Puts each call on the first free track, since the slices of a track must not overlap.
+fn assign_tracks(spans: &[Span]) -> impl Iterator<Item = (usize, Span)> {
     let mut spans = spans.to_vec();
     spans.sort_by_key(|span| span.start);
     let mut free_from: Vec<u64> = Vec::new();
     spans.into_iter().map(move |span| {
-        let lane = free_from.iter().position(|time| *time <= span.start).unwrap_or_else(|| {
+        let track = free_from.iter().position(|time| *time <= span.start).unwrap_or_else(|| {
             free_from.push(0);
             free_from.len() - 1
         });
-        free_from[lane] = span.start + span.took;
-        (lane, span)
+        free_from[track] = span.start + span.took;
+        (track, span)
     })
 }
 

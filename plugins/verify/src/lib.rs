@@ -2,11 +2,10 @@
 
 #![forbid(unsafe_code)]
 
-mod claim;
-mod judge;
-mod likeness;
-mod meeting;
-mod second_opinion;
+mod agreement;
+mod call_info;
+mod consistency;
+mod cross_check;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -18,9 +17,9 @@ use mortise_sdk::coll::{
 };
 use mortise_sdk::{Counter, Error, Host, Params, Result, algorithm, component};
 
-use claim::Claim;
-use meeting::Meeting;
-use second_opinion::SecondOpinion;
+use agreement::Agreement;
+use call_info::CallInfo;
+use cross_check::CrossCheck;
 
 component! {
     /// Checks that all ranks call the same collective, with matching root, operation and signature.
@@ -91,20 +90,20 @@ async fn check<'a>(this: &'a Attached<Checker>, cx: Coll<'a>, call: Sides<'a>) -
     };
     let shape = cx.shape()?;
     let place = shape.ordered.then(|| queue.arrived.replace(queue.arrived.get() + 1));
-    let claim = Claim::new(host, cx, call, shape.form, params.types);
+    let info = CallInfo::new(host, cx, call, shape.form, params.types);
     let timeout =
         Some(params.timeout).filter(|time| shape.form == Form::Blocking && !time.is_zero());
-    Meeting { cx, host, claim: &claim, timeout }.hold().await.map_err(fatal)?;
+    Agreement { cx, host, info: &info, timeout }.run().await.map_err(fatal)?;
     checked.add(1);
 
     if let Some(place) = place {
         cx.until(|| queue.passed_down.get() == place).await;
         queue.passed_down.set(place + 1);
     }
-    let second = SecondOpinion::prepare(host, cx, call, params)?;
+    let second = CrossCheck::prepare(host, cx, call, params)?;
     cx.pass_down().await?;
     if let Some(second) = second {
-        second.compare(&claim).await.map_err(fatal)?;
+        second.compare(&info).await.map_err(fatal)?;
         compared.add(1);
     }
     Ok(())

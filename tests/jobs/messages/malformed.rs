@@ -1,11 +1,12 @@
 //! Frames that no ob1 sends are errors, and never write outside a receive's buffer.
 
+use fastrand::Rng;
 use mortise_runtime::{ANY_SOURCE, ANY_TAG, Mode, Peer};
 use mortise_sdk::btl::Abilities;
 
 use super::moody::Item;
 use super::moody_job;
-use super::{Bytes, Random, content};
+use super::{Bytes, content};
 
 /// Damages the frames of real traffic on their way.
 #[test]
@@ -13,7 +14,7 @@ fn damaged_frames_are_refused_or_stay_within_bounds() {
     let mut refused = 0;
     for seed in 0..150 {
         let (job, network) = moody_job(2, Abilities::default(), &[]);
-        let (random, ranks) = (&mut Random::new(seed), job.ranks());
+        let (random, ranks) = (&mut Rng::with_seed(seed), job.ranks());
         let data = [8, 300, 900].map(|len| Bytes::new(&content(0, len), 1));
         let memory = [8, 250, 700].map(|len| Bytes::blank(len, 1));
         for (data, into) in data.iter().zip(&memory) {
@@ -23,10 +24,10 @@ fn damaged_frames_are_refused_or_stay_within_bounds() {
         let error = (0..60).find_map(|turn| {
             for (_, item) in &mut network.borrow_mut().inboxes[turn % 2] {
                 let Item::Frame(frame) = item else { continue };
-                let at = random.below(frame.len().min(32));
-                match random.below(16) {
+                let at = random.usize(..frame.len().min(32));
+                match random.usize(..16) {
                     0 => frame.truncate(at),
-                    1 => frame[at] ^= 1 << random.below(8),
+                    1 => frame[at] ^= 1 << random.usize(..8),
                     2 => frame.extend([0; 40]),
                     _ => {}
                 }

@@ -5,7 +5,6 @@ mod malformed;
 mod protocols;
 mod traffic;
 
-use mortise_check::Random;
 use mortise_check::pml::{self, Bytes, content, moody};
 use mortise_runtime::conventions::mca_with;
 use mortise_runtime::local::{Job, Plan};

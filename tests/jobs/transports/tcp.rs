@@ -208,7 +208,7 @@ fn a_peer_that_has_finalised_loses_no_data_and_is_no_error() {
     rig.until(|rig| rig.ranks[1].frames.len() == 5);
     let btl = rig.btl(1, 0);
     while rig.poll(1).unwrap() || rig.poll(1).unwrap() {}
-    rig.insist(|| btl.send(peer(0), Client::PML, b"credit", &[]));
+    rig.retry(|| btl.send(peer(0), Client::PML, b"credit", &[]));
 
     // Errors come in order, so the first is not about rank 0 only if there was none.
     let mut memory = [0; 8];

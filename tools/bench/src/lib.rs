@@ -15,5 +15,5 @@ mod suite;
 
 pub use benchmark::{Benchmark, Form, GROUPS, Io, OneSided, PointToPoint};
 pub use measure::{Effort, Measurement};
-pub use report::{Format, csv_text};
+pub use report::{Format, csv_record};
 pub use suite::{Suite, parse_sizes};

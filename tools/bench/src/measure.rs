@@ -86,14 +86,14 @@ impl Benchmark {
 }
 
 /// A rank and a byte.
-type Wrong = Option<(usize, usize)>;
+type Mismatch = Option<(usize, usize)>;
 
 /// Gives the iterations of a batch, and each batch's seconds for one iteration.
 fn time_and_verify(
     case: &mut dyn Case,
     control: &Control<'_>,
     effort: &Effort,
-) -> Result<(usize, Vec<f64>, Wrong)> {
+) -> Result<(usize, Vec<f64>, Mismatch)> {
     case.prepare(0)?;
     // Connections and lazy set-up belong to no sample.
     control.batch(case, 1)?;
@@ -104,11 +104,11 @@ fn time_and_verify(
     };
     let sample = |_| Ok(control.batch(case, iterations)?.timed.as_secs_f64() / iterations as f64);
     let samples = (0..count).map(sample).collect::<Result<_>>()?;
-    let wrong = control.first_fault(case.verify(0)?)?;
-    // What an early call left behind would hide a later one that moves nothing.
+    let wrong = control.first_mismatch(case.verify(0)?)?;
+    // With new data: the result of an early call would hide a later call that moves nothing.
     case.prepare(1)?;
     control.batch(case, 1)?;
-    Ok((iterations, samples, wrong.or(control.first_fault(case.verify(1)?)?)))
+    Ok((iterations, samples, wrong.or(control.first_mismatch(case.verify(1)?)?)))
 }
 
 /// How many iterations take `goal`. Finding out warms up.
@@ -131,12 +131,12 @@ struct Batch {
     whole: Duration,
 }
 
-/// Keeps the ranks in step by plain messages, since a collective might be what is on trial.
+/// Keeps the ranks in step by plain messages, since a collective might be under test.
 pub(crate) struct Control<'m>(Comm<'m>);
 
 impl Control<'_> {
     /// The greatest of all ranks' values. No rank has it before all have called.
-    pub fn greatest<T: Datatype + Ord>(&self, mut value: T) -> Result<T> {
+    pub fn allreduce_max<T: Datatype + Ord>(&self, mut value: T) -> Result<T> {
         let (rank, size) = (self.0.rank(), self.0.size());
         for distance in (0..size.next_power_of_two().ilog2()).map(|round| 1 << round) {
             let (ahead, behind) = ((rank + distance) % size, (rank + size - distance) % size);
@@ -148,20 +148,21 @@ impl Control<'_> {
     }
 
     pub fn barrier(&self) -> Result<()> {
-        self.greatest(0u8).map(drop)
+        self.allreduce_max(0u8).map(drop)
     }
 
     fn batch(&self, case: &mut dyn Case, iterations: usize) -> Result<Batch> {
         self.barrier()?;
         let mut timed = Duration::ZERO;
         let whole = cases::timed(1, || case.run(iterations).map(|taken| timed = taken))?;
-        let longest = |time: Duration| self.greatest(time.as_nanos() as u64);
+        let longest = |time: Duration| self.allreduce_max(time.as_nanos() as u64);
         let [timed, whole] = [longest(timed)?, longest(whole)?].map(Duration::from_nanos);
         Ok(Batch { timed, whole })
     }
 
-    fn first_fault(&self, own: Option<usize>) -> Result<Wrong> {
-        let (inverted, byte) = self.greatest(own.map_or((0, 0), |byte| (!self.0.rank(), byte)))?;
+    fn first_mismatch(&self, own: Option<usize>) -> Result<Mismatch> {
+        let (inverted, byte) =
+            self.allreduce_max(own.map_or((0, 0), |byte| (!self.0.rank(), byte)))?;
         Ok((inverted != 0).then_some((!inverted, byte)))
     }
 }

@@ -1,14 +1,14 @@
-//! Data that say where they belong.
+//! Test data that any rank can compute from its position.
 
 use mortise_mpi::{Error, Result};
 
-/// An endless run of bytes. Patterns made of different numbers are unrelated.
+/// An endless run of bytes. Different seeds give unrelated patterns.
 #[derive(Clone, Copy)]
 pub struct Pattern(u64);
 
 impl Pattern {
-    pub fn of(numbers: &[usize]) -> Self {
-        Self(numbers.iter().fold(1, |seed, number| mix(seed ^ *number as u64)))
+    pub fn of(seeds: &[usize]) -> Self {
+        Self(seeds.iter().fold(1, |bits, seed| mix(bits ^ *seed as u64)))
     }
 
     /// A number below 1024, so that sums of them are exact in any order.
@@ -26,7 +26,7 @@ impl Pattern {
     }
 
     /// Makes every byte wrong.
-    pub fn spoil(self, start: usize, block: &mut [u8]) {
+    pub fn poison(self, start: usize, block: &mut [u8]) {
         block.iter_mut().zip(self.bytes(start)).for_each(|(byte, right)| *byte = !right);
     }
 
@@ -37,8 +37,7 @@ impl Pattern {
 }
 
 fn mix(bits: u64) -> u64 {
-    let bits = (bits ^ bits >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    (bits ^ bits >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+    fastrand::Rng::with_seed(bits).u64(..)
 }
 
 /// `blocks` blocks of `len` zeros, or an error if the memory is not there.

@@ -1,11 +1,13 @@
 //! Results as a table, CSV or JSON.
 
+use std::fmt::Display;
+
 use mortise_plugin::ByteSize;
 use serde::Serialize;
 
 use crate::Measurement;
 
-/// It rises when a field or a column changes its meaning or goes.
+/// Raise it when a field or a column is removed or changes its meaning.
 const VERSION: u32 = 1;
 
 const CSV_HEADING: &str = "version,operation,ranks,bytes,iterations,seconds,min_seconds,\
@@ -76,15 +78,25 @@ impl<'a> Report<'a> {
     }
 
     fn csv_row(&self, row: &Measurement) -> String {
-        let Measurement { operation, bytes, iterations, seconds, .. } = row;
+        let Measurement { operation, bytes, iterations, seconds, via, .. } = row;
         let (ranks, (min, max)) = (self.ranks, extremes(row));
         let [data, messages] = [row.bytes_per_second, row.messages_per_second]
             .map(|rate| rate.map(|rate| format!("{rate:.0}")).unwrap_or_default());
-        let (via, label) = (csv_text(&row.via), csv_text(self.label));
-        format!(
-            "{VERSION},{operation},{ranks},{bytes},{iterations},{seconds:.4e},{min:.4e},{max:.4e},\
-             {data},{messages},{via},{label}\n"
-        )
+        let [seconds, min, max] = [*seconds, min, max].map(|time| format!("{time:.4e}"));
+        csv_record(&[
+            &VERSION,
+            operation,
+            &ranks,
+            bytes,
+            iterations,
+            &seconds,
+            &min,
+            &max,
+            &data,
+            &messages,
+            via,
+            &self.label,
+        ])
     }
 }
 
@@ -107,11 +119,18 @@ fn extremes(row: &Measurement) -> (f64, f64) {
     row.samples.iter().fold((f64::INFINITY, 0.0), |(min, max), one| (one.min(min), one.max(max)))
 }
 
-/// A field that a spreadsheet shows as text, and never runs as a formula.
-pub fn csv_text(text: &str) -> String {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
-    if !is_formula && !text.contains([',', ';', '"', '\t', '\r', '\n']) {
-        return text.to_owned();
-    }
-    format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
+/// One line of CSV, whose fields a spreadsheet shows as they are and never runs as formulas.
+pub fn csv_record(fields: &[&dyn Display]) -> String {
+    let guard = |part: &str| match part.trim_start().starts_with(['=', '+', '-', '@']) {
+        true => format!("'{part}"),
+        false => part.to_owned(),
+    };
+    // Spreadsheets may also start a new cell at a tab, or at a semicolon outside quotes. The
+    // writer quotes every field that holds its comment character.
+    let guarded = |field: &&dyn Display| -> String {
+        field.to_string().split_inclusive('\t').map(guard).collect()
+    };
+    let mut writer = csv::WriterBuilder::new().comment(Some(b';')).from_writer(Vec::new());
+    writer.write_record(fields.iter().map(guarded)).expect("it writes to memory");
+    String::from_utf8(writer.into_inner().expect("it writes to memory")).expect("fields are text")
 }

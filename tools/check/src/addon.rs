@@ -4,8 +4,8 @@ use mortise_mca::Mca;
 use mortise_plugin::Result;
 
 use crate::case::{Case, Dial};
-use crate::child::Bench;
-use crate::order::{Contract, Verdict};
+use crate::child::Harness;
+use crate::protocol::{Contract, Verdict};
 use crate::suite::{Launch, Suite};
 
 pub(crate) const SUITE: Suite = Suite { contracts, dials, draws: 2, launch, run };
@@ -38,8 +38,8 @@ fn launch(case: &Case) -> Launch {
     (split(&case.contract).0.launch)(case)
 }
 
-fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
+fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
     let ((suite, name), mut borrowed) = (split(&case.contract), case.clone());
     borrowed.contract = name.to_owned();
-    (suite.run)(bench, &borrowed)
+    (suite.run)(harness, &borrowed)
 }

@@ -1,10 +1,10 @@
 //! A case, as a few words that a person can read and type.
 
+use fastrand::Rng;
 use mortise_plugin::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::Random;
-use crate::order::Contract;
+use crate::protocol::Contract;
 
 /// A way in which cases differ: its name, and its words from the simplest on. A word that stands
 /// twice is drawn twice as often.
@@ -42,10 +42,10 @@ impl Case {
         Self { contract: contract.into(), words: words.collect() }
     }
 
-    pub fn draw(contract: &str, dials: &[Dial], random: &mut Random) -> Self {
+    pub fn draw(contract: &str, dials: &[Dial], random: &mut Rng) -> Self {
         dials.iter().fold(Self::simplest(contract, dials), |case, &dial| {
             let words: Vec<_> = dial.words().collect();
-            case.with(dial, words[random.below(words.len())])
+            case.with(dial, words[random.usize(..words.len())])
         })
     }
 

@@ -14,30 +14,30 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::Setup;
 use crate::case::Case;
-use crate::order::{Note, Order, Subject, Verdict, Work};
+use crate::protocol::{ChildMessage, ChildRequest, Subject, Verdict, Work};
 use crate::suite::{Launch, Suite};
 
-/// Carries out the order in `file`, and ends the process.
+/// Carries out the request in `file`, and ends the process.
 pub fn serve(file: &Path) -> ! {
     let _best_effort = set_parent_process_death_signal(Some(Signal::KILL));
     std::panic::set_hook(Box::new(|panic| fail(panic.payload_as_str().unwrap_or("a panic"))));
     let work = || {
         let json = std::fs::read(file).map_err(Error::other)?;
-        let order: Order = serde_json::from_slice(&json).map_err(Error::other)?;
-        match &order.work {
-            Work::Survey => survey(&order.setup),
-            Work::Cases { subject, cases, quota } => run(&order, subject, cases, *quota),
+        let request: ChildRequest = serde_json::from_slice(&json).map_err(Error::other)?;
+        match &request.work {
+            Work::Survey => survey(&request.setup),
+            Work::Cases { subject, cases, quota } => run(&request, subject, cases, *quota),
         }
     };
     if let Err(error) = work() {
         fail(&error.to_string());
     }
-    Note::Finished.send();
+    ChildMessage::Finished.send();
     std::process::exit(0)
 }
 
 fn fail(text: &str) -> ! {
-    Note::Failed(text.to_owned()).send();
+    ChildMessage::Failed(text.to_owned()).send();
     std::process::exit(1)
 }
 
@@ -49,34 +49,37 @@ fn survey(setup: &Setup) -> Result<()> {
             component.about?;
             let (framework, name) = (framework.name.to_owned(), component.name);
             let contracts = (Suite::of(&framework)?.contracts)(&mca, &framework, &name);
-            Note::Found(Subject { framework, name, contracts }).send();
+            ChildMessage::Found(Subject { framework, name, contracts }).send();
         }
     }
-    mca.take_warnings().iter().for_each(|warning| Note::Warning(warning.to_string()).send());
+    mca.take_warnings()
+        .iter()
+        .for_each(|warning| ChildMessage::Warning(warning.to_string()).send());
     Ok(())
 }
 
-fn run(order: &Order, subject: &Subject, cases: &[Case], quota: usize) -> Result<()> {
+fn run(request: &ChildRequest, subject: &Subject, cases: &[Case], quota: usize) -> Result<()> {
     let suite = Suite::of(&subject.framework)?;
-    let bench = Bench { order, subject, index: Cell::new(0), runtime: OnceCell::new() };
+    let harness = Harness { request, subject, index: Cell::new(0), runtime: OnceCell::new() };
     let mut served = HashMap::<&str, usize>::new();
     for (index, case) in cases.iter().enumerate() {
         let served = served.entry(&case.contract).or_default();
         if *served >= quota {
             continue;
         }
-        bench.index.set(index);
-        Note::Began(index).send();
-        let verdict = (suite.run)(&bench, case)?;
-        // So a failure on any rank comes while this case is the last that has begun.
-        if let Some(runtime) = bench.runtime.get().filter(|_| (suite.launch)(case) != Launch::Alone)
+        harness.index.set(index);
+        ChildMessage::Began(index).send();
+        let verdict = (suite.run)(&harness, case)?;
+        // No rank may begin the next case yet, or a failure here would be blamed on that.
+        if let Some(runtime) =
+            harness.runtime.get().filter(|_| (suite.launch)(case) != Launch::Alone)
         {
             runtime.world().collective(&Collective::barrier())?;
         }
         *served += usize::from(!matches!(verdict, Verdict::Declined(_)));
-        Note::Ended(index, verdict).send();
+        ChildMessage::Ended(index, verdict).send();
     }
-    bench.runtime.get().map_or(Ok(()), Runtime::finalize)
+    harness.runtime.get().map_or(Ok(()), Runtime::finalize)
 }
 
 impl Setup {
@@ -97,20 +100,20 @@ impl Setup {
     }
 }
 
-/// What a suite works with.
-pub(crate) struct Bench<'a> {
-    order: &'a Order,
+/// The component under test, and the means to start ranks with it.
+pub(crate) struct Harness<'a> {
+    request: &'a ChildRequest,
     pub subject: &'a Subject,
     index: Cell<usize>,
     runtime: OnceCell<Runtime>,
 }
 
-impl Bench<'_> {
+impl Harness<'_> {
     /// Settings that put the component first, even if it is off by default, and `more`.
     pub fn mca(&self, more: &[(&str, &str)]) -> Result<Mca> {
         let suffix = if self.is_addon() { "" } else { "_base_preference" };
-        let wish = format!("{}{suffix}", self.subject.framework);
-        self.order.setup.mca(&[&[(&*wish, &*self.subject.name)], more].concat())
+        let parameter = format!("{}{suffix}", self.subject.framework);
+        self.request.setup.mca(&[&[(&*parameter, &*self.subject.name)], more].concat())
     }
 
     /// An add-on that is asked for sees the calls of whichever component serves them. If it cannot
@@ -132,10 +135,10 @@ impl Bench<'_> {
 
     /// The name of a file that only this case uses; the same on all ranks.
     pub fn path(&self) -> std::path::PathBuf {
-        self.order.scratch.join(format!("case-{}", self.index.get()))
+        self.request.scratch.join(format!("case-{}", self.index.get()))
     }
 
-    /// Whether what the component `server` does puts the subject to the test.
+    /// Whether a case that the component `server` serves tests the subject.
     pub fn is_served_by(&self, server: &str) -> bool {
         self.is_addon() || server == self.subject.name
     }
@@ -148,8 +151,8 @@ impl Bench<'_> {
         bids.map(|bid| bid.verdict.clone()).collect()
     }
 
-    /// Why `runtime` last passed the component over.
-    pub fn passed_over(&self, runtime: &Runtime) -> Verdict {
+    /// Why `runtime` did not select the component, the last time.
+    pub fn not_selected(&self, runtime: &Runtime) -> Verdict {
         let mut reasons = self.verdicts(runtime).into_iter().filter_map(|verdict| match verdict {
             mortise_mca::Verdict::Chosen => None,
             mortise_mca::Verdict::Declined(reason) => Some(reason),

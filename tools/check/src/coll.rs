@@ -1,14 +1,14 @@
 //! `coll`: each algorithm in the simulator, against MPI's definition of its operation.
 
+use fastrand::Rng;
 use mortise_mca::Mca;
 use mortise_plugin::{Error, Result};
 use mortise_simulator::{self as simulator, Among, Arithmetic, Form, Machine, Model};
 use mortise_simulator::{Operation, Ran, Simulation};
 
-use crate::Random;
 use crate::case::{Case, Dial};
-use crate::child::Bench;
-use crate::order::{Contract, Verdict};
+use crate::child::Harness;
+use crate::protocol::{Contract, Verdict};
 use crate::suite::{Launch, Suite};
 
 pub(crate) const SUITE: Suite =
@@ -62,46 +62,46 @@ fn dials(contract: &str) -> Vec<Dial> {
     Dial::applying(dials).collect()
 }
 
-fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
-    /// How often a call is repeated while the component hands it down.
-    const INSISTENCE: usize = 40;
-    let ((operation, algorithm), name) = (split(&case.contract), &bench.subject.name);
+fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
+    /// How often a call is repeated while the component passes it down.
+    const MAX_REPEATS: usize = 40;
+    let ((operation, algorithm), name) = (split(&case.contract), &harness.subject.name);
     let forced = format!("coll_{name}_{operation}_algorithm");
     let (knob, segment) = (format!("{forced}_segmentsize"), case.number("segment").to_string());
     let settings = algorithm.map(|algorithm| [(&*forced, algorithm), (&*knob, &*segment)]);
-    let mca = bench.mca(settings.as_ref().map_or(&[], |settings| settings))?;
-    let mut simulation = Simulation::with_mca(&machine(bench, case), mca)?;
+    let mca = harness.mca(settings.as_ref().map_or(&[], |settings| settings))?;
+    let mut simulation = Simulation::with_mca(&machine(harness, case), mca)?;
     let call = call(case, operation);
 
     let own = format!("{name}:");
     let is_wanted = |ran: &Ran| algorithm.is_none_or(|wanted| ran.name[own.len()..] == *wanted);
-    let attempts = if case.is_on("insist") && call.count < 100 { INSISTENCE } else { 1 };
+    let attempts = if case.is_on("insist") && call.count < 100 { MAX_REPEATS } else { 1 };
     for _ in 0..attempts {
         let ran = simulation.run(&call)?.ran.into_iter().filter(|ran| !ran.nested);
         let (ours, others): (Vec<_>, Vec<_>) = ran.partition(|ran| ran.name.starts_with(&own));
-        if bench.is_addon() && (ours.is_empty() || !others.is_empty()) {
+        if harness.is_addon() && (ours.is_empty() || !others.is_empty()) {
             break;
         }
         if !ours.iter().any(is_wanted) {
-            return Ok(why_it_did_not_run(bench, &simulation));
+            return Ok(why_it_did_not_run(harness, &simulation));
         }
         if others.is_empty() {
             return Ok(Verdict::Passed);
         }
     }
-    Ok(Verdict::HandedDown)
+    Ok(Verdict::PassedDown)
 }
 
 /// A forced algorithm that cannot serve a call has its reason only in a warning.
-fn why_it_did_not_run(bench: &Bench<'_>, simulation: &Simulation) -> Verdict {
+fn why_it_did_not_run(harness: &Harness<'_>, simulation: &Simulation) -> Verdict {
     let warning = simulation.take_warnings().last().map(Error::summary).unwrap_or_default();
     match warning.split_once("calls: ") {
         Some((_, reason)) => Verdict::Declined(reason.to_owned()),
-        None => bench.passed_over(&simulation.ranks()[0]),
+        None => harness.not_selected(&simulation.ranks()[0]),
     }
 }
 
-fn machine(bench: &Bench<'_>, case: &Case) -> Machine {
+fn machine(harness: &Harness<'_>, case: &Case) -> Machine {
     let (ranks, seed) = (case.number("ranks") as u32, case.number("seed") as u64);
     let machine = Machine::new((0..ranks).map(|rank| match case.word("nodes") {
         "blocks" => rank / 2,
@@ -112,7 +112,7 @@ fn machine(bench: &Bench<'_>, case: &Case) -> Machine {
     }));
     match case.word("network") {
         // An add-on may wait for time to pass, and a modelled clock stands still meanwhile.
-        network if network == "real" || bench.is_addon() => {
+        network if network == "real" || harness.is_addon() => {
             Machine::one_node(ranks).over_real_btls()
         }
         "erratic" => machine.over(Model::erratic(seed)),
@@ -121,8 +121,8 @@ fn machine(bench: &Bench<'_>, case: &Case) -> Machine {
 }
 
 fn call(case: &Case, operation: Operation) -> simulator::Case {
-    let (ranks, mut random) = (case.number("ranks"), Random::new(case.number("seed") as u64));
-    let mut edges = |_| (0..random.below(4)).map(|_| random.below(ranks)).collect();
+    let (ranks, mut random) = (case.number("ranks"), Rng::with_seed(case.number("seed") as u64));
+    let mut edges = |_| (0..random.usize(..4)).map(|_| random.usize(..ranks)).collect();
     let among = match case.word("among") {
         "two_groups" if ranks > 1 => Among::TwoGroups(1 + case.number("seed") % (ranks - 1)),
         "ring" => Among::Grid(vec![(ranks, true)]),

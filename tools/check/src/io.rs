@@ -16,10 +16,10 @@ use mortise_simulator::ELEMENT;
 use mortise_simulator::memory::{Memory, Shape};
 
 use crate::case::{Case, Dial};
-use crate::child::Bench;
-use crate::order::{Contract, Verdict};
-use crate::random::word;
+use crate::child::Harness;
+use crate::protocol::{Contract, Verdict};
 use crate::suite::{Launch, Suite};
+use crate::word;
 
 pub(crate) const SUITE: Suite = Suite {
     contracts: |_, framework, _| {
@@ -59,33 +59,33 @@ fn dials(contract: &str) -> Vec<Dial> {
     Launch::DIALS.into_iter().chain(Dial::applying(dials)).collect()
 }
 
-fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
-    let (runtime, framework) = (bench.runtime()?, &bench.subject.framework);
+fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
+    let (runtime, framework) = (harness.runtime()?, &harness.subject.framework);
     let (mut info, has_fallback) =
         (Info::default(), framework == "fcoll" && case.is_on("fallback"));
-    if !has_fallback && !bench.is_addon() {
-        info.set(framework, &bench.subject.name);
+    if !has_fallback && !harness.is_addon() {
+        info.set(framework, &harness.subject.name);
     }
     for hint in ["cb_buffer_size", "cb_nodes"].into_iter().filter(|hint| case.number(hint) > 0) {
         info.set(hint, case.word(hint));
     }
     let (me, ranks) = (runtime.me().index(), runtime.world().size() as usize);
     let shapes = Shape::all(Predefined::Uint32)?;
-    let trial = Trial { runtime, case, info, path: bench.path(), me, ranks, shapes };
+    let trial = Trial { runtime, case, info, path: harness.path(), me, ranks, shapes };
     let mode = AccessMode { read_write: true, create: true, ..Default::default() };
     let file = match trial.open(mode) {
-        Err(_) if trial.is_declined(bench, mode)? => return Ok(bench.passed_over(runtime)),
+        Err(_) if trial.is_declined(harness, mode)? => return Ok(harness.not_selected(runtime)),
         opened => opened?,
     };
-    let is_served = !has_fallback || bench.verdicts(runtime).contains(&mca::Verdict::Chosen);
+    let is_served = !has_fallback || harness.verdicts(runtime).contains(&mca::Verdict::Chosen);
     let verdict = match &*case.contract {
-        _ if !is_served => bench.passed_over(runtime),
+        _ if !is_served => harness.not_selected(runtime),
         "atomic" => trial.atomic(&file)?,
         "shared" => trial.shared(&file, Together::No).map(|()| Verdict::Passed)?,
         "ordered" => trial.shared(&file, Together::Yes).map(|()| Verdict::Passed)?,
         "sizes" => trial.sizes(&file).map(|()| Verdict::Passed)?,
         "modes" => return trial.modes(file).map(|()| Verdict::Passed),
-        _ if has_fallback => trial.through_views(&file).map(|()| Verdict::HandedDown)?,
+        _ if has_fallback => trial.through_views(&file).map(|()| Verdict::PassedDown)?,
         _ => trial.through_views(&file).map(|()| Verdict::Passed)?,
     };
     file.close().map(|()| verdict)
@@ -140,12 +140,12 @@ impl Trial<'_> {
 
     /// Whether opening has failed only because the component declines. A selection that finds
     /// nobody leaves no record, so this opens the file with all others behind the component.
-    fn is_declined(&self, bench: &Bench<'_>, mode: AccessMode) -> Result<bool> {
+    fn is_declined(&self, harness: &Harness<'_>, mode: AccessMode) -> Result<bool> {
         let mut info = self.info.clone();
-        info.set(&bench.subject.framework, "");
+        info.set(&harness.subject.framework, "");
         let Ok(file) = self.open_with(mode, &info) else { return Ok(false) };
         file.close()?;
-        let verdicts = bench.verdicts(self.runtime);
+        let verdicts = harness.verdicts(self.runtime);
         Ok(verdicts.iter().any(|verdict| matches!(verdict, mca::Verdict::Declined(_))))
     }
 

@@ -1,11 +1,11 @@
 //! The conformance kit: it holds each component of a plugin to the contract of its framework.
 //!
 //! A framework's *suite* has *contracts*, such as one algorithm or "back-pressure". A *case* is a
-//! contract with a word for each of its *dials*. Cases are drawn from a seed, and a failing one is
-//! shrunk by turning its dials back.
+//! contract with a value for each of its parameters, or *dials*. Cases are drawn from a seed, and a
+//! failing one is shrunk by giving its dials simpler values.
 //!
 //! The plugin is loaded only in child processes, so the kit survives whatever it does. There a
-//! broken promise is a panic, which ends the process on the spot: nothing that a transfer may
+//! broken contract is a panic, which ends the process on the spot: nothing that a transfer may
 //! still point to is freed.
 
 mod addon;
@@ -14,12 +14,10 @@ mod case;
 mod child;
 mod coll;
 mod io;
-mod lent;
-mod order;
 mod osc;
 mod pmi;
 pub mod pml;
-mod random;
+mod protocol;
 mod report;
 mod shrink;
 mod suite;
@@ -31,12 +29,12 @@ use std::time::Duration;
 
 pub use child::serve;
 use mortise_plugin::{Error, Result};
-pub use order::Setup;
-pub use random::Random;
+use mortise_simulator::rng;
+pub use protocol::Setup;
 pub use report::{Grade, Report};
 
 use crate::case::Case;
-use crate::order::{Subject, Work};
+use crate::protocol::{Subject, Work};
 use crate::suite::{Launch, Suite};
 
 /// A run of the kit.
@@ -112,15 +110,17 @@ impl Kit {
         Ok(report)
     }
 
-    /// More cases than are needed, since some will be declined, by the processes that run them.
+    /// Cases, grouped by how they are launched. Some will be declined, so it draws spare ones.
     fn batches(&self, suite: &Suite, subject: &Subject) -> Result<BTreeMap<Launch, Vec<Case>>> {
         let mut cases = Vec::new();
         if let Some(text) = &self.case {
             cases.push(Case::parse(text, &subject.contracts, suite.dials)?);
         }
         for contract in subject.contracts.iter().filter(|_| self.case.is_none()) {
-            let (dials, mut random) = ((suite.dials)(&contract.name), Random::new(self.seed));
-            random.mix(&contract.name);
+            let name =
+                contract.name.bytes().fold(0, |hash, byte| word([hash as usize, byte.into()]));
+            let (dials, mut random) =
+                ((suite.dials)(&contract.name), rng(self.seed, [name as usize]));
             let draws = suite.draws * (self.cases + 8);
             cases.extend((0..draws).map(|_| Case::draw(&contract.name, &dials, &mut random)));
         }
@@ -135,7 +135,12 @@ impl Kit {
     }
 }
 
-/// For the promises that report by panicking.
+/// For the checks that report by panicking.
 fn must<T>(result: Result<T>) -> T {
     result.unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// A word of test data that depends on each of `labels`, so that any rank can compute it.
+fn word<const N: usize>(labels: [usize; N]) -> u32 {
+    rng(0, labels).u32(..)
 }

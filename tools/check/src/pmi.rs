@@ -1,16 +1,17 @@
 //! `pmi`: publishing, fences and fetching, under whatever launcher there is.
 
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use mortise_abi::pmi::{self, Environment, EnvironmentServices, PmiRef};
 use mortise_mca::Overrides;
 use mortise_plugin::Result;
+use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::btl::pattern;
 use crate::case::{Case, Dial};
-use crate::child::Bench;
-use crate::lent::wait_for_pmi;
-use crate::order::{Contract, Verdict};
+use crate::child::Harness;
+use crate::protocol::{Contract, Verdict};
 use crate::suite::{Launch, Suite};
 
 /// A process meets its launcher once, so each case has a launch of its own.
@@ -32,12 +33,12 @@ impl EnvironmentServices for Variables {
     }
 }
 
-fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
-    let candidates = bench.mca(&[])?.rank::<pmi::Framework>(&Overrides::default())?.candidates;
-    let Some(own) = candidates.iter().find(|each| each.name() == bench.subject.name) else {
+fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
+    let candidates = harness.mca(&[])?.rank::<pmi::Framework>(&Overrides::default())?.candidates;
+    let Some(own) = candidates.iter().find(|each| each.name() == harness.subject.name) else {
         return Ok(Verdict::Declined("the settings leave it out".into()));
     };
-    // To refuse a launch that it would get wrong is its duty.
+    // Declining a launch that it cannot serve is correct.
     let pmi = match own.open(&Environment::new(Variables)) {
         Ok(pmi) => pmi,
         Err(reason) => return Ok(Verdict::Declined(reason.message().into())),
@@ -80,7 +81,11 @@ fn fence(pmi: &PmiRef, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
     pmi.begin_fence()?;
     meanwhile()?;
     while !pmi.fence_is_over()? {
-        wait_for_pmi(pmi);
+        // SAFETY: the component keeps its descriptor open.
+        match pmi.descriptor().map(|fd| unsafe { BorrowedFd::borrow_raw(fd) }) {
+            Some(fd) => _ = poll(&mut [PollFd::new(&fd, PollFlags::IN)], None),
+            None => std::thread::sleep(Duration::from_millis(1)),
+        }
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::case::Case;
-use crate::order::{Contract, Subject, Verdict};
+use crate::protocol::{Contract, Subject, Verdict};
 use crate::supervise::Fault;
 
 /// From the best to the worst.
@@ -25,7 +25,7 @@ pub struct Report {
 struct Row {
     contract: Contract,
     passed: usize,
-    handed_down: usize,
+    passed_down: usize,
     is_offered: bool,
     /// The distinct reasons for declining.
     reasons: Vec<String>,
@@ -48,7 +48,7 @@ impl Report {
         let row = |contract| Row {
             contract,
             passed: 0,
-            handed_down: 0,
+            passed_down: 0,
             is_offered: true,
             reasons: Vec::new(),
         };
@@ -63,9 +63,9 @@ impl Report {
         let Some(row) = self.rows.iter_mut().find(|row| row.contract.name == case.contract) else {
             return;
         };
-        row.handed_down += usize::from(matches!(verdict, Verdict::HandedDown));
+        row.passed_down += usize::from(matches!(verdict, Verdict::PassedDown));
         match verdict {
-            Verdict::Passed | Verdict::HandedDown => row.passed += 1,
+            Verdict::Passed | Verdict::PassedDown => row.passed += 1,
             Verdict::NotOffered => row.is_offered = false,
             Verdict::Declined(reason) if row.reasons.contains(&reason) => {}
             Verdict::Declined(reason) => row.reasons.push(reason),
@@ -98,7 +98,7 @@ impl fmt::Display for Report {
         writeln!(f, "{name}")?;
         for row in &self.rows {
             write!(f, "  {:width$}  ", row.contract.name)?;
-            match (row.passed, row.handed_down) {
+            match (row.passed, row.passed_down) {
                 (0, _) if !row.is_offered => writeln!(f, "not offered")?,
                 (0, _) => writeln!(f, "not run: {}", row.reasons.join("; "))?,
                 (passed, 0) => writeln!(f, "{passed} passed")?,

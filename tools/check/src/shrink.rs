@@ -4,13 +4,13 @@ use mortise_plugin::Result;
 
 use crate::Kit;
 use crate::case::{Case, Dial};
-use crate::order::{Subject, Work};
+use crate::protocol::{Subject, Work};
 use crate::report::Failure;
 use crate::suite::Suite;
 use crate::supervise::{Fault, Symptom};
 
-/// Each hang costs the whole timeout, so only this many more are sat through.
-const MOST_HANGS: usize = 3;
+/// Each hang costs the whole timeout, so only this many more are waited for.
+const MAX_HANGS: usize = 3;
 
 struct Search<'a> {
     kit: &'a Kit,
@@ -89,7 +89,7 @@ impl Search<'_> {
 
     /// Moves on to `case` if it fails in the same way.
     fn attempt(&mut self, case: Case) -> Result<bool> {
-        if self.hangs == MOST_HANGS || self.tried.contains(&case) {
+        if self.hangs == MAX_HANGS || self.tried.contains(&case) {
             return Ok(false);
         }
         self.tried.push(case.clone());

@@ -4,8 +4,8 @@ use mortise_mca::Mca;
 use mortise_plugin::{Error, Result};
 
 use crate::case::{Case, Dial};
-use crate::child::Bench;
-use crate::order::{Contract, Verdict};
+use crate::child::Harness;
+use crate::protocol::{Contract, Verdict};
 use crate::{addon, btl, coll, io, osc, pmi, pml};
 
 pub(crate) struct Suite {
@@ -17,7 +17,7 @@ pub(crate) struct Suite {
     pub draws: usize,
     pub launch: fn(&Case) -> Launch,
     /// Runs in each process. All give the same verdict, or one fails or panics.
-    pub run: fn(&Bench<'_>, &Case) -> Result<Verdict>,
+    pub run: fn(&Harness<'_>, &Case) -> Result<Verdict>,
 }
 
 impl Suite {

@@ -11,7 +11,7 @@ use mortise_plugin::{Error, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Kit;
-use crate::order::{Note, Order, Subject, Verdict, Work};
+use crate::protocol::{ChildMessage, ChildRequest, Subject, Verdict, Work};
 use crate::suite::Launch;
 
 /// How many of a child's last lines are shown with a crash or a hang.
@@ -50,8 +50,10 @@ impl Kit {
         let cannot = |cause| Error::other("cannot start the kit's child process").because(cause);
         let scratch = tempfile::TempDir::with_prefix("mortise-check-").map_err(cannot)?;
         let file = scratch.path().join("order");
-        let order = Order { setup: self.setup.clone(), scratch: scratch.path().into(), work };
-        std::fs::write(&file, serde_json::to_vec(&order).map_err(Error::other)?).map_err(cannot)?;
+        let request =
+            ChildRequest { setup: self.setup.clone(), scratch: scratch.path().into(), work };
+        std::fs::write(&file, serde_json::to_vec(&request).map_err(Error::other)?)
+            .map_err(cannot)?;
         let (mut child, lines) = start(self.command(launch, &file)).map_err(cannot)?;
 
         let (mut run, mut deadline) = (Run::default(), Instant::now() + self.timeout);
@@ -59,7 +61,7 @@ impl Kit {
         while let Some(left) = deadline.checked_duration_since(Instant::now())
             && let Ok(line) = lines.recv_timeout(left)
         {
-            if run.hear(line) {
+            if run.handle_line(line) {
                 deadline = Instant::now() + self.timeout;
             }
         }
@@ -78,7 +80,7 @@ impl Kit {
         Ok(run)
     }
 
-    fn command(&self, launch: Launch, order: &Path) -> Command {
+    fn command(&self, launch: Launch, request: &Path) -> Command {
         let mut command = Command::new(&self.program);
         if let Launch::Job { ranks, nodes } = launch {
             match self.launcher.split_first() {
@@ -91,27 +93,27 @@ impl Kit {
             };
             command.args(["-n", &ranks.to_string()]).arg(&self.program);
         }
-        command.args(["check", "--child"]).arg(order);
+        command.args(["check", "--child"]).arg(request);
         command
     }
 }
 
 impl Run {
-    /// Returns whether the child has got on with its work.
-    fn hear(&mut self, line: String) -> bool {
-        match Note::read(&line) {
-            Some(Note::Found(subject)) => self.subjects.push(subject),
-            Some(Note::Warning(text)) => eprintln!("mortise: warning: {text}"),
-            // The ranks of a job may be heard in any order, but the first failure is the cause.
-            Some(Note::Began(index)) if self.fault.is_none() => {
+    /// Returns whether the child has made progress.
+    fn handle_line(&mut self, line: String) -> bool {
+        match ChildMessage::read(&line) {
+            Some(ChildMessage::Found(subject)) => self.subjects.push(subject),
+            Some(ChildMessage::Warning(text)) => eprintln!("mortise: warning: {text}"),
+            // The ranks of a job may report in any order, but the first failure is the cause.
+            Some(ChildMessage::Began(index)) if self.fault.is_none() => {
                 self.current = self.current.max(index)
             }
-            Some(Note::Began(_)) => {}
-            Some(Note::Ended(index, verdict)) => drop(self.verdicts.insert(index, verdict)),
-            Some(Note::Failed(text)) => {
+            Some(ChildMessage::Began(_)) => {}
+            Some(ChildMessage::Ended(index, verdict)) => drop(self.verdicts.insert(index, verdict)),
+            Some(ChildMessage::Failed(text)) => {
                 self.fault.get_or_insert(Fault { symptom: Symptom::Wrong, text });
             }
-            Some(Note::Finished) => self.finished = true,
+            Some(ChildMessage::Finished) => self.finished = true,
             None => {
                 self.keep(line);
                 return false;

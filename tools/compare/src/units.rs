@@ -23,7 +23,7 @@ impl Unit {
     }
 }
 
-/// With three digits that count.
+/// With three significant digits.
 pub fn rounded(value: f64) -> String {
     if value == 0.0 {
         return "0".into();

@@ -5,16 +5,16 @@ use mortise_abi::coll::Operation;
 use mortise_plugin::{Error, Result};
 
 use crate::memory::{Memory, Shape};
-use crate::random::{below, draw};
-use crate::reference::{Block, Memo, Reference};
+use crate::reference::{Block, ReductionCache, Reference};
+use crate::rng;
 
-/// What all ranks' buffers are made from.
-pub(crate) struct Workshop<'a> {
+/// Makes and checks the buffers of all ranks.
+pub(crate) struct BufferFactory<'a> {
     pub reference: &'a Reference<'a>,
     /// Those whose items divide every count.
     shapes: Vec<&'a Shape>,
-    inputs: Memo,
-    results: Memo,
+    inputs: ReductionCache,
+    results: ReductionCache,
 }
 
 #[derive(Clone)]
@@ -25,17 +25,22 @@ pub(crate) struct Buffers<'a> {
     rank: usize,
 }
 
-impl<'a> Workshop<'a> {
+impl<'a> BufferFactory<'a> {
     pub fn new(reference: &'a Reference<'a>, shapes: &'a [Shape]) -> Self {
         let fits = |shape: &&Shape| reference.grain().is_multiple_of(shape.offsets.len());
         let most = if reference.case.mixed_types { shapes.len() } else { 1 };
         let shapes = shapes.iter().filter(fits).take(most).collect();
-        Self { reference, shapes, inputs: Memo::default(), results: Memo::default() }
+        Self {
+            reference,
+            shapes,
+            inputs: ReductionCache::default(),
+            results: ReductionCache::default(),
+        }
     }
 
     /// The datatype of a reduction, on every rank.
     pub fn common_shape(&self) -> &'a Shape {
-        self.shapes[below(self.shapes.len(), self.reference.case.seed, [0])]
+        self.shapes[rng(self.reference.case.seed, [0]).usize(..self.shapes.len())]
     }
 
     pub fn make(&mut self, rank: usize, call: usize) -> Buffers<'a> {
@@ -70,19 +75,19 @@ impl<'a> Workshop<'a> {
         let case = self.reference.case;
         let shape = |index: usize| {
             let own = if case.operation.name().ends_with('w') { index } else { 0 };
-            let seeded = self.shapes[below(self.shapes.len(), case.seed, [rank, side, own])];
+            let seeded = self.shapes[rng(case.seed, [rank, side, own]).usize(..self.shapes.len())];
             if case.reduces() { self.common_shape() } else { seeded }
         };
         let mut shaped: Vec<_> =
             (0..).zip(blocks).map(|(i, block)| (block.len, shape(i))).collect();
-        if shaped.is_empty() && !case.is_listed() {
+        if shaped.is_empty() && !case.has_counts() {
             // A rank without neighbours still names a buffer.
             shaped.push((0, shape(0)));
         }
         let mut order: Vec<_> = (0..shaped.len()).collect();
-        let scattered = case.uneven && case.is_listed() && !case.reduces();
+        let scattered = case.uneven && case.has_counts() && !case.reduces();
         if scattered {
-            order.sort_by_cached_key(|&index| draw(case.seed, [rank, side, index, 0]));
+            rng(case.seed, [rank, side]).shuffle(&mut order);
         }
         Memory::new(&shaped, &order, scattered.into())
     }
@@ -96,13 +101,13 @@ impl<'a> Workshop<'a> {
             ("send", &buffers.send, reference.sent(rank), &mut self.inputs),
             ("receive", &buffers.receive, reference.received(rank), &mut self.results),
         ];
-        for (side, memory, blocks, memo) in sides {
+        for (side, memory, blocks, cache) in sides {
             let Some(memory) = memory else { continue };
             let fault = |what: String| {
                 Error::other(format!("rank {rank} has a wrong {side} buffer")).because(what)
             };
             for (index, block) in blocks.iter().flatten().enumerate() {
-                let Some(expected) = reference.words(block, call, memo) else {
+                let Some(expected) = reference.words(block, call, cache) else {
                     let Some(at) = memory.first_written(index) else { continue };
                     return Err(fault(format!(
                         "element {at} of block {index} was to be left alone"

@@ -69,16 +69,16 @@ impl Case {
     /// or less than `ranks`, the root, the form, the arithmetic, the datatypes and in place.
     pub fn seeded(operation: Operation, ranks: usize, seed: u64) -> Self {
         use Arithmetic::{FloatSum, NonCommutative, Sum, UserSum};
-        let pick = |end, label| crate::random::below(end, seed, [operation.index(), ranks, label]);
+        let mut random = crate::rng(seed, [operation.index(), ranks]);
         Self {
-            count: [0, 1, 2, 6, 7, 30, 6 * ranks + 6, 301][pick(8, 0)],
-            uneven: pick(4, 1) != 0,
-            root: pick(ranks, 2),
-            in_place: pick(2, 3) == 0,
-            form: [Form::Blocking, Form::Nonblocking, Form::Persistent][pick(3, 4)],
-            arithmetic: [Sum, FloatSum, UserSum, NonCommutative][pick(4, 5)],
-            mixed_types: pick(2, 6) == 0,
-            calls: 1 + pick(2, 7),
+            count: [0, 1, 2, 6, 7, 30, 6 * ranks + 6, 301][random.usize(..8)],
+            uneven: random.usize(..4) != 0,
+            root: random.usize(..ranks),
+            in_place: random.usize(..2) == 0,
+            form: [Form::Blocking, Form::Nonblocking, Form::Persistent][random.usize(..3)],
+            arithmetic: [Sum, FloatSum, UserSum, NonCommutative][random.usize(..4)],
+            mixed_types: random.usize(..2) == 0,
+            calls: 1 + random.usize(..2),
             seed,
             ..Self::new(operation, 0)
         }
@@ -88,7 +88,7 @@ impl Case {
     pub fn blocks(&self, ranks: usize) -> usize {
         let name = self.operation.name();
         let has_blocks = ["gather", "scatter", "alltoall"].iter().any(|word| name.contains(word));
-        if has_blocks && !self.is_neighborly() { ranks } else { 1 }
+        if has_blocks && !self.is_neighborhood() { ranks } else { 1 }
     }
 
     pub(crate) fn reduces(&self) -> bool {
@@ -96,16 +96,16 @@ impl Case {
     }
 
     /// Whether blocks have counts of their own.
-    pub(crate) fn is_listed(&self) -> bool {
+    pub(crate) fn has_counts(&self) -> bool {
         self.operation.name().ends_with(['v', 'w']) || self.operation == Operation::REDUCE_SCATTER
     }
 
-    pub(crate) fn is_neighborly(&self) -> bool {
+    pub(crate) fn is_neighborhood(&self) -> bool {
         self.operation >= Operation::NEIGHBOR_ALLGATHER
     }
 
     pub(crate) fn is_in_place(&self) -> bool {
-        self.in_place && !self.is_neighborly() && !matches!(self.among, Among::TwoGroups(_))
+        self.in_place && !self.is_neighborhood() && !matches!(self.among, Among::TwoGroups(_))
     }
 
     /// An error unless MPI has such a call on `ranks` ranks.
@@ -115,7 +115,7 @@ impl Case {
         let fault = match &self.among {
             _ if self.root >= ranks => "the root is not one of the ranks",
             _ if self.calls == 0 => "there are no calls",
-            _ if self.is_neighborly() && !has_topology => "it needs a topology",
+            _ if self.is_neighborhood() && !has_topology => "it needs a topology",
             Among::TwoGroups(_) if scans => "an intercommunicator has no scans",
             Among::TwoGroups(split) if !(1..ranks).contains(split) => "one group is empty",
             Among::Grid(dimensions)

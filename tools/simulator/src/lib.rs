@@ -14,16 +14,14 @@
 mod arithmetic;
 mod buffers;
 mod case;
+mod counter;
 mod machine;
 pub mod memory;
 mod network;
 mod outcome;
-mod player;
-mod random;
+mod program;
 mod reference;
-mod roles;
 mod simulation;
-mod witness;
 
 pub use arithmetic::Arithmetic;
 pub use case::{Among, Case, ELEMENT};
@@ -31,3 +29,11 @@ pub use machine::{Link, Machine, Model, Network};
 pub use mortise_abi::coll::{Form, Operation};
 pub use outcome::{Outcome, Ran, Traffic};
 pub use simulation::Simulation;
+
+/// A generator that depends only on `seed` and `labels`, so that the order of use does not matter.
+pub fn rng<const N: usize>(seed: u64, labels: [usize; N]) -> fastrand::Rng {
+    let start = fastrand::Rng::with_seed(seed).fork();
+    labels
+        .into_iter()
+        .fold(start, |mut rng, label| fastrand::Rng::with_seed(rng.u64(..) ^ label as u64).fork())
+}

@@ -12,14 +12,13 @@ use mortise_abi::Peer;
 use mortise_abi::btl::{Abilities, Btl, Client, Event, Limits};
 use mortise_plugin::Result;
 
-use crate::random::draw;
-use crate::{Link, Model};
+use crate::{Link, Model, rng};
 
 /// Picoseconds.
 pub(crate) type Time = u64;
 
 /// Room for a client's header beside a fragment.
-const HEADER_ROOM: usize = Limits::MIN_FRAME;
+const HEADER_SPACE: usize = Limits::MIN_FRAME;
 
 struct Frame {
     from: Peer,
@@ -29,7 +28,7 @@ struct Frame {
 }
 
 /// What happens to a frame next.
-enum Leg {
+enum Stage {
     Leave,
     Enter,
     Arrive,
@@ -43,28 +42,30 @@ struct NodeLink {
 
 pub(crate) struct Fabric {
     model: Model,
+    random: fastrand::Rng,
     nodes: Vec<u32>,
     links: HashMap<u32, NodeLink>,
     pub clocks: Vec<Time>,
     inboxes: Vec<VecDeque<Frame>>,
     /// By time, and then in the order of scheduling.
-    events: BTreeMap<(Time, usize), (Leg, Frame)>,
+    events: BTreeMap<(Time, usize), (Stage, Frame)>,
     scheduled: usize,
-    /// When the last frame between two ranks ends its journey: the next must not overtake it.
-    last_landing: HashMap<(Peer, Peer), Time>,
+    /// When the last frame between two ranks arrives: the next must not overtake it.
+    last_arrival: HashMap<(Peer, Peer), Time>,
 }
 
 impl Fabric {
     pub fn new(model: &Model, nodes: &[u32]) -> Self {
         Self {
             model: model.clone(),
+            random: rng(model.seed, []),
             nodes: nodes.to_vec(),
             links: HashMap::new(),
             clocks: vec![0; nodes.len()],
             inboxes: nodes.iter().map(|_| VecDeque::new()).collect(),
             events: BTreeMap::new(),
             scheduled: 0,
-            last_landing: HashMap::new(),
+            last_arrival: HashMap::new(),
         }
     }
 
@@ -72,29 +73,29 @@ impl Fabric {
     pub fn align_clocks(&mut self) -> Time {
         let latest = self.clocks.iter().copied().max().unwrap_or(0);
         self.clocks.fill(latest);
-        self.last_landing.clear();
+        self.last_arrival.clear();
         latest
     }
 
     /// Runs until a frame arrives, and returns its receiver; `None` if none is under way.
     pub fn deliver_next(&mut self) -> Option<usize> {
         loop {
-            let ((now, _), (leg, frame)) = self.events.pop_first()?;
+            let ((now, _), (stage, frame)) = self.events.pop_first()?;
             let wire = transfer(&self.model.between, &frame);
-            match leg {
-                Leg::Leave => {
+            match stage {
+                Stage::Leave => {
                     let link = self.links.entry(self.nodes[frame.from.index()]).or_default();
                     let start = now.max(link.out_free);
                     link.out_free = start + wire;
-                    self.travel(start, self.model.between, Leg::Enter, frame);
+                    self.travel(start, self.model.between, Stage::Enter, frame);
                 }
-                Leg::Enter => {
+                Stage::Enter => {
                     let link = self.links.entry(self.nodes[frame.to.index()]).or_default();
                     let end = now.max(link.in_free) + wire;
                     link.in_free = end;
-                    self.schedule(end, Leg::Arrive, frame);
+                    self.schedule(end, Stage::Arrive, frame);
                 }
-                Leg::Arrive => {
+                Stage::Arrive => {
                     let to = frame.to.index();
                     self.clocks[to] = self.clocks[to].max(now) + self.work(&frame);
                     self.inboxes[to].push_back(frame);
@@ -108,11 +109,11 @@ impl Fabric {
         self.clocks[frame.from.index()] += self.work(&frame);
         let now = self.clocks[frame.from.index()];
         if frame.from == frame.to {
-            self.schedule(now, Leg::Arrive, frame);
+            self.schedule(now, Stage::Arrive, frame);
         } else if self.stays_inside(&frame) {
-            self.travel(now, self.model.inside, Leg::Arrive, frame);
+            self.travel(now, self.model.inside, Stage::Arrive, frame);
         } else {
-            self.schedule(now, Leg::Leave, frame);
+            self.schedule(now, Stage::Leave, frame);
         }
     }
 
@@ -129,18 +130,18 @@ impl Fabric {
         }
     }
 
-    fn travel(&mut self, start: Time, link: Link, next: Leg, frame: Frame) {
-        let luck = draw(self.model.seed, [self.scheduled]) as f64 / u64::MAX as f64;
-        let delay = time(link.latency) as f64 * (1.0 + luck * self.model.jitter);
-        let landing = self.last_landing.entry((frame.from, frame.to)).or_default();
-        *landing = (start + delay as Time).max(*landing);
-        let landing = *landing;
-        self.schedule(landing, next, frame);
+    fn travel(&mut self, start: Time, link: Link, next: Stage, frame: Frame) {
+        let jitter = self.random.f64() * self.model.jitter;
+        let delay = time(link.latency) as f64 * (1.0 + jitter);
+        let arrival = self.last_arrival.entry((frame.from, frame.to)).or_default();
+        *arrival = (start + delay as Time).max(*arrival);
+        let arrival = *arrival;
+        self.schedule(arrival, next, frame);
     }
 
-    fn schedule(&mut self, at: Time, leg: Leg, frame: Frame) {
+    fn schedule(&mut self, at: Time, stage: Stage, frame: Frame) {
         self.scheduled += 1;
-        self.events.insert((at, self.scheduled), (leg, frame));
+        self.events.insert((at, self.scheduled), (stage, frame));
     }
 }
 
@@ -171,7 +172,7 @@ impl Btl for Port {
     fn limits(&mut self) -> Limits {
         let eager = self.fabric.borrow().model.eager_limit;
         let abilities = Abilities::SELF | Abilities::NODE | Abilities::NETWORK;
-        Limits { abilities, max_frame: eager + HEADER_ROOM, fragment: eager, eager }
+        Limits { abilities, max_frame: eager + HEADER_SPACE, fragment: eager, eager }
     }
 
     fn card(&mut self) -> Vec<u8> {

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use mortise_abi::coll::Operation;
+use mortise_abi::coll::{Neighbor, Operation, Root};
 
-use crate::random::{below, draw};
-use crate::{Among, Arithmetic, Case};
+use crate::{Among, Arithmetic, Case, rng};
 
 /// One block of a buffer.
 #[derive(Clone, Debug)]
@@ -26,13 +25,13 @@ pub(crate) struct Reference<'a> {
     pub case: &'a Case,
     ranks: usize,
     /// Each rank's edges in a topology. Past the end of a grid there are `None`s.
-    pub sources: Vec<Vec<Edge>>,
-    pub destinations: Vec<Vec<Option<usize>>>,
+    sources: Vec<Vec<Edge>>,
+    destinations: Vec<Vec<Option<usize>>>,
 }
 
 /// The last reduction that was worked out. The next rank's is the same, or one operand longer.
 #[derive(Default)]
-pub(crate) struct Memo {
+pub(crate) struct ReductionCache {
     key: (usize, usize, usize),
     end: usize,
     words: Vec<u32>,
@@ -55,6 +54,37 @@ impl<'a> Reference<'a> {
             Among::TwoGroups(split) => (split..self.ranks, 0..split),
             _ => (0..self.ranks, 0..self.ranks),
         }
+    }
+
+    /// The root as `rank` names it.
+    pub fn root(&self, rank: usize) -> Root {
+        use Operation as O;
+        let (case, (_, peers)) = (self.case, self.groups(rank));
+        match case.operation {
+            O::BCAST | O::GATHER | O::GATHERV | O::REDUCE | O::SCATTER | O::SCATTERV => {}
+            _ => return Root::None,
+        }
+        match case.root {
+            root if peers.contains(&root) => Root::Rank((root - peers.start) as u32),
+            root if root == rank => Root::Here,
+            _ => Root::Beside,
+        }
+    }
+
+    /// A grid's edges are told apart by their direction, and a graph's by their order.
+    pub fn neighbors(&self, rank: usize) -> (Vec<Neighbor>, Vec<Neighbor>) {
+        let is_grid = matches!(self.case.among, Among::Grid(_));
+        let neighbor = |edge: Option<(usize, usize)>| match edge {
+            Some((rank, place)) => {
+                Neighbor { rank: rank as i32, tag: if is_grid { place as u32 } else { 0 } }
+            }
+            None => Neighbor { rank: mortise_runtime::PROC_NULL, tag: 0 },
+        };
+        let destinations = (0..).zip(&self.destinations[rank]);
+        (
+            self.sources[rank].iter().copied().map(neighbor).collect(),
+            destinations.map(|(place, rank)| neighbor(rank.map(|rank| (rank, place)))).collect(),
+        )
     }
 
     /// The blocks that `rank` sends, unless MPI ignores that side there.
@@ -115,27 +145,35 @@ impl<'a> Reference<'a> {
     }
 
     /// What `block` holds in the given call; `None` if it must be left alone.
-    pub fn words<'m>(&self, block: &Block, call: usize, memo: &'m mut Memo) -> Option<&'m [u32]> {
+    pub fn words<'m>(
+        &self,
+        block: &Block,
+        call: usize,
+        cache: &'m mut ReductionCache,
+    ) -> Option<&'m [u32]> {
         let Block { len, from, block, offset } = block;
         let operands = |rank| {
-            let stream = draw(self.case.seed, [call, rank, *block]);
-            (*offset..offset + len)
-                .map(move |at| self.arithmetic().operand(draw(stream, [at]) as u32))
+            let stream = rng(self.case.seed, [call, rank, *block]).u64(..);
+            // A generator for each element, since a block may start at any offset.
+            let bits = move |at| fastrand::Rng::with_seed(stream ^ at as u64).u32(..);
+            (*offset..offset + len).map(move |at| self.arithmetic().operand(bits(at)))
         };
         if from.is_empty() {
             return None;
         }
         let key = (from.start, *offset, call);
-        if from.len() == 1 || memo.key != key || memo.words.len() != *len || memo.end > from.end {
-            *memo = Memo { key, end: from.start + 1, words: operands(from.start).collect() };
+        if from.len() == 1 || cache.key != key || cache.words.len() != *len || cache.end > from.end
+        {
+            *cache =
+                ReductionCache { key, end: from.start + 1, words: operands(from.start).collect() };
         }
-        for rank in memo.end..from.end {
-            for (word, operand) in memo.words.iter_mut().zip(operands(rank)) {
+        for rank in cache.end..from.end {
+            for (word, operand) in cache.words.iter_mut().zip(operands(rank)) {
                 *word = self.arithmetic().apply(*word, operand);
             }
         }
-        memo.end = from.end;
-        Some(&memo.words)
+        cache.end = from.end;
+        Some(&cache.words)
     }
 
     /// The arithmetic that really applies.
@@ -163,15 +201,11 @@ impl<'a> Reference<'a> {
 
     fn len(&self, from: usize, to: usize) -> usize {
         let Case { count, uneven, seed, .. } = *self.case;
-        if !uneven || !self.case.is_listed() {
+        if !uneven || !self.case.has_counts() {
             return count;
         }
-        let is_empty = below(4, seed, [from, to, 0]) == 0;
-        if is_empty {
-            0
-        } else {
-            below(count / self.grain() + 1, seed, [from, to, 1]) * self.grain()
-        }
+        let (mut random, grain) = (rng(seed, [from, to]), self.grain());
+        if random.u8(..4) == 0 { 0 } else { random.usize(..=count / grain) * grain }
     }
 
     /// The vector of the ranks `from`, cut into a share for each rank of `group`.
@@ -180,7 +214,7 @@ impl<'a> Reference<'a> {
         if group.len() < self.ranks {
             // Both groups' vectors are equally long.
             let each = self.case.count * (self.ranks - group.len());
-            if self.case.uneven && self.case.is_listed() {
+            if self.case.uneven && self.case.has_counts() {
                 lengths[0] += each * group.len() - lengths.iter().sum::<usize>();
             } else {
                 lengths.fill(each);

@@ -14,23 +14,22 @@ use mortise_plugin::{Error, Result};
 use mortise_runtime::conventions::DIALECT;
 use mortise_runtime::local::{Clock, Job, Plan};
 
-use crate::buffers::Workshop;
+use crate::buffers::BufferFactory;
+use crate::counter::MessageCounter;
 use crate::memory::Shape;
 use crate::network::{Fabric, Port, Time};
-use crate::player::{self, Player};
-use crate::random::below;
+use crate::program::{self, Program};
 use crate::reference::Reference;
-use crate::witness::Ledger;
-use crate::{Among, Arithmetic, Case, Machine, Network, Outcome, Ran};
+use crate::{Among, Arithmetic, Case, Machine, Network, Outcome, Ran, rng};
 
 /// Turns of all ranks in which nothing moves, before real btls are taken to be stuck.
-const PATIENCE: usize = 100;
+const MAX_IDLE_TURNS: usize = 100;
 
 /// Running ranks. They keep their state from one case to the next, as in a real job.
 pub struct Simulation {
     job: Job,
     fabric: Option<Rc<RefCell<Fabric>>>,
-    ledger: Rc<Ledger>,
+    counter: Rc<MessageCounter>,
     /// The calls of each algorithm so far, on all ranks together.
     calls: BTreeMap<Ran, u64>,
     runs: u64,
@@ -58,16 +57,16 @@ impl Simulation {
             Network::Modelled(model) => Some(Rc::new(Fabric::new(model, &machine.nodes).into())),
             Network::Real => None,
         };
-        let ledger = Rc::new(Ledger::new(&machine.nodes));
+        let counter = Rc::new(MessageCounter::new(&machine.nodes));
         let mut plan = Plan::new(mca, machine.nodes.clone());
-        plan.witness = Some(ledger.clone());
+        plan.witness = Some(counter.clone());
         if let Some(fabric) = &fabric {
             plan.btl = Some(Box::new(|me| BtlRef::new(Port::new(fabric, me))));
             plan.clock = Some(Box::new(|me| clock(fabric.clone(), me)));
         }
         let job = Job::start(&plan)?;
         drop(plan);
-        Ok(Self { job, fabric, ledger, calls: BTreeMap::new(), runs: 0, failed: false })
+        Ok(Self { job, fabric, counter, calls: BTreeMap::new(), runs: 0, failed: false })
     }
 
     /// The ranks, in order.
@@ -86,45 +85,45 @@ impl Simulation {
         if std::mem::replace(&mut self.failed, true) {
             return Err(Error::other("the simulation cannot go on after a failure"));
         }
-        let outcome = self.play(case, None)?;
+        let outcome = self.execute(case, None)?;
         if case.operation == Operation::BARRIER {
-            let late = below(self.job.ranks().len(), case.seed, [self.runs as usize]);
-            self.play(case, Some(late))?;
+            let late = rng(case.seed, [self.runs as usize]).usize(..self.job.ranks().len());
+            self.execute(case, Some(late))?;
         }
         self.failed = false;
         Ok(outcome)
     }
 
-    /// A `late` rank starts only once the others can do no more, and none must be through by then.
-    fn play(&mut self, case: &Case, late: Option<usize>) -> Result<Outcome> {
+    /// A `late` rank starts only once the others can do no more, and none may have finished by then.
+    fn execute(&mut self, case: &Case, late: Option<usize>) -> Result<Outcome> {
         self.runs += 1;
         let reference = Reference::new(case, self.job.ranks().len());
         let floats = reference.arithmetic() == Arithmetic::FloatSum;
         let shapes = Shape::all(if floats { Predefined::Float } else { Predefined::Uint32 })?;
-        let mut workshop = Workshop::new(&reference, &shapes);
-        let (op, context) = (player::operation(&workshop), Context::default().derive(self.runs));
-        let players =
-            self.job.ranks().iter().map(|rank| Player::new(rank, &mut workshop, &op, context));
-        let players = players.collect::<Result<Vec<_>>>()?;
+        let mut factory = BufferFactory::new(&reference, &shapes);
+        let (op, context) = (program::operation(&factory), Context::default().derive(self.runs));
+        let programs =
+            self.job.ranks().iter().map(|rank| Program::new(rank, &mut factory, &op, context));
+        let programs = programs.collect::<Result<Vec<_>>>()?;
 
         let start = self.fabric.as_ref().map_or(0, |fabric| fabric.borrow_mut().align_clocks());
-        let mut game = Game { simulation: self, players, absent: late, end: start };
-        game.run_until_quiet()?;
-        if let Some(late) = game.absent.take() {
-            let is_through = |&rank: &usize| game.players[rank].ended() > 0;
+        let mut execution = Execution { simulation: self, programs, held_back: late, end: start };
+        execution.run_until_quiet()?;
+        if let Some(late) = execution.held_back.take() {
+            let is_through = |&rank: &usize| execution.programs[rank].ended() > 0;
             if let Some(early) = reference.groups(late).1.find(is_through) {
                 return Err(Error::other(format!(
                     "rank {early} left a barrier before rank {late} came"
                 )));
             }
-            game.run_until_quiet()?;
+            execution.run_until_quiet()?;
         }
-        game.require_done()?;
+        execution.require_done()?;
 
-        let digest = check(&mut workshop, &game.players)?;
-        let time = Duration::from_nanos((game.end - start) / 1000);
-        drop(game);
-        match self.ledger.close() {
+        let digest = check(&mut factory, &execution.programs)?;
+        let time = Duration::from_nanos((execution.end - start) / 1000);
+        drop(execution);
+        match self.counter.close() {
             (_, Some(peer)) => Err(Error::other(format!("a message to {peer} was never received"))),
             (figures, None) => Ok(Outcome { time, digest, ran: self.newly_run(), ..figures }),
         }
@@ -153,14 +152,14 @@ fn clock(fabric: Rc<RefCell<Fabric>>, me: Peer) -> Clock {
 }
 
 /// Checks every rank's buffers, and returns a hash of all results.
-fn check<'a>(workshop: &mut Workshop<'a>, players: &[Player<'a>]) -> Result<u64> {
-    let case = workshop.reference.case;
+fn check<'a>(factory: &mut BufferFactory<'a>, programs: &[Program<'a>]) -> Result<u64> {
+    let case = factory.reference.case;
     let all_alike = case.operation == Operation::ALLREDUCE && case.among == Among::World;
     let mut digest = Context::default();
     for call in 0..case.calls {
         let mut first = None;
-        for (rank, player) in players.iter().enumerate() {
-            let result = workshop.check(player.buffers(call), call)?;
+        for (rank, program) in programs.iter().enumerate() {
+            let result = factory.check(program.buffers(call), call)?;
             if all_alike && *first.get_or_insert(result) != result {
                 return Err(Error::other(format!(
                     "ranks 0 and {rank} have results with different bits"
@@ -173,15 +172,15 @@ fn check<'a>(workshop: &mut Workshop<'a>, players: &[Player<'a>]) -> Result<u64>
 }
 
 /// One case under way.
-struct Game<'a> {
+struct Execution<'a> {
     simulation: &'a Simulation,
-    players: Vec<Player<'a>>,
-    absent: Option<usize>,
+    programs: Vec<Program<'a>>,
+    held_back: Option<usize>,
     /// When the last call so far ended.
     end: Time,
 }
 
-impl Game<'_> {
+impl Execution<'_> {
     fn run_until_quiet(&mut self) -> Result<()> {
         let fabric = self.simulation.fabric.as_ref();
         let mut idle_turns = 0;
@@ -189,7 +188,7 @@ impl Game<'_> {
             || fabric.is_none() && !self.is_done() && self.may_yet_move(idle_turns)
         {
             idle_turns += 1;
-            for rank in 0..self.players.len() {
+            for rank in 0..self.programs.len() {
                 if self.turn(rank)? {
                     idle_turns = 0;
                 }
@@ -203,17 +202,17 @@ impl Game<'_> {
 
     fn may_yet_move(&self, idle_turns: usize) -> bool {
         // While one rank is held back, a standstill is what the others are expected to come to.
-        (self.absent.is_none() || idle_turns < PATIENCE)
+        (self.held_back.is_none() || idle_turns < MAX_IDLE_TURNS)
             && self.simulation.job.may_yet_move(idle_turns)
     }
 
     /// Lets one rank do all that it can. Returns whether that was anything.
     fn turn(&mut self, rank: usize) -> Result<bool> {
-        let (Simulation { job, fabric, .. }, player) = (self.simulation, &mut self.players[rank]);
+        let (Simulation { job, fabric, .. }, program) = (self.simulation, &mut self.programs[rank]);
         let mut moved = false;
         loop {
-            let called = self.absent != Some(rank)
-                && player.advance().map_err(|error| error.context(format!("rank {rank}")))?;
+            let called = self.held_back != Some(rank)
+                && program.advance().map_err(|error| error.context(format!("rank {rank}")))?;
             if let Some(fabric) = fabric.as_ref().filter(|_| called) {
                 self.end = self.end.max(fabric.borrow().clocks[rank]);
             }
@@ -225,11 +224,11 @@ impl Game<'_> {
     }
 
     fn is_done(&self) -> bool {
-        self.players.iter().all(Player::is_done)
+        self.programs.iter().all(Program::is_done)
     }
 
     fn require_done(&self) -> Result<()> {
-        let mut stuck = (0..self.players.len()).filter(|&rank| !self.players[rank].is_done());
+        let mut stuck = (0..self.programs.len()).filter(|&rank| !self.programs[rank].is_done());
         let Some(first) = stuck.next() else { return Ok(()) };
         let who = match stuck.count() {
             0 => format!("rank {first} waits"),

@@ -3,18 +3,16 @@
 #![forbid(unsafe_code)]
 
 mod c_program;
-mod cycles;
 mod demo;
 mod dist;
 mod docs;
 mod false_alarms;
-mod flood;
 mod fortran;
 mod fuzz;
+mod growth;
 mod install;
 mod instructions;
 mod mpi4py;
-mod scaling;
 mod soak;
 mod test;
 mod valgrind;
@@ -156,12 +154,12 @@ fn main() -> Result<()> {
         Task::FalseAlarms { prefix, trials, runs } => {
             false_alarms::run(&workspace, prefix, trials, runs)
         }
-        Task::Flood { prefix } => flood::run(&workspace, prefix),
+        Task::Flood { prefix } => growth::flood(&workspace, prefix),
         Task::Instructions { prefix } => instructions::run(&workspace, prefix),
         Task::Soak { prefix, jobs, seed } => soak::run(&workspace, prefix, jobs, seed),
-        Task::Cycles { prefix, fraction } => cycles::run(&workspace, prefix, fraction.get()),
+        Task::Cycles { prefix, fraction } => growth::cycles(&workspace, prefix, fraction.get()),
         Task::Valgrind { prefix, sources } => valgrind::run(&workspace, prefix, sources),
         Task::Fuzz { seconds, target } => fuzz::run(&workspace, seconds.get(), target.as_deref()),
-        Task::Scaling { prefix, runs } => scaling::run(&workspace, prefix, runs.get()),
+        Task::Scaling { prefix, runs } => growth::scaling(&workspace, prefix, runs.get()),
     }
 }

@@ -1,5 +1,5 @@
-//! Reads and writes of one shared file. Alone, each rank has one block of it. Together, the ranks'
-//! pieces alternate, which is the case that collective I/O is for.
+//! Reads and writes of one shared file. In independent access each rank has one block of it. In
+//! collective access the ranks' pieces are interleaved.
 
 use std::path::Path;
 use std::time::Duration;
@@ -39,8 +39,8 @@ impl<'a> Files<'a> {
         places.zip(self.data.chunks_mut(self.piece))
     }
 
-    /// Shows the whole file, so that it is filled and checked without the view that is on trial.
-    /// Gives a copy of this rank's share of that work, and where that lies.
+    /// Sets the default view, so that the file is filled and checked without the view under test.
+    /// Returns the offset of this rank's share of the file, and a buffer for it.
     fn plain_share(&self) -> Result<(usize, Vec<u8>)> {
         self.file.set_view::<u8>(0, &Selection::one(), Native)?;
         Ok((self.rank * self.data.len(), buffer(1, self.data.len())?))
@@ -51,11 +51,11 @@ impl Case for Files<'_> {
     fn prepare(&mut self, round: usize) -> Result<()> {
         let (pattern, writes) = (Pattern::of(&[round]), self.kind.writes);
         for (place, piece) in self.pieces() {
-            if writes { pattern.fill(place, piece) } else { pattern.spoil(place, piece) }
+            if writes { pattern.fill(place, piece) } else { pattern.poison(place, piece) }
         }
         let (place, mut share) = self.plain_share()?;
         if writes {
-            pattern.spoil(place, &mut share)
+            pattern.poison(place, &mut share)
         } else {
             pattern.fill(place, &mut share)
         }
@@ -82,7 +82,7 @@ impl Case for Files<'_> {
         }
         self.file.sync()?;
         let (place, mut share) = self.plain_share()?;
-        pattern.spoil(place, &mut share);
+        pattern.poison(place, &mut share);
         self.file.read(place as u64, &mut share)?;
         Ok(pattern.check(place, &share).map(|byte| place + byte))
     }

@@ -14,7 +14,7 @@ const ACKNOWLEDGED: i32 = 1;
 pub struct Messages<'a> {
     comm: Comm<'a>,
     kind: PointToPoint,
-    /// `None` on a rank that looks on.
+    /// `None` on a rank that takes no part.
     partner: Option<usize>,
     send: Vec<u8>,
     /// `burst` messages, or none if this rank only sends.
@@ -79,7 +79,7 @@ impl Case for Messages<'_> {
     fn prepare(&mut self, round: usize) -> Result<()> {
         Pattern::of(&[round, self.comm.rank()]).fill(0, &mut self.send);
         let pattern = self.incoming(round);
-        blocks(&mut self.receive, self.burst, self.send.len()).for_each(|b| pattern.spoil(0, b));
+        blocks(&mut self.receive, self.burst, self.send.len()).for_each(|b| pattern.poison(0, b));
         Ok(())
     }
 

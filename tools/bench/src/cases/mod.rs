@@ -4,7 +4,7 @@ mod atomics;
 mod files;
 mod messages;
 mod reductions;
-mod remote;
+mod rma;
 mod transfers;
 
 use std::time::{Duration, Instant};
@@ -14,9 +14,9 @@ use mortise_mpi::{Comm, Operation, Result};
 use crate::measure::Control;
 use crate::{Benchmark, Effort, OneSided};
 
-/// One benchmark at one size. All ranks call each method, and have met before `run` and `verify`.
+/// One benchmark at one size. All ranks call each method, with a barrier before `run` and `verify`.
 pub trait Case {
-    /// Fills what is sent with the data of `round`, and spoils what is received into.
+    /// Fills what is sent with the data of `round`, and poisons the receive buffers.
     fn prepare(&mut self, round: usize) -> Result<()>;
 
     /// Gives the time that counts on this rank.
@@ -71,7 +71,7 @@ pub fn open<'a>(
         Benchmark::OneSided(kind @ (Accumulate | FetchAndOp | CompareAndSwap)) => {
             Box::new(atomics::Atomics::new(comm, kind, bytes)?)
         }
-        Benchmark::OneSided(kind) => Box::new(remote::Remote::new(comm, kind, bytes)?),
+        Benchmark::OneSided(kind) => Box::new(rma::Rma::new(comm, kind, bytes)?),
         Benchmark::Io(kind) => Box::new(files::Files::new(comm, kind, bytes, &effort.file)?),
     })
 }

@@ -44,12 +44,12 @@ fn scatters(operation: O) -> bool {
     matches!(operation, O::REDUCE_SCATTER | O::REDUCE_SCATTER_BLOCK)
 }
 
-/// An item is its rank's weight times its place's, so a sum is known without making it.
-fn weight(round: usize, rank: usize) -> f64 {
+/// An element is its rank's factor times its index's, so each rank can predict the sums.
+fn rank_factor(round: usize, rank: usize) -> f64 {
     (Pattern::of(&[round, 0]).small(rank) + 1) as f64
 }
 
-fn places(round: usize, start: usize) -> impl Iterator<Item = f64> {
+fn index_factors(round: usize, start: usize) -> impl Iterator<Item = f64> {
     let pattern = Pattern::of(&[round, 1]);
     (start..).map(move |index| (pattern.small(index) + 1) as f64)
 }
@@ -72,11 +72,11 @@ impl Call {
 
 impl Case for Reduction<'_> {
     fn prepare(&mut self, round: usize) -> Result<()> {
-        let own = weight(round, self.comm.rank());
+        let own = rank_factor(round, self.comm.rank());
         self.call
             .send
             .iter_mut()
-            .zip(places(round, 0))
+            .zip(index_factors(round, 0))
             .for_each(|(item, place)| *item = own * place);
         self.call.receive.fill(0.0);
         Ok(())
@@ -99,9 +99,11 @@ impl Case for Reduction<'_> {
             O::EXSCAN => rank,
             _ => self.comm.size(),
         };
-        let total: f64 = (0..summed).map(|rank| weight(round, rank)).sum();
-        let places = places(round, if scatters(*operation) { rank * receive.len() } else { 0 });
-        let wrong = receive.iter().zip(places).position(|(item, place)| *item != total * place);
+        let total: f64 = (0..summed).map(|rank| rank_factor(round, rank)).sum();
+        let index_factors =
+            index_factors(round, if scatters(*operation) { rank * receive.len() } else { 0 });
+        let wrong =
+            receive.iter().zip(index_factors).position(|(item, place)| *item != total * place);
         Ok(wrong.map(|index| index * size_of::<f64>()))
     }
 }

@@ -123,7 +123,7 @@ impl Case for Transfer<'_> {
             pattern.fill(0, block);
         }
         for (block, pattern) in labelled(receive, &self.received, *bytes, round) {
-            if broadcasts { pattern.fill(0, block) } else { pattern.spoil(0, block) }
+            if broadcasts { pattern.fill(0, block) } else { pattern.poison(0, block) }
         }
         Ok(())
     }

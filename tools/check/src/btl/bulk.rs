@@ -32,9 +32,9 @@ pub fn bulk_between_layouts(rig: &mut Rig, len: usize) {
         };
         let (out, into) = (buffer(&mut source, &from_layout), buffer(&mut target, &to_layout));
         // SAFETY: the memory and the layouts live until both ends are done.
-        rig.insist(|| unsafe { receiver.receive_bulk(peer(0), name, &into, done(1)) });
+        rig.retry(|| unsafe { receiver.receive_bulk(peer(0), name, &into, done(1)) });
         // SAFETY: as above.
-        rig.insist(|| unsafe { sender.send_bulk(peer(last), name, &out, done(0)) });
+        rig.retry(|| unsafe { sender.send_bulk(peer(last), name, &out, done(0)) });
         rig.complete(&[(0, 0), (last, 1)]);
         let [from_runs, to_runs] = [from, to].map(|run| run.unwrap_or(len));
         let is_right = target == spread(&data, to);
@@ -57,14 +57,14 @@ pub fn bulk_crossing_frames(rig: &mut Rig) {
     for &(index, (from, name)) in &transfers {
         let (btl, into, token) = (rig.btl(0, from), whole(&mut targets[index]), tokens.len());
         // SAFETY: the memory lives until all are done.
-        rig.insist(|| unsafe { btl.receive_bulk(peer(from), name.into(), &into, done(token)) });
+        rig.retry(|| unsafe { btl.receive_bulk(peer(from), name.into(), &into, done(token)) });
         tokens.push((0, token));
     }
     for &(index, (from, name)) in transfers.iter().rev() {
         let (btl, out, token) = (rig.btl(from, 0), whole(&mut sources[index]), tokens.len());
         // SAFETY: as above.
-        rig.insist(|| unsafe { btl.send_bulk(peer(0), name.into(), &out, done(token)) });
-        rig.insist(|| btl.send(peer(0), Client::PML, &[name], &[]));
+        rig.retry(|| unsafe { btl.send_bulk(peer(0), name.into(), &out, done(token)) });
+        rig.retry(|| btl.send(peer(0), Client::PML, &[name], &[]));
         tokens.push((from, token));
     }
     rig.complete(&tokens);

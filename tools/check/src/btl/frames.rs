@@ -3,7 +3,6 @@
 use mortise_abi::btl::{BtlRef, Client};
 
 use super::{Rig, pattern, peer};
-use crate::lent::send_in_place;
 use crate::must;
 
 /// All send `count` frames to all at once, so first contacts cross. Lengths are taken in turn.
@@ -19,7 +18,7 @@ pub fn frames_in_order(rig: &mut Rig, count: usize, lengths: &[usize]) {
     rig.until(|rig| {
         for (from, to, next) in &mut pairs {
             let btl = rig.btl(*from, *to);
-            while *next < count && offer(&btl, *to, *next, frame(*from, *to, *next)) {
+            while *next < count && try_send(&btl, *to, *next, frame(*from, *to, *next)) {
                 *next += 1;
             }
         }
@@ -37,13 +36,13 @@ pub fn back_pressure(rig: &mut Rig, len: usize) -> bool {
     let frame = |index| (Client::PML, pattern(index, len));
     rig.deliver(0, to, b"hello");
     let (btl, mut taken) = (rig.btl(0, to), 0);
-    while taken < most && offer(&btl, to, taken, frame(taken)) {
+    while taken < most && try_send(&btl, to, taken, frame(taken)) {
         taken += 1;
         if to != 0 {
             must(rig.poll(0));
         }
     }
-    rig.insist(|| Ok(offer(&btl, to, taken, frame(taken))));
+    rig.retry(|| Ok(try_send(&btl, to, taken, frame(taken))));
     rig.expect(0, to, (0..taken + 1).map(frame));
     taken < most
 }
@@ -54,9 +53,9 @@ pub fn flushed_frames_arrive_alone(rig: &mut Rig, len: usize) {
     let (to, frame) = (rig.ranks.len() - 1, |index| (Client::PML, pattern(index, len)));
     let btl = rig.btl(0, to);
     for index in 0..FRAMES {
-        rig.insist(|| Ok(offer(&btl, to, index, frame(index))));
+        rig.retry(|| Ok(try_send(&btl, to, index, frame(index))));
     }
-    // Nothing need wake a host for this: it asks again after every sleep, however short.
+    // The btl need not wake its host when it is flushed, so this polls.
     while !btl.is_flushed() {
         (0..rig.ranks.len()).for_each(|rank| _ = must(rig.poll(rank)));
         std::thread::yield_now();
@@ -65,11 +64,17 @@ pub fn flushed_frames_arrive_alone(rig: &mut Rig, len: usize) {
     rig.expect(0, to, (0..FRAMES).map(frame));
 }
 
-/// Sends by `reserve` and `commit`, or by `send`, as `turn` has it.
-fn offer(btl: &BtlRef, to: usize, turn: usize, (client, bytes): (Client, Vec<u8>)) -> bool {
+/// Sends by `reserve` and `commit`, or by `send`, depending on `turn`. False means *not now*.
+fn try_send(btl: &BtlRef, to: usize, turn: usize, (client, bytes): (Client, Vec<u8>)) -> bool {
     if turn % 5 < 3 {
         let (header, payload) = bytes.split_at(bytes.len().min(16));
         return must(btl.send(peer(to), client, header, payload));
     }
-    must(send_in_place(btl, peer(to), client, &bytes))
+    let slot = must(btl.reserve(peer(to), client, bytes.len()));
+    if !slot.is_null() {
+        // SAFETY: the btl has reserved this many bytes.
+        unsafe { slot.copy_from(bytes.as_ptr(), bytes.len()) };
+        must(btl.commit(peer(to)));
+    }
+    !slot.is_null()
 }

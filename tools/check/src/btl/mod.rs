@@ -1,6 +1,6 @@
 //! `btl`: what every transport promises, with several of its modules on one thread.
 //!
-//! Each function that takes a [`Rig`] is one promise, and panics if it is broken.
+//! Each function that takes a [`Rig`] checks one rule of the contract, and panics if it is broken.
 
 mod bulk;
 mod frames;
@@ -16,9 +16,9 @@ pub use remote::{atomics_flood, each_atomic, put_and_get};
 pub use rig::{Rank, Rig, done, pattern, peer, whole};
 
 use crate::case::{Case, Dial};
-use crate::child::Bench;
-use crate::order::{Contract, Verdict};
+use crate::child::Harness;
 use crate::pml;
+use crate::protocol::{Contract, Verdict};
 use crate::suite::{Launch, Suite};
 
 pub(crate) const SUITE: Suite = Suite {
@@ -45,7 +45,7 @@ fn dials(contract: &str) -> Vec<Dial> {
     [&ranks, own].concat()
 }
 
-fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
+fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
     let ranks = 0..case.number("ranks") as u32;
     let nodes = match case.word("peers") {
         "itself" => vec![0],
@@ -53,9 +53,9 @@ fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
         _ => ranks.collect(),
     };
     let (last, is_apart) = (nodes.len() - 1, case.word("peers") == "other_nodes");
-    let job = Job::start(&Plan::new(bench.mca(&[])?, nodes))?;
-    if !bench.is_served_by(&job.ranks()[0].transport_to(peer(last))?) {
-        return Ok(bench.passed_over(&job.ranks()[0]));
+    let job = Job::start(&Plan::new(harness.mca(&[])?, nodes))?;
+    if !harness.is_served_by(&job.ranks()[0].transport_to(peer(last))?) {
+        return Ok(harness.not_selected(&job.ranks()[0]));
     }
     if case.contract == "messages" {
         pml::traffic(&job, case);

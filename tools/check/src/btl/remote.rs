@@ -22,7 +22,7 @@ pub fn put_and_get(rig: &mut Rig, len: usize) -> Result<()> {
     let offered = [Abilities::GET, Abilities::PUT].into_iter();
     for ability in offered.filter(|&ability| origin.limits().abilities.has(ability)) {
         let (buffer, mut refusal) = (whole(&mut local), None);
-        rig.insist(|| {
+        rig.retry(|| {
             // SAFETY: the buffer lives until it is done, and the key covers the range.
             let started = unsafe {
                 match ability {
@@ -78,7 +78,7 @@ pub fn each_atomic(rig: &mut Rig) {
         // SAFETY: only the operation uses the words and `old`, until it is done.
         let after = unsafe {
             words.write([OLD; 2]);
-            rig.insist(|| origin.atomic(&atomic, remote, &region.key, done(0)));
+            rig.retry(|| origin.atomic(&atomic, remote, &region.key, done(0)));
             rig.complete(&[(0, 0)]);
             words.read()
         };

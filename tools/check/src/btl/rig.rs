@@ -2,18 +2,19 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
+use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use mortise_abi::btl::{BtlRef, Client, Completion, Limits};
+use mortise_abi::btl::{BtlRef, Client, Completion, Event, Limits, News};
 use mortise_abi::{Buffer, Peer};
 use mortise_plugin::Result;
 use mortise_runtime::local::Job;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::lent::{Arrival, next_arrival, wait_for_btls};
 use crate::must;
 
 /// Only there to turn a stall, or a lost wake-up, into a failure.
-const PATIENCE: Duration = Duration::from_secs(20);
+const STALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A module, and the events that it has given.
 pub struct Rank {
@@ -74,10 +75,14 @@ impl Rig {
     /// Polls one rank once, and says whether it had an event.
     pub fn poll(&mut self, rank: usize) -> Result<bool> {
         let Rank { btl: Some(btl), frames, done } = &mut self.ranks[rank] else { return Ok(false) };
-        match next_arrival(btl)? {
-            Some(Arrival::Frame(from, client, bytes)) => frames.push((from, client, bytes)),
-            Some(Arrival::Done(token)) => done.push(token),
-            None => return Ok(false),
+        let mut event = Event::BLANK;
+        if !btl.poll(&mut event)? {
+            return Ok(false);
+        }
+        // SAFETY: the btl has just made the event.
+        match unsafe { event.news() } {
+            News::Frame(bytes) => frames.push((event.peer(), event.client(), bytes.to_vec())),
+            News::Done(token) => done.push(token),
         }
         Ok(true)
     }
@@ -86,7 +91,7 @@ impl Rig {
     pub fn run(&mut self, active: &[usize], mut goal: impl FnMut(&Self) -> bool) -> Result<()> {
         let mut last_event = Instant::now();
         while !goal(self) {
-            assert!(last_event.elapsed() < PATIENCE, "it has stalled: nothing more arrives");
+            assert!(last_event.elapsed() < STALL_TIMEOUT, "it has stalled: nothing more arrives");
             let mut moved = false;
             for &rank in active {
                 moved |= self.poll(rank)?;
@@ -95,7 +100,8 @@ impl Rig {
             if moved {
                 last_event = Instant::now();
             } else if !goal(self) && btls().all(|btl| must(btl.may_sleep())) {
-                let limit = if self.only_descriptors { PATIENCE } else { Duration::from_millis(1) };
+                let limit =
+                    if self.only_descriptors { STALL_TIMEOUT } else { Duration::from_millis(1) };
                 let is_woken = wait_for_btls(btls(), limit);
                 assert!(
                     is_woken || !self.only_descriptors,
@@ -114,8 +120,8 @@ impl Rig {
         must(self.try_until(goal));
     }
 
-    /// Tries a call until it is taken.
-    pub fn insist(&mut self, mut call: impl FnMut() -> Result<bool>) {
+    /// Repeats a call until the btl accepts it.
+    pub fn retry(&mut self, mut call: impl FnMut() -> Result<bool>) {
         let mut taken = false;
         self.until(|_| {
             taken = taken || must(call());
@@ -126,7 +132,7 @@ impl Rig {
     /// Sends a frame, and checks that it is the next to arrive.
     pub fn deliver(&mut self, from: usize, to: usize, bytes: &[u8]) {
         let btl = self.btl(from, to);
-        self.insist(|| btl.send(peer(to), Client::PML, &[], bytes));
+        self.retry(|| btl.send(peer(to), Client::PML, &[], bytes));
         self.until(|rig| !rig.ranks[to].frames.is_empty());
         let arrived = std::mem::take(&mut self.ranks[to].frames);
         assert!(
@@ -144,7 +150,7 @@ impl Rig {
     ) {
         while (0..self.ranks.len()).filter(|&rank| must(self.poll(rank))).count() > 0 {}
         let (btl, last) = (self.btl(from, to), (peer(from), Client::PML, b"no more".to_vec()));
-        self.insist(|| btl.send(peer(to), last.1, &[], &last.2));
+        self.retry(|| btl.send(peer(to), last.1, &[], &last.2));
         self.until(|rig| {
             rig.ranks[to].frames.iter().rfind(|frame| frame.0 == last.0) == Some(&last)
         });
@@ -177,6 +183,15 @@ impl Rig {
         reported.sort_unstable();
         assert!(reported == tokens, "it reported other completions than those of its transfers");
     }
+}
+
+/// False if none of their descriptors became readable in time.
+fn wait_for_btls<'a>(btls: impl Iterator<Item = &'a BtlRef>, limit: Duration) -> bool {
+    // SAFETY: a btl keeps its descriptor open.
+    let readable =
+        |fd| PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(fd) }, PollFlags::IN);
+    let mut all: Vec<_> = btls.filter_map(BtlRef::descriptor).map(readable).collect();
+    poll(&mut all, Timespec::try_from(limit).ok().as_ref()) != Ok(0)
 }
 
 pub fn peer(rank: usize) -> Peer {

@@ -4,7 +4,7 @@ use mortise_op::Builtin;
 use mortise_simulator::memory::{Memory, Shape};
 
 use crate::case::Case;
-use crate::random::word;
+use crate::word;
 
 /// The local side of one access.
 pub(super) struct Access<'a> {

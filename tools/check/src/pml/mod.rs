@@ -12,8 +12,8 @@ use mortise_runtime::local::{Job, Plan};
 pub use traffic::exchange;
 
 use crate::case::{Case, Dial};
-use crate::child::Bench;
-use crate::order::{Contract, Verdict};
+use crate::child::Harness;
+use crate::protocol::{Contract, Verdict};
 use crate::suite::{Launch, Suite};
 
 pub(crate) const SUITE: Suite = Suite {
@@ -37,8 +37,8 @@ fn dials(contract: &str) -> Vec<Dial> {
     }
 }
 
-fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
-    let (ranks, mca) = (case.number("ranks"), bench.mca(&[])?);
+fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
+    let (ranks, mca) = (case.number("ranks"), harness.mca(&[])?);
     let (job, network) = match case.word("btl") {
         "real" => (Job::start(&Plan::new(mca, vec![0; ranks]))?, None),
         moody => {
@@ -51,8 +51,8 @@ fn run(bench: &Bench<'_>, case: &Case) -> Result<Verdict> {
         }
     };
     let opened = job.ranks()[0].mca().opened();
-    if !opened.iter().any(|(framework, name)| *framework == "pml" && bench.is_served_by(name)) {
-        return Ok(bench.passed_over(&job.ranks()[0]));
+    if !opened.iter().any(|(framework, name)| *framework == "pml" && harness.is_served_by(name)) {
+        return Ok(harness.not_selected(&job.ranks()[0]));
     }
     match &*case.contract {
         "traffic" => traffic(&job, case),

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
+use fastrand::Rng;
 use mortise_abi::btl::{
     Abilities, Btl, BtlRef, Client, Completion, Event, Limits, Registration, Remote,
 };
@@ -15,8 +16,6 @@ use mortise_abi::{Buffer, Peer};
 use mortise_mca::Mca;
 use mortise_plugin::{Error, Result};
 use mortise_runtime::local::{Job, Plan};
-
-use crate::Random;
 
 pub enum Item {
     Frame(Vec<u8>),
@@ -28,7 +27,7 @@ pub struct Network {
     pub inboxes: Vec<VecDeque<(Peer, Item)>>,
     pub registrations: usize,
     named: HashMap<(Peer, u64), (Buffer, Completion)>,
-    random: Random,
+    random: Rng,
 }
 
 pub type Shared = Rc<RefCell<Network>>;
@@ -46,7 +45,7 @@ pub fn job(ranks: usize, abilities: Abilities, mca: Mca) -> Result<(Job, Shared)
         inboxes: (0..ranks).map(|_| VecDeque::new()).collect(),
         registrations: 0,
         named: HashMap::new(),
-        random: Random::new(0),
+        random: Rng::with_seed(0),
     }));
     let abilities = abilities | Abilities::SELF | Abilities::NODE;
     let btl = |me| {
@@ -59,8 +58,8 @@ pub fn job(ranks: usize, abilities: Abilities, mca: Mca) -> Result<(Job, Shared)
 }
 
 impl Moody {
-    fn is_willing(&self) -> bool {
-        self.network.borrow_mut().random.below(3) > 0
+    fn accepts_call(&self) -> bool {
+        self.network.borrow_mut().random.usize(..3) > 0
     }
 
     fn post(&self, from: Peer, to: Peer, item: Item) {
@@ -86,12 +85,12 @@ impl Btl for Moody {
 
     fn send(&mut self, peer: Peer, _: Client, header: &[u8], payload: &[u8]) -> Result<bool> {
         let send = || self.post(self.me, peer, Item::Frame([header, payload].concat()));
-        Ok(self.is_willing().then(send).is_some())
+        Ok(self.accepts_call().then(send).is_some())
     }
 
     fn reserve(&mut self, _: Peer, _: Client, len: usize) -> Result<*mut u8> {
         self.reserved = vec![0; len];
-        Ok(if self.is_willing() { self.reserved.as_mut_ptr() } else { std::ptr::null_mut() })
+        Ok(if self.accepts_call() { self.reserved.as_mut_ptr() } else { std::ptr::null_mut() })
     }
 
     fn commit(&mut self, peer: Peer) -> Result<()> {
@@ -118,7 +117,7 @@ impl Btl for Moody {
         into: &Buffer,
         done: Completion,
     ) -> Result<bool> {
-        if !self.is_willing() {
+        if !self.accepts_call() {
             return Ok(false);
         }
         assert!(self.network.borrow_mut().named.insert((self.me, name), (*into, done)).is_none());
@@ -132,7 +131,7 @@ impl Btl for Moody {
         data: &Buffer,
         done: Completion,
     ) -> Result<bool> {
-        if !self.is_willing() {
+        if !self.accepts_call() {
             return Ok(false);
         }
         let (into, received) = self.network.borrow_mut().named.remove(&(peer, name)).unwrap();
@@ -146,7 +145,7 @@ impl Btl for Moody {
 
     /// Some keys are too long for a frame, and some memory cannot be registered.
     unsafe fn register(&mut self, _: *mut u8, len: usize) -> Result<Registration> {
-        if !self.is_willing() {
+        if !self.accepts_call() {
             return Err(Error::other("no memory can be pinned"));
         }
         self.network.borrow_mut().registrations += 1;
@@ -168,7 +167,7 @@ impl Btl for Moody {
         assert!(key.iter().copied().eq(0..key.len() as u8));
         if remote.peer == Peer(0) {
             return Err(Error::declined("its memory is closed"));
-        } else if !self.is_willing() {
+        } else if !self.accepts_call() {
             return Ok(false);
         }
         // SAFETY: all ranks share this process, and the sender has registered the range.

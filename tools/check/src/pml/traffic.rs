@@ -1,10 +1,11 @@
 //! Seeded traffic of all sizes, layouts, modes and wildcards, against MPI's rule of order.
 
+use fastrand::Rng;
 use mortise_runtime::local::Job;
 use mortise_runtime::{ANY_SOURCE, ANY_TAG, Class, Mode, Request, State};
 
 use super::{Bytes, content};
-use crate::{Random, must};
+use crate::must;
 
 struct Message {
     from: usize,
@@ -23,52 +24,53 @@ struct Receive {
 /// Starts `count` sends and as many receives in a random order, with random progress in between.
 /// A rank uses one kind of wildcard, so that no receive takes what another needs.
 pub fn exchange(job: &Job, seed: u64, count: usize, longest: usize) {
-    let (ranks, random) = (job.ranks(), &mut Random::new(seed));
-    let length = |random: &mut Random| {
-        let most = [40, longest / 8, longest][random.below(3)];
-        random.below(most)
+    let (ranks, random) = (job.ranks(), &mut Rng::with_seed(seed));
+    let length = |random: &mut Rng| {
+        let most = [40, longest / 8, longest][random.usize(..3)];
+        random.usize(..most)
     };
-    let wildcards: Vec<_> = ranks.iter().map(|_| random.below(4)).collect();
+    let wildcards: Vec<_> = ranks.iter().map(|_| random.usize(..4)).collect();
     let mut messages: Vec<_> = (0..count)
         .map(|number| Message {
-            from: random.below(ranks.len()),
-            to: random.below(ranks.len()),
-            tag: random.below(3) as i32,
+            from: random.usize(..ranks.len()),
+            to: random.usize(..ranks.len()),
+            tag: random.usize(..3) as i32,
             content: content(number, length(random)),
         })
         .collect();
 
-    let (mut unsent, mut unasked) = (messages.iter(), messages.iter().collect::<Vec<_>>());
+    let (mut unsent, mut unposted) = (messages.iter(), messages.iter().collect::<Vec<_>>());
     let (mut sends, mut sources, mut receives) = (Vec::new(), Vec::new(), Vec::new());
-    let eagerness = 1 + random.below(4);
-    while unsent.len() + unasked.len() > 0 {
-        let (stride, choice) = (1 + random.below(4) / 3, random.below(8));
+    let eagerness = 1 + random.usize(..4);
+    while unsent.len() + unposted.len() > 0 {
+        let (stride, choice) = (1 + random.usize(..4) / 3, random.usize(..8));
         if choice < eagerness
             && let Some(Message { from, to, tag, content }) = unsent.next()
         {
-            let mode = if random.below(5) == 0 { Mode::Synchronous } else { Mode::Standard };
+            let mode = if random.usize(..5) == 0 { Mode::Synchronous } else { Mode::Standard };
             let data = Bytes::new(content, stride);
             sends.push((
                 *from,
                 ranks[*from].world().isend(data.data(), *to as i32, *tag, mode).unwrap(),
             ));
             sources.push(data);
-        } else if choice < 5 && !unasked.is_empty() {
+        } else if choice < 5 && !unposted.is_empty() {
             let &Message { from, to: at, tag, .. } =
-                unasked.swap_remove(random.below(unasked.len()));
+                unposted.swap_remove(random.usize(..unposted.len()));
             let source = if wildcards[at] & 1 == 0 { from as i32 } else { ANY_SOURCE };
             let tag = if wildcards[at] & 2 == 0 { tag } else { ANY_TAG };
             let into =
-                Bytes::blank(if random.below(5) == 0 { length(random) } else { longest }, stride);
+                Bytes::blank(if random.usize(..5) == 0 { length(random) } else { longest }, stride);
             let world = ranks[at].world();
-            let claimed = (random.below(4) == 0).then(|| world.claim(source, tag, false).unwrap());
+            let claimed =
+                (random.usize(..4) == 0).then(|| world.claim(source, tag, false).unwrap());
             let request = match claimed.flatten() {
                 Some((message, _)) => message.ireceive(into.data()),
                 None => world.ireceive(into.data(), source, tag),
             };
             receives.push(Receive { at, tag, into, request: request.unwrap() });
         } else {
-            must(job.step(random.below(ranks.len())));
+            must(job.step(random.usize(..ranks.len())));
         }
     }
     must(job.wait(&sends));

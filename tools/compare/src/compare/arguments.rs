@@ -16,9 +16,9 @@ use super::show;
 use crate::Installation;
 use crate::option_values::{self, OwnOption, number, percent, store, time};
 
-const USUAL_RUNS: usize = 60;
+const DEFAULT_RUNS: usize = 60;
 /// Where only the time is limited.
-const MOST_RUNS: usize = 10_000;
+const MAX_RUNS: usize = 10_000;
 
 type Format = fn(&Report) -> String;
 
@@ -111,13 +111,13 @@ impl Arguments {
             return Err(Error::usage("the benchmarks check their own results")
                 .help("leave out `--check-output` and `--ignore`"));
         }
-        own.metric.arrange(&mut own.common);
+        own.metric.configure(&mut own.common);
         Ok(Some(own))
     }
 
     /// The most that one variant gets.
     pub fn runs(&self) -> usize {
-        self.runs.unwrap_or(if self.time.is_some() { MOST_RUNS } else { USUAL_RUNS })
+        self.runs.unwrap_or(if self.time.is_some() { MAX_RUNS } else { DEFAULT_RUNS })
     }
 }
 

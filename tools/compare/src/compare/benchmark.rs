@@ -20,7 +20,7 @@ pub struct Benchmark {
 }
 
 impl Benchmark {
-    /// If the command is `bench ...` or `mortise bench ...`, puts that of its ranks in its place.
+    /// If the command is `bench ...` or `mortise bench ...`, replaces it with what the ranks run.
     pub fn substitute(installation: &dyn Installation, job: &mut Options) -> Result<Option<Self>> {
         let [app] = &job.apps[..] else { return Ok(None) };
         let given = match &app.command[..] {
@@ -40,7 +40,7 @@ impl Benchmark {
     }
 
     /// A job that was cut short leaves its file behind, and the next would refuse to start.
-    pub fn tidy_up(&self) {
+    pub fn remove_file(&self) {
         let _usually_gone = std::fs::remove_file(&self.scratch);
     }
 }

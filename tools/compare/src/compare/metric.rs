@@ -53,7 +53,7 @@ impl Metric {
     }
 
     /// Makes the job produce what is to be read.
-    pub fn arrange(&self, options: &mut Options) {
+    pub fn configure(&self, options: &mut Options) {
         if matches!(self, Self::Mpi) {
             options.exports.push((activity::TOPIC.into(), "1".into()));
         }

@@ -4,10 +4,10 @@ mod arguments;
 mod benchmark;
 mod metric;
 mod output_check;
-mod ran;
 mod report;
 mod show;
 mod trial;
+mod usage;
 mod variant;
 
 use std::ffi::OsString;
@@ -37,12 +37,12 @@ pub fn main(installation: &dyn Installation, words: Vec<OsString>) -> Result<Ans
     trial.run(&mut interrupts);
     let report = Report::new(&trial);
 
-    let mut complaints = report.complaints(arguments.fail_if_slower);
+    let mut errors = report.errors(arguments.fail_if_slower);
     for (path, format) in &arguments.files {
-        complaints.extend(files::write(path, &format(&report)).err().map(|why| why.to_string()));
+        errors.extend(files::write(path, &format(&report)).err().map(|why| why.to_string()));
     }
     report.warnings.iter().for_each(|warning| eprintln!("mortise: warning: {warning}"));
-    complaints.iter().for_each(|complaint| eprintln!("mortise: error: {complaint}"));
-    let status = if report.interrupted { INTERRUPTED } else { u8::from(!complaints.is_empty()) };
+    errors.iter().for_each(|error| eprintln!("mortise: error: {error}"));
+    let status = if report.interrupted { INTERRUPTED } else { u8::from(!errors.is_empty()) };
     Ok(Answer { text: show::text(&report), status })
 }

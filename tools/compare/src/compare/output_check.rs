@@ -2,7 +2,7 @@
 
 use regex_lite::Regex;
 
-/// Holds each run's standard output against the first one's.
+/// Compares each run's standard output with the first one's.
 pub struct OutputCheck<'a> {
     ignored: Vec<&'a Regex>,
     expected: Option<Vec<String>>,

@@ -7,12 +7,12 @@ use mortise_statistics::{self as statistics, Estimate, Risk, median};
 use serde::{Serialize, Serializer};
 
 use super::metric::{Part, Reading};
-use super::ran::Ran;
-use super::trial::{Entrant, Trial};
+use super::trial::{Candidate, Trial};
+use super::usage::Usage;
 use crate::machine::Machine;
 use crate::units::{Unit, percentage, rounded};
 
-/// It grows when a field of the JSON file or a column of the CSV file goes or changes its meaning.
+/// Raise it when a JSON field or a CSV column is removed or changes its meaning.
 pub const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize)]
@@ -32,41 +32,41 @@ pub struct Report {
     pub interrupted: bool,
     pub warnings: Vec<String>,
     /// The baseline comes first.
-    pub variants: Vec<Finding>,
+    pub variants: Vec<VariantResult>,
 }
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct VariantResult {
     pub settings: String,
     pub label: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub comparison: Comparison,
     /// The verdict in plain words.
     pub summary: String,
     pub failure: Option<String>,
     #[serde(skip)]
     changed_output: bool,
-    pub ran: Ran,
+    pub ran: Usage,
     /// One for each round.
     pub samples: Vec<f64>,
     /// When each run began, in seconds from the start, and how long it took.
     pub started: Vec<f64>,
     pub wall: Vec<f64>,
-    pub parts: Vec<PartFinding>,
+    pub parts: Vec<PartResult>,
 }
 
 #[derive(Serialize)]
-pub struct PartFinding {
+pub struct PartResult {
     #[serde(flatten)]
     pub part: Part,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub comparison: Comparison,
     pub samples: Vec<Option<f64>>,
 }
 
-/// How some samples stand beside the baseline's.
+/// Samples, compared with the baseline's.
 #[derive(Serialize)]
-pub struct Standing {
+pub struct Comparison {
     pub median: Option<f64>,
     #[serde(flatten, serialize_with = "ratio_and_interval")]
     pub estimate: Option<Estimate>,
@@ -109,7 +109,8 @@ fn ratio_and_interval<S: Serializer>(of: &Option<Estimate>, to: S) -> Result<S::
 impl Report {
     pub fn new(trial: &Trial<'_>) -> Self {
         let arguments = trial.arguments;
-        let variants: Vec<_> = (0..trial.entrants.len()).map(|at| finding(trial, at)).collect();
+        let variants: Vec<_> =
+            (0..trial.candidates.len()).map(|at| variant_result(trial, at)).collect();
         Self {
             version: FORMAT_VERSION,
             program: arguments.program.clone(),
@@ -129,16 +130,16 @@ impl Report {
     }
 
     /// The reasons to exit with a failure. `limit` is that of `--fail-if-slower`.
-    pub fn complaints(&self, limit: Option<f64>) -> Vec<String> {
-        let complaint = |(index, finding): (usize, &Finding)| {
-            let Finding { label, standing, summary, .. } = finding;
-            match standing.verdict {
+    pub fn errors(&self, limit: Option<f64>) -> Vec<String> {
+        let complaint = |(index, variant_result): (usize, &VariantResult)| {
+            let VariantResult { label, comparison, summary, .. } = variant_result;
+            match comparison.verdict {
                 Verdict::Failed if index == 0 => Some(format!("the baseline `{label}` failed")),
-                Verdict::Failed if finding.changed_output => {
+                Verdict::Failed if variant_result.changed_output => {
                     Some(format!("`{label}` changed the output"))
                 }
                 Verdict::Failed => limit.map(|_| format!("`{label}` failed")),
-                Verdict::Slower if factor(standing.estimate?.ratio) > 1.0 + limit? => {
+                Verdict::Slower if factor(comparison.estimate?.ratio) > 1.0 + limit? => {
                     Some(format!("`{label}` is {summary}, and {} is allowed", percentage(limit?)))
                 }
                 _ => None,
@@ -164,62 +165,62 @@ impl Report {
     }
 }
 
-impl Finding {
-    pub fn part(&self, part: &Part) -> Option<&PartFinding> {
+impl VariantResult {
+    pub fn part(&self, part: &Part) -> Option<&PartResult> {
         self.parts.iter().find(|own| own.part == *part)
     }
 }
 
-fn finding(trial: &Trial<'_>, index: usize) -> Finding {
-    let entrant = &trial.entrants[index];
-    let baseline_is_steady = trial.entrants[0].other_output.is_none();
-    let other_output = entrant.other_output.as_ref().filter(|_| baseline_is_steady);
+fn variant_result(trial: &Trial<'_>, index: usize) -> VariantResult {
+    let candidate = &trial.candidates[index];
+    let baseline_is_steady = trial.candidates[0].other_output.is_none();
+    let other_output = candidate.other_output.as_ref().filter(|_| baseline_is_steady);
     let other_output = other_output.map(|how| format!("its output is not the baseline's: {how}"));
     let changed_output = other_output.is_some();
-    let failure = entrant.failure.clone().or(other_output);
-    let stand = |risk, value: &dyn Fn(&Reading) -> Option<f64>| {
-        let standing = standing(trial, index, risk, value);
+    let failure = candidate.failure.clone().or(other_output);
+    let compare = |risk, value: &dyn Fn(&Reading) -> Option<f64>| {
+        let comparison = comparison(trial, index, risk, value);
         match failure {
-            Some(_) => Standing { estimate: None, verdict: Verdict::Failed, ..standing },
-            None => standing,
+            Some(_) => Comparison { estimate: None, verdict: Verdict::Failed, ..comparison },
+            None => comparison,
         }
     };
-    let readings = || entrant.samples.iter().map(|sample| &sample.reading);
+    let readings = || candidate.samples.iter().map(|sample| &sample.reading);
     let part = |part: &Part| {
         let value = |reading: &Reading| reading.parts.get(part).copied();
-        let standing = stand(trial.risk_of_part(), &value);
-        PartFinding { part: part.clone(), standing, samples: readings().map(value).collect() }
+        let comparison = compare(trial.risk_of_part(), &value);
+        PartResult { part: part.clone(), comparison, samples: readings().map(value).collect() }
     };
     let parts: BTreeSet<_> = readings().flat_map(|reading| reading.parts.keys()).collect();
-    let standing = stand(trial.risk(), &|reading| Some(reading.value));
-    Finding {
-        settings: entrant.variant.settings.clone(),
-        label: entrant.variant.label.clone(),
-        summary: summary(trial, entrant, &standing),
-        ran: entrant.ran.clone().unwrap_or_default(),
+    let comparison = compare(trial.risk(), &|reading| Some(reading.value));
+    VariantResult {
+        settings: candidate.variant.settings.clone(),
+        label: candidate.variant.label.clone(),
+        summary: summary(trial, candidate, &comparison),
+        ran: candidate.ran.clone().unwrap_or_default(),
         samples: readings().map(|reading| reading.value).collect(),
-        started: entrant.samples.iter().map(|sample| sample.started).collect(),
-        wall: entrant.samples.iter().map(|sample| sample.wall).collect(),
+        started: candidate.samples.iter().map(|sample| sample.started).collect(),
+        wall: candidate.samples.iter().map(|sample| sample.wall).collect(),
         parts: parts.into_iter().map(part).collect(),
-        standing,
+        comparison,
         failure,
         changed_output,
     }
 }
 
-fn standing(
+fn comparison(
     trial: &Trial<'_>,
     index: usize,
     risk: Risk,
     value: &dyn Fn(&Reading) -> Option<f64>,
-) -> Standing {
-    let entrant = &trial.entrants[index];
-    let median = median(entrant.samples.iter().filter_map(|sample| value(&sample.reading)));
+) -> Comparison {
+    let candidate = &trial.candidates[index];
+    let median = median(candidate.samples.iter().filter_map(|sample| value(&sample.reading)));
     if index == 0 {
         let estimate = Some(Estimate { ratio: 1.0, low: 1.0, high: 1.0 });
-        return Standing { median, estimate, verdict: Verdict::Baseline };
+        return Comparison { median, estimate, verdict: Verdict::Baseline };
     }
-    let estimate = entrant.paired(&trial.entrants[0], value).estimate(risk);
+    let estimate = candidate.paired(&trial.candidates[0], value).estimate(risk);
     let verdict = match (estimate.map(|it| it.verdict()), trial.arguments.higher_is_better) {
         (None | Some(statistics::Verdict::Unclear), _) => Verdict::Unclear,
         (Some(statistics::Verdict::Faster), false) | (Some(statistics::Verdict::Slower), true) => {
@@ -227,7 +228,7 @@ fn standing(
         }
         _ => Verdict::Slower,
     };
-    Standing { median, estimate, verdict }
+    Comparison { median, estimate, verdict }
 }
 
 /// How many times as long the slower of the two takes.
@@ -235,16 +236,16 @@ fn factor(ratio: f64) -> f64 {
     ratio.max(ratio.recip())
 }
 
-fn summary(trial: &Trial<'_>, entrant: &Entrant, standing: &Standing) -> String {
-    let word = standing.verdict.word();
+fn summary(trial: &Trial<'_>, candidate: &Candidate, comparison: &Comparison) -> String {
+    let word = comparison.verdict.word();
     let tolerance = trial.arguments.tolerance;
-    match (standing.verdict, standing.estimate) {
+    match (comparison.verdict, comparison.estimate) {
         (Verdict::Baseline | Verdict::Failed, _) => word.into(),
         (Verdict::Faster | Verdict::Slower, Some(estimate)) => match factor(estimate.ratio) {
             factor if factor < 2.0 => format!("{} {word}", percentage(factor - 1.0)),
             factor => format!("{} times {word}", rounded(factor)),
         },
-        _ if trial.entrants[0].failure.is_some() => format!("{word}: the baseline failed"),
+        _ if trial.candidates[0].failure.is_some() => format!("{word}: the baseline failed"),
         (_, Some(estimate)) if estimate.is_within(tolerance) => {
             format!("{word}: the same to within {}", percentage(tolerance))
         }
@@ -255,12 +256,12 @@ fn summary(trial: &Trial<'_>, entrant: &Entrant, standing: &Standing) -> String 
         (_, Some(Estimate { low, high, .. })) if low > 0.0 || high.is_finite() => {
             format!("{word}: too noisy to tell")
         }
-        _ => format!("{word}: only {}", counted(entrant.samples.len() as u64, "run")),
+        _ => format!("{word}: only {}", counted(candidate.samples.len() as u64, "run")),
     }
 }
 
-fn warnings(trial: &Trial<'_>, variants: &[Finding]) -> Vec<String> {
-    let twins = variants.iter().enumerate().filter_map(|(index, later)| {
+fn warnings(trial: &Trial<'_>, variants: &[VariantResult]) -> Vec<String> {
+    let duplicates = variants.iter().enumerate().filter_map(|(index, later)| {
         let earlier =
             variants[..index].iter().find(|earlier| earlier.ran.is_same_as(&later.ran))?;
         Some(format!(
@@ -268,11 +269,11 @@ fn warnings(trial: &Trial<'_>, variants: &[Finding]) -> Vec<String> {
             earlier.label, later.label
         ))
     });
-    let unsteady = trial.entrants[0].other_output.iter().map(|how| {
+    let unsteady = trial.candidates[0].other_output.iter().map(|how| {
         format!(
             "outputs were not checked, since the baseline's own varies: {how}; \
              leave that out with `--ignore REGEX`"
         )
     });
-    twins.chain(unsteady).collect()
+    duplicates.chain(unsteady).collect()
 }

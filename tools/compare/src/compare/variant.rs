@@ -36,8 +36,10 @@ pub fn all(installation: &dyn Installation, arguments: &Arguments) -> Result<Vec
     }
     let variant = |(index, settings): (usize, &String)| {
         let name = if settings.trim().is_empty() { "defaults" } else { settings.trim() };
-        let twins = written[..index].iter().filter(|other| other.trim() == settings.trim()).count();
-        let label = if twins == 0 { name.to_owned() } else { format!("{name} ({})", twins + 1) };
+        let duplicates =
+            written[..index].iter().filter(|other| other.trim() == settings.trim()).count();
+        let label =
+            if duplicates == 0 { name.to_owned() } else { format!("{name} ({})", duplicates + 1) };
         let job = prepare(installation, &arguments.common, settings)
             .map_err(|error| error.at(format!("variant `{label}`")))?;
         Ok(Variant { settings: settings.clone(), label, job })

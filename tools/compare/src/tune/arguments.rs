@@ -29,7 +29,7 @@ pub const OPTIONS: &[OwnOption<Arguments>] = &[
     ("o", |own, words| store(&mut own.settings_file, words.path()?)),
     ("open-mpi", |own, words| store(&mut own.open_mpi_file, words.path()?)),
     ("time", |own, words| store(&mut own.time, time("--time", words)?)),
-    ("only", |own, words| subjects(words).map(|names| own.only.extend(names))),
+    ("only", |own, words| targets(words).map(|names| own.only.extend(names))),
     ("sizes", |own, words| store(&mut own.sizes, parse_sizes(&words.text()?).map_err(failure)?)),
     ("min-gain", |own, words| store(&mut own.min_gain, percent("--min-gain", words)?)),
 ];
@@ -74,8 +74,8 @@ impl Arguments {
         tunable().filter(|operation| self.wants(operation.name()))
     }
 
-    fn wants(&self, subject: &str) -> bool {
-        self.only.is_empty() || self.only.iter().any(|name| name == subject)
+    fn wants(&self, target: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|name| name == target)
     }
 }
 
@@ -84,14 +84,14 @@ fn tunable() -> impl Iterator<Item = Operation> {
     Operation::ALL.iter().copied().filter(|&it| it == Operation::BARRIER || Preview::has_size(it))
 }
 
-fn subjects(words: &mut Words) -> Result<Vec<String>> {
+fn targets(words: &mut Words) -> Result<Vec<String>> {
     let known: Vec<_> = tunable().map(|operation| operation.name()).chain([TRANSPORTS]).collect();
-    let subject = |typed: &str| {
+    let target = |typed: &str| {
         let name = typed.trim().to_lowercase().replace("mpi_", "");
         known.contains(&&*name).then_some(name).ok_or_else(|| {
             Error::usage(format!("`{typed}` cannot be tuned"))
                 .help(format!("these can: {}", known.join(", ")))
         })
     };
-    words.text()?.split(',').map(subject).collect()
+    words.text()?.split(',').map(target).collect()
 }

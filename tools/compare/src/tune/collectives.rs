@@ -8,9 +8,9 @@ use mortise_mpi::Operation;
 use mortise_statistics::Risk;
 
 use super::gain::Gain;
-use super::protocol::{Findings, Layout, Proposal, Request, Search, Workload};
+use super::protocol::{Layout, Proposal, Request, Search, SearchResult, Workload};
 use super::session::Session;
-use super::{plan, writing};
+use super::{formats, plan};
 use crate::job::{Job, Stop};
 
 /// The share of the collectives' time that goes to searching. The rest is for confirming.
@@ -19,10 +19,10 @@ const SEARCHING: f64 = 0.45;
 /// About how many pairs of jobs it takes to confirm one of many changes.
 const PAIRS_NEEDED: f64 = 20.0;
 /// A job times at least this many changes, so that its start is not all that it does.
-const FEWEST_AT_ONCE: usize = 8;
+const MIN_CHANGES_PER_JOB: usize = 8;
 
 /// An operation to tune, with its sizes unless all are wanted.
-pub type Subject = (Operation, Option<Vec<usize>>);
+pub type Target = (Operation, Option<Vec<usize>>);
 
 /// A proposal, and what fresh jobs make of it.
 pub struct Change {
@@ -35,25 +35,25 @@ pub struct Change {
 pub fn tune(
     session: &mut Session<'_>,
     layout: &Layout,
-    subjects: &[Subject],
+    targets: &[Target],
     changes: &mut Vec<Change>,
 ) -> Result<(), Stop> {
     let untuned = session.probe(session.options.clone())?;
     let (mut proposals, deadline) = (Vec::new(), session.deadline(SEARCHING));
-    let mut hurried = Vec::new();
-    for (index, subject @ (operation, _)) in subjects.iter().enumerate() {
-        let time = deadline.first_of(subjects.len() - index).time_left();
-        match time.and_then(|time| search(session, &untuned, layout, subject, time)) {
+    let mut cut_short = Vec::new();
+    for (index, target @ (operation, _)) in targets.iter().enumerate() {
+        let time = deadline.first_of(targets.len() - index).time_left();
+        match time.and_then(|time| search(session, &untuned, layout, target, time)) {
             Ok(found) => {
-                hurried.extend((found.unmeasured > 0).then(|| operation.name()));
+                cut_short.extend((found.unmeasured > 0).then(|| operation.name()));
                 proposals.extend(found.proposals.into_iter().map(|each| (*operation, each)));
             }
             Err(Stop::Failed(why)) => session.warn(&format!("{operation} is not tuned: {why}")),
             Err(Stop::Interrupted) => return Err(Stop::Interrupted),
         }
     }
-    if !hurried.is_empty() {
-        let operations = hurried.join(", ");
+    if !cut_short.is_empty() {
+        let operations = cut_short.join(", ");
         session
             .warn(&format!("time ran out for the largest sizes of {operations}; raise `--time`"));
     }
@@ -68,20 +68,20 @@ fn search(
     session: &mut Session<'_>,
     untuned: &Job,
     layout: &Layout,
-    (operation, sizes): &Subject,
+    (operation, sizes): &Target,
     time: Duration,
-) -> Result<Findings, Stop> {
+) -> Result<SearchResult, Stop> {
     let step = plan::step(*operation, layout.ranks);
     let search = Search {
         operation: operation.to_string(),
         choices: plan::choices(&untuned.mca, *operation)?,
-        cells: plan::cells(sizes.as_deref(), step),
+        buckets: plan::buckets(sizes.as_deref(), step),
         worthwhile_ratio: session.arguments.worthwhile_ratio(),
         time,
         step,
     };
     session.show(format!("{operation}: trying {}", counted(search.choices.len() as u64, "choice")));
-    let findings: Findings = session.ask(untuned, &Request::Search(search))?;
+    let findings: SearchResult = session.ask(untuned, &Request::Search(search))?;
     findings.faults.iter().for_each(|fault| session.warn(fault));
     Ok(findings)
 }
@@ -96,12 +96,12 @@ fn confirm(
 ) -> Result<(), Stop> {
     let unwritable = |cause| Error::new("cannot write a temporary file").because(cause);
     let file = tempfile::NamedTempFile::with_prefix("mortise-tune-").map_err(unwritable)?;
-    let rules = writing::rules(layout, &changes.iter().collect::<Vec<_>>());
+    let rules = formats::rules(layout, &changes.iter().collect::<Vec<_>>());
     std::fs::write(&file, rules).map_err(unwritable)?;
-    let tuned = session.probe(session.with(writing::RULES, &file.path().to_string_lossy()))?;
-    let mut at_once = FEWEST_AT_ONCE;
+    let tuned = session.probe(session.with(formats::RULES, &file.path().to_string_lossy()))?;
+    let mut at_once = MIN_CHANGES_PER_JOB;
     loop {
-        let mut open: Vec<_> = changes.iter_mut().filter(|it| it.gain.is_in_doubt()).collect();
+        let mut open: Vec<_> = changes.iter_mut().filter(|it| it.gain.is_undecided()).collect();
         let count = counted(open.len() as u64, "change");
         if open.is_empty() {
             return Ok(());
@@ -115,15 +115,15 @@ fn confirm(
         open.truncate(at_once);
         let workload = |change: &&mut Change| Workload {
             benchmark: change.operation.to_string(),
-            bytes: change.proposal.cell.bytes,
+            bytes: change.proposal.bucket.bytes,
             partner: None,
         };
         let work: Vec<_> = open.iter().map(workload).collect();
         let started = Instant::now();
-        let pairs = session.duel([untuned, &tuned], &work)?;
+        let pairs = session.time_pair([untuned, &tuned], &work)?;
         let pairs_left = time_left.div_duration_f64(started.elapsed());
         let affordable = work.len() as f64 * (pairs_left / PAIRS_NEEDED).min(2.0);
-        at_once = FEWEST_AT_ONCE.max(affordable as usize);
+        at_once = MIN_CHANGES_PER_JOB.max(affordable as usize);
         open.iter_mut().zip(pairs).for_each(|(change, pair)| change.gain.push(pair));
     }
 }

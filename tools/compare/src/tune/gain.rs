@@ -3,7 +3,7 @@
 use mortise_statistics::{Estimate, Pairs, Risk, Verdict, median};
 
 /// A change that is still in doubt after this many pairs of jobs is dropped.
-const MOST_PAIRS: usize = 40;
+const MAX_PAIRS: usize = 40;
 
 /// Timings before and after a change.
 pub struct Gain {
@@ -31,15 +31,15 @@ impl Gain {
     }
 
     /// Giving up early can lose a gain, but never makes a false one.
-    pub fn is_in_doubt(&self) -> bool {
+    pub fn is_undecided(&self) -> bool {
         let ratio = self.estimate.map_or(0.0, |estimate| estimate.ratio);
-        let has_hope = match self.timings.len() {
+        let may_win = match self.timings.len() {
             0..4 => true,
             4..12 => ratio < 1.0,
-            12..MOST_PAIRS => ratio < self.worthwhile_ratio,
+            12..MAX_PAIRS => ratio < self.worthwhile_ratio,
             _ => false,
         };
-        has_hope && !self.is_confirmed()
+        may_win && !self.is_confirmed()
     }
 
     /// How many times as fast the change is.

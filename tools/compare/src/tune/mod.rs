@@ -2,6 +2,7 @@
 
 mod arguments;
 mod collectives;
+mod formats;
 mod gain;
 mod plan;
 mod protocol;
@@ -10,7 +11,6 @@ mod results;
 mod search;
 mod session;
 mod thresholds;
-mod writing;
 
 use std::ffi::OsString;
 
@@ -18,7 +18,7 @@ use mortise_launcher::{Error, Interrupts, Options, Result};
 use mortise_mca::Source;
 
 use self::arguments::{Arguments, OPTIONS};
-use self::collectives::Subject;
+use self::collectives::Target;
 use self::protocol::{AS_RANK, Layout, Request};
 use self::results::Results;
 use self::session::Session;
@@ -49,18 +49,18 @@ pub fn main(installation: &dyn Installation, words: Vec<OsString>) -> Result<Ans
         .iter()
         .chain(&arguments.open_mpi_file)
         .try_for_each(|path| files::check_writable(path))?;
-    let (options, carried) = starting_point(installation, &arguments)?;
+    let (options, inherited) = starting_point(installation, &arguments)?;
 
     // Until the files are written, Ctrl-C only ends the measuring.
     let mut interrupts = Interrupts::catch()?;
     let mut session = Session::new(installation, &arguments, options, &mut interrupts);
-    let (layout, subjects) = match survey(&mut session) {
+    let (layout, targets) = match survey(&mut session) {
         Ok(found) => found,
         Err(Stop::Failed(why)) => return Err(Error::new(why)),
         Err(Stop::Interrupted) => return Ok(Answer { text: String::new(), status: INTERRUPTED }),
     };
-    let mut results = Results { layout, carried, thresholds: Vec::new(), changes: Vec::new() };
-    let status = match measure(&mut session, &subjects, &mut results) {
+    let mut results = Results { layout, inherited, thresholds: Vec::new(), changes: Vec::new() };
+    let status = match measure(&mut session, &targets, &mut results) {
         Ok(()) => 0,
         Err(Stop::Interrupted) => INTERRUPTED,
         Err(Stop::Failed(why)) => {
@@ -86,46 +86,46 @@ fn starting_point(
     job::refuse_misspelling(installation, &options)?;
     let mut given = installation.read(&mut options.clone())?.assignments();
     // A job has one rule file, so the new rules will stand in place of these, not on top of them.
-    if let Some(old) = given.iter().rfind(|each| each.name == writing::RULES) {
+    if let Some(old) = given.iter().rfind(|each| each.name == formats::RULES) {
         eprintln!("mortise: warning: the tuning starts afresh, without {old}");
-        job::set(&mut options, writing::RULES, "");
+        job::set(&mut options, formats::RULES, "");
     }
     given.retain(|each| each.origin.source == Source::TuneFile);
     Ok((options, given.into_iter().map(|each| (each.name, each.text)).collect()))
 }
 
 /// What the job is like, and what is to be tuned in it.
-fn survey(session: &mut Session<'_>) -> Result<(Layout, Vec<Subject>), Stop> {
+fn survey(session: &mut Session<'_>) -> Result<(Layout, Vec<Target>), Stop> {
     let arguments = session.arguments;
     let layout: Layout = session.ask(&session.probe(session.options.clone())?, &Request::Layout)?;
     if layout.ranks < 2 {
         return Err(Error::usage("there is nothing to tune on one rank").help("give `-n`").into());
     }
     if !arguments.has_program() {
-        let subjects = arguments.operations().map(|each| (each, arguments.sizes.clone()));
-        return Ok((layout, subjects.collect()));
+        let targets = arguments.operations().map(|each| (each, arguments.sizes.clone()));
+        return Ok((layout, targets.collect()));
     }
     let account = session.installation.account(&session.run_program()?.outcome);
     if account.ranks == 0 {
         let error = Error::new("the program told of no calls");
         return Err(error.help("it must run on Mortise, and reach MPI_Finalize").into());
     }
-    let subjects = arguments.operations().filter_map(|operation| {
+    let targets = arguments.operations().filter_map(|operation| {
         let sizes = account.sizes.get(operation.name())?;
         Some((operation, Some(sizes.iter().copied().collect())))
     });
-    Ok((layout, subjects.collect()))
+    Ok((layout, targets.collect()))
 }
 
 /// Thresholds come first, since they bear on which algorithm is the fastest.
 fn measure(
     session: &mut Session<'_>,
-    subjects: &[Subject],
+    targets: &[Target],
     Results { layout, thresholds, changes, .. }: &mut Results,
 ) -> Result<(), Stop> {
     if session.arguments.wants_transports() {
-        let share = if subjects.is_empty() { 1.0 } else { THRESHOLDS_SHARE };
+        let share = if targets.is_empty() { 1.0 } else { THRESHOLDS_SHARE };
         thresholds::tune(session, layout, share, thresholds)?;
     }
-    collectives::tune(session, layout, subjects, changes)
+    collectives::tune(session, layout, targets, changes)
 }

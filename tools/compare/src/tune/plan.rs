@@ -7,7 +7,7 @@ use mortise_launcher::Result;
 use mortise_mca::Mca;
 use mortise_mpi::Operation;
 
-use super::protocol::{Cell, Choice, Span};
+use super::protocol::{Bucket, Choice, Span};
 use crate::job::failure;
 
 /// The powers of two that stand for all sizes: 8 B to 4 MiB.
@@ -41,32 +41,33 @@ pub fn step(operation: Operation, ranks: usize) -> usize {
     Benchmark::Collective(operation, Form::Blocking).rule_bytes(1, ranks)
 }
 
-/// Cells around `sizes`, or else cells that cover all sizes.
-pub fn cells(sizes: Option<&[usize]>, step: usize) -> Vec<Cell> {
+/// Buckets around `sizes`, or else buckets that cover all sizes.
+pub fn buckets(sizes: Option<&[usize]>, step: usize) -> Vec<Bucket> {
     if step == 0 {
-        return vec![Cell { bytes: 0, span: Span { from: 0, below: None } }];
+        return vec![Bucket { bytes: 0, span: Span { from: 0, below: None } }];
     }
     let wanted = sizes.map_or_else(|| ALL_SIZES.map(|power| 1 << power).collect(), Vec::from);
     let fitted: BTreeSet<_> =
         wanted.into_iter().map(|bytes| (bytes / step).max(1) * step).collect();
-    let around = |bytes: usize| Cell {
+    let around = |bytes: usize| Bucket {
         bytes,
         span: Span { from: bytes * 2 / 3, below: Some((bytes * 3).div_ceil(2)) },
     };
-    let mut cells: Vec<_> = fitted.into_iter().map(around).collect();
-    for upper in 1..cells.len() {
-        if sizes.is_none() || cells[upper - 1].span.below >= Some(cells[upper].span.from) {
-            let border = (cells[upper - 1].bytes + cells[upper].bytes).div_ceil(2);
-            (cells[upper - 1].span.below, cells[upper].span.from) = (Some(border), border);
+    let mut buckets: Vec<_> = fitted.into_iter().map(around).collect();
+    for upper in 1..buckets.len() {
+        if sizes.is_none() || buckets[upper - 1].span.below >= Some(buckets[upper].span.from) {
+            let border = (buckets[upper - 1].bytes + buckets[upper].bytes).div_ceil(2);
+            (buckets[upper - 1].span.below, buckets[upper].span.from) = (Some(border), border);
         }
     }
-    if let Some(first) = cells.first_mut().filter(|first| sizes.is_none() || first.bytes == step) {
+    if let Some(first) = buckets.first_mut().filter(|first| sizes.is_none() || first.bytes == step)
+    {
         first.span.from = 0;
     }
-    if let Some(last) = cells.last_mut().filter(|_| sizes.is_none()) {
+    if let Some(last) = buckets.last_mut().filter(|_| sizes.is_none()) {
         last.span.below = None;
     }
-    cells
+    buckets
 }
 
 #[cfg(test)]
@@ -76,17 +77,17 @@ mod tests {
     #[test]
     fn all_sizes_are_covered_whatever_the_step() {
         for step in [1, 8, 24, 56, 8000] {
-            let cells = cells(None, step);
-            assert_eq!((cells[0].span.from, cells[cells.len() - 1].span.below), (0, None));
-            assert!(cells.windows(2).all(|two| two[0].span.below == Some(two[1].span.from)));
-            assert!(cells.iter().all(|it| it.bytes % step == 0 && it.span.from <= it.bytes));
+            let buckets = buckets(None, step);
+            assert_eq!((buckets[0].span.from, buckets[buckets.len() - 1].span.below), (0, None));
+            assert!(buckets.windows(2).all(|two| two[0].span.below == Some(two[1].span.from)));
+            assert!(buckets.iter().all(|it| it.bytes % step == 0 && it.span.from <= it.bytes));
         }
     }
 
     #[test]
     fn a_programs_sizes_stand_only_for_those_near_them() {
-        let cells = cells(Some(&[4, 3072, 4096, 3 << 20]), 8);
-        let spans: Vec<_> = cells.iter().map(|cell| cell.span.to_string()).collect();
+        let buckets = buckets(Some(&[4, 3072, 4096, 3 << 20]), 8);
+        let spans: Vec<_> = buckets.iter().map(|bucket| bucket.span.to_string()).collect();
         assert_eq!(spans, ["..12B", "2KiB..3584B", "3584B..6KiB", "2MiB..4608KiB"]);
     }
 }

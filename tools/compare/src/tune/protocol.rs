@@ -18,7 +18,7 @@ pub enum Request {
     Layout,
     /// Gives the seconds of each.
     Time(Vec<Workload>),
-    /// Gives [`Findings`].
+    /// Gives [`SearchResult`].
     Search(Search),
 }
 
@@ -46,7 +46,7 @@ pub struct Search {
     pub operation: String,
     pub choices: Vec<Choice>,
     /// By rising size.
-    pub cells: Vec<Cell>,
+    pub buckets: Vec<Bucket>,
     pub time: Duration,
     pub worthwhile_ratio: f64,
     /// The bytes by which sizes can differ.
@@ -66,7 +66,7 @@ pub struct Choice {
 
 /// A size to measure, and those that it stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cell {
+pub struct Bucket {
     pub bytes: usize,
     pub span: Span,
 }
@@ -79,9 +79,9 @@ pub struct Span {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Findings {
+pub struct SearchResult {
     pub proposals: Vec<Proposal>,
-    /// How many cells there was no time for.
+    /// How many buckets there was no time for.
     pub unmeasured: usize,
     /// Of algorithms that failed or gave wrong results.
     pub faults: Vec<String>,
@@ -90,7 +90,7 @@ pub struct Findings {
 /// A change that seemed worthwhile.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Proposal {
-    pub cell: Cell,
+    pub bucket: Bucket,
     pub choice: Choice,
     /// Of its time to the baseline's, in the search.
     pub ratio: f64,

@@ -8,9 +8,9 @@ use mortise_mpi::prelude::*;
 use mortise_mpi::{Builder, Error, Operation, Result};
 use serde::Serialize;
 
-use super::protocol::{ANSWER, Choice, Findings, Layout, Request, Search, Workload};
+use super::formats;
+use super::protocol::{ANSWER, Choice, Layout, Request, Search, SearchResult, Workload};
 use super::search::{self, Stopwatch};
-use super::writing;
 
 /// Bounds for the batch of calls that makes one timing.
 const SHORTEST_BATCH: Duration = Duration::from_micros(300);
@@ -40,18 +40,18 @@ fn encoded(answer: impl Serialize) -> String {
 fn layout(world: &Comm<'_>) -> Result<Layout> {
     let node = world.split_by_node()?;
     let leaders = world.allgather_one(usize::from(node.rank() == 0))?;
-    let mates = node.allgather_one(world.rank())?;
+    let local_ranks = node.allgather_one(world.rank())?;
     let mut transports = Vec::new();
     if world.rank() == 0 {
         let remote = (1..world.size()).find(|rank| leaders[*rank] == 1);
-        for partner in mates.get(1).copied().into_iter().chain(remote) {
+        for partner in local_ranks.get(1).copied().into_iter().chain(remote) {
             transports.push((world.transport_to(partner)?, partner));
         }
     }
     // Where one btl serves both, its thresholds matter most between nodes.
     transports.reverse();
     transports.dedup_by(|a, b| a.0 == b.0);
-    // A rank that has left could not be asked for its card.
+    // A rank that has left could not be asked for its btl address.
     world.barrier()?;
     Ok(Layout { ranks: world.size(), nodes: leaders.iter().sum(), transports })
 }
@@ -74,15 +74,15 @@ fn seconds(benchmark: Benchmark, comm: &Comm<'_>, bytes: usize, effort: &Effort)
     Ok(benchmark.measure(comm, bytes / blocks, effort)?.seconds)
 }
 
-fn find_the_fastest(mpi: &Mpi<'_>, search: &Search) -> Result<Findings> {
+fn find_the_fastest(mpi: &Mpi<'_>, search: &Search) -> Result<SearchResult> {
     let serving = mpi.world().coll_components();
     let ruled = |choice: &Choice| {
         let serves = serving.contains(&choice.component);
-        serves.then(|| ruled_by(mpi.world(), &search.operation, choice)).transpose()
+        serves.then(|| duplicate_with_rule(mpi.world(), &search.operation, choice)).transpose()
     };
-    let batches = search.cells.len() * search.choices.len().max(1) * BATCHES_PER_CHOICE;
+    let batches = search.buckets.len() * search.choices.len().max(1) * BATCHES_PER_CHOICE;
     let time = (search.time / batches as u32).clamp(SHORTEST_BATCH, LONGEST_BATCH);
-    let mut track = Track {
+    let mut stopwatch = JobStopwatch {
         mpi,
         benchmark: Benchmark::named(&search.operation)?[0],
         choices: &search.choices,
@@ -91,24 +91,25 @@ fn find_the_fastest(mpi: &Mpi<'_>, search: &Search) -> Result<Findings> {
         started: Instant::now(),
         faults: Vec::new(),
     };
-    let mut findings = search::run(search, &mut track)?;
+    let mut findings = search::run(search, &mut stopwatch)?;
     // What went wrong at one size is not to be trusted at any.
-    let is_sound = |choice: &Choice| track.faults.iter().all(|(name, _)| *name != choice.name());
+    let is_sound =
+        |choice: &Choice| stopwatch.faults.iter().all(|(name, _)| *name != choice.name());
     findings.proposals.retain(|proposal| is_sound(&proposal.choice));
-    let faults = track.faults.iter().map(|(name, why)| format!("`{name}` is left out: {why}"));
-    Ok(Findings { faults: faults.collect(), ..findings })
+    let faults = stopwatch.faults.iter().map(|(name, why)| format!("`{name}` is left out: {why}"));
+    Ok(SearchResult { faults: faults.collect(), ..findings })
 }
 
 /// A duplicate under a rule for `choice`, so that what is timed is what would be written.
-fn ruled_by<'m>(world: &Comm<'m>, operation: &str, choice: &Choice) -> Result<Comm<'m>> {
+fn duplicate_with_rule<'m>(world: &Comm<'m>, operation: &str, choice: &Choice) -> Result<Comm<'m>> {
     let unwritable = |cause| Error::other("cannot write a temporary file").because(cause);
     let file = tempfile::NamedTempFile::with_prefix("mortise-tune-").map_err(unwritable)?;
-    std::fs::write(&file, writing::only_rule(operation, choice)).map_err(unwritable)?;
-    world.duplicate_with(&[(writing::RULES, &file.path().to_string_lossy())])
+    std::fs::write(&file, formats::only_rule(operation, choice)).map_err(unwritable)?;
+    world.duplicate_with(&[(formats::RULES, &file.path().to_string_lossy())])
 }
 
 /// The [`Stopwatch`] of a real job.
-struct Track<'a> {
+struct JobStopwatch<'a> {
     mpi: &'a Mpi<'a>,
     benchmark: Benchmark,
     choices: &'a [Choice],
@@ -119,7 +120,7 @@ struct Track<'a> {
     faults: Vec<(String, Error)>,
 }
 
-impl Track<'_> {
+impl JobStopwatch<'_> {
     fn calls_of(&self, name: &str) -> u64 {
         let operation = Operation::from_name(&self.benchmark.to_string());
         let all = operation.into_iter().flat_map(|operation| self.mpi.algorithms_run(operation));
@@ -127,7 +128,7 @@ impl Track<'_> {
     }
 }
 
-impl Stopwatch for Track<'_> {
+impl Stopwatch for JobStopwatch<'_> {
     fn baseline(&mut self, bytes: usize) -> Result<f64> {
         seconds(self.benchmark, self.mpi.world(), bytes, &self.effort)
     }

@@ -9,10 +9,10 @@ use mortise_rules::FORMAT_VERSION;
 
 use super::arguments::Arguments;
 use super::collectives::Change;
+use super::formats;
 use super::gain::Gain;
 use super::protocol::{Layout, Span};
 use super::thresholds::Threshold;
-use super::writing;
 use crate::files;
 use crate::machine::Machine;
 use crate::units::Unit;
@@ -20,7 +20,7 @@ use crate::units::Unit;
 pub struct Results {
     pub layout: Layout,
     /// What the command line's tune files set, which the new one repeats.
-    pub carried: Vec<(String, String)>,
+    pub inherited: Vec<(String, String)>,
     pub thresholds: Vec<Threshold>,
     /// Confirmed or not.
     pub changes: Vec<Change>,
@@ -53,7 +53,7 @@ impl Results {
         }
         if !confirmed.is_empty() {
             let rows = [head(["operation", "sizes", "now runs", "best at"])].into_iter();
-            let rows = columns(rows.chain(writing::by_rule(&confirmed).map(rule_row)));
+            let rows = columns(rows.chain(formats::by_rule(&confirmed).map(rule_row)));
             text += &format!("{}\n{rows}\n", bold("Collectives", &stdout()));
         }
         let dropped = self.changes.len() - confirmed.len();
@@ -73,8 +73,8 @@ impl Results {
         let rules_file = std::path::absolute(arguments.rules_file())
             .map_err(|cause| Error::new("cannot find the working directory").because(cause))?;
         // The rules come first, so that the settings never name a file that is missing.
-        files::write(&rules_file, &(origin.clone() + &writing::rules(&self.layout, &confirmed)))?;
-        let settings = writing::settings(&self.carried, &self.thresholds, &rules_file);
+        files::write(&rules_file, &(origin.clone() + &formats::rules(&self.layout, &confirmed)))?;
+        let settings = formats::settings(&self.inherited, &self.thresholds, &rules_file);
         let settings = format!("{origin}# Format version {FORMAT_VERSION}\n{settings}");
         files::write(&arguments.settings_file, &settings)?;
 
@@ -83,7 +83,7 @@ impl Results {
         let (file, ranks) = (arguments.settings_file.display(), self.layout.ranks);
         let both = format!("{file} and {}", arguments.rules_file().display());
         let mut text = if self.is_empty() {
-            let start = if self.carried.is_empty() { "defaults" } else { "given settings" };
+            let start = if self.inherited.is_empty() { "defaults" } else { "given settings" };
             format!("The {start} were not beaten, so {both} hold nothing new.\n")
         } else {
             format!(
@@ -91,8 +91,8 @@ impl Results {
             )
         };
         if let Some(file) = &arguments.open_mpi_file {
-            files::write(file, &(origin + &writing::open_mpi_rules(&self.layout, &confirmed)))?;
-            let exported = confirmed.iter().filter_map(|change| writing::exported(change)).count();
+            files::write(file, &(origin + &formats::open_mpi_rules(&self.layout, &confirmed)))?;
+            let exported = confirmed.iter().filter_map(|change| formats::exported(change)).count();
             let (file, all) = (file.display(), counted(confirmed.len() as u64, "change"));
             text += &format!("Wrote {file} for Open MPI, which can express {exported} of {all}.\n");
         }
@@ -118,6 +118,6 @@ fn rule_row((span, joined): (Span, &[&Change])) -> [String; 7] {
     let best = joined.iter().max_by(|a, b| a.gain.factor().total_cmp(&b.gain.factor()));
     let Change { operation, proposal, gain } = best.expect("a rule has a change");
     let sizes = Some(span.to_string()).filter(|span| !span.is_empty()).unwrap_or("all".into());
-    let at = ByteSize(proposal.cell.bytes).to_string();
+    let at = ByteSize(proposal.bucket.bytes).to_string();
     row([operation.to_string(), sizes, proposal.choice.to_string(), at], figures(gain))
 }

@@ -1,7 +1,8 @@
 //! The search for the fastest algorithm at each size, which all ranks of one job make in step.
 //!
-//! Each round times what is still in the race at every size, and drops the slower half. It only
-//! proposes: the best of many noisy timings looks better than it is, so fresh jobs must confirm it.
+//! Successive halving: each round times the candidates at every size, and drops the slower half.
+//! It only proposes: the best of many noisy timings looks better than it is, so fresh jobs must
+//! confirm it.
 
 use std::time::Duration;
 
@@ -9,14 +10,14 @@ use fastrand::Rng;
 use mortise_mpi::Result;
 use mortise_statistics::median;
 
-use super::protocol::{Cell, Findings, Proposal, Search};
+use super::protocol::{Bucket, Proposal, Search, SearchResult};
 
 const ROUNDS: usize = 7;
-/// A time this many times another is no accident.
-const GROSS: f64 = 3.0;
+/// Noise does not explain a ratio this large.
+const LARGE_FACTOR: f64 = 3.0;
 /// Within this factor of the fastest, the choice for the size before is kept, to have fewer rules.
 const TIE: f64 = 1.03;
-/// Probes for the size at which a gross gain ends.
+/// Probes for the size at which a large gain ends.
 const EDGE_PROBES: usize = 8;
 
 /// Its answers are the same on all ranks.
@@ -32,24 +33,25 @@ pub trait Stopwatch {
 
 /// The timings at one size.
 struct Race {
-    cell: Cell,
+    bucket: Bucket,
     baseline: Vec<f64>,
     /// After each round, the fastest comes first.
-    runners: Vec<Runner>,
+    candidates: Vec<Candidate>,
 }
 
-struct Runner {
+struct Candidate {
     choice: usize,
     times: Vec<f64>,
 }
 
-pub fn run(search: &Search, stopwatch: &mut impl Stopwatch) -> Result<Findings> {
-    let mut races: Vec<_> = search.cells.iter().map(|&cell| Race::new(search, cell)).collect();
+pub fn run(search: &Search, stopwatch: &mut impl Stopwatch) -> Result<SearchResult> {
+    let mut races: Vec<_> =
+        search.buckets.iter().map(|&bucket| Race::new(search, bucket)).collect();
     let mut random = Rng::with_seed(0);
     // Seeing each size once and finding the edges are worth going over the time.
     let overtime = 2 * search.time;
     'rounds: for round in 0..ROUNDS {
-        for race in races.iter_mut().filter(|race| !race.runners.is_empty()) {
+        for race in races.iter_mut().filter(|race| !race.candidates.is_empty()) {
             if stopwatch.elapsed()? > if round == 0 { overtime } else { search.time } {
                 break 'rounds;
             }
@@ -59,14 +61,14 @@ pub fn run(search: &Search, stopwatch: &mut impl Stopwatch) -> Result<Findings> 
     }
     for upper in 1..races.len() {
         if let [lower, upper] = &mut races[upper - 1..=upper] {
-            upper.prefer(lower.runners.first().map(|winner| winner.choice));
-            if lower.cell.span.below == Some(upper.cell.span.from) {
+            upper.prefer(lower.candidates.first().map(|winner| winner.choice));
+            if lower.bucket.span.below == Some(upper.bucket.span.from) {
                 find_edge(lower, upper, search.step, stopwatch, overtime)?;
             }
         }
     }
-    let unmeasured = |race: &&Race| race.baseline.is_empty() && !race.runners.is_empty();
-    Ok(Findings {
+    let unmeasured = |race: &&Race| race.baseline.is_empty() && !race.candidates.is_empty();
+    Ok(SearchResult {
         proposals: races.iter().filter_map(|race| race.proposal(search)).collect(),
         unmeasured: races.iter().filter(unmeasured).count(),
         faults: Vec::new(),
@@ -78,82 +80,87 @@ fn typical(times: &[f64]) -> f64 {
 }
 
 impl Race {
-    fn new(search: &Search, cell: Cell) -> Self {
+    fn new(search: &Search, bucket: Bucket) -> Self {
         // A pipeline needs more than one stage.
-        let fits = |index: &usize| search.choices[*index].segment * 2 <= cell.bytes;
-        let runners = (0..search.choices.len()).filter(fits);
-        let runners = runners.map(|choice| Runner { choice, times: Vec::new() }).collect();
-        Self { cell, baseline: Vec::new(), runners }
+        let fits = |index: &usize| search.choices[*index].segment * 2 <= bucket.bytes;
+        let candidates = (0..search.choices.len()).filter(fits);
+        let candidates = candidates.map(|choice| Candidate { choice, times: Vec::new() }).collect();
+        Self { bucket, baseline: Vec::new(), candidates }
     }
 
     /// Its time over the baseline's; 1 if either is unknown.
-    fn ratio(&self, runner: &Runner) -> f64 {
-        let ratio = typical(&runner.times) / typical(&self.baseline);
+    fn ratio(&self, candidate: &Candidate) -> f64 {
+        let ratio = typical(&candidate.times) / typical(&self.baseline);
         if ratio.is_finite() { ratio } else { 1.0 }
     }
 
     fn best_ratio(&self) -> f64 {
-        self.runners.first().map_or(1.0, |winner| self.ratio(winner).min(1.0))
+        self.candidates.first().map_or(1.0, |winner| self.ratio(winner).min(1.0))
     }
 
     fn run_round(&mut self, stopwatch: &mut impl Stopwatch, random: &mut Rng) -> Result<()> {
-        let mut order: Vec<_> = (0..self.runners.len()).map(Some).collect();
-        // A baseline that is known to be grossly slow would only use up the time.
-        if self.baseline.len() < 2 || self.best_ratio() * GROSS > 1.0 {
+        let mut order: Vec<_> = (0..self.candidates.len()).map(Some).collect();
+        // A baseline that is known to be greatly slow would only use up the time.
+        if self.baseline.len() < 2 || self.best_ratio() * LARGE_FACTOR > 1.0 {
             order.push(None);
         }
         random.shuffle(&mut order);
         for turn in order {
-            let Some(runner) = turn.map(|index| &mut self.runners[index]) else {
-                self.baseline.push(stopwatch.baseline(self.cell.bytes)?);
+            let Some(candidate) = turn.map(|index| &mut self.candidates[index]) else {
+                self.baseline.push(stopwatch.baseline(self.bucket.bytes)?);
                 continue;
             };
-            match stopwatch.choice(runner.choice, self.cell.bytes) {
-                Some(seconds) => runner.times.push(seconds),
-                None => runner.times.clear(),
+            match stopwatch.choice(candidate.choice, self.bucket.bytes) {
+                Some(seconds) => candidate.times.push(seconds),
+                None => candidate.times.clear(),
             }
         }
-        self.runners.retain(|runner| !runner.times.is_empty());
-        self.runners.sort_by(|a, b| typical(&a.times).total_cmp(&typical(&b.times)));
+        self.candidates.retain(|candidate| !candidate.times.is_empty());
+        self.candidates.sort_by(|a, b| typical(&a.times).total_cmp(&typical(&b.times)));
         Ok(())
     }
 
     fn drop_the_slow(&mut self, search: &Search) {
-        let Some(leader) = self.runners.first() else { return };
+        let Some(leader) = self.candidates.first() else { return };
         let (rounds, to_beat) = (leader.times.len(), typical(&self.baseline));
-        let (far_behind, places) = (GROSS * typical(&leader.times), self.runners.len().div_ceil(2));
-        let is_in_open_mpi = |runner: &Runner| search.choices[runner.choice].is_in_open_mpi();
-        let for_open_mpi = self.runners.iter().position(is_in_open_mpi);
+        let (far_behind, places) =
+            (LARGE_FACTOR * typical(&leader.times), self.candidates.len().div_ceil(2));
+        let is_in_open_mpi =
+            |candidate: &Candidate| search.choices[candidate.choice].is_in_open_mpi();
+        let for_open_mpi = self.candidates.iter().position(is_in_open_mpi);
         let mut place = 0..;
-        self.runners.retain(|runner| {
+        self.candidates.retain(|candidate| {
             let place = place.next();
-            let best = runner.times.iter().copied().fold(f64::INFINITY, f64::min);
+            let best = candidate.times.iter().copied().fold(f64::INFINITY, f64::min);
             // One timing may have been disturbed, so it takes a lot to drop out after the first.
             let is_placed = best <= far_behind && (rounds < 2 || place < Some(places.max(2)));
-            let has_hope = rounds < 2 || best <= to_beat * search.worthwhile_ratio;
-            has_hope && (is_placed || place == for_open_mpi)
+            let may_win = rounds < 2 || best <= to_beat * search.worthwhile_ratio;
+            may_win && (is_placed || place == for_open_mpi)
         });
     }
 
     /// Puts `choice` first if it is as good as the winner.
     fn prefer(&mut self, choice: Option<usize>) {
         let good = self.best_ratio() * TIE;
-        let tied = |runner: &Runner| Some(runner.choice) == choice && self.ratio(runner) <= good;
-        if let Some(place) = self.runners.iter().position(tied) {
-            self.runners[..=place].rotate_right(1);
+        let tied = |candidate: &Candidate| {
+            Some(candidate.choice) == choice && self.ratio(candidate) <= good
+        };
+        if let Some(place) = self.candidates.iter().position(tied) {
+            self.candidates[..=place].rotate_right(1);
         }
     }
 
     fn proposal(&self, search: &Search) -> Option<Proposal> {
-        let worthwhile = self.runners.iter().filter(|it| self.ratio(it) < search.worthwhile_ratio);
-        let mut choices = worthwhile.map(|runner| &search.choices[runner.choice]);
+        let worthwhile =
+            self.candidates.iter().filter(|it| self.ratio(it) < search.worthwhile_ratio);
+        let mut choices = worthwhile.map(|candidate| &search.choices[candidate.choice]);
         let choice = choices.clone().next()?.clone();
         let for_open_mpi = choices.find(|choice| choice.is_in_open_mpi()).cloned();
-        Some(Proposal { cell: self.cell, choice, ratio: self.best_ratio(), for_open_mpi })
+        Some(Proposal { bucket: self.bucket, choice, ratio: self.best_ratio(), for_open_mpi })
     }
 }
 
-/// Where only one of two neighbours gains grossly, moves their border to where that gain ends.
+/// Where only one of two neighbours gains greatly, moves their border to where that gain ends.
 fn find_edge(
     lower: &mut Race,
     upper: &mut Race,
@@ -163,20 +170,20 @@ fn find_edge(
 ) -> Result<()> {
     let lower_gains = lower.best_ratio() < upper.best_ratio();
     let (gaining, other) = if lower_gains { (&*lower, &*upper) } else { (&*upper, &*lower) };
-    if gaining.best_ratio() * GROSS > other.best_ratio() {
+    if gaining.best_ratio() * LARGE_FACTOR > other.best_ratio() {
         return Ok(());
     }
     let (choice, halfway) =
-        (gaining.runners[0].choice, (gaining.best_ratio() * other.best_ratio()).sqrt());
+        (gaining.candidates[0].choice, (gaining.best_ratio() * other.best_ratio()).sqrt());
     // Noise can give a large ratio of two short times, but not a large difference.
     let least_saving = typical(&gaining.baseline) * (1.0 - gaining.best_ratio()) / 4.0;
     // The last size known to be like the lower one, and the first like the upper, in steps.
-    let (mut last, mut first) = (lower.cell.bytes / step, upper.cell.bytes / step);
+    let (mut last, mut first) = (lower.bucket.bytes / step, upper.bucket.bytes / step);
     for probe in 0..EDGE_PROBES {
         if first - last < 2 || stopwatch.elapsed()? > deadline {
             break;
         }
-        // Code tends to change its ways at a power of two, which is where the cells are.
+        // Implementations tend to switch protocol at a power of two, which is where the buckets are.
         let at = [last + 1, first - 1].get(probe).copied().unwrap_or(last.midpoint(first));
         // Disturbances only ever add time.
         let (mut before, mut after) = (f64::INFINITY, f64::INFINITY);
@@ -189,7 +196,7 @@ fn find_edge(
     }
     // What is still in doubt goes to the side with much to gain.
     let border = if lower_gains || first - last < 2 { first * step } else { (last + 1) * step };
-    (lower.cell.span.below, upper.cell.span.from) = (Some(border), border);
+    (lower.bucket.span.below, upper.bucket.span.from) = (Some(border), border);
     Ok(())
 }
 
@@ -198,7 +205,7 @@ mod tests {
     use std::ops::Range;
 
     use super::*;
-    use crate::tune::plan::cells;
+    use crate::tune::plan::buckets;
     use crate::tune::protocol::Choice;
 
     /// The baseline is 20 times slower at some sizes. Choice 0 never runs, 1 is half as fast as
@@ -230,7 +237,7 @@ mod tests {
         }
     }
 
-    fn findings(slow: Range<usize>, time: Duration) -> Findings {
+    fn findings(slow: Range<usize>, time: Duration) -> SearchResult {
         let choice = |component: &str| Choice {
             component: component.into(),
             algorithm: "x".into(),
@@ -240,7 +247,7 @@ mod tests {
         let search = Search {
             operation: "allreduce".into(),
             choices: ["unfit", "tuned", "best"].map(choice).into(),
-            cells: cells(None, 8),
+            buckets: buckets(None, 8),
             time,
             worthwhile_ratio: 0.95,
             step: 8,
@@ -253,7 +260,7 @@ mod tests {
         for (slow, leeway) in [(4096..65536, 0), (1032..2056, 0), (3000..100_000, 1100)] {
             let proposals = findings(slow.clone(), Duration::from_secs(60)).proposals;
             let (first, last) = (&proposals[0], &proposals[proposals.len() - 1]);
-            let (from, below) = (first.cell.span.from, last.cell.span.below.unwrap());
+            let (from, below) = (first.bucket.span.from, last.bucket.span.below.unwrap());
             assert!((slow.start - leeway / 30..=slow.start).contains(&from), "{from}");
             assert!((slow.end..=slow.end + leeway).contains(&below), "{below}");
             assert!(proposals.iter().all(|each| each.choice.component == "best"));

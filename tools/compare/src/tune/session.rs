@@ -107,7 +107,11 @@ impl<'a> Session<'a> {
     }
 
     /// Times the workloads in a fresh job of each of two kinds, in random order, and gives pairs.
-    pub fn duel(&mut self, jobs: [&Job; 2], work: &[Workload]) -> Result<Vec<(f64, f64)>, Stop> {
+    pub fn time_pair(
+        &mut self,
+        jobs: [&Job; 2],
+        work: &[Workload],
+    ) -> Result<Vec<(f64, f64)>, Stop> {
         let (request, first) = (Request::Time(work.into()), fastrand::usize(..2));
         let mut times: [Vec<f64>; 2] = Default::default();
         for turn in [first, 1 - first] {

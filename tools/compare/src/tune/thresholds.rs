@@ -95,8 +95,8 @@ impl Trial<'_> {
         }
         let Some((new, changed)) = best else { return Ok(None) };
         let mut gain = Gain::new(self.risk, worthwhile_ratio);
-        while gain.is_in_doubt() {
-            gain.push(geometric_means(&self.duel(session, &changed)?));
+        while gain.is_undecided() {
+            gain.push(geometric_means(&self.time_pair(session, &changed)?));
         }
         let (name, old, new) = (self.name.to_owned(), ByteSize(self.old), ByteSize(new));
         Ok(gain.is_confirmed().then_some(Threshold { name, old, new, gain }))
@@ -104,9 +104,9 @@ impl Trial<'_> {
 
     /// A first guess at the ratio, from the best times, since disturbances only ever add.
     fn screen(&self, session: &mut Session<'_>, changed: &Job) -> Result<f64, Stop> {
-        let mut best = self.duel(session, changed)?;
+        let mut best = self.time_pair(session, changed)?;
         for _ in 1..SCREENING_PAIRS {
-            for (best, (before, after)) in best.iter_mut().zip(self.duel(session, changed)?) {
+            for (best, (before, after)) in best.iter_mut().zip(self.time_pair(session, changed)?) {
                 *best = (best.0.min(before), best.1.min(after));
             }
         }
@@ -115,7 +115,7 @@ impl Trial<'_> {
     }
 
     /// Times single and streamed messages: those that change sides, and longer ones.
-    fn duel(&self, session: &mut Session<'_>, changed: &Job) -> Result<Vec<(f64, f64)>, Stop> {
+    fn time_pair(&self, session: &mut Session<'_>, changed: &Job) -> Result<Vec<(f64, f64)>, Stop> {
         self.deadline.time_left()?;
         let sizes = [self.old / 2, self.old * 2, self.old * FACTOR, self.old * 16];
         let work = ["latency", "bandwidth"].map(|benchmark| {
@@ -126,7 +126,7 @@ impl Trial<'_> {
                 partner,
             })
         });
-        session.duel([&self.present, changed], work.as_flattened())
+        session.time_pair([&self.present, changed], work.as_flattened())
     }
 }
 

@@ -2,9 +2,9 @@
 
 use mortise_simulator::{Among, Arithmetic, Case, Machine, Model, Operation as O, Outcome};
 
-use crate::Bench;
+use crate::Harness;
 
-const MOST_RANKS: usize = 33;
+const MAX_RANKS: usize = 33;
 
 /// Open MPI's algorithms, in the order of their numbers.
 pub const TUNED: &[(O, &str)] = &[
@@ -95,7 +95,7 @@ fn check_tuned(number: usize) {
     let named = |&(operation, names): &(O, &'static str)| {
         Some((operation, names.split_whitespace().nth(number - 1)?))
     };
-    for ranks in 2..=MOST_RANKS {
+    for ranks in 2..=MAX_RANKS {
         let mut machine = erratic(ranks, "tuned,basic");
         for (operation, _) in TUNED.iter().filter_map(named) {
             let knob = |suffix| format!("coll_tuned_{operation}_algorithm{suffix}");
@@ -109,11 +109,11 @@ fn check_tuned(number: usize) {
                 .with(&knob("_knomial_radix"), 2 + ranks % 7)
                 .with(&knob("_max_requests"), ranks % 3);
         }
-        let mut bench = Bench::new(machine);
+        let mut harness = Harness::new(machine);
         for (operation, name) in TUNED.iter().filter_map(named) {
             for seed in seeds(ranks) {
                 let case = seeded(operation, ranks, 100 * seed + number as u64);
-                let is_forced = has_run(&bench.run(&case), operation, &format!("tuned:{name}"));
+                let is_forced = has_run(&harness.run(&case), operation, &format!("tuned:{name}"));
                 assert_eq!(
                     is_forced,
                     needs_are_met(name, ranks, &case),
@@ -147,11 +147,11 @@ tuned_tests!(
 
 #[test]
 fn basic_serves_every_collective() {
-    for ranks in 1..=MOST_RANKS {
-        let mut bench = Bench::new(erratic(ranks, "basic"));
+    for ranks in 1..=MAX_RANKS {
+        let mut harness = Harness::new(erratic(ranks, "basic"));
         for operation in without_topology() {
             for seed in seeds(ranks) {
-                bench.run(&seeded(operation, ranks, seed));
+                harness.run(&seeded(operation, ranks, seed));
             }
         }
     }
@@ -159,44 +159,44 @@ fn basic_serves_every_collective() {
 
 #[test]
 fn basic_algorithms_for_large_calls() {
-    for ranks in 1..=MOST_RANKS {
+    for ranks in 1..=MAX_RANKS {
         let force = |machine: Machine, (operation, name): &(O, &str)| {
             machine.with(&format!("coll_basic_{operation}_algorithm"), name)
         };
-        let mut bench =
-            Bench::new(BASIC_FOR_LARGE_CALLS.iter().fold(erratic(ranks, "basic"), force));
+        let mut harness =
+            Harness::new(BASIC_FOR_LARGE_CALLS.iter().fold(erratic(ranks, "basic"), force));
         for &(operation, name) in BASIC_FOR_LARGE_CALLS {
             for seed in seeds(ranks) {
-                let ran = bench.run(&seeded(operation, ranks, seed)).algorithm();
+                let ran = harness.run(&seeded(operation, ranks, seed)).algorithm();
                 assert_eq!(ran, format!("basic:{name}"));
             }
         }
     }
-    let mut bench = Bench::new(Machine::one_node(3).with("coll", "basic"));
+    let mut harness = Harness::new(Machine::one_node(3).with("coll", "basic"));
     for &(operation, name) in BASIC_FOR_LARGE_CALLS {
-        assert_eq!(bench.run(&Case::new(operation, 4096)).algorithm(), format!("basic:{name}"));
+        assert_eq!(harness.run(&Case::new(operation, 4096)).algorithm(), format!("basic:{name}"));
     }
 }
 
 #[test]
 fn self_serves_one_rank_without_messages() {
-    let mut bench = Bench::new(Machine::one_node(1));
+    let mut harness = Harness::new(Machine::one_node(1));
     for operation in without_topology() {
         for seed in 0..32 {
-            assert_eq!(bench.run(&seeded(operation, 1, seed)).algorithm(), "self:local");
+            assert_eq!(harness.run(&seeded(operation, 1, seed)).algorithm(), "self:local");
         }
     }
 }
 
 fn check_intercommunicators(components: &str, expected: &str) {
-    for ranks in 2..=MOST_RANKS {
-        let mut bench = Bench::new(erratic(ranks, components));
+    for ranks in 2..=MAX_RANKS {
+        let mut harness = Harness::new(erratic(ranks, components));
         for operation in without_topology().filter(|op| !matches!(*op, O::SCAN | O::EXSCAN)) {
             for seed in seeds(ranks) {
                 let among =
                     Among::TwoGroups(1 + (seed as usize * 7 + 5 * operation.index()) % (ranks - 1));
                 let case = Case { among, ..seeded(operation, ranks, seed) };
-                assert!(has_run(&bench.run(&case), operation, expected), "{case:?}");
+                assert!(has_run(&harness.run(&case), operation, expected), "{case:?}");
             }
         }
     }
@@ -223,10 +223,10 @@ fn basic_serves_neighbourhoods() {
         (5, Among::Graph(vec![vec![1, 1, 0], vec![], vec![0], vec![0, 1, 2, 2], vec![]])),
     ];
     for (ranks, among) in topologies {
-        let mut bench = Bench::new(erratic(ranks, "basic"));
+        let mut harness = Harness::new(erratic(ranks, "basic"));
         for &operation in &O::ALL[O::NEIGHBOR_ALLGATHER.index()..] {
             for seed in seeds(ranks) {
-                bench.run(&Case { among: among.clone(), ..seeded(operation, ranks, seed) });
+                harness.run(&Case { among: among.clone(), ..seeded(operation, ranks, seed) });
             }
         }
     }
@@ -243,7 +243,7 @@ fn the_order_of_delivery_does_not_change_a_sum_of_floats() {
                 let machine = machine.with(&format!("coll_tuned_{operation}_algorithm"), name);
                 let case =
                     Case { arithmetic: Arithmetic::FloatSum, root: 4, ..Case::new(operation, 30) };
-                Bench::new(machine).run(&case).digest
+                Harness::new(machine).run(&case).digest
             });
             assert_eq!(digests, [digests[0]; 3], "{operation} {name}");
         }

@@ -6,7 +6,7 @@ use mortise_sdk::coll::{Algorithm, Allreduce, Barrier, Bcast, Coll, Collectives}
 use mortise_sdk::{Host, Result, algorithm, component};
 use mortise_simulator::{Arithmetic, Case, Link, Machine, Model, Operation, Simulation, Traffic};
 
-use crate::Bench;
+use crate::Harness;
 
 component! {
     /// Algorithms with planted faults.
@@ -91,7 +91,7 @@ fn linear_bcast(nodes: &[u32]) -> mortise_simulator::Outcome {
     let model = Model { inside: slow(3, 1), between: slow(50, 2), jitter: 0.0, ..Model::default() };
     let machine = Machine::new(nodes.iter().copied()).over(model);
     let machine = machine.with("coll_tuned_bcast_algorithm", "basic_linear");
-    Bench::new(machine).run(&Case::new(Operation::BCAST, 2500))
+    Harness::new(machine).run(&Case::new(Operation::BCAST, 2500))
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn modelled_time_is_overhead_latency_and_a_shared_link() {
 #[test]
 fn a_seed_fixes_the_order_of_delivery_and_no_order_changes_a_sum() {
     let case = Case { arithmetic: Arithmetic::FloatSum, ..Case::new(Operation::ALLREDUCE, 99) };
-    let run = |seed| Bench::new(Machine::round_robin(3, 3).over(Model::erratic(seed))).run(&case);
+    let run = |seed| Harness::new(Machine::round_robin(3, 3).over(Model::erratic(seed))).run(&case);
     let (first, again, other) = (run(1), run(1), run(2));
     assert_eq!(first.time, again.time);
     assert_ne!(first.time, other.time);

@@ -2,7 +2,7 @@
 
 use mortise_simulator::{Case, ELEMENT, Machine, Operation as O, Outcome};
 
-use crate::Bench;
+use crate::Harness;
 use crate::algorithms::{TUNED, has_run};
 
 /// Bytes of a block. A vector has one for each rank.
@@ -114,7 +114,7 @@ fn run_blocks(
     }
     let is_vector = matches!(operation, O::BCAST | O::REDUCE | O::ALLREDUCE | O::SCAN | O::EXSCAN);
     let count = block / ELEMENT * if is_vector { ranks } else { 1 };
-    let outcome = Bench::new(machine).run(&Case::new(operation, count));
+    let outcome = Harness::new(machine).run(&Case::new(operation, count));
     assert!(has_run(&outcome, operation, &format!("tuned:{name}")), "{operation} {name}");
     outcome
 }

@@ -2,7 +2,7 @@
 
 use mortise_simulator::{Among, Case, Machine, Model, Operation};
 
-use crate::Bench;
+use crate::Harness;
 
 /// Each communicator that has `operation`, on six ranks.
 fn communicators(operation: Operation) -> Vec<Among> {
@@ -24,11 +24,11 @@ fn every_operation_is_right_on_every_kind_of_communicator() {
         Machine::round_robin(2, 3).over(Model::erratic(2)),
         Machine::one_node(6).over_real_btls(),
     ];
-    for mut bench in machines.map(Bench::new) {
+    for mut harness in machines.map(Harness::new) {
         for &operation in Operation::ALL {
             for among in communicators(operation) {
                 for seed in 0..8 {
-                    bench.run(&Case { among: among.clone(), ..Case::seeded(operation, 6, seed) });
+                    harness.run(&Case { among: among.clone(), ..Case::seeded(operation, 6, seed) });
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use mortise_simulator::{Arithmetic, Case, ELEMENT, Machine, Model, Operation, Outcome};
 
-use crate::Bench;
+use crate::Harness;
 
 const ALGORITHMS: &[(Operation, &[&str])] = &[
     (Operation::ALLGATHER, &["pipelined", "simple"]),
@@ -44,10 +44,10 @@ fn forcing(mut machine: Machine, index: usize) -> Machine {
 
 fn run_each_operation(machine: Machine, index: usize, seeds: std::ops::Range<u64>) {
     let ranks = machine.nodes.len();
-    let mut bench = Bench::new(forcing(machine, index));
+    let mut harness = Harness::new(forcing(machine, index));
     for (operation, names) in ALGORITHMS {
         for seed in seeds.clone() {
-            let ran = bench.run(&Case::seeded(*operation, ranks, seed)).algorithm();
+            let ran = harness.run(&Case::seeded(*operation, ranks, seed)).algorithm();
             assert!(ran.starts_with(&format!("han:{}", names[index % names.len()])), "{ran}");
         }
     }
@@ -68,10 +68,10 @@ fn every_algorithm_is_right_on_3_to_33_ranks_in_any_layout() {
 fn long_pipelines_are_right_for_every_root() {
     for machine in [Machine::round_robin(3, 2), Machine::new([2, 0, 0, 1, 0, 1, 0])] {
         let ranks = machine.nodes.len();
-        let mut bench = Bench::new(forcing(machine.over(Model::erratic(1)), 0));
+        let mut harness = Harness::new(forcing(machine.over(Model::erratic(1)), 0));
         for (operation, _) in ALGORITHMS {
             for root in 0..ranks {
-                bench.run(&Case {
+                harness.run(&Case {
                     root,
                     count: 1200,
                     ..Case::seeded(*operation, ranks, root as u64)
@@ -86,7 +86,7 @@ fn it_declines_where_there_is_only_one_level() {
     for machine in
         [1, 2, 5].into_iter().flat_map(|n| [Machine::one_node(n), Machine::one_per_node(n)])
     {
-        let ran = Bench::new(machine).run(&Case::new(Operation::ALLREDUCE, 8)).algorithm();
+        let ran = Harness::new(machine).run(&Case::new(Operation::ALLREDUCE, 8)).algorithm();
         assert!(ran.starts_with("tuned:") || ran.starts_with("self:"), "{ran}");
     }
 }
@@ -95,8 +95,8 @@ fn it_declines_where_there_is_only_one_level() {
 fn operands_keep_their_order_by_passing_down_only_where_nodes_interleave() {
     let case =
         Case { arithmetic: Arithmetic::NonCommutative, ..Case::new(Operation::ALLREDUCE, 8) };
-    assert!(!Bench::new(Machine::blocks(3, 2)).run(&case).algorithm().contains("tuned"));
-    assert!(Bench::new(Machine::round_robin(3, 2)).run(&case).algorithm().contains("+tuned"));
+    assert!(!Harness::new(Machine::blocks(3, 2)).run(&case).algorithm().contains("tuned"));
+    assert!(Harness::new(Machine::round_robin(3, 2)).run(&case).algorithm().contains("+tuned"));
 }
 
 #[test]
@@ -108,14 +108,14 @@ fn each_level_goes_to_the_component_that_is_named() {
     let machine = Machine::blocks(3, 3)
         .with("coll_han_low_module", "basic")
         .with("coll_han_allreduce_up_module", "tuned:ring");
-    let ran = steps(Bench::new(machine).run(&Case::new(Operation::ALLREDUCE, 9)));
+    let ran = steps(Harness::new(machine).run(&Case::new(Operation::ALLREDUCE, 9)));
     assert_eq!(ran.len(), 3, "{ran:?}");
     for (step, start) in ran.iter().zip(["allreduce tuned:ring", "bcast basic:", "reduce basic:"]) {
         assert!(step.starts_with(start), "{ran:?}");
     }
 
     let by_number = Machine::blocks(3, 3).with("coll_han_bcast_dynamic_inter_node_module", 1);
-    let ran = steps(Bench::new(by_number).run(&Case::new(Operation::BCAST, 9)));
+    let ran = steps(Harness::new(by_number).run(&Case::new(Operation::BCAST, 9)));
     assert!(ran[0].starts_with("bcast basic:") && ran[1].starts_with("bcast tuned:"), "{ran:?}");
 }
 
@@ -125,7 +125,7 @@ fn data_enters_each_node_once_and_pieces_overlap_the_levels() {
     let run = |algorithm| {
         let machine = Machine::round_robin(4, 4).with("coll_han_use_bcast_algorithm", algorithm);
         let machine = machine.with("coll_han_bcast_up_module", "tuned:binomial");
-        Bench::new(machine.with("coll_han_bcast_segsize", "32KiB")).run(&case)
+        Harness::new(machine.with("coll_han_bcast_segsize", "32KiB")).run(&case)
     };
     let (pipelined, simple) = (run("intra"), run("simple"));
     assert_eq!([pipelined.algorithm(), simple.algorithm()], ["han:pipelined", "han:simple"]);
@@ -138,7 +138,7 @@ fn data_enters_each_node_once_and_pieces_overlap_the_levels() {
 fn on_32_nodes_of_16_dealt_round_robin_it_beats_tuned_for_large_data() {
     let machine = Machine::round_robin(32, 16);
     let (mut han, mut tuned) =
-        (Bench::new(machine.clone()), Bench::new(machine.with("coll", "^han")));
+        (Harness::new(machine.clone()), Harness::new(machine.with("coll", "^han")));
     for operation in [Operation::BCAST, Operation::ALLREDUCE] {
         let case = Case::new(operation, (256 << 10) / ELEMENT);
         let (han, tuned) = (han.run(&case), tuned.run(&case));

@@ -19,12 +19,12 @@ use mortise_pml_ob1 as _;
 use mortise_simulator::{Case, Machine, Outcome, Simulation};
 
 /// A simulation that panics, with all that is needed to repeat it, where a real one would fail.
-struct Bench {
+struct Harness {
     machine: Machine,
     simulation: Simulation,
 }
 
-impl Bench {
+impl Harness {
     #[track_caller]
     fn new(machine: Machine) -> Self {
         match Simulation::new(&machine) {

@@ -3,7 +3,7 @@
 use mortise_simulator::{Arithmetic, Case, Machine, Operation, Ran, Simulation};
 use tempfile::NamedTempFile;
 
-use crate::Bench;
+use crate::Harness;
 
 fn rule_file(rules: &str) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
@@ -11,8 +11,8 @@ fn rule_file(rules: &str) -> NamedTempFile {
     file
 }
 
-fn warnings(bench: &Bench) -> Vec<String> {
-    bench.simulation.take_warnings().iter().map(|warning| warning.summary()).collect()
+fn warnings(harness: &Harness) -> Vec<String> {
+    harness.simulation.take_warnings().iter().map(|warning| warning.summary()).collect()
 }
 
 #[test]
@@ -32,12 +32,12 @@ fn a_forced_algorithm_that_cannot_serve_falls_back_and_says_so_once() {
     for (component, algorithm, case, why) in cases {
         let (operation, name) = (case.operation, format!("{component}:{algorithm}"));
         let parameter = format!("coll_{component}_{operation}_algorithm");
-        let mut bench = Bench::new(Machine::one_node(5).with(&parameter, algorithm));
+        let mut harness = Harness::new(Machine::one_node(5).with(&parameter, algorithm));
         for count in 1..=3 {
-            assert_ne!(bench.run(&Case { count, ..case.clone() }).algorithm(), name);
+            assert_ne!(harness.run(&Case { count, ..case.clone() }).algorithm(), name);
         }
         assert_eq!(
-            warnings(&bench),
+            warnings(&harness),
             [format!("`{name}` cannot run some {operation} calls: {why}")]
         );
     }
@@ -55,9 +55,9 @@ fn forcing_beats_rules_which_beat_priorities() {
         ]"#,
     );
     let machine = Machine::blocks(3, 2).with("coll_base_rules", rules.path().display());
-    let mut bench = Bench::new(machine.clone());
+    let mut harness = Harness::new(machine.clone());
     let mut run = |count, arithmetic| {
-        bench.run(&Case { arithmetic, ..Case::new(Operation::ALLREDUCE, count) })
+        harness.run(&Case { arithmetic, ..Case::new(Operation::ALLREDUCE, count) })
     };
     let is_linear =
         |ran: &Ran| ran.operation == Operation::ALLREDUCE && ran.name == "tuned:basic_linear";
@@ -68,7 +68,7 @@ fn forcing_beats_rules_which_beat_priorities() {
     assert_eq!(run(256, Arithmetic::Sum).algorithm(), "tuned:ring");
     assert_eq!(run(256, Arithmetic::NonCommutative).algorithm(), "tuned:rabenseifner");
 
-    let mut forced = Bench::new(machine.with("coll_han_allreduce_algorithm", "simple"));
+    let mut forced = Harness::new(machine.with("coll_han_allreduce_algorithm", "simple"));
     assert_eq!(forced.run(&Case::new(Operation::ALLREDUCE, 256)).algorithm(), "han:simple");
 }
 
@@ -98,7 +98,7 @@ fn a_rule_that_names_nothing_is_an_error_with_its_line() {
 fn rules_for_a_component_that_is_left_out_are_warned_of() {
     let rules = rule_file(r#"bcast = [{ use = "han" }]"#);
     let machine = Machine::blocks(2, 2).with("coll_base_rules", rules.path().display());
-    let warnings = warnings(&Bench::new(machine.with("coll", "^han")));
+    let warnings = warnings(&Harness::new(machine.with("coll", "^han")));
     assert!(warnings[0].starts_with("the rules for `han` have no effect: han excluded"));
 }
 
@@ -111,8 +111,8 @@ fn a_level_given_to_an_unknown_name_ends_the_job_and_to_an_unfit_one_falls_back(
         let error = simulation.run(&case).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
-    let mut bench = Bench::new(machine.with("coll_han_up_module", "tuned:two_proc"));
-    bench.run(&case);
+    let mut harness = Harness::new(machine.with("coll_han_up_module", "tuned:two_proc"));
+    harness.run(&case);
     let warning = "`tuned:two_proc` cannot run some barrier calls: it needs exactly two ranks";
-    assert_eq!(warnings(&bench), [warning]);
+    assert_eq!(warnings(&harness), [warning]);
 }

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use fastrand::Rng;
 
 use self::trial::{Trial, Victim};
 use crate::c_program::CProgram;
@@ -33,18 +34,6 @@ const TRANSPORTS: [(&str, &str); 6] = [
     ("ofi", "--mca btl ofi,self --mca btl_ofi_provider_include tcp"),
 ];
 
-/// SplitMix64.
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (mixed ^ mixed >> 31) as usize % bound
-    }
-}
-
 #[derive(Default)]
 struct Tally {
     jobs: usize,
@@ -61,18 +50,19 @@ pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, jobs: u64, first: u64
     // How long a whole job takes on each transport, so that kills fall anywhere within one.
     let mut lengths = [Duration::from_millis(100); TRANSPORTS.len()];
     for seed in (0..jobs).map(|job| first.wrapping_add(job)) {
-        let (mut random, way) = (Random(seed), (seed / 2) as usize % TRANSPORTS.len());
-        let (transport, options) = TRANSPORTS[way];
+        let (mut random, index) =
+            (Rng::with_seed(seed).fork(), (seed / 2) as usize % TRANSPORTS.len());
+        let (transport, options) = TRANSPORTS[index];
         let victims = match transport {
             TWO_DAEMONS => &[Victim::Rank, Victim::Daemon, Victim::Launcher, Victim::Daemon][..],
             _ => &[Victim::Rank, Victim::Rank, Victim::Rank, Victim::Launcher, Victim::Reader],
         };
-        let victim = (seed % 2 == 1).then(|| victims[random.below(victims.len())]);
-        let moment = lengths[way].mul_f64(random.below(1000) as f64 / 1000.0);
+        let victim = (seed % 2 == 1).then(|| victims[random.usize(..victims.len())]);
+        let moment = lengths[index].mul_f64(random.f64());
         // A clean job and the killed one after it have the same size, and so about the same length.
-        let ranks = 2 + Random(seed / 2).below(5);
+        let ranks = Rng::with_seed(seed / 2).fork().usize(2..=6);
         let options = format!("-n {ranks} {options} --mca btl_tcp_if_include lo");
-        let kill = victim.map(|victim| (victim, moment, random.below(ranks)));
+        let kill = victim.map(|victim| (victim, moment, random.usize(..ranks)));
         // The promise is for one host, and a lost reader is noticed only at the job's next line.
         let must_end_promptly = transport != TWO_DAEMONS && victim != Some(Victim::Reader);
         let trial = Trial {
@@ -84,13 +74,13 @@ pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, jobs: u64, first: u64
             must_end_promptly,
         };
         match trial.run() {
-            Ok(ending) => {
+            Ok(outcome) => {
                 let tally = tallies.entry(victim).or_default();
                 tally.jobs += 1;
-                match ending.after_kill {
+                match outcome.after_kill {
                     Some(time) => tally.slowest_end = tally.slowest_end.max(time),
                     None if victim.is_some() => tally.too_late += 1,
-                    None => lengths[way] = ending.length,
+                    None => lengths[index] = outcome.length,
                 }
             }
             Err(fault) => {

@@ -20,7 +20,7 @@ impl Stopwatch {
 
     /// The time so far, less all that a busy machine could account for. `None` if the kernel does
     /// not tell.
-    pub fn unhindered(self) -> Option<Duration> {
+    pub fn without_stalls(self) -> Option<Duration> {
         let elapsed = self.elapsed();
         Some(elapsed.saturating_sub(stalled()?.saturating_sub(self.stalled_before?)))
     }

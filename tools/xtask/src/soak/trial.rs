@@ -23,7 +23,7 @@ const PROMPT_END: Duration = Duration::from_secs(2);
 
 /// These only turn a hang into a failure, so they are generous.
 const JOB_TIME: Duration = Duration::from_secs(120);
-const TIDYING_TIME: Duration = Duration::from_secs(20);
+const CLEANUP_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Victim {
@@ -45,47 +45,47 @@ pub struct Trial<'a> {
     pub must_end_promptly: bool,
 }
 
-pub struct Ending {
+pub struct Outcome {
     pub length: Duration,
     /// From a kill that took effect until no process was left.
     pub after_kill: Option<Duration>,
 }
 
 impl Trial<'_> {
-    pub fn run(&self) -> Result<Ending> {
+    pub fn run(&self) -> Result<Outcome> {
         fs::remove_dir_all(self.folder).ok();
         let home = self.folder.join("home");
         fs::create_dir_all(&home)?;
-        let ending = self.run_in(&home);
-        within(TIDYING_TIME, || {
+        let outcome = self.run_in(&home);
+        within(CLEANUP_TIME, || {
             processes::descendants().into_iter().for_each(|(pid, _)| processes::kill(pid));
             processes::are_gone()
         });
-        ending
+        outcome
     }
 
-    fn run_in(&self, home: &Path) -> Result<Ending> {
+    fn run_in(&self, home: &Path) -> Result<Outcome> {
         let (log, shared_before) = (self.folder.join("stderr"), entries("/dev/shm".as_ref()));
         let mut mpirun = Command::new(&self.soak.mpirun);
         mpirun.args(self.options.split(' ')).args(["--mca", "plm_ssh_agent", LOCAL_AGENT]);
         mpirun.arg(&self.soak.program).args([&self.seed.to_string(), ROUNDS]);
         mpirun.current_dir(home).env("TMPDIR", home).stdin(Stdio::null()).stdout(Stdio::piped());
         let (begun, mut job) = (Instant::now(), mpirun.stderr(File::create(&log)?).spawn()?);
-        let struck = self.strike(&mut job);
+        let killed = self.kill_victim(&mut job);
 
         let ended = within(JOB_TIME, || !matches!(job.try_wait(), Ok(None)));
         let (length, stderr) = (begun.elapsed(), fs::read_to_string(log)?);
         ensure!(ended, "it hangs\n{stderr}{}", self.status_of(&job));
         let status = job.wait()?;
-        let tidy = within(TIDYING_TIME, processes::are_gone);
+        let tidy = within(CLEANUP_TIME, processes::are_gone);
         ensure!(tidy, "processes are left: {:?}", processes::descendants());
-        let since_kill = struck.map(|(_, stopwatch)| stopwatch).filter(|_| !status.success());
+        let since_kill = killed.map(|(_, stopwatch)| stopwatch).filter(|_| !status.success());
         let after_kill = since_kill.map(Stopwatch::elapsed);
-        let unhindered = since_kill.and_then(Stopwatch::unhindered);
+        let without_stalls = since_kill.and_then(Stopwatch::without_stalls);
 
         let mut stdout = String::new();
         job.stdout.take().map(|mut pipe| pipe.read_to_string(&mut stdout)).transpose()?;
-        let is_right = self.is_right(status, struck.map(|(pid, _)| pid), &stdout, &stderr);
+        let is_right = self.is_right(status, killed.map(|(pid, _)| pid), &stdout, &stderr);
         ensure!(is_right, "it ended wrongly ({status})\n{stderr}");
 
         // The program's own file is its own business.
@@ -94,17 +94,17 @@ impl Trial<'_> {
         left.extend(&mut entries("/dev/shm".as_ref()).difference(&shared_before).cloned());
         left.retain(|path| Some(path) != own.as_ref());
         ensure!(left.is_empty(), "files are left: {left:?}");
-        if let Some(time) = unhindered.filter(|_| self.must_end_promptly) {
+        if let Some(time) = without_stalls.filter(|_| self.must_end_promptly) {
             ensure!(
                 time <= PROMPT_END,
                 "it took {time:.1?} to end, beyond any wait for the machine"
             );
         }
-        Ok(Ending { length, after_kill })
+        Ok(Outcome { length, after_kill })
     }
 
-    /// Waits for the moment, and then for a victim to exist. Says whom it struck, and how long ago.
-    fn strike(&self, job: &mut Child) -> Option<(Pid, Stopwatch)> {
+    /// Waits for the moment, and then for a victim to exist. Returns its pid, and the time since.
+    fn kill_victim(&self, job: &mut Child) -> Option<(Pid, Stopwatch)> {
         let (victim, moment, choice) = self.kill?;
         sleep(moment);
         let mut pid = Pid::from_child(job);
@@ -118,7 +118,7 @@ impl Trial<'_> {
         within(JOB_TIME, || {
             let mut candidates = processes::descendants();
             candidates.retain(|(_, own)| own == name);
-            // A child of either bears its name for a moment, and comes after it.
+            // Until it execs, a launcher's or daemon's child has the same name. It is listed later.
             let choice = if victim == Victim::Rank { choice } else { 0 };
             if let Some((chosen, _)) = candidates.iter().cycle().nth(choice) {
                 (pid, found) = (*chosen, true);
@@ -134,13 +134,13 @@ impl Trial<'_> {
     fn is_right(
         &self,
         status: ExitStatus,
-        struck: Option<Pid>,
+        killed: Option<Pid>,
         stdout: &str,
         stderr: &str,
     ) -> bool {
-        let victim = struck.and(self.kill).map(|(victim, ..)| victim);
+        let victim = killed.and(self.kill).map(|(victim, ..)| victim);
         let says = |cause: &str| stderr.matches("mortise: ").count() == 1 && stderr.contains(cause);
-        match (status.code(), victim.zip(struck)) {
+        match (status.code(), victim.zip(killed)) {
             (Some(0), _) => {
                 stderr.is_empty() && (stdout.ends_with("\nok\n") || victim == Some(Victim::Reader))
             }

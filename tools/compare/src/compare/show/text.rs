@@ -4,7 +4,7 @@ use std::io::stdout;
 
 use mortise_launcher::table::{bold, columns, counted};
 
-use crate::compare::report::{Finding, Report};
+use crate::compare::report::{Report, VariantResult};
 use crate::units::Unit;
 
 pub fn text(report: &Report) -> String {
@@ -33,8 +33,8 @@ pub fn text(report: &Report) -> String {
 fn verdicts(report: &Report) -> String {
     let ratio = format!("ratio ({} interval)", report.confidence_text());
     let head = ["variant", "runs", "median", &ratio, "verdict"].map(String::from);
-    let row = |Finding { label, samples, standing, summary, .. }: &Finding| {
-        let (median, ratio) = (standing.median_text(report), standing.ratio_text());
+    let row = |VariantResult { label, samples, comparison, summary, .. }: &VariantResult| {
+        let (median, ratio) = (comparison.median_text(report), comparison.ratio_text());
         [label.clone(), samples.len().to_string(), median, ratio, summary.clone()]
     };
     columns([head].into_iter().chain(report.variants.iter().map(row)))
@@ -45,14 +45,17 @@ fn parts(report: &Report) -> String {
     let Some((baseline, others)) = report.variants.split_first() else { return String::new() };
     let mut rows = Vec::new();
     for part in report.parts() {
-        let base = baseline.part(part).map(|each| each.standing.median_text(report));
+        let base = baseline.part(part).map(|each| each.comparison.median_text(report));
         let mut start = [part.to_string(), base.unwrap_or("-".into())];
         for variant in others {
-            let Some(standing) = variant.part(part).map(|each| &each.standing) else { continue };
+            let Some(comparison) = variant.part(part).map(|each| &each.comparison) else {
+                continue;
+            };
             let [part, base] = std::mem::take(&mut start);
             let label = if others.len() > 1 { variant.label.clone() } else { String::new() };
-            let (median, verdict) = (standing.median_text(report), standing.verdict.word().into());
-            rows.push([part, base, label, median, standing.ratio_text(), verdict]);
+            let (median, verdict) =
+                (comparison.median_text(report), comparison.verdict.word().into());
+            rows.push([part, base, label, median, comparison.ratio_text(), verdict]);
         }
     }
     if !rows.is_empty() {
@@ -71,7 +74,7 @@ fn what_ran(report: &Report) -> String {
     if let Some(first) = report.variants.iter().find(|variant| variant.ran.ranks > 0) {
         list("all", first.ran.items().filter(|item| report.all_ran(item)).cloned().collect());
     }
-    for Finding { label, ran, .. } in &report.variants {
+    for VariantResult { label, ran, .. } in &report.variants {
         let own = ran.items().filter(|item| !report.all_ran(item)).cloned();
         let parameters = ran.parameters.iter().map(|(name, value)| format!("{name} = {value}"));
         list(label, own.chain(parameters).collect());
@@ -80,13 +83,13 @@ fn what_ran(report: &Report) -> String {
 }
 
 fn idle(report: &Report) -> String {
-    columns(report.variants.iter().flat_map(|Finding { label, ran, .. }| {
+    columns(report.variants.iter().flat_map(|VariantResult { label, ran, .. }| {
         ran.idle.iter().map(|[setting, why]| [label.clone(), setting.clone(), why.clone()])
     }))
 }
 
 fn failures(report: &Report) -> String {
-    let failure = |Finding { label, failure, .. }: &Finding| {
+    let failure = |VariantResult { label, failure, .. }: &VariantResult| {
         Some(format!("  {label}: {}\n", failure.as_ref()?.replace('\n', "\n  ")))
     };
     report.variants.iter().filter_map(failure).collect()

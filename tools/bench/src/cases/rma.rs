@@ -8,7 +8,7 @@ use super::{Case, Flow, in_flight, timed};
 use crate::OneSided::{self, Get, GetBandwidth, Put, PutBandwidth};
 use crate::pattern::{Pattern, blocks, buffer};
 
-pub struct Remote<'a> {
+pub struct Rma<'a> {
     window: Window<'a, u8>,
     kind: OneSided,
     /// Empty on all but the origin, as the window is on all but the target.
@@ -19,7 +19,7 @@ pub struct Remote<'a> {
     burst: usize,
 }
 
-impl<'a> Remote<'a> {
+impl<'a> Rma<'a> {
     pub fn new(comm: &Comm<'a>, kind: OneSided, bytes: usize) -> Result<Self> {
         let (rank, last) = (comm.rank(), comm.size() - 1);
         let burst = if matches!(kind, Put | Get) { 1 } else { in_flight(bytes) };
@@ -33,11 +33,11 @@ impl<'a> Remote<'a> {
     }
 }
 
-impl Case for Remote<'_> {
+impl Case for Rma<'_> {
     fn prepare(&mut self, round: usize) -> Result<()> {
         let (pattern, puts) = (Pattern::of(&[round]), self.puts());
         let set_up = |data: &mut [u8], is_source: bool| {
-            if is_source { pattern.fill(0, data) } else { pattern.spoil(0, data) }
+            if is_source { pattern.fill(0, data) } else { pattern.poison(0, data) }
         };
         set_up(&mut self.own[..], puts);
         self.window.local(|part| set_up(part, !puts))

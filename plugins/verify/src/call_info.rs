@@ -1,4 +1,4 @@
-//! What one rank says about its call.
+//! The arguments of one rank's call.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use mortise_sdk::coll::{self, Blocks, Coll, Form, Neighbor, Operation, Sides};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-pub struct Claim {
+pub struct CallInfo {
     /// In the communicator.
     pub rank: usize,
     pub world_rank: u32,
@@ -24,7 +24,7 @@ pub struct Claim {
     pub destinations: Vec<(i32, u32)>,
 }
 
-impl Claim {
+impl CallInfo {
     pub fn new(host: &Host, cx: Coll<'_>, sides: Sides<'_>, form: Form, with_types: bool) -> Self {
         let call = cx.call();
         let has_data = sides.send.is_some() || sides.receive.is_some();
@@ -52,7 +52,7 @@ impl Claim {
     }
 
     /// The rank, as messages name it.
-    pub fn who(&self) -> String {
+    pub fn rank_name(&self) -> String {
         match (self.rank, self.world_rank) {
             (rank, world) if rank == world as usize => format!("rank {rank}"),
             (rank, world) => format!("rank {rank} (world rank {world})"),
@@ -69,7 +69,7 @@ fn function(operation: Operation, form: Form) -> String {
     }
 }
 
-/// [`coll::Root`], in a form that can travel.
+/// [`coll::Root`], in a form that can be serialised.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Root {
     None,

@@ -39,11 +39,11 @@ fn by_operation<'a>(changes: &'a [&'a Change]) -> impl Iterator<Item = &'a [&'a 
 pub fn by_rule<'a>(changes: &'a [&'a Change]) -> impl Iterator<Item = (Span, &'a [&'a Change])> {
     let continues = |a: &&Change, b: &&Change| {
         (a.operation, &a.proposal.choice) == (b.operation, &b.proposal.choice)
-            && a.proposal.cell.span.below == Some(b.proposal.cell.span.from)
+            && a.proposal.bucket.span.below == Some(b.proposal.bucket.span.from)
     };
     changes.chunk_by(continues).map(|joined| {
-        let below = joined[joined.len() - 1].proposal.cell.span.below;
-        (Span { below, ..joined[0].proposal.cell.span }, joined)
+        let below = joined[joined.len() - 1].proposal.bucket.span.below;
+        (Span { below, ..joined[0].proposal.bucket.span }, joined)
     })
 }
 
@@ -64,9 +64,10 @@ pub fn rules(Layout { ranks, nodes, .. }: &Layout, changes: &[&Change]) -> Strin
 
 /// Lines that `--tune` reads alike as TOML and as a plain file. `carried` are settings of the tune
 /// files that were in force, and `rules` is absolute.
-pub fn settings(carried: &[(String, String)], thresholds: &[Threshold], rules: &Path) -> String {
+pub fn settings(inherited: &[(String, String)], thresholds: &[Threshold], rules: &Path) -> String {
     let tuned = thresholds.iter().map(|each| (each.name.clone(), each.new.to_string()));
-    let mut all: std::collections::BTreeMap<_, _> = carried.iter().cloned().chain(tuned).collect();
+    let mut all: std::collections::BTreeMap<_, _> =
+        inherited.iter().cloned().chain(tuned).collect();
     all.insert(RULES.into(), rules.to_string_lossy().into());
     all.iter().map(|(name, value)| format!("{name} = {}\n", quoted(value))).collect()
 }
@@ -86,7 +87,7 @@ pub fn open_mpi_rules(Layout { ranks, .. }: &Layout, changes: &[&Change]) -> Str
         let per_rank = if operation == Operation::ALLGATHERV { *ranks } else { 1 };
         let mut starts = std::collections::BTreeMap::from([(0, None)]);
         for change in own {
-            let Span { from, below } = change.proposal.cell.span;
+            let Span { from, below } = change.proposal.bucket.span;
             starts.insert(from.div_ceil(per_rank), exported(change));
             starts.extend(below.map(|below| (below.div_ceil(per_rank), None)));
         }

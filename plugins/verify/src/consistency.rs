@@ -1,15 +1,15 @@
-//! Whether the claims of all ranks fit together.
+//! Whether the arguments of all ranks are consistent.
 
 use mortise_sdk::coll::Operation;
 use mortise_sdk::{Class, Error, Result};
 
-use crate::claim::{Amount, Claim, Root};
+use crate::call_info::{Amount, CallInfo, Root};
 
-/// `groups` holds the claims of one group by rank, or those of an intercommunicator's two.
-pub fn judge(operation: Operation, groups: &[Vec<Claim>]) -> Result<()> {
+/// `groups` holds the calls of one group by rank, or those of an intercommunicator's two.
+pub fn check_calls(operation: Operation, groups: &[Vec<CallInfo>]) -> Result<()> {
     let all = || groups.iter().flatten();
-    if let Some([one, other]) = first_difference(all(), |claim| Some(&claim.function)) {
-        let is_in = |claim: &Claim| format!("{} is in {}", claim.who(), claim.function);
+    if let Some([one, other]) = first_difference(all(), |info| Some(&info.function)) {
+        let is_in = |info: &CallInfo| format!("{} is in {}", info.rank_name(), info.function);
         return Err(mismatch("ranks are in different collective calls", is_in(one), is_in(other))
             .help(
                 "all ranks of a communicator must make the same collective calls, in one order",
@@ -18,20 +18,19 @@ pub fn judge(operation: Operation, groups: &[Vec<Claim>]) -> Result<()> {
     check_arguments(operation, groups).map_err(|error| error.context(&groups[0][0].function))
 }
 
-fn check_arguments(operation: Operation, groups: &[Vec<Claim>]) -> Result<()> {
+fn check_arguments(operation: Operation, groups: &[Vec<CallInfo>]) -> Result<()> {
     use Operation as O;
     let all = || groups.iter().flatten();
     check_roots(groups)?;
-    if let Some(claims) = first_difference(all(), |claim| claim.reduction.as_ref()) {
-        let [one, other] =
-            claims.map(|claim| gave(claim, claim.reduction.as_deref().unwrap_or("")));
+    if let Some(infos) = first_difference(all(), |info| info.reduction.as_ref()) {
+        let [one, other] = infos.map(|info| gave(info, info.reduction.as_deref().unwrap_or("")));
         return Err(mismatch("ranks disagree about the operation", one, other));
     }
     if matches!(operation, O::ALLTOALL | O::ALLTOALLV | O::ALLTOALLW)
-        && let Some(claims) = first_difference(all(), |claim| Some(claim.in_place))
+        && let Some(infos) = first_difference(all(), |info| Some(info.in_place))
     {
-        let [one, other] = claims
-            .map(|claim| gave(claim, if claim.in_place { "MPI_IN_PLACE" } else { "a sendbuf" }));
+        let [one, other] =
+            infos.map(|info| gave(info, if info.in_place { "MPI_IN_PLACE" } else { "a sendbuf" }));
         return Err(mismatch("only some ranks work in place", one, other));
     }
     // An intracommunicator's group faces itself.
@@ -46,15 +45,15 @@ fn check_arguments(operation: Operation, groups: &[Vec<Claim>]) -> Result<()> {
     })
 }
 
-fn check_roots(groups: &[Vec<Claim>]) -> Result<()> {
-    let disagree = |[one, other]: [&Claim; 2]| {
+fn check_roots(groups: &[Vec<CallInfo>]) -> Result<()> {
+    let disagree = |[one, other]: [&CallInfo; 2]| {
         mismatch("ranks disagree about the root", gave(one, one.root), gave(other, other.root))
     };
     let all = || groups.iter().flatten();
-    let root = all().find(|claim| claim.root == Root::Here);
+    let root = all().find(|info| info.root == Root::Here);
     let Some(root) = root else {
-        if let Some(claims) = first_difference(all(), |claim| Some(claim.root)) {
-            return Err(disagree(claims));
+        if let Some(infos) = first_difference(all(), |info| Some(info.root)) {
+            return Err(disagree(infos));
         }
         return match groups.len() == 1 || groups[0][0].root == Root::None {
             true => Ok(()),
@@ -63,20 +62,20 @@ fn check_roots(groups: &[Vec<Claim>]) -> Result<()> {
     };
     for group in groups {
         // Not by rank: the groups may be of two jobs, each with a world of its own.
-        let is_root = |claim: &Claim| std::ptr::eq(claim, root);
+        let is_root = |info: &CallInfo| std::ptr::eq(info, root);
         let is_the_roots = group.iter().any(is_root);
-        let fits = |claim: &Claim| match is_the_roots {
-            true => is_root(claim) || claim.root == Root::Beside,
-            false => claim.root == Root::Rank(root.rank),
+        let fits = |info: &CallInfo| match is_the_roots {
+            true => is_root(info) || info.root == Root::Beside,
+            false => info.root == Root::Rank(root.rank),
         };
-        if let Some(odd) = group.iter().find(|claim| !fits(claim)) {
+        if let Some(odd) = group.iter().find(|info| !fits(info)) {
             return Err(disagree([root, odd]));
         }
     }
     Ok(())
 }
 
-fn check_rooted(operation: Operation, roots: &[Claim], others: &[Claim]) -> Result<()> {
+fn check_rooted(operation: Operation, roots: &[CallInfo], others: &[CallInfo]) -> Result<()> {
     others.iter().enumerate().try_for_each(|(rank, other)| {
         let Root::Rank(root) = other.root else { return Ok(()) };
         let root = &roots[root];
@@ -92,8 +91,8 @@ fn check_rooted(operation: Operation, roots: &[Claim], others: &[Claim]) -> Resu
     })
 }
 
-fn check_all_pairs(senders: &[Claim], receivers: &[Claim]) -> Result<()> {
-    let is_regular = |claim: &Claim| claim.send.are_alike() && claim.receive.are_alike();
+fn check_all_pairs(senders: &[CallInfo], receivers: &[CallInfo]) -> Result<()> {
+    let is_regular = |info: &CallInfo| info.send.are_alike() && info.receive.are_alike();
     // If no rank tells its peers apart, what fits the last rank's blocks fits all.
     let regular = senders.iter().chain(receivers).all(is_regular);
     for (from, sender) in senders.iter().enumerate() {
@@ -106,7 +105,7 @@ fn check_all_pairs(senders: &[Claim], receivers: &[Claim]) -> Result<()> {
 }
 
 /// A group cuts its vector in one way, and the vectors of both groups are equally long.
-fn check_cuts(ours: &[Claim], theirs: &[Claim]) -> Result<()> {
+fn check_cuts(ours: &[CallInfo], theirs: &[CallInfo]) -> Result<()> {
     let (first, opposite) = (&ours[0], &theirs[0]);
     for sender in ours {
         let blocks = if sender.send.are_alike() && first.send.are_alike() { 1 } else { ours.len() };
@@ -127,10 +126,10 @@ fn check_cuts(ours: &[Claim], theirs: &[Claim]) -> Result<()> {
 }
 
 /// Edges between two ranks that have one tag pair up in their order.
-fn check_edges(claims: &[Claim]) -> Result<()> {
-    for (from, sender) in claims.iter().enumerate() {
+fn check_edges(infos: &[CallInfo]) -> Result<()> {
+    for (from, sender) in infos.iter().enumerate() {
         for (index, edge @ &(to, tag)) in sender.destinations.iter().enumerate() {
-            let Some(receiver) = claims.get(to as usize) else { continue };
+            let Some(receiver) = infos.get(to as usize) else { continue };
             let earlier =
                 sender.destinations[..index].iter().filter(|other| *other == edge).count();
             let sources = receiver.sources.iter().enumerate();
@@ -142,30 +141,30 @@ fn check_edges(claims: &[Claim]) -> Result<()> {
     Ok(())
 }
 
-type End<'a> = (&'a Claim, Option<&'a Amount>);
+type End<'a> = (&'a CallInfo, Option<&'a Amount>);
 
 fn check_transfer((sender, sent): End<'_>, (receiver, expected): End<'_>) -> Result<()> {
     let Some((sent, expected)) = sent.zip(expected).filter(|(a, b)| !a.matches(b)) else {
         return Ok(());
     };
-    let sends = format!("{} sends {sent}", sender.who());
-    let expects = format!("{} expects {expected} from it", receiver.who());
+    let sends = format!("{} sends {sent}", sender.rank_name());
+    let expects = format!("{} expects {expected} from it", receiver.rank_name());
     Err(mismatch("ranks disagree about the data", sends, expects)
         .help("count and datatype must give the same sequence of basic types on both sides"))
 }
 
-/// The first claim that has a value, and the first whose value is another.
+/// The first call that has a value, and the first whose value is another.
 fn first_difference<'a, T: PartialEq>(
-    claims: impl Iterator<Item = &'a Claim>,
-    value: impl Fn(&'a Claim) -> Option<T>,
-) -> Option<[&'a Claim; 2]> {
-    let mut values = claims.filter_map(|claim| Some((claim, value(claim)?)));
+    infos: impl Iterator<Item = &'a CallInfo>,
+    value: impl Fn(&'a CallInfo) -> Option<T>,
+) -> Option<[&'a CallInfo; 2]> {
+    let mut values = infos.filter_map(|info| Some((info, value(info)?)));
     let (first, expected) = values.next()?;
     values.find(|(_, value)| *value != expected).map(|(odd, _)| [first, odd])
 }
 
-fn gave(claim: &Claim, what: impl std::fmt::Display) -> String {
-    format!("{} gave {what}", claim.who())
+fn gave(info: &CallInfo, what: impl std::fmt::Display) -> String {
+    format!("{} gave {what}", info.rank_name())
 }
 
 fn mismatch(what: &str, one: String, other: String) -> Error {

@@ -1,6 +1,6 @@
 //! The program of one rank: it makes a case's calls as soon as it can.
 //!
-//! Invariant: a player owns the buffers of its calls, and frees them only once all have ended. If
+//! Invariant: a program owns the buffers of its calls, and frees them only once all have ended. If
 //! it is dropped sooner, it leaks them. Its user operation is only ever given items of the case's
 //! shape.
 
@@ -13,12 +13,12 @@ use mortise_plugin::Result;
 use mortise_runtime::coll::{Arg, Collective};
 use mortise_runtime::{Comm, Group, Op, Request, Runtime, State, Type};
 
-use crate::buffers::{Buffers, Workshop};
+use crate::buffers::{BufferFactory, Buffers};
 use crate::memory::Memory;
 use crate::reference::Reference;
-use crate::{Among, Arithmetic, roles};
+use crate::{Among, Arithmetic};
 
-pub(crate) struct Player<'a> {
+pub(crate) struct Program<'a> {
     runtime: &'a Runtime,
     reference: &'a Reference<'a>,
     rank: usize,
@@ -32,15 +32,15 @@ pub(crate) struct Player<'a> {
     active: Vec<Request>,
 }
 
-impl<'a> Player<'a> {
+impl<'a> Program<'a> {
     /// `context` is new, and is for a communicator other than the world.
     pub fn new(
         runtime: &'a Runtime,
-        workshop: &mut Workshop<'a>,
+        factory: &mut BufferFactory<'a>,
         op: &'a Op,
         context: Context,
     ) -> Result<Self> {
-        let (reference, rank) = (workshop.reference, runtime.me().index());
+        let (reference, rank) = (factory.reference, runtime.me().index());
         let comm = match reference.case.among {
             Among::TwoGroups(_) => {
                 let (own, other) = reference.groups(rank);
@@ -50,7 +50,7 @@ impl<'a> Player<'a> {
             }
             _ => runtime.world().clone(),
         };
-        let buffers = (0..reference.case.calls).map(|call| workshop.make(rank, call)).collect();
+        let buffers = (0..reference.case.calls).map(|call| factory.make(rank, call)).collect();
         let (persistent, started, active) = Default::default();
         Ok(Self { runtime, reference, rank, comm, op, buffers, persistent, started, active })
     }
@@ -101,7 +101,7 @@ impl<'a> Player<'a> {
 
     fn start(&mut self, form: Form) -> Result<Request> {
         let next = &self.buffers[self.started];
-        // SAFETY: the player frees no buffers before all its calls have ended.
+        // SAFETY: the program frees no buffers before all its calls have ended.
         let call = |buffers, how| unsafe { self.call(buffers, how) };
         let (request, bound) = match (form, &self.persistent) {
             (Form::Blocking, _) => return call(next, Comm::begin_as_blocking),
@@ -127,8 +127,8 @@ impl<'a> Player<'a> {
         let case = self.reference.case;
         // SAFETY: the same contract.
         let (send, receive) = unsafe { self.arguments(buffers) }?;
-        let root = roles::root(self.reference, self.rank);
-        let neighbors = case.is_neighborly().then(|| roles::neighbors(self.reference, self.rank));
+        let root = self.reference.root(self.rank);
+        let neighbors = case.is_neighborhood().then(|| self.reference.neighbors(self.rank));
         let collective = Collective {
             op: case.reduces().then_some(self.op),
             neighbors: neighbors.as_ref().map(|(sources, targets)| (&sources[..], &targets[..])),
@@ -153,7 +153,7 @@ impl<'a> Player<'a> {
             };
             let block = |index| data(memory, index, memory.items(index));
             let counts = (0..memory.blocks()).map(|index| memory.items(index));
-            Ok(match (has_blocks, case.is_listed()) {
+            Ok(match (has_blocks, case.has_counts()) {
                 (false, _) => Arg::One(block(0)?),
                 (true, false) => Arg::Equal(block(0)?),
                 (true, true) if case.reduces() => {
@@ -178,7 +178,7 @@ impl<'a> Player<'a> {
     }
 }
 
-impl Drop for Player<'_> {
+impl Drop for Program<'_> {
     fn drop(&mut self) {
         // After a failure the runtime may still point into the buffers.
         if !self.is_done() {
@@ -187,9 +187,9 @@ impl Drop for Player<'_> {
     }
 }
 
-/// The operation of the workshop's case.
-pub(crate) fn operation(workshop: &Workshop<'_>) -> Op {
-    let (arithmetic, shape) = (workshop.reference.arithmetic(), workshop.common_shape());
+/// The operation of the factory's case.
+pub(crate) fn operation(factory: &BufferFactory<'_>) -> Op {
+    let (arithmetic, shape) = (factory.reference.arithmetic(), factory.common_shape());
     if matches!(arithmetic, Arithmetic::Sum | Arithmetic::FloatSum) {
         return Op::Builtin(Builtin::Sum);
     }

@@ -21,7 +21,7 @@ pub struct Setup {
 
 /// A child reads this from a file.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct ChildRequest {
     pub setup: Setup,
     /// For any files that it makes.
     pub scratch: PathBuf,
@@ -70,7 +70,7 @@ impl Contract {
 pub(crate) enum Verdict {
     Passed,
     /// It passed, but the component may have left the work to another.
-    HandedDown,
+    PassedDown,
     /// The component did not take it, for this reason.
     Declined(String),
     /// It is about an ability that the component need not have, and has not.
@@ -79,7 +79,7 @@ pub(crate) enum Verdict {
 
 /// A line of a child's output, among whatever the plugin prints.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Note {
+pub(crate) enum ChildMessage {
     Found(Subject),
     Warning(String),
     Began(usize),
@@ -89,7 +89,7 @@ pub(crate) enum Note {
     Finished,
 }
 
-impl Note {
+impl ChildMessage {
     const MARK: &str = "mortise-check-note ";
 
     pub fn send(&self) {

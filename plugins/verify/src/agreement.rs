@@ -1,8 +1,7 @@
-//! Brings all claims to one rank, and lets no rank go on until that has found them to fit.
+//! Gathers all ranks' arguments at a leader, which releases the ranks only if they are consistent.
 //!
-//! The messages are the same whatever the collective, so ranks that disagree still meet. On an
-//! intercommunicator ranks can only talk across: each group is heard by the other's rank 0, and
-//! those two swap what they heard.
+//! The messages are the same whatever the collective, so they match even if ranks disagree. On an
+//! intercommunicator each group sends to the other's rank 0, and those two swap what they got.
 
 use std::time::Duration;
 
@@ -11,45 +10,45 @@ use mortise_sdk::{Class, Error, Host, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::claim::Claim;
-use crate::judge::judge;
+use crate::call_info::CallInfo;
+use crate::consistency::check_calls;
 
-const JUDGE: usize = 0;
+const LEADER: usize = 0;
 const LENGTH: usize = size_of::<u64>();
 const SWAP_TAG: u32 = 1;
 const RELEASE_TAG: u32 = 2;
 
-pub struct Meeting<'a, 'b> {
+pub struct Agreement<'a, 'b> {
     pub cx: Coll<'a>,
     pub host: &'b Host,
-    pub claim: &'b Claim,
+    pub info: &'b CallInfo,
     pub timeout: Option<Duration>,
 }
 
-impl<'a> Meeting<'a, '_> {
-    pub async fn hold(&self) -> Result<()> {
+impl<'a> Agreement<'a, '_> {
+    pub async fn run(&self) -> Result<()> {
         let cx = self.cx;
-        send(cx, self.claim)?;
-        if cx.rank() == JUDGE {
-            self.preside().await?;
+        send(cx, self.info)?;
+        if cx.rank() == LEADER {
+            self.lead().await?;
         }
-        let released = cx.tagged(RELEASE_TAG).receive(BufMut::EMPTY, JUDGE);
-        // The judge knows who is missing, so it gets the time to speak first.
+        let released = cx.tagged(RELEASE_TAG).receive(BufMut::EMPTY, LEADER);
+        // The leader knows which ranks are missing, so its timeout comes first.
         self.wait_for(vec![released], self.timeout.map(|timeout| timeout * 2)).await
     }
 
-    async fn preside(&self) -> Result<()> {
+    async fn lead(&self) -> Result<()> {
         let cx = self.cx;
         let ranks = if cx.remote_size() == 0 { cx.size() } else { cx.remote_size() };
-        let mut groups: Vec<Vec<Claim>> = vec![self.receive(cx, ranks, self.timeout).await?];
+        let mut groups: Vec<Vec<CallInfo>> = vec![self.receive(cx, ranks, self.timeout).await?];
         if cx.remote_size() > 0 {
             let swap = cx.tagged(SWAP_TAG);
             send(swap, &groups[0])?;
             groups.extend(self.receive(swap, 1, self.timeout.map(|timeout| timeout * 2)).await?);
-            // Both judges then find the same fault, and the user sees it once.
+            // Both leaders then find the same fault, and the user sees it once.
             groups.sort_by_key(|group| group[0].world_rank);
         }
-        judge(cx.call().operation, &groups)?;
+        check_calls(cx.call().operation, &groups)?;
         let release = |rank| cx.tagged(RELEASE_TAG).send(BufMut::EMPTY, rank);
         Step::all((0..ranks).map(release)).await
     }
@@ -69,9 +68,9 @@ impl<'a> Meeting<'a, '_> {
             let mut length = [0; LENGTH];
             lengths.block(rank).read(&mut length);
             let mut bytes = vec![0; u64::from_le_bytes(length) as usize];
-            let room = cx.scratch(bytes.len())?;
-            cx.receive(room, rank).await?;
-            room.read(&mut bytes);
+            let buffer = cx.scratch(bytes.len())?;
+            cx.receive(buffer, rank).await?;
+            buffer.read(&mut bytes);
             values.push(postcard::from_bytes(&bytes).map_err(Error::other)?);
         }
         Ok(values)
@@ -94,13 +93,17 @@ impl<'a> Meeting<'a, '_> {
                 Some(error) => Some(Err(error)),
                 None if open.is_empty() => Some(Ok(())),
                 None => (self.host.now() > deadline)
-                    .then(|| Err(self.overdue(open.iter().map(|(rank, _)| *rank), timeout))),
+                    .then(|| Err(self.timeout_error(open.iter().map(|(rank, _)| *rank), timeout))),
             }
         };
         self.cx.until_some(look).await
     }
 
-    fn overdue(&self, missing: impl ExactSizeIterator<Item = usize>, waited: Duration) -> Error {
+    fn timeout_error(
+        &self,
+        missing: impl ExactSizeIterator<Item = usize>,
+        waited: Duration,
+    ) -> Error {
         const NAMED: usize = 8;
         let more = missing.len().saturating_sub(NAMED);
         let noun = if missing.len() > 1 { "ranks" } else { "rank" };
@@ -110,9 +113,9 @@ impl<'a> Meeting<'a, '_> {
             ranks += &format!(" and {more} more");
         }
         let group = if self.cx.remote_size() > 0 { "the remote group" } else { "its communicator" };
-        let Claim { function, .. } = self.claim;
+        let CallInfo { function, .. } = self.info;
         Class::NOT_SAME
-            .error(format!("{} has waited {waited:?} in {function}", self.claim.who()))
+            .error(format!("{} has waited {waited:?} in {function}", self.info.rank_name()))
             .because(format!("nothing has come from {noun} {ranks} of {group}"))
             .help(
                 "look for a rank that skips this call; if it is only slow, raise \
@@ -121,14 +124,14 @@ impl<'a> Meeting<'a, '_> {
     }
 }
 
-/// Starts to send `value` to the judge: its length, and then its bytes.
+/// Starts to send `value` to the leader: its length, and then its bytes.
 fn send(cx: Coll<'_>, value: &impl Serialize) -> Result<()> {
     let bytes = postcard::to_allocvec(value).map_err(Error::other)?;
     for part in [&(bytes.len() as u64).to_le_bytes(), &bytes[..]] {
         let copy = cx.scratch(part.len())?;
         copy.write(part);
         // The collective ends only after it.
-        drop(cx.send(copy, JUDGE));
+        drop(cx.send(copy, LEADER));
     }
     Ok(())
 }

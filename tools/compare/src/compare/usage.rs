@@ -13,7 +13,7 @@ use crate::Installation;
 use crate::job::{Job, Run};
 
 #[derive(Clone, Default, Serialize)]
-pub struct Ran {
+pub struct Usage {
     /// Zero for a program that does not use Mortise.
     pub ranks: usize,
     /// As `framework/name`.
@@ -29,7 +29,7 @@ pub struct Ran {
     identity: u64,
 }
 
-impl Ran {
+impl Usage {
     pub fn of(installation: &dyn Installation, job: &Job, run: &Run) -> Self {
         let account = installation.account(&run.outcome);
         if account.ranks == 0 {
@@ -99,7 +99,7 @@ fn parameters(mca: &Mca, idle: &[[String; 2]]) -> BTreeMap<String, String> {
     given.iter().filter_map(|each| changed(&each.name)).collect()
 }
 
-/// Whether all its effect shows in which components and algorithms ran.
+/// Whether its only effect is on which components and algorithms run.
 fn only_selects(parameter: &Parameter) -> bool {
     let name = parameter.name();
     (name == parameter.framework && parameter.spec.kind == Kind::LIST)

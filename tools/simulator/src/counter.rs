@@ -9,12 +9,12 @@ use mortise_runtime::local::Witness;
 
 use crate::{Outcome, Traffic};
 
-pub(crate) struct Ledger {
+pub(crate) struct MessageCounter {
     nodes: Vec<u32>,
-    books: RefCell<Books>,
+    counts: RefCell<Counts>,
 }
 
-struct Books {
+struct Counts {
     figures: Outcome,
     /// For each rank, the longest chain that has reached it.
     depths: Vec<usize>,
@@ -22,7 +22,7 @@ struct Books {
     under_way: HashMap<(Peer, Envelope), VecDeque<usize>>,
 }
 
-impl Books {
+impl Counts {
     fn new(ranks: usize) -> Self {
         let nothing = vec![Traffic::default(); ranks];
         let figures = Outcome { sent: nothing.clone(), received: nothing, ..Outcome::default() };
@@ -30,21 +30,21 @@ impl Books {
     }
 }
 
-impl Ledger {
+impl MessageCounter {
     pub fn new(nodes: &[u32]) -> Self {
-        Self { nodes: nodes.to_vec(), books: Books::new(nodes.len()).into() }
+        Self { nodes: nodes.to_vec(), counts: Counts::new(nodes.len()).into() }
     }
 
     /// The figures since the last call, and the receiver of any message that nobody took.
     pub fn close(&self) -> (Outcome, Option<Peer>) {
-        let books = self.books.replace(Books::new(self.nodes.len()));
-        (books.figures, books.under_way.into_keys().map(|(to, _)| to).min())
+        let counts = self.counts.replace(Counts::new(self.nodes.len()));
+        (counts.figures, counts.under_way.into_keys().map(|(to, _)| to).min())
     }
 }
 
-impl Witness for Ledger {
+impl Witness for MessageCounter {
     fn sent(&self, from: Peer, to: Peer, envelope: &Envelope, bytes: usize) {
-        let Books { figures, depths, under_way } = &mut *self.books.borrow_mut();
+        let Counts { figures, depths, under_way } = &mut *self.counts.borrow_mut();
         let depth = depths[from.index()] + usize::from(from != to);
         under_way.entry((to, *envelope)).or_default().push_back(depth);
         if from == to {
@@ -61,7 +61,7 @@ impl Witness for Ledger {
     }
 
     fn received(&self, at: Peer, envelope: &Envelope) {
-        let Books { depths, under_way, .. } = &mut *self.books.borrow_mut();
+        let Counts { depths, under_way, .. } = &mut *self.counts.borrow_mut();
         let Some(queue) = under_way.get_mut(&(at, *envelope)) else { return };
         depths[at.index()] = depths[at.index()].max(queue.pop_front().unwrap_or(0));
         if queue.is_empty() {

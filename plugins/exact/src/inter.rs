@@ -12,7 +12,7 @@ pub async fn run<'a>(cx: Coll<'a>, sums: Sums, call: Inter<'a>) -> Result<()> {
     let ours = call.send.and_then(|blocks| blocks.whole());
     let out = call.receive.and_then(|blocks| blocks.whole());
     let len = cx.call().send.bytes().max(cx.call().receive.bytes());
-    let takers = match call.root {
+    let receivers = match call.root {
         Root::Rank(root) => root as usize..root as usize + 1,
         _ => 0..cx.remote_size(),
     };
@@ -23,15 +23,16 @@ pub async fn run<'a>(cx: Coll<'a>, sums: Sums, call: Inter<'a>) -> Result<()> {
         }
         _ => 0,
     };
-    let givers = out.map_or(0, |_| cx.remote_size());
-    let (room, total) = (cx.scratch(givers * PIECE.min(len))?, cx.scratch(PIECE.min(len))?);
+    let senders = out.map_or(0, |_| cx.remote_size());
+    let (incoming, total) = (cx.scratch(senders * PIECE.min(len))?, cx.scratch(PIECE.min(len))?);
     for start in (0..len).step_by(PIECE) {
         let end = len.min(start + PIECE);
-        let theirs = room.slice(..givers * (end - start));
-        let pieces = theirs.blocks(givers);
-        let receives = (0..givers).map(|giver| cx.receive(pieces.block(giver), giver));
-        let sends =
-            takers.clone().filter_map(|taker| Some(cx.send(ours?.slice(start..end), taker)));
+        let theirs = incoming.slice(..senders * (end - start));
+        let pieces = theirs.blocks(senders);
+        let receives = (0..senders).map(|sender| cx.receive(pieces.block(sender), sender));
+        let sends = receivers
+            .clone()
+            .filter_map(|receiver| Some(cx.send(ours?.slice(start..end), receiver)));
         Step::all(receives.chain(sends)).await?;
 
         let Some(out) = out else { continue };
