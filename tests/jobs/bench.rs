@@ -47,6 +47,10 @@ fn a_label_stays_text_in_csv() {
     assert!(lines.len() == 2 && lines[0].starts_with("version,operation,ranks,"), "{lines:?}");
     assert!(lines[1].starts_with("1,barrier,1,0,1,"), "{lines:?}");
     assert!(lines[1].ends_with(r#",self:local,"'=SUM(1,""2"")""#), "{lines:?}");
+    for (label, field) in [("a;=1", "\"a;=1\""), ("a\t=1", "a\t'=1")] {
+        let job = bench("-n 1 barrier --csv --label").arg(label).run();
+        assert!(job.success().stdout.ends_with(&format!(",{field}\n")), "{}", job.stdout);
+    }
 }
 
 #[test]

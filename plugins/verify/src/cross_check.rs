@@ -17,7 +17,7 @@ pub struct CrossCheck<'a> {
 }
 
 impl<'a> CrossCheck<'a> {
-    /// Copies the buffers, unless no second component serves the call, or results cannot be compared.
+    /// Copies the buffers, if a second component serves the call and results can be compared.
     pub fn prepare(
         host: &Host,
         cx: Coll<'a>,

@@ -94,7 +94,7 @@ impl Simulation {
         Ok(outcome)
     }
 
-    /// A `late` rank starts only once the others can do no more, and none may have finished by then.
+    /// A `late` rank starts only once the others can do no more, and none may be done by then.
     fn execute(&mut self, case: &Case, late: Option<usize>) -> Result<Outcome> {
         self.runs += 1;
         let reference = Reference::new(case, self.job.ranks().len());

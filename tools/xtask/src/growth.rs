@@ -1,4 +1,4 @@
-//! Checks that resources stay bounded as the work grows: `cargo xtask cycles`, `flood` and `scaling`.
+//! Checks that resources stay bounded as work grows: `cargo xtask cycles`, `flood` and `scaling`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

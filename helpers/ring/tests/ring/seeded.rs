@@ -1,39 +1,32 @@
 use std::collections::VecDeque;
 use std::thread;
 
+use fastrand::Rng;
 use mortise_ring::ring::Shape;
 
 use crate::ends::*;
 
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % bound
-    }
-
-    fn frame(&mut self, max_frame: usize) -> Vec<u8> {
-        let most = [60.min(max_frame), max_frame][self.below(2)];
-        (0..self.below(most + 1)).map(|_| self.below(256) as u8).collect()
-    }
+fn random_frame(random: &mut Rng, max_frame: usize) -> Vec<u8> {
+    let most = if random.bool() { 60.min(max_frame) } else { max_frame };
+    (0..random.usize(..=most)).map(|_| random.u8(..)).collect()
 }
 
 #[test]
 fn a_ring_of_any_shape_is_a_list_that_has_room_when_it_is_empty() {
     for seed in 0..100 {
-        let mut random = Random(seed);
-        let [records, lane, max_short, max_frame] = [2000, 4000, 500, 700].map(|n| random.below(n));
+        let mut random = Rng::with_seed(seed);
+        let [records, lane, max_short, max_frame] =
+            [2000, 4000, 500, 700].map(|n| random.usize(..n));
         let (mut writer, mut reader, _memory) =
             new_ring(Shape::new(records, lane, max_short, max_frame));
         assert!(writer.reserve(max_frame + 1).is_none());
         let mut list = VecDeque::new();
         for _ in 0..1000 {
-            if random.below(2) == 0 {
+            if random.usize(..2) == 0 {
                 assert_eq!(pop(&mut reader), list.pop_front(), "seed {seed}");
                 continue;
             }
-            let (frame, tag) = (random.frame(max_frame), random.below(256) as u8);
+            let (frame, tag) = (random_frame(&mut random, max_frame), random.u8(..));
             if push(&mut writer, &frame, tag) {
                 list.push_back((frame, tag));
             } else {
@@ -46,17 +39,17 @@ fn a_ring_of_any_shape_is_a_list_that_has_room_when_it_is_empty() {
 #[test]
 fn a_queue_is_a_list_that_wakes_all_whom_it_refused() {
     for seed in 0..100 {
-        let mut random = Random(seed);
+        let mut random = Rng::with_seed(seed);
         let (size, max_frame, count) =
-            (random.below(4000), random.below(700), 1 + random.below(150));
+            (random.usize(..4000), random.usize(..700), 1 + random.usize(..150));
         let (mut writers, mut reader, _memory) = new_queue(size, max_frame, count);
         let (mut list, mut refused) = (VecDeque::new(), Vec::new());
         for _ in 0..1000 {
-            if random.below(2) == 0 {
+            if random.usize(..2) == 0 {
                 let wake = |woken| refused.retain(|&number| number != woken);
                 assert_eq!(dequeue(&mut reader, wake), list.pop_front(), "seed {seed}");
             } else {
-                let (frame, number) = (random.frame(max_frame), random.below(count));
+                let (frame, number) = (random_frame(&mut random, max_frame), random.usize(..count));
                 match enqueue(&mut writers[number], &frame, number as u32) {
                     true => list.push_back((frame, number as u32)),
                     false => refused.push(number),
@@ -84,8 +77,8 @@ fn old_payload_is_never_taken_for_a_header() {
 #[test]
 fn a_ring_carries_frames_between_threads() {
     let frames = || {
-        let mut random = Random(1);
-        (0..5000).map(move |_| random.frame(300))
+        let mut random = Rng::with_seed(1);
+        (0..5000).map(move |_| random_frame(&mut random, 300))
     };
     let (mut writer, mut reader, _memory) = new_ring(Shape::new(8192, 16384, 120, 300));
     thread::scope(|scope| {

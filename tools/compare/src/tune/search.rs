@@ -183,7 +183,7 @@ fn find_edge(
         if first - last < 2 || stopwatch.elapsed()? > deadline {
             break;
         }
-        // Implementations tend to switch protocol at a power of two, which is where the buckets are.
+        // Protocols tend to switch at a power of two, which is where the buckets are.
         let at = [last + 1, first - 1].get(probe).copied().unwrap_or(last.midpoint(first));
         // Disturbances only ever add time.
         let (mut before, mut after) = (f64::INFINITY, f64::INFINITY);

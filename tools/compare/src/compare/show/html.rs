@@ -7,7 +7,9 @@ use mortise_launcher::table::counted;
 
 use super::plots::{self, colour, with_samples};
 use super::scale::Scale;
-use crate::compare::report::{Comparison, FORMAT_VERSION, Report, VariantResult, Verdict};
+use crate::compare::report::{
+    Comparison, FORMAT_VERSION, PartResult, Report, VariantResult, Verdict,
+};
 use crate::units::Unit;
 
 pub fn html(report: &Report) -> String {
@@ -34,7 +36,9 @@ pub fn html(report: &Report) -> String {
                         " in " (Unit::Seconds.show(report.seconds))
                     }
                 }
-                @if report.interrupted { p.notice { "Interrupted: this is what was known by then." } }
+                @if report.interrupted {
+                    p.notice { "Interrupted: this is what was known by then." }
+                }
                 @for warning in &report.warnings { p.notice { (warning) } }
                 (verdicts(report))
                 @if runs > 0 { (run_plots(report)) }
@@ -146,7 +150,7 @@ fn size_plots(report: &Report) -> Markup {
         let note = "Medians, in bands that hold the middle half of the runs.";
         section(&format!("{what} against message size"), note, plot)
     };
-    html! { @if !operations.is_empty() { div.panels { @for each in operations { (panel(each)) } } } }
+    html! { @if !operations.is_empty() { div.panels { @for it in operations { (panel(it)) } } } }
 }
 
 fn parts(report: &Report) -> Markup {
@@ -157,12 +161,12 @@ fn parts(report: &Report) -> Markup {
         @for part in report.parts() {
             @let base = report.variants[0].part(part).map(|it| it.comparison.median_text(report));
             @let measured = others().filter_map(|(at, it)| Some((name(at, it), it.part(part)?)));
-            @for (row, (name, own)) in measured.enumerate() {
+            @for (row, (name, PartResult { comparison, .. })) in measured.enumerate() {
                 tr.first[row == 0].further[row > 0] {
                     td.number { @if row == 0 { (part) } }
                     td.number { @if row == 0 { (base.as_deref().unwrap_or("-")) } }
                     td { (name) }
-                    (comparison_cells(report, &own.comparison, own.comparison.verdict.word(), &scale))
+                    (comparison_cells(report, comparison, comparison.verdict.word(), &scale))
                 }
             }
         }
@@ -174,11 +178,14 @@ fn parts(report: &Report) -> Markup {
 
 fn what_ran(report: &Report) -> Markup {
     let rows = html! {
-        @for (index, variant @ VariantResult { ran, failure, .. }) in report.variants.iter().enumerate() {
+        @for (index, variant) in report.variants.iter().enumerate() {
+            @let VariantResult { ran, failure, .. } = variant;
             @let cell = html! {
                 @for item in ran.items() { code.chip.own[!report.all_ran(item)] { (item) } " " }
                 @for (name, value) in &ran.parameters { code.chip.own { (name) " = " (value) } " " }
-                @for [setting, why] in &ran.idle { p { small { "No effect: " (setting) ": " (why) } } }
+                @for [setting, why] in &ran.idle {
+                    p { small { "No effect: " (setting) ": " (why) } }
+                }
                 @if let Some(why) = failure { pre { (why) } }
             };
             @if !cell.0.is_empty() { tr.ran { td { (name(index, variant)) } td { (cell) } } }

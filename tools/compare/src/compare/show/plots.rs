@@ -30,7 +30,8 @@ pub fn colour(index: usize) -> String {
 }
 
 fn svg(width: f64, height: f64, description: &str, body: Markup) -> Markup {
-    html! { svg viewBox={ "0 0 " (width) " " (height) } role="img" aria-label=(description) { (body) } }
+    let view = format!("0 0 {width} {height}");
+    html! { svg viewBox=(view) role="img" aria-label=(description) { (body) } }
 }
 
 fn line(class: &str, [x1, y1, x2, y2]: [f64; 4]) -> Markup {
@@ -71,7 +72,8 @@ fn axis_left(scale: &Scale, unit: Unit) -> Markup {
     html! {
         @for value in scale.ticks(7) {
             @let y = scale.at(value);
-            (line("grid", [LEFT, y, RIGHT, y])) (label(LEFT - 7.0, y + 4.0, "end", &tick(unit, value)))
+            (line("grid", [LEFT, y, RIGHT, y]))
+            (label(LEFT - 7.0, y + 4.0, "end", &tick(unit, value)))
         }
     }
 }
@@ -169,13 +171,13 @@ pub fn against_size(report: &Report, operation: &str) -> Markup {
         (axis_left(&up, report.unit))
         @for (index, curve) in curves.iter().enumerate() {
             @let (x, up, name) = (&x, &up, &report.variants[index].label);
-            @let along = |at: usize| curve.iter().map(move |(bytes, all)| (x(*bytes), up.at(all[at])));
+            @let along = |q: usize| curve.iter().map(move |(at, all)| (x(*at), up.at(all[q])));
             g.(colour(index)) {
                 polygon points=(points(along(0).chain(along(2).rev()))) {}
                 polyline points=(points(along(1))) {}
                 @for &(bytes, [_, median, _]) in curve {
-                    @let tip = format!("{name} at {}: {}", ByteSize(bytes), report.unit.show(median));
-                    (dot(x(bytes), up.at(median), 2.8, &tip))
+                    @let (size, value) = (ByteSize(bytes), report.unit.show(median));
+                    (dot(x(bytes), up.at(median), 2.8, &format!("{name} at {size}: {value}")))
                 }
             }
         }
