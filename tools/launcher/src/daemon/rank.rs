@@ -127,9 +127,9 @@ impl Rank {
         let held = output.received.len();
         let flow = read(output);
         let total = output.received.len();
-        let whole = match output.received[held..].iter().rposition(|&byte| byte == b'\n') {
+        let whole = match sys::end_of_last_line(&output.received[held..]) {
             _ if flow == Flow::Closed => total,
-            Some(last) => held + last + 1,
+            Some(end) => held + end,
             None if total > MAX_LINE => total,
             None => 0,
         };

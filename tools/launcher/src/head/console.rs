@@ -28,6 +28,7 @@ pub struct Console {
     files: HashMap<(usize, Stream), File>,
     /// For each stream, the rank whose line is still open.
     open_line: [Option<usize>; 2],
+    never_blocks: [bool; 2],
     broken: [bool; 2],
     failure: Option<Error>,
 }
@@ -37,6 +38,16 @@ fn descriptor(stream: Stream) -> BorrowedFd<'static> {
         Stream::Stdout => rustix::stdio::stdout(),
         Stream::Stderr => rustix::stdio::stderr(),
     }
+}
+
+/// Whether the stream goes to a regular file or to `/dev/null`, which take a write of any length.
+fn never_blocks(stream: Stream) -> bool {
+    rustix::fs::fstat(descriptor(stream)).is_ok_and(|file| {
+        match FileType::from_raw_mode(file.st_mode) {
+            FileType::CharacterDevice => file.st_rdev == rustix::fs::makedev(1, 3),
+            other => other.is_file(),
+        }
+    })
 }
 
 impl Console {
@@ -49,6 +60,7 @@ impl Console {
             captured: Default::default(),
             files: HashMap::new(),
             open_line: [None; 2],
+            never_blocks: [Stream::Stdout, Stream::Stderr].map(never_blocks),
             broken: [false; 2],
             failure: None,
         };
@@ -173,13 +185,10 @@ impl Console {
         while !self.queue.is_empty() && poller::wait([self.interest()], Some(Instant::now()))[0] {
             let (stream, bytes) = &mut self.queue[0];
             let (stream, fd, mut piece) = (*stream, descriptor(*stream), bytes.as_slices().0);
-            let is_file = || {
-                rustix::fs::fstat(fd).is_ok_and(|s| FileType::from_raw_mode(s.st_mode).is_file())
-            };
-            if piece.len() > libc::PIPE_BUF && !is_file() {
+            if piece.len() > libc::PIPE_BUF && !self.never_blocks[stream as usize] {
                 // Others may write there too, as the parent of a spawned job does.
-                let line_end = piece[..libc::PIPE_BUF].iter().rposition(|&byte| byte == b'\n');
-                piece = &piece[..line_end.map_or(libc::PIPE_BUF, |last| last + 1)];
+                let line_end = sys::end_of_last_line(&piece[..libc::PIPE_BUF]);
+                piece = &piece[..line_end.unwrap_or(libc::PIPE_BUF)];
             }
             match rustix::io::write(fd, piece) {
                 Ok(count) => {

@@ -55,6 +55,15 @@ pub fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((reader, writer))
 }
 
+/// The length of `bytes` up to and including the last newline, if there is one.
+///
+/// All of a job's output is searched, so this uses the C library's vectorised search.
+pub fn end_of_last_line(bytes: &[u8]) -> Option<usize> {
+    // SAFETY: `bytes` is readable for its length.
+    let newline = unsafe { libc::memrchr(bytes.as_ptr().cast(), b'\n'.into(), bytes.len()) };
+    (!newline.is_null()).then(|| newline.addr() - bytes.as_ptr().addr() + 1)
+}
+
 /// Makes the kernel kill process group `group` once the pipe of `reader` has no writer.
 ///
 /// We hold the writing end and never write, so this outlasts even our own `SIGKILL`, and reaches
