@@ -44,6 +44,10 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
     for (_, name, major) in LIBRARIES {
         tree.copy(format!("lib/lib{name}.so.{major}"), artifact(name)?)?;
     }
+    // `mpirun` adds this folder to the loader's search path. `lib` would also expose `libmpi.so.12`.
+    for name in ["libmpi_abi.so.1", "libmpifort_abi.so.1"] {
+        tree.link(format!("lib/mortise/abi/{name}"), &format!("../../{name}"))?;
+    }
     tree.link("lib/libmpi_abi.so", "libmpi_abi.so.1")?;
     // `-lmpi` must link the ABI of our header. But programs that open `libmpi.so` as they run expect
     // MPICH's or Open MPI's, so this linker script has the name that only a linker looks for.
@@ -243,8 +247,8 @@ impl Tree<'_> {
         Ok(fs::remove_file(built)?)
     }
 
-    fn link(&self, name: impl AsRef<Path>, sibling: &str) -> Result<()> {
-        self.replace(name.as_ref(), |draft| symlink(sibling, draft))
+    fn link(&self, name: impl AsRef<Path>, target: &str) -> Result<()> {
+        self.replace(name.as_ref(), |draft| symlink(target, draft))
     }
 
     fn replace(&self, name: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {

@@ -9,7 +9,7 @@ use std::{fs, io};
 use mortise_link::env;
 use tempfile::TempDir;
 
-use super::preload::Preload;
+use super::preload::{Preload, append_standard_abi};
 use crate::error::{Context, Error, Result};
 use crate::protocol::{AppSpec, Job, RankSpec};
 use crate::sys::program::{Program, assignment, c_string, find_in};
@@ -96,6 +96,7 @@ impl Environment {
         if let Some(preload) = &self.preload {
             preload.apply(&mut variables);
         }
+        append_standard_abi(&mut variables);
         if variables.get(OsStr::new("PWD")).and_then(|pwd| fs::canonicalize(pwd).ok()).as_ref()
             != Some(&folder)
         {

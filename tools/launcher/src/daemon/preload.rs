@@ -1,7 +1,8 @@
-//! `--abi mpich`: making prebuilt programs take our libraries.
+//! Makes the dynamic loader find our libraries.
 //!
-//! An RPATH outranks `LD_LIBRARY_PATH`, but the loader does not search for a soname that is loaded
-//! already. So every name is preloaded. The search path is for programs that open the library by name.
+//! Under `--abi mpich` every soname is preloaded: an RPATH outranks `LD_LIBRARY_PATH`, but the loader
+//! does not search for a soname that is loaded already. The search path is for programs that open
+//! the library by name.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -24,7 +25,26 @@ pub const MPICH_NAMES: [&str; 6] = [
     "libmpichcxx.so.12",
 ];
 
-/// Our libraries on this host.
+fn library_folder() -> Result<PathBuf> {
+    let program = std::env::current_exe().doing("find the installation")?;
+    Ok(program.ancestors().nth(2).unwrap_or(Path::new("/")).join("lib"))
+}
+
+/// Puts the standard ABI's libraries last in `LD_LIBRARY_PATH`, for programs that have no run path.
+pub fn append_standard_abi(variables: &mut BTreeMap<OsString, OsString>) {
+    let Ok(folder) = library_folder().map(|folder| folder.join("mortise/abi")) else { return };
+    // The loader splits the list at these, and has no quoting.
+    if folder.is_dir() && !folder.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte)) {
+        let search = variables.entry("LD_LIBRARY_PATH".into()).or_default();
+        // An empty item would stand for the working directory.
+        if !search.is_empty() {
+            search.push(":");
+        }
+        search.push(folder);
+    }
+}
+
+/// Our libraries with the MPICH ABI on this host.
 pub struct Preload {
     folder: PathBuf,
     /// Holds `folder`, if that is a link.
@@ -33,8 +53,7 @@ pub struct Preload {
 
 impl Preload {
     pub fn find(node: &str) -> Result<Self> {
-        let program = std::env::current_exe().doing("find the installation")?;
-        let folder = program.ancestors().nth(2).unwrap_or(Path::new("/")).join("lib");
+        let folder = library_folder()?;
         if !folder.join(C_LIBRARY).is_file() {
             return Err(Error::new(format!("cannot use `--abi mpich` on {node}"))
                 .because(format!("{} has no {C_LIBRARY}", folder.display()))
