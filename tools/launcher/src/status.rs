@@ -27,7 +27,7 @@ fn prefix() -> String {
 }
 
 pub(crate) fn listen() -> io::Result<UnixListener> {
-    let random = u64::from_ne_bytes(crate::sys::random()?);
+    let random = u64::from_ne_bytes(mortise_auth::random()?);
     let name = format!("{}{}.{random:016x}", prefix(), std::process::id());
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
     listener.set_nonblocking(true)?;

@@ -1,11 +1,11 @@
 //! The peers: their addresses, and the tokens by which frames prove the job's secret.
 //!
 //! A provider takes connections and datagrams from anyone, so each frame carries the proof: an
-//! HMAC, under the receiver's secret, of the two ends' random identities.
+//! HMAC, under the receiver's secret, of the two ends' random identities. It is one word, so `==`
+//! compares it in constant time.
 
 use std::collections::BTreeMap;
 
-use hmac_sha256::HMAC;
 use mortise_sdk::{Error, Host, Peer, Result};
 
 use crate::fabric::{Endpoint, random};
@@ -120,6 +120,6 @@ pub fn split_card(card: &[u8]) -> Option<(u64, &str, &[u8])> {
 }
 
 fn token(secret: &[u8], from: u64, to: u64) -> u64 {
-    let mac = HMAC::mac([*b"MORTOFI1", from.to_le_bytes(), to.to_le_bytes()].concat(), secret);
+    let mac = mortise_auth::mac(secret, &[b"MORTOFI1", &from.to_le_bytes(), &to.to_le_bytes()]);
     u64::from_le_bytes(std::array::from_fn(|index| mac[index]))
 }

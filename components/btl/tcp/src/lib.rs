@@ -8,8 +8,6 @@ mod connect;
 pub mod fuzz;
 mod params;
 mod poller;
-#[cfg(test)]
-mod random;
 mod stream;
 mod transport;
 
@@ -17,3 +15,16 @@ mortise_sdk::component!(
     /// Moves messages over TCP, on IPv4 or IPv6.
     btl, "tcp", priority = 100, open = transport::Tcp::open
 );
+
+/// For the parsers' tests: `valid` with a byte changed, inserted or removed, or with its end cut off.
+#[cfg(test)]
+fn damage(random: &mut fastrand::Rng, valid: &[u8]) -> Vec<u8> {
+    let (mut bytes, at) = (valid.to_vec(), random.usize(..valid.len()));
+    match random.u8(..4) {
+        0 => bytes[at] ^= random.u8(1..),
+        1 => bytes.insert(at, random.u8(..)),
+        2 => drop(bytes.remove(at)),
+        _ => bytes.truncate(at),
+    }
+    bytes
+}

@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use mortise_abi::btl::BtlRef;
 use mortise_abi::pmi::PmiRef;
 use mortise_plugin::{Error, Result};
-use rustix::rand::{GetRandomFlags, getrandom};
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -85,8 +84,5 @@ pub(crate) fn btl_descriptor(btl: &BtlRef) -> Option<BorrowedFd<'_>> {
 
 /// Bytes for a secret, a challenge or a name.
 pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom(&mut bytes, GetRandomFlags::empty())
-        .map_err(|cause| Error::other("cannot get random numbers").because(cause))?;
-    Ok(bytes)
+    mortise_auth::random().map_err(|cause| Error::other("cannot get random numbers").because(cause))
 }

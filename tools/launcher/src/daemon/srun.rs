@@ -63,7 +63,7 @@ impl Switchboard {
             addresses.push(Ipv4Addr::LOCALHOST.into());
         }
         let addresses = addresses.into_iter().map(|address| (address, port).into()).collect();
-        let secret = sys::random()?;
+        let secret = mortise_auth::random()?;
         let (srun, mut console) = Starter::run(command)?;
         console.send(&protocol::encode(&Ticket { secret, addresses }));
 

@@ -12,7 +12,6 @@ use crate::options::{App, Options, exported};
 use crate::parameters::{ENV_LIST, ENV_LIST_DELIMITER, ENV_PREFIXES};
 use crate::placement::Placement;
 use crate::protocol::{AppSpec, CarriedFile, Variables};
-use crate::sys;
 
 pub fn app_spec(app: &App) -> AppSpec {
     let name = Path::new(&app.command[0]).file_name().unwrap_or_default();
@@ -40,7 +39,7 @@ pub fn variables(options: &Options, placement: &Placement) -> Result<Variables> 
     for (name, value) in &options.mca {
         variables.push((format!("{PARAMETER_PREFIX}{name}").into(), value.into()));
     }
-    let secret = sys::random::<32>().doing("make the job's secret")?;
+    let secret = mortise_auth::random::<32>().doing("make the job's secret")?;
     let size = placement.ranks.len().to_string();
     let facts = [
         (JOB_SECRET, secret.map(|byte| format!("{byte:02x}")).concat()),

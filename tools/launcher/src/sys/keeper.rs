@@ -38,7 +38,7 @@ pub struct Keeper {
 impl Keeper {
     pub fn start() -> io::Result<Self> {
         // The name is what differs, so that the ranks of a job within a job have both marks.
-        let mark = format!("MORTISE_JOB_{:016X}", u64::from_ne_bytes(super::random()?));
+        let mark = format!("MORTISE_JOB_{:016X}", u64::from_ne_bytes(mortise_auth::random()?));
         let (reader, pipe) = io::pipe()?;
         // SAFETY: the child takes no lock but the allocator's, which the C library makes safe
         // across a fork, and it never returns.

@@ -1,7 +1,4 @@
 //! The operating system. All of the launcher's `unsafe` is here.
-//!
-//! Invariant: each C call here gets only integers and pointers to its caller's locals. The one
-//! thing that C lends us, the list of `getifaddrs`, is copied from and freed within `addresses`.
 
 pub mod endpoint;
 pub mod family;
@@ -21,13 +18,6 @@ use rustix::termios::{self, OptionalActions, OutputModes};
 
 pub fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
-pub fn random<const N: usize>() -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    // Requests of up to 256 bytes are never cut short.
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-    Ok(bytes)
 }
 
 /// Raises the soft limit on descriptors to `wanted`, as far as the hard limit lets us.
@@ -83,38 +73,11 @@ pub fn kill_on_hangup(reader: &OwnedFd, group: i32) -> io::Result<()> {
 
 /// The addresses of the interfaces that are up, without loopback and link-local ones.
 pub fn addresses() -> Vec<IpAddr> {
-    let mut first = std::ptr::null_mut();
-    // SAFETY: `first` is a valid place for the list's head.
-    if unsafe { libc::getifaddrs(&mut first) } != 0 {
-        return Vec::new();
-    }
-    // SAFETY: the list is valid until it is freed below, and ends with a null pointer.
-    let follow = |entry: *mut libc::ifaddrs| unsafe { entry.as_ref() };
-    let usable = |entry: &&libc::ifaddrs| {
-        entry.ifa_flags as i32 & (libc::IFF_UP | libc::IFF_LOOPBACK) == libc::IFF_UP
-    };
-    let entries = std::iter::successors(follow(first), |entry| follow(entry.ifa_next));
-    let addresses = entries.filter(usable).filter_map(|entry| {
-        // SAFETY: `ifa_addr` is null or points to the structure that its family names.
-        unsafe {
-            match i32::from(entry.ifa_addr.as_ref()?.sa_family) {
-                libc::AF_INET => {
-                    let address = entry.ifa_addr.cast::<libc::sockaddr_in>().read_unaligned();
-                    Some(IpAddr::from(address.sin_addr.s_addr.to_ne_bytes()))
-                }
-                libc::AF_INET6 => {
-                    let address = entry.ifa_addr.cast::<libc::sockaddr_in6>().read_unaligned();
-                    let address = std::net::Ipv6Addr::from(address.sin6_addr.s6_addr);
-                    (!address.is_unicast_link_local()).then_some(address.into())
-                }
-                _ => None,
-            }
-        }
+    let interfaces = if_addrs::get_if_addrs().unwrap_or_default().into_iter();
+    let usable = interfaces.filter(|it| {
+        it.is_oper_up() && !it.is_loopback() && !(it.ip().is_ipv6() && it.is_link_local())
     });
-    let addresses = addresses.collect();
-    // SAFETY: the list came from `getifaddrs`, and nothing refers to it any more.
-    unsafe { libc::freeifaddrs(first) };
-    addresses
+    usable.map(|it| it.ip()).collect()
 }
 
 /// The local time, as in `2026-03-01 14:05:09.120`.

@@ -8,7 +8,6 @@ use std::ptr;
 use std::rc::Rc;
 
 use mortise_sdk::{Error, Result};
-use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::ffi::*;
 use super::{Domain, Endpoint, Handle, Local};
@@ -16,8 +15,7 @@ use super::{Domain, Endpoint, Handle, Local};
 const LOCAL_ACCESS: u64 = FI_TRANSMIT | FI_RECV | FI_READ | FI_WRITE;
 
 pub fn random() -> Result<u64> {
-    let mut bytes = [0; 8];
-    rustix::io::retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()))
+    let bytes = mortise_auth::random()
         .map_err(|error| Error::other("cannot get random bytes").because(error))?;
     Ok(u64::from_ne_bytes(bytes))
 }

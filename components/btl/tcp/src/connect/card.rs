@@ -72,7 +72,7 @@ pub fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::random::Random;
+    use crate::damage;
 
     fn card(addresses: &str) -> Card {
         let addresses = addresses.split(' ').map(|ip| (ip.parse::<IpAddr>().unwrap(), 7).into());
@@ -102,10 +102,10 @@ mod tests {
 
     #[test]
     fn a_damaged_card_is_refused_or_read_exactly() {
-        let (valid, mut random) = (card("10.0.0.1 ::1 127.0.0.1"), Random::new(1));
+        let (valid, mut random) = (card("10.0.0.1 ::1 127.0.0.1"), fastrand::Rng::with_seed(1));
         assert_eq!(Card::decode(&valid.encode()).as_ref(), Some(&valid));
         for _ in 0..5000 {
-            let bytes = random.damage(&valid.encode());
+            let bytes = damage(&mut random, &valid.encode());
             assert!(Card::decode(&bytes).is_none_or(|card| card.encode() == bytes));
         }
     }

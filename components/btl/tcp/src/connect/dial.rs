@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use mortise_auth::Challenge;
 use mortise_sdk::{Error, Peer, Result};
 
 use super::card::Identity;
@@ -198,7 +199,7 @@ impl Attempt {
             target,
             socket: local.poller.watch(socket, Source::Dial(peer))?,
             started: Instant::now(),
-            hello: Hello { to, from, place, nonce: handshake::random()? }.signed(secret),
+            hello: Hello { to, from, place, nonce: mortise_auth::random()? }.signed(secret),
             inbox: Inbox::default(),
             awaits: Awaits::Connection,
         })
@@ -217,8 +218,11 @@ impl Attempt {
                 self.socket.want_room(self.awaits == Awaits::Connection)?;
             }
             Awaits::Challenge => {
-                if let Some(challenge) = self.inbox.receive(&self.socket)? {
-                    let proof = self.hello.answer(secret, &challenge).ok_or_else(stranger)?;
+                if let Some(challenge) =
+                    self.inbox.receive::<{ size_of::<Challenge>() }>(&self.socket)?
+                {
+                    let proof = mortise_auth::respond(secret, &self.hello.encode(), &challenge)
+                        .map_err(|_| stranger())?;
                     self.awaits = Awaits::Verdict;
                     handshake::say(&self.socket, &proof)?;
                 }

@@ -3,8 +3,10 @@
 use std::io::{self, ErrorKind};
 use std::time::Instant;
 
+use mortise_auth::Mac;
+
 use super::card::Identity;
-use super::handshake::{self, Hello, Inbox, Proof};
+use super::handshake::{self, Hello, Inbox};
 use crate::poller::Watched;
 
 pub struct Guest {
@@ -13,7 +15,7 @@ pub struct Guest {
     pub deadline: Option<Instant>,
     inbox: Inbox,
     /// Its hello and the proof that it owes, once it has been challenged.
-    challenged: Option<(Hello, Proof)>,
+    challenged: Option<(Hello, Mac)>,
 }
 
 impl Guest {
@@ -29,16 +31,15 @@ impl Guest {
     /// Gives its hello once that is proven. After an error it is to be dropped.
     pub fn advance(&mut self, us: &Identity, secret: &[u8]) -> io::Result<Option<Hello>> {
         if let Some((hello, owed)) = &self.challenged {
-            return match self.inbox.receive::<{ size_of::<Proof>() }>(&self.socket)? {
-                Some(proof) if handshake::same(&proof, owed) => Ok(Some(*hello)),
-                Some(_) => Err(io::Error::other("it does not know the secret")),
-                None => Ok(None),
-            };
+            let response = self.inbox.receive::<{ size_of::<Mac>() }>(&self.socket)?;
+            return response
+                .map(|mac| mortise_auth::verify(owed, &mac).map(|()| *hello))
+                .transpose();
         }
         if let Some(bytes) = self.inbox.receive::<{ Hello::LEN }>(&self.socket)? {
-            let hello = Hello::decode(&bytes).filter(|hello| handshake::same(&hello.to, us));
+            let hello = Hello::decode(&bytes).filter(|hello| mortise_auth::equal(&hello.to, us));
             let hello = hello.ok_or(ErrorKind::InvalidData)?;
-            let (challenge, owed) = hello.challenge(secret, handshake::random()?);
+            let (challenge, owed) = mortise_auth::challenge(secret, &bytes)?;
             handshake::say(&self.socket, &challenge)?;
             self.challenged = Some((hello, owed));
             self.deadline.take_if(|_| hello.is_signed(secret));

@@ -3,38 +3,24 @@
 //! | From | Message |
 //! |---|---|
 //! | dialer | [`Hello`]: whom it wants, who it is, a nonce |
-//! | listener | [`Challenge`]: a nonce, and its HMAC of the hello and that nonce |
-//! | dialer | [`Proof`]: its own HMAC of the two |
+//! | listener | The challenge of [`mortise_auth`] |
+//! | dialer | The response |
 //! | listener | [`Verdict`] |
 //!
-//! The listener has the last word, so it may drop a slow connection at any time before that
-//! without losing data: the dialer then starts again. But a rank that seldom enters MPI would never
-//! get through so. Its nonce therefore ends in a signature, and the listener waits without limit
-//! for the proof of a signed hello. That is all that the signature earns, since it can be replayed.
+//! Until it has sent its verdict, the listener may drop a slow connection without losing data: the
+//! dialer starts again. A rank that seldom enters MPI would always be dropped, so the nonce ends in
+//! a signature, and a signed hello has no deadline. A signature can be replayed, so it does not
+//! replace the response.
 
 use std::io::{self, ErrorKind, Read};
 
-use hmac_sha256::HMAC;
-use rustix::rand::{GetRandomFlags, getrandom};
+use mortise_auth::Nonce;
 use socket2::Socket;
 
 use super::card::{Identity, take};
 
 /// Its last byte is the version of the whole wire format.
 const MAGIC: [u8; 8] = *b"MORTTCP1";
-const LISTENER: &[u8] = b"listener";
-const DIALER: &[u8] = b"dialer";
-const GREETER: &[u8] = b"greeter";
-
-type Nonce = [u8; 16];
-pub type Proof = [u8; 32];
-pub type Challenge = [u8; 48];
-
-pub fn random() -> io::Result<[u8; 16]> {
-    let mut bytes = [0; 16];
-    rustix::io::retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()))?;
-    Ok(bytes)
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hello {
@@ -62,39 +48,14 @@ impl Hello {
     /// Replaces the second half of the nonce by a signature of all that comes before.
     pub fn signed(mut self, secret: &[u8]) -> Self {
         self.nonce[8..].fill(0);
-        let signature = self.sign(GREETER, secret, &[]);
+        let signature = mortise_auth::mac(secret, &[b"hello", &self.encode()]);
         self.nonce[8..].copy_from_slice(&signature[..8]);
         self
     }
 
     pub fn is_signed(&self, secret: &[u8]) -> bool {
-        same(&self.nonce, &self.signed(secret).nonce)
+        mortise_auth::equal(&self.nonce, &self.signed(secret).nonce)
     }
-
-    /// The listener's challenge, and the proof that it must get back.
-    pub fn challenge(&self, secret: &[u8], nonce: Nonce) -> (Challenge, Proof) {
-        let mut challenge = [0; _];
-        challenge[..16].copy_from_slice(&nonce);
-        challenge[16..].copy_from_slice(&self.sign(LISTENER, secret, &nonce));
-        (challenge, self.sign(DIALER, secret, &nonce))
-    }
-
-    /// The dialer's proof, if the challenge shows that the listener knows the secret.
-    pub fn answer(&self, secret: &[u8], challenge: &Challenge) -> Option<Proof> {
-        let (nonce, signature) = challenge.split_at(16);
-        same(signature, &self.sign(LISTENER, secret, nonce))
-            .then(|| self.sign(DIALER, secret, nonce))
-    }
-
-    fn sign(&self, role: &[u8], secret: &[u8], nonce: &[u8]) -> Proof {
-        HMAC::mac([role, &self.encode(), nonce].concat(), secret)
-    }
-}
-
-/// Compares in a time that does not tell where the two differ.
-pub fn same(a: &[u8], b: &[u8]) -> bool {
-    let difference = a.iter().zip(b).fold(0, |bits, (a, b)| std::hint::black_box(bits | (a ^ b)));
-    a.len() == b.len() && difference == 0
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,17 +103,12 @@ pub fn say(socket: &Socket, message: &[u8]) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::random::Random;
+    use crate::damage;
 
     const HELLO: Hello = Hello { to: [1; 16], from: [2; 16], place: 3, nonce: [4; 16] };
 
     #[test]
-    fn only_the_secret_answers_a_challenge_and_only_that_one() {
-        let (challenge, proof) = HELLO.challenge(b"secret", [5; 16]);
-        assert_eq!(HELLO.answer(b"secret", &challenge), Some(proof));
-        assert_eq!(HELLO.answer(b"guess", &challenge), None);
-        assert_ne!(HELLO.challenge(b"secret", [6; 16]).1, proof, "a replay");
-        assert_ne!(challenge[16..], proof, "a reflection");
+    fn a_signature_needs_the_secret_and_covers_the_hello() {
         let signed = HELLO.signed(b"secret");
         assert!(signed.is_signed(b"secret") && !signed.is_signed(b"guess"));
         assert!(!Hello { place: 4, ..signed }.is_signed(b"secret"));
@@ -160,19 +116,20 @@ mod tests {
 
     #[test]
     fn damage_anywhere_spoils_the_handshake() {
-        let (challenge, _) = HELLO.challenge(b"secret", [5; 16]);
+        let (challenge, _) = mortise_auth::challenge(b"secret", &HELLO.encode()).unwrap();
+        let respond = |hello: Hello, challenge: &[u8]| {
+            mortise_auth::respond(b"secret", &hello.encode(), challenge).ok()
+        };
         assert_eq!(
             (HELLO.encode().len(), Hello::decode(&HELLO.encode())),
             (Hello::LEN, Some(HELLO))
         );
-        let mut random = Random::new(2);
+        let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..1000 {
-            if let Some(hello) = Hello::decode(&random.damage(&HELLO.encode())) {
-                assert_eq!(hello.answer(b"secret", &challenge).is_some(), hello == HELLO);
+            if let Some(hello) = Hello::decode(&damage(&mut random, &HELLO.encode())) {
+                assert_eq!(respond(hello, &challenge).is_some(), hello == HELLO);
             }
-            if let Ok(damaged) = random.damage(&challenge).try_into() {
-                assert_eq!(HELLO.answer(b"secret", &damaged), None);
-            }
+            assert_eq!(respond(HELLO, &damage(&mut random, &challenge)), None);
         }
     }
 }

@@ -81,7 +81,7 @@ impl Connector {
             }
         }
         debug!("listening on {addresses:?}");
-        let identity = handshake::random().map_err(system_failure)?;
+        let identity = mortise_auth::random().map_err(system_failure)?;
         let card = Card { identity, stack: interfaces::network_stack(), addresses };
         Ok(Self {
             local: Local { host: host.clone(), params, poller: poller.clone(), card, blocks },

@@ -163,7 +163,7 @@ mod tests {
     use mortise_sdk::Buffer;
 
     use super::*;
-    use crate::random::Random;
+    use crate::damage;
 
     const BULK: &[u8] = b"twelve bytes";
     const DONE: Completion = Completion { client: Client::OSC, token: 9 };
@@ -181,14 +181,14 @@ mod tests {
     }
 
     /// Feeds `stream` in random pieces. The named buffer is the middle of `memory`.
-    fn parse(mut stream: &[u8], memory: &mut [u8; 20], random: &mut Random) -> Vec<String> {
+    fn parse(mut stream: &[u8], memory: &mut [u8; 20], random: &mut fastrand::Rng) -> Vec<String> {
         let (mut incoming, mut stage, mut seen) = (Incoming::default(), Stage::default(), vec![]);
         let buffer = Buffer::contiguous(memory[4..].as_mut_ptr(), BULK.len());
         // SAFETY: `memory` outlives `incoming`.
         incoming.expect(unsafe { Transfer::new(&buffer, 7, DONE) });
         while !stream.is_empty() {
             incoming.enter(&mut stage);
-            stage.push(stream.split_off(..1 + random.below(stream.len())).unwrap());
+            stage.push(stream.split_off(..random.usize(1..=stream.len())).unwrap());
             while let Some(arrival) = incoming.next(&mut stage).transpose() {
                 seen.push(match arrival {
                     Ok(Arrival::Frame(_, range)) => stage.get(range).escape_ascii().to_string(),
@@ -203,7 +203,7 @@ mod tests {
 
     #[test]
     fn a_stream_reads_the_same_however_it_is_cut() {
-        let mut random = Random::new(3);
+        let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..300 {
             let mut memory = [0; 20];
             let seen = parse(&valid_stream(), &mut memory, &mut random);
@@ -214,10 +214,10 @@ mod tests {
 
     #[test]
     fn a_damaged_stream_writes_nothing_outside_the_named_buffer() {
-        let mut random = Random::new(4);
+        let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..3000 {
             let mut memory = [0xaa; 20];
-            parse(&random.damage(&valid_stream()), &mut memory, &mut random);
+            parse(&damage(&mut random, &valid_stream()), &mut memory, &mut random);
             assert_eq!([&memory[..4], &memory[16..]], [[0xaa; 4]; 2]);
         }
     }

@@ -7,41 +7,37 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use mortise_abi::Class;
+use mortise_auth::{Mac, Nonce};
 use mortise_plugin::Result;
 use socket2::Socket;
 
-use super::port::{
-    ANSWER, CHALLENGE, CHOSEN, IDLE_ROUNDS, PortName, Side, own_addresses, socket_for,
-};
+use super::port::{CHOSEN, IDLE_ROUNDS, PortName, own_addresses, socket_for};
 use super::stream::{Stream, readable};
-use crate::process::sys::random;
 use crate::progress::engine::Engine;
 
 struct Call {
     address: SocketAddr,
     stream: Stream<Socket>,
-    /// The port's challenge has been answered, and `challenge` sent.
-    has_answered: bool,
-    challenge: [u8; CHALLENGE],
+    /// The response that the port owes, once it has been challenged.
+    expected: Option<Mac>,
     started: Instant,
 }
 
 impl Call {
-    fn start(address: SocketAddr, challenge: [u8; CHALLENGE]) -> io::Result<Self> {
+    fn start(address: SocketAddr) -> io::Result<Self> {
         let socket = socket_for(address.ip())?;
         match socket.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(Self {
                 address,
                 stream: Stream::new(socket),
-                has_answered: false,
-                challenge,
+                expected: None,
                 started: Instant::now(),
             }),
         }
     }
 
-    /// Whether a oversubscribed port may have dropped this call for being slow.
+    /// Whether a port with too many callers may have dropped this call for being slow.
     fn was_too_slow(&self, error: &io::Error) -> bool {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
@@ -49,14 +45,16 @@ impl Call {
     }
 
     fn is_through(&mut self, name: &PortName) -> io::Result<bool> {
-        if !self.has_answered {
-            let Some(theirs) = self.stream.try_take(CHALLENGE)? else { return Ok(false) };
-            self.stream
-                .say(&[&name.answer(Side::Caller, &theirs)[..], &self.challenge].concat())?;
-            self.has_answered = true;
+        if self.expected.is_none()
+            && let Some(hello) = self.stream.try_take(size_of::<Nonce>())?
+        {
+            let (challenge, expected) = mortise_auth::challenge(&name.secret(), &hello)?;
+            self.stream.say(&challenge)?;
+            self.expected = Some(expected);
         }
-        let Some(answer) = self.stream.try_take(ANSWER)? else { return Ok(false) };
-        name.check(Side::Port, &self.challenge, &answer)?;
+        let Some(expected) = &self.expected else { return Ok(false) };
+        let Some(response) = self.stream.try_take(size_of::<Mac>())? else { return Ok(false) };
+        mortise_auth::verify(expected, &response)?;
         self.stream.say(&[CHOSEN]).map(|()| true)
     }
 }
@@ -69,7 +67,7 @@ pub(super) fn dial(
     let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
     let (mut calls, mut failures) = (Vec::new(), Vec::new());
     for address in worth_trying(name).map(|ip| SocketAddr::new(ip, name.number)) {
-        match Call::start(address, random()?) {
+        match Call::start(address) {
             Ok(call) => calls.push(call),
             Err(error) => failures.push(format!("{address}: {error}")),
         }
@@ -84,12 +82,10 @@ pub(super) fn dial(
             match call.is_through(name) {
                 Ok(true) => return Ok(call.stream),
                 Ok(false) => calls.push(call),
-                Err(error) if call.was_too_slow(&error) => {
-                    match Call::start(call.address, random()?) {
-                        Ok(call) => calls.push(call),
-                        Err(error) => failures.push(format!("{}: {error}", call.address)),
-                    }
-                }
+                Err(error) if call.was_too_slow(&error) => match Call::start(call.address) {
+                    Ok(call) => calls.push(call),
+                    Err(error) => failures.push(format!("{}: {error}", call.address)),
+                },
                 Err(error) => failures.push(format!("{}: {error}", call.address)),
             }
         }

@@ -1,7 +1,7 @@
 //! A port: a TCP listener whose name holds a secret.
 //!
-//! The secret never travels. The port sends a challenge; the caller answers it and sends its own;
-//! the port answers that; and the caller, which may have tried several addresses, says [`CHOSEN`].
+//! The handshake is that of [`mortise_auth`], with the port as the initiator. The caller, which may
+//! have tried several addresses, then sends [`CHOSEN`] on the connection that it keeps.
 
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -12,17 +12,15 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use hmac_sha256::HMAC;
 use mortise_abi::Class;
-use mortise_plugin::{Error, Result};
+use mortise_auth::{Challenge, Nonce};
+use mortise_plugin::Result;
 use socket2::{Domain, Socket, Type};
 
 use super::stream::{Stream, readable};
 use crate::process::sys::random;
 use crate::progress::engine::Engine;
 
-pub(super) const CHALLENGE: usize = 16;
-pub(super) const ANSWER: usize = 32;
 pub(super) const CHOSEN: u8 = 1;
 
 /// Some launchers publish no longer name. Addresses that do not fit are left out.
@@ -40,13 +38,6 @@ pub(super) struct PortName {
     secret: u128,
     pub number: u16,
     pub addresses: Vec<IpAddr>,
-}
-
-/// Who answers a challenge.
-#[derive(Clone, Copy)]
-pub(super) enum Side {
-    Port,
-    Caller,
 }
 
 impl PortName {
@@ -70,16 +61,8 @@ impl PortName {
         })
     }
 
-    pub fn answer(&self, side: Side, challenge: &[u8]) -> [u8; ANSWER] {
-        HMAC::mac([&[side as u8], challenge].concat(), self.secret.to_le_bytes())
-    }
-
-    /// Each challenge is tried once, so the time that the comparison takes gives nothing away.
-    pub fn check(&self, side: Side, challenge: &[u8], answer: &[u8]) -> io::Result<()> {
-        match self.answer(side, challenge) == answer {
-            true => Ok(()),
-            false => Err(io::Error::other("it does not know the port's secret")),
-        }
+    pub fn secret(&self) -> [u8; 16] {
+        self.secret.to_le_bytes()
     }
 }
 
@@ -108,8 +91,8 @@ pub(super) struct Port {
 
 struct Caller {
     stream: Stream<Rc<Socket>>,
-    /// `None` once it is answered.
-    challenge: Option<[u8; CHALLENGE]>,
+    /// What we sent it. `None` once it is authenticated.
+    hello: Option<Nonce>,
     since: Instant,
 }
 
@@ -181,12 +164,12 @@ impl Port {
         None
     }
 
-    /// Challenges new callers. If there is no room for more, it says until when.
+    /// Greets new callers. If there is no room for more, it says until when.
     fn admit(&self) -> io::Result<Option<Instant>> {
         let mut callers = self.callers.borrow_mut();
         loop {
             let is_full = callers.len() == MAX_CALLERS;
-            let unproven = callers.iter().position(|caller| caller.challenge.is_some());
+            let unproven = callers.iter().position(|caller| caller.hello.is_some());
             let since = unproven.map_or_else(Instant::now, |index| callers[index].since);
             if is_full && since.elapsed() < IDLE_ROUNDS {
                 return Ok(Some(since + IDLE_ROUNDS));
@@ -200,10 +183,10 @@ impl Port {
             if let Some(index) = unproven.filter(|_| is_full) {
                 callers.remove(index);
             }
-            let challenge = random().map_err(|error: Error| io::Error::other(error.summary()))?;
+            let hello: Nonce = mortise_auth::random()?;
             let stream = Stream::new(Rc::new(socket));
-            if stream.say(&challenge).is_ok() {
-                callers.push(Caller { stream, challenge: Some(challenge), since: Instant::now() });
+            if stream.say(&hello).is_ok() {
+                callers.push(Caller { stream, hello: Some(hello), since: Instant::now() });
             }
         }
     }
@@ -211,12 +194,12 @@ impl Port {
 
 impl Caller {
     fn is_ready(&mut self, name: &PortName) -> io::Result<bool> {
-        if let Some(ours) = self.challenge {
-            let Some(said) = self.stream.try_take(ANSWER + CHALLENGE)? else { return Ok(false) };
-            let (answer, theirs) = said.split_at(ANSWER);
-            name.check(Side::Caller, &ours, answer)?;
-            self.stream.say(&name.answer(Side::Port, theirs))?;
-            self.challenge = None;
+        if let Some(hello) = self.hello {
+            let Some(challenge) = self.stream.try_take(size_of::<Challenge>())? else {
+                return Ok(false);
+            };
+            self.stream.say(&mortise_auth::respond(&name.secret(), &hello, &challenge)?)?;
+            self.hello = None;
         }
         Ok(self.stream.try_take(size_of_val(&CHOSEN))?.is_some())
     }
@@ -254,17 +237,18 @@ mod tests {
         let mut calls: Vec<_> =
             (0..=MAX_CALLERS).map(|_| TcpStream::connect(address).unwrap()).collect();
         while port.admit().unwrap().is_none() {}
-        let mut challenge = [0; CHALLENGE];
-        calls[0].read_exact(&mut challenge).unwrap();
-        let answer = port.name.answer(Side::Caller, &challenge);
-        calls[0].write_all(&[&answer[..], &challenge].concat()).unwrap();
+        let mut hello = Nonce::default();
+        calls[0].read_exact(&mut hello).unwrap();
+        calls[0]
+            .write_all(&mortise_auth::challenge(&port.name.secret(), &hello).unwrap().0)
+            .unwrap();
         port.callers.borrow_mut().iter_mut().for_each(|caller| caller.since -= IDLE_ROUNDS);
 
-        while port.callers.borrow()[0].challenge.is_some() {
+        while port.callers.borrow()[0].hello.is_some() {
             assert!(port.hear_callers().is_none());
         }
         port.admit().unwrap();
-        assert_eq!(calls[1].read_to_end(&mut Vec::new()).unwrap(), CHALLENGE);
+        assert_eq!(calls[1].read_to_end(&mut Vec::new()).unwrap(), hello.len());
         calls[0].write_all(&[CHOSEN]).unwrap();
         while port.hear_callers().is_none() {}
         assert_eq!(port.callers.borrow().len(), MAX_CALLERS - 1);

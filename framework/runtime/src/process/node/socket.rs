@@ -88,7 +88,7 @@ impl NodeSocket {
                 RecvAncillaryMessage::ScmRights(mut files) => files.next(),
                 _ => None,
             });
-            if u128::from_ne_bytes(shown) == u128::from_ne_bytes(*token) {
+            if mortise_auth::equal(&shown, token) {
                 return Some(Letter { from: Address(u64::from_ne_bytes(from)), file });
             }
         }
