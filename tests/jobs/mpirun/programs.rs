@@ -26,6 +26,15 @@ fn on_virtual_nodes() {
 }
 
 #[test]
+fn verbose_output_tells_of_pmi_and_shared_memory() {
+    let job =
+        mpirun("-n 2 --mca pmi_base_verbose 40 --mca btl_base_verbose 40").arg(survey()).run();
+    job.success().says("rank 1 of 2 in mortise-").says("request: barrier_in");
+    job.says("2 ranks on this node").says("attached the segment of");
+    assert!(!job.stderr.contains("value="), "{}", job.stderr);
+}
+
+#[test]
 fn an_abort_gives_its_code_and_one_message() {
     for placement in ["-n 4", "-n 4 --virtual-nodes 2"] {
         let job = mpirun(placement).arg(survey()).arg("abort").run();

@@ -7,6 +7,7 @@ use std::{mem, slice};
 
 use mortise_ring::{Corrupt, Frame, queue, ring};
 use mortise_sdk::btl::{Client, Event};
+use mortise_sdk::tracing::{debug, info};
 use mortise_sdk::{Class, Doorbell, Error, Host, Peer, Result, Segment};
 
 use crate::layout::Layout;
@@ -152,6 +153,7 @@ impl Inbox {
         self.poll_rings(event)
     }
 
+    #[cold]
     fn adopt_ring(&mut self, peer: Peer, marker: Frame) -> Result<()> {
         // SAFETY: the frame has not been released.
         let bytes = unsafe { slice::from_raw_parts(marker.data, marker.len) };
@@ -160,6 +162,11 @@ impl Inbox {
             // SAFETY: each ring is claimed and announced once, and the inbox keeps its segment.
             let ring = unsafe { ring::Reader::new(memory, self.layout.ring) };
             self.sources.push(Source { ring, peer, doorbell: self.host.doorbell(peer)? });
+            debug!("{peer} now sends through ring {index}");
+        } else {
+            info!(
+                "no ring is left for {peer}, which stays in the shared queue: see btl_sm_fbox_max"
+            );
         }
         Ok(())
     }

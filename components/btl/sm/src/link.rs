@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use mortise_ring::stores::Stores;
 use mortise_ring::{queue, ring};
 use mortise_sdk::btl::Client;
+use mortise_sdk::tracing::debug;
 use mortise_sdk::{Class, Doorbell, Host, Peer, Result, Segment};
 
 use crate::card::Card;
@@ -49,6 +50,7 @@ impl Link {
                 .error(format!("the shared memory of {peer} is smaller than this rank's"))
                 .help("give all ranks the same `btl_sm_` parameters"));
         }
+        debug!("attached the segment of {peer}");
         Ok(Self {
             ring: None,
             doorbell: host.doorbell(peer)?,

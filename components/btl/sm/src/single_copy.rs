@@ -6,6 +6,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 
+use mortise_sdk::tracing::info;
 use mortise_sdk::{Class, Error, Result};
 
 /// A process id, and a word in that process by which to recognise it: in another pid namespace
@@ -83,11 +84,13 @@ impl Process {
 fn recognise(Identity { pid, address, value }: Identity) -> Result<(), String> {
     let mut found = [0; size_of::<u64>()];
     // SAFETY: only `found` is written.
-    match unsafe { transfer(pid, Direction::Read, found.as_mut_ptr(), address, found.len()) } {
-        Ok(()) if found == value.to_ne_bytes() => Ok(()),
-        Ok(()) => Err("the peer is in another pid namespace".into()),
-        Err(cause) => Err(format!("process_vm_readv failed: {cause}")),
-    }
+    let access =
+        match unsafe { transfer(pid, Direction::Read, found.as_mut_ptr(), address, found.len()) } {
+            Ok(()) if found == value.to_ne_bytes() => Ok(()),
+            Ok(()) => Err("the peer is in another pid namespace".into()),
+            Err(cause) => Err(format!("process_vm_readv failed: {cause}")),
+        };
+    access.inspect_err(|why| info!("no single copy with process {pid}: {why}"))
 }
 
 /// # Safety

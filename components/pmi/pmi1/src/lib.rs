@@ -10,6 +10,7 @@ mod values;
 use std::collections::HashMap;
 
 use mortise_sdk::pmi::{Environment, Job, Pmi};
+use mortise_sdk::tracing::info;
 use mortise_sdk::{Error, Result, component};
 
 use link::Link;
@@ -45,6 +46,7 @@ fn open(environment: &Environment, (): ()) -> Result<Pmi1> {
     let space = space.field("kvsname")?.to_owned();
     let (max_key, max_value): (usize, usize) =
         (maxes.number("keylen_max")?, maxes.number("vallen_max")?);
+    info!("PMI-1 on descriptor {}: rank {rank} of {size} in {space}", link.descriptor());
     let framing = "cmd=put kvsname= key= value=\n".len() + space.len() + max_key.min(64);
     Ok(Pmi1 {
         link,
@@ -83,6 +85,7 @@ impl Pmi1 {
             return Ok(vec![0]);
         }
         let text = self.get_text("PMI_process_mapping")?;
+        info!("the launcher's process mapping is {}", text.as_deref().unwrap_or("missing"));
         match text.and_then(|text| mapping::parse(&text, self.size as usize)) {
             Some(nodes) => Ok(nodes),
             None => self.compare_host_names(),
@@ -92,6 +95,7 @@ impl Pmi1 {
     /// Costs a fence and a `get` for each rank, so it is only for launchers that give no mapping.
     fn compare_host_names(&mut self) -> Result<Vec<u32>> {
         const KEY: &str = "pmi-host";
+        info!("comparing host names to find the ranks of each node");
         self.put(KEY, rustix::system::uname().nodename().to_bytes())?;
         self.link.begin_fence()?;
         self.link.wait_for_fence()?;

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::str::FromStr;
 
+use mortise_sdk::tracing::debug;
 use mortise_sdk::{Error, Result};
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, poll};
@@ -140,6 +141,12 @@ impl Link {
     }
 
     fn queue(&mut self, request: &str) {
+        // Values and ports hold secrets.
+        let is_public = |word: &&str| !word.starts_with("value=") && !word.starts_with("port=");
+        debug!(
+            "request: {}",
+            request.split(' ').take_while(is_public).collect::<Vec<_>>().join(" ")
+        );
         self.unsent.extend(["cmd=", request, "\n"].iter().flat_map(|part| part.bytes()));
     }
 

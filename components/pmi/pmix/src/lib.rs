@@ -31,6 +31,7 @@ fn open(environment: &Environment, params: PmixParams) -> Result<Pmix> {
     if environment.variable("PMIX_NAMESPACE").is_none() {
         return Err(Error::declined("PMIX_NAMESPACE is not set"));
     }
+    tracing::info!("loading the PMIx client {}", params.library);
     let client = Functions::load(&params.library).and_then(Client::connect).map_err(|error| {
         Error::other("cannot talk to the PMIx launcher that started this process")
             .because(error.summary())
@@ -97,6 +98,7 @@ impl Pmi for Pmix {
     fn job(&mut self) -> Result<Job> {
         let rank = self.client.rank();
         let size = self.number(PMIX_RANK_WILDCARD, "pmix.job.size", false)?;
+        tracing::info!("PMIx: rank {rank} of {size} in {}", self.client.namespace());
         Ok(Job {
             name: self.client.namespace().into(),
             rank,
@@ -115,6 +117,7 @@ impl Pmi for Pmix {
         if std::mem::take(&mut self.has_news) {
             self.client.commit()?;
         }
+        tracing::debug!("entering a fence");
         self.fence = Some(self.client.fence(&self.bell));
         Ok(())
     }

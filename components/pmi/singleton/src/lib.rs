@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use mortise_sdk::pmi::{Environment, Job, Pmi};
-use mortise_sdk::{Error, Params, Result, component};
+use mortise_sdk::{Error, Params, Result, component, tracing};
 
 component!(
     /// Runs a program that has no launcher as a job of one rank.
@@ -26,6 +26,7 @@ fn open(environment: &Environment, params: SingletonParams) -> Result<Singleton>
     if !params.force {
         launchers::refuse_parallel_launch(environment)?;
     }
+    tracing::info!("running without a launcher, as a job of one rank");
     Ok(Singleton::default())
 }
 

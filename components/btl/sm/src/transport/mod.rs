@@ -5,6 +5,7 @@ mod calls;
 use std::collections::VecDeque;
 
 use mortise_sdk::btl::{Abilities, Client, Event, Limits};
+use mortise_sdk::tracing::info;
 use mortise_sdk::{Class, Counter, Error, Host, Peer, PeerMap, Result};
 
 use crate::inbox::Inbox;
@@ -59,6 +60,14 @@ impl Sm {
             admit_siblings();
             abilities = abilities | Abilities::PUT | Abilities::GET | Abilities::PREFERS_GET;
         }
+        info!(
+            "{} ranks on this node; a segment of {} bytes with {} rings; eager limit {} bytes; single copy {}",
+            neighbours.len(),
+            layout.size(),
+            layout.rings,
+            params.eager_limit.0,
+            if params.single_copy == SingleCopy::Cma { "by CMA" } else { "off" },
+        );
         Ok(Self {
             links: PeerMap::default(),
             origin: Origin {
