@@ -1,9 +1,5 @@
 //! Lets a component use a C library that may not be installed: it is loaded at run time, and
 //! declared by hand in a form that a test can hold to its headers.
-//!
-//! Invariant: a `Library` is never closed, so its functions stay valid for good; callers vouch for
-//! its initialisers and for those functions' types. A signal is only given back the handler that it
-//! had.
 
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr;

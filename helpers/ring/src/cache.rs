@@ -1,6 +1,4 @@
 //! Hints that fetch a line from another core before it is needed. Any address will do.
-//!
-//! Invariant: the only instructions here are prefetches, which change nothing and cannot fault.
 
 /// Asks for the line at `address`, in a state that lets it be written.
 #[inline(always)]

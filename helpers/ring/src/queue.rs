@@ -15,13 +15,13 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use crate::memory::{APART, AtomicU64, fence};
+use crate::memory::{AtomicU64, LINE_PAIR, fence};
 use crate::{Corrupt, Frame, LINE, MAX_FRAME, Region, header, len_and_tag, lines_for};
 
 const WORD: usize = size_of::<u64>();
 const TAIL: usize = 0;
-const HEAD: usize = APART;
-const MARKS: usize = 2 * APART;
+const HEAD: usize = LINE_PAIR;
+const MARKS: usize = 2 * LINE_PAIR;
 /// Set in every header.
 const PRESENT: u64 = 1 << 63;
 
@@ -48,11 +48,11 @@ impl Shape {
     }
 
     fn headers_start(&self) -> usize {
-        MARKS + (self.mark_words * WORD).next_multiple_of(APART)
+        MARKS + (self.mark_words * WORD).next_multiple_of(LINE_PAIR)
     }
 
     fn frames_start(&self) -> usize {
-        self.headers_start() + (self.lines * WORD).next_multiple_of(APART)
+        self.headers_start() + (self.lines * WORD).next_multiple_of(LINE_PAIR)
     }
 }
 
@@ -93,7 +93,7 @@ impl Queue {
         unsafe { self.headers.word(self.line(position) * WORD) }
     }
 
-    /// A frame ends with a line, as in a ring's lane.
+    /// A frame ends with a line, as in a ring's payload area.
     #[inline]
     fn place(&self, position: u64, len: usize) -> *mut u8 {
         self.frames.bytes((self.line(position) + lines_of(len)) * LINE - len)

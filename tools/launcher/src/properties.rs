@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::daemon::handshake::{self, Answerer, Step};
+use crate::daemon::handshake::{self, Responder, Step};
 use crate::daemon::pmi;
 use crate::hosts::{hostfile, rankfile, slurm};
 use crate::protocol::{self, Down, Stream, Up};
@@ -118,32 +118,32 @@ proptest! {
 
     #[test]
     fn noise_is_never_admitted(nonce: [u8; 16], noise in vec(any::<u8>(), 280..300)) {
-        let mut answerer = Answerer::default();
-        prop_assert!(matches!(answerer.advance(&[7; 32], &mut nonce.to_vec()), Step::Send(_)));
-        let step = answerer.advance(&[7; 32], &mut noise.clone());
+        let mut responder = Responder::default();
+        prop_assert!(matches!(responder.advance(&[7; 32], &mut nonce.to_vec()), Step::Send(_)));
+        let step = responder.advance(&[7; 32], &mut noise.clone());
         prop_assert_eq!(step, if noise.len() < 288 { Step::Wait } else { Step::Refuse });
     }
 }
 
 /// Steps 1 and 2 of a handshake: the head's state, the daemon's nonce, and its last step.
-fn greet(daemon_secret: [u8; 32]) -> (Answerer, Vec<u8>, std::io::Result<Vec<u8>>) {
+fn greet(daemon_secret: [u8; 32]) -> (Responder, Vec<u8>, std::io::Result<Vec<u8>>) {
     let (mut head, mut daemon) = UnixStream::pair().unwrap();
     let caller = std::thread::spawn(move || handshake::call(&mut daemon, &daemon_secret, "node1"));
-    let (mut answerer, mut nonce) = (Answerer::default(), vec![0; 16]);
+    let (mut responder, mut nonce) = (Responder::default(), vec![0; 16]);
     head.read_exact(&mut nonce).unwrap();
-    let Step::Send(reply) = answerer.advance(&[7; 32], &mut nonce.clone()) else { panic!() };
+    let Step::Send(reply) = responder.advance(&[7; 32], &mut nonce.clone()) else { panic!() };
     head.write_all(&reply).unwrap();
-    (answerer, nonce, caller.join().unwrap())
+    (responder, nonce, caller.join().unwrap())
 }
 
 #[test]
 fn a_handshake_needs_the_secret_and_cannot_be_replayed() {
     assert!(greet([8; 32]).2.is_err());
-    let (mut answerer, mut nonce, proof) = greet([7; 32]);
+    let (mut responder, mut nonce, proof) = greet([7; 32]);
     let mut proof = proof.unwrap();
-    assert_eq!(answerer.advance(&[7; 32], &mut proof.clone()), Step::Admit("node1".into()));
+    assert_eq!(responder.advance(&[7; 32], &mut proof.clone()), Step::Admit("node1".into()));
 
-    let mut second = Answerer::default();
+    let mut second = Responder::default();
     second.advance(&[7; 32], &mut nonce);
     assert_eq!(second.advance(&[7; 32], &mut proof), Step::Refuse);
 }

@@ -40,8 +40,8 @@ pub enum Down {
         /// How long a neighbour in the tree may stay silent.
         silence: Option<Duration>,
     },
-    /// A sign of life. It goes no further than the next daemon.
-    Beat,
+    /// A heartbeat. It goes no further than the next daemon.
+    Heartbeat,
     Launch {
         job: Box<Job>,
         ranks: Vec<RankSpec>,
@@ -63,7 +63,7 @@ pub enum Down {
     Throttle(bool),
     Signal(i32),
     Inspect {
-        inquiry: usize,
+        query: usize,
         stacks: bool,
     },
     /// All ranks have exited: pass on the last output and leave.
@@ -113,13 +113,13 @@ pub enum Up {
     },
     /// The answer to `Inspect`.
     States {
-        inquiry: usize,
+        query: usize,
         states: Vec<RankState>,
         /// The ranks of the jobs that those of this host have spawned.
         spawned: Vec<stuck::Rank>,
     },
-    /// A sign of life. It goes no further than the parent.
-    Beat,
+    /// A heartbeat. It goes no further than the parent.
+    Heartbeat,
     Failed(Error),
     /// A daemon's last message. It goes no further than its parent.
     Goodbye,
@@ -194,7 +194,7 @@ pub struct Job {
     pub stdin_rank: Option<usize>,
     pub merge_stderr: bool,
     /// How long an unfinished line is held back; `None` is until it ends.
-    pub patience: Option<Duration>,
+    pub flush_delay: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -231,12 +231,12 @@ pub struct RankState {
     pub pid: i32,
     pub state: String,
     pub stack: Option<String>,
-    pub note: Option<Note>,
+    pub note: Option<PageSnapshot>,
 }
 
 /// A copy of what a rank has written on its page.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Note {
+pub struct PageSnapshot {
     pub call: Call,
     /// For how many milliseconds, at least, it has neither begun nor ended a call.
     pub steady: u64,

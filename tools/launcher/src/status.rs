@@ -14,7 +14,7 @@ use rustix::process::geteuid;
 
 use crate::daemon::inspect::STACK_TIME;
 use crate::error::{Context, Error, Result};
-use crate::sys::family::descendants;
+use crate::sys::descendants::descendants;
 use crate::{protocol, stuck};
 
 /// A question is one byte, with these bits.

@@ -23,8 +23,8 @@ pub struct Contact {
 pub enum Sender {
     Known(Peer),
     /// It has the secret, but the host has not heard of it yet.
-    Early,
-    Stranger,
+    NotYetKnown,
+    Unauthenticated,
 }
 
 pub struct Contacts {
@@ -95,11 +95,11 @@ impl Contacts {
 
     pub fn identify(&mut self, identity: u64, shown: u64, endpoint: &Endpoint) -> Result<Sender> {
         if let Some(&peer) = self.by_identity.get(&identity) {
-            let is_proven = self.by_peer[&peer].token_in == shown;
-            return Ok(if is_proven { Sender::Known(peer) } else { Sender::Stranger });
+            let is_authentic = self.by_peer[&peer].token_in == shown;
+            return Ok(if is_authentic { Sender::Known(peer) } else { Sender::Unauthenticated });
         }
         if shown != token(&self.host.secret(self.host.me())?, identity, self.identity) {
-            return Ok(Sender::Stranger);
+            return Ok(Sender::Unauthenticated);
         }
         // A process of another job has another place here, most likely among the latest.
         let places = 0..self.host.peer_count();
@@ -109,7 +109,7 @@ impl Contacts {
                 return self.reach(peer, endpoint).map(|()| Sender::Known(peer));
             }
         }
-        Ok(Sender::Early)
+        Ok(Sender::NotYetKnown)
     }
 }
 

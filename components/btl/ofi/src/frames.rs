@@ -209,11 +209,11 @@ impl Frames {
                         self.ahead.insert((peer, sequence), bytes.to_vec());
                     }
                 }
-                Some((Sender::Early, _)) => {
+                Some((Sender::NotYetKnown, _)) => {
                     self.early.push(bytes.to_vec());
                     self.peers_at_early = contacts.peer_count();
                 }
-                Some((Sender::Stranger, _)) | None => {
+                Some((Sender::Unauthenticated, _)) | None => {
                     debug!("dropping a message without the secret")
                 }
             }

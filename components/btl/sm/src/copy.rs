@@ -1,37 +1,34 @@
 //! Filling a frame.
-//!
-//! Invariant: a copy of `len` bytes reads only its slice, and writes only `len` bytes of the room
-//! that the caller has reserved. Its pieces may overlap each other, but none passes either end.
 
 use std::mem::MaybeUninit;
 
 use mortise_ring::stores::{LONG, Stores};
 use mortise_sdk::Buffer;
 
-/// Writes `header` and then `payload` at `room`. The header goes last, since the reader may be
-/// polling its line, and would take it away between two writes that are far apart.
+/// Writes `header` and then `payload` at `slot`. The header goes last, since the reader may be
+/// polling its cache line, and would take it away between two writes that are far apart.
 ///
 /// # Safety
-/// `room` holds both, and overlaps neither.
+/// `slot` holds both, and overlaps neither.
 #[inline(always)]
-pub unsafe fn fill(room: *mut u8, header: &[u8], payload: &[u8], stores: &Stores) {
+pub unsafe fn fill(slot: *mut u8, header: &[u8], payload: &[u8], stores: &Stores) {
     // SAFETY: by the contract above.
     unsafe {
-        copy(payload, room.add(header.len()), stores);
-        copy(header, room, stores);
+        copy(payload, slot.add(header.len()), stores);
+        copy(header, slot, stores);
     }
 }
 
-/// `fill`, where both are less than a line together. It calls nothing.
+/// `fill`, where both are less than a cache line together. It calls nothing.
 ///
 /// # Safety
 /// As for `fill`.
 #[inline(always)]
-pub unsafe fn fill_line(room: *mut u8, header: &[u8], payload: &[u8]) {
+pub unsafe fn fill_line(slot: *mut u8, header: &[u8], payload: &[u8]) {
     // SAFETY: by the contract above.
     unsafe {
-        copy_short(payload, room.add(header.len()));
-        copy_short(header, room);
+        copy_short(payload, slot.add(header.len()));
+        copy_short(header, slot);
     }
 }
 

@@ -10,11 +10,11 @@ use mortise_sdk::btl::{Client, Event};
 use mortise_sdk::tracing::{debug, info};
 use mortise_sdk::{Class, Doorbell, Error, Host, Peer, Result, Segment};
 
+use crate::endpoint::MOVED;
 use crate::layout::Layout;
-use crate::link::MOVED;
 
 /// How many frames are taken before another source is looked at first.
-const TURN: u32 = 32;
+const BATCH: u32 = 32;
 
 struct Source {
     ring: ring::Reader,
@@ -32,13 +32,13 @@ enum Held {
 
 pub struct Inbox {
     sources: Vec<Source>,
-    /// The source that is looked at first: most likely the one that spoke last.
+    /// The source that is looked at first: most likely the one that sent last.
     current: usize,
-    left_in_turn: u32,
+    left_in_batch: u32,
     held: Held,
     queue: queue::Reader,
     /// The peers by their number in the queue, from the first time that one needs waking.
-    neighbours: Vec<Peer>,
+    local_peers: Vec<Peer>,
     layout: Layout,
     host: Host,
     pub segment: Segment,
@@ -50,11 +50,11 @@ impl Inbox {
         Ok(Self {
             sources: Vec::new(),
             current: 0,
-            left_in_turn: TURN,
+            left_in_batch: BATCH,
             held: Held::Nothing,
             // SAFETY: the segment is new and holds the layout, and the inbox keeps it.
             queue: unsafe { queue::Reader::new(layout.queue_in(&segment), layout.queue) },
-            neighbours: Vec::new(),
+            local_peers: Vec::new(),
             layout,
             host: host.clone(),
             segment,
@@ -64,15 +64,15 @@ impl Inbox {
     /// `poll` in its commonest cases, which need no call: the current ring has another frame of one
     /// line, or it is the only ring and nothing has come. `None` leaves the rest to `poll`.
     #[inline(always)]
-    pub fn glance(&mut self, event: &mut Event) -> Option<bool> {
+    pub fn poll_fast(&mut self, event: &mut Event) -> Option<bool> {
         let is_only_ring = self.sources.len() == 1;
         let source = self.sources.get_mut(self.current)?;
         match self.held {
             Held::Nothing => {}
-            Held::InRing(len) if self.left_in_turn > 1 => {
+            Held::InRing(len) if self.left_in_batch > 1 => {
                 // SAFETY: this is the frame that it last gave, whose event ends with this poll.
                 unsafe { source.ring.release_line(len) }.then_some(())?;
-                self.left_in_turn -= 1;
+                self.left_in_batch -= 1;
                 self.held = Held::Nothing;
             }
             _ => return None,
@@ -80,7 +80,7 @@ impl Inbox {
         let Some(frame) = source.ring.peek_line()? else {
             return (is_only_ring && matches!(self.queue.peek(), Ok(None))).then_some(false);
         };
-        *event = announce(source.peer, frame);
+        *event = frame_event(source.peer, frame);
         self.held = Held::InRing(frame.len);
         Some(true)
     }
@@ -97,8 +97,8 @@ impl Inbox {
                 if unsafe { source.ring.release(len) } {
                     source.doorbell.ring(&self.host);
                 }
-                self.left_in_turn -= 1;
-                if self.left_in_turn == 0 {
+                self.left_in_batch -= 1;
+                if self.left_in_batch == 0 {
                     return self.poll_others_first(event);
                 }
             }
@@ -112,7 +112,7 @@ impl Inbox {
     /// Keeps a busy peer from starving the others.
     #[cold]
     fn poll_others_first(&mut self, event: &mut Event) -> Result<bool> {
-        self.left_in_turn = TURN;
+        self.left_in_batch = BATCH;
         self.current = self.after(self.current);
         self.poll_queue(event)
     }
@@ -128,7 +128,7 @@ impl Inbox {
         for _ in 0..self.sources.len() {
             let source = &self.sources[index];
             if let Some(frame) = source.ring.peek().map_err(overwritten)? {
-                *event = announce(source.peer, frame);
+                *event = frame_event(source.peer, frame);
                 (self.current, self.held) = (index, Held::InRing(frame.len));
                 return Ok(true);
             }
@@ -143,7 +143,7 @@ impl Inbox {
         while let Some((frame, label)) = self.queue.peek().map_err(overwritten)? {
             let peer = Peer(label & !MOVED);
             if label & MOVED == 0 {
-                *event = announce(peer, frame);
+                *event = frame_event(peer, frame);
                 self.held = Held::InQueue(frame.len);
                 return Ok(true);
             }
@@ -177,10 +177,10 @@ impl Inbox {
         // SAFETY: this is the frame that it last gave, which is no longer read.
         unsafe { self.queue.release(len, |number| waiting.push(number)) };
         for number in waiting {
-            if self.neighbours.is_empty() {
-                self.neighbours = self.host.local_peers();
+            if self.local_peers.is_empty() {
+                self.local_peers = self.host.local_peers();
             }
-            let peer = self.neighbours.get(number).ok_or_else(|| overwritten(Corrupt))?;
+            let peer = self.local_peers.get(number).ok_or_else(|| overwritten(Corrupt))?;
             self.host.doorbell(*peer)?.ring(&self.host);
         }
         Ok(())
@@ -188,7 +188,7 @@ impl Inbox {
 }
 
 #[inline]
-fn announce(peer: Peer, frame: Frame) -> Event {
+fn frame_event(peer: Peer, frame: Frame) -> Event {
     // SAFETY: the frame stays until the next poll releases it.
     Event::frame(peer, Client(frame.tag), unsafe { slice::from_raw_parts(frame.data, frame.len) })
 }

@@ -25,7 +25,7 @@ impl Layout {
         let max_frame = params.max_send_size.0 + HEADROOM;
         let (records, max_short) = (params.fbox_size.0, params.fbox_inline_limit.0);
         let rings = params.fbox_max.min(processes - 1);
-        // A ring rounds its lane up to a power of two.
+        // A ring rounds its payload area up to a power of two.
         let share = 1 << (params.lane_budget.0 / rings.max(1)).max(1).ilog2();
         Self {
             queue: queue::Shape::new(params.queue_size.0, max_frame, processes),

@@ -5,9 +5,9 @@
 
 mod card;
 mod copy;
+mod endpoint;
 mod inbox;
 mod layout;
-mod link;
 mod params;
 mod single_copy;
 mod transport;

@@ -1,7 +1,4 @@
-//! Reading and writing another process's memory through the kernel.
-//!
-//! Invariant: the kernel touches only the two ranges that the caller of [`Process::copy`] vouches
-//! for, and no process is copied to or from before its beacon has shown that it is the peer.
+//! Cross-memory attach (CMA): the kernel reads and writes another process's memory.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -19,9 +16,9 @@ pub struct Identity {
 }
 
 /// The word that an [`Identity`] points to.
-pub struct Beacon(Box<u64>);
+pub struct Cookie(Box<u64>);
 
-impl Beacon {
+impl Cookie {
     pub fn new() -> Self {
         Self(Box::new(RandomState::new().hash_one(())))
     }
@@ -32,9 +29,9 @@ impl Beacon {
     }
 }
 
-/// Lets the parent's other descendants in, where Yama would keep them out. Elsewhere the call
+/// Lets the parent's other descendants access this process under Yama. Elsewhere the call
 /// fails, and is not needed.
-pub fn admit_siblings() {
+pub fn allow_ptrace_by_siblings() {
     // SAFETY: neither call touches memory.
     unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::getppid() as libc::c_ulong) };
 }
@@ -69,7 +66,10 @@ impl Process {
         len: usize,
     ) -> Result<()> {
         let identity = self.identity;
-        self.access.get_or_insert_with(|| recognise(identity)).as_ref().map_err(Error::declined)?;
+        self.access
+            .get_or_insert_with(|| check_cookie(identity))
+            .as_ref()
+            .map_err(Error::declined)?;
         // SAFETY: by the contract above.
         unsafe { transfer(identity.pid, direction, local, remote, len) }.map_err(|cause| {
             let pid = identity.pid;
@@ -81,7 +81,7 @@ impl Process {
     }
 }
 
-fn recognise(Identity { pid, address, value }: Identity) -> Result<(), String> {
+fn check_cookie(Identity { pid, address, value }: Identity) -> Result<(), String> {
     let mut found = [0; size_of::<u64>()];
     // SAFETY: only `found` is written.
     let access =

@@ -1,6 +1,4 @@
 //! What the fuzzer calls.
-//!
-//! Invariant: the one named buffer lies in an array that outlives the stream which fills it.
 
 use mortise_sdk::Buffer;
 use mortise_sdk::btl::{Client, Completion};
@@ -8,7 +6,7 @@ use mortise_sdk::btl::{Client, Completion};
 use crate::connect::card::Card;
 use crate::connect::handshake::Hello;
 use crate::stream::incoming::Incoming;
-use crate::stream::{Arrival, Stage, Transfer};
+use crate::stream::{Arrival, RecvBuffer, Transfer};
 
 /// Takes `bytes` as a card, as a hello, and as a stream whose first byte says how it is cut.
 pub fn wire(bytes: &[u8]) {
@@ -22,22 +20,22 @@ pub fn wire(bytes: &[u8]) {
 /// The frames of `stream`, and the memory around a named buffer, up to the first fault.
 fn read(stream: &[u8], piece: usize) -> (Vec<Vec<u8>>, [u8; 20]) {
     let (mut memory, mut frames) = ([0xaa; 20], Vec::new());
-    let (mut incoming, mut stage) = (Incoming::default(), Stage::default());
+    let (mut incoming, mut recv_buffer) = (Incoming::default(), RecvBuffer::default());
     let buffer = Buffer::contiguous(memory[4..].as_mut_ptr(), 12);
     // SAFETY: `memory` outlives `incoming`.
     incoming
         .expect(unsafe { Transfer::new(&buffer, 0, Completion { client: Client(0), token: 0 }) });
     'stream: for piece in stream.chunks(piece) {
-        incoming.enter(&mut stage);
-        stage.push(piece);
-        while let Some(arrival) = incoming.next(&mut stage).transpose() {
+        incoming.enter(&mut recv_buffer);
+        recv_buffer.push(piece);
+        while let Some(arrival) = incoming.next(&mut recv_buffer).transpose() {
             match arrival {
-                Ok(Arrival::Frame(_, range)) => frames.push(stage.get(range).to_vec()),
+                Ok(Arrival::Frame(_, range)) => frames.push(recv_buffer.get(range).to_vec()),
                 Ok(Arrival::Filled(_)) => {}
                 Err(_) => break 'stream,
             }
         }
-        incoming.leave(&mut stage);
+        incoming.leave(&mut recv_buffer);
     }
     assert_eq!([&memory[..4], &memory[16..]], [[0xaa; 4]; 2]);
     (frames, memory)

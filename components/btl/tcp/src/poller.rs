@@ -24,8 +24,8 @@ use socket2::Socket;
 pub enum Source {
     Connection(Peer),
     Dial(Peer),
-    /// An incoming connection that is not yet proven, by its serial number.
-    Guest(u32),
+    /// An incoming connection that is not yet authenticated, by its serial number.
+    Unauthenticated(u32),
     Listener(u32),
     Timer,
 }
@@ -35,7 +35,7 @@ impl Source {
         let (kind, index) = match self {
             Self::Connection(peer) => (0, peer.0),
             Self::Dial(peer) => (1, peer.0),
-            Self::Guest(serial) => (2, serial),
+            Self::Unauthenticated(serial) => (2, serial),
             Self::Listener(index) => (3, index),
             Self::Timer => (4, 0),
         };
@@ -47,7 +47,7 @@ impl Source {
         match data.u64() >> 32 {
             0 => Self::Connection(Peer(index)),
             1 => Self::Dial(Peer(index)),
-            2 => Self::Guest(index),
+            2 => Self::Unauthenticated(index),
             3 => Self::Listener(index),
             _ => Self::Timer,
         }
@@ -89,7 +89,7 @@ impl Poller {
     /// Reports `source` whenever `socket` is readable.
     pub fn watch(self: &Rc<Self>, socket: Socket, source: Source) -> io::Result<Watched> {
         epoll::add(&self.epoll, &socket, source.pack(), EventFlags::IN)?;
-        Ok(Watched { socket, poller: self.clone(), source, wants_room: false })
+        Ok(Watched { socket, poller: self.clone(), source, wants_writable: false })
     }
 
     /// Reports [`Source::Timer`] at `time` or before. Whoever is not yet due then asks again.
@@ -140,7 +140,7 @@ pub struct Watched {
     socket: Socket,
     poller: Rc<Poller>,
     source: Source,
-    wants_room: bool,
+    wants_writable: bool,
 }
 
 impl Watched {
@@ -150,8 +150,8 @@ impl Watched {
     }
 
     /// Sets whether room to write is reported too.
-    pub fn want_room(&mut self, wanted: bool) -> io::Result<()> {
-        if std::mem::replace(&mut self.wants_room, wanted) == wanted {
+    pub fn want_writable(&mut self, wanted: bool) -> io::Result<()> {
+        if std::mem::replace(&mut self.wants_writable, wanted) == wanted {
             return Ok(());
         }
         self.poller.writers.update(|count| if wanted { count + 1 } else { count - 1 });
@@ -159,9 +159,9 @@ impl Watched {
     }
 
     fn update(&self) -> io::Result<()> {
-        let room = if self.wants_room { EventFlags::OUT } else { EventFlags::empty() };
+        let spare = if self.wants_writable { EventFlags::OUT } else { EventFlags::empty() };
         let data = self.source.pack();
-        Ok(epoll::modify(&self.poller.epoll, &self.socket, data, EventFlags::IN | room)?)
+        Ok(epoll::modify(&self.poller.epoll, &self.socket, data, EventFlags::IN | spare)?)
     }
 }
 
@@ -175,7 +175,7 @@ impl Deref for Watched {
 
 impl Drop for Watched {
     fn drop(&mut self) {
-        self.poller.writers.update(|count| count - usize::from(self.wants_room));
+        self.poller.writers.update(|count| count - usize::from(self.wants_writable));
         // Closing is not enough while a forked child holds a copy.
         let _ = epoll::delete(&self.poller.epoll, &self.socket);
     }

@@ -40,21 +40,21 @@ fn open(environment: &Environment, (): ()) -> Result<Pmi1> {
         _ => error,
     })?;
     let mut link = Link::new(socket);
-    link.greet()?;
-    let [maxes, space, application, universe] =
-        link.ask(["get_maxes", "get_my_kvsname", "get_appnum", "get_universe_size"])?;
-    let space = space.field("kvsname")?.to_owned();
+    link.init()?;
+    let [maxes, kvsname, application, universe] =
+        link.call(["get_maxes", "get_my_kvsname", "get_appnum", "get_universe_size"])?;
+    let kvsname = kvsname.field("kvsname")?.to_owned();
     let (max_key, max_value): (usize, usize) =
         (maxes.number("keylen_max")?, maxes.number("vallen_max")?);
-    info!("PMI-1 on descriptor {}: rank {rank} of {size} in {space}", link.descriptor());
-    let framing = "cmd=put kvsname= key= value=\n".len() + space.len() + max_key.min(64);
+    info!("PMI-1 on descriptor {}: rank {rank} of {size} in {kvsname}", link.descriptor());
+    let framing = "cmd=put kvsname= key= value=\n".len() + kvsname.len() + max_key.min(64);
     Ok(Pmi1 {
         link,
         rank,
         size,
         // Both limits count a C string's final zero.
         max_piece: max_value.min(MAX_LINE.saturating_sub(framing)).saturating_sub(1),
-        space,
+        kvsname,
         application: application.number("appnum").unwrap_or(-1),
         universe: universe.number("size").unwrap_or(0),
         nodes: None,
@@ -66,7 +66,7 @@ struct Pmi1 {
     rank: u32,
     size: u32,
     /// The name of the job's key-value space.
-    space: String,
+    kvsname: String,
     /// The longest text that one `put` takes.
     max_piece: usize,
     application: i32,
@@ -76,7 +76,7 @@ struct Pmi1 {
 
 impl Pmi1 {
     fn get_text(&mut self, key: &str) -> Result<Option<String>> {
-        let [reply] = self.link.ask([&format!("get kvsname={} key={key}", self.space)])?;
+        let [reply] = self.link.call([&format!("get kvsname={} key={key}", self.kvsname)])?;
         Ok(reply.field("value").ok().map(str::to_owned))
     }
 
@@ -115,7 +115,7 @@ impl Pmi for Pmi1 {
             self.nodes = Some(self.find_nodes()?);
         }
         Ok(Job {
-            name: self.space.as_str().into(),
+            name: self.kvsname.as_str().into(),
             rank: self.rank,
             nodes: self.nodes.iter().flatten().copied().collect(),
             application: self.application,
@@ -125,9 +125,9 @@ impl Pmi for Pmi1 {
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
         for (index, piece) in values::split(value, self.max_piece)?.iter().enumerate() {
-            let (space, rank) = (&self.space, self.rank);
+            let (kvsname, rank) = (&self.kvsname, self.rank);
             self.link
-                .tell(&format!("put kvsname={space} key={key}-{rank}-{index} value={piece}"))?;
+                .post(&format!("put kvsname={kvsname} key={key}-{rank}-{index} value={piece}"))?;
         }
         Ok(())
     }
@@ -156,30 +156,31 @@ impl Pmi for Pmi1 {
     }
 
     fn finalize(&mut self) -> Result<()> {
-        let [reply] = self.link.ask(["finalize"])?;
+        let [reply] = self.link.call(["finalize"])?;
         reply.check()
     }
 
     fn resume(&mut self) -> Result<()> {
-        self.link.greet().map_err(|error| {
+        self.link.init().map_err(|error| {
             error.help("with this launcher, open the session before the call of MPI_Finalize")
         })
     }
 
     fn publish(&mut self, service: &str, port: &str) -> Result<()> {
         let (service, port) = (values::word(service), values::word(port));
-        let [reply] = self.link.ask([&format!("publish_name service={service} port={port}")])?;
+        let [reply] = self.link.call([&format!("publish_name service={service} port={port}")])?;
         reply.check()
     }
 
     fn look_up(&mut self, service: &str) -> Result<Option<Vec<u8>>> {
-        let [reply] = self.link.ask([&format!("lookup_name service={}", values::word(service))])?;
+        let [reply] =
+            self.link.call([&format!("lookup_name service={}", values::word(service))])?;
         Ok(reply.field("port").ok().and_then(values::from_word))
     }
 
     fn unpublish(&mut self, service: &str) -> Result<()> {
         let service = values::word(service);
-        let [reply] = self.link.ask([&format!("unpublish_name service={service}")])?;
+        let [reply] = self.link.call([&format!("unpublish_name service={service}")])?;
         reply.check()
     }
 }

@@ -60,7 +60,7 @@ pub struct Link {
     pipelined: bool,
     unsent: Vec<u8>,
     received: Vec<u8>,
-    /// Replies to `tell` that have not been read.
+    /// Replies to `post` that have not been read.
     unread: usize,
     in_fence: bool,
 }
@@ -81,14 +81,14 @@ impl Link {
         self.socket.as_raw_fd()
     }
 
-    pub fn greet(&mut self) -> Result<()> {
-        let [reply] = self.ask(["init pmi_version=1 pmi_subversion=1"])?;
+    pub fn init(&mut self) -> Result<()> {
+        let [reply] = self.call(["init pmi_version=1 pmi_subversion=1"])?;
         self.pipelined = reply.word("pipelined") == Some("1");
         reply.check()
     }
 
     /// Makes requests and waits for their replies.
-    pub fn ask<const N: usize>(&mut self, requests: [&str; N]) -> Result<[Reply; N]> {
+    pub fn call<const N: usize>(&mut self, requests: [&str; N]) -> Result<[Reply; N]> {
         if self.pipelined {
             requests.iter().for_each(|request| self.queue(request));
         }
@@ -97,18 +97,18 @@ impl Link {
             if !self.pipelined {
                 self.queue(request);
             }
-            self.settle()?;
+            self.flush_and_check_replies()?;
             *reply = self.wait_for_reply()?;
         }
         Ok(replies)
     }
 
     /// Makes a request whose reply says only whether it worked. A failure may be reported later.
-    pub fn tell(&mut self, request: &str) -> Result<()> {
+    pub fn post(&mut self, request: &str) -> Result<()> {
         self.queue(request);
         self.unread += 1;
         if !self.pipelined || self.unread == MAX_UNREAD {
-            self.settle()?;
+            self.flush_and_check_replies()?;
         }
         Ok(())
     }
@@ -150,8 +150,8 @@ impl Link {
         self.unsent.extend(["cmd=", request, "\n"].iter().flat_map(|part| part.bytes()));
     }
 
-    /// Sends what is queued, and reads the replies to `tell`.
-    fn settle(&mut self) -> Result<()> {
+    /// Sends what is queued, and reads the replies to `post`.
+    fn flush_and_check_replies(&mut self) -> Result<()> {
         self.flush()?;
         while self.unread > 0 {
             self.unread -= 1;

@@ -23,7 +23,7 @@ pub enum Value {
 /// A fence that has begun. The library's own thread ends it.
 pub struct Fence {
     status: OnceLock<c_int>,
-    bell: Arc<OwnedFd>,
+    wake_fd: Arc<OwnedFd>,
 }
 
 pub struct Client {
@@ -86,9 +86,9 @@ impl Client {
         self.check("PMIx_Commit", unsafe { (self.call.commit)() })
     }
 
-    /// With `at_hand`, only what this process already has counts, so a missing key costs no wait.
-    pub fn get(&self, rank: u32, key: &str, at_hand: bool) -> Result<Value> {
-        self.get_with(rank, key, &[flag("pmix.optional", at_hand)])
+    /// With `local_only`, only what this process already has counts, so a missing key costs no wait.
+    pub fn get(&self, rank: u32, key: &str, local_only: bool) -> Result<Value> {
+        self.get_with(rank, key, &[flag("pmix.optional", local_only)])
     }
 
     /// The job's ranks on the node of that name, if this process has them at hand.
@@ -120,16 +120,16 @@ impl Client {
         value.ok_or_else(|| Error::other(format!("PMIx gave `{key}` an unexpected type")))
     }
 
-    /// Enters a fence that collects the whole job's values. Its end is announced on `bell`, an eventfd.
-    pub fn fence(&self, bell: &Arc<OwnedFd>) -> Arc<Fence> {
+    /// Enters a fence that collects the whole job's values. Its end is announced on `wake_fd`, an eventfd.
+    pub fn fence(&self, wake_fd: &Arc<OwnedFd>) -> Arc<Fence> {
         unsafe extern "C" fn end(status: c_int, fence: *mut c_void) {
             // SAFETY: this is the count that was given away below, and it comes back once.
             let fence = unsafe { Arc::from_raw(fence.cast::<Fence>()) };
             let _ = fence.status.set(status);
-            let _ = rustix::io::write(&fence.bell, &1u64.to_ne_bytes());
+            let _ = rustix::io::write(&fence.wake_fd, &1u64.to_ne_bytes());
         }
 
-        let fence = Arc::new(Fence { status: OnceLock::new(), bell: bell.clone() });
+        let fence = Arc::new(Fence { status: OnceLock::new(), wake_fd: wake_fd.clone() });
         let (info, given) = (flag("pmix.collect", true), Arc::into_raw(fence.clone()));
         let given = given.cast_mut().cast();
         // SAFETY: the library packs the info before it returns, and calls `end` only on success.

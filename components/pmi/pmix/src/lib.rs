@@ -37,22 +37,22 @@ fn open(environment: &Environment, params: PmixParams) -> Result<Pmix> {
             .because(error.summary())
             .help("name its client library in pmi_pmix_library, or use `srun --mpi=pmi2`")
     })?;
-    let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
+    let wake_fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
         .map_err(|error| Error::other("cannot make an eventfd").because(error))?;
-    Ok(Pmix { client, bell: Arc::new(bell), fence: None, has_news: false })
+    Ok(Pmix { client, wake_fd: Arc::new(wake_fd), fence: None, needs_commit: false })
 }
 
 struct Pmix {
     client: Client,
-    bell: Arc<OwnedFd>,
+    wake_fd: Arc<OwnedFd>,
     fence: Option<Arc<Fence>>,
     /// Something was put since the last fence.
-    has_news: bool,
+    needs_commit: bool,
 }
 
 impl Pmix {
-    fn number(&self, rank: u32, key: &str, at_hand: bool) -> Result<u32> {
-        match self.client.get(rank, key, at_hand)? {
+    fn number(&self, rank: u32, key: &str, local_only: bool) -> Result<u32> {
+        match self.client.get(rank, key, local_only)? {
             Value::Number(number) => Ok(number),
             Value::Bytes(_) => Err(Error::other(format!("PMIx gave no number for `{key}`"))),
         }
@@ -109,26 +109,26 @@ impl Pmi for Pmix {
     }
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
-        self.has_news = true;
+        self.needs_commit = true;
         self.client.put(&format!("mortise.{key}"), value)
     }
 
     fn begin_fence(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.has_news) {
+        if std::mem::take(&mut self.needs_commit) {
             self.client.commit()?;
         }
         tracing::debug!("entering a fence");
-        self.fence = Some(self.client.fence(&self.bell));
+        self.fence = Some(self.client.fence(&self.wake_fd));
         Ok(())
     }
 
     fn fence_is_over(&mut self) -> Result<bool> {
-        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        let _ = rustix::io::read(&self.wake_fd, &mut [0; 8]);
         self.fence.as_ref().map_or(Ok(true), |fence| self.client.is_over(fence))
     }
 
     fn descriptor(&mut self) -> Option<i32> {
-        Some(self.bell.as_raw_fd())
+        Some(self.wake_fd.as_raw_fd())
     }
 
     fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>> {

@@ -4,14 +4,14 @@ use mortise_sdk::pmi::Environment;
 use mortise_sdk::{Error, Result};
 
 /// What a variable tells of the launch.
-enum Sign {
+enum Evidence {
     /// It holds the number of processes.
     Size(&'static str),
     /// It shows a launcher, but not the number of processes.
     Presence(&'static str),
 }
 
-use Sign::{Presence, Size};
+use Evidence::{Presence, Size};
 
 const USE_PMIX: &str = "install the PMIx client library (`mortise info` says why pmi/pmix cannot \
                         use it), or start the program with Mortise's `mpirun`";
@@ -20,7 +20,7 @@ const USE_SRUN: &str = "use `srun --mpi=pmi2`, `srun --mpi=pmix` or Mortise's `m
 const USE_MPIRUN: &str = "start the program with Mortise's `mpirun`";
 
 /// A sign, the launcher that it shows, and what to do. Launchers that run inside others come first.
-const LAUNCHERS: &[(Sign, &str, &str)] = &[
+const LAUNCHERS: &[(Evidence, &str, &str)] = &[
     (Size("PMI_SIZE"), "a PMI launcher", USE_PMI1),
     (Size("OMPI_COMM_WORLD_SIZE"), "Open MPI's `mpirun`", USE_PMIX),
     (Size("MV2_COMM_WORLD_SIZE"), "MVAPICH's `mpirun_rsh`", USE_MPIRUN),
@@ -35,10 +35,10 @@ const LAUNCHERS: &[(Sign, &str, &str)] = &[
 
 /// Fails if this process is, or may be, one of several that a launcher started.
 pub fn refuse_parallel_launch(environment: &Environment) -> Result<()> {
-    for (sign, launcher, remedy) in LAUNCHERS {
-        let (Size(name) | Presence(name)) = sign;
+    for (evidence, launcher, remedy) in LAUNCHERS {
+        let (Size(name) | Presence(name)) = evidence;
         let Some(value) = environment.variable(name) else { continue };
-        if matches!(sign, Size(_)) && value.trim() == "1" {
+        if matches!(evidence, Size(_)) && value.trim() == "1" {
             return Ok(());
         }
         return Err(Error::other(format!("cannot talk to {launcher}, which started this process"))

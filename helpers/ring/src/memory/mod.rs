@@ -18,4 +18,4 @@ pub(crate) use std::sync::atomic::{AtomicU64, fence};
 pub const LINE: usize = 64;
 
 /// Keeps words that different processes write apart: processors fetch lines in pairs.
-pub(crate) const APART: usize = 2 * LINE;
+pub(crate) const LINE_PAIR: usize = 2 * LINE;

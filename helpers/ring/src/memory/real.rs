@@ -1,7 +1,4 @@
 //! Shared memory as it is outside the model.
-//!
-//! Invariant: a [`Region`] is only an address, aligned to a line. Nothing here follows it but `word`,
-//! whose caller vouches for the memory.
 
 use super::{AtomicU64, LINE};
 

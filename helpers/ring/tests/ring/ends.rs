@@ -40,12 +40,12 @@ fn contents(frame: Frame) -> Vec<u8> {
 /// Like btl/sm, this and `pop` try the way for single lines first.
 pub fn push(writer: &mut ring::Writer, frame: &[u8], tag: u8) -> bool {
     // SAFETY: the room holds the frame.
-    let fill = |room| unsafe { ptr::copy_nonoverlapping(frame.as_ptr(), room, frame.len()) };
+    let fill = |slot| unsafe { ptr::copy_nonoverlapping(frame.as_ptr(), slot, frame.len()) };
     if writer.send_line(frame.len(), tag, fill) {
         return true;
     }
-    let Some(room) = writer.reserve(frame.len()) else { return false };
-    fill(room);
+    let Some(slot) = writer.reserve(frame.len()) else { return false };
+    fill(slot);
     // SAFETY: the room was just filled.
     unsafe { writer.commit(frame.len(), tag) };
     true
@@ -60,10 +60,10 @@ pub fn pop(reader: &mut ring::Reader) -> Option<(Vec<u8>, u8)> {
 }
 
 pub fn enqueue(writer: &mut queue::Writer, frame: &[u8], label: u32) -> bool {
-    let Some(room) = writer.reserve(frame.len()) else { return false };
+    let Some(slot) = writer.reserve(frame.len()) else { return false };
     // SAFETY: the room holds the frame.
     unsafe {
-        ptr::copy_nonoverlapping(frame.as_ptr(), room, frame.len());
+        ptr::copy_nonoverlapping(frame.as_ptr(), slot, frame.len());
         writer.commit(frame.len(), 0, label);
     }
     true

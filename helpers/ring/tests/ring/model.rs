@@ -42,7 +42,7 @@ fn a_line_is_written_again_only_after_it_was_read() {
 }
 
 #[test]
-fn so_are_the_lane_and_its_slack() {
+fn so_are_the_payload_area_and_its_slack() {
     let frames = [64, 128, 128, 128].into_iter().zip(1..).map(|(len, byte)| vec![byte; len]);
     check_ring(Shape::new(512, 0, 0, 128), 1, frames.collect());
 }

@@ -27,7 +27,7 @@ pub fn of_rank(rank: &RankSpec) -> [(&'static str, String); 7] {
     ]
 }
 
-/// The surroundings that all ranks of a job have on this host.
+/// The environment that all ranks of a job have on this host.
 #[derive(Default)]
 pub struct Environment {
     variables: BTreeMap<OsString, OsString>,
@@ -43,7 +43,7 @@ impl Environment {
         environment.receive_files(job).doing(format_args!("copy files to {}", first.node_name))?;
         environment.preload = job.mpich_abi.then(|| Preload::find(&first.node_name)).transpose()?;
 
-        // A launcher around this one speaks of another job.
+        // These come from an outer launcher, and describe another job.
         let foreign = |name: &OsStr| {
             [&b"PMI_"[..], b"PMIX_"].iter().any(|prefix| name.as_bytes().starts_with(prefix))
         };

@@ -1,6 +1,6 @@
 //! Noticing that a program uses another MPI library, on which our settings have no effect.
 //!
-//! One rank of each program is looked at. MPICH and its kin greet us through PMI, which is the moment
+//! One rank of each program is looked at. MPICH and its kin send a PMI init, which is the moment
 //! to look. Others never do, so a rank that is silent is also looked at a few times as it starts.
 
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ use mortise_link::Report;
 use super::preload::MPICH_NAMES;
 use crate::error::Error;
 use crate::protocol::Up;
-use crate::sys::family::descendants;
+use crate::sys::descendants::descendants;
 use crate::sys::poller;
 
 /// The pauses between looks double from the first to the last.
@@ -21,13 +21,13 @@ const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LAST_PAUSE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
-pub struct Lookout {
+pub struct ForeignMpiCheck {
     /// By program: the rank and the pid that stand for it, until its library is known.
     watched: BTreeMap<usize, (usize, i32)>,
     next: Option<(Instant, Duration)>,
 }
 
-impl Lookout {
+impl ForeignMpiCheck {
     pub fn watch(&mut self, app: usize, rank: usize, pid: i32) {
         self.watched.entry(app).or_insert((rank, pid));
         self.next = Some((Instant::now() + FIRST_PAUSE, FIRST_PAUSE));
@@ -42,7 +42,7 @@ impl Lookout {
         self.next.filter(|_| !self.watched.is_empty()).map(|(due, _)| due)
     }
 
-    pub fn attend(&mut self, up: &mut Vec<Up>) {
+    pub fn progress(&mut self, up: &mut Vec<Up>) {
         if poller::has_passed(self.deadline()) {
             self.watched.retain(|_, (rank, pid)| !report(*rank, *pid, up));
             let pause = self.next.map(|(_, pause)| pause * 2).filter(|pause| *pause <= LAST_PAUSE);
@@ -50,8 +50,8 @@ impl Lookout {
         }
     }
 
-    /// A rank has greeted us, and waits for the answer.
-    pub fn greeted_by(&mut self, rank: usize, up: &mut Vec<Up>) {
+    /// A rank has sent its PMI init, and waits for the reply.
+    pub fn on_pmi_init(&mut self, rank: usize, up: &mut Vec<Up>) {
         if let Some(&(_, pid)) = self.watched.values().find(|(watched, _)| *watched == rank) {
             report(rank, pid, up);
             self.forget(rank);

@@ -27,7 +27,7 @@ pub fn call(head: &mut (impl Read + Write), secret: &Secret, name: &str) -> io::
 
 /// The head's side of one call.
 #[derive(Default)]
-pub struct Answerer {
+pub struct Responder {
     expected: Option<Mac>,
 }
 
@@ -40,7 +40,7 @@ pub enum Step {
     Refuse,
 }
 
-impl Answerer {
+impl Responder {
     /// Takes the caller's next step off the front of `received`.
     pub fn advance(&mut self, secret: &Secret, received: &mut Vec<u8>) -> Step {
         let Some(expected) = &self.expected else {

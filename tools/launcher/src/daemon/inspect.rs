@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use mortise_link::detail::now;
 use mortise_link::page::{Call, SharedPage};
 
-use crate::protocol::{Note, RankState, Up};
+use crate::protocol::{PageSnapshot, RankState, Up};
 use crate::status::RunningJob;
-use crate::sys::family::descendants;
+use crate::sys::descendants::descendants;
 use crate::sys::process::Process;
 use crate::sys::program::{Program, Start};
 
@@ -22,31 +22,31 @@ pub const STACK_TIME: Duration = Duration::from_secs(30);
 const DEBUGGERS: usize = 8;
 
 /// How often the ranks' pages are looked at, to tell how long they have been as they are.
-pub const GLANCE: Duration = Duration::from_secs(1);
+pub const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 
 /// A rank's page, and since when it has shown no new call.
-pub struct Watch {
+pub struct PageMonitor {
     page: SharedPage,
     seen: (Call, u32),
     since: u64,
 }
 
-impl Watch {
+impl PageMonitor {
     pub fn new(page: SharedPage) -> Self {
         Self { page, seen: Default::default(), since: now() }
     }
 
-    pub fn glance(&mut self) {
+    pub fn sample(&mut self) {
         let seen = (self.page.call(), self.page.calls());
         if std::mem::replace(&mut self.seen, seen) != seen {
             self.since = now();
         }
     }
 
-    fn note(&mut self) -> Note {
-        self.glance();
+    fn note(&mut self) -> PageSnapshot {
+        self.sample();
         let (tallies, detail, now) = (self.page.tallies(), self.page.detail(), now());
-        Note {
+        PageSnapshot {
             call: self.seen.0,
             steady: now - self.since,
             now,
@@ -58,29 +58,29 @@ impl Watch {
 }
 
 /// The state of a rank whose launched process is `pid`.
-pub fn state(rank: usize, pid: i32, watch: Option<&mut Watch>) -> RankState {
+pub fn state(rank: usize, pid: i32, watch: Option<&mut PageMonitor>) -> RankState {
     // Behind a script, it is the descendant that uses MPI that matters.
     let user = watch.as_ref().and_then(|watch| watch.page.pid()).map(u32::cast_signed);
     let is_below = |user: &i32| descendants(pid).iter().any(|own| own.as_raw_pid() == *user);
     let pid = user.filter(|user| *user != pid).filter(is_below).unwrap_or(pid);
-    RankState { rank, pid, state: state_of(pid), stack: None, note: watch.map(Watch::note) }
+    RankState { rank, pid, state: state_of(pid), stack: None, note: watch.map(PageMonitor::note) }
 }
 
 /// Answers to `Inspect` that wait for debuggers, or for the launchers of spawned jobs. Each has a
 /// thread, so that the job is served meanwhile.
 #[derive(Default)]
-pub struct Answers(Vec<JoinHandle<Up>>);
+pub struct Inspections(Vec<JoinHandle<Up>>);
 
-impl Answers {
+impl Inspections {
     /// If there is no thread to be had, the question goes unanswered.
-    pub fn begin(&mut self, inquiry: usize, mut states: Vec<RankState>, stacks: bool) {
+    pub fn begin(&mut self, query: usize, mut states: Vec<RankState>, stacks: bool) {
         self.0.extend(thread::Builder::new().spawn(move || {
             let jobs = RunningJob::below(states.iter().map(|state| state.pid));
             let spawned = jobs.iter().flat_map(|job| job.ranks(stacks)).collect();
             if stacks {
                 add_stacks(&mut states);
             }
-            Up::States { inquiry, states, spawned }
+            Up::States { query, states, spawned }
         }));
     }
 
@@ -88,7 +88,7 @@ impl Answers {
         (!self.0.is_empty()).then(|| Instant::now() + Duration::from_millis(10))
     }
 
-    pub fn attend(&mut self, up: &mut Vec<Up>) {
+    pub fn progress(&mut self, up: &mut Vec<Up>) {
         let finished = self.0.extract_if(.., |thread| thread.is_finished());
         up.extend(finished.filter_map(|thread| thread.join().ok()));
     }
@@ -110,7 +110,7 @@ fn add_stacks(states: &mut [RankState]) {
     }
 }
 
-/// A debugger's output without its chatter, unless that is all there is.
+/// A debugger's output reduced to the stack frames, unless that is all there is.
 fn frames(output: &str) -> String {
     let is_frame =
         |line: &&str| ["#", "Thread ", "TID "].iter().any(|start| line.starts_with(start));

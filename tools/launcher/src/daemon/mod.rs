@@ -3,15 +3,15 @@
 mod environment;
 mod foreign;
 pub(crate) mod handshake;
+mod heartbeat;
 pub(crate) mod inspect;
+mod launch_agent;
 pub(crate) mod pmi;
 mod preload;
-mod pulse;
 mod rank;
 mod ranks;
 mod serve;
 mod srun;
-mod starter;
 mod tree;
 
 use std::time::{Duration, Instant};
@@ -19,8 +19,8 @@ use std::time::{Duration, Instant};
 use mortise_link::{Report, env};
 pub use serve::serve;
 
-use self::inspect::{Answers, GLANCE};
-use self::pulse::Pulse;
+use self::heartbeat::Heartbeat;
+use self::inspect::{Inspections, SAMPLE_PERIOD};
 use self::ranks::Ranks;
 use self::tree::Tree;
 use crate::error::Result;
@@ -40,8 +40,8 @@ pub(crate) struct Daemon {
     ranks: Option<Ranks>,
     /// After `ranks`, so that it sweeps when they are gone.
     keeper: Option<Keeper>,
-    answers: Answers,
-    next_glance: Instant,
+    answers: Inspections,
+    next_sample: Instant,
     /// Messages for the head.
     pub up: Vec<Up>,
     leaving: bool,
@@ -56,8 +56,8 @@ impl Daemon {
             tree: Tree::new()?,
             ranks: None,
             keeper: None,
-            answers: Answers::default(),
-            next_glance: Instant::now() + GLANCE,
+            answers: Inspections::default(),
+            next_sample: Instant::now() + SAMPLE_PERIOD,
             up: Vec::new(),
             leaving: false,
             throttled_from_above: false,
@@ -66,37 +66,37 @@ impl Daemon {
     }
 
     /// Sets how long the daemons below may stay silent, before they are started.
-    pub fn bear_silence(&mut self, limit: Option<Duration>) {
-        self.tree.pulse = Pulse::new(limit);
+    pub fn set_heartbeat_timeout(&mut self, limit: Option<Duration>) {
+        self.tree.heartbeat = Heartbeat::new(limit);
     }
 
-    pub fn obey(&mut self, message: Down) {
+    pub fn handle(&mut self, message: Down) {
         if let Down::Throttle(on) = message {
             return self.throttle(on, self.congested);
         }
-        self.tree.pass_on(&message);
+        self.tree.forward(&message);
         self.leaving |= matches!(message, Down::Finish | Down::Terminate);
-        if let Err(error) = self.act_on(message) {
+        if let Err(error) = self.dispatch(message) {
             self.up.push(Up::Failed(error));
         }
     }
 
-    fn act_on(&mut self, message: Down) -> Result<()> {
+    fn dispatch(&mut self, message: Down) -> Result<()> {
         match (message, &mut self.ranks) {
             (Down::Setup { below, agent, silence, .. }, _) => {
-                self.bear_silence(silence);
+                self.set_heartbeat_timeout(silence);
                 self.tree.start_by_agent(&below, &agent)?;
             }
             (Down::Launch { mut job, mut ranks }, None) => {
                 ranks.retain(|rank| rank.host == self.host);
                 if !ranks.is_empty() {
-                    // Without one, only what has left its rank's process group may stay.
+                    // Without a keeper, only processes that left their rank's process group can survive.
                     self.keeper = self.keeper.take().or_else(|| Keeper::start().ok());
                     job.variables.extend(self.keeper.as_ref().map(Keeper::mark));
                     let started = self.ranks.insert(Ranks::new(*job)?);
                     started.start(&ranks)?;
                     if let Some((keeper, folder)) = self.keeper.as_mut().zip(started.copies()) {
-                        keeper.entrust(folder);
+                        keeper.register_cleanup(folder);
                     }
                 }
             }
@@ -106,9 +106,9 @@ impl Daemon {
                 ranks.feed(&bytes, &mut self.up);
             }
             (Down::Signal(signal), Some(ranks)) => ranks.signal(signal),
-            (Down::Inspect { inquiry, stacks }, ranks) => {
+            (Down::Inspect { query, stacks }, ranks) => {
                 let states = ranks.as_mut().map(Ranks::states).unwrap_or_default();
-                self.answers.begin(inquiry, states, stacks);
+                self.answers.begin(query, states, stacks);
             }
             (Down::Finish, Some(ranks)) => {
                 ranks.finish();
@@ -134,7 +134,7 @@ impl Daemon {
         let before = self.is_throttled();
         (self.throttled_from_above, self.congested) = (from_above, congested);
         if self.is_throttled() != before {
-            self.tree.pass_on(&Down::Throttle(!before));
+            self.tree.forward(&Down::Throttle(!before));
         }
     }
 
@@ -152,31 +152,31 @@ impl Daemon {
             deadline,
             self.tree.deadline(),
             self.answers.deadline(),
-            self.ranks.as_ref().map(|_| self.next_glance),
+            self.ranks.as_ref().map(|_| self.next_sample),
             self.ranks.as_ref().and_then(Ranks::deadline),
             (!self.up.is_empty()).then(Instant::now),
         ]);
         let [a, b, c, d, tree, control, output, input] =
             poller::wait([a, b, c, d, readable(&self.tree), control, output, input], deadline);
-        self.tree.attend(tree, &mut self.up);
+        self.tree.progress(tree, &mut self.up);
         let heard = self.up.len();
         if let Some(ranks) = &mut self.ranks {
-            ranks.attend([control, output, input], &mut self.up);
-            if poller::has_passed(Some(self.next_glance)) {
-                self.next_glance = Instant::now() + GLANCE;
-                ranks.glance();
+            ranks.progress([control, output, input], &mut self.up);
+            if poller::has_passed(Some(self.next_sample)) {
+                self.next_sample = Instant::now() + SAMPLE_PERIOD;
+                ranks.sample();
             }
         }
-        self.entrust_files(heard);
-        self.answers.attend(&mut self.up);
+        self.register_temporary_files(heard);
+        self.answers.progress(&mut self.up);
         [a, b, c, d]
     }
 
     /// Takes the names of temporary files out of the messages from `first` on.
-    fn entrust_files(&mut self, first: usize) {
+    fn register_temporary_files(&mut self, first: usize) {
         let entrusts = |message: &mut Up| match message {
             Up::Report { report: Report::Data { topic, body }, .. } if topic == env::TEMPORARY => {
-                self.keeper.iter_mut().for_each(|keeper| keeper.entrust(body.as_ref()));
+                self.keeper.iter_mut().for_each(|keeper| keeper.register_cleanup(body.as_ref()));
                 true
             }
             _ => false,

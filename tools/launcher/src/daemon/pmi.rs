@@ -14,7 +14,7 @@ pub enum Request {
     Init { version: String },
     Maxes,
     AppNumber,
-    SpaceName,
+    KvsName,
     UniverseSize,
     Put { key: String, value: String },
     Get { key: String },
@@ -45,7 +45,7 @@ fn parse(line: &str) -> Option<Request> {
         "init" => Request::Init { version: field("pmi_version")?.into() },
         "get_maxes" => Request::Maxes,
         "get_appnum" => Request::AppNumber,
-        "get_my_kvsname" => Request::SpaceName,
+        "get_my_kvsname" => Request::KvsName,
         "get_universe_size" => Request::UniverseSize,
         "put" => Request::Put { key: field("key")?.into(), value: field("value")?.into() },
         "get" => Request::Get { key: field("key")?.into() },
@@ -66,7 +66,7 @@ fn parse(line: &str) -> Option<Request> {
 
 /// A job's keys and values, as one host knows them.
 #[derive(Debug)]
-pub struct Space {
+pub struct KeyValueSpace {
     name: String,
     universe_size: Option<usize>,
     values: HashMap<String, String>,
@@ -74,7 +74,7 @@ pub struct Space {
     fresh: Entries,
 }
 
-impl Space {
+impl KeyValueSpace {
     pub fn new(name: &str, universe_size: Option<usize>, mapping: &str) -> Self {
         let values = HashMap::from([("PMI_process_mapping".into(), mapping.into())]);
         Self { name: name.into(), universe_size, values, fresh: Vec::new() }
@@ -90,7 +90,7 @@ impl Space {
             }
             Request::Maxes => "maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024".into(),
             Request::AppNumber => format!("appnum rc=0 appnum={app}"),
-            Request::SpaceName => format!("my_kvsname rc=0 kvsname={}", self.name),
+            Request::KvsName => format!("my_kvsname rc=0 kvsname={}", self.name),
             Request::UniverseSize => {
                 let size = self.universe_size.map_or("-1".into(), |size| size.to_string());
                 format!("universe_size rc=0 size={size}")

@@ -48,7 +48,7 @@ pub fn append_standard_abi(variables: &mut BTreeMap<OsString, OsString>) {
 pub struct Preload {
     folder: PathBuf,
     /// Holds `folder`, if that is a link.
-    _detour: Option<TempDir>,
+    _link_folder: Option<TempDir>,
 }
 
 impl Preload {
@@ -63,12 +63,12 @@ impl Preload {
         }
         // The loader splits its lists at these, and has no quoting.
         if !folder.as_os_str().as_bytes().iter().any(|byte| b" :;".contains(byte)) {
-            return Ok(Self { folder, _detour: None });
+            return Ok(Self { folder, _link_folder: None });
         }
-        let detour = TempDir::with_prefix("mortise-").doing("link to the libraries")?;
-        let link = detour.path().join("lib");
+        let link_folder = TempDir::with_prefix("mortise-").doing("link to the libraries")?;
+        let link = link_folder.path().join("lib");
         std::os::unix::fs::symlink(folder, &link).doing("link to the libraries")?;
-        Ok(Self { folder: link, _detour: Some(detour) })
+        Ok(Self { folder: link, _link_folder: Some(link_folder) })
     }
 
     pub fn apply(&self, variables: &mut BTreeMap<OsString, OsString>) {

@@ -9,7 +9,7 @@ use mortise_link::{Link, env};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
 
 use super::environment;
-use super::inspect::Watch;
+use super::inspect::PageMonitor;
 use crate::protocol::{Job, RankSpec, Stream, Up};
 use crate::sys;
 use crate::sys::endpoint::{Endpoint, Flow};
@@ -48,7 +48,7 @@ pub struct Rank {
     /// Closing it kills whatever is left of the rank's process group.
     pub lifeline: Option<OwnedFd>,
     /// Without one, the rank runs all the same, but cannot be explained.
-    pub watch: Option<Watch>,
+    pub watch: Option<PageMonitor>,
     /// Between PMI's `init` and `finalize`.
     pub unfinalized: bool,
     pub in_barrier: bool,
@@ -110,7 +110,7 @@ impl Rank {
             link: Some(Endpoint::new(link)?),
             outputs: [Some(Endpoint::new(stdout)?), stderr.map(Endpoint::new).transpose()?],
             lifeline: Some(lifeline),
-            watch: page.map(Watch::new),
+            watch: page.map(PageMonitor::new),
             unfinalized: false,
             in_barrier: false,
         })
@@ -133,7 +133,7 @@ impl Rank {
             None if total > MAX_LINE => total,
             None => 0,
         };
-        self.pass_on(stream, whole, up);
+        self.forward(stream, whole, up);
         if flow == Flow::Closed {
             self.outputs[stream as usize] = None;
         }
@@ -145,16 +145,16 @@ impl Rank {
         for stream in STREAMS {
             self.read_output(stream, Endpoint::drain, up);
         }
-        self.pass_on_unfinished(up);
+        self.forward_unfinished(up);
     }
 
-    pub fn pass_on_unfinished(&mut self, up: &mut Vec<Up>) {
+    pub fn forward_unfinished(&mut self, up: &mut Vec<Up>) {
         for stream in STREAMS {
-            self.pass_on(stream, usize::MAX, up);
+            self.forward(stream, usize::MAX, up);
         }
     }
 
-    fn pass_on(&mut self, stream: Stream, most: usize, up: &mut Vec<Up>) {
+    fn forward(&mut self, stream: Stream, most: usize, up: &mut Vec<Up>) {
         let Some(Endpoint { received, .. }) = &mut self.outputs[stream as usize] else { return };
         if most > 0 && !received.is_empty() {
             let rest = received.split_off(most.min(received.len()));

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use mortise_link::Report;
 
 use super::environment::Environment;
-use super::foreign::Lookout;
+use super::foreign::ForeignMpiCheck;
 use super::inspect;
-use super::pmi::{self, Request, Space};
+use super::pmi::{self, KeyValueSpace, Request};
 use super::rank::{Rank, Reserved, STREAMS};
 use crate::error::{Context, Error, Result};
 use crate::protocol::{Entries, Job, RankSpec, RankState, Up};
+use crate::sys::descendants::Escaped;
 use crate::sys::endpoint::{Endpoint, Flow};
-use crate::sys::family::Strays;
 use crate::sys::poller::{self, Interest, Poller, readable, writable};
 use crate::sys::program::Program;
 use crate::topology::Topology;
@@ -42,9 +42,9 @@ enum Phase {
 pub struct Ranks {
     job: Job,
     ranks: Vec<Rank>,
-    space: Space,
+    space: KeyValueSpace,
     control: Poller,
-    /// Apart from `control`, so that it can be ignored while output backs up.
+    /// Separate from `control`, so that it can be ignored while output backs up.
     output: Poller,
     input: Option<Endpoint>,
     /// Ranks with an unfinished line, and when to stop waiting for the rest.
@@ -52,8 +52,8 @@ pub struct Ranks {
     running: usize,
     in_barrier: usize,
     phase: Phase,
-    strays: Strays,
-    lookout: Lookout,
+    escaped: Escaped,
+    foreign_mpi: ForeignMpiCheck,
     /// It owns the copies of carried files.
     environment: Environment,
 }
@@ -61,7 +61,7 @@ pub struct Ranks {
 impl Ranks {
     pub fn new(job: Job) -> Result<Self> {
         Ok(Self {
-            space: Space::new(&job.name, job.universe_size, &job.mapping),
+            space: KeyValueSpace::new(&job.name, job.universe_size, &job.mapping),
             job,
             ranks: Vec::new(),
             control: Poller::new().doing("watch the ranks")?,
@@ -71,8 +71,8 @@ impl Ranks {
             running: 0,
             in_barrier: 0,
             phase: Phase::Running,
-            strays: Strays::default(),
-            lookout: Lookout::default(),
+            escaped: Escaped::default(),
+            foreign_mpi: ForeignMpiCheck::default(),
             environment: Environment::default(),
         })
     }
@@ -121,7 +121,7 @@ impl Ranks {
             self.output.watch(output, index * STREAMS.len() + stream)?;
         }
         if self.job.has_settings {
-            self.lookout.watch(rank.app, rank.number, rank.pid);
+            self.foreign_mpi.watch(rank.app, rank.number, rank.pid);
         }
         self.ranks.push(rank);
         self.running += 1;
@@ -141,16 +141,20 @@ impl Ranks {
             Phase::Terminating { kill_at } => kill_at,
             Phase::Running | Phase::Done => None,
         };
-        poller::earliest([phase, self.unfinished.values().min().copied(), self.lookout.deadline()])
+        poller::earliest([
+            phase,
+            self.unfinished.values().min().copied(),
+            self.foreign_mpi.deadline(),
+        ])
     }
 
-    /// Deals with those of [`Self::interests`] that are ready, and with whatever is due.
-    pub fn attend(&mut self, [control, output, input]: [bool; 3], up: &mut Vec<Up>) {
+    /// Handles those of [`Self::interests`] that are ready, and with whatever is due.
+    pub fn progress(&mut self, [control, output, input]: [bool; 3], up: &mut Vec<Up>) {
         for token in output.then(|| self.output.ready()).into_iter().flatten() {
             let (index, stream) = (token / STREAMS.len(), STREAMS[token % STREAMS.len()]);
             let unfinished = self.ranks[index].read_output(stream, Endpoint::fill_chunk, up);
-            if let Some(patience) = self.job.patience.filter(|_| unfinished) {
-                self.unfinished.insert(index, Instant::now() + patience);
+            if let Some(flush_delay) = self.job.flush_delay.filter(|_| unfinished) {
+                self.unfinished.insert(index, Instant::now() + flush_delay);
             }
         }
         for token in control.then(|| self.control.ready()).into_iter().flatten() {
@@ -160,7 +164,7 @@ impl Ranks {
                 _ => self.reap(token / SOURCES, up),
             }
         }
-        self.lookout.attend(up);
+        self.foreign_mpi.progress(up);
         if input {
             self.write_input(up);
         }
@@ -172,7 +176,7 @@ impl Ranks {
             self.phase = Phase::Terminating { kill_at: None };
         }
         if self.may_leave() {
-            self.strays.signal(libc::SIGKILL);
+            self.escaped.signal(libc::SIGKILL);
             for rank in &mut self.ranks {
                 rank.lifeline = None;
                 rank.flush_output(up);
@@ -227,7 +231,7 @@ impl Ranks {
         match *request {
             Request::Init { .. } => {
                 rank.unfinalized = true;
-                self.lookout.greeted_by(rank.number, up);
+                self.foreign_mpi.on_pmi_init(rank.number, up);
             }
             Request::Finalize => rank.unfinalized = false,
             Request::Abort { code } => {
@@ -307,8 +311,8 @@ impl Ranks {
         let Some(mut process) = self.ranks[index].process.take() else { return };
         let exit = process.wait();
         self.running -= 1;
-        self.lookout.forget(self.ranks[index].number);
-        // Its last words explain its end, so they go first.
+        self.foreign_mpi.forget(self.ranks[index].number);
+        // Its last reports explain its exit, so they are sent first.
         self.serve_link(index, up);
         self.serve_pmi(index, up);
         let rank = &mut self.ranks[index];
@@ -342,7 +346,7 @@ impl Ranks {
 
     pub fn signal(&self, signal: i32) {
         self.ranks.iter().flat_map(|rank| &rank.process).for_each(|process| process.signal(signal));
-        self.strays.signal(signal);
+        self.escaped.signal(signal);
     }
 
     pub fn states(&mut self) -> Vec<RankState> {
@@ -350,8 +354,11 @@ impl Ranks {
         running.map(|rank| inspect::state(rank.number, rank.pid, rank.watch.as_mut())).collect()
     }
 
-    pub fn glance(&mut self) {
-        self.ranks.iter_mut().flat_map(|rank| &mut rank.watch).for_each(inspect::Watch::glance);
+    pub fn sample(&mut self) {
+        self.ranks
+            .iter_mut()
+            .flat_map(|rank| &mut rank.watch)
+            .for_each(inspect::PageMonitor::sample);
     }
 
     pub fn copies(&self) -> Option<&std::path::Path> {
@@ -367,7 +374,7 @@ impl Ranks {
     pub fn terminate(&mut self) {
         if matches!(self.phase, Phase::Running | Phase::Lingering { .. }) {
             let running = self.ranks.iter().filter(|rank| rank.process.is_some());
-            self.strays = Strays::below(running.map(|rank| rank.pid));
+            self.escaped = Escaped::below(running.map(|rank| rank.pid));
             self.signal(libc::SIGTERM);
             self.signal(libc::SIGCONT);
             self.phase = Phase::Terminating { kill_at: Some(Instant::now() + GRACE) };

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Instant;
 
-use super::pulse::{Pulse, Silence};
+use super::heartbeat::{Heartbeat, MissedHeartbeats};
 use super::{Daemon, srun};
 use crate::error::{Context, Result};
 use crate::protocol::{self, Down, GREETING, Up, VERSION};
@@ -31,18 +31,18 @@ pub fn serve(under_slurm: bool) -> Result<()> {
         if poller::wait(interests, None)[1] {
             return Ok(());
         }
-        messages = parent.hear();
+        messages = parent.receive();
     }
     let Down::Setup { host, silence, .. } = messages[0] else {
         return Err(Error::new("`mortise daemon` is for mpirun to start"));
     };
-    parent.pulse = Pulse::new(silence);
+    parent.heartbeat = Heartbeat::new(silence);
     let mut daemon = Daemon::new(host)?;
     let topology = Box::new(Topology::of_this_machine().snapshot());
     daemon.up.push(Up::Ready { host, hostname: sys::hostname(), topology });
 
     loop {
-        messages.drain(..).for_each(|message| daemon.obey(message));
+        messages.drain(..).for_each(|message| daemon.handle(message));
         daemon.up.drain(..).for_each(|message| parent.output.queue(&protocol::encode(&message)));
         parent.output.flush();
         if daemon.is_done() {
@@ -51,13 +51,14 @@ pub fn serve(under_slurm: bool) -> Result<()> {
         daemon.note_backlog(parent.output.backlog());
         let input = parent.input.as_ref().and_then(readable);
         let output = writable(&parent.output).filter(|_| parent.output.backlog() > 0);
-        let beat = parent.pulse.deadline().filter(|_| !daemon.leaving);
-        let [heard, signalled, ..] = daemon.step([input, readable(&signals), output, None], beat);
+        let send_heartbeat = parent.heartbeat.deadline().filter(|_| !daemon.leaving);
+        let [heard, signalled, ..] =
+            daemon.step([input, readable(&signals), output, None], send_heartbeat);
         if heard {
-            messages = parent.hear();
+            messages = parent.receive();
         }
         if !daemon.leaving {
-            messages.extend(parent.beat());
+            messages.extend(parent.send_heartbeat());
         }
         if signalled && let Some(&signal) = signals.take().first() {
             let (host, signal) = (sys::hostname(), signals::describe(signal));
@@ -75,25 +76,25 @@ struct Parent {
     /// `None` once the parent is gone.
     input: Option<Endpoint>,
     output: Endpoint,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
     /// `None` while it is suspended.
-    silence: Option<Silence>,
+    silence: Option<MissedHeartbeats>,
 }
 
 impl Parent {
     fn new(input: impl AsFd, output: impl AsFd) -> io::Result<Self> {
         let input = Some(Endpoint::new(input.as_fd().try_clone_to_owned()?)?);
         let output = Endpoint::new(output.as_fd().try_clone_to_owned()?)?;
-        Ok(Self { input, output, pulse: Pulse::default(), silence: None })
+        Ok(Self { input, output, heartbeat: Heartbeat::default(), silence: None })
     }
 
-    /// Beats if it is time to. A parent that has been silent for too long is lost.
-    fn beat(&mut self) -> Option<Down> {
-        if !self.pulse.beats() {
+    /// Sends a heartbeat if one is due. A parent that has been silent for too long is lost.
+    fn send_heartbeat(&mut self) -> Option<Down> {
+        if !self.heartbeat.is_due() {
             return None;
         }
-        self.output.send(&protocol::encode(&Up::Beat));
-        if !self.silence.as_mut().is_some_and(Silence::grows_too_long) {
+        self.output.send(&protocol::encode(&Up::Heartbeat));
+        if !self.silence.as_mut().is_some_and(MissedHeartbeats::miss_one) {
             return None;
         }
         self.input = None;
@@ -101,15 +102,15 @@ impl Parent {
     }
 
     /// The parent's next messages. Losing it amounts to `Terminate`.
-    fn hear(&mut self) -> Vec<Down> {
+    fn receive(&mut self) -> Vec<Down> {
         let Some(input) = &mut self.input else { return Vec::new() };
         let flow = input.fill();
         match protocol::decode(&mut input.received) {
             Ok(mut messages) if flow != Flow::Closed => {
                 // The head stops the ranks just before it stops itself.
                 let suspends = matches!(messages.last(), Some(Down::Signal(libc::SIGSTOP)));
-                self.silence = (!suspends).then(Silence::default);
-                messages.retain(|message| !matches!(message, Down::Beat));
+                self.silence = (!suspends).then(MissedHeartbeats::default);
+                messages.retain(|message| !matches!(message, Down::Heartbeat));
                 messages
             }
             _ => {
@@ -128,13 +129,14 @@ impl Parent {
                 Flow::Idle => writable(&self.output),
                 Flow::Moved | Flow::Closed => None,
             };
-            let give_up_at = self.pulse.limit.and_then(|limit| Instant::now().checked_add(limit));
+            let give_up_at =
+                self.heartbeat.limit.and_then(|limit| Instant::now().checked_add(limit));
             let [signalled, ..] =
                 poller::wait([readable(signals), readable(input), output], give_up_at);
             if signalled || poller::has_passed(give_up_at) {
                 return;
             }
-            self.hear();
+            self.receive();
         }
     }
 }

@@ -12,8 +12,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
-use super::handshake::{self, Answerer, Secret, Step};
-use super::starter::Starter;
+use super::handshake::{self, Responder, Secret, Step};
+use super::launch_agent::LaunchAgent;
 use crate::error::{Context, Error, Result};
 use crate::protocol::{self, Host};
 use crate::sys;
@@ -27,8 +27,8 @@ const SPARE_CALLERS: usize = 128;
 
 const LISTENER: usize = 0;
 const ENDED: usize = 1;
-const COMPLAINTS: usize = 2;
-const PRINTED: usize = 3;
+const STDERR: usize = 2;
+const STDOUT: usize = 3;
 const FIRST_CALLER: usize = 4;
 
 #[derive(Serialize, Deserialize)]
@@ -38,21 +38,21 @@ struct Ticket {
 }
 
 /// The head's side: `srun`, and a port that is open until the last daemon has called.
-pub struct Switchboard {
+pub struct SrunLaunch {
     poller: Poller,
-    srun: Starter,
+    srun: LaunchAgent,
     /// Its standard input and output.
     console: Option<Endpoint>,
     secret: Secret,
     listener: Option<TcpListener>,
     /// By token, so the oldest is first.
-    callers: BTreeMap<usize, (Endpoint, Answerer)>,
+    callers: BTreeMap<usize, (Endpoint, Responder)>,
     next_token: usize,
     missing: HashMap<String, Host>,
     end_expected: bool,
 }
 
-impl Switchboard {
+impl SrunLaunch {
     pub fn open(hosts: &[Host], command: &[OsString]) -> io::Result<Self> {
         sys::allow_descriptors(256 + SPARE_CALLERS + 2 * hosts.len());
         let listener = listen(Ipv6Addr::UNSPECIFIED.into())
@@ -64,14 +64,14 @@ impl Switchboard {
         }
         let addresses = addresses.into_iter().map(|address| (address, port).into()).collect();
         let secret = mortise_auth::random()?;
-        let (srun, mut console) = Starter::run(command)?;
+        let (srun, mut console) = LaunchAgent::run(command)?;
         console.send(&protocol::encode(&Ticket { secret, addresses }));
 
         let poller = Poller::new()?;
         poller.watch(&listener, LISTENER)?;
         poller.watch(&srun, ENDED)?;
-        poller.watch(&console, PRINTED)?;
-        srun.complaints.iter().try_for_each(|complaints| poller.watch(complaints, COMPLAINTS))?;
+        poller.watch(&console, STDOUT)?;
+        srun.stderr_pipe.iter().try_for_each(|stderr_pipe| poller.watch(stderr_pipe, STDERR))?;
         Ok(Self {
             poller,
             srun,
@@ -94,20 +94,20 @@ impl Switchboard {
     }
 
     /// The daemons that have just proved themselves; `None` once `srun` has ended as it should.
-    pub fn attend(&mut self) -> Result<Option<Vec<(Host, Endpoint)>>> {
+    pub fn progress(&mut self) -> Result<Option<Vec<(Host, Endpoint)>>> {
         let mut arrivals = Vec::new();
         for token in self.poller.ready() {
             match token {
                 LISTENER => self.accept(),
-                COMPLAINTS => self.srun.listen(),
-                PRINTED => drop(self.console.take_if(|console| {
+                STDERR => self.srun.listen(),
+                STDOUT => drop(self.console.take_if(|console| {
                     console.received.clear();
                     console.fill() == Flow::Closed
                 })),
                 ENDED if self.end_expected => return Ok(None),
                 ENDED => {
                     let error = Error::new("the daemons that Slurm started have ended");
-                    return Err(error.because(self.srun.obituary()));
+                    return Err(error.because(self.srun.describe_exit()));
                 }
                 caller => arrivals.extend(self.answer(caller)),
             }
@@ -127,17 +127,17 @@ impl Switchboard {
         if let Ok(caller) = tune(&stream).and_then(|()| Endpoint::new(stream))
             && self.poller.watch(&caller, self.next_token).is_ok()
         {
-            self.callers.insert(self.next_token, (caller, Answerer::default()));
+            self.callers.insert(self.next_token, (caller, Responder::default()));
             self.next_token += 1;
         }
     }
 
     fn answer(&mut self, token: usize) -> Option<(Host, Endpoint)> {
-        let (mut caller, mut answerer) = self.callers.remove(&token)?;
+        let (mut caller, mut responder) = self.callers.remove(&token)?;
         if caller.fill() == Flow::Closed {
             return None;
         }
-        match answerer.advance(&self.secret, &mut caller.received) {
+        match responder.advance(&self.secret, &mut caller.received) {
             Step::Wait => {}
             Step::Send(bytes) => caller.send(&bytes),
             Step::Refuse => return None,
@@ -146,12 +146,12 @@ impl Switchboard {
                 return Some((self.missing.remove(&name)?, caller));
             }
         }
-        self.callers.insert(token, (caller, answerer));
+        self.callers.insert(token, (caller, responder));
         None
     }
 }
 
-impl AsFd for Switchboard {
+impl AsFd for SrunLaunch {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.poller.as_fd()
     }

@@ -9,9 +9,9 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use super::pulse::{Pulse, Silence};
-use super::srun::Switchboard;
-use super::starter::Starter;
+use super::heartbeat::{Heartbeat, MissedHeartbeats};
+use super::launch_agent::LaunchAgent;
+use super::srun::SrunLaunch;
 use crate::error::{Context, Error, Result};
 use crate::hosts::HostId;
 use crate::parameters::HEARTBEAT_TIMEOUT;
@@ -26,27 +26,27 @@ const TERMINATING_TIME: Duration = Duration::from_secs(3);
 const ADVICE: &str = "the host must let you log in without a password,\n\
                       and have Mortise in the same place or where `--prefix` says";
 
-/// A token is twice a child's index, plus one for its starter's complaints; or this.
-const SWITCHBOARD: usize = usize::MAX;
+/// A token is twice a child's index, plus one for its launch agent's stderr; or this.
+const SRUN_LAUNCH: usize = usize::MAX;
 
 struct Child {
     name: String,
     /// Its own host and all below it.
     hosts: HashSet<HostId>,
     channel: Endpoint,
-    starter: Option<Starter>,
+    launch_agent: Option<LaunchAgent>,
     greeted: bool,
-    silence: Silence,
+    silence: MissedHeartbeats,
 }
 
 pub struct Tree {
     poller: Poller,
     children: Vec<Option<Child>>,
-    switchboard: Option<Switchboard>,
+    srun_launch: Option<SrunLaunch>,
     /// Set once they have been told to leave.
-    patience: Option<Duration>,
+    exit_timeout: Option<Duration>,
     last_heard: Instant,
-    pub pulse: Pulse,
+    pub heartbeat: Heartbeat,
 }
 
 impl Tree {
@@ -55,10 +55,10 @@ impl Tree {
         Ok(Self {
             poller,
             children: Vec::new(),
-            switchboard: None,
-            patience: None,
+            srun_launch: None,
+            exit_timeout: None,
             last_heard: Instant::now(),
-            pulse: Pulse::default(),
+            heartbeat: Heartbeat::default(),
         })
     }
 
@@ -72,8 +72,10 @@ impl Tree {
             let name = &part[0].name;
             let words = agent.command.iter().chain([name]).map(OsString::from);
             let command: Vec<_> = words.chain([agent.daemon.clone()]).collect();
-            Starter::run(&command)
-                .and_then(|(starter, channel)| self.adopt(part, agent, channel, Some(starter)))
+            LaunchAgent::run(&command)
+                .and_then(|(launch_agent, channel)| {
+                    self.adopt(part, agent, channel, Some(launch_agent))
+                })
                 .doing(format_args!("run `{}` to reach {name}", command[0].display()))?;
         }
         Ok(())
@@ -81,9 +83,9 @@ impl Tree {
 
     /// Starts all of `hosts` with one `srun`.
     pub fn start_by_srun(&mut self, hosts: &[Host], command: &[OsString]) -> Result<()> {
-        let switchboard = Switchboard::open(hosts, command).doing("start daemons with `srun`")?;
-        self.poller.watch(&switchboard, SWITCHBOARD).doing("watch other hosts")?;
-        self.switchboard = Some(switchboard);
+        let srun_launch = SrunLaunch::open(hosts, command).doing("start daemons with `srun`")?;
+        self.poller.watch(&srun_launch, SRUN_LAUNCH).doing("watch other hosts")?;
+        self.srun_launch = Some(srun_launch);
         Ok(())
     }
 
@@ -92,32 +94,39 @@ impl Tree {
         part: &[Host],
         agent: &Agent,
         mut channel: Endpoint,
-        starter: Option<Starter>,
+        launch_agent: Option<LaunchAgent>,
     ) -> io::Result<()> {
         let token = 2 * self.children.len();
         self.poller.watch(&channel, token)?;
-        if let Some(Starter { complaints: Some(complaints), .. }) = &starter {
-            self.poller.watch(complaints, token + 1)?;
+        if let Some(LaunchAgent { stderr_pipe: Some(stderr_pipe), .. }) = &launch_agent {
+            self.poller.watch(stderr_pipe, token + 1)?;
         }
-        let (host, below, silence) = (part[0].id, part[1..].into(), self.pulse.limit);
+        let (host, below, silence) = (part[0].id, part[1..].into(), self.heartbeat.limit);
         let setup = Down::Setup { host, below, agent: agent.clone(), silence };
         channel.send(&protocol::encode(&setup));
         self.poller.follow_backlog(&mut channel, token);
         let (name, hosts) = (part[0].name.clone(), part.iter().map(|host| host.id).collect());
-        let silence = Silence::default();
-        self.children.push(Some(Child { name, hosts, channel, starter, greeted: false, silence }));
+        let silence = MissedHeartbeats::default();
+        self.children.push(Some(Child {
+            name,
+            hosts,
+            channel,
+            launch_agent,
+            greeted: false,
+            silence,
+        }));
         Ok(())
     }
 
     /// Sends each child its share of a message.
-    pub fn pass_on(&mut self, message: &Down) {
+    pub fn forward(&mut self, message: &Down) {
         if matches!(message, Down::Finish | Down::Terminate) {
             let finishing = matches!(message, Down::Finish);
-            self.patience = Some(if finishing { FINISHING_TIME } else { TERMINATING_TIME });
-            (self.last_heard, self.pulse) = (Instant::now(), Pulse::default());
+            self.exit_timeout = Some(if finishing { FINISHING_TIME } else { TERMINATING_TIME });
+            (self.last_heard, self.heartbeat) = (Instant::now(), Heartbeat::default());
             // Those still logging in have started nothing, and may never answer.
             self.children.iter_mut().for_each(|slot| drop(slot.take_if(|child| !child.greeted)));
-            self.switchboard.iter_mut().for_each(Switchboard::expect_end);
+            self.srun_launch.iter_mut().for_each(SrunLaunch::expect_end);
         }
         let mut common = None;
         for (index, child) in self.children.iter_mut().enumerate() {
@@ -137,44 +146,44 @@ impl Tree {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        poller::earliest([self.end_of_patience(), self.pulse.deadline()])
+        poller::earliest([self.exit_deadline(), self.heartbeat.deadline()])
     }
 
-    fn end_of_patience(&self) -> Option<Instant> {
-        self.patience.filter(|_| !self.is_empty()).map(|patience| self.last_heard + patience)
+    fn exit_deadline(&self) -> Option<Instant> {
+        self.exit_timeout
+            .filter(|_| !self.is_empty())
+            .map(|exit_timeout| self.last_heard + exit_timeout)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.switchboard.is_none() && self.children.iter().all(Option::is_none)
+        self.srun_launch.is_none() && self.children.iter().all(Option::is_none)
     }
 
-    pub fn attend(&mut self, ready: bool, up: &mut Vec<Up>) {
+    pub fn progress(&mut self, ready: bool, up: &mut Vec<Up>) {
         for token in ready.then(|| self.poller.ready()).into_iter().flatten() {
             let attended = match token {
-                SWITCHBOARD => self.attend_switchboard(),
-                _ => self.attend_child(token, up),
+                SRUN_LAUNCH => self.progress_srun(),
+                _ => self.progress_child(token, up),
             };
             up.extend(attended.err().map(Up::Failed));
         }
-        if self.pulse.beats() {
-            self.beat(up);
+        if self.heartbeat.is_due() {
+            self.send_heartbeat(up);
         }
         if ready {
             self.last_heard = Instant::now();
-        } else if poller::has_passed(self.end_of_patience()) {
-            self.switchboard = None;
+        } else if poller::has_passed(self.exit_deadline()) {
+            self.srun_launch = None;
             for child in self.children.drain(..).flatten() {
                 up.push(Up::Failed(Error::new(format!("host {} stopped answering", child.name))));
             }
         }
     }
 
-    fn beat(&mut self, up: &mut Vec<Up>) {
-        let limit = self.pulse.limit.unwrap_or_default().as_secs();
+    fn send_heartbeat(&mut self, up: &mut Vec<Up>) {
+        let limit = self.heartbeat.limit.unwrap_or_default().as_secs();
         for slot in &mut self.children {
-            if let Some(lost) =
-                slot.take_if(|child| child.greeted && child.silence.grows_too_long())
-            {
+            if let Some(lost) = slot.take_if(|child| child.greeted && child.silence.miss_one()) {
                 let error = Error::new(format!("lost host {}", lost.name))
                     .because(format!("nothing has come from it for about {limit} s"))
                     .help(format!(
@@ -184,29 +193,29 @@ impl Tree {
                 up.push(Up::Failed(error));
             }
         }
-        self.pass_on(&Down::Beat);
+        self.forward(&Down::Heartbeat);
     }
 
-    fn attend_switchboard(&mut self) -> Result<()> {
-        let Some(mut switchboard) = self.switchboard.take() else { return Ok(()) };
-        let Some(arrivals) = switchboard.attend()? else { return Ok(()) };
-        self.switchboard = Some(switchboard);
+    fn progress_srun(&mut self) -> Result<()> {
+        let Some(mut srun_launch) = self.srun_launch.take() else { return Ok(()) };
+        let Some(arrivals) = srun_launch.progress()? else { return Ok(()) };
+        self.srun_launch = Some(srun_launch);
         for (host, channel) in arrivals {
             self.adopt(&[host], &Agent::default(), channel, None).doing("watch other hosts")?;
         }
         Ok(())
     }
 
-    fn attend_child(&mut self, token: usize, up: &mut Vec<Up>) -> Result<()> {
+    fn progress_child(&mut self, token: usize, up: &mut Vec<Up>) -> Result<()> {
         let slot = &mut self.children[token / 2];
         let Some(child) = slot else { return Ok(()) };
         if token % 2 == 1 {
-            child.starter.iter_mut().for_each(Starter::listen);
+            child.launch_agent.iter_mut().for_each(LaunchAgent::listen);
             return Ok(());
         }
         child.channel.flush();
         self.poller.follow_backlog(&mut child.channel, token);
-        let heard = child.hear(up);
+        let heard = child.receive(up);
         if heard != Ok(true) {
             *slot = None;
         }
@@ -216,18 +225,18 @@ impl Tree {
 
 impl Child {
     /// Passes on what the daemon has said, and tells whether it is still there.
-    fn hear(&mut self, up: &mut Vec<Up>) -> Result<bool> {
+    fn receive(&mut self, up: &mut Vec<Up>) -> Result<bool> {
         let held = self.channel.received.len();
         let flow = self.channel.drain();
         if self.channel.received.len() > held {
-            self.silence = Silence::default();
+            self.silence = MissedHeartbeats::default();
         }
         if self.greeted || self.find_greeting()? {
             let messages = protocol::decode(&mut self.channel.received);
             for message in messages.doing(format_args!("understand host {}", self.name))? {
                 match message {
                     Up::Goodbye => return Ok(false),
-                    Up::Beat => {}
+                    Up::Heartbeat => {}
                     message => up.push(message),
                 }
             }
@@ -235,7 +244,10 @@ impl Child {
         if flow != Flow::Closed {
             return Ok(true);
         }
-        let cause = self.starter.as_mut().map_or("its connection closed".into(), Starter::obituary);
+        let cause = self
+            .launch_agent
+            .as_mut()
+            .map_or("its connection closed".into(), LaunchAgent::describe_exit);
         Err(match self.greeted {
             true => Error::new(format!("lost the daemon on host {}", self.name)).because(cause),
             false => Error::new(format!("cannot start a daemon on host {}", self.name))

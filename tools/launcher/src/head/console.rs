@@ -93,7 +93,7 @@ impl Console {
     }
 
     /// Prints a message of our own.
-    pub fn say(&mut self, text: &str) {
+    pub fn print_message(&mut self, text: &str) {
         self.end_line(Stream::Stderr);
         self.push(Stream::Stderr, format!("{text}\n").into());
     }
@@ -215,14 +215,14 @@ impl Console {
         self.backlog = self.queue.iter().map(|(_, bytes)| bytes.len()).sum();
     }
 
-    /// Writes everything, and says so, unless the reader takes nothing for `patience`.
-    pub fn write_all(&mut self, patience: Option<Duration>) -> bool {
+    /// Writes everything, and says so, unless the reader takes nothing for `timeout`.
+    pub fn write_all(&mut self, timeout: Option<Duration>) -> bool {
         let mut deadline = None;
         loop {
             let before = self.backlog;
             self.write_some();
             if deadline.is_none() || self.backlog < before {
-                deadline = patience.map(|patience| Instant::now() + patience);
+                deadline = timeout.map(|timeout| Instant::now() + timeout);
             }
             if self.queue.is_empty() {
                 return true;

@@ -38,7 +38,7 @@ impl Input {
         self.in_flight = false;
     }
 
-    pub fn attend(&mut self, ready: bool) -> Option<Down> {
+    pub fn progress(&mut self, ready: bool) -> Option<Down> {
         self.look_again_at.take_if(|at| poller::has_passed(Some(*at)));
         let host = self.host.filter(|_| ready)?;
         let foreground = || rustix::termios::tcgetpgrp(io::stdin());

@@ -38,7 +38,7 @@ pub struct Launch {
 pub struct Plan<'a> {
     pub name: String,
     /// How long to wait for the next daemon.
-    pub patience: Duration,
+    pub launch_timeout: Duration,
     options: &'a Options,
     policy: Policy,
     pool: Pool,
@@ -57,7 +57,7 @@ impl<'a> Plan<'a> {
         let here = (pool.hosts[THIS_HOST].clone(), Topology::of_this_machine());
         Ok(Self {
             name: format!("mortise-{}-{}", here.0, std::process::id()),
-            patience: Duration::from_secs(LAUNCH_TIMEOUT.count(options)? as u64),
+            launch_timeout: Duration::from_secs(LAUNCH_TIMEOUT.count(options)? as u64),
             files: carried_files(options, pool.hosts.len() > 1)?,
             options,
             policy,
@@ -84,15 +84,18 @@ impl<'a> Plan<'a> {
         let shown = names[..names.len().min(8)].join(", ");
         let more =
             if names.len() > 8 { format!(" and {} more", names.len() - 8) } else { "".into() };
-        Error::new(format!("no answer from host {shown}{more} in {} s", self.patience.as_secs()))
-            .help(format!("check that it can be reached, or raise `{}`", LAUNCH_TIMEOUT.name))
+        Error::new(format!(
+            "no answer from host {shown}{more} in {} s",
+            self.launch_timeout.as_secs()
+        ))
+        .help(format!("check that it can be reached, or raise `{}`", LAUNCH_TIMEOUT.name))
     }
 
     pub fn start_daemons(&self, root: &mut Daemon) -> Result<()> {
         let options = self.options;
         let name = format!("`{}`", HEARTBEAT_TIMEOUT.name);
         let silence = crate::text::count(&name, &HEARTBEAT_TIMEOUT.text(options), 0)?;
-        root.bear_silence((silence > 0).then(|| Duration::from_secs(silence as u64)));
+        root.set_heartbeat_timeout((silence > 0).then(|| Duration::from_secs(silence as u64)));
         let names = self.pool.hosts.iter().cloned().enumerate().skip(1);
         let hosts: Vec<_> = names.map(|(id, name)| Host { id, name }).collect();
         let program = self.prefix().map_or("mortise".into(), |_| self.daemon_program());
@@ -161,7 +164,7 @@ impl<'a> Plan<'a> {
         let job = self.job(&placement)?;
         console.create_files(ranks.len())?;
         for warning in &placement.warnings {
-            console.say(&format!("mortise: warning: {warning}"));
+            console.print_message(&format!("mortise: warning: {warning}"));
         }
         for rank in ranks.iter().filter(|_| options.report_bindings) {
             let place = match &rank.cpus {
@@ -174,7 +177,7 @@ impl<'a> Plan<'a> {
                 None => "is not bound (or bound to all available processors)".into(),
             };
             let (node, pid) = (&rank.node_name, std::process::id());
-            console.say(&format!("[{node}:{pid}] Rank {} {place}", rank.rank));
+            console.print_message(&format!("[{node}:{pid}] Rank {} {place}", rank.rank));
         }
         Ok(Launch { job, ranks })
     }
@@ -236,7 +239,7 @@ impl<'a> Plan<'a> {
         // An unfinished line may be a prompt, if somebody watches. A spawned job reads no answer.
         let terminal =
             !options.output.capture && options.parent_port.is_none() && io::stdout().is_terminal();
-        let patience = match options.output.raw || size == 1 {
+        let flush_delay = match options.output.raw || size == 1 {
             true => Some(Duration::ZERO),
             false => terminal.then_some(Duration::from_millis(100)),
         };
@@ -254,7 +257,7 @@ impl<'a> Plan<'a> {
             has_settings: options.mca.iter().any(|(name, _)| !is_for_launcher(name)),
             stdin_rank,
             merge_stderr: options.output.merge_stderr,
-            patience,
+            flush_delay,
         })
     }
 }

@@ -1,11 +1,11 @@
-//! The one place that sees the whole job and decides its course.
+//! The head: the event loop of `mpirun`, which takes all decisions about the job.
 
 mod console;
+mod diagnostics;
 mod environment;
 mod input;
-mod inquiry;
 mod launch;
-mod verdict;
+mod query;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 use mortise_link::Report;
 
 use self::console::Console;
+use self::diagnostics::Diagnostics;
 use self::input::Input;
-use self::inquiry::Inquiries;
 use self::launch::Plan;
-use self::verdict::Verdict;
+use self::query::Queries;
 use crate::daemon::Daemon;
 use crate::daemon::pmi::Names;
 use crate::error::{Context, Error, Result};
@@ -28,8 +28,8 @@ use crate::sys::poller::{self, readable};
 use crate::sys::process::Exit;
 use crate::sys::signals::{self, Signals};
 
-/// After the first failure, the others get this long to print their output or the same complaint.
-const LAST_WORDS: Duration = Duration::from_millis(100);
+/// After the first failure, the others get this long to print their output or the same error.
+const FAILURE_GRACE: Duration = Duration::from_millis(100);
 
 /// A reader that takes nothing for this long has stalled.
 const STALL: Duration = Duration::from_secs(2);
@@ -76,14 +76,14 @@ pub fn run(options: &Options) -> Result<Outcome> {
         daemon: Daemon::new(THIS_HOST)?,
         time_limit: options.time_limit()?.map(|limit| (Instant::now() + limit, limit)),
         stop_on_failure: STOP_ON_FAILURE.flag(options)?,
-        phase: Phase::Starting { give_up_at: Instant::now() + plan.patience },
+        phase: Phase::Starting { give_up_at: Instant::now() + plan.launch_timeout },
         options,
         plan,
         signals,
         forwarded,
         input: Input::default(),
-        inquiries: Inquiries::new(),
-        verdict: Verdict::default(),
+        queries: Queries::new(),
+        diagnostics: Diagnostics::default(),
         barrier: None,
         names: Names::default(),
         exits: BTreeMap::new(),
@@ -103,7 +103,7 @@ enum Phase {
         give_up_at: Instant,
     },
     Running,
-    /// Something has failed; see [`LAST_WORDS`].
+    /// Something has failed; see [`FAILURE_GRACE`].
     Failing {
         until: Instant,
     },
@@ -121,8 +121,8 @@ struct Head<'a> {
     input: Input,
     signals: Signals,
     forwarded: Vec<i32>,
-    inquiries: Inquiries,
-    verdict: Verdict,
+    queries: Queries,
+    diagnostics: Diagnostics,
     /// While ranks wait in a barrier: how many are known to, and what they have put.
     barrier: Option<(usize, Entries)>,
     names: Names,
@@ -136,12 +136,12 @@ struct Head<'a> {
 impl Head<'_> {
     fn launch(&mut self) -> Result<()> {
         let launch = self.plan.launch(&mut self.console)?;
-        self.verdict.seat(&launch.ranks);
+        self.diagnostics.set_nodes(&launch.ranks);
         self.input = Input::new(launch.job.stdin_rank.map(|rank| launch.ranks[rank].host));
         self.phase = Phase::Running;
         // What we have to say about the placement comes before anything that ranks print.
         self.console.write_some();
-        self.daemon.obey(Down::Launch { job: Box::new(launch.job), ranks: launch.ranks });
+        self.daemon.handle(Down::Launch { job: Box::new(launch.job), ranks: launch.ranks });
         Ok(())
     }
 
@@ -152,38 +152,40 @@ impl Head<'_> {
                 readable(&self.signals),
                 self.input.interest(),
                 self.console.interest(),
-                self.inquiries.interest(),
+                self.queries.interest(),
             ];
             let [signalled, typed, _, called] = self.daemon.step(interests, self.deadline());
             if signalled {
                 self.signals.take().into_iter().for_each(|signal| self.on_signal(signal));
             }
-            if let Some(message) = self.input.attend(typed) {
-                self.daemon.obey(message);
+            if let Some(message) = self.input.progress(typed) {
+                self.daemon.handle(message);
             }
-            std::mem::take(&mut self.daemon.up).into_iter().for_each(|message| self.hear(message));
-            self.attend_inquiries(called);
-            self.verdict.print_warnings(false, &mut self.console);
+            std::mem::take(&mut self.daemon.up)
+                .into_iter()
+                .for_each(|message| self.receive(message));
+            self.progress_queries(called);
+            self.diagnostics.print_warnings(false, &mut self.console);
             self.console.write_some();
             if let Some(error) = self.console.take_failure() {
                 self.fail(error);
             }
-            self.keep_time();
+            self.check_deadlines();
         }
     }
 
-    fn hear(&mut self, message: Up) {
+    fn receive(&mut self, message: Up) {
         match message {
             Up::Ready { host, hostname, topology } => {
                 let Phase::Starting { give_up_at } = &mut self.phase else { return };
-                *give_up_at = Instant::now() + self.plan.patience;
+                *give_up_at = Instant::now() + self.plan.launch_timeout;
                 self.plan.host_is_ready(host, hostname, *topology);
                 if self.plan.is_ready() {
                     self.launch().unwrap_or_else(|error| self.fail(error));
                 }
             }
             Up::Output { rank, pid, stream, bytes } => {
-                self.console.rank_output(rank, self.verdict.node_of(rank), pid, stream, bytes);
+                self.console.rank_output(rank, self.diagnostics.node_of(rank), pid, stream, bytes);
             }
             Up::InputTaken => self.input.resume(),
             Up::BarrierBegun => {
@@ -194,22 +196,21 @@ impl Head<'_> {
                 let (entered, all) = self.barrier.get_or_insert_default();
                 *entered += ranks;
                 all.append(&mut entries);
-                if let Some((_, all)) = self.barrier.take_if(|(n, _)| *n == self.verdict.size()) {
-                    self.daemon.obey(Down::Release(all));
+                if let Some((_, all)) = self.barrier.take_if(|(n, _)| *n == self.diagnostics.size())
+                {
+                    self.daemon.handle(Down::Release(all));
                 }
             }
             Up::Name { rank, request } => {
-                self.daemon.obey(Down::Reply { rank, line: self.names.answer(request) });
+                self.daemon.handle(Down::Reply { rank, line: self.names.answer(request) });
             }
             Up::Report { rank, report } => self.on_report(rank, report),
             Up::Exited { rank, pid, exit, unfinalized } => {
                 self.on_exit(rank, pid, exit, unfinalized)
             }
-            Up::States { inquiry, states, spawned } => {
-                self.inquiries.hear(inquiry, states, spawned)
-            }
+            Up::States { query, states, spawned } => self.queries.receive(query, states, spawned),
             Up::Failed(error) => self.fail(error),
-            Up::Goodbye | Up::Beat => {}
+            Up::Goodbye | Up::Heartbeat => {}
         }
     }
 
@@ -218,13 +219,13 @@ impl Head<'_> {
             Report::Data { topic, body } => {
                 return self.outcome.data.push(RankData { rank, topic, body });
             }
-            Report::Warning { text } => return self.verdict.warning(rank, text),
+            Report::Warning { text } => return self.diagnostics.warning(rank, text),
             Report::Error { text } => (text, 1),
             // A code such as 256 must not pass for success.
             Report::Abort { code, text } => (text, (code as u8).max(u8::from(code != 0))),
         };
         if self.is_undecided() {
-            self.verdict.complaint(rank, text, status);
+            self.diagnostics.rank_error(rank, text, status);
             self.begin_to_fail();
         }
     }
@@ -232,13 +233,13 @@ impl Head<'_> {
     fn on_exit(&mut self, rank: usize, pid: i32, exit: Exit, unfinalized: bool) {
         self.exits.insert(rank, (pid, exit));
         if self.is_undecided() && (exit != Exit::Code(0) || unfinalized) {
-            self.verdict.death(rank, pid, exit);
+            self.diagnostics.abnormal_exit(rank, pid, exit);
             if self.stop_on_failure || unfinalized || matches!(exit, Exit::Signal(_)) {
                 self.begin_to_fail();
             }
         }
         self.check_barrier();
-        if self.is_undecided() && self.exits.len() == self.verdict.size() {
+        if self.is_undecided() && self.exits.len() == self.diagnostics.size() {
             self.end(Down::Finish);
         }
     }
@@ -248,7 +249,7 @@ impl Head<'_> {
         if let (Phase::Running, Some(_)) = (&self.phase, &self.barrier)
             && let Some((&rank, &(pid, _))) = self.exits.first_key_value()
         {
-            self.verdict.absence(rank, pid);
+            self.diagnostics.early_exit(rank, pid);
             self.begin_to_fail();
         }
     }
@@ -258,20 +259,20 @@ impl Head<'_> {
             self.outcome.interrupted = true;
             return match self.phase {
                 Phase::Ending => {
-                    self.daemon.obey(Down::Signal(libc::SIGKILL));
+                    self.daemon.handle(Down::Signal(libc::SIGKILL));
                     self.end(Down::Terminate);
                 }
                 _ => self.fail(Error::new(format!("stopped by {}", signals::describe(signal)))),
             };
         }
         if signal != libc::SIGTSTP {
-            return self.daemon.obey(Down::Signal(signal));
+            return self.daemon.handle(Down::Signal(signal));
         }
-        self.daemon.obey(Down::Signal(libc::SIGSTOP));
+        self.daemon.handle(Down::Signal(libc::SIGSTOP));
         let _ =
             rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP);
         if !self.forwarded.contains(&libc::SIGCONT) {
-            self.daemon.obey(Down::Signal(libc::SIGCONT));
+            self.daemon.handle(Down::Signal(libc::SIGCONT));
         }
     }
 
@@ -285,13 +286,13 @@ impl Head<'_> {
         };
         poller::earliest([
             phase,
-            self.verdict.deadline(),
+            self.diagnostics.deadline(),
             self.input.deadline(),
-            self.inquiries.deadline(),
+            self.queries.deadline(),
         ])
     }
 
-    fn keep_time(&mut self) {
+    fn check_deadlines(&mut self) {
         let passed = |deadline: Instant| poller::has_passed(Some(deadline));
         match (&mut self.phase, self.time_limit) {
             (Phase::Starting { .. } | Phase::Running, Some((end, limit))) if passed(end) => {
@@ -311,9 +312,9 @@ impl Head<'_> {
             Error::new(format!("the job passed its time limit of {} s", limit.as_secs_f64()));
         let stacks = self.options.stack_traces;
         if matches!(self.phase, Phase::Running) && (stacks || self.options.report_state) {
-            self.verdict.failure(error.with_status(TIMED_OUT));
+            self.diagnostics.failure(error.with_status(TIMED_OUT));
             self.phase = Phase::Inspecting;
-            self.inquire(None, stacks);
+            self.start_query(None, stacks);
         } else {
             let error = error.help("`--report-state-on-timeout` shows who waits for whom");
             self.fail(error.with_status(TIMED_OUT));
@@ -327,41 +328,41 @@ impl Head<'_> {
 
     fn begin_to_fail(&mut self) {
         if matches!(self.phase, Phase::Running) {
-            self.phase = Phase::Failing { until: Instant::now() + LAST_WORDS };
+            self.phase = Phase::Failing { until: Instant::now() + FAILURE_GRACE };
         }
-        if self.verdict.all_have_complained() {
+        if self.diagnostics.all_have_failed() {
             self.end(Down::Terminate);
         }
     }
 
     /// Ends the job for a reason that lies with no rank.
     fn fail(&mut self, error: Error) {
-        self.verdict.failure(error);
+        self.diagnostics.failure(error);
         self.end(Down::Terminate);
     }
 
     fn end(&mut self, how: Down) {
         self.phase = Phase::Ending;
         self.input = Input::default();
-        self.daemon.obey(how);
+        self.daemon.handle(how);
     }
 
     fn conclude(mut self) -> Outcome {
         // Nothing runs any more, so signals may have their usual effect while we wait for a reader.
         drop(self.signals);
-        self.verdict.print_warnings(true, &mut self.console);
+        self.diagnostics.print_warnings(true, &mut self.console);
         self.console.close();
         // Whoever stopped the job does not want to wait for a reader that has stalled.
         let hurried = self.outcome.interrupted || self.outcome.timed_out;
-        let patience = hurried.then_some(STALL);
-        let written = self.console.write_all(patience);
+        let timeout = hurried.then_some(STALL);
+        let written = self.console.write_all(timeout);
         if let Some(error) = self.console.take_failure() {
-            self.verdict.failure(error);
+            self.diagnostics.failure(error);
         }
-        let (status, failure) = self.verdict.conclude();
+        let (status, failure) = self.diagnostics.conclude();
         if let Some(failure) = failure.as_ref().filter(|_| self.options.parent_port.is_none()) {
-            self.console.say(failure);
-            self.console.write_all(patience);
+            self.console.print_message(failure);
+            self.console.write_all(timeout);
         }
         self.outcome.data.sort_by_key(|data| data.rank);
         let [stdout, stderr] = self.console.into_captured();

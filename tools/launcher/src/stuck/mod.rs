@@ -11,7 +11,7 @@ use mortise_link::detail::{Comm, Detail, Need, Run, Wait, World};
 use mortise_link::page::Call;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Note, RankState};
+use crate::protocol::{PageSnapshot, RankState};
 use crate::ranges;
 use crate::sys::process::Exit;
 
@@ -92,7 +92,7 @@ impl<'a> Job<'a> {
         self.alive(rank).is_some_and(|state| state.state.contains("stop"))
     }
 
-    fn note(&self, rank: Index) -> Option<&'a Note> {
+    fn note(&self, rank: Index) -> Option<&'a PageSnapshot> {
         self.alive(rank)?.note.as_ref()
     }
 

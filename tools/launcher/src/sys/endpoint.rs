@@ -26,14 +26,14 @@ pub struct Endpoint {
     pub received: Vec<u8>,
     unsent: VecDeque<u8>,
     /// Whether a poller is waiting for room to write.
-    pub(super) awaiting_room: bool,
+    pub(super) awaits_writable: bool,
 }
 
 impl Endpoint {
     pub fn new(fd: impl Into<OwnedFd>) -> io::Result<Self> {
         let fd = fd.into();
         rustix::io::ioctl_fionbio(&fd, true)?;
-        Ok(Self { fd, received: Vec::new(), unsent: VecDeque::new(), awaiting_room: false })
+        Ok(Self { fd, received: Vec::new(), unsent: VecDeque::new(), awaits_writable: false })
     }
 
     /// Reads once.

@@ -31,7 +31,7 @@ pub struct Keeper {
     mark: String,
     /// The keeper acts when this closes. It carries the prefixes, each ended by a zero.
     pipe: Option<PipeWriter>,
-    entrusted: HashSet<PathBuf>,
+    cleanup_prefixes: HashSet<PathBuf>,
     process: Process,
 }
 
@@ -53,7 +53,7 @@ impl Keeper {
             pid => Ok(Self {
                 mark,
                 pipe: Some(pipe),
-                entrusted: HashSet::new(),
+                cleanup_prefixes: HashSet::new(),
                 process: Process::adopt(pid)?,
             }),
         }
@@ -65,11 +65,11 @@ impl Keeper {
     }
 
     /// Has the files and folders removed too whose path begins with `prefix`.
-    pub fn entrust(&mut self, prefix: &Path) {
+    pub fn register_cleanup(&mut self, prefix: &Path) {
         let name = prefix.file_name().unwrap_or_default().as_bytes();
         let is_ours = name.strip_prefix(b".").unwrap_or(name).starts_with(b"mortise-");
         if let Some(pipe) = self.pipe.as_mut().filter(|_| is_ours)
-            && self.entrusted.insert(prefix.into())
+            && self.cleanup_prefixes.insert(prefix.into())
         {
             let _then_it_is_gone = pipe.write_all(&[prefix.as_os_str().as_bytes(), b"\0"].concat());
         }
@@ -107,11 +107,11 @@ fn keep(mut pipe: &PipeReader, mark: &str) {
     // A `/proc` of another pid namespace would give the wrong numbers.
     let own = std::process::id().to_string();
     if fs::read_link("/proc/self").is_ok_and(|link| link == Path::new(&own)) {
-        let (entry, born) = (format!("{mark}=1"), birth(&own).unwrap_or(0));
+        let (entry, job_start) = (format!("{mark}=1"), start_time(&own).unwrap_or(0));
         let sweep = || {
             numbered("/proc")
                 .into_iter()
-                .filter(|pid| kill_if_marked(*pid, &entry, born).is_some())
+                .filter(|pid| kill_if_marked(*pid, &entry, job_start).is_some())
                 .count()
         };
         (0..SWEEPS).find(|_| sweep() == 0);
@@ -135,16 +135,16 @@ fn numbered(folder: &str) -> Vec<RawFd> {
 }
 
 /// When a process started, in ticks since boot.
-fn birth(pid: &str) -> Option<u64> {
+fn start_time(pid: &str) -> Option<u64> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
 }
 
 /// Looks only at this user's processes that are no older than the job.
-fn kill_if_marked(pid: i32, entry: &str, born: u64) -> Option<()> {
+fn kill_if_marked(pid: i32, entry: &str, job_start: u64) -> Option<()> {
     let is_own = fs::metadata(format!("/proc/{pid}")).ok()?.uid() == geteuid().as_raw();
-    (is_own && birth(&pid.to_string())? >= born).then_some(())?;
-    // That of a job within this one has its own files to remove, and then exits.
+    (is_own && start_time(&pid.to_string())? >= job_start).then_some(())?;
+    // The keeper of a nested job has its own files to remove, and then exits.
     (fs::read(format!("/proc/{pid}/comm")).ok()?.trim_ascii() != NAME.to_bytes()).then_some(())?;
     // Opened first, so that the number cannot pass to another process before the signal.
     let process = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;

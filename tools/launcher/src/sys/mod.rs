@@ -1,7 +1,7 @@
 //! The operating system. All of the launcher's `unsafe` is here.
 
+pub mod descendants;
 pub mod endpoint;
-pub mod family;
 pub mod keeper;
 pub mod poller;
 pub mod process;

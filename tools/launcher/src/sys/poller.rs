@@ -63,7 +63,7 @@ impl Poller {
     /// Also waits for room to write exactly while a watched endpoint has a backlog.
     pub fn follow_backlog(&self, endpoint: &mut Endpoint, token: usize) {
         let wanted = endpoint.backlog() > 0;
-        if std::mem::replace(&mut endpoint.awaiting_room, wanted) != wanted {
+        if std::mem::replace(&mut endpoint.awaits_writable, wanted) != wanted {
             let flags = if wanted { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
             epoll::modify(&self.0, endpoint, EventData::new_u64(token as u64), flags)
                 .expect("the endpoint is watched");

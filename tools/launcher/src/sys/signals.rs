@@ -1,7 +1,4 @@
 //! Signals as bytes on a pipe. A `signalfd` would miss those that another thread of the caller takes.
-//!
-//! Invariant: the only handler of ours is `note`. It makes one `write`, to a pipe that is set
-//! before any handler is and is never closed, and it leaves `errno` as it was.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -58,7 +55,7 @@ pub(super) fn send(pid: i32, signal: i32) -> bool {
 /// Never closed, since a handler may be running on another thread at any time.
 static PIPE: OnceLock<(PipeReader, PipeWriter)> = OnceLock::new();
 
-extern "C" fn note(signal: i32) {
+extern "C" fn on_signal(signal: i32) {
     let Some((_, writer)) = PIPE.get() else { return };
     // SAFETY: `write` may be called in a handler, and `errno` is this thread's and is put back.
     unsafe {
@@ -82,7 +79,7 @@ impl Signals {
         let mut caught =
             Self { reader: &PIPE.get_or_init(|| (reader, writer)).0, previous: vec![] };
         for signal in signals {
-            let previous = install(signal, Some(note as *const () as usize));
+            let previous = install(signal, Some(on_signal as *const () as usize));
             // `nohup` ignores SIGHUP for a reason.
             if signal == libc::SIGHUP && previous.sa_sigaction == libc::SIG_IGN {
                 install(signal, Some(libc::SIG_IGN));
@@ -106,7 +103,7 @@ impl Signals {
 
 /// Sets a signal's handler, if one is given, and returns the previous action.
 fn install(signal: i32, handler: Option<libc::sighandler_t>) -> libc::sigaction {
-    // SAFETY: all zeros is a valid `sigaction`, and our handlers are `note`, default or ignore.
+    // SAFETY: all zeros is a valid `sigaction`, and our handlers are `on_signal`, default or ignore.
     unsafe {
         let (mut action, mut previous): (libc::sigaction, _) = std::mem::zeroed();
         action.sa_sigaction = handler.unwrap_or_default();

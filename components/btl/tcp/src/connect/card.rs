@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use super::interfaces::Block;
+use super::interfaces::Subnet;
 
 /// Random, and known only to those who have the card.
 pub type Identity = [u8; 16];
@@ -44,11 +44,11 @@ impl Card {
 
     /// The addresses that may lead here from a process with the addresses `own`, best first.
     /// There are none in one direction only if there are none in the other.
-    pub fn candidates(&self, own: &[Block], same_stack: bool) -> Vec<SocketAddr> {
+    pub fn candidates(&self, own: &[Subnet], same_stack: bool) -> Vec<SocketAddr> {
         let counts = |ip: IpAddr| same_stack || !ip.is_loopback();
         let mut addresses = self.addresses.clone();
         addresses.retain(|to| {
-            let has_family = |from: &Block| from.address.is_ipv4() == to.is_ipv4();
+            let has_family = |from: &Subnet| from.address.is_ipv4() == to.is_ipv4();
             counts(to.ip()) && own.iter().any(|from| counts(from.address) && has_family(from))
         });
         addresses.sort_by_key(|to| {
@@ -80,7 +80,7 @@ mod tests {
     }
 
     fn order(own: &str, theirs: &str, same_stack: bool) -> String {
-        let own: Vec<_> = own.split(' ').map(|text| Block::parse(text).unwrap()).collect();
+        let own: Vec<_> = own.split(' ').map(|text| Subnet::parse(text).unwrap()).collect();
         let candidates = card(theirs).candidates(&own, same_stack);
         candidates.iter().map(|to| to.ip().to_string()).collect::<Vec<_>>().join(" ")
     }

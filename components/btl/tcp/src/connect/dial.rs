@@ -12,7 +12,7 @@ use mortise_auth::Challenge;
 use mortise_sdk::{Error, Peer, Result};
 
 use super::card::Identity;
-use super::handshake::{self, Hello, Inbox, Verdict};
+use super::handshake::{self, Ack, Hello, MessageReader};
 use super::{Local, sockets};
 use crate::poller::{Source, Watched};
 
@@ -47,7 +47,7 @@ struct Attempt {
     socket: Watched,
     started: Instant,
     hello: Hello,
-    inbox: Inbox,
+    reader: MessageReader,
     awaits: Awaits,
 }
 
@@ -55,7 +55,7 @@ struct Attempt {
 enum Awaits {
     Connection,
     Challenge,
-    Verdict,
+    Ack,
 }
 
 impl Dial {
@@ -82,8 +82,8 @@ impl Dial {
     }
 
     /// Whether the peer may accept a connection of ours at any moment.
-    pub fn awaits_verdict(&self) -> bool {
-        self.attempts.iter().any(|attempt| attempt.awaits == Awaits::Verdict)
+    pub fn awaits_ack(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.awaits == Awaits::Ack)
     }
 
     /// Does what can be done now, and gives the connection once the peer has accepted one.
@@ -122,7 +122,7 @@ impl Dial {
         if self.attempts.is_empty() {
             return Some(not_before);
         }
-        (!self.one_at_a_time && !self.awaits_verdict()).then(|| not_before.max(self.next_start))
+        (!self.one_at_a_time && !self.awaits_ack()).then(|| not_before.max(self.next_start))
     }
 
     fn start_attempt(&mut self, local: &Local) -> Result<()> {
@@ -142,11 +142,11 @@ impl Dial {
         let mut attempts = std::mem::take(&mut self.attempts).into_iter();
         while let Some(mut attempt) = attempts.next() {
             match attempt.advance(&self.secret, local) {
-                Ok(Some(Verdict::Accepted)) => return Some(attempt.socket),
-                Ok(Some(Verdict::Crossed)) => self.crossed = true,
-                Ok(Some(Verdict::Later)) => self.retry_first(attempt.target),
+                Ok(Some(Ack::Accepted)) => return Some(attempt.socket),
+                Ok(Some(Ack::Crossed)) => self.crossed = true,
+                Ok(Some(Ack::Later)) => self.retry_first(attempt.target),
                 // The address is the peer's. Setting the rest aside keeps proofs to one at a time.
-                Ok(None) if attempt.awaits == Awaits::Verdict => {
+                Ok(None) if attempt.awaits == Awaits::Ack => {
                     let others = self.attempts.drain(..).chain(attempts);
                     self.untried.extend(others.map(|other| other.target));
                     self.attempts.push(attempt);
@@ -163,12 +163,12 @@ impl Dial {
         self.untried.push_front(Target { not_before: Instant::now() + STAGGER / 10, ..target });
     }
 
-    /// A hang-up may only mean that we were too slow for the peer, or that strangers crowd it.
+    /// A hang-up may only mean that we were too slow for the peer, or that it has too many pending connections.
     fn note_failure(&mut self, attempt: &Attempt, error: &io::Error, local: &Local) {
         let Target { address, tries_left, .. } = attempt.target;
         let hung_up = matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe);
         let was_slow = attempt.started.elapsed() >= local.params.handshake_timeout;
-        if hung_up && attempt.awaits == Awaits::Verdict {
+        if hung_up && attempt.awaits == Awaits::Ack {
             self.retry_first(attempt.target);
         } else if hung_up && was_slow {
             self.untried.push_back(attempt.target);
@@ -200,36 +200,37 @@ impl Attempt {
             socket: local.poller.watch(socket, Source::Dial(peer))?,
             started: Instant::now(),
             hello: Hello { to, from, place, nonce: mortise_auth::random()? }.signed(secret),
-            inbox: Inbox::default(),
+            reader: MessageReader::default(),
             awaits: Awaits::Connection,
         })
     }
 
-    fn advance(&mut self, secret: &[u8], local: &Local) -> io::Result<Option<Verdict>> {
-        let stranger = || io::Error::other("what answers there does not know the job's secret");
+    fn advance(&mut self, secret: &[u8], local: &Local) -> io::Result<Option<Ack>> {
+        let unauthenticated =
+            || io::Error::other("what answers there does not know the job's secret");
         match self.awaits {
             Awaits::Connection => {
-                match handshake::say(&self.socket, &self.hello.encode()) {
+                match handshake::send_message(&self.socket, &self.hello.encode()) {
                     Ok(()) => self.awaits = Awaits::Challenge,
                     Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
                     Err(_) if self.started.elapsed() < local.params.connect_timeout => {}
                     Err(_) => return Err(io::Error::other("no answer in btl_tcp_connect_timeout")),
                 }
-                self.socket.want_room(self.awaits == Awaits::Connection)?;
+                self.socket.want_writable(self.awaits == Awaits::Connection)?;
             }
             Awaits::Challenge => {
                 if let Some(challenge) =
-                    self.inbox.receive::<{ size_of::<Challenge>() }>(&self.socket)?
+                    self.reader.receive::<{ size_of::<Challenge>() }>(&self.socket)?
                 {
                     let proof = mortise_auth::respond(secret, &self.hello.encode(), &challenge)
-                        .map_err(|_| stranger())?;
-                    self.awaits = Awaits::Verdict;
-                    handshake::say(&self.socket, &proof)?;
+                        .map_err(|_| unauthenticated())?;
+                    self.awaits = Awaits::Ack;
+                    handshake::send_message(&self.socket, &proof)?;
                 }
             }
-            Awaits::Verdict => {
-                if let Some([byte]) = self.inbox.receive(&self.socket)? {
-                    return Verdict::decode(byte).map(Some).ok_or_else(stranger);
+            Awaits::Ack => {
+                if let Some([byte]) = self.reader.receive(&self.socket)? {
+                    return Ack::decode(byte).map(Some).ok_or_else(unauthenticated);
                 }
             }
         }

@@ -5,19 +5,21 @@
 //! | dialer | [`Hello`]: whom it wants, who it is, a nonce |
 //! | listener | The challenge of [`mortise_auth`] |
 //! | dialer | The response |
-//! | listener | [`Verdict`] |
+//! | listener | [`Ack`] |
 //!
-//! Until it has sent its verdict, the listener may drop a slow connection without losing data: the
+//! Until it has sent its ack, the listener may drop a slow connection without losing data: the
 //! dialer starts again. A rank that seldom enters MPI would always be dropped, so the nonce ends in
 //! a signature, and a signed hello has no deadline. A signature can be replayed, so it does not
 //! replace the response.
 
 use std::io::{self, ErrorKind, Read};
+use std::time::Instant;
 
-use mortise_auth::Nonce;
+use mortise_auth::{Mac, Nonce};
 use socket2::Socket;
 
 use super::card::{Identity, take};
+use crate::poller::Watched;
 
 /// Its last byte is the version of the whole wire format.
 const MAGIC: [u8; 8] = *b"MORTTCP1";
@@ -26,7 +28,7 @@ const MAGIC: [u8; 8] = *b"MORTTCP1";
 pub struct Hello {
     pub to: Identity,
     pub from: Identity,
-    /// The dialer's place in its own table of peers, which within a job is that in every table.
+    /// The dialer's index in its own table of peers. Within a job, all tables agree.
     pub place: u32,
     pub nonce: Nonce,
 }
@@ -59,7 +61,7 @@ impl Hello {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Ack {
     /// This is the pair's connection.
     Accepted,
     /// The two dialled each other, and the other connection wins.
@@ -68,7 +70,7 @@ pub enum Verdict {
     Later,
 }
 
-impl Verdict {
+impl Ack {
     pub fn decode(byte: u8) -> Option<Self> {
         [Self::Accepted, Self::Crossed, Self::Later].into_iter().find(|&it| it as u8 == byte)
     }
@@ -76,9 +78,9 @@ impl Verdict {
 
 /// Gathers a message of known length, and reads no byte beyond it.
 #[derive(Default)]
-pub struct Inbox(Vec<u8>);
+pub struct MessageReader(Vec<u8>);
 
-impl Inbox {
+impl MessageReader {
     /// The next `N` bytes, once all have come.
     pub fn receive<const N: usize>(&mut self, mut socket: &Socket) -> io::Result<Option<[u8; N]>> {
         let mut bytes = [0; N];
@@ -93,10 +95,55 @@ impl Inbox {
 }
 
 /// Sends a message of the handshake, for which a new socket always has room.
-pub fn say(socket: &Socket, message: &[u8]) -> io::Result<()> {
+pub fn send_message(socket: &Socket, message: &[u8]) -> io::Result<()> {
     match socket.send_with_flags(message, libc::MSG_NOSIGNAL)? == message.len() {
         true => Ok(()),
         false => Err(ErrorKind::WriteZero.into()),
+    }
+}
+
+/// An incoming connection, until it has proven the secret.
+pub struct Unauthenticated {
+    pub socket: Watched,
+    /// None once it has sent a signed hello.
+    pub deadline: Option<Instant>,
+    reader: MessageReader,
+    /// Its hello and the proof that it owes, once it has been challenged.
+    challenged: Option<(Hello, Mac)>,
+}
+
+impl Unauthenticated {
+    pub fn new(socket: Watched, deadline: Instant) -> Self {
+        Self {
+            socket,
+            deadline: Some(deadline),
+            reader: MessageReader::default(),
+            challenged: None,
+        }
+    }
+
+    /// Whether its hello was signed with the secret, which an outsider cannot do.
+    pub fn has_signed_hello(&self) -> bool {
+        self.deadline.is_none()
+    }
+
+    /// Gives its hello once it is authenticated. After an error it is to be dropped.
+    pub fn advance(&mut self, us: &Identity, secret: &[u8]) -> io::Result<Option<Hello>> {
+        if let Some((hello, expected)) = &self.challenged {
+            let response = self.reader.receive::<{ size_of::<Mac>() }>(&self.socket)?;
+            return response
+                .map(|mac| mortise_auth::verify(expected, &mac).map(|()| *hello))
+                .transpose();
+        }
+        if let Some(bytes) = self.reader.receive::<{ Hello::LEN }>(&self.socket)? {
+            let hello = Hello::decode(&bytes).filter(|hello| mortise_auth::equal(&hello.to, us));
+            let hello = hello.ok_or(ErrorKind::InvalidData)?;
+            let (challenge, expected) = mortise_auth::challenge(secret, &bytes)?;
+            send_message(&self.socket, &challenge)?;
+            self.challenged = Some((hello, expected));
+            self.deadline.take_if(|_| hello.is_signed(secret));
+        }
+        Ok(None)
     }
 }
 

@@ -11,12 +11,12 @@ use crate::params::TcpParams;
 
 /// An address, and how many of its first bits name its network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Block {
+pub struct Subnet {
     pub address: IpAddr,
     pub prefix: u8,
 }
 
-impl Block {
+impl Subnet {
     pub fn parse(text: &str) -> Option<Self> {
         let (address, prefix) = text.split_once('/').map_or((text, None), |(a, p)| (a, Some(p)));
         let address: IpAddr = address.parse().ok()?;
@@ -38,13 +38,13 @@ impl Block {
 /// An item of `if_include` or `if_exclude`.
 enum Pattern<'a> {
     Name(&'a str),
-    Block(Block),
+    Subnet(Subnet),
 }
 
 impl<'a> Pattern<'a> {
     fn parse(parameter: &str, text: &'a str) -> Result<Self> {
-        match Block::parse(text) {
-            Some(block) => Ok(Self::Block(block)),
+        match Subnet::parse(text) {
+            Some(subnet) => Ok(Self::Subnet(subnet)),
             None if text.starts_with(char::is_alphabetic) && !text.contains('/') => {
                 Ok(Self::Name(text))
             }
@@ -57,13 +57,13 @@ impl<'a> Pattern<'a> {
         match self {
             // `eth0` covers its aliases, such as `eth0:1`.
             Self::Name(name) => *name == interface || interface.split(':').next() == Some(name),
-            Self::Block(block) => block.contains(address),
+            Self::Subnet(subnet) => subnet.contains(address),
         }
     }
 }
 
 /// The allowed addresses of the links that are up.
-pub fn usable(params: &TcpParams) -> Result<Vec<Block>> {
+pub fn usable(params: &TcpParams) -> Result<Vec<Subnet>> {
     let including = !params.if_include.is_empty();
     let (parameter, list) = match including {
         true => ("btl_tcp_if_include", &params.if_include),
@@ -76,16 +76,16 @@ pub fn usable(params: &TcpParams) -> Result<Vec<Block>> {
     // A link-local IPv6 address means nothing without the interface at the other end.
     interfaces.retain(|it| it.is_oper_up() && !(it.ip().is_ipv6() && it.is_link_local()));
 
-    let blocks: Vec<_> = (interfaces.iter())
+    let subnets: Vec<_> = (interfaces.iter())
         .filter(|it| params.disable_family != if it.ip().is_ipv4() { 4 } else { 6 })
         .filter(|it| patterns.iter().any(|pattern| pattern.matches(&it.name, it.ip())) == including)
         .map(|it| match &it.addr {
-            IfAddr::V4(v4) => Block { address: it.ip(), prefix: v4.prefixlen },
-            IfAddr::V6(v6) => Block { address: it.ip(), prefix: v6.prefixlen },
+            IfAddr::V4(v4) => Subnet { address: it.ip(), prefix: v4.prefixlen },
+            IfAddr::V6(v6) => Subnet { address: it.ip(), prefix: v6.prefixlen },
         })
         .collect();
-    if !blocks.is_empty() {
-        return Ok(blocks);
+    if !subnets.is_empty() {
+        return Ok(subnets);
     }
     if list.is_empty() && interfaces.is_empty() {
         return Err(Error::declined("no network interface is up"));

@@ -1,10 +1,9 @@
-//! Makes one proven connection to each peer that is wanted, or that wants us.
+//! Makes one authenticated connection for each pair of peers that communicate.
 
 #![forbid(unsafe_code)]
 
 pub(crate) mod card;
 mod dial;
-mod guest;
 pub(crate) mod handshake;
 mod interfaces;
 mod sockets;
@@ -22,12 +21,11 @@ use crate::params::TcpParams;
 use crate::poller::{Poller, Source, Watched};
 use card::Card;
 use dial::Dial;
-use guest::Guest;
-use handshake::{Hello, Verdict};
-use interfaces::Block;
+use handshake::{Ack, Hello, Unauthenticated};
+use interfaces::Subnet;
 
-/// How many unproven connections are kept, beyond one for each peer.
-const SPARE_GUESTS: usize = 64;
+/// How many unauthenticated connections are kept, beyond one for each peer.
+const SPARE_PENDING: usize = 64;
 
 pub fn system_failure(error: io::Error) -> Error {
     Error::other("a system call failed in btl/tcp").because(error)
@@ -39,7 +37,7 @@ struct Local {
     params: TcpParams,
     poller: Rc<Poller>,
     card: Card,
-    blocks: Vec<Block>,
+    subnets: Vec<Subnet>,
 }
 
 pub struct Connector {
@@ -48,8 +46,8 @@ pub struct Connector {
     cards: BTreeMap<Peer, Option<Card>>,
     dials: BTreeMap<Peer, Dial>,
     /// By serial number, so the oldest is first.
-    guests: BTreeMap<u32, Guest>,
-    next_guest: u32,
+    pending: BTreeMap<u32, Unauthenticated>,
+    next_serial: u32,
     connected: BTreeSet<Peer>,
     /// The connections that were made and the dials that failed, for the owner to take.
     pub outcomes: Vec<(Peer, Result<Watched>)>,
@@ -58,10 +56,10 @@ pub struct Connector {
 impl Connector {
     /// Starts to listen.
     pub fn new(host: &Host, params: TcpParams, poller: &Rc<Poller>) -> Result<Self> {
-        let mut blocks = interfaces::usable(&params)?;
+        let mut subnets = interfaces::usable(&params)?;
         let (mut listeners, mut addresses) = (Vec::new(), Vec::new());
         for is_ipv4 in [true, false] {
-            let ips = blocks.iter().map(|block| block.address);
+            let ips = subnets.iter().map(|subnet| subnet.address);
             let ips: Vec<_> = ips.filter(|ip| ip.is_ipv4() == is_ipv4).collect();
             if ips.is_empty() {
                 continue;
@@ -75,7 +73,7 @@ impl Connector {
                 // Many machines have IPv6 only in part.
                 Err(error) if !listeners.is_empty() => {
                     debug!("going on without IPv6: {}", error.summary());
-                    blocks.retain(|block| block.address.is_ipv4());
+                    subnets.retain(|subnet| subnet.address.is_ipv4());
                 }
                 Err(error) => return Err(error),
             }
@@ -84,12 +82,12 @@ impl Connector {
         let identity = mortise_auth::random().map_err(system_failure)?;
         let card = Card { identity, stack: interfaces::network_stack(), addresses };
         Ok(Self {
-            local: Local { host: host.clone(), params, poller: poller.clone(), card, blocks },
+            local: Local { host: host.clone(), params, poller: poller.clone(), card, subnets },
             listeners,
             cards: BTreeMap::new(),
             dials: BTreeMap::new(),
-            guests: BTreeMap::new(),
-            next_guest: 0,
+            pending: BTreeMap::new(),
+            next_serial: 0,
             connected: BTreeSet::new(),
             outcomes: Vec::new(),
         })
@@ -106,7 +104,7 @@ impl Connector {
 
     /// Whether a handshake with a peer is under way.
     pub fn is_busy(&self) -> bool {
-        self.is_dialling() || self.guests.values().any(Guest::knows_us)
+        self.is_dialling() || self.pending.values().any(Unauthenticated::has_signed_hello)
     }
 
     /// Declines unless `peer` has an address that may be reachable.
@@ -126,18 +124,18 @@ impl Connector {
     pub fn advance_dial(&mut self, peer: Peer) {
         let Some(dial) = self.dials.get_mut(&peer) else { return };
         if let Some(outcome) = dial.advance(&self.local).transpose() {
-            self.conclude(peer, outcome);
+            self.finish_connect(peer, outcome);
         }
     }
 
     pub fn accept(&mut self, listener: u32) -> Result<()> {
-        // A bounded number, so that a flood of strangers does not stop the messages.
-        for _ in 0..SPARE_GUESTS {
+        // A bounded number, so that a flood of connections does not stop the messages.
+        for _ in 0..SPARE_PENDING {
             match sockets::accept(&self.listeners[listener as usize]) {
                 Ok(socket) => self.admit(socket)?,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 Err(error) if sockets::is_out_of_descriptors(&error) => {
-                    return self.evict_guest().ok_or_else(sockets::out_of_descriptors);
+                    return self.evict_pending().ok_or_else(sockets::out_of_descriptors);
                 }
                 Err(error) => debug!("an incoming connection failed: {error}"),
             }
@@ -145,16 +143,16 @@ impl Connector {
         Ok(())
     }
 
-    pub fn advance_guest(&mut self, serial: u32) -> Result<()> {
-        let Some(mut guest) = self.guests.remove(&serial) else { return Ok(()) };
+    pub fn advance_pending(&mut self, serial: u32) -> Result<()> {
+        let Some(mut pending) = self.pending.remove(&serial) else { return Ok(()) };
         let Local { host, card, .. } = &self.local;
-        match guest.advance(&card.identity, &host.secret(host.me())?) {
-            Ok(Some(hello)) => return self.judge(&hello, guest.socket),
-            Ok(None) if guest.deadline.is_none_or(|deadline| Instant::now() < deadline) => {
-                if let Some(deadline) = guest.deadline {
+        match pending.advance(&card.identity, &host.secret(host.me())?) {
+            Ok(Some(hello)) => return self.acknowledge(&hello, pending.socket),
+            Ok(None) if pending.deadline.is_none_or(|deadline| Instant::now() < deadline) => {
+                if let Some(deadline) = pending.deadline {
                     self.local.poller.wake_by(deadline).map_err(system_failure)?;
                 }
-                self.guests.insert(serial, guest);
+                self.pending.insert(serial, pending);
             }
             Ok(None) => debug!("dropping a connection that proved nothing in time"),
             Err(error) => debug!("dropping an incoming connection: {error}"),
@@ -167,46 +165,51 @@ impl Connector {
         for peer in self.dials.keys().copied().collect::<Vec<_>>() {
             self.advance_dial(peer);
         }
-        let serials: Vec<_> = self.guests.keys().copied().collect();
-        serials.into_iter().try_for_each(|serial| self.advance_guest(serial))
+        let serials: Vec<_> = self.pending.keys().copied().collect();
+        serials.into_iter().try_for_each(|serial| self.advance_pending(serial))
     }
 
     fn admit(&mut self, socket: socket2::Socket) -> Result<()> {
-        if self.guests.len() >= self.local.host.peer_count() as usize + SPARE_GUESTS {
-            self.evict_guest();
+        if self.pending.len() >= self.local.host.peer_count() as usize + SPARE_PENDING {
+            self.evict_pending();
         }
-        let serial = self.next_guest;
-        self.next_guest = serial.wrapping_add(1);
+        let serial = self.next_serial;
+        self.next_serial = serial.wrapping_add(1);
         let Local { poller, params, .. } = &self.local;
-        let socket = poller.watch(socket, Source::Guest(serial)).map_err(system_failure)?;
-        self.guests.insert(serial, Guest::new(socket, Instant::now() + params.handshake_timeout));
-        self.advance_guest(serial)
+        let socket =
+            poller.watch(socket, Source::Unauthenticated(serial)).map_err(system_failure)?;
+        self.pending.insert(
+            serial,
+            Unauthenticated::new(socket, Instant::now() + params.handshake_timeout),
+        );
+        self.advance_pending(serial)
     }
 
-    /// Drops the oldest stranger, or else the oldest guest.
-    fn evict_guest(&mut self) -> Option<()> {
-        let (&serial, _) = self.guests.iter().min_by_key(|(_, guest)| guest.knows_us())?;
-        self.guests.remove(&serial).map(drop)
+    /// Drops the oldest connection without a signed hello, or else the oldest of all.
+    fn evict_pending(&mut self) -> Option<()> {
+        let (&serial, _) =
+            self.pending.iter().min_by_key(|(_, pending)| pending.has_signed_hello())?;
+        self.pending.remove(&serial).map(drop)
     }
 
-    /// Decides on a proven connection. If each end has sent its proof, each sees the other's
-    /// while it awaits a verdict, and the call from the lower identity wins at both.
-    fn judge(&mut self, hello: &Hello, socket: Watched) -> Result<()> {
+    /// Decides on a authenticated connection. If each end has sent its proof, each sees the other's
+    /// while it awaits an ack, and the call from the lower identity wins at both.
+    fn acknowledge(&mut self, hello: &Hello, socket: Watched) -> Result<()> {
         let Some(peer) = self.identify(hello)? else {
-            let _ = handshake::say(&socket, &[Verdict::Later as u8]);
+            let _ = handshake::send_message(&socket, &[Ack::Later as u8]);
             return Ok(());
         };
         let ours_wins = self.local.card.identity < hello.from
-            && self.dials.get(&peer).is_some_and(Dial::awaits_verdict);
+            && self.dials.get(&peer).is_some_and(Dial::awaits_ack);
         let is_spare = ours_wins || self.connected.contains(&peer);
-        let verdict = if is_spare { Verdict::Crossed } else { Verdict::Accepted };
-        if handshake::say(&socket, &[verdict as u8]).is_ok() && !is_spare {
-            self.conclude(peer, Ok(socket));
+        let ack = if is_spare { Ack::Crossed } else { Ack::Accepted };
+        if handshake::send_message(&socket, &[ack as u8]).is_ok() && !is_spare {
+            self.finish_connect(peer, Ok(socket));
         }
         Ok(())
     }
 
-    /// A process of another job has another place here, most likely among the latest.
+    /// A process of another job has a different index here, most likely one of the last.
     fn identify(&mut self, hello: &Hello) -> Result<Option<Peer>> {
         let places = 0..self.local.host.peer_count();
         let claimed = places.contains(&hello.place).then_some(hello.place);
@@ -218,7 +221,7 @@ impl Connector {
         Ok(None)
     }
 
-    fn conclude(&mut self, peer: Peer, outcome: Result<Watched>) {
+    fn finish_connect(&mut self, peer: Peer, outcome: Result<Watched>) {
         self.dials.remove(&peer);
         if outcome.is_ok() {
             self.connected.insert(peer);
@@ -242,8 +245,8 @@ impl Connector {
         }
         let card = self.card_of(peer)?.cloned();
         let card = card.ok_or_else(|| Error::declined(format!("it is not open on {peer}")))?;
-        let Local { blocks, card: own, .. } = &self.local;
-        let addresses = card.candidates(blocks, card.stack == own.stack);
+        let Local { subnets, card: own, .. } = &self.local;
+        let addresses = card.candidates(subnets, card.stack == own.stack);
         if addresses.is_empty() {
             return Err(Error::declined(format!(
                 "no address here, {:?}, can reach one of {peer}, {:?}",

@@ -13,7 +13,7 @@ pub struct Burst {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum BurstPosition {
     Outside,
     /// The last frame before the kernel starts to hold them.
     Start,
@@ -23,13 +23,13 @@ pub enum Place {
 impl Burst {
     /// Counts a frame. A `threshold` of zero allows no burst.
     #[inline]
-    pub fn count(&mut self, poll: u64, threshold: u32) -> Place {
+    pub fn count(&mut self, poll: u64, threshold: u32) -> BurstPosition {
         let earlier = if self.poll == poll { self.frames } else { 0 };
         *self = Self { poll, frames: earlier.saturating_add(1) };
         match self.frames {
-            frames if threshold == 0 || frames < threshold => Place::Outside,
-            frames if frames == threshold => Place::Start,
-            _ => Place::Inside,
+            frames if threshold == 0 || frames < threshold => BurstPosition::Outside,
+            frames if frames == threshold => BurstPosition::Start,
+            _ => BurstPosition::Inside,
         }
     }
 }

@@ -16,14 +16,14 @@ const READ: usize = 128 << 10;
 /// The same while bulk data is due, most of which should go straight to its buffer.
 const READ_BEFORE_BULK: usize = 2 << 10;
 
-/// Bytes that were read and not yet handed on. One stage serves all connections in turn.
+/// Bytes that were read and not yet handed on. One buffer serves all connections in turn.
 #[derive(Default)]
-pub struct Stage {
+pub struct RecvBuffer {
     bytes: Vec<u8>,
     unread: Range<usize>,
 }
 
-impl Stage {
+impl RecvBuffer {
     pub fn get(&self, range: Range<usize>) -> &[u8] {
         &self.bytes[range]
     }
@@ -33,7 +33,7 @@ impl Stage {
     }
 
     /// Room for `len` bytes after the unread ones.
-    fn room(&mut self, len: usize) -> &mut [u8] {
+    fn spare(&mut self, len: usize) -> &mut [u8] {
         if self.unread.start > 0 {
             self.bytes.copy_within(self.unread.clone(), 0);
             self.unread = 0..self.unread.len();
@@ -48,24 +48,24 @@ impl Stage {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        self.room(bytes.len()).copy_from_slice(bytes);
+        self.spare(bytes.len()).copy_from_slice(bytes);
         self.unread.end += bytes.len();
     }
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Arrival {
-    /// A frame, and where it lies on the stage.
+    /// A frame, and where it lies in the receive buffer.
     Frame(Client, Range<usize>),
     Filled(Completion),
 }
 
 #[derive(Default)]
 pub struct Incoming {
-    /// The start of a frame, while another connection has the stage.
-    set_aside: Vec<u8>,
-    /// Bytes that the frame at the start of the stage still lacks.
-    lacking: usize,
+    /// The start of a frame, while another connection has the receive buffer.
+    partial_frame: Vec<u8>,
+    /// Bytes that the frame at the start of the receive buffer still lacks.
+    missing: usize,
     /// Named buffers, by client and name.
     expected: BTreeMap<(u8, u64), Transfer>,
     /// The buffer that the stream is filling, and the bytes left in this chunk.
@@ -89,17 +89,17 @@ impl Incoming {
         self.chunk.is_some()
     }
 
-    pub fn leave(&mut self, stage: &mut Stage) {
-        self.set_aside = stage.unread().to_vec();
-        stage.unread = 0..0;
+    pub fn leave(&mut self, recv_buffer: &mut RecvBuffer) {
+        self.partial_frame = recv_buffer.unread().to_vec();
+        recv_buffer.unread = 0..0;
     }
 
-    pub fn enter(&mut self, stage: &mut Stage) {
-        stage.push(&std::mem::take(&mut self.set_aside));
+    pub fn enter(&mut self, recv_buffer: &mut RecvBuffer) {
+        recv_buffer.push(&std::mem::take(&mut self.partial_frame));
     }
 
     /// Reads once, after `next` has found nothing more. Zero means that the stream has ended.
-    pub fn read(&mut self, socket: &Socket, stage: &mut Stage) -> io::Result<usize> {
+    pub fn read(&mut self, socket: &Socket, recv_buffer: &mut RecvBuffer) -> io::Result<usize> {
         let mut len = if self.expected.is_empty() { READ } else { READ_BEFORE_BULK };
         if let Some((transfer, left)) = &mut self.chunk {
             if let Some(read) = transfer.receive(socket, *left) {
@@ -107,19 +107,19 @@ impl Incoming {
             }
             len = READ;
         }
-        let (read, _) = recv(socket, stage.room(self.lacking + len), RecvFlags::empty())?;
-        stage.unread.end += read;
+        let (read, _) = recv(socket, recv_buffer.spare(self.missing + len), RecvFlags::empty())?;
+        recv_buffer.unread.end += read;
         Ok(read)
     }
 
     /// The next thing that is complete. An error says how the peer broke the protocol.
     #[inline]
-    pub fn next(&mut self, stage: &mut Stage) -> Result<Option<Arrival>, String> {
+    pub fn next(&mut self, recv_buffer: &mut RecvBuffer) -> Result<Option<Arrival>, String> {
         loop {
             if let Some((mut transfer, left)) = self.chunk.take() {
-                let len = left.min(stage.unread.len());
-                transfer.fill(&stage.unread()[..len]);
-                stage.unread.start += len;
+                let len = left.min(recv_buffer.unread.len());
+                transfer.fill(&recv_buffer.unread()[..len]);
+                recv_buffer.unread.start += len;
                 if len < left {
                     self.chunk = Some((transfer, left - len));
                     return Ok(None);
@@ -128,16 +128,16 @@ impl Incoming {
                 }
                 self.expect(transfer);
             }
-            match Header::decode(stage.unread())? {
+            match Header::decode(recv_buffer.unread())? {
                 None => return Ok(None),
                 Some(Header::Frame { client, len, in_burst }) => {
-                    let start = stage.unread.start + wire::SHORT;
-                    self.lacking = (start + len).saturating_sub(stage.unread.end);
+                    let start = recv_buffer.unread.start + wire::SHORT_HEADER;
+                    self.missing = (start + len).saturating_sub(recv_buffer.unread.end);
                     self.owes_ack |= in_burst;
-                    if self.lacking > 0 {
+                    if self.missing > 0 {
                         return Ok(None);
                     }
-                    stage.unread.start = start + len;
+                    recv_buffer.unread.start = start + len;
                     return Ok(Some(Arrival::Frame(client, start..start + len)));
                 }
                 Some(Header::Chunk { client, len, name }) => {
@@ -147,11 +147,11 @@ impl Incoming {
                             format!("it sent {len} bytes for which buffer {name:#x} has no room")
                         })?;
                     self.chunk = Some((transfer, len));
-                    stage.unread.start += wire::LONG;
+                    recv_buffer.unread.start += wire::LONG_HEADER;
                 }
                 Some(Header::Goodbye) => {
                     self.said_goodbye = true;
-                    stage.unread.start += wire::SHORT;
+                    recv_buffer.unread.start += wire::SHORT_HEADER;
                 }
             }
         }
@@ -171,7 +171,7 @@ mod tests {
     fn valid_stream() -> Vec<u8> {
         let frame = |text: &[u8]| {
             let header = Header::Frame { client: Client::PML, len: text.len(), in_burst: false };
-            [&header.encode()[..wire::SHORT], text].concat()
+            [&header.encode()[..wire::SHORT_HEADER], text].concat()
         };
         let chunk = |data: &[u8]| {
             [&Header::Chunk { client: DONE.client, len: data.len(), name: 7 }.encode(), data]
@@ -182,21 +182,24 @@ mod tests {
 
     /// Feeds `stream` in random pieces. The named buffer is the middle of `memory`.
     fn parse(mut stream: &[u8], memory: &mut [u8; 20], random: &mut fastrand::Rng) -> Vec<String> {
-        let (mut incoming, mut stage, mut seen) = (Incoming::default(), Stage::default(), vec![]);
+        let (mut incoming, mut recv_buffer, mut seen) =
+            (Incoming::default(), RecvBuffer::default(), vec![]);
         let buffer = Buffer::contiguous(memory[4..].as_mut_ptr(), BULK.len());
         // SAFETY: `memory` outlives `incoming`.
         incoming.expect(unsafe { Transfer::new(&buffer, 7, DONE) });
         while !stream.is_empty() {
-            incoming.enter(&mut stage);
-            stage.push(stream.split_off(..random.usize(1..=stream.len())).unwrap());
-            while let Some(arrival) = incoming.next(&mut stage).transpose() {
+            incoming.enter(&mut recv_buffer);
+            recv_buffer.push(stream.split_off(..random.usize(1..=stream.len())).unwrap());
+            while let Some(arrival) = incoming.next(&mut recv_buffer).transpose() {
                 seen.push(match arrival {
-                    Ok(Arrival::Frame(_, range)) => stage.get(range).escape_ascii().to_string(),
+                    Ok(Arrival::Frame(_, range)) => {
+                        recv_buffer.get(range).escape_ascii().to_string()
+                    }
                     Ok(Arrival::Filled(done)) => format!("filled {}", done.token),
                     Err(_) => return seen,
                 });
             }
-            incoming.leave(&mut stage);
+            incoming.leave(&mut recv_buffer);
         }
         seen
     }

@@ -1,21 +1,21 @@
-//! A proven connection, and the bytes on it.
+//! An authenticated connection, and the bytes on it.
 
 mod burst;
 pub mod incoming;
 mod outgoing;
-mod queued;
 mod transfer;
 pub mod wire;
+
+use std::os::fd::AsRawFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::poller::Watched;
 use burst::Burst;
-pub use burst::Place;
+pub use burst::BurstPosition;
 use incoming::Incoming;
-pub use incoming::{Arrival, Stage};
+pub use incoming::{Arrival, RecvBuffer};
 use outgoing::Outgoing;
-use queued::Queued;
 pub use transfer::Transfer;
 use wire::Header;
 
@@ -40,17 +40,20 @@ impl Connection {
         let Some(peer) = address(self.socket.peer_addr()) else { return true };
         // Within a machine a segment that has left has arrived, so a late ACK need not be awaited.
         let is_local = Some(peer) == address(self.socket.local_addr());
-        let queued = if is_local { Queued::Unsent } else { Queued::Unacknowledged };
-        let bytes = queued.bytes(&self.socket);
-        self.outgoing.is_empty() && bytes.is_none_or(|bytes| bytes == 0)
+        // The bytes that are unsent, or those that are unacknowledged.
+        let request = if is_local { libc::SIOCOUTQNSD as _ } else { libc::TIOCOUTQ };
+        let mut queued: libc::c_int = 0;
+        // SAFETY: both requests write one `int`.
+        let result = unsafe { libc::ioctl(self.socket.as_raw_fd(), request, &raw mut queued) };
+        self.outgoing.is_empty() && (result != 0 || queued == 0)
     }
 
     /// Tells the peer that a close from now on is in good order.
     pub fn say_goodbye(&self) {
         // A socket that polls as writable takes so few bytes whole.
-        let mut room = [PollFd::new(&*self.socket, PollFlags::OUT)];
-        if self.outgoing.is_empty() && poll(&mut room, Some(&Timespec::default())) == Ok(1) {
-            let goodbye = &Header::Goodbye.encode()[..wire::SHORT];
+        let mut spare = [PollFd::new(&*self.socket, PollFlags::OUT)];
+        if self.outgoing.is_empty() && poll(&mut spare, Some(&Timespec::default())) == Ok(1) {
+            let goodbye = &Header::Goodbye.encode()[..wire::SHORT_HEADER];
             let _ = self.socket.send_with_flags(goodbye, libc::MSG_NOSIGNAL);
         }
     }
@@ -58,7 +61,7 @@ impl Connection {
 
 /// The first `len` bytes of `scratch`, which grows if it must.
 #[inline]
-pub fn room(scratch: &mut Vec<u8>, len: usize) -> &mut [u8] {
+pub fn spare(scratch: &mut Vec<u8>, len: usize) -> &mut [u8] {
     if scratch.len() < len {
         scratch.resize(len, 0);
     }

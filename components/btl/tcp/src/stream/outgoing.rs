@@ -32,7 +32,7 @@ pub struct Outgoing {
 }
 
 struct Chunk {
-    header: [u8; wire::LONG],
+    header: [u8; wire::LONG_HEADER],
     header_sent: usize,
     left: usize,
 }
@@ -77,7 +77,7 @@ impl Outgoing {
                     flags,
                 ),
             };
-            sent = self.note(result.map_err(Into::into), counter);
+            sent = self.bytes_written(result.map_err(Into::into), counter);
             if sent == parts.iter().map(|part| part.len()).sum() {
                 return true;
             }
@@ -115,7 +115,7 @@ impl Outgoing {
             } else {
                 self.write_chunk(socket, scratch, &mut finished)
             };
-            if self.note(result, counter) == 0 {
+            if self.bytes_written(result, counter) == 0 {
                 return;
             }
         }
@@ -139,7 +139,7 @@ impl Outgoing {
         let sent = transfer.send(socket, header, chunk.left, scratch)?;
         chunk.left -= sent.saturating_sub(header.len());
         chunk.header_sent += sent.min(header.len());
-        if chunk.header_sent == wire::LONG && chunk.left == 0 {
+        if chunk.header_sent == wire::LONG_HEADER && chunk.left == 0 {
             self.chunk = None;
             if let Some(transfer) = self.transfers.pop_front_if(|transfer| transfer.left() == 0) {
                 finished(transfer.done);
@@ -150,7 +150,7 @@ impl Outgoing {
 
     /// How many bytes a write took.
     #[inline]
-    fn note(&mut self, result: io::Result<usize>, counter: Counter) -> usize {
+    fn bytes_written(&mut self, result: io::Result<usize>, counter: Counter) -> usize {
         result.inspect(|&sent| counter.add(sent as u64)).unwrap_or_else(|error| {
             if error.kind() != io::ErrorKind::WouldBlock {
                 self.failure.get_or_insert(error);

@@ -65,7 +65,7 @@ impl Transfer {
     ) -> io::Result<usize> {
         let (data, mut pieces) = (self.next(len), [piece(prefix); 1 + MAX_RUNS]);
         let count = list_runs(&data, &mut pieces[1..]).unwrap_or_else(|| {
-            let packed = super::room(scratch, len.min(PACKED));
+            let packed = super::spare(scratch, len.min(PACKED));
             // SAFETY: T1, and `data` is at least as long as `packed`.
             unsafe { data.read(0, packed.as_mut_ptr(), packed.len()) };
             pieces[1] = piece(packed);

@@ -5,8 +5,8 @@ use mortise_sdk::btl::Client;
 
 /// No frame is longer, whatever the sender's parameters.
 pub const MAX_FRAME: usize = 8 << 20;
-pub const SHORT: usize = 8;
-pub const LONG: usize = 16;
+pub const SHORT_HEADER: usize = 8;
+pub const LONG_HEADER: usize = 16;
 
 const FRAME: u8 = 1;
 const FRAME_IN_BURST: u8 = 2;
@@ -24,9 +24,9 @@ pub enum Header {
 }
 
 impl Header {
-    /// Only a chunk's header goes beyond the first [`SHORT`] bytes.
+    /// Only a chunk's header goes beyond the first [`SHORT_HEADER`] bytes.
     #[inline]
-    pub fn encode(self) -> [u8; LONG] {
+    pub fn encode(self) -> [u8; LONG_HEADER] {
         let (kind, client, len, name) = match self {
             Self::Frame { client, len, in_burst: false } => (FRAME, client.0, len, 0),
             Self::Frame { client, len, in_burst: true } => (FRAME_IN_BURST, client.0, len, 0),

@@ -1,23 +1,25 @@
-//! The btl's state, and how a frame leaves.
+//! The `Btl` implementation and the send path. The receive path is in `progress`.
 
-mod calls;
-mod linger;
+mod handshake_wait;
 mod progress;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use mortise_sdk::btl::{Abilities, Btl, Client, Completion, Limits};
-use mortise_sdk::{Class, Counter, Error, Host, Peer, Result};
+use mortise_sdk::btl::{Abilities, Btl, Client, Completion, Event, Limits};
+use mortise_sdk::{Buffer, Class, Counter, Error, Host, Peer, Result};
 
 use crate::connect::{Connector, system_failure};
 use crate::params::TcpParams;
 use crate::poller::{Poller, Ready};
 use crate::stream::wire::{self, Header};
-use crate::stream::{self, Connection, Place, Stage};
-use linger::Linger;
-use progress::Favourite;
+use crate::stream::{self, BurstPosition, Connection, RecvBuffer, Transfer};
+use handshake_wait::HandshakeWait;
+use progress::HotPeer;
+
+/// Up to this length, copying a frame together is quicker than a vectored write.
+const GATHERED: usize = 2048;
 
 #[derive(Default)]
 enum Link {
@@ -27,7 +29,7 @@ enum Link {
     Waiting,
     Open(Box<Connection>),
     /// The peer has finalised. Frames to it, such as late credits, are dropped.
-    Departed,
+    Finalized,
 }
 
 /// By peer.
@@ -67,7 +69,7 @@ pub struct Tcp {
     limits: Limits,
     poller: Rc<Poller>,
     connector: Connector,
-    linger: Linger,
+    handshake_wait: HandshakeWait,
     links: Links,
     bytes_sent: Counter,
     bytes_received: Counter,
@@ -82,21 +84,21 @@ pub struct Tcp {
     bursting: Vec<Peer>,
     polls: u64,
 
-    stage: Stage,
-    /// Whose bytes are on the stage.
-    staged: Option<Peer>,
-    /// The stage may hold something complete.
+    recv_buffer: RecvBuffer,
+    /// Whose bytes are in the receive buffer.
+    buffered_peer: Option<Peer>,
+    /// The receive buffer may hold something complete.
     unparsed: bool,
     /// The last poll gave an event, so the client probably has what it waits for.
     just_delivered: bool,
-    favourite: Favourite,
+    hot_peer: HotPeer,
     ready: VecDeque<Ready>,
     finished: VecDeque<(Peer, Completion)>,
     /// Oldest first.
     losses: Vec<Loss>,
-    has_left: bool,
+    is_finalizing: bool,
     /// The peers of other jobs that are no longer needed.
-    parted: BTreeSet<Peer>,
+    disconnected: BTreeSet<Peer>,
 }
 
 impl Tcp {
@@ -111,7 +113,7 @@ impl Tcp {
             limits: Limits { abilities, max_frame, fragment: max_frame, eager },
             burst_threshold: if params.use_nagle { 0 } else { params.burst_threshold },
             connector: Connector::new(host, params, &poller)?,
-            linger: Linger::default(),
+            handshake_wait: HandshakeWait::default(),
             poller,
             links: Links::default(),
             bytes_sent: host.counter("bytes_sent", "Bytes written to peers, with framing"),
@@ -121,16 +123,16 @@ impl Tcp {
             reserved: Default::default(),
             bursting: Vec::new(),
             polls: 0,
-            stage: Stage::default(),
-            staged: None,
+            recv_buffer: RecvBuffer::default(),
+            buffered_peer: None,
             unparsed: false,
             just_delivered: false,
-            favourite: Favourite::new(!host.is_crowded()),
+            hot_peer: HotPeer::new(!host.is_crowded()),
             ready: VecDeque::new(),
             finished: VecDeque::new(),
             losses: Vec::new(),
-            has_left: false,
-            parted: BTreeSet::new(),
+            is_finalizing: false,
+            disconnected: BTreeSet::new(),
         })
     }
 
@@ -142,7 +144,7 @@ impl Tcp {
         }
         match self.links.of(peer) {
             Link::Open(connection) => Ok(connection.outgoing.takes_frame()),
-            Link::Departed => Ok(true),
+            Link::Finalized => Ok(true),
             Link::Waiting | Link::Unused => self.connect(peer).map(|()| false),
         }
     }
@@ -152,8 +154,8 @@ impl Tcp {
         if let link @ Link::Unused = self.links.of(peer) {
             *link = Link::Waiting;
             if !self.connector.is_dialling() {
-                self.linger = Linger::default();
-                self.linger.enter();
+                self.handshake_wait = HandshakeWait::default();
+                self.handshake_wait.enter();
             }
             self.connector.dial(peer)?;
             self.take_outcomes()?;
@@ -175,27 +177,28 @@ impl Tcp {
             return Ok(true);
         };
         let place = burst.count(self.polls, self.burst_threshold);
-        let header = Header::Frame { client, len, in_burst: place != Place::Outside }.encode();
-        let (header, counter) = (&header[..wire::SHORT], self.bytes_sent);
+        let header =
+            Header::Frame { client, len, in_burst: place != BurstPosition::Outside }.encode();
+        let (header, counter) = (&header[..wire::SHORT_HEADER], self.bytes_sent);
         let taken = match parts {
             Some([a, b]) => outgoing.write_frame(socket, [header, a, b], may_refuse, counter),
             None => {
-                let frame = &mut self.scratch[..wire::SHORT + len];
-                frame[..wire::SHORT].copy_from_slice(header);
+                let frame = &mut self.scratch[..wire::SHORT_HEADER + len];
+                frame[..wire::SHORT_HEADER].copy_from_slice(header);
                 outgoing.write_frame(socket, [frame], may_refuse, counter)
             }
         };
         if outgoing.is_full() {
-            socket.want_room(true).map_err(system_failure)?;
-        } else if place == Place::Start && socket.set_tcp_nodelay(false).is_ok() {
+            socket.want_writable(true).map_err(system_failure)?;
+        } else if place == BurstPosition::Start && socket.set_tcp_nodelay(false).is_ok() {
             self.bursting.push(peer);
         }
         Ok(taken)
     }
 
     #[inline]
-    fn frame_room(&mut self, len: usize) -> &mut [u8] {
-        &mut stream::room(&mut self.scratch, wire::SHORT + len)[wire::SHORT..]
+    fn frame_buffer(&mut self, len: usize) -> &mut [u8] {
+        &mut stream::spare(&mut self.scratch, wire::SHORT_HEADER + len)[wire::SHORT_HEADER..]
     }
 
     /// The connection for a bulk transfer, once there is one.
@@ -203,9 +206,118 @@ impl Tcp {
         self.connect(peer)?;
         match self.links.of(peer) {
             Link::Open(connection) => Ok(Some(connection)),
-            Link::Departed => Err(Error::other(format!("cannot finish a message with {peer}"))
+            Link::Finalized => Err(Error::other(format!("cannot finish a message with {peer}"))
                 .because("it has finalised")),
             Link::Waiting | Link::Unused => Ok(None),
+        }
+    }
+}
+
+impl Btl for Tcp {
+    fn limits(&mut self) -> Limits {
+        self.limits
+    }
+
+    fn card(&mut self) -> Vec<u8> {
+        self.connector.card()
+    }
+
+    fn reach(&mut self, peer: Peer) -> Result<()> {
+        self.disconnected.remove(&peer);
+        self.connector.reach(peer)
+    }
+
+    fn send(&mut self, peer: Peer, client: Client, header: &[u8], payload: &[u8]) -> Result<bool> {
+        let len = header.len() + payload.len();
+        if !self.takes_frame(peer, len)? {
+            return Ok(false);
+        }
+        if len > GATHERED {
+            return self.write_frame(peer, (client, len), Some([header, payload]), true);
+        }
+        let (first, second) = self.frame_buffer(len).split_at_mut(header.len());
+        first.copy_from_slice(header);
+        second.copy_from_slice(payload);
+        self.write_frame(peer, (client, len), None, true)
+    }
+
+    fn reserve(&mut self, peer: Peer, client: Client, len: usize) -> Result<*mut u8> {
+        if !self.takes_frame(peer, len)? {
+            return Ok(std::ptr::null_mut());
+        }
+        self.reserved = (client, len);
+        Ok(self.frame_buffer(len).as_mut_ptr())
+    }
+
+    fn commit(&mut self, peer: Peer) -> Result<()> {
+        self.write_frame(peer, self.reserved, None, false).map(drop)
+    }
+
+    fn poll(&mut self, event: &mut Event) -> Result<bool> {
+        self.next_event(event)
+    }
+
+    fn is_flushed(&mut self) -> bool {
+        self.end_bursts();
+        let is_flushed = self.links.connections().all(Connection::is_delivered);
+        if !is_flushed {
+            // No event tells when the kernel's queue has emptied.
+            let _ = self.poller.wake_by(Instant::now() + Duration::from_millis(1));
+        }
+        is_flushed
+    }
+
+    fn descriptor(&mut self) -> Option<i32> {
+        Some(self.poller.descriptor())
+    }
+
+    fn may_sleep(&mut self) -> Result<bool> {
+        self.end_bursts();
+        self.hot_peer.forget();
+        self.handshake_wait = Default::default();
+        Ok(!self.unparsed && self.ready.is_empty() && self.finished.is_empty())
+    }
+
+    unsafe fn receive_bulk(
+        &mut self,
+        peer: Peer,
+        name: u64,
+        buffer: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        let Some(connection) = self.bulk_connection(peer)? else { return Ok(false) };
+        // SAFETY: by this method's contract.
+        connection.incoming.expect(unsafe { Transfer::new(buffer, name, done) });
+        Ok(true)
+    }
+
+    unsafe fn send_bulk(
+        &mut self,
+        peer: Peer,
+        name: u64,
+        buffer: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        let Some(connection) = self.bulk_connection(peer)? else { return Ok(false) };
+        // SAFETY: by this method's contract; `Outgoing` only reads.
+        connection.outgoing.push(unsafe { Transfer::new(buffer, name, done) });
+        if !connection.outgoing.is_full() {
+            self.flush(peer)?;
+        }
+        Ok(true)
+    }
+
+    fn leave(&mut self) {
+        if !std::mem::replace(&mut self.is_finalizing, true) {
+            self.losses.clear();
+            self.links.connections().for_each(Connection::say_goodbye);
+        }
+    }
+
+    fn part_from(&mut self, peer: Peer) {
+        self.disconnected.insert(peer);
+        if self.losses.extract_if(.., |loss| loss.peer == peer).count() > 0 {
+            *self.links.of(peer) = Link::Finalized;
         }
     }
 }

@@ -18,7 +18,7 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// The peer that keeps sending. Reading its socket without asking epoll first saves a system call
 /// for each message.
-pub struct Favourite {
+pub struct HotPeer {
     /// Not when polls are few and far between, since each must then see every socket.
     allowed: bool,
     peer: Peer,
@@ -27,9 +27,9 @@ pub struct Favourite {
     turns: u32,
 }
 
-impl Favourite {
+impl HotPeer {
     const MIN_STREAK: u32 = 4;
-    /// One look in this many goes to all sockets.
+    /// One poll in this many goes to all sockets.
     const ROUND: u32 = 8;
 
     pub fn new(allowed: bool) -> Self {
@@ -40,7 +40,7 @@ impl Favourite {
         self.streak = 0;
     }
 
-    fn heard(&mut self, peer: Peer) {
+    fn record_read(&mut self, peer: Peer) {
         self.streak = if self.peer == peer { self.streak.saturating_add(1) } else { 1 };
         self.peer = peer;
     }
@@ -57,10 +57,10 @@ impl Tcp {
         self.polls += 1;
         self.end_bursts();
         if self.connector.is_dialling() {
-            self.linger.enter();
+            self.handshake_wait.enter();
         }
         // A host polls until nothing comes. That last poll must not delay the client's answer.
-        let mut has_looked = take(&mut self.just_delivered);
+        let mut has_polled = take(&mut self.just_delivered);
         loop {
             if let Some(found) = self.take_event()? {
                 (*event, self.just_delivered) = (found, true);
@@ -68,11 +68,11 @@ impl Tcp {
             }
             if let Some(ready) = self.ready.pop_front() {
                 self.serve(ready)?;
-            } else if has_looked && !self.awaits_handshake() {
+            } else if has_polled && !self.awaits_handshake() {
                 return Ok(false);
             } else {
-                has_looked = true;
-                self.look()?;
+                has_polled = true;
+                self.poll_sockets()?;
             }
         }
     }
@@ -80,7 +80,8 @@ impl Tcp {
     /// Waits a little for a dial's next step if polls are rare, and says whether anything came.
     #[inline]
     fn awaits_handshake(&mut self) -> bool {
-        self.connector.is_dialling() && self.linger.wait(|until| self.poller.wait_until(until))
+        self.connector.is_dialling()
+            && self.handshake_wait.wait(|until| self.poller.wait_until(until))
     }
 
     #[inline]
@@ -93,8 +94,8 @@ impl Tcp {
         }
     }
 
-    fn look(&mut self) -> Result<()> {
-        match self.favourite.turn() {
+    fn poll_sockets(&mut self) -> Result<()> {
+        match self.hot_peer.turn() {
             Some(peer) if !self.poller.has_writers() && !self.connector.is_busy() => {
                 self.read(peer)
             }
@@ -107,16 +108,16 @@ impl Tcp {
         if let Some((peer, completion)) = self.finished.pop_front() {
             return Ok(Some(Event::done(peer, completion)));
         }
-        let Some(peer) = self.staged.filter(|_| self.unparsed) else { return Ok(None) };
+        let Some(peer) = self.buffered_peer.filter(|_| self.unparsed) else { return Ok(None) };
         let Some(Connection { socket, incoming, .. }) = self.links.open(peer) else {
             return Ok(None);
         };
-        let arrival = incoming.next(&mut self.stage).map_err(|fault| {
+        let arrival = incoming.next(&mut self.recv_buffer).map_err(|fault| {
             Error::other(format!("btl/tcp cannot understand {peer}")).because(fault)
         })?;
         Ok(match arrival {
             Some(Arrival::Frame(client, at)) => {
-                Some(Event::frame(peer, client, self.stage.get(at)))
+                Some(Event::frame(peer, client, self.recv_buffer.get(at)))
             }
             Some(Arrival::Filled(completion)) => Some(Event::done(peer, completion)),
             None => {
@@ -143,13 +144,13 @@ impl Tcp {
                 return if readable { self.read(peer) } else { Ok(()) };
             }
             Source::Dial(peer) => {
-                self.linger.note_step();
+                self.handshake_wait.note_step();
                 self.connector.advance_dial(peer);
             }
-            Source::Guest(serial) => self.connector.advance_guest(serial)?,
+            Source::Unauthenticated(serial) => self.connector.advance_pending(serial)?,
             Source::Listener(index) => self.connector.accept(index)?,
             Source::Timer => {
-                self.linger.note_step();
+                self.handshake_wait.note_step();
                 self.connector.check_deadlines()?;
                 self.take_outcomes()?;
                 self.report_losses()?;
@@ -164,22 +165,22 @@ impl Tcp {
         };
         let finished = |completion| self.finished.push_back((peer, completion));
         outgoing.flush(socket, &mut self.scratch, self.bytes_sent, finished);
-        socket.want_room(outgoing.is_full()).map_err(system_failure)
+        socket.want_writable(outgoing.is_full()).map_err(system_failure)
     }
 
     #[inline]
     fn read(&mut self, peer: Peer) -> Result<()> {
-        if self.staged != Some(peer) {
-            self.hand_stage_to(Some(peer));
+        if self.buffered_peer != Some(peer) {
+            self.switch_recv_buffer(Some(peer));
         }
         let Some(Connection { socket, incoming, .. }) = self.links.open(peer) else {
             return Ok(());
         };
-        match incoming.read(socket, &mut self.stage) {
+        match incoming.read(socket, &mut self.recv_buffer) {
             Ok(0) => self.close(peer, None),
             Ok(read) => {
                 self.bytes_received.add(read as u64);
-                self.favourite.heard(peer);
+                self.hot_peer.record_read(peer);
                 self.unparsed = true;
                 Ok(())
             }
@@ -188,25 +189,25 @@ impl Tcp {
         }
     }
 
-    fn hand_stage_to(&mut self, next: Option<Peer>) {
-        let last = std::mem::replace(&mut self.staged, next);
+    fn switch_recv_buffer(&mut self, next: Option<Peer>) {
+        let last = std::mem::replace(&mut self.buffered_peer, next);
         if let Some(connection) = last.and_then(|peer| self.links.open(peer)) {
-            connection.incoming.leave(&mut self.stage);
+            connection.incoming.leave(&mut self.recv_buffer);
         }
         if let Some(connection) = next.and_then(|peer| self.links.open(peer)) {
-            connection.incoming.enter(&mut self.stage);
+            connection.incoming.enter(&mut self.recv_buffer);
         }
     }
 
     #[cold]
     fn close(&mut self, peer: Peer, error: Option<io::Error>) -> Result<()> {
-        self.hand_stage_to(None);
-        self.favourite.forget();
+        self.switch_recv_buffer(None);
+        self.hot_peer.forget();
         let link = self.links.of(peer);
         let Link::Open(connection) = std::mem::replace(link, Link::Waiting) else { return Ok(()) };
         let Connection { incoming, outgoing, .. } = *connection;
         if incoming.has_ended() && !outgoing.has_transfers() {
-            *link = Link::Departed;
+            *link = Link::Finalized;
             return Ok(());
         }
         let cause = match error.or(outgoing.failure) {
@@ -237,9 +238,9 @@ impl Tcp {
     }
 
     fn lose(&mut self, peer: Peer, error: Error) -> Result<()> {
-        if self.parted.contains(&peer) {
-            *self.links.of(peer) = Link::Departed;
-        } else if !self.has_left {
+        if self.disconnected.contains(&peer) {
+            *self.links.of(peer) = Link::Finalized;
+        } else if !self.is_finalizing {
             self.losses.push(Loss { peer, due: Instant::now() + GRACE, error });
         }
         self.report_losses()

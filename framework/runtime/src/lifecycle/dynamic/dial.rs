@@ -11,7 +11,7 @@ use mortise_auth::{Mac, Nonce};
 use mortise_plugin::Result;
 use socket2::Socket;
 
-use super::port::{CHOSEN, IDLE_ROUNDS, PortName, own_addresses, socket_for};
+use super::port::{CHOSEN, HANDSHAKE_TIMEOUT, PortName, own_addresses, socket_for};
 use super::stream::{Stream, readable};
 use crate::progress::engine::Engine;
 
@@ -41,32 +41,32 @@ impl Call {
     fn was_too_slow(&self, error: &io::Error) -> bool {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
-            && self.started.elapsed() >= IDLE_ROUNDS
+            && self.started.elapsed() >= HANDSHAKE_TIMEOUT
     }
 
-    fn is_through(&mut self, name: &PortName) -> io::Result<bool> {
+    fn advance(&mut self, name: &PortName) -> io::Result<bool> {
         if self.expected.is_none()
             && let Some(hello) = self.stream.try_take(size_of::<Nonce>())?
         {
             let (challenge, expected) = mortise_auth::challenge(&name.secret(), &hello)?;
-            self.stream.say(&challenge)?;
+            self.stream.send_short(&challenge)?;
             self.expected = Some(expected);
         }
         let Some(expected) = &self.expected else { return Ok(false) };
         let Some(response) = self.stream.try_take(size_of::<Mac>())? else { return Ok(false) };
         mortise_auth::verify(expected, &response)?;
-        self.stream.say(&[CHOSEN]).map(|()| true)
+        self.stream.send_short(&[CHOSEN]).map(|()| true)
     }
 }
 
 pub(super) fn dial(
     engine: &Engine,
     name: &PortName,
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
 ) -> Result<Stream<Socket>> {
-    let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
+    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let (mut calls, mut failures) = (Vec::new(), Vec::new());
-    for address in worth_trying(name).map(|ip| SocketAddr::new(ip, name.number)) {
+    for address in candidates(name).map(|ip| SocketAddr::new(ip, name.number)) {
         match Call::start(address) {
             Ok(call) => calls.push(call),
             Err(error) => failures.push(format!("{address}: {error}")),
@@ -79,7 +79,7 @@ pub(super) fn dial(
         let wanted: Vec<_> = calls.iter().map(|call| readable(&call.stream.socket)).collect();
         engine.await_any(&wanted, deadline);
         for mut call in std::mem::take(&mut calls) {
-            match call.is_through(name) {
+            match call.advance(name) {
                 Ok(true) => return Ok(call.stream),
                 Ok(false) => calls.push(call),
                 Err(error) if call.was_too_slow(&error) => match Call::start(call.address) {
@@ -97,7 +97,7 @@ pub(super) fn dial(
 }
 
 /// An address that this machine has too leads where loopback does.
-fn worth_trying(name: &PortName) -> impl Iterator<Item = IpAddr> {
+fn candidates(name: &PortName) -> impl Iterator<Item = IpAddr> {
     let has_loopback = name.addresses.iter().any(IpAddr::is_loopback);
     let own = own_addresses().ok().filter(|_| has_loopback).unwrap_or_default();
     name.addresses.iter().copied().filter(move |ip| ip.is_loopback() || !own.contains(ip))

@@ -26,11 +26,11 @@ pub(super) const CHOSEN: u8 = 1;
 /// Some launchers publish no longer name. Addresses that do not fit are left out.
 const MAX_NAME: usize = 180;
 
-/// So many callers are heard at once. The others wait in the kernel's queue.
+/// The most handshakes at once. The others wait in the kernel's queue.
 const MAX_CALLERS: usize = 64;
 
-/// After this long a caller that has proven nothing gives up its place, if another needs it.
-pub(super) const IDLE_ROUNDS: Duration = Duration::from_secs(10);
+/// After this long an unauthenticated caller is dropped, if another is waiting.
+pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Written `mortise:SECRET:NUMBER:ADDRESS,...`.
 #[derive(Clone, PartialEq, Eq)]
@@ -133,7 +133,7 @@ impl Port {
     ) -> Result<Option<Stream<Rc<Socket>>>> {
         let failure = |cause| Class::PORT.error("cannot accept a connection").because(cause);
         // Answers come first: they may have lain unread since the last accept.
-        if let Some(stream) = self.hear_callers() {
+        if let Some(stream) = self.advance_handshakes() {
             return Ok(Some(stream));
         }
         let full_until = self.admit().map_err(failure)?;
@@ -148,11 +148,11 @@ impl Port {
         Ok(None)
     }
 
-    /// Takes each handshake as far as it goes, until one is through.
-    fn hear_callers(&self) -> Option<Stream<Rc<Socket>>> {
+    /// Takes each handshake as far as it goes, until one completes.
+    fn advance_handshakes(&self) -> Option<Stream<Rc<Socket>>> {
         let (mut callers, mut index) = (self.callers.borrow_mut(), 0);
         while index < callers.len() {
-            match callers[index].is_ready(&self.name) {
+            match callers[index].advance(&self.name) {
                 Ok(true) => return Some(callers.remove(index).stream),
                 Ok(false) => index += 1,
                 Err(error) => {
@@ -169,10 +169,10 @@ impl Port {
         let mut callers = self.callers.borrow_mut();
         loop {
             let is_full = callers.len() == MAX_CALLERS;
-            let unproven = callers.iter().position(|caller| caller.hello.is_some());
-            let since = unproven.map_or_else(Instant::now, |index| callers[index].since);
-            if is_full && since.elapsed() < IDLE_ROUNDS {
-                return Ok(Some(since + IDLE_ROUNDS));
+            let unauthenticated = callers.iter().position(|caller| caller.hello.is_some());
+            let since = unauthenticated.map_or_else(Instant::now, |index| callers[index].since);
+            if is_full && since.elapsed() < HANDSHAKE_TIMEOUT {
+                return Ok(Some(since + HANDSHAKE_TIMEOUT));
             }
             let socket = match self.listener.accept() {
                 Ok((socket, _)) => socket,
@@ -180,12 +180,12 @@ impl Port {
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
                 Err(error) => return Err(error),
             };
-            if let Some(index) = unproven.filter(|_| is_full) {
+            if let Some(index) = unauthenticated.filter(|_| is_full) {
                 callers.remove(index);
             }
             let hello: Nonce = mortise_auth::random()?;
             let stream = Stream::new(Rc::new(socket));
-            if stream.say(&hello).is_ok() {
+            if stream.send_short(&hello).is_ok() {
                 callers.push(Caller { stream, hello: Some(hello), since: Instant::now() });
             }
         }
@@ -193,12 +193,12 @@ impl Port {
 }
 
 impl Caller {
-    fn is_ready(&mut self, name: &PortName) -> io::Result<bool> {
+    fn advance(&mut self, name: &PortName) -> io::Result<bool> {
         if let Some(hello) = self.hello {
             let Some(challenge) = self.stream.try_take(size_of::<Challenge>())? else {
                 return Ok(false);
             };
-            self.stream.say(&mortise_auth::respond(&name.secret(), &hello, &challenge)?)?;
+            self.stream.send_short(&mortise_auth::respond(&name.secret(), &hello, &challenge)?)?;
             self.hello = None;
         }
         Ok(self.stream.try_take(size_of_val(&CHOSEN))?.is_some())
@@ -242,15 +242,15 @@ mod tests {
         calls[0]
             .write_all(&mortise_auth::challenge(&port.name.secret(), &hello).unwrap().0)
             .unwrap();
-        port.callers.borrow_mut().iter_mut().for_each(|caller| caller.since -= IDLE_ROUNDS);
+        port.callers.borrow_mut().iter_mut().for_each(|caller| caller.since -= HANDSHAKE_TIMEOUT);
 
         while port.callers.borrow()[0].hello.is_some() {
-            assert!(port.hear_callers().is_none());
+            assert!(port.advance_handshakes().is_none());
         }
         port.admit().unwrap();
         assert_eq!(calls[1].read_to_end(&mut Vec::new()).unwrap(), hello.len());
         calls[0].write_all(&[CHOSEN]).unwrap();
-        while port.hear_callers().is_none() {}
+        while port.advance_handshakes().is_none() {}
         assert_eq!(port.callers.borrow().len(), MAX_CALLERS - 1);
     }
 }

@@ -14,8 +14,8 @@ use rustix::net::{RecvFlags, SendFlags, recv, send};
 use crate::operations::constructors::inter::LeaderLink;
 use crate::progress::engine::Engine;
 
-/// Starts each message of a line. The digit is the version of what leaders say to each other.
-const MARK: &[u8; 8] = b"MORTISE1";
+/// Starts each message between leaders. The digit is the version of what leaders say to each other.
+const MAGIC: &[u8; 8] = b"MORTISE1";
 
 pub(super) struct Stream<S> {
     pub socket: S,
@@ -52,12 +52,12 @@ impl<S: AsFd> Stream<S> {
     }
 
     /// Sends a few bytes, for which an idle socket always has room.
-    pub fn say(&self, bytes: &[u8]) -> io::Result<()> {
+    pub fn send_short(&self, bytes: &[u8]) -> io::Result<()> {
         if self.try_send(bytes)?.is_empty() { Ok(()) } else { Err(ErrorKind::WouldBlock.into()) }
     }
 
     /// Sends `ours` while it receives `len` bytes, so that neither end waits for room.
-    fn trade(&mut self, engine: &Engine, mut ours: &[u8], len: usize) -> io::Result<Vec<u8>> {
+    fn exchange(&mut self, engine: &Engine, mut ours: &[u8], len: usize) -> io::Result<Vec<u8>> {
         let mut theirs = None;
         loop {
             let mut wanted = PollFlags::empty();
@@ -76,8 +76,8 @@ impl<S: AsFd> Stream<S> {
         }
     }
 
-    pub fn into_leader_link(self, engine: &Engine) -> SocketLine<'_, S> {
-        SocketLine { stream: self, engine }
+    pub fn into_leader_link(self, engine: &Engine) -> SocketLink<'_, S> {
+        SocketLink { stream: self, engine }
     }
 }
 
@@ -86,19 +86,19 @@ pub(super) fn readable(socket: &impl AsFd) -> (BorrowedFd<'_>, PollFlags) {
     (socket.as_fd(), PollFlags::IN)
 }
 
-pub(super) struct SocketLine<'a, S> {
+pub(super) struct SocketLink<'a, S> {
     stream: Stream<S>,
     engine: &'a Engine,
 }
 
-impl<S: AsFd> LeaderLink for SocketLine<'_, S> {
+impl<S: AsFd> LeaderLink for SocketLink<'_, S> {
     fn swap(&mut self, ours: &[u8]) -> Result<Vec<u8>> {
         let mut swap = || {
-            let header = [*MARK, (ours.len() as u64).to_le_bytes()].concat();
-            let header = self.stream.trade(self.engine, &header, header.len())?;
-            let len = header.strip_prefix(MARK).and_then(|len| len.try_into().ok());
+            let header = [*MAGIC, (ours.len() as u64).to_le_bytes()].concat();
+            let header = self.stream.exchange(self.engine, &header, header.len())?;
+            let len = header.strip_prefix(MAGIC).and_then(|len| len.try_into().ok());
             let len = len.ok_or_else(|| io::Error::other("it is not this version of Mortise"))?;
-            self.stream.trade(self.engine, ours, u64::from_le_bytes(len) as usize)
+            self.stream.exchange(self.engine, ours, u64::from_le_bytes(len) as usize)
         };
         swap().map_err(|cause| Error::other("cannot talk to the other group").because(cause))
     }

@@ -1,4 +1,4 @@
-//! One nameless file holds all the shared memory of a job on a node.
+//! One anonymous file holds all the shared memory of a job on a node.
 //!
 //! Once every rank has the descriptor, a segment is just a range of the file: making and
 //! attaching one needs no help from another process. A segment's last user punches a hole, which gives
@@ -6,9 +6,6 @@
 //!
 //! The list of holes lies in the file just after the last segment, so it needs no room of its own.
 //! A rank changes it only while it holds the kernel's lock on the file.
-//!
-//! Invariant: a [`Map`] owns its addresses until it is dropped, and Rust sees what other processes
-//! write there only as atomics.
 
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -30,7 +27,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::holes::FreeSpace;
 
-/// The start of the file. A [`Seat`] for each rank follows.
+/// The start of the file. A [`RankSlot`] for each rank follows.
 #[repr(C, align(128))]
 pub(crate) struct Header {
     /// Where the last segment ends, and the list of holes starts.
@@ -42,7 +39,7 @@ pub(crate) struct Header {
 }
 
 #[repr(C, align(128))]
-pub(crate) struct Seat {
+pub(crate) struct RankSlot {
     pub asleep: AtomicU32,
     pub address: AtomicU64,
 }
@@ -61,21 +58,21 @@ pub(crate) struct NodeFile {
     fd: OwnedFd,
     inode: u64,
     header: Map,
-    seats: usize,
+    slots: usize,
 }
 
 impl NodeFile {
-    pub fn create(seats: usize) -> Result<Self> {
+    pub fn create(slots: usize) -> Result<Self> {
         let fd = memfd_create("mortise", MemfdFlags::CLOEXEC).map_err(failed("create"))?;
-        extend(fd.as_fd(), 0, header_len(seats) as u64)?;
-        let file = Self::open(fd, seats)?;
-        file.header().end.store(header_len(seats) as u64, Relaxed);
+        extend(fd.as_fd(), 0, header_len(slots) as u64)?;
+        let file = Self::open(fd, slots)?;
+        file.header().end.store(header_len(slots) as u64, Relaxed);
         Ok(file)
     }
 
-    pub fn open(fd: OwnedFd, seats: usize) -> Result<Self> {
+    pub fn open(fd: OwnedFd, slots: usize) -> Result<Self> {
         let inode = fstat(&fd).map_err(failed("examine"))?.st_ino;
-        Ok(Self { header: Map::new(fd.as_fd(), 0, header_len(seats))?, fd, inode, seats })
+        Ok(Self { header: Map::new(fd.as_fd(), 0, header_len(slots))?, fd, inode, slots })
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
@@ -87,10 +84,10 @@ impl NodeFile {
         unsafe { &*self.header.address.cast() }
     }
 
-    pub fn seat(&self, index: usize) -> &Seat {
-        assert!(index < self.seats);
+    pub fn slot(&self, index: usize) -> &RankSlot {
+        assert!(index < self.slots);
         // SAFETY: `header_len` has room for it, and it is all atomics.
-        unsafe { &*self.header.address.add(size_of::<Header>()).cast::<Seat>().add(index) }
+        unsafe { &*self.header.address.add(size_of::<Header>()).cast::<RankSlot>().add(index) }
     }
 
     pub fn create_segment(self: &Rc<Self>, len: usize, users: u32) -> Result<Segment> {
@@ -191,8 +188,8 @@ impl Trailer {
     }
 }
 
-fn header_len(seats: usize) -> usize {
-    (size_of::<Header>() + seats * size_of::<Seat>()).next_multiple_of(page_size())
+fn header_len(slots: usize) -> usize {
+    (size_of::<Header>() + slots * size_of::<RankSlot>()).next_multiple_of(page_size())
 }
 
 /// A segment's length in the file. Its [`Trailer`] comes last.
@@ -204,7 +201,7 @@ fn span(len: usize) -> Result<usize> {
     Ok((len + size_of::<Trailer>()).next_multiple_of(page_size()))
 }
 
-/// The file is sparse, so the kernel would try_select this, and kill a process once it is touched.
+/// The file is sparse, so the kernel would allow this, and kill a process once it is touched.
 fn require_memory(len: usize) -> Result<()> {
     let system = rustix::system::sysinfo();
     let all = (system.totalram + system.totalswap) as usize * system.mem_unit as usize;
@@ -257,16 +254,16 @@ impl Map {
     /// what is aligned in one process is aligned in all.
     fn new(fd: BorrowedFd<'_>, offset: u64, len: usize) -> Result<Self> {
         let alignment = 1 << len.ilog2().min(30);
-        let room = Self::reserve(len + alignment - page_size())?;
-        let before = room.address.addr().next_multiple_of(alignment) - room.address.addr();
-        let start = room.address.wrapping_add(before);
+        let reserved = Self::reserve(len + alignment - page_size())?;
+        let before = reserved.address.addr().next_multiple_of(alignment) - reserved.address.addr();
+        let start = reserved.address.wrapping_add(before);
         let (access, flags) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: it replaces part of the reservation.
         unsafe { mmap(start.cast(), len, access, flags, fd, offset) }.map_err(failed("map"))?;
-        let room = ManuallyDrop::new(room);
-        drop(Self { address: room.address, len: before });
-        drop(Self { address: start.wrapping_add(len), len: room.len - before - len });
+        let reserved = ManuallyDrop::new(reserved);
+        drop(Self { address: reserved.address, len: before });
+        drop(Self { address: start.wrapping_add(len), len: reserved.len - before - len });
         Ok(Self { address: start, len })
     }
 

@@ -21,7 +21,7 @@ pub(crate) struct Node {
     /// A rank that shares its thread with the others never sleeps, and has none.
     pub socket: Option<Rc<NodeSocket>>,
     locals: Vec<Peer>,
-    seat: usize,
+    slot: usize,
     must_fence: bool,
 }
 
@@ -32,37 +32,37 @@ impl Node {
         locals: &[Peer],
         me: Peer,
     ) -> Self {
-        let seat = locals.partition_point(|peer| *peer < me);
+        let slot = locals.partition_point(|peer| *peer < me);
         let mut must_fence = false;
         if let Some(socket) = &socket {
-            file.seat(seat).address.store(socket.address().0, Release);
+            file.slot(slot).address.store(socket.address().0, Release);
             must_fence = membarrier(MembarrierCommand::RegisterGlobalExpedited).is_err();
         }
-        Self { file, socket, locals: locals.to_vec(), seat, must_fence }
+        Self { file, socket, locals: locals.to_vec(), slot, must_fence }
     }
 
-    fn seat_of(&self, peer: Peer) -> Result<&file::Seat> {
+    fn slot_of(&self, peer: Peer) -> Result<&file::RankSlot> {
         match self.locals.binary_search(&peer) {
-            Ok(seat) => Ok(self.file.seat(seat)),
+            Ok(slot) => Ok(self.file.slot(slot)),
             Err(_) => Err(Class::INTERN.error(format!("{peer} is not on this node"))),
         }
     }
 
     pub fn doorbell(&self, peer: Peer) -> Result<Doorbell> {
         // SAFETY: every host holds the process, and so this node's file.
-        Ok(unsafe { Doorbell::new(&self.seat_of(peer)?.asleep, peer, self.must_fence) })
+        Ok(unsafe { Doorbell::new(&self.slot_of(peer)?.asleep, peer, self.must_fence) })
     }
 
     pub fn wake(&self, peer: Peer) {
-        let (Ok(seat), Some(socket)) = (self.seat_of(peer), &self.socket) else { return };
-        if seat.asleep.swap(0, Acquire) != 0 {
-            socket.ring(Address(seat.address.load(Relaxed)));
+        let (Ok(slot), Some(socket)) = (self.slot_of(peer), &self.socket) else { return };
+        if slot.asleep.swap(0, Acquire) != 0 {
+            socket.ring(Address(slot.address.load(Relaxed)));
         }
     }
 
     /// After this, either a peer's write is visible here, or that peer sees the flag.
     pub fn announce_sleep(&self) {
-        self.file.seat(self.seat).asleep.store(1, SeqCst);
+        self.file.slot(self.slot).asleep.store(1, SeqCst);
         fence(SeqCst);
         if self.locals.len() > 1 {
             let _then_the_writers_fence = membarrier(MembarrierCommand::GlobalExpedited);
@@ -70,7 +70,7 @@ impl Node {
     }
 
     pub fn end_sleep(&self) {
-        self.file.seat(self.seat).asleep.store(0, Relaxed);
+        self.file.slot(self.slot).asleep.store(0, Relaxed);
         if let Some(socket) = &self.socket {
             socket.drain();
         }

@@ -1,7 +1,7 @@
 //! Each rank's abstract datagram socket. It receives the node's file, and then is the doorbell.
 //!
-//! Anyone on the machine can write to it, so a letter counts only with the node's [`Token`].
-//! A stranger's datagram is just a needless wake-up.
+//! Anyone on the machine can write to it, so a datagram counts only with the node's [`Token`].
+//! Any other is just a needless wake-up.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -32,7 +32,7 @@ impl Address {
 pub(crate) type Token = [u8; 16];
 
 /// A datagram from a rank of this job.
-pub(crate) struct Letter {
+pub(crate) struct Datagram {
     pub from: Address,
     pub file: Option<OwnedFd>,
 }
@@ -76,20 +76,20 @@ impl NodeSocket {
         }
     }
 
-    /// The next letter, if one is waiting.
-    pub fn receive(&self, token: &Token) -> Option<Letter> {
+    /// The next datagram with the token, if one is waiting.
+    pub fn receive(&self, token: &Token) -> Option<Datagram> {
         loop {
-            let (mut from, mut shown) = ([0; 8], Token::default());
+            let (mut from, mut received) = ([0; 8], Token::default());
             let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
             let mut control = RecvAncillaryBuffer::new(&mut space);
-            let parts = &mut [IoSliceMut::new(&mut from), IoSliceMut::new(&mut shown)];
+            let parts = &mut [IoSliceMut::new(&mut from), IoSliceMut::new(&mut received)];
             net::recvmsg(&self.fd, parts, &mut control, RecvFlags::CMSG_CLOEXEC).ok()?;
             let file = control.drain().find_map(|message| match message {
                 RecvAncillaryMessage::ScmRights(mut files) => files.next(),
                 _ => None,
             });
-            if mortise_auth::equal(&shown, token) {
-                return Some(Letter { from: Address(u64::from_ne_bytes(from)), file });
+            if mortise_auth::equal(&received, token) {
+                return Some(Datagram { from: Address(u64::from_ne_bytes(from)), file });
             }
         }
     }

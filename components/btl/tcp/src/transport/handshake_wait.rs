@@ -9,14 +9,14 @@ const LONGEST: Duration = Duration::from_millis(250);
 const SHORTEST_ABSENCE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
-pub struct Linger {
+pub struct HandshakeWait {
     /// The last poll during a dial, unless the host has slept on the descriptor since.
     last_poll: Option<Instant>,
     deadline: Option<Instant>,
     has_stepped: bool,
 }
 
-impl Linger {
+impl HandshakeWait {
     /// A poll begins during a dial, or the first dial does.
     pub fn enter(&mut self) {
         let now = Instant::now();

@@ -13,31 +13,31 @@ use crate::sys::process::Exit;
 /// How long a warning waits for other ranks to say the same.
 const GATHER: Duration = Duration::from_millis(100);
 
-/// Different complaints beyond this many are only counted.
-const MAX_COMPLAINTS: usize = 3;
+/// Different errors beyond this many are only counted.
+const MAX_ERRORS: usize = 3;
 
-struct Complaint {
+struct RankError {
     text: String,
     ranks: BTreeSet<usize>,
 }
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct Diagnostics {
     /// The node of each rank.
     nodes: Vec<String>,
     /// Each warning so far, and who gave it.
     warnings: HashMap<String, BTreeSet<usize>>,
     unprinted: VecDeque<(String, Instant)>,
-    complaints: Vec<Complaint>,
-    complainers: HashSet<usize>,
-    /// The first failure that no rank has explained. It outweighs complaints, which are often about it.
+    errors: Vec<RankError>,
+    failed_ranks: HashSet<usize>,
+    /// The first failure that no rank has explained. It outweighs errors, which are often about it.
     cause: Option<Error>,
-    complaint_status: Option<u8>,
+    error_status: Option<u8>,
     states: String,
 }
 
-impl Verdict {
-    pub fn seat(&mut self, ranks: &[RankSpec]) {
+impl Diagnostics {
+    pub fn set_nodes(&mut self, ranks: &[RankSpec]) {
         self.nodes = ranks.iter().map(|rank| rank.node_name.clone()).collect();
     }
 
@@ -68,40 +68,40 @@ impl Verdict {
             if !all && ranks.len() < self.size() && !poller::has_passed(Some(*due)) {
                 return;
             }
-            console.say(&format!("mortise: warning: {}", self.attribute(text, ranks)));
+            console.print_message(&format!("mortise: warning: {}", self.attribute(text, ranks)));
             self.unprinted.pop_front();
         }
     }
 
     /// A rank says why the job must end.
-    pub fn complaint(&mut self, rank: usize, text: String, status: u8) {
+    pub fn rank_error(&mut self, rank: usize, text: String, status: u8) {
         // A second one is PMI's abort after the real reason, or a consequence.
-        if self.cause.is_some() || !self.complainers.insert(rank) {
+        if self.cause.is_some() || !self.failed_ranks.insert(rank) {
             return;
         }
-        self.complaint_status.get_or_insert(status);
-        match self.complaints.iter_mut().find(|complaint| complaint.text == text) {
-            Some(complaint) => drop(complaint.ranks.insert(rank)),
-            None => self.complaints.push(Complaint { text, ranks: [rank].into() }),
+        self.error_status.get_or_insert(status);
+        match self.errors.iter_mut().find(|rank_error| rank_error.text == text) {
+            Some(rank_error) => drop(rank_error.ranks.insert(rank)),
+            None => self.errors.push(RankError { text, ranks: [rank].into() }),
         }
     }
 
-    pub fn all_have_complained(&self) -> bool {
-        self.complainers.len() == self.size()
+    pub fn all_have_failed(&self) -> bool {
+        self.failed_ranks.len() == self.size()
     }
 
     /// A rank has ended badly.
-    pub fn death(&mut self, rank: usize, pid: i32, exit: Exit) {
-        // A peer may notice a crash before we do, so a complaint does not rule out a crash as the cause.
+    pub fn abnormal_exit(&mut self, rank: usize, pid: i32, exit: Exit) {
+        // A peer may notice a crash before we do, so an error does not rule out a crash as the cause.
         let explained = match exit {
-            Exit::Signal(_) => self.complainers.contains(&rank),
-            Exit::Code(_) => !self.complaints.is_empty(),
+            Exit::Signal(_) => self.failed_ranks.contains(&rank),
+            Exit::Code(_) => !self.errors.is_empty(),
         };
         if !explained {
             let who = self.who(rank, pid);
             self.cause.get_or_insert(match exit {
                 Exit::Code(0) => Error::new(format!("{who} exited without calling MPI_Finalize")),
-                _ => with_suspect(
+                _ => with_memory_hint(
                     Error::new(format!("{who} {exit}")).with_status(exit.status()),
                     exit,
                 ),
@@ -110,14 +110,14 @@ impl Verdict {
     }
 
     /// A rank has ended well, but others wait for it.
-    pub fn absence(&mut self, rank: usize, pid: i32) {
+    pub fn early_exit(&mut self, rank: usize, pid: i32) {
         let error = Error::new(format!("{} exited while others wait for it", self.who(rank, pid)));
         self.failure(error.help("every rank must call MPI_Init and MPI_Finalize, or none"));
     }
 
     /// The job fails for a reason that lies with no rank.
     pub fn failure(&mut self, error: Error) {
-        if self.complaints.is_empty() {
+        if self.errors.is_empty() {
             self.cause.get_or_insert(error);
         }
     }
@@ -132,11 +132,11 @@ impl Verdict {
         if let Some(cause) = &self.cause {
             return (cause.status(), Some(format!("mortise: error: {cause}{}", self.states)));
         }
-        let Some(status) = self.complaint_status else { return (0, None) };
-        let (shown, counted) = self.complaints.split_at(self.complaints.len().min(MAX_COMPLAINTS));
+        let Some(status) = self.error_status else { return (0, None) };
+        let (shown, counted) = self.errors.split_at(self.errors.len().min(MAX_ERRORS));
         let mut lines: Vec<_> = shown.iter().map(|c| self.attribute(&c.text, &c.ranks)).collect();
         if !counted.is_empty() {
-            let ranks = counted.iter().flat_map(|complaint| &complaint.ranks).copied().collect();
+            let ranks = counted.iter().flat_map(|rank_error| &rank_error.ranks).copied().collect();
             lines.push(self.attribute("further errors are not shown", &ranks));
         }
         (status, Some(format!("mortise: error: {}", lines.join("\nmortise: error: "))))
@@ -158,7 +158,7 @@ impl Verdict {
 }
 
 /// A small allocation that fails aborts its process, and a stack that cannot grow crashes it.
-fn with_suspect(error: Error, exit: Exit) -> Error {
+fn with_memory_hint(error: Error, exit: Exit) -> Error {
     match (exit, rustix::process::getrlimit(rustix::process::Resource::As).current) {
         (Exit::Signal(libc::SIGABRT | libc::SIGSEGV) | Exit::Code(127), Some(bytes)) => error
             .help(format!("it may have used up the {} KiB that `ulimit -v` allows", bytes >> 10)),

@@ -18,7 +18,7 @@ const ANSWER_TIME: Duration = Duration::from_secs(3);
 /// A token is a caller's number, or this.
 const LISTENER: usize = usize::MAX;
 
-struct Inquiry {
+struct Query {
     /// `None` for the time limit.
     caller: Option<usize>,
     until: Instant,
@@ -28,11 +28,11 @@ struct Inquiry {
 }
 
 #[derive(Default)]
-pub struct Inquiries {
+pub struct Queries {
     /// A job that cannot have one runs all the same.
-    desk: Option<(UnixListener, Poller)>,
+    listener: Option<(UnixListener, Poller)>,
     callers: HashMap<usize, Caller>,
-    open: HashMap<usize, Inquiry>,
+    open: HashMap<usize, Query>,
     numbers_used: usize,
 }
 
@@ -41,33 +41,33 @@ struct Caller {
     answered: bool,
 }
 
-impl Inquiries {
+impl Queries {
     pub fn new() -> Self {
         let open = || {
             let (listener, poller) = (status::listen().ok()?, Poller::new().ok()?);
             poller.watch(&listener, LISTENER).ok().map(|()| (listener, poller))
         };
-        Self { desk: open(), ..Self::default() }
+        Self { listener: open(), ..Self::default() }
     }
 
     pub fn interest(&self) -> Interest<'_> {
-        self.desk.as_ref().and_then(|(_, poller)| readable(poller))
+        self.listener.as_ref().and_then(|(_, poller)| readable(poller))
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.open.values().map(|inquiry| inquiry.until).min()
+        self.open.values().map(|query| query.until).min()
     }
 
-    pub fn hear(
+    pub fn receive(
         &mut self,
-        inquiry: usize,
+        query: usize,
         mut states: Vec<RankState>,
         mut spawned: Vec<stuck::Rank>,
     ) {
-        if let Some(inquiry) = self.open.get_mut(&inquiry) {
-            inquiry.hosts_left = inquiry.hosts_left.saturating_sub(1);
-            inquiry.states.append(&mut states);
-            inquiry.spawned.append(&mut spawned);
+        if let Some(query) = self.open.get_mut(&query) {
+            query.hosts_left = query.hosts_left.saturating_sub(1);
+            query.states.append(&mut states);
+            query.spawned.append(&mut spawned);
         }
     }
 
@@ -78,7 +78,7 @@ impl Inquiries {
 
     /// Gives each new question: its caller, and whether it is for stacks too.
     fn serve(&mut self) -> Vec<(usize, bool)> {
-        let ready = self.desk.as_ref().map(|(_, poller)| poller.ready()).unwrap_or_default();
+        let ready = self.listener.as_ref().map(|(_, poller)| poller.ready()).unwrap_or_default();
         let mut questions = Vec::new();
         for token in ready {
             let Some(Caller { channel, .. }) = self.callers.get_mut(&token) else {
@@ -98,7 +98,7 @@ impl Inquiries {
 
     fn admit(&mut self) {
         let number = self.next_number();
-        let Some((listener, poller)) = &self.desk else { return };
+        let Some((listener, poller)) = &self.listener else { return };
         match listener.accept() {
             Ok((stream, _)) if status::is_own(&stream) => {
                 let channel =
@@ -107,7 +107,7 @@ impl Inquiries {
                     .extend(channel.map(|channel| (number, Caller { channel, answered: false })));
             }
             // The caller stays in the queue, and would wake us without end.
-            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => self.desk = None,
+            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => self.listener = None,
             _ => {}
         }
     }
@@ -127,7 +127,8 @@ impl Inquiries {
 
     /// Hangs up once the whole answer is written.
     fn write(&mut self, number: usize) {
-        let (Some(caller), Some((_, poller))) = (self.callers.get_mut(&number), &self.desk) else {
+        let (Some(caller), Some((_, poller))) = (self.callers.get_mut(&number), &self.listener)
+        else {
             return;
         };
         if caller.channel.flush() != Flow::Idle && caller.answered {
@@ -139,33 +140,32 @@ impl Inquiries {
 }
 
 impl Head<'_> {
-    pub(super) fn inquire(&mut self, caller: Option<usize>, stacks: bool) {
-        let inquiry = self.inquiries.next_number();
+    pub(super) fn start_query(&mut self, caller: Option<usize>, stacks: bool) {
+        let query = self.queries.next_number();
         let until = Instant::now() + ANSWER_TIME + if stacks { STACK_TIME } else { Duration::ZERO };
         let hosts_left = self.plan.hosts();
-        self.inquiries.open.insert(
-            inquiry,
-            Inquiry { caller, until, hosts_left, states: vec![], spawned: vec![] },
-        );
-        self.daemon.obey(Down::Inspect { inquiry, stacks });
+        self.queries
+            .open
+            .insert(query, Query { caller, until, hosts_left, states: vec![], spawned: vec![] });
+        self.daemon.handle(Down::Inspect { query, stacks });
     }
 
-    pub(super) fn attend_inquiries(&mut self, called: bool) {
-        for (caller, stacks) in called.then(|| self.inquiries.serve()).into_iter().flatten() {
+    pub(super) fn progress_queries(&mut self, called: bool) {
+        for (caller, stacks) in called.then(|| self.queries.serve()).into_iter().flatten() {
             match self.phase {
-                Phase::Starting { .. } => self.inquiries.answer(caller, &[]),
-                _ => self.inquire(Some(caller), stacks),
+                Phase::Starting { .. } => self.queries.answer(caller, &[]),
+                _ => self.start_query(Some(caller), stacks),
             }
         }
-        let is_over = |one: &Inquiry| one.hosts_left == 0 || poller::has_passed(Some(one.until));
-        let over: Vec<_> = self.inquiries.open.extract_if(|_, one| is_over(one)).collect();
-        for (_, Inquiry { caller, states, mut spawned, .. }) in over {
+        let is_over = |one: &Query| one.hosts_left == 0 || poller::has_passed(Some(one.until));
+        let over: Vec<_> = self.queries.open.extract_if(|_, one| is_over(one)).collect();
+        for (_, Query { caller, states, mut spawned, .. }) in over {
             let mut ranks = self.ranks_in(states);
             ranks.append(&mut spawned);
             match caller {
-                Some(caller) => self.inquiries.answer(caller, &ranks),
+                Some(caller) => self.queries.answer(caller, &ranks),
                 None if matches!(self.phase, Phase::Inspecting) => {
-                    self.verdict.describe_ranks(&stuck::explain(&ranks));
+                    self.diagnostics.describe_ranks(&stuck::explain(&ranks));
                     self.end(Down::Terminate);
                 }
                 None => {}
@@ -179,13 +179,13 @@ impl Head<'_> {
         let rank = |rank| stuck::Rank {
             world: self.plan.name.clone(),
             number: rank,
-            node: self.verdict.node_of(rank).into(),
+            node: self.diagnostics.node_of(rank).into(),
             state: match (states.remove(&rank), self.exits.get(&rank)) {
                 (Some(state), _) => State::Alive(Box::new(state)),
                 (None, Some(&(pid, exit))) => State::Exited { pid, exit },
                 (None, None) => State::Unknown,
             },
         };
-        (0..self.verdict.size()).map(rank).collect()
+        (0..self.diagnostics.size()).map(rank).collect()
     }
 }

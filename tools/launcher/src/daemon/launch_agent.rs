@@ -11,38 +11,38 @@ use crate::sys::process::Process;
 use crate::sys::program::{Program, Start};
 
 /// An ssh or srun process, with what it has printed on standard error.
-pub struct Starter {
+pub struct LaunchAgent {
     name: String,
     process: Process,
-    pub complaints: Option<Endpoint>,
+    pub stderr_pipe: Option<Endpoint>,
     kept: Vec<u8>,
 }
 
-impl Starter {
+impl LaunchAgent {
     /// Runs `command`, and returns our end of its standard input and output.
     pub fn run(command: &[OsString]) -> io::Result<(Self, Endpoint)> {
         let (ours, theirs) = UnixStream::pair()?;
-        let (complaints, stderr) = io::pipe()?;
+        let (stderr_pipe, stderr) = io::pipe()?;
         let descriptors = &[(theirs.as_fd(), 0), (theirs.as_fd(), 1), (stderr.as_fd(), 2)];
         let process = Program::tool(command)?.start(&Start { descriptors, ..Start::default() })?;
-        let complaints = Some(Endpoint::new(complaints)?);
-        let starter =
-            Self { name: command[0].display().to_string(), process, complaints, kept: Vec::new() };
-        Ok((starter, Endpoint::new(ours)?))
+        let stderr_pipe = Some(Endpoint::new(stderr_pipe)?);
+        let launch_agent =
+            Self { name: command[0].display().to_string(), process, stderr_pipe, kept: Vec::new() };
+        Ok((launch_agent, Endpoint::new(ours)?))
     }
 
     pub fn listen(&mut self) {
-        let Some(complaints) = &mut self.complaints else { return };
-        let flow = complaints.drain();
-        self.kept.append(&mut complaints.received);
+        let Some(stderr_pipe) = &mut self.stderr_pipe else { return };
+        let flow = stderr_pipe.drain();
+        self.kept.append(&mut stderr_pipe.received);
         self.kept.drain(..self.kept.len().saturating_sub(2048));
         if flow == Flow::Closed {
-            self.complaints = None;
+            self.stderr_pipe = None;
         }
     }
 
     /// Gives it a moment to end, and says how it did.
-    pub fn obituary(&mut self) -> String {
+    pub fn describe_exit(&mut self) -> String {
         let exit = self.process.end_by(Instant::now() + Duration::from_secs(1));
         self.listen();
         format!("`{}` {exit}\n{}", self.name, String::from_utf8_lossy(&self.kept).trim())
@@ -53,7 +53,7 @@ impl Starter {
     }
 }
 
-impl AsFd for Starter {
+impl AsFd for LaunchAgent {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.process.as_fd()
     }

@@ -1,6 +1,6 @@
-//! The way into one peer's segment.
+//! The sending side towards one peer: its segment, and our writers into it.
 //!
-//! Invariant: a link keeps the segment mapped that its writers point into, and `attach` has checked
+//! Invariant: an endpoint keeps the segment mapped that its writers point into, and `attach` has checked
 //! that it holds the layout. No other process writes its ring: `claim_ring` gives each number once.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -20,17 +20,17 @@ use crate::single_copy::Process;
 /// That frame holds the ring's number, and is the sender's last in the queue.
 pub const MOVED: u32 = 1 << 31;
 
-/// What all links of this process have in common.
-pub struct Origin {
+/// What all endpoints of this process have in common.
+pub struct Local {
     pub host: Host,
     pub me: Peer,
-    /// Its place among the processes of the node.
+    /// Its rank within the node.
     pub number: usize,
     pub layout: Layout,
     pub ring_threshold: u32,
 }
 
-pub struct Link {
+pub struct Endpoint {
     ring: Option<ring::Writer>,
     doorbell: Doorbell,
     queue: queue::Writer,
@@ -41,9 +41,9 @@ pub struct Link {
     pub process: Process,
 }
 
-impl Link {
-    pub fn attach(origin: &Origin, peer: Peer, card: &Card) -> Result<Self> {
-        let Origin { host, layout, .. } = origin;
+impl Endpoint {
+    pub fn attach(local: &Local, peer: Peer, card: &Card) -> Result<Self> {
+        let Local { host, layout, .. } = local;
         let segment = host.attach_segment(&card.segment)?;
         if segment.size() < layout.size() {
             return Err(Class::OTHER
@@ -54,85 +54,85 @@ impl Link {
         Ok(Self {
             ring: None,
             doorbell: host.doorbell(peer)?,
-            // SAFETY: the segment holds the layout on which all agree, and this link keeps it.
+            // SAFETY: the segment holds the layout on which all agree, and this endpoint keeps it.
             queue: unsafe {
-                queue::Writer::new(layout.queue_in(&segment), layout.queue, origin.number)
+                queue::Writer::new(layout.queue_in(&segment), layout.queue, local.number)
             },
-            until_ring: (layout.rings > 0).then_some(origin.ring_threshold),
+            until_ring: (layout.rings > 0).then_some(local.ring_threshold),
             segment,
             stores: Stores::default(),
             process: Process::new(card.identity),
         })
     }
 
-    /// Sends a frame of one line, if a ring is known to have room. Otherwise it says `false`.
+    /// Sends a frame of one cache line, if a ring is known to have room. Otherwise it says `false`.
     #[inline(always)]
     pub fn send_line(
         &mut self,
-        origin: &Origin,
+        local: &Local,
         client: Client,
         header: &[u8],
         payload: &[u8],
     ) -> bool {
-        // SAFETY: the room holds both, and is not the frame that the client may be reading.
-        let write = |room| unsafe { fill_line(room, header, payload) };
+        // SAFETY: the slot holds both, and is not the frame that the client may be reading.
+        let write = |slot| unsafe { fill_line(slot, header, payload) };
         let len = header.len() + payload.len();
         let sent = self.ring.as_mut().is_some_and(|ring| ring.send_line(len, client.0, write));
         if sent {
-            self.doorbell.ring(&origin.host);
+            self.doorbell.ring(&local.host);
         }
         sent
     }
 
     /// Sends any frame, if there is room.
     #[inline(always)]
-    pub fn send(&mut self, origin: &Origin, client: Client, header: &[u8], payload: &[u8]) -> bool {
+    pub fn send(&mut self, local: &Local, client: Client, header: &[u8], payload: &[u8]) -> bool {
         let len = header.len() + payload.len();
-        let Some(room) = self.reserve(origin, len) else { return false };
-        // SAFETY: the room holds `len` bytes, and is not the frame that the client may be reading.
+        let Some(slot) = self.reserve(local, len) else { return false };
+        // SAFETY: the slot holds `len` bytes, and is not the frame that the client may be reading.
         unsafe {
-            fill(room, header, payload, &self.stores);
-            self.commit(origin, client, len);
+            fill(slot, header, payload, &self.stores);
+            self.commit(local, client, len);
         }
         true
     }
 
     /// Room for a frame.
     #[inline(always)]
-    pub fn reserve(&mut self, origin: &Origin, len: usize) -> Option<*mut u8> {
+    pub fn reserve(&mut self, local: &Local, len: usize) -> Option<*mut u8> {
         match &mut self.ring {
             Some(ring) => ring.reserve(len),
-            None => self.reserve_without_ring(origin, len),
+            None => self.reserve_without_ring(local, len),
         }
     }
 
     #[inline(never)]
-    fn reserve_without_ring(&mut self, origin: &Origin, len: usize) -> Option<*mut u8> {
+    fn reserve_without_ring(&mut self, local: &Local, len: usize) -> Option<*mut u8> {
         if self.until_ring == Some(0) {
-            self.move_to_ring(origin)?;
-            return self.reserve(origin, len);
+            self.move_to_ring(local)?;
+            return self.reserve(local, len);
         }
-        let room = self.queue.reserve(len)?;
+        let slot = self.queue.reserve(len)?;
         self.until_ring = self.until_ring.map(|frames| frames - 1);
-        Some(room)
+        Some(slot)
     }
 
-    /// Claims a ring if one is left. It gives `None` while the queue has no room to say so.
+    /// Claims a ring if one is left. It gives `None` while the queue is too full to announce that.
     #[cold]
-    fn move_to_ring(&mut self, origin: &Origin) -> Option<()> {
-        let room = self.queue.reserve(size_of::<u64>())?;
+    fn move_to_ring(&mut self, local: &Local) -> Option<()> {
+        let slot = self.queue.reserve(size_of::<u64>())?;
         let index = claim_ring(&self.segment);
-        // SAFETY: the room holds a word.
+        // SAFETY: the slot holds a word.
         unsafe {
-            room.cast::<u64>().write_unaligned(index);
-            self.queue.commit(size_of::<u64>(), 0, origin.me.0 | MOVED);
+            slot.cast::<u64>().write_unaligned(index);
+            self.queue.commit(size_of::<u64>(), 0, local.me.0 | MOVED);
         }
         // The frames of others may be waiting behind this one.
-        self.doorbell.ring(&origin.host);
+        self.doorbell.ring(&local.host);
         self.until_ring = None;
-        let memory = origin.layout.ring_in(&self.segment, index);
-        // SAFETY: nobody else claimed this ring, and this link keeps its segment.
-        self.ring = memory.map(|memory| unsafe { ring::Writer::new(memory, origin.layout.ring) });
+        let memory = local.layout.ring_in(&self.segment, index);
+        // SAFETY: nobody else claimed this ring, and this endpoint keeps its segment.
+        self.ring = memory.map(|memory| unsafe { ring::Writer::new(memory, local.layout.ring) });
         Some(())
     }
 
@@ -141,15 +141,15 @@ impl Link {
     /// # Safety
     /// `reserve` has just given room for `len` bytes, which is now filled.
     #[inline(always)]
-    pub unsafe fn commit(&mut self, origin: &Origin, client: Client, len: usize) {
-        // SAFETY: the room came from the ring if there is one.
+    pub unsafe fn commit(&mut self, local: &Local, client: Client, len: usize) {
+        // SAFETY: the slot came from the ring if there is one.
         unsafe {
             match &mut self.ring {
                 Some(ring) => ring.commit(len, client.0),
-                None => self.queue.commit(len, client.0, origin.me.0),
+                None => self.queue.commit(len, client.0, local.me.0),
             }
         }
-        self.doorbell.ring(&origin.host);
+        self.doorbell.ring(&local.host);
     }
 }
 

@@ -7,19 +7,19 @@ use rustix::process::{Pid, PidfdFlags, Signal, getpgid, pidfd_open, pidfd_send_s
 
 /// Descendants of ranks that have left their rank's process group, as those under `timeout` do.
 #[derive(Default)]
-pub struct Strays(Vec<OwnedFd>);
+pub struct Escaped(Vec<OwnedFd>);
 
-impl Strays {
+impl Escaped {
     pub fn below(ranks: impl Iterator<Item = i32>) -> Self {
-        let mut strays = Vec::new();
+        let mut escaped = Vec::new();
         for rank in ranks {
             for pid in descendants(rank) {
                 if getpgid(Some(pid)).is_ok_and(|group| group.as_raw_pid() != rank) {
-                    strays.extend(pidfd_open(pid, PidfdFlags::empty()));
+                    escaped.extend(pidfd_open(pid, PidfdFlags::empty()));
                 }
             }
         }
-        Self(strays)
+        Self(escaped)
     }
 
     pub fn signal(&self, signal: i32) {

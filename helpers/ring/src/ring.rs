@@ -1,8 +1,8 @@
 //! Frames from one writer to one reader, with no atomic read-modify-write.
 //!
 //! A frame starts a *record* of whole lines, whose first word is its header. A short frame follows
-//! its header. A long one lies in the *lane*, so that short ones cycle through few lines.
-//! Positions count lines and never wrap; what passes the end of the records or of the lane runs on
+//! its header. A long one lies in the *payload area*, so that short ones cycle through few lines.
+//! Positions count lines and never wrap; what passes the end of the records or of the payload area runs on
 //! into slack, so every frame is in one piece.
 //!
 //! Invariants:
@@ -15,18 +15,15 @@
 //! R5. Once all frames are released, what the reader has not yet reported leaves room for any frame.
 //! R6. Every place lies within the shape's size, which the maker of each end vouches is mapped.
 
-mod shape;
-
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::cache::{prepare_read, prepare_write};
-use crate::memory::{APART, AtomicU64};
-use crate::{Corrupt, Frame, LINE, Region, header, len_and_tag, lines_for};
-pub use shape::Shape;
+use crate::memory::{AtomicU64, LINE_PAIR};
+use crate::{Corrupt, Frame, LINE, MAX_FRAME, Region, header, len_and_tag, lines_for};
 
 const HEADER: usize = size_of::<u64>();
 const FREED_RECORDS: usize = 0;
-const FREED_LANE: usize = 8;
+const FREED_PAYLOAD: usize = 8;
 
 /// Never zero, so that fresh memory holds no frame.
 #[inline]
@@ -34,24 +31,61 @@ fn stamp(position: u64) -> u32 {
     position as u32 | 1 << 31
 }
 
+/// The sizes of a ring. Both ends use the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    record_lines: usize,
+    payload_lines: usize,
+    /// The longest frame whose record is one line.
+    max_line: usize,
+    max_short: usize,
+    max_frame: usize,
+}
+
+impl Shape {
+    /// A ring of about `records` and `payload` bytes, for frames of up to `max_frame`. Those of up to
+    /// `max_short` bytes follow their header. Sizes grow or shrink as far as R5 needs.
+    pub fn new(records: usize, payload: usize, max_short: usize, max_frame: usize) -> Self {
+        assert!(max_frame <= MAX_FRAME, "a header cannot hold that length");
+        let record_lines = lines_for(records).max(2).next_power_of_two();
+        let max_short = max_short.min(max_frame).min(record_lines / 2 * LINE - HEADER);
+        Self {
+            record_lines,
+            payload_lines: lines_for(payload).max(2 * lines_for(max_frame)).next_power_of_two(),
+            max_line: max_short.min(LINE - HEADER),
+            max_short,
+            max_frame,
+        }
+    }
+
+    /// The bytes that it takes up.
+    pub fn size(&self) -> usize {
+        self.payload_start() + (self.payload_lines + lines_for(self.max_frame)) * LINE
+    }
+
+    fn payload_start(&self) -> usize {
+        LINE_PAIR + (self.record_lines + lines_for(HEADER + self.max_short)) * LINE
+    }
+}
+
 /// What both ends keep: where the ring is, and how far they have come.
 struct Cursor {
     memory: Region,
-    lane: Region,
+    payload: Region,
     shape: Shape,
     record_position: u64,
-    lane_position: u64,
+    payload_position: u64,
 }
 
 impl Cursor {
     fn new(memory: Region, shape: Shape) -> Self {
-        let lane = memory.skip(shape.lane_start());
-        Self { memory, lane, shape, record_position: 0, lane_position: 0 }
+        let payload = memory.skip(shape.payload_start());
+        Self { memory, payload, shape, record_position: 0, payload_position: 0 }
     }
 
     #[inline]
     fn record_offset(&self, position: u64) -> usize {
-        APART + (position as usize & (self.shape.record_lines - 1)) * LINE
+        LINE_PAIR + (position as usize & (self.shape.record_lines - 1)) * LINE
     }
 
     #[inline]
@@ -71,7 +105,7 @@ impl Cursor {
         unsafe { self.memory.word(which) }
     }
 
-    /// The lines of the records and of the lane that a frame takes up.
+    /// The lines of the records and of the payload area that a frame takes up.
     #[inline]
     fn lines(&self, len: usize) -> (u64, u64) {
         if len <= self.shape.max_short {
@@ -86,15 +120,15 @@ impl Cursor {
         self.memory.bytes(self.record_offset(self.record_position) + HEADER)
     }
 
-    /// Where the next frame lies. In the lane it *ends* with a line, which aligns a payload of
+    /// Where the next frame lies. In the payload area it *ends* with a line, which aligns a payload of
     /// round size whatever stands in front of it.
     #[inline]
     fn place(&self, len: usize) -> *mut u8 {
         if len <= self.shape.max_short {
             return self.after_header();
         }
-        let line = self.lane_position as usize & (self.shape.lane_lines - 1);
-        self.lane.bytes((line + lines_for(len)) * LINE - len)
+        let line = self.payload_position as usize & (self.shape.payload_lines - 1);
+        self.payload.bytes((line + lines_for(len)) * LINE - len)
     }
 }
 
@@ -103,7 +137,7 @@ pub struct Writer {
     at: Cursor,
     /// The positions up to which it may write (R2).
     record_limit: u64,
-    lane_limit: u64,
+    payload_limit: u64,
     /// From this position on, every line starts with a header or with zeros (R4).
     clean_from: u64,
 }
@@ -116,7 +150,7 @@ impl Writer {
         Self {
             at: Cursor::new(memory, shape),
             record_limit: shape.record_lines as u64,
-            lane_limit: shape.lane_lines as u64,
+            payload_limit: shape.payload_lines as u64,
             clean_from: 0,
         }
     }
@@ -124,23 +158,24 @@ impl Writer {
     /// Room for the next frame, unless the ring is too full or the frame too long for its shape.
     #[inline]
     pub fn reserve(&mut self, len: usize) -> Option<*mut u8> {
-        let fits = len <= self.at.shape.max_frame && (self.has_room(len) || self.look_again(len));
+        let fits =
+            len <= self.at.shape.max_frame && (self.has_space(len) || self.reload_limits(len));
         fits.then(|| self.at.place(len))
     }
 
     #[inline]
-    fn has_room(&self, len: usize) -> bool {
-        let (records, lane) = self.at.lines(len);
+    fn has_space(&self, len: usize) -> bool {
+        let (records, payload) = self.at.lines(len);
         self.at.record_position + records <= self.record_limit
-            && (lane == 0 || self.at.lane_position + lane <= self.lane_limit)
+            && (payload == 0 || self.at.payload_position + payload <= self.payload_limit)
     }
 
     #[cold]
-    fn look_again(&mut self, len: usize) -> bool {
-        let Shape { record_lines, lane_lines, .. } = self.at.shape;
+    fn reload_limits(&mut self, len: usize) -> bool {
+        let Shape { record_lines, payload_lines, .. } = self.at.shape;
         self.record_limit = self.at.freed(FREED_RECORDS).load(Acquire) + record_lines as u64;
-        self.lane_limit = self.at.freed(FREED_LANE).load(Acquire) + lane_lines as u64;
-        self.has_room(len)
+        self.payload_limit = self.at.freed(FREED_PAYLOAD).load(Acquire) + payload_lines as u64;
+        self.has_space(len)
     }
 
     /// Publishes the next frame.
@@ -150,11 +185,11 @@ impl Writer {
     #[inline]
     pub unsafe fn commit(&mut self, len: usize, tag: u8) {
         self.at.memory.wrote(self.at.place(len), len);
-        let (records, lane) = self.at.lines(len);
+        let (records, payload) = self.at.lines(len);
         if records > 1 {
             self.clean_from = self.at.record_position + records + self.at.shape.record_lines as u64;
         }
-        self.at.lane_position += lane;
+        self.at.payload_position += payload;
         self.publish(records, len, tag);
     }
 
@@ -165,9 +200,9 @@ impl Writer {
         if len > self.at.shape.max_line || self.at.record_position >= self.record_limit {
             return false;
         }
-        let room = self.at.after_header();
-        fill(room);
-        self.at.memory.wrote(room, len);
+        let slot = self.at.after_header();
+        fill(slot);
+        self.at.memory.wrote(slot, len);
         self.publish(1, len, tag);
         true
     }
@@ -267,15 +302,15 @@ impl Reader {
     #[inline]
     pub unsafe fn release(&mut self, len: usize) -> bool {
         self.at.memory.read(self.at.place(len), len);
-        let (records, lane) = self.at.lines(len);
+        let (records, payload) = self.at.lines(len);
         self.at.record_position += records;
-        self.at.lane_position += lane;
-        if lane == 0 && self.at.record_position < self.report_at {
+        self.at.payload_position += payload;
+        if payload == 0 && self.at.record_position < self.report_at {
             return false;
         }
         // R3. At most a quarter goes unreported, and a record takes at most half (R5).
         self.at.freed(FREED_RECORDS).store(self.at.record_position, Release);
-        self.at.freed(FREED_LANE).store(self.at.lane_position, Release);
+        self.at.freed(FREED_PAYLOAD).store(self.at.payload_position, Release);
         self.report_at = self.at.record_position + self.at.shape.record_lines as u64 / 4 + 1;
         true
     }
