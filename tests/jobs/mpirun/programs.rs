@@ -29,8 +29,8 @@ fn on_virtual_nodes() {
 fn verbose_output_tells_of_pmi_and_shared_memory() {
     let job =
         mpirun("-n 2 --mca pmi_base_verbose 40 --mca btl_base_verbose 40").arg(survey()).run();
-    job.success().says("rank 1 of 2 in mortise-").says("request: barrier_in");
-    job.says("2 ranks on this node").says("attached the segment of");
+    job.success().says("rank 1 of 2 in mortise-").says("[rank 1] pmi/pmi1: request: finalize");
+    job.says("[rank 0] btl/sm: 2 ranks on this node").says("attached the segment of rank 1");
     assert!(!job.stderr.contains("value="), "{}", job.stderr);
 }
 
@@ -60,7 +60,7 @@ fn linked_without_a_run_path() {
            $MPIRUN -n 2 ./survey | wc -l
            mkdir own; cp "$TREE/lib/libmpi_abi.so.1" own
            $MPIRUN -n 1 -x LD_LIBRARY_PATH=own ldd survey | grep -c '=> own/libmpi_abi'
-           $MPIRUN -n 1 sh -c 'ls "$LD_LIBRARY_PATH"'"#,
+           $MPIRUN -n 1 sh -c 'ls -1 "$LD_LIBRARY_PATH"'"#,
     );
     let job = job.env("TREE", Tree::installed().prefix());
     let job = job.env("SOURCE", repository().join("tests/c/survey.c")).run();
