@@ -38,6 +38,26 @@ static void keys_keep_their_order(void) {
     OK(MPI_Info_free(&info));
 }
 
+static int one_byte(MPI_Datatype type, MPI_Aint *extent, void *state) {
+    (void)type, (void)state;
+    *extent = 1;
+    return MPI_SUCCESS;
+}
+
+static void representations_keep_their_names(void) {
+    MPI_File file;
+    MPI_Offset start;
+    MPI_Datatype etype, filetype;
+    OK(MPI_Register_datarep(ODD, NULL, NULL, one_byte, NULL));
+    OK(MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file));
+    FAILS(MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, OTHER, MPI_INFO_NULL), MPI_ERR_UNSUPPORTED_DATAREP, "caf\\xe8");
+    OK(MPI_Register_datarep(OTHER, NULL, NULL, one_byte, NULL));
+    OK(MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, OTHER, MPI_INFO_NULL));
+    OK(MPI_File_get_view(file, &start, &etype, &filetype, text));
+    CHECK(!strcmp(text, OTHER));
+    OK(MPI_File_close(&file));
+}
+
 static void parent(char *program) {
     MPI_Info info;
     MPI_Comm children;
@@ -65,6 +85,10 @@ static void parent(char *program) {
     FAILS(MPI_Lookup_name(OTHER, MPI_INFO_NULL, text), MPI_ERR_NAME, "caf\\xe8");
     OK(MPI_Lookup_name(ODD, MPI_INFO_NULL, text));
     CHECK(!strcmp(text, port));
+    OK(MPI_Publish_name("odd port", MPI_INFO_NULL, ODD "\xc3\xa9"));
+    OK(MPI_Lookup_name("odd port", MPI_INFO_NULL, text));
+    CHECK(!strcmp(text, ODD "\xc3\xa9"));
+    FAILS(MPI_Unpublish_name("odd port", MPI_INFO_NULL, OTHER "\xc3\xa9"), MPI_ERR_SERVICE, "not published");
 
     CHECK(!mkdir(ODD, 0700) && !symlink(program, ODD "/" OTHER));
     OK(MPI_Info_set(info, "path", ODD));
@@ -83,6 +107,7 @@ int main(int argc, char **argv) {
     OK(MPI_Comm_get_parent(&parents));
     if (parents == MPI_COMM_NULL) {
         keys_keep_their_order();
+        representations_keep_their_names();
         parent(argv[0]);
         return end();
     }

@@ -37,10 +37,6 @@ pub const INITIAL_ERRHANDLER: &str = "MORTISE_INITIAL_ERRHANDLER";
 /// In a job on several hosts: where spawned processes go, as `host:slots,...`.
 pub const SPARE_SLOTS: &str = "MORTISE_SPARE_SLOTS";
 
-/// The topic of data that gives the start of the paths of temporary files. They are removed if the
-/// job fails.
-pub const TEMPORARY: &str = "MORTISE_TEMPORARY";
-
 /// Set where the launcher could get no terminal for a rank's standard output, which C then does not
 /// flush at each line.
 pub const NO_TERMINAL: &str = "MORTISE_NO_TERMINAL";

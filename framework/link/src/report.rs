@@ -1,6 +1,8 @@
-//! What a rank can say, and its encoding: a 32-bit length, a kind, a 32-bit number, then text.
+//! What a rank can say, and its encoding: a 32-bit length, a kind, a 32-bit number, then text or a path.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
 
 /// The largest encoded report, in bytes.
 pub const MAX_REPORT: usize = 16 << 20;
@@ -19,6 +21,8 @@ pub enum Report {
     Abort { code: i32, text: String },
     /// Collected for whoever started the job.
     Data { topic: String, body: String },
+    /// Files whose paths start so are removed if the job fails.
+    Temporary { prefix: OsString },
 }
 
 /// Bytes that are not a report.
@@ -37,21 +41,24 @@ const ERROR: u8 = 1;
 const WARNING: u8 = 2;
 const ABORT: u8 = 3;
 const DATA: u8 = 4;
+const TEMPORARY: u8 = 5;
 
 impl Report {
     /// Returns `None` for a report larger than [`MAX_REPORT`].
     pub(crate) fn encode(&self) -> Option<Vec<u8>> {
         let (kind, number, first, second) = match self {
-            Self::Error { text } => (ERROR, 0, text, ""),
-            Self::Warning { text } => (WARNING, 0, text, ""),
-            Self::Abort { code, text } => (ABORT, code.cast_unsigned(), text, ""),
-            Self::Data { topic, body } => (DATA, topic.len() as u32, topic, body.as_str()),
+            Self::Error { text } => (ERROR, 0, text.as_bytes(), ""),
+            Self::Warning { text } => (WARNING, 0, text.as_bytes(), ""),
+            Self::Abort { code, text } => (ABORT, code.cast_unsigned(), text.as_bytes(), ""),
+            Self::Data { topic, body } => {
+                (DATA, topic.len() as u32, topic.as_bytes(), body.as_str())
+            }
+            Self::Temporary { prefix } => (TEMPORARY, 0, prefix.as_bytes(), ""),
         };
         let length = 5 + first.len() + second.len();
         (length <= MAX_REPORT).then(|| {
             let length = (length as u32).to_le_bytes();
-            [&length[..], &[kind], &number.to_le_bytes(), first.as_bytes(), second.as_bytes()]
-                .concat()
+            [&length[..], &[kind], &number.to_le_bytes(), first, second.as_bytes()].concat()
         })
     }
 
@@ -66,6 +73,10 @@ impl Report {
         let (kind, rest) = frame.split_first().ok_or(Malformed)?;
         let (number, text) = rest.split_first_chunk().ok_or(Malformed)?;
         let number = u32::from_le_bytes(*number);
+        if *kind == TEMPORARY {
+            let prefix = OsStr::from_bytes(text).into();
+            return Ok(Some((Self::Temporary { prefix }, 4 + length)));
+        }
         let text = str::from_utf8(text).map_err(|_| Malformed)?;
         let report = match *kind {
             ERROR => Self::Error { text: text.into() },
@@ -92,6 +103,7 @@ mod tests {
             Report::Warning { text: String::new() },
             Report::Abort { code: -3, text: "é".into() },
             Report::Data { topic: "explain".into(), body: "{}".into() },
+            Report::Temporary { prefix: OsStr::from_bytes(b"/caf\xe9").into() },
         ] {
             let bytes = report.encode().unwrap();
             assert_eq!(Report::decode(&bytes[..bytes.len() - 1]), Ok(None));

@@ -139,6 +139,7 @@ enum ReportFields {
     Warning { text: String },
     Abort { code: i32, text: String },
     Data { topic: String, body: String },
+    Temporary { prefix: OsString },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

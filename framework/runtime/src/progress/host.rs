@@ -11,7 +11,7 @@ use mortise_abi::{
     Segment, SegmentId,
 };
 use mortise_datatype::Predefined;
-use mortise_link::{Report, env};
+use mortise_link::Report;
 use mortise_op::Builtin;
 use mortise_plugin::{Counter, Error, Result};
 
@@ -120,9 +120,8 @@ impl<const WATCHED: bool> HostServices for ComponentHost<WATCHED> {
     }
 
     fn remove_on_failure(&self, prefix: &[u8]) {
-        let path = std::path::absolute(OsStr::from_bytes(prefix)).ok();
-        if let Some(body) = path.and_then(|path| path.into_os_string().into_string().ok()) {
-            launcher::to_launcher(&Report::Data { topic: env::TEMPORARY.into(), body });
+        if let Ok(path) = std::path::absolute(OsStr::from_bytes(prefix)) {
+            launcher::to_launcher(&Report::Temporary { prefix: path.into() });
         }
     }
 

@@ -16,7 +16,7 @@ mod tree;
 
 use std::time::{Duration, Instant};
 
-use mortise_link::{Report, env};
+use mortise_link::Report;
 pub use serve::serve;
 
 use self::heartbeat::Heartbeat;
@@ -175,8 +175,8 @@ impl Daemon {
     /// Takes the names of temporary files out of the messages from `first` on.
     fn register_temporary_files(&mut self, first: usize) {
         let entrusts = |message: &mut Up| match message {
-            Up::Report { report: Report::Data { topic, body }, .. } if topic == env::TEMPORARY => {
-                self.keeper.iter_mut().for_each(|keeper| keeper.register_cleanup(body.as_ref()));
+            Up::Report { report: Report::Temporary { prefix }, .. } => {
+                self.keeper.iter_mut().for_each(|keeper| keeper.register_cleanup(prefix.as_ref()));
                 true
             }
             _ => false,

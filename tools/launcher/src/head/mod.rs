@@ -219,6 +219,8 @@ impl Head<'_> {
             Report::Data { topic, body } => {
                 return self.outcome.data.push(RankData { rank, topic, body });
             }
+            // The daemon of the rank has taken it.
+            Report::Temporary { .. } => return,
             Report::Warning { text } => return self.diagnostics.warning(rank, text),
             Report::Error { text } => (text, 1),
             // A code such as 256 must not pass for success.

@@ -154,15 +154,15 @@ pub unsafe fn connect(
     comm.connect_to_port(root, || Ok((unsafe { port.text() }?, kind::hints(mpi, info)?)))
 }
 
-pub fn publish_name(mpi: &Process, service: Vec<u8>, _: Info, port: String) -> Result<()> {
+pub fn publish_name(mpi: &Process, service: Vec<u8>, _: Info, port: Vec<u8>) -> Result<()> {
     mpi.runtime().publish_name(&kind::escaped(&service), &port)
 }
 
-pub fn unpublish_name(mpi: &Process, service: Vec<u8>, _: Info, port: String) -> Result<()> {
+pub fn unpublish_name(mpi: &Process, service: Vec<u8>, _: Info, port: Vec<u8>) -> Result<()> {
     mpi.runtime().unpublish_name(&kind::escaped(&service), &port)
 }
 
-pub fn lookup_name(mpi: &Process, service: Vec<u8>, _: Info) -> Result<String> {
+pub fn lookup_name(mpi: &Process, service: Vec<u8>, _: Info) -> Result<Vec<u8>> {
     mpi.runtime().look_up_name(&kind::escaped(&service))
 }
 

@@ -97,7 +97,7 @@ pub fn set_view(
     displacement: i64,
     etype: Value,
     filetype: Value,
-    name: Result<String>,
+    name: Result<Vec<u8>>,
     info: Value,
 ) -> Result<()> {
     let displacement =
@@ -113,7 +113,7 @@ pub fn set_view(
 }
 
 /// Derived types come back as new objects, which the program frees.
-pub fn view(mpi: &Process, file: File) -> Result<(i64, Type, Type, String)> {
+pub fn view(mpi: &Process, file: File) -> Result<(i64, Type, Type, Vec<u8>)> {
     let view = file.view();
     let [etype, filetype] = [&view.etype, &view.filetype].map(|ty| object_for(mpi, ty).committed());
     Ok((view.displacement as i64, etype, filetype, view.representation.name().to_owned()))

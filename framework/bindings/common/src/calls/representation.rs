@@ -7,7 +7,7 @@ use crate::{Class, Process, Result};
 
 pub fn register(
     mpi: &Process,
-    name: String,
+    name: Vec<u8>,
     read: ConversionFn,
     write: ConversionFn,
     extent: ExtentFn,
@@ -15,7 +15,7 @@ pub fn register(
 ) -> Result<()> {
     if name.is_empty() || name.len() >= MPI_MAX_DATAREP_STRING as usize {
         let rule = "its length must be from 1 to below MPI_MAX_DATAREP_STRING";
-        return Err(bad(Class::ARG, "datarep", format_args!("`{name}`"), rule));
+        return Err(bad(Class::ARG, "datarep", format_args!("`{}`", name.escape_ascii()), rule));
     }
     let conversions = [read, write].map(|function| function.bind(state));
     mpi.representations.register(&name, conversions, extent.bind(state)?)

@@ -43,16 +43,7 @@ pub unsafe fn string<T: FromBytes>(_: &Process, pointer: Pointer) -> Result<T> {
 ///
 /// # Safety
 /// As for [`string`].
-pub unsafe fn tried_string(_: &Process, pointer: Pointer) -> Result<Result<String>> {
-    // SAFETY: the same contract.
-    Ok(unsafe { pointer.text() })
-}
-
-/// Like [`tried_string`], for a file's name, which need not be UTF-8.
-///
-/// # Safety
-/// As for [`string`].
-pub unsafe fn tried_path(_: &Process, pointer: Pointer) -> Result<Result<Vec<u8>>> {
+pub unsafe fn tried_string(_: &Process, pointer: Pointer) -> Result<Result<Vec<u8>>> {
     // SAFETY: the same contract.
     Ok(unsafe { pointer.bytes() })
 }

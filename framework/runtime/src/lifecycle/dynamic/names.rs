@@ -29,7 +29,7 @@ const IDLE_ROUNDS: Duration = Duration::from_secs(10);
 pub(super) struct Names(RefCell<HashMap<String, Published>>);
 
 struct Published {
-    port: String,
+    port: Vec<u8>,
     is_with_launcher: bool,
     _beacon: Option<Beacon>,
 }
@@ -44,7 +44,7 @@ impl Names {
 
 impl Runtime {
     /// Publishes `port` under the name `service`.
-    pub fn publish_name(&self, service: &str, port: &str) -> Result<()> {
+    pub fn publish_name(&self, service: &str, port: &[u8]) -> Result<()> {
         let (Names(names), pmi) = (&self.engine.dynamic.names, &self.engine.process.pmi);
         let refusal = |cause: &dyn std::fmt::Display| {
             Class::SERVICE.error(format!("cannot publish `{service}`")).because(cause)
@@ -53,7 +53,7 @@ impl Runtime {
         if names.borrow().contains_key(service) || pmi.look_up(service)?.is_some() {
             return Err(refusal(&"it is published already"));
         }
-        let is_with_launcher = match pmi.publish(service, port) {
+        let is_with_launcher = match pmi.publish(service, &to_latin1(port)) {
             Ok(()) => true,
             Err(why) if why.is_declined() => false,
             Err(error) => return Err(refusal(&error.summary())),
@@ -73,16 +73,15 @@ impl Runtime {
     }
 
     /// The port of `service`: the one from this job, or else from another on this machine.
-    pub fn look_up_name(&self, service: &str) -> Result<String> {
+    pub fn look_up_name(&self, service: &str) -> Result<Vec<u8>> {
         let in_job = self.engine.process.pmi.look_up(service)?;
-        let port = in_job.map_or_else(|| ask(service), Ok).map_err(|_| {
+        in_job.map_or_else(|| ask(service), |text| Ok(from_latin1(&text))).map_err(|_| {
             Class::NAME.error(format!("service_name is `{service}`, but that is not published"))
-        })?;
-        Ok(String::from_utf8_lossy(&port).into_owned())
+        })
     }
 
     /// Withdraws a name that this process has published.
-    pub fn unpublish_name(&self, service: &str, port: &str) -> Result<()> {
+    pub fn unpublish_name(&self, service: &str, port: &[u8]) -> Result<()> {
         let mut names = self.engine.dynamic.names.0.borrow_mut();
         let Some(published) = names.get(service).filter(|published| published.port == port) else {
             return Err(Class::SERVICE
@@ -96,6 +95,15 @@ impl Runtime {
     }
 }
 
+/// A launcher keeps text, and a port may be any bytes. So each byte is stored as one character.
+fn to_latin1(port: &[u8]) -> String {
+    port.iter().copied().map(char::from).collect()
+}
+
+fn from_latin1(text: &[u8]) -> Vec<u8> {
+    String::from_utf8_lossy(text).chars().map(|character| character as u8).collect()
+}
+
 /// A thread that tells the port to whoever connects, since the program may be computing.
 struct Beacon {
     listener: Arc<UnixListener>,
@@ -104,12 +112,12 @@ struct Beacon {
 }
 
 impl Beacon {
-    fn light(service: &str, port: &str) -> io::Result<Self> {
+    fn light(service: &str, port: &[u8]) -> io::Result<Self> {
         let listener = Arc::new(UnixListener::bind_addr(&address(service)?)?);
         let (own, port) = (listener.clone(), port.to_owned());
         let thread = Builder::new().name("mpi-name".into()).spawn(move || {
             for asker in own.incoming().map_while(Result::ok).filter(is_ours) {
-                let _it_has_left = send(&asker, port.as_bytes(), SendFlags::NOSIGNAL);
+                let _it_has_left = send(&asker, &port, SendFlags::NOSIGNAL);
             }
         })?;
         Ok(Self { listener, thread: Some(thread), owner: getpid() })

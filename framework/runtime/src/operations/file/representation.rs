@@ -32,7 +32,7 @@ pub enum Representation {
 
 /// What `MPI_Register_datarep` was given. Without a conversion, data moves as it is in memory.
 pub struct UserRepresentation {
-    name: String,
+    name: Vec<u8>,
     read: Option<Box<Conversion>>,
     write: Option<Box<Conversion>>,
     extent: Box<ExtentFunction>,
@@ -50,12 +50,12 @@ impl Representations {
     }
 
     /// The one called `name`.
-    pub fn find(&self, name: &str) -> Result<Representation> {
+    pub fn find(&self, name: &[u8]) -> Result<Representation> {
         use Representation::{External32, Internal, Native};
         let mut all = [Native, Internal, External32].into_iter().chain(self.0.borrow().clone());
         all.find(|known| known.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
             Class::UNSUPPORTED_DATAREP
-                .error(format!("datarep is `{name}`, which is not registered"))
+                .error(format!("datarep is `{}`, which is not registered", name.escape_ascii()))
                 .help("use `native`, `internal` or `external32`, or call MPI_Register_datarep")
         })
     }
@@ -63,14 +63,13 @@ impl Representations {
     /// Adds one.
     pub fn register(
         &self,
-        name: &str,
+        name: &[u8],
         [read, write]: [Option<Box<Conversion>>; 2],
         extent: Box<ExtentFunction>,
     ) -> Result<()> {
         if self.find(name).is_ok() {
-            return Err(
-                Class::DUP_DATAREP.error(format!("datarep is `{name}`, which exists already"))
-            );
+            return Err(Class::DUP_DATAREP
+                .error(format!("datarep is `{}`, which exists already", name.escape_ascii())));
         }
         let (name, extents) = (name.to_owned(), RefCell::default());
         let user = UserRepresentation { name, read, write, extent, extents };
@@ -101,11 +100,11 @@ impl Piece {
 
 impl Representation {
     /// Its name in `MPI_File_set_view`.
-    pub fn name(&self) -> &str {
+    pub fn name(&self) -> &[u8] {
         match self {
-            Self::Native => "native",
-            Self::Internal => "internal",
-            Self::External32 => "external32",
+            Self::Native => b"native",
+            Self::Internal => b"internal",
+            Self::External32 => b"external32",
             Self::User(user) => &user.name,
         }
     }
