@@ -82,6 +82,18 @@ fn explain_names_the_parts_that_served() {
 }
 
 #[test]
+fn verbosity_tells_how_a_file_was_set_up() {
+    let verbose = ["io", "fs", "fbtl", "fcoll", "sharedfp"]
+        .map(|name| format!("--mca {name}_base_verbose 40"));
+    run(&format!("-n 2 --mca sharedfp lockedfile {}", verbose.join(" ")), "file_views", "1 1")
+        .says("ompio: opened `")
+        .says("ufs: opened \"")
+        .says("data sieving for reads is on")
+        .says("with cb_nodes=")
+        .says("lockedfile: the pointer of ");
+}
+
+#[test]
 fn a_full_disk_and_a_denied_permission_fail_on_every_rank() {
     if !require_root() || !require("unshare") {
         return;

@@ -1,7 +1,4 @@
 //! Walking a buffer's layout.
-//!
-//! Invariant: the layout of `rest` is alive, as the caller of `Runs::new` promises. The buffer's
-//! memory is never touched.
 
 use mortise_abi::{Buffer, Run};
 

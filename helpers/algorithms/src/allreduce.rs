@@ -38,7 +38,7 @@ pub async fn recursive_doubling<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result
     let Allreduce { send, receive, op } = call;
     let cube = Cube::new(cx, 0);
     if let Some(stand_in) = cube.stand_in() {
-        return rest(cx, call, stand_in).await;
+        return run_folded_rank(cx, call, stand_in).await;
     }
     let mut spare = Spare::NONE;
     let mut mine = cube.absorb_twin(cx, op, send, receive, &mut spare).await?;
@@ -57,8 +57,8 @@ pub async fn recursive_doubling<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result
     }
 }
 
-/// The part of a rank that is not in the cube.
-async fn rest<'a>(cx: Coll<'a>, call: Allreduce<'a>, stand_in: usize) -> Result<()> {
+/// What a rank does that is folded out of the hypercube.
+async fn run_folded_rank<'a>(cx: Coll<'a>, call: Allreduce<'a>, stand_in: usize) -> Result<()> {
     cx.send(call.send, stand_in).await?;
     cx.receive(call.receive, stand_in).await
 }
@@ -70,7 +70,7 @@ pub async fn rabenseifner<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result<()> {
     let Allreduce { send, receive, op } = call;
     let cube = Cube::new(cx, 0);
     if let Some(stand_in) = cube.stand_in() {
-        return rest(cx, call, stand_in).await;
+        return run_folded_rank(cx, call, stand_in).await;
     }
     let cut = Cut::even(send.len(), op.item(), cube.corners());
     cube.halve(cx, op, (send, receive), ORDER, |pieces| cut.bytes(pieces)).await?;

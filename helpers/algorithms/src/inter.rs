@@ -108,7 +108,7 @@ impl<'a> Group<'a> {
             Operation::BCAST => {
                 let data = self.received()?;
                 receive_if_any(cx, self.at_leader(data), root).await?;
-                self.spread(data).await
+                self.local_bcast(data).await
             }
             Operation::GATHER => send_if_any(cx, self.gather().await?, root).await,
             Operation::REDUCE => send_if_any(cx, self.reduce().await?, root).await,
@@ -128,8 +128,8 @@ impl<'a> Group<'a> {
     async fn both_ways(&self, operation: Operation) -> Result<()> {
         match operation {
             Operation::BARRIER => self.barrier().await,
-            Operation::ALLGATHER => self.trade_and_spread(self.gather().await?).await,
-            Operation::ALLREDUCE => self.trade_and_spread(self.reduce().await?).await,
+            Operation::ALLGATHER => self.exchange_and_bcast(self.gather().await?).await,
+            Operation::ALLREDUCE => self.exchange_and_bcast(self.reduce().await?).await,
             Operation::ALLGATHERV => self.allgatherv().await,
             Operation::REDUCE_SCATTER | Operation::REDUCE_SCATTER_BLOCK => {
                 self.reduce_scatter().await
@@ -151,10 +151,10 @@ impl<'a> Group<'a> {
         self.local(Operation::BARRIER, Barrier).await
     }
 
-    async fn trade_and_spread(&self, ours: BufMut<'a>) -> Result<()> {
+    async fn exchange_and_bcast(&self, ours: BufMut<'a>) -> Result<()> {
         let theirs = self.received()?;
         swap(self.cx, ours, LEADER, self.at_leader(theirs), LEADER).await?;
-        self.spread(theirs).await
+        self.local_bcast(theirs).await
     }
 
     /// Only the remote group knows the lengths of this group's blocks, so its leader gathers them.
@@ -165,7 +165,7 @@ impl<'a> Group<'a> {
             if self.leads() {
                 self.with_each(|rank| receive_if_any(cx, theirs.block(rank), rank)).await?;
             }
-            self.spread(theirs.whole).await
+            self.local_bcast(theirs.whole).await
         };
         join(send_if_any(cx, self.sent()?, LEADER), collect).await?;
         theirs.unpack(cx)
@@ -198,7 +198,7 @@ impl<'a> Group<'a> {
         Ok(sum)
     }
 
-    fn spread(&self, data: BufMut<'a>) -> Step<'a> {
+    fn local_bcast(&self, data: BufMut<'a>) -> Step<'a> {
         self.local(Operation::BCAST, Bcast { data, root: LEADER })
     }
 

@@ -22,7 +22,7 @@ pub async fn along<'a>(cx: Coll<'a>, shape: Shape, tuning: Tuning, call: Reduce<
     let mut result = send;
     if tree.children().next().is_some() {
         let sum = receive.map_or_else(|| cx.scratch(send.len()), Ok)?;
-        add_children(cx, tree, op, (send, sum), segments, &mut sends).await?;
+        reduce_children(cx, tree, op, (send, sum), segments, &mut sends).await?;
         result = sum.read_only();
     } else if let Some(parent) = tree.parent() {
         for bytes in segments {
@@ -40,7 +40,7 @@ pub async fn along<'a>(cx: Coll<'a>, shape: Shape, tuning: Tuning, call: Reduce<
 
 /// Makes `sum` of `mine` and the children's vectors, and sends each segment up when it is ready.
 /// One operand arrives while another is reduced.
-async fn add_children<'a>(
+async fn reduce_children<'a>(
     cx: Coll<'a>,
     tree: Tree,
     op: Op<'a>,

@@ -12,7 +12,7 @@ pub async fn through_leaders<'a>(levels: Levels<'a>, call: Allreduce<'a>) -> Res
     if !may_regroup(&levels, op) {
         return levels.cx.pass_down().await;
     }
-    let (low, up) = (levels.low(), levels.crew(0)?.up);
+    let (low, up) = (levels.low(), levels.up_team(0)?.up);
     let stages = levels.pieces(send.len(), op.item(), 1).run::<3>(|stage, piece| {
         let (send, data) = (piece.of(send), piece.of(receive));
         Ok(match stage {
@@ -30,26 +30,30 @@ pub async fn through_leaders<'a>(levels: Levels<'a>, call: Allreduce<'a>) -> Res
     stages.await
 }
 
-/// Each seat that all nodes have takes a stripe of the vector, so that a node's ranks share the
-/// arithmetic and the copying.
+/// Each local rank that all nodes have takes a stripe of the vector, so that a node's ranks share
+/// the arithmetic and the copying.
 pub async fn striped<'a>(levels: Levels<'a>, call: Allreduce<'a>) -> Result<()> {
     let (Allreduce { send, receive, op }, cx) = (call, levels.cx);
     if !may_regroup(&levels, op) {
         return cx.pass_down().await;
     }
-    let (stripes, seat) = (levels.nodes.fewest, levels.me.seat);
-    let up = if seat < stripes { levels.crew(seat)?.up } else { None };
-    let stripe = |len: usize, seat: usize| {
+    let (stripes, local_rank) = (levels.nodes.min_size, levels.me.local_rank);
+    let up = if local_rank < stripes { levels.up_team(local_rank)?.up } else { None };
+    let stripe = |len: usize, local_rank: usize| {
         let items = len / op.item();
-        if seat < stripes { (items + stripes - 1 - seat) / stripes * op.item() } else { 0 }
+        if local_rank < stripes {
+            (items + stripes - 1 - local_rank) / stripes * op.item()
+        } else {
+            0
+        }
     };
     let pieces = levels.pieces(send.len(), op.item(), 1);
-    let slots = pieces.slots(cx, 3, stripe(pieces.first().len_in(send.len()), seat))?;
+    let slots = pieces.slots(cx, 3, stripe(pieces.first().len_in(send.len()), local_rank))?;
 
     let stages = pieces.run::<3>(|stage, piece| {
         let len = piece.len_in(send.len());
-        let mine = slots.get(piece, stripe(len, seat));
-        let lengths = || Vec::from_iter((0..levels.neighbors().len()).map(|s| stripe(len, s)));
+        let mine = slots.get(piece, stripe(len, local_rank));
+        let lengths = || Vec::from_iter((0..levels.node_ranks().len()).map(|s| stripe(len, s)));
         Ok(match stage {
             0 => {
                 let send = cx.cut(piece.of(send), &lengths())?;

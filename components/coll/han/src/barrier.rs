@@ -1,4 +1,4 @@
-//! Barrier: each node gathers, the leaders meet, and each node is let go.
+//! Barrier: inside each node, between the leaders, and inside each node again.
 
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Barrier, Operation};
@@ -7,7 +7,7 @@ use crate::levels::Levels;
 
 pub async fn run(levels: Levels<'_>, _: Barrier) -> Result<()> {
     levels.low().start(Operation::BARRIER, Barrier).await?;
-    if let Some(up) = levels.crew(0)?.up {
+    if let Some(up) = levels.up_team(0)?.up {
         up.start(Operation::BARRIER, Barrier).await?;
     }
     levels.low().start(Operation::BARRIER, Barrier).await

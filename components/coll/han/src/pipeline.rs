@@ -38,7 +38,7 @@ impl Pieces {
         self.count == 1
     }
 
-    /// The first piece, than which none is longer.
+    /// The first piece, which is the longest.
     pub fn first(self) -> Piece {
         Piece { index: 0, width: self.width }
     }
@@ -49,16 +49,16 @@ impl Pieces {
         Ok(Slots { memory: cx.scratch(count * len)?, count, len })
     }
 
-    /// Runs `start(stage, piece)` for each of `STAGES` stages and each piece. In each beat every
+    /// Runs `start(stage, piece)` for each of `STAGES` stages and each piece. In each tick every
     /// stage works on one piece, so all ranks start their collectives in the same order.
     pub async fn run<'a, const STAGES: usize>(
         self,
         mut start: impl FnMut(usize, Piece) -> Started<'a>,
     ) -> Result<()> {
-        for beat in 0..self.count + STAGES - 1 {
+        for tick in 0..self.count + STAGES - 1 {
             let mut steps = [const { None }; STAGES];
             for (stage, step) in steps.iter_mut().enumerate().rev() {
-                if let Some(index) = beat.checked_sub(stage).filter(|&index| index < self.count) {
+                if let Some(index) = tick.checked_sub(stage).filter(|&index| index < self.count) {
                     *step = start(stage, Piece { index, width: self.width })?;
                 }
             }

@@ -1,4 +1,4 @@
-//! Reduce: inside each node, and then along the root's crew.
+//! Reduce: inside each node, and then along the root's up team.
 
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Op, Operation, Reduce};
@@ -16,20 +16,20 @@ pub async fn run<'a>(levels: Levels<'a>, call: Reduce<'a>) -> Result<()> {
         return levels.cx.pass_down().await;
     }
     let root = levels.nodes.place(root);
-    let crew = levels.crew(root.seat)?;
+    let up_team = levels.up_team(root.local_rank)?;
     let pieces = levels.pieces(send.len(), op.item(), 1);
-    let room = if crew.up.is_some() { pieces.first().len_in(send.len()) } else { 0 };
-    let partial = pieces.slots(levels.cx, 2, room)?;
+    let capacity = if up_team.up.is_some() { pieces.first().len_in(send.len()) } else { 0 };
+    let partial = pieces.slots(levels.cx, 2, capacity)?;
 
     let stages = pieces.run::<2>(|stage, piece| {
         let send = piece.of(send);
-        let partial = crew.up.map(|_| partial.get(piece, send.len()));
+        let partial = up_team.up.map(|_| partial.get(piece, send.len()));
         Ok(match stage {
             0 => {
-                let call = Reduce { send, receive: partial, op, root: crew.leader };
+                let call = Reduce { send, receive: partial, op, root: up_team.leader };
                 Some(levels.low().start(Operation::REDUCE, call))
             }
-            _ => crew.up.zip(partial).map(|(up, partial)| {
+            _ => up_team.up.zip(partial).map(|(up, partial)| {
                 let (send, receive) = (partial.read_only(), receive.map(|all| piece.of(all)));
                 up.start(Operation::REDUCE, Reduce { send, receive, op, root: root.node })
             }),

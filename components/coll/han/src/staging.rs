@@ -1,9 +1,9 @@
-//! Between nodes, blocks travel node after node. This puts them in that order and back.
+//! Staging buffers. Between nodes, blocks travel in node order, and a leader holds those of its node.
 
 use mortise_sdk::Result;
-use mortise_sdk::coll::{Blocks, Buf, BufMut, Coll, Read, Write};
+use mortise_sdk::coll::{Blocks, BlocksMut, Buf, BufMut, Coll, Gather, Operation, Read, Write};
 
-use crate::levels::Levels;
+use crate::levels::{Levels, UpTeam};
 use crate::pipeline::{Piece, Pieces, Slots};
 
 /// Copies `parts` one after another to the start of `into`.
@@ -46,10 +46,10 @@ pub fn cut<'a, A>(
 /// The user's block for each rank, and a place where a piece of each lies in node order.
 pub struct Staged<'a, A: 'a> {
     blocks: Blocks<'a, A>,
-    room: Room<'a, A>,
+    buffer: StagingBuffer<'a, A>,
 }
 
-enum Room<'a, A: 'a> {
+enum StagingBuffer<'a, A: 'a> {
     /// The user's buffer is already in that order.
     Direct(Buf<'a, A>),
     Copied(Slots<'a>),
@@ -62,11 +62,17 @@ impl<'a, A: Copy> Staged<'a, A> {
         pieces: Pieces,
         stages: usize,
     ) -> Result<Self> {
-        let room = match blocks.whole() {
-            Some(whole) if levels.nodes.in_rank_order && pieces.is_whole() => Room::Direct(whole),
-            _ => Room::Copied(pieces.slots(levels.cx, stages, total(blocks, pieces.first()))?),
+        let buffer = match blocks.whole() {
+            Some(whole) if levels.nodes.in_rank_order && pieces.is_whole() => {
+                StagingBuffer::Direct(whole)
+            }
+            _ => StagingBuffer::Copied(pieces.slots(
+                levels.cx,
+                stages,
+                total(blocks, pieces.first()),
+            )?),
         };
-        Ok(Self { blocks, room })
+        Ok(Self { blocks, buffer })
     }
 
     /// The bytes that each of `ranks` has in `piece`.
@@ -95,9 +101,9 @@ impl<'a, A: Copy> Staged<'a, A> {
 impl<'a> Staged<'a, Read> {
     /// `piece` in node order.
     pub fn load(&self, levels: &Levels<'a>, piece: Piece) -> Result<Buf<'a>> {
-        match &self.room {
-            Room::Direct(whole) => Ok(*whole),
-            Room::Copied(slots) => {
+        match &self.buffer {
+            StagingBuffer::Direct(whole) => Ok(*whole),
+            StagingBuffer::Copied(slots) => {
                 let slot = slots.get(piece, total(self.blocks, piece));
                 pack(levels.cx, self.parts(levels, piece), slot)?;
                 Ok(slot.read_only())
@@ -108,22 +114,83 @@ impl<'a> Staged<'a, Read> {
 
 impl<'a> Staged<'a, Write> {
     /// Where `piece` is to arrive, in node order.
-    pub fn room(&self, piece: Piece) -> BufMut<'a> {
-        match &self.room {
-            Room::Direct(whole) => *whole,
-            Room::Copied(slots) => slots.get(piece, total(self.blocks, piece)),
+    pub fn buffer(&self, piece: Piece) -> BufMut<'a> {
+        match &self.buffer {
+            StagingBuffer::Direct(whole) => *whole,
+            StagingBuffer::Copied(slots) => slots.get(piece, total(self.blocks, piece)),
         }
     }
 
     /// Hands `piece`, which has arrived, to the user.
     pub fn deliver(&self, levels: &Levels<'a>, piece: Piece) -> Result<()> {
-        match self.room {
-            Room::Direct(_) => Ok(()),
-            Room::Copied(_) => unpack(levels.cx, self.room(piece), self.parts(levels, piece)),
+        match self.buffer {
+            StagingBuffer::Direct(_) => Ok(()),
+            StagingBuffer::Copied(_) => {
+                unpack(levels.cx, self.buffer(piece), self.parts(levels, piece))
+            }
         }
     }
 }
 
 fn total<A>(blocks: Blocks<'_, A>, piece: Piece) -> usize {
     blocks.iter().map(|block| piece.len_in(block.len())).sum()
+}
+
+/// The blocks of one node, as its leader holds them on their way to or from the root.
+pub struct NodeBlocks<'a> {
+    /// The length of each local rank's block.
+    lengths: Vec<usize>,
+    slots: Slots<'a>,
+    equal: bool,
+}
+
+impl<'a> NodeBlocks<'a> {
+    /// Every rank calls this with the `len` of its own block, and the leader gets the result.
+    pub async fn new(
+        levels: &Levels<'a>,
+        up_team: &UpTeam<'a>,
+        pieces: Pieces,
+        len: usize,
+        equal: bool,
+    ) -> Result<Option<Self>> {
+        let local_size = levels.node_ranks().len();
+        let lengths = match equal {
+            true => up_team.up.map(|_| vec![len; local_size]),
+            false => gather_lengths(levels, up_team, len).await?,
+        };
+        let Some(lengths) = lengths else { return Ok(None) };
+        let capacity = lengths.iter().map(|&len| pieces.first().len_in(len)).sum();
+        Ok(Some(Self { slots: pieces.slots(levels.cx, 2, capacity)?, lengths, equal }))
+    }
+
+    pub fn whole(&self, piece: Piece) -> BufMut<'a> {
+        self.slots.get(piece, self.lengths.iter().map(|&len| piece.len_in(len)).sum())
+    }
+
+    pub fn by_local_rank(&self, levels: &Levels<'a>, piece: Piece) -> Result<BlocksMut<'a>> {
+        let lengths = self.lengths.iter().map(|&len| piece.len_in(len));
+        cut(levels.cx, self.whole(piece), lengths, self.equal)
+    }
+}
+
+/// Gives the leader each local rank's `len`, which in a `v` form only the root knows.
+async fn gather_lengths<'a>(
+    levels: &Levels<'a>,
+    up_team: &UpTeam<'a>,
+    len: usize,
+) -> Result<Option<Vec<usize>>> {
+    const WORD: usize = size_of::<u64>();
+    let (cx, local_size) = (levels.cx, levels.node_ranks().len());
+    let mine = cx.scratch(WORD)?;
+    mine.write(&(len as u64).to_le_bytes());
+    let receive = up_team.up.map(|_| cx.scratch(local_size * WORD)).transpose()?;
+    let receive = receive.map(|all| all.blocks(local_size));
+    let call = Gather { send: mine.read_only(), receive, root: up_team.leader };
+    levels.low().start(Operation::GATHER, call).await?;
+    let decode = |block: BufMut<'_>| {
+        let mut word = [0; WORD];
+        block.read(&mut word);
+        u64::from_le_bytes(word) as usize
+    };
+    Ok(receive.map(|all| all.iter().map(decode).collect()))
 }

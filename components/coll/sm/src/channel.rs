@@ -25,7 +25,7 @@ use crate::memory::{CELLS, INLINE, Memory};
 use crate::params::SmParams;
 
 /// The length that a rank posts when it has found that others disagree.
-const DISPUTED: usize = usize::MAX;
+const MISMATCH: usize = usize::MAX;
 
 /// One rank's end of a team's shared memory.
 pub struct Channel {
@@ -46,9 +46,9 @@ pub struct Channel {
     /// Those of the other ranks, in order.
     doorbells: Vec<Doorbell>,
     pub params: SmParams,
-    /// Some rank has no core to itself.
-    pub crowded: bool,
-    /// The ranks whose consecutive subtrees follow this rank, in order. Rank 0 is the top.
+    /// Ranks outnumber cores.
+    pub oversubscribed: bool,
+    /// The ranks whose consecutive subtrees follow this rank, in order. Rank 0 is the root.
     pub children: Vec<usize>,
     pub parent: Option<usize>,
 }
@@ -58,7 +58,7 @@ impl Channel {
         let (team, rank, size) = (cx.team(), cx.rank(), cx.size());
         let others = (0..size).filter(|&other| other != rank);
         let doorbells = others.map(|other| host.doorbell(team.peer(other as u32)));
-        let (parent, children) = family(rank, size, params.tree_radix);
+        let (parent, children) = knomial_links(rank, size, params.tree_radix);
         let boards = params.boards() as u64;
         Ok(Self {
             memory,
@@ -73,7 +73,7 @@ impl Channel {
             host: host.clone(),
             doorbells: doorbells.collect::<Result<_>>()?,
             params,
-            crowded: false,
+            oversubscribed: false,
             children,
             parent,
         })
@@ -82,24 +82,24 @@ impl Channel {
     /// Whether small calls should meet along the tree, so that no rank reads from all others.
     #[inline]
     pub fn prefers_tree(&self) -> bool {
-        self.memory.ranks() > self.params.flat_ranks && !self.crowded
+        self.memory.ranks() > self.params.flat_ranks && !self.oversubscribed
     }
 
     /// Enters the next round of a call of `len` bytes.
     #[inline]
     pub fn enter<'a>(&'a self, cx: Coll<'a>, len: usize) -> Round<'a> {
-        Round { seat: self.seat(len), cx, all_met: false }
+        Round { round_state: self.round_state(len), cx, all_met: false }
     }
 
-    /// This rank's seat in the round that it is in, or enters next, for a call of `len` bytes.
+    /// The state of this rank's current or next round, for a call of `len` bytes.
     #[inline(always)]
-    pub fn seat(&self, len: usize) -> Seat<'_> {
-        Seat { channel: self, number: self.round.get(), len }
+    pub fn round_state(&self, len: usize) -> RoundState<'_> {
+        RoundState { channel: self, number: self.round.get(), len }
     }
 
     /// Mailboxes for up to `len` bytes each.
-    pub fn mail(&self, len: usize) -> Mail<'_> {
-        Mail { channel: self, class: self.memory.mailbox_class(len) }
+    pub fn mailboxes(&self, len: usize) -> Mailboxes<'_> {
+        Mailboxes { channel: self, class: self.memory.mailbox_class(len) }
     }
 
     /// Looks at the others' progress, and says whether all have left `rounds` rounds.
@@ -117,7 +117,7 @@ impl Channel {
 }
 
 /// The parent and the children of `rank` in a k-nomial tree.
-fn family(rank: usize, size: usize, radix: usize) -> (Option<usize>, Vec<usize>) {
+fn knomial_links(rank: usize, size: usize, radix: usize) -> (Option<usize>, Vec<usize>) {
     let mut children = Vec::new();
     for stride in successors(Some(1), |stride| Some(stride * radix)).take_while(|&at| at < size) {
         let first = rank - rank % (stride * radix);
@@ -131,13 +131,13 @@ fn family(rank: usize, size: usize, radix: usize) -> (Option<usize>, Vec<usize>)
 
 /// What a rank can do in one round without waiting.
 #[derive(Clone, Copy)]
-pub struct Seat<'a> {
+pub struct RoundState<'a> {
     channel: &'a Channel,
     number: u64,
     len: usize,
 }
 
-impl<'a> Seat<'a> {
+impl<'a> RoundState<'a> {
     /// Whether this rank may post, and write `len` bytes to its slot (R2).
     #[inline(always)]
     pub fn is_free(&self, len: usize) -> bool {
@@ -192,8 +192,8 @@ impl<'a> Seat<'a> {
 
     /// Posts that the ranks disagree on the length, for those who rely on this rank to check.
     #[cold]
-    pub fn post_dispute(&self) {
-        self.raise_flag(DISPUTED);
+    pub fn post_mismatch(&self) {
+        self.raise_flag(MISMATCH);
     }
 
     #[inline(always)]
@@ -209,7 +209,7 @@ impl<'a> Seat<'a> {
 
     /// The length that `rank` has posted, if it has.
     #[inline(always)]
-    pub fn look(&self, rank: usize) -> Option<usize> {
+    pub fn posted_len(&self, rank: usize) -> Option<usize> {
         let header = self.channel.memory.header(rank, self.number);
         (header.flag.load(Acquire) == self.number + 1).then(|| header.len.load(Relaxed) as usize)
     }
@@ -228,30 +228,30 @@ impl<'a> Seat<'a> {
     }
 }
 
-/// A rank's stay in one round. Dropping it leaves the round.
+/// A round that this rank has entered. Dropping it leaves the round.
 pub struct Round<'a> {
-    seat: Seat<'a>,
+    round_state: RoundState<'a>,
     cx: Coll<'a>,
     all_met: bool,
 }
 
 impl<'a> Deref for Round<'a> {
-    type Target = Seat<'a>;
+    type Target = RoundState<'a>;
 
     #[inline(always)]
-    fn deref(&self) -> &Seat<'a> {
-        &self.seat
+    fn deref(&self) -> &RoundState<'a> {
+        &self.round_state
     }
 }
 
 impl Round<'_> {
     /// Copies this rank's `data` to a slot or a mailbox.
     #[inline(always)]
-    pub fn show<A>(&self, data: Buf<'_, A>, place: BufMut<'_>) -> Result<()> {
-        self.channel.memory.show(self.cx, data, place)
+    pub fn copy_in<A>(&self, data: Buf<'_, A>, place: BufMut<'_>) -> Result<()> {
+        self.channel.memory.copy_in(self.cx, data, place)
     }
 
-    /// Waits until [`Seat::is_free`].
+    /// Waits until [`RoundState::is_free`].
     #[inline(always)]
     pub fn until_free(&self, len: usize) -> impl Future<Output = ()> {
         self.cx.until(move || self.is_free(len))
@@ -260,7 +260,7 @@ impl Round<'_> {
     /// Waits for the post of `rank`, and returns the length of its call.
     #[inline]
     pub fn length_of(&self, rank: usize) -> impl Future<Output = usize> {
-        self.cx.until_some(move || self.look(rank))
+        self.cx.until_some(move || self.posted_len(rank))
     }
 
     /// Waits for the posts of `ranks`, and checks their lengths (R5).
@@ -274,9 +274,9 @@ impl Round<'_> {
             #[inline(always)]
             move || {
                 while let Some(rank) = awaited {
-                    match self.look(rank)? {
+                    match self.posted_len(rank)? {
                         len if len == self.len => awaited = ranks.next(),
-                        len => return Some(Err(unequal(self.cx, self.len, len))),
+                        len => return Some(Err(length_mismatch(self.cx, self.len, len))),
                     }
                 }
                 Some(Ok(()))
@@ -302,14 +302,14 @@ impl Round<'_> {
 impl Drop for Round<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.seat.leave(self.all_met);
+        self.round_state.leave(self.all_met);
     }
 }
 
 #[cold]
-fn unequal(cx: Coll<'_>, own: usize, theirs: usize) -> Error {
+fn length_mismatch(cx: Coll<'_>, own: usize, theirs: usize) -> Error {
     let cause = match theirs {
-        DISPUTED => format!("this rank has {own} bytes, and not all others do"),
+        MISMATCH => format!("this rank has {own} bytes, and not all others do"),
         _ => format!("this rank has {own} bytes, and another has {theirs}"),
     };
     Class::TRUNCATE
@@ -319,14 +319,14 @@ fn unequal(cx: Coll<'_>, own: usize, theirs: usize) -> Error {
 }
 
 /// A mailbox from each rank to each other one.
-pub struct Mail<'a> {
+pub struct Mailboxes<'a> {
     channel: &'a Channel,
     class: usize,
 }
 
-impl<'a> Mail<'a> {
+impl<'a> Mailboxes<'a> {
     /// The mailbox that this rank holds of the two that it shares with `peer`. It has what `peer`
-    /// wrote before the last [`Mail::exchange`], and takes what is to go there with the next.
+    /// wrote before the last [`Mailboxes::exchange`], and takes what is to go there with the next.
     #[inline]
     pub fn with(&self, peer: usize, len: usize) -> BufMut<'a> {
         let Channel { memory, rank, transposed, .. } = self.channel;

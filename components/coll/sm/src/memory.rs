@@ -53,7 +53,7 @@ pub struct Header {
 }
 
 /// Where the parts lie. It follows from agreed values alone.
-pub struct Plan {
+pub struct Layout {
     ranks: usize,
     board: usize,
     boards: usize,
@@ -63,7 +63,7 @@ pub struct Plan {
     len: usize,
 }
 
-impl Plan {
+impl Layout {
     pub fn new(params: &SmParams, ranks: usize) -> Self {
         let (board, boards) = (params.board(), params.boards());
         let first_board = ((1 + CELLS) * ranks * LINE).next_multiple_of(PAGE);
@@ -87,38 +87,38 @@ impl Plan {
 /// A mapped segment.
 pub struct Memory {
     base: *mut u8,
-    plan: Plan,
+    layout: Layout,
     stores: Stores,
     _mapping: Segment,
 }
 
 impl Memory {
-    pub fn new(segment: Segment, plan: Plan) -> Result<Self> {
-        if segment.size() < plan.len {
-            let (has, needs) = (segment.size(), plan.len);
+    pub fn new(segment: Segment, layout: Layout) -> Result<Self> {
+        if segment.size() < layout.len {
+            let (has, needs) = (segment.size(), layout.len);
             return Err(Error::other(format!("the segment has {has} bytes, not {needs}")));
         }
-        Ok(Self { base: segment.address(), plan, stores: Stores::default(), _mapping: segment })
+        Ok(Self { base: segment.address(), layout, stores: Stores::default(), _mapping: segment })
     }
 
     /// How many ranks share it.
     #[inline]
     pub fn ranks(&self) -> usize {
-        self.plan.ranks
+        self.layout.ranks
     }
 
     /// How many rounds `rank` has left behind.
     #[inline]
     pub fn progress(&self, rank: usize) -> &AtomicU64 {
-        assert!(rank < self.plan.ranks);
+        assert!(rank < self.layout.ranks);
         // SAFETY: M1 and M2.
         unsafe { &*self.base.add(rank * LINE).cast() }
     }
 
     #[inline]
     fn cell(&self, rank: usize, round: u64) -> usize {
-        assert!(rank < self.plan.ranks);
-        ((1 + round as usize % CELLS) * self.plan.ranks + rank) * LINE
+        assert!(rank < self.layout.ranks);
+        ((1 + round as usize % CELLS) * self.layout.ranks + rank) * LINE
     }
 
     /// The words of the cell that `rank` uses in `round`.
@@ -139,7 +139,7 @@ impl Memory {
     /// The first `len` bytes of the board that goes with `rank` and `round`.
     #[inline]
     pub fn board(&self, rank: usize, round: u64, len: usize) -> BufMut<'_> {
-        let Plan { ranks, board, boards, first_board, .. } = self.plan;
+        let Layout { ranks, board, boards, first_board, .. } = self.layout;
         assert!(rank < ranks && len <= board);
         let index = rank * boards + (round as usize & (boards - 1));
         // SAFETY: they lie in a board.
@@ -148,13 +148,13 @@ impl Memory {
 
     /// The smallest class of mailboxes that holds `len` bytes.
     pub fn mailbox_class(&self, len: usize) -> usize {
-        self.plan.mailboxes.partition_point(|&(size, _)| size < len)
+        self.layout.mailboxes.partition_point(|&(size, _)| size < len)
     }
 
     /// The first `len` bytes of one mailbox of a class.
     #[inline]
     pub fn mailbox(&self, class: usize, row: usize, column: usize, len: usize) -> BufMut<'_> {
-        let (ranks, (size, first)) = (self.plan.ranks, self.plan.mailboxes[class]);
+        let (ranks, (size, first)) = (self.layout.ranks, self.layout.mailboxes[class]);
         assert!(row < ranks && column < ranks && len <= size);
         // SAFETY: they lie in a mailbox.
         unsafe { self.data(first + (row * ranks + column) * size, len) }
@@ -162,7 +162,7 @@ impl Memory {
 
     /// Copies a rank's own `data` to a `part` of the segment, for others to read.
     #[inline(always)]
-    pub fn show<A>(&self, cx: Coll<'_>, data: Buf<'_, A>, part: BufMut<'_>) -> Result<()> {
+    pub fn copy_in<A>(&self, cx: Coll<'_>, data: Buf<'_, A>, part: BufMut<'_>) -> Result<()> {
         match (data.raw().as_contiguous(), part.raw().as_contiguous()) {
             (Some(from), Some(to)) if (LONG..=part.len()).contains(&data.len()) => {
                 // SAFETY: both are alive, the data fit, and only one of them lies in the segment.

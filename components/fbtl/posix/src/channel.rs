@@ -2,19 +2,16 @@
 //!
 //! Runs that lie close together are read as one range, through a buffer: data sieving. Writes are
 //! never sieved, since putting back the bytes between the runs would undo another process's write.
-//!
-//! Invariant: a cluster's runs lie in its span, to which `load` grows the bounce buffer, and add up
-//! to the slice of the caller's live buffer that goes with it. `_storage` keeps `fd` open.
 
 use std::os::fd::RawFd;
 
 use mortise_sdk::fbtl::Channel;
 use mortise_sdk::fs::StorageRef;
+use mortise_sdk::tracing::debug;
 use mortise_sdk::{Buffer, Class, Result, Run};
 
-use crate::cluster::Cluster;
 use crate::mapped::MappedWriter;
-use crate::{Posix, calls};
+use crate::{Posix, PosixParams, vectored};
 
 pub struct PosixChannel {
     posix: Posix,
@@ -29,7 +26,15 @@ impl PosixChannel {
         let fd = storage.descriptor();
         let fd = fd.ok_or_else(|| Class::IO.error("fbtl/posix needs a file with a descriptor"))?;
         let mapped = MappedWriter::new(storage, &posix.staging);
-        Ok(Self { posix, fd, mapped, bounce: Vec::new(), _storage: storage.clone() })
+        debug!(
+            "descriptor {fd}: data sieving for reads is {}",
+            if posix.params.read_datasieving { "on" } else { "off" }
+        );
+        match &mapped {
+            Ok(_) => debug!("descriptor {fd}: small strided writes go through a mapping"),
+            Err(reason) => debug!("descriptor {fd}: one write call for each run, because {reason}"),
+        }
+        Ok(Self { posix, fd, mapped: mapped.ok(), bounce: Vec::new(), _storage: storage.clone() })
     }
 
     /// Fills the bounce buffer with the cluster's span. Returns how much of it the file has.
@@ -37,7 +42,7 @@ impl PosixChannel {
         self.bounce.resize(self.bounce.len().max(cluster.span), 0);
         let span = Buffer::contiguous(self.bounce.as_mut_ptr(), cluster.span);
         // SAFETY: the bounce buffer is that long, and the storage keeps the descriptor open.
-        unsafe { calls::read(self.fd, cluster.start, &span, 0) }
+        unsafe { vectored::read(self.fd, cluster.start, &span, 0) }
     }
 
     unsafe fn read_sieved(&mut self, cluster: &Cluster<'_>, into: &Buffer) -> Result<usize> {
@@ -52,7 +57,7 @@ impl PosixChannel {
     }
 
     unsafe fn write_cluster(&mut self, cluster: &Cluster<'_>, data: &Buffer) -> Result<()> {
-        let room = self.posix.params.max_tmpbuf_size.0;
+        let max_packed = self.posix.params.max_tmpbuf_size.0;
         // SAFETY: `data` has the cluster's data, of which `front` has the start.
         unsafe {
             let (Some(mapped), Some(front)) = (&mut self.mapped, cluster.without_last()) else {
@@ -62,22 +67,27 @@ impl PosixChannel {
             // unlike `ftruncate` never cuts off what another process has just added.
             let last = cluster.runs[front.runs.len()];
             let last_data = data.slice(front.bytes, last.len);
-            calls::write(self.fd, last.displacement as u64, &last_data, room)?;
+            vectored::write(self.fd, last.displacement as u64, &last_data, max_packed)?;
             let data = data.slice(0, front.bytes);
-            match MappedWriter::suits(&front) && mapped.write(&front, &data, room).is_some() {
+            match MappedWriter::suits(&front) && mapped.write(&front, &data, max_packed).is_some() {
                 true => Ok(()),
-                // If the file is at fault, these calls tell how.
+                // If the file is at fault, these calls return the error.
                 false => self.write_each(&front, &data),
             }
         }
     }
 
     unsafe fn write_each(&self, cluster: &Cluster<'_>, data: &Buffer) -> Result<()> {
-        let room = self.posix.params.max_tmpbuf_size.0;
+        let max_packed = self.posix.params.max_tmpbuf_size.0;
         cluster.places().try_for_each(|(at, offset, len)| {
             // SAFETY: `data` has the cluster's data.
             unsafe {
-                calls::write(self.fd, cluster.start + at as u64, &data.slice(offset, len), room)
+                vectored::write(
+                    self.fd,
+                    cluster.start + at as u64,
+                    &data.slice(offset, len),
+                    max_packed,
+                )
             }
         })
     }
@@ -92,7 +102,7 @@ impl Channel for PosixChannel {
             // SAFETY: the same contract.
             let read = unsafe {
                 match cluster.runs {
-                    [_] => calls::read(self.fd, cluster.start, &part, params.max_tmpbuf_size.0)?,
+                    [_] => vectored::read(self.fd, cluster.start, &part, params.max_tmpbuf_size.0)?,
                     _ => self.read_sieved(&cluster, &part)?,
                 }
             };
@@ -115,5 +125,51 @@ impl Channel for PosixChannel {
         }
         self.posix.bytes_written.add(done as u64);
         Ok(())
+    }
+}
+
+/// Runs in ascending order that are handled together.
+pub struct Cluster<'a> {
+    pub runs: &'a [Run],
+    pub start: u64,
+    /// From the start of the first to the end of the last.
+    pub span: usize,
+    pub bytes: usize,
+}
+
+impl<'a> Cluster<'a> {
+    /// The first runs that lie close together; only one unless `joining`.
+    pub fn first(runs: &'a [Run], params: &PosixParams, joining: bool) -> Self {
+        let PosixParams { max_gap_size, max_tmpbuf_size, .. } = params;
+        let (start, mut span, mut bytes, mut count) =
+            (runs[0].displacement, runs[0].len, runs[0].len, 1);
+        for run in runs[1..].iter().take_while(|_| joining) {
+            let gap = run.displacement - start - span as isize;
+            if gap < 0
+                || gap as usize > max_gap_size.0
+                || span + gap as usize + run.len > max_tmpbuf_size.0
+            {
+                break;
+            }
+            (span, bytes, count) = (span + gap as usize + run.len, bytes + run.len, count + 1);
+        }
+        Self { runs: &runs[..count], start: start as u64, span, bytes }
+    }
+
+    /// All but its last run.
+    pub fn without_last(&self) -> Option<Self> {
+        let (dropped, runs) = self.runs.split_last()?;
+        let span =
+            runs.last().map(|run| run.displacement as usize + run.len - self.start as usize)?;
+        Some(Self { runs, start: self.start, span, bytes: self.bytes - dropped.len })
+    }
+
+    /// Each run's place in the span, and in the cluster's data.
+    pub fn places(&self) -> impl Iterator<Item = (usize, usize, usize)> + use<'a> {
+        let (start, mut next) = (self.start, 0);
+        self.runs.iter().map(move |run| {
+            next += run.len;
+            ((run.displacement as u64 - start) as usize, next - run.len, run.len)
+        })
     }
 }

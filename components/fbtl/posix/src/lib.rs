@@ -1,9 +1,8 @@
 //! fbtl/posix: reads and writes on a descriptor.
 
-mod calls;
 mod channel;
-mod cluster;
 mod mapped;
+mod vectored;
 
 use std::rc::Rc;
 

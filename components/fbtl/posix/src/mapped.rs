@@ -4,8 +4,8 @@
 //! beforehand rules that out. So the kernel does the stores: the data goes to a file in memory, and
 //! `preadv` scatters it from there into the mapping. A bad page is then only a failed call.
 //!
-//! Invariant: a `Window` is mapped until it is dropped, and this process never touches its memory.
-//! Each `iovec` is a run of a cluster that the window covers. `storage` keeps `fd` open.
+//! Invariant: a `Mapping` is mapped until it is dropped, and this process never touches its memory.
+//! Each `iovec` is a run of a cluster that the mapping covers. `storage` keeps `fd` open.
 
 use std::cell::OnceCell;
 use std::ffi::c_void;
@@ -16,11 +16,11 @@ use std::rc::Rc;
 
 use mortise_sdk::Buffer;
 use mortise_sdk::fs::StorageRef;
-use rustix::fs::{FileType, MemfdFlags, fstat, fstatfs, memfd_create};
+use rustix::fs::{FileType, MemfdFlags, StatFs, fstat, fstatfs, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
-use crate::calls::{self, MOST_PIECES};
-use crate::cluster::Cluster;
+use crate::channel::Cluster;
+use crate::vectored::{self, IOV_MAX};
 
 /// File systems on which all writers share one page cache: ext2-4, XFS, Btrfs, F2FS, bcachefs,
 /// tmpfs and overlayfs. Elsewhere a page goes back whole, over what another node wrote in it.
@@ -28,14 +28,14 @@ const LOCAL: [u32; 7] =
     [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0xca45_1a4e, 0x0102_1994, 0x794c_7630];
 
 /// How much of a file stays mapped between calls, which saves the page faults of the next.
-const WINDOW: u64 = 32 << 20;
+const MAPPING_LEN: u64 = 32 << 20;
 
-/// A window starts at a multiple of this, and so of any page size.
+/// A mapping starts at a multiple of this, and so of any page size.
 const ALIGNMENT: u64 = 2 << 20;
 
 /// With fewer runs, or with runs that start further apart, a `pwrite` for each is as fast.
-const FEWEST_RUNS: usize = 4;
-const LONGEST_STRIDE: usize = 2048;
+const MIN_RUNS: usize = 4;
+const MAX_STRIDE: usize = 2048;
 
 /// The file in memory. One serves all files, and is made at the first need.
 #[derive(Default)]
@@ -53,30 +53,30 @@ impl Staging {
 pub struct MappedWriter {
     fd: RawFd,
     staging: Rc<Staging>,
-    window: Option<Window>,
+    mapping: Option<Mapping>,
     _storage: StorageRef,
 }
 
 impl MappedWriter {
-    /// `None` unless the file can be mapped, and is local.
-    pub fn new(storage: &StorageRef, staging: &Rc<Staging>) -> Option<Self> {
-        let fd = storage.descriptor()?;
+    /// Fails, with the reason, unless the file can be mapped and is local.
+    pub fn new(storage: &StorageRef, staging: &Rc<Staging>) -> Result<Self, &'static str> {
+        let fd = storage.descriptor().ok_or("the file has no descriptor")?;
         // SAFETY: the storage keeps it open.
         let file = unsafe { BorrowedFd::borrow_raw(fd) };
-        let is_fit = storage.is_readable()
-            && !storage.needs_locks()
-            && LOCAL.contains(&(fstatfs(file).ok()?.f_type as u32))
-            && FileType::from_raw_mode(fstat(file).ok()?.st_mode).is_file();
-        is_fit.then(|| Self {
-            fd,
-            staging: staging.clone(),
-            window: None,
-            _storage: storage.clone(),
-        })
+        let is_local = |system: StatFs| LOCAL.contains(&(system.f_type as u32));
+        if !storage.is_readable() {
+            Err("the file is not readable")
+        } else if storage.needs_locks() || !fstatfs(file).is_ok_and(is_local) {
+            Err("the file system is not known to be local")
+        } else if !fstat(file).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file()) {
+            Err("it is not a regular file")
+        } else {
+            Ok(Self { fd, staging: staging.clone(), mapping: None, _storage: storage.clone() })
+        }
     }
 
     pub fn suits(cluster: &Cluster<'_>) -> bool {
-        cluster.runs.len() >= FEWEST_RUNS && cluster.span / cluster.runs.len() <= LONGEST_STRIDE
+        cluster.runs.len() >= MIN_RUNS && cluster.span / cluster.runs.len() <= MAX_STRIDE
     }
 
     /// Writes the cluster's runs, which lie before the end of the file. After `None`, any of them
@@ -88,22 +88,22 @@ impl MappedWriter {
         &mut self,
         cluster: &Cluster<'_>,
         data: &Buffer,
-        room: usize,
+        max_packed: usize,
     ) -> Option<()> {
         let staging = self.staging.descriptor()?;
         let base = self.address_of(cluster.start..cluster.start + cluster.span as u64)?;
         // SAFETY: the same contract.
-        unsafe { calls::write(staging, 0, data, room) }.ok()?;
+        unsafe { vectored::write(staging, 0, data, max_packed) }.ok()?;
         let piece =
             |(at, _, len)| libc::iovec { iov_base: base.wrapping_byte_add(at), iov_len: len };
         let (mut places, mut done) = (cluster.places(), 0);
-        let mut pieces = Vec::with_capacity(cluster.runs.len().min(MOST_PIECES));
+        let mut pieces = Vec::with_capacity(cluster.runs.len().min(IOV_MAX));
         while done < cluster.bytes {
             pieces.clear();
-            pieces.extend(places.by_ref().take(MOST_PIECES).map(piece));
+            pieces.extend(places.by_ref().take(IOV_MAX).map(piece));
             let len: usize = pieces.iter().map(|piece| piece.iov_len).sum();
             let (count, offset) = (pieces.len() as i32, done as libc::off_t);
-            // SAFETY: the pieces lie in the window.
+            // SAFETY: the pieces lie in the mapping.
             if unsafe { libc::preadv(staging, pieces.as_ptr(), count, offset) } != len as isize {
                 return None;
             }
@@ -112,26 +112,26 @@ impl MappedWriter {
         Some(())
     }
 
-    /// Moves the window over `range` if need be, and says where that starts in memory.
+    /// Moves the mapping over `range` if need be, and says where that starts in memory.
     fn address_of(&mut self, range: Range<u64>) -> Option<*mut c_void> {
-        self.window.take_if(|old| range.start < old.range.start || range.end > old.range.end);
-        if self.window.is_none() {
+        self.mapping.take_if(|old| range.start < old.range.start || range.end > old.range.end);
+        if self.mapping.is_none() {
             let start = range.start - range.start % ALIGNMENT;
             // SAFETY: the storage keeps it open.
             let file = unsafe { BorrowedFd::borrow_raw(self.fd) };
-            self.window = Window::map(file, start..range.end.max(start + WINDOW));
+            self.mapping = Mapping::map(file, start..range.end.max(start + MAPPING_LEN));
         }
-        self.window.as_ref().map(|window| window.prefetch(range))
+        self.mapping.as_ref().map(|mapping| mapping.prefetch(range))
     }
 }
 
-struct Window {
+struct Mapping {
     address: *mut c_void,
     /// In the file.
     range: Range<u64>,
 }
 
-impl Window {
+impl Mapping {
     fn map(file: BorrowedFd<'_>, range: Range<u64>) -> Option<Self> {
         let (len, access) =
             ((range.end - range.start) as usize, ProtFlags::READ | ProtFlags::WRITE);
@@ -150,14 +150,14 @@ impl Window {
         let (start, end) =
             ((range.start - self.range.start) as usize, (range.end - self.range.start) as usize);
         let page = start - start % rustix::param::page_size();
-        // SAFETY: the range lies in the window, and the advice changes none of its contents.
+        // SAFETY: the range lies in the mapping, and the advice changes none of its contents.
         let _only_advice =
             unsafe { madvise(self.address.wrapping_byte_add(page), end - page, Advice::WillNeed) };
         self.address.wrapping_byte_add(start)
     }
 }
 
-impl Drop for Window {
+impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that `map` made, and nothing refers to it.
         let _cannot_fail =

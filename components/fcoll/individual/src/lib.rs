@@ -7,6 +7,7 @@ use mortise_sdk::fbtl::ChannelRef;
 use mortise_sdk::fcoll::{Fcoll, StrategyRef};
 use mortise_sdk::fs::StorageRef;
 use mortise_sdk::io::{FileShape, Live, Method, SiteRef};
+use mortise_sdk::tracing::debug;
 use mortise_sdk::{Host, Result, component};
 
 component! {
@@ -23,17 +24,21 @@ impl Fcoll for Individual {
 
     fn attach(
         &self,
-        _: &SiteRef,
+        site: &SiteRef,
         storage: &StorageRef,
         channel: &ChannelRef,
     ) -> Result<StrategyRef> {
-        Ok(Alone(storage.clone(), channel.clone()).into_strategy())
+        debug!(
+            "`{}`: in the calls that come here, each rank accesses its own data",
+            site.path().escape_ascii()
+        );
+        Ok(IndependentAccess(storage.clone(), channel.clone()).into_strategy())
     }
 }
 
-struct Alone(StorageRef, ChannelRef);
+struct IndependentAccess(StorageRef, ChannelRef);
 
-impl Method for Alone {
+impl Method for IndependentAccess {
     async fn transfer<'a>(&'a self, _: Coll<'a>, transfer: Live<'a>, _: bool) -> Result<()> {
         transfer.run_alone(&self.0, &self.1)
     }

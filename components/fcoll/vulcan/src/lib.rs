@@ -1,14 +1,12 @@
 //! fcoll/vulcan: two-phase reads and writes.
 //!
-//! The file is cut into stripes, which are dealt out to a few ranks, the aggregators. Each
+//! The file is cut into stripes, which are assigned to a few ranks, the aggregators. Each
 //! aggregator knows every rank's view, so both ends of a message work out its length and place by
-//! themselves: data goes straight between a rank's memory and an image of the stripe, and nothing
+//! themselves: data goes straight between a rank's memory and a buffer of the stripe, and nothing
 //! but data is sent. There are no rounds to keep in step, and stripes without data cost nothing.
 
 mod aggregator;
-mod coverage;
 mod share;
-mod stripes;
 mod two_phase;
 
 use mortise_sdk::fbtl::ChannelRef;

@@ -1,7 +1,4 @@
 //! One rank's part of a collective transfer, and what it tells the others of it.
-//!
-//! Invariant: a view is taken from a transfer only while that is `Live`, and is cloned at once, so
-//! a `Share` keeps its own layout alive.
 
 use std::ops::Range;
 
@@ -72,32 +69,32 @@ impl Share {
         (index < self.len()).then(|| self.run_at(index).displacement as u64)
     }
 
-    /// Its bytes in `stripe`, as they lie in an image of the stripe at `image`.
-    pub fn in_image(&self, stripe: &Range<u64>, image: *mut u8) -> Buffer {
+    /// Its bytes in `stripe`, as they lie in a buffer of the stripe at `buffer`.
+    pub fn in_buffer(&self, stripe: &Range<u64>, buffer: *mut u8) -> Buffer {
         let base =
-            image.wrapping_add(self.displacement as usize).wrapping_sub(stripe.start as usize);
+            buffer.wrapping_add(self.displacement as usize).wrapping_sub(stripe.start as usize);
         let part = self.within(stripe);
         Buffer::with_layout(base, self.bytes.end, &self.view)
             .slice(self.bytes.start + part.start, part.len())
     }
 
-    pub fn heading(&self) -> Heading {
+    pub fn summary(&self) -> Summary {
         let (displacement, start, len) = (self.displacement, self.bytes.start, self.len());
-        let mut heading = Heading { displacement, start, len, ..Heading::default() };
+        let mut summary = Summary { displacement, start, len, ..Summary::default() };
         if len > 0 {
-            heading.first = self.run_at(0).displacement as u64;
-            heading.last = self.run_at(len - 1).displacement as u64;
+            summary.first = self.run_at(0).displacement as u64;
+            summary.last = self.run_at(len - 1).displacement as u64;
             // The first run may be the tail of a piece, so the second is a sample too.
             let first = self.run_at(0).len;
-            heading.piece = first.max(self.run_at(first % len).len);
+            summary.piece = first.max(self.run_at(first % len).len);
         }
-        heading
+        summary
     }
 }
 
 /// What all ranks learn of each one at the start of a call.
 #[derive(Clone, Copy, Default)]
-pub struct Heading {
+pub struct Summary {
     pub displacement: u64,
     pub start: usize,
     pub len: usize,
@@ -107,25 +104,25 @@ pub struct Heading {
     /// The length of a typical run.
     pub piece: usize,
     /// It can take part in aggregation.
-    pub able: bool,
+    pub can_aggregate: bool,
     pub file_size: u64,
     /// Rank 0's hints hold for all.
     pub stripe: u64,
     pub aggregators: usize,
-    pub room: usize,
+    pub buffer_size: usize,
 }
 
 const WORDS: usize = 11;
 
-impl Heading {
+impl Summary {
     pub fn share(&self, view: LayoutRef) -> Share {
         Share { view, displacement: self.displacement, bytes: self.start..self.start + self.len }
     }
 
     pub fn encode(&self) -> Vec<u8> {
         let Self { displacement, first, last, file_size, stripe, .. } = *self;
-        let Self { start, len, piece, aggregators, room, able, .. } = *self;
-        let sizes = [start, len, piece, aggregators, room, able.into()];
+        let Self { start, len, piece, aggregators, buffer_size, can_aggregate, .. } = *self;
+        let sizes = [start, len, piece, aggregators, buffer_size, can_aggregate.into()];
         let words = [displacement, first, last, file_size, stripe].into_iter();
         words.chain(sizes.map(|size| size as u64)).flat_map(u64::to_le_bytes).collect()
     }
@@ -133,9 +130,9 @@ impl Heading {
     pub fn decode(bytes: &[u8; 8 * WORDS]) -> Self {
         let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
         let [displacement, first, last, file_size, stripe] = std::array::from_fn(word);
-        let [start, len, piece, aggregators, room, able] =
+        let [start, len, piece, aggregators, buffer_size, can_aggregate] =
             std::array::from_fn(|at| word(5 + at) as usize);
-        let able = able != 0;
+        let can_aggregate = can_aggregate != 0;
         Self {
             displacement,
             start,
@@ -143,11 +140,11 @@ impl Heading {
             first,
             last,
             piece,
-            able,
+            can_aggregate,
             file_size,
             stripe,
             aggregators,
-            room,
+            buffer_size,
         }
     }
 }

@@ -13,12 +13,12 @@ use mortise_sdk::fbtl::ChannelRef;
 use mortise_sdk::fs::StorageRef;
 use mortise_sdk::io::{Direction, Live, Method, SiteRef};
 use mortise_sdk::plugin::parse_bool;
+use mortise_sdk::tracing::debug;
 use mortise_sdk::{Class, Error, Host, LayoutRef, Result};
 
 use crate::VulcanParams;
-use crate::aggregator::Aggregator;
-use crate::share::{Heading, Share};
-use crate::stripes::Stripes;
+use crate::aggregator::{Aggregator, Stripes};
+use crate::share::{Share, Summary};
 
 pub struct TwoPhase {
     params: VulcanParams,
@@ -35,12 +35,12 @@ pub struct TwoPhase {
 const SMALL_VIEWS: usize = 64 << 10;
 
 /// The default stripe, before it is rounded up so that no two aggregators share a block.
-const USUAL_STRIPE: usize = 512 << 10;
+const DEFAULT_STRIPE: usize = 512 << 10;
 
 /// Every rank's file type, which only aggregators keep.
 #[derive(Default)]
 struct Views {
-    /// The view, the number of aggregators and the room for which they were last offered.
+    /// The view, the number of aggregators and the buffer size for which they were last sent.
     sent_for: Option<(u64, usize, usize)>,
     fit: bool,
     layouts: Vec<LayoutRef>,
@@ -49,34 +49,36 @@ struct Views {
 impl Method for TwoPhase {
     async fn transfer<'a>(&'a self, cx: Coll<'a>, transfer: Live<'a>, last: bool) -> Result<()> {
         let own = Share::of(transfer);
-        let headings = exchange_headings(cx, self.heading(transfer, &own)).await?;
+        let summaries = exchange_summaries(cx, self.summary(transfer, &own)).await?;
         let decline = |reason: &'static str| match last {
             true => transfer.run_alone(&self.storage, &self.channel),
             false => Err(Error::declined(reason)),
         };
-        if let Some(reason) = self.objection(transfer, &headings, last) {
+        if let Some(reason) = self.reason_to_decline(transfer, &summaries, last) {
             return decline(reason);
         }
 
-        let aggregators = &self.candidates[..headings[0].aggregators];
-        let stripes = Stripes { size: headings[0].stripe, aggregators };
-        if !self.exchange_views(cx, transfer, &own, aggregators, &headings).await? {
+        let aggregators = &self.candidates[..summaries[0].aggregators];
+        let stripes = Stripes { size: summaries[0].stripe, aggregators };
+        if !self.exchange_views(cx, transfer, &own, aggregators, &summaries).await? {
             return decline("the ranks' file types do not fit in `cb_buffer_size`");
         }
         // What lies past the end of the file is not read, by anyone. A rank that came early may have
         // seen the file before another's last write.
-        let end = headings.iter().map(|heading| heading.file_size).max().unwrap_or(0);
+        let end = summaries.iter().map(|summary| summary.file_size).max().unwrap_or(0);
         let own = own.before(end);
         let aggregating = async {
-            let Some(seat) = aggregators.iter().position(|rank| *rank == cx.rank()) else {
+            let Some(index) = aggregators.iter().position(|rank| *rank == cx.rank()) else {
                 return Ok(Ok(()));
             };
             let layouts = self.views.borrow().layouts.clone();
-            let shares =
-                headings.iter().zip(layouts).map(|(heading, view)| heading.share(view).before(end));
+            let shares = summaries
+                .iter()
+                .zip(layouts)
+                .map(|(summary, view)| summary.share(view).before(end));
             let (storage, channel) = (&self.storage, &self.channel);
             let aggregator =
-                Aggregator { cx, stripes, seat, shares: shares.collect(), storage, channel };
+                Aggregator { cx, stripes, index, shares: shares.collect(), storage, channel };
             aggregator.run(transfer.direction).await
         };
         let (delivered, stored) = both(deliver(cx, transfer, &own, stripes), aggregating).await;
@@ -98,42 +100,50 @@ impl TwoPhase {
     ) -> Result<Self> {
         if params.stripe_size.0 == 0 {
             let block = storage.block_size().unwrap_or(1).max(1);
-            params.stripe_size.0 = USUAL_STRIPE.next_multiple_of(block as usize);
+            params.stripe_size.0 = DEFAULT_STRIPE.next_multiple_of(block as usize);
         }
         let team = site.team();
-        let mut seats = BTreeMap::<u32, usize>::new();
-        let mut seat_of = |rank| {
-            let next = seats.entry(host.node_of(team.peer(rank))).or_default();
+        let mut node_sizes = BTreeMap::<u32, usize>::new();
+        let mut local_rank_of = |rank| {
+            let next = node_sizes.entry(host.node_of(team.peer(rank))).or_default();
             std::mem::replace(next, *next + 1)
         };
-        let mut by_seat: Vec<_> =
-            (0..team.shape().size).map(|rank| (seat_of(rank), rank as usize)).collect();
-        by_seat.sort_unstable();
-        let usual = by_seat.partition_point(|(seat, _)| *seat < params.aggregators_per_node);
+        let mut by_local_rank: Vec<_> =
+            (0..team.shape().size).map(|rank| (local_rank_of(rank), rank as usize)).collect();
+        by_local_rank.sort_unstable();
+        let default_count = by_local_rank
+            .partition_point(|(local_rank, _)| *local_rank < params.aggregators_per_node);
         let defaults = [
-            ("cb_nodes", usual.to_string()),
+            ("cb_nodes", default_count.to_string()),
             ("striping_unit", params.stripe_size.0.to_string()),
             ("collective_buffering", true.to_string()),
         ];
         for (key, value) in defaults.iter().filter(|(key, _)| site.hint(key).is_none()) {
             site.report_hint(key, value);
         }
+        debug!(
+            "`{}`: aggregates interleaved pieces below {}, with cb_nodes={} and striping_unit={}",
+            site.path().escape_ascii(),
+            params.large_piece,
+            site.hint("cb_nodes").unwrap_or_default(),
+            site.hint("striping_unit").unwrap_or_default()
+        );
         Ok(Self {
             max: Op::predefined(host, "MPI_MAX", "MPI_INT32_T")?,
             params,
             site: site.clone(),
             storage: storage.clone(),
             channel: channel.clone(),
-            candidates: by_seat.into_iter().map(|(_, rank)| rank).collect(),
+            candidates: by_local_rank.into_iter().map(|(_, rank)| rank).collect(),
             views: RefCell::default(),
         })
     }
 
-    fn heading(&self, transfer: Live<'_>, own: &Share) -> Heading {
+    fn summary(&self, transfer: Live<'_>, own: &Share) -> Summary {
         let hint =
             |key| self.site.hint(key)?.trim().parse::<usize>().ok().filter(|value| *value > 0);
         let stripe = hint("striping_unit").unwrap_or(self.params.stripe_size.0);
-        let most = hint("cb_buffer_size").map_or(stripe, |room| (room / 2).max(1));
+        let most = hint("cb_buffer_size").map_or(stripe, |buffer_size| (buffer_size / 2).max(1));
         let buffering = self
             .site
             .hint("collective_buffering")
@@ -143,35 +153,35 @@ impl TwoPhase {
             Direction::Read => self.storage.size().ok(),
             Direction::Write => Some(i64::MAX as u64),
         };
-        Heading {
+        Summary {
             stripe: stripe.min(most) as u64,
-            room: hint("cb_buffer_size").unwrap_or(usize::MAX),
+            buffer_size: hint("cb_buffer_size").unwrap_or(usize::MAX),
             aggregators: hint("cb_nodes").unwrap_or(1).min(self.candidates.len()),
             // A rank that cannot learn the size finds out why when it reads alone.
-            able: buffering && file_size.is_some() && own.is_ascending(),
+            can_aggregate: buffering && file_size.is_some() && own.is_ascending(),
             file_size: file_size.unwrap_or(0),
-            ..own.heading()
+            ..own.summary()
         }
     }
 
     /// Why this call is better off without aggregators. It is the same on all ranks.
-    fn objection(
+    fn reason_to_decline(
         &self,
         transfer: Live<'_>,
-        headings: &[Heading],
+        summaries: &[Summary],
         last: bool,
     ) -> Option<&'static str> {
-        let mut busy: Vec<_> = headings.iter().filter(|heading| heading.len > 0).collect();
-        busy.sort_unstable_by_key(|heading| heading.first);
+        let mut active: Vec<_> = summaries.iter().filter(|summary| summary.len > 0).collect();
+        active.sort_unstable_by_key(|summary| summary.first);
         if transfer.atomic {
             Some("the file is in atomic mode")
-        } else if !headings.iter().all(|heading| heading.able) {
+        } else if !summaries.iter().all(|summary| summary.can_aggregate) {
             Some("a view overlaps itself, or collective buffering is off")
         } else if last {
             None
-        } else if busy.windows(2).all(|pair| pair[0].last < pair[1].first) {
+        } else if active.windows(2).all(|pair| pair[0].last < pair[1].first) {
             Some("the ranks' ranges do not interleave")
-        } else if busy.iter().all(|heading| heading.piece >= self.params.large_piece.0) {
+        } else if active.iter().all(|summary| summary.piece >= self.params.large_piece.0) {
             Some("the pieces are large")
         } else {
             None
@@ -179,36 +189,41 @@ impl TwoPhase {
     }
 
     /// Sends this rank's file type to the aggregators, unless they have it. Returns whether they
-    /// have room for all.
+    /// have space for all.
     async fn exchange_views<'a>(
         &'a self,
         cx: Coll<'a>,
         transfer: Live<'a>,
         own: &Share,
         aggregators: &[usize],
-        headings: &[Heading],
+        summaries: &[Summary],
     ) -> Result<bool> {
-        let wanted = Some((transfer.view_number, aggregators.len(), headings[0].room));
+        let wanted = Some((transfer.view_number, aggregators.len(), summaries[0].buffer_size));
         if self.views.borrow().sent_for == wanted {
             return Ok(self.views.borrow().fit);
         }
         let serialized = own.serialize_view();
         let lengths = allgather(cx, &(serialized.len() as u64).to_le_bytes()).await?;
         let lengths = lengths.as_chunks().0.iter().map(|len| u64::from_le_bytes(*len) as usize);
-        if lengths.clone().sum::<usize>() > headings[0].room.max(SMALL_VIEWS) {
+        if lengths.clone().sum::<usize>() > summaries[0].buffer_size.max(SMALL_VIEWS) {
+            debug!("no aggregation in this view: the file types exceed `cb_buffer_size`");
             self.views.replace(Views { sent_for: wanted, fit: false, layouts: Vec::new() });
             return Ok(false);
         }
+        debug!(
+            "this view has aggregators {aggregators:?}, with stripes of {} bytes",
+            summaries[0].stripe
+        );
         let (cx, mine) = (cx.tagged(1), cx.scratch(serialized.len())?);
         mine.write(&serialized);
         let sends: Vec<_> = aggregators.iter().map(|rank| cx.send(mine, *rank)).collect();
-        let mut layouts = Vec::with_capacity(headings.len());
+        let mut layouts = Vec::with_capacity(summaries.len());
         if aggregators.contains(&cx.rank()) {
-            let room = cx.scratch(lengths.clone().max().unwrap_or(0))?;
+            let buffer = cx.scratch(lengths.clone().max().unwrap_or(0))?;
             for (rank, len) in lengths.enumerate() {
                 let mut bytes = vec![0; len];
-                cx.receive(room.slice(..len), rank).await?;
-                room.read(&mut bytes);
+                cx.receive(buffer.slice(..len), rank).await?;
+                buffer.read(&mut bytes);
                 layouts.push(self.site.layout(&bytes)?);
             }
         }
@@ -239,26 +254,26 @@ async fn deliver<'a>(
     own: &Share,
     stripes: Stripes<'_>,
 ) -> Result<()> {
-    let (mut under_way, mut next) = (VecDeque::<Step<'a>>::new(), own.first_at_or_past(0));
+    let (mut in_flight, mut next) = (VecDeque::<Step<'a>>::new(), own.first_at_or_past(0));
     while let Some(stripe) = next.map(|offset| stripes.containing(offset)) {
-        // Enough to fill both images of every aggregator.
-        if under_way.len() == 2 * stripes.aggregators.len()
-            && let Some(oldest) = under_way.pop_front()
+        // Enough to fill both buffers of every aggregator.
+        if in_flight.len() == 2 * stripes.aggregators.len()
+            && let Some(oldest) = in_flight.pop_front()
         {
             oldest.await?;
         }
         let (part, aggregator) = (own.within(&stripe), stripes.owner(&stripe));
-        under_way.push_back(match transfer.data_mut() {
+        in_flight.push_back(match transfer.data_mut() {
             Some(into) => cx.receive(into.slice(part), aggregator),
             None => cx.send(transfer.data().slice(part), aggregator),
         });
         next = own.first_at_or_past(stripe.end);
     }
-    Step::all(under_way).await
+    Step::all(in_flight).await
 }
 
-async fn exchange_headings(cx: Coll<'_>, own: Heading) -> Result<Vec<Heading>> {
-    Ok(allgather(cx, &own.encode()).await?.as_chunks().0.iter().map(Heading::decode).collect())
+async fn exchange_summaries(cx: Coll<'_>, own: Summary) -> Result<Vec<Summary>> {
+    Ok(allgather(cx, &own.encode()).await?.as_chunks().0.iter().map(Summary::decode).collect())
 }
 
 async fn allgather(cx: Coll<'_>, own: &[u8]) -> Result<Vec<u8>> {

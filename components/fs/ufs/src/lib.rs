@@ -1,7 +1,5 @@
 //! fs/ufs: any POSIX file system.
 
-mod lock;
-
 use std::fs::{File, OpenOptions};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
@@ -9,9 +7,12 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use mortise_sdk::fs::{Fs, Storage, StorageRef};
 use mortise_sdk::io::{FileShape, Mode, SiteRef, local_path, split_prefix, system_error};
+use mortise_sdk::tracing::debug;
 use mortise_sdk::{Choice, Host, Params, Result, component};
-use rustix::fs::{Advice, AtFlags, FallocateFlags, NFS_SUPER_MAGIC, StatxFlags};
-use rustix::fs::{fadvise, fallocate, fstatfs, statx};
+use rustix::fs::{
+    Advice, AtFlags, FallocateFlags, NFS_SUPER_MAGIC, StatxFlags, fadvise, fallocate, fstatfs,
+    statx,
+};
 use rustix::io::{Errno, retry_on_intr};
 
 component! {
@@ -19,7 +20,7 @@ component! {
     fs, "ufs", priority = 10, open = |_: &Host, params| Ok(Ufs(params))
 }
 
-#[derive(Choice, Clone, Copy, PartialEq)]
+#[derive(Choice, Clone, Copy, Debug, PartialEq)]
 enum Locking {
     Auto,
     Never,
@@ -62,6 +63,15 @@ impl Fs for Ufs {
         let on_nfs = split_prefix(&site.path()).0.eq_ignore_ascii_case(b"nfs:")
             || fstatfs(&file).is_ok_and(|system| system.f_type == NFS_SUPER_MAGIC);
         let (writable, locking) = (mode.write, self.0.lock_algorithm);
+        debug!(
+            readable,
+            writable,
+            ?locking,
+            "opened {:?} as descriptor {}{}",
+            local_path(site),
+            file.as_raw_fd(),
+            if on_nfs { "; it is on NFS, so each access takes a lock" } else { "" }
+        );
         Ok(StorageRef::new(OpenFile { file, readable, writable, on_nfs, locking }))
     }
 
@@ -94,7 +104,7 @@ impl OpenFile {
             Locking::WholeFile => (0, 0),
             Locking::Auto | Locking::Ranges => (start as libc::off_t, len as libc::off_t),
         };
-        lock::set(&self.file, kind, start, len)
+        ofd_lock(&self.file, kind, start, len)
     }
 }
 
@@ -118,7 +128,7 @@ impl Storage for OpenFile {
 
     fn preallocate(&self, len: u64) -> Result<()> {
         match retry_on_intr(|| fallocate(&self.file, FallocateFlags::empty(), 0, len)) {
-            // Such a file system finds room only when data is written.
+            // Such a file system allocates only when data is written.
             Err(Errno::OPNOTSUPP) if self.size()? < len => self.resize(len),
             Err(Errno::OPNOTSUPP) => Ok(()),
             Err(cause) if len > 0 => Err(system_error("make room for it", cause)),
@@ -160,4 +170,25 @@ impl Storage for OpenFile {
     fn block_size(&self) -> Option<u64> {
         self.file.metadata().ok().map(|about| about.blksize())
     }
+}
+
+/// Waits for a lock of this `kind`, or releases one. `false` if the file system has no locks.
+///
+/// The lock belongs to the open file, not to the process, so closing another descriptor leaves it
+/// in place. Neither std nor rustix has this kind.
+fn ofd_lock(file: &File, kind: libc::c_int, start: libc::off_t, len: libc::off_t) -> Result<bool> {
+    let (l_type, l_whence) = (kind as libc::c_short, libc::SEEK_SET as libc::c_short);
+    let range = libc::flock { l_type, l_whence, l_start: start, l_len: len, l_pid: 0 };
+    // SAFETY: the command takes a pointer to a `flock`.
+    while unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLKW, &range) } != 0 {
+        let cause = std::io::Error::last_os_error();
+        match cause.raw_os_error() {
+            Some(libc::EINTR) => {}
+            Some(libc::ENOLCK | libc::ENOSYS | libc::EOPNOTSUPP | libc::EINVAL) => {
+                return Ok(false);
+            }
+            _ => return Err(system_error("lock it", cause)),
+        }
+    }
+    Ok(true)
 }

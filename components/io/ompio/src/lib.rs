@@ -9,10 +9,11 @@ use std::cell::{Cell, OnceCell};
 use mortise_sdk::fbtl::{ChannelRef, FbtlRef};
 use mortise_sdk::fcoll::{FcollRef, StrategyRef};
 use mortise_sdk::fs::{FsRef, StorageRef};
-use mortise_sdk::io::{self, File, FileRef, FileShape, Io, Live, Mode, SiteRef, Transfer};
+use mortise_sdk::io::{File, FileRef, FileShape, Io, Live, Mode, SiteRef, Transfer};
 use mortise_sdk::sharedfp::PointerRef;
 use mortise_sdk::task::{Routine, TaskRef};
-use mortise_sdk::{ByteSize, Class, Host, Params, Result, component};
+use mortise_sdk::tracing::debug;
+use mortise_sdk::{ByteSize, Class, Host, Params, Result, component, io};
 
 component! {
     /// Serves files with the fs, fbtl, fcoll and sharedfp components that suit each.
@@ -58,6 +59,7 @@ impl Io for Ompio {
     }
 
     fn delete(&self, site: &SiteRef) -> Result<()> {
+        debug!("deleting `{}`", site.path().escape_ascii());
         site.file_systems()?[0].delete(site)
     }
 }
@@ -84,6 +86,13 @@ impl OmpioFile {
         let channel = self.fbtl.attach(&self.site, &storage)?;
         let attach = |fcoll: &FcollRef| fcoll.attach(&self.site, &storage, &channel);
         let strategies = self.fcolls.iter().map(attach).collect::<Result<_>>()?;
+        debug!(
+            ?mode,
+            ranks = self.site.team().shape().size,
+            fcoll_components = self.fcolls.len(),
+            "opened `{}`",
+            self.site.path().escape_ascii()
+        );
         self.open.get_or_init(|| Open { storage, channel, strategies });
         Ok(())
     }

@@ -1,9 +1,4 @@
 //! osc/pt2pt: one-sided communication on point-to-point messages alone.
-//!
-//! Invariant: the bytes of each message stay in `Post`, untouched, beside its request until that
-//! has ended, or is abandoned as the window is freed, when all traffic has arrived. Accesses and
-//! attached memory go on to `Messaging` unchanged, under the promises that the host makes to a
-//! `Window`.
 
 use std::collections::VecDeque;
 
@@ -11,6 +6,7 @@ use mortise_rma::{Carrier, Messaging, Node, Placement};
 use mortise_sdk::osc::{
     Access, Flavor, Goal, Osc, SiteRef, Ticket, Window, WindowRef, WindowShape,
 };
+use mortise_sdk::tracing::debug;
 use mortise_sdk::{Buffer, ByteSize, Error, Host, Params, RequestId, Result, component};
 
 component! {
@@ -44,27 +40,31 @@ impl Osc for Pt2pt {
     fn create(&self, site: &SiteRef) -> Result<WindowRef> {
         let node = Node::new(&self.host, site, vec![site.team().rank()], Placement::Apart)?;
         let limit = self.params.buffer_size.0;
-        let mut post =
-            Post { site: site.clone(), limit, sends: VecDeque::new(), receives: VecDeque::new() };
-        (0..self.params.receive_count).try_for_each(|_| post.expect(vec![0; limit]))?;
-        Ok(WindowRef::new(Pt2ptWindow(Messaging::new(site, node, post))))
+        let mut messages = Messages {
+            site: site.clone(),
+            limit,
+            sends: VecDeque::new(),
+            receives: VecDeque::new(),
+        };
+        (0..self.params.receive_count).try_for_each(|_| messages.post_receive(vec![0; limit]))?;
+        Ok(WindowRef::new(Pt2ptWindow(Messaging::new(site, node, messages))))
     }
 }
 
 /// The messages that are under way, oldest first, each with its bytes.
-struct Post {
+struct Messages {
     site: SiteRef,
     limit: usize,
     sends: VecDeque<(RequestId, Vec<u8>)>,
     receives: VecDeque<(RequestId, Vec<u8>)>,
 }
 
-impl Post {
-    fn expect(&mut self, mut room: Vec<u8>) -> Result<()> {
-        // SAFETY: `receives` keeps the room until the request has ended or is abandoned.
+impl Messages {
+    fn post_receive(&mut self, mut buffer: Vec<u8>) -> Result<()> {
+        // SAFETY: `receives` keeps the buffer until the request has ended or is abandoned.
         let request =
-            unsafe { self.site.receive(&Buffer::contiguous(room.as_mut_ptr(), room.len())) }?;
-        self.receives.push_back((request, room));
+            unsafe { self.site.receive(&Buffer::contiguous(buffer.as_mut_ptr(), buffer.len())) }?;
+        self.receives.push_back((request, buffer));
         Ok(())
     }
 
@@ -72,10 +72,10 @@ impl Post {
     fn arrived(&mut self) -> Result<Option<(Vec<u8>, usize)>> {
         let Some((request, _)) = self.receives.front() else { return Ok(None) };
         let Some(receipt) = self.site.test(*request)? else { return Ok(None) };
-        Ok(self.receives.pop_front().map(|(_, room)| (room, receipt.len)))
+        Ok(self.receives.pop_front().map(|(_, buffer)| (buffer, receipt.len)))
     }
 
-    /// Forgets the sends that have ended, and gives the storage of one.
+    /// Drops the completed sends, and returns the buffer of one for reuse.
     fn reap(&mut self) -> Result<Vec<u8>> {
         let mut storage = Vec::new();
         for _ in 0..self.sends.len() {
@@ -89,12 +89,12 @@ impl Post {
     }
 }
 
-impl Carrier for Post {
+impl Carrier for Messages {
     fn frame_limit(&mut self, _: u32) -> Result<usize> {
         Ok(self.limit)
     }
 
-    /// It never says not now: the protocol's own credits bound what is under way.
+    /// It always accepts: the protocol's own credits bound what is under way.
     fn send(&mut self, rank: u32, frame: &mut Vec<u8>) -> Result<bool> {
         // SAFETY: `sends` keeps the bytes until the request has ended or is abandoned.
         let request =
@@ -105,7 +105,7 @@ impl Carrier for Post {
     }
 }
 
-impl Drop for Post {
+impl Drop for Messages {
     fn drop(&mut self) {
         self.sends
             .iter()
@@ -114,19 +114,25 @@ impl Drop for Post {
     }
 }
 
-struct Pt2ptWindow(Messaging<Post>);
+struct Pt2ptWindow(Messaging<Messages>);
 
 impl Window for Pt2ptWindow {
     /// Ranks agree on the shortest of their buffers.
     fn set_up(&mut self, heard: Vec<Vec<u8>>) -> Result<Option<Vec<u8>>> {
-        let post = &mut self.0.carrier;
+        let messages = &mut self.0.carrier;
         let limits =
             heard.iter().filter_map(|said| said.first_chunk().copied().map(u64::from_le_bytes));
         let Some(shortest) = limits.min() else {
-            return Ok(Some((post.limit as u64).to_le_bytes().to_vec()));
+            return Ok(Some((messages.limit as u64).to_le_bytes().to_vec()));
         };
-        post.limit = shortest as usize;
-        post.site.poll_again(false);
+        messages.limit = shortest as usize;
+        debug!(
+            "{:?} window: all remote accesses are messages of up to {} bytes, with {} receives posted",
+            messages.site.shape().flavor,
+            messages.limit,
+            messages.receives.len()
+        );
+        messages.site.poll_again(false);
         Ok(None)
     }
 
@@ -149,9 +155,9 @@ impl Window for Pt2ptWindow {
 
     fn progress(&mut self) -> Result<()> {
         let mut moved = false;
-        while let Some((room, len)) = self.0.carrier.arrived()? {
-            self.0.receive(&room[..len])?;
-            self.0.carrier.expect(room)?;
+        while let Some((buffer, len)) = self.0.carrier.arrived()? {
+            self.0.receive(&buffer[..len])?;
+            self.0.carrier.post_receive(buffer)?;
             moved = true;
         }
         self.0.carrier.site.poll_again(moved);

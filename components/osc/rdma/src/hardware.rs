@@ -11,24 +11,24 @@ use std::collections::BTreeMap;
 use mortise_rma::Node;
 use mortise_sdk::btl::{Abilities, BtlRef, Client, Completion, Remote};
 use mortise_sdk::osc::{ALL_TARGETS, Access, Action, Flavor, SiteRef};
-use mortise_sdk::{Counter, Host, Result, Route};
+use mortise_sdk::tracing::debug;
+use mortise_sdk::{Context, Counter, Host, Result, Route};
 
 use crate::atomics::Atomics;
-use crate::offer::{Offer, kind_of};
 use crate::routes::Routes;
 
 /// Operations that the btls may hold at once.
-const MOST_IN_FLIGHT: usize = 64;
+const MAX_IN_FLIGHT: usize = 64;
 
 /// On a node the btl's put is a system call, which pays only for this many bytes.
-const SMALLEST_NEAR: usize = 16 << 10;
+const MIN_ON_NODE: usize = 16 << 10;
 
 /// The token of an atomic; any other is the target of a put or a get.
 const ATOMIC: u32 = u32::MAX;
 
 pub struct Hardware {
     /// By rank; empty if no rank has a key.
-    offers: Vec<Offer>,
+    remote_keys: Vec<WindowKeys>,
     registrations: Vec<(BtlRef, u64)>,
     /// By target.
     in_flight: BTreeMap<u32, usize>,
@@ -41,7 +41,7 @@ pub struct Hardware {
 impl Hardware {
     pub fn new(host: &Host, site: &SiteRef) -> Self {
         Self {
-            offers: Vec::new(),
+            remote_keys: Vec::new(),
             registrations: Vec::new(),
             in_flight: BTreeMap::new(),
             atomics: None,
@@ -53,7 +53,7 @@ impl Hardware {
     }
 
     /// Registers this rank's window where that is of use, and returns what the others must know.
-    pub fn offer(
+    pub fn register(
         &mut self,
         node: &Node,
         routes: &mut Routes,
@@ -61,30 +61,42 @@ impl Hardware {
     ) -> Result<Vec<u8>> {
         let (me, shape) = (self.site.team().rank(), self.site.shape());
         let (base, size) = (node.address_of(me), self.site.size_at(me));
-        let mut offer = Offer { base: base.addr() as u64, ..Offer::default() };
+        let mut published = WindowKeys { base: base.addr() as u64, ..WindowKeys::default() };
         let others = || {
             (0..shape.team.size).filter(|rank| !node.has(*rank) && shape.flavor != Flavor::Dynamic)
         };
-        for (near, key) in [true, false].into_iter().zip(&mut offer.keys) {
-            let Some(rank) = others().find(|rank| routes.is_near(*rank) == near) else { continue };
+        for (on_node, key) in [true, false].into_iter().zip(&mut published.keys) {
+            let Some(rank) = others().find(|rank| routes.is_on_node(*rank) == on_node) else {
+                continue;
+            };
             let route = routes.to(rank)?;
-            if size == 0 || !route.limits.abilities.has(Abilities::PUT | Abilities::GET) {
+            let origins = if on_node { "this node" } else { "other nodes" };
+            if size == 0 {
                 continue;
             }
-            // SAFETY: the window deregisters before its memory goes. Where a btl cannot register it,
-            // messages serve.
-            if let Ok(registration) = unsafe { route.btl().register(base, size) } {
-                self.registrations.push((route.btl().clone(), registration.id));
-                *key = (kind_of(route), registration.key.to_vec());
+            if !route.limits.abilities.has(Abilities::PUT | Abilities::GET) {
+                debug!("accesses from {origins} are active messages: the btl has no put and get");
+                continue;
+            }
+            // SAFETY: the window deregisters before its memory goes.
+            match unsafe { route.btl().register(base, size) } {
+                Ok(registration) => {
+                    debug!("registered {size} bytes for put and get from {origins}");
+                    self.registrations.push((route.btl().clone(), registration.id));
+                    *key = (kind_of(route), registration.key.to_vec());
+                }
+                Err(error) => {
+                    debug!("accesses from {origins} are active messages: {}", error.summary())
+                }
             }
         }
-        let registered = size == 0 || offer.keys.iter().any(|(kind, _)| *kind != 0);
+        let registered = size == 0 || published.keys.iter().any(|(kind, _)| *kind != 0);
         if wants_atomics && registered && !node.has_others() {
             let all = others().map(|rank| routes.to(rank).cloned()).collect::<Result<Vec<_>>>()?;
             self.atomics = self.common_atomics(&all)?;
         }
-        offer.takes_atomics = self.atomics.is_some();
-        Ok(offer.encode())
+        published.has_atomics = self.atomics.is_some();
+        Ok(published.encode())
     }
 
     /// Atomics are atomic only within one btl, so it must reach all ranks, and this one too.
@@ -96,13 +108,20 @@ impl Hardware {
         usable.then(|| Atomics::new(&self.host, first.btl(), self.completion(ATOMIC))).transpose()
     }
 
-    pub fn learn(&mut self, heard: Vec<Vec<u8>>) {
-        self.offers = heard.iter().map(|said| Offer::decode(said).unwrap_or_default()).collect();
-        if !self.offers.iter().all(|offer| offer.takes_atomics) {
+    pub fn store_keys(&mut self, heard: Vec<Vec<u8>>) {
+        self.remote_keys =
+            heard.iter().map(|said| WindowKeys::decode(said).unwrap_or_default()).collect();
+        if !self.remote_keys.iter().all(|published| published.has_atomics) {
             self.atomics = None;
         }
-        if self.offers.iter().all(|offer| offer.key().is_none()) {
-            self.offers = Vec::new();
+        match self.atomics {
+            Some(_) => debug!("accumulates use the btl's atomics"),
+            None => debug!(
+                "accumulates take the target's lock; the btl's atomics need `acc_single_intrinsic`, and one btl with atomics to all ranks"
+            ),
+        }
+        if self.remote_keys.iter().all(|published| published.key().is_none()) {
+            self.remote_keys = Vec::new();
         }
     }
 
@@ -124,11 +143,11 @@ impl Hardware {
         node: &Node,
         routes: &mut Routes,
     ) -> Result<Option<bool>> {
-        let Some(offer) = self.offers.get(access.target as usize) else { return Ok(None) };
+        let Some(published) = self.remote_keys.get(access.target as usize) else { return Ok(None) };
         let (target, address) =
-            (access.target, offer.base.wrapping_add(access.remote.origin().0.addr() as u64));
+            (access.target, published.base.wrapping_add(access.remote.origin().0.addr() as u64));
         let remote = Remote { peer: routes.peer(target), address };
-        let local = match (access.action, &mut self.atomics, offer.key()) {
+        let local = match (access.action, &mut self.atomics, published.key()) {
             (Action::Put, ..) => access.origin,
             (Action::Get, ..) => access.result,
             (_, Some(atomics), Some(key)) => {
@@ -139,18 +158,18 @@ impl Hardware {
             }
             _ => return Ok(None),
         };
-        let near = routes.is_near(target);
-        let plain = local.as_contiguous().is_some() && access.remote.as_contiguous().is_some();
-        if node.has(target) || !plain {
+        let on_node = routes.is_on_node(target);
+        let contiguous = local.as_contiguous().is_some() && access.remote.as_contiguous().is_some();
+        if node.has(target) || !contiguous {
             return Ok(None);
         }
-        let ((kind, key), route) = (&offer.keys[usize::from(!near)], routes.to(target)?);
+        let ((kind, key), route) = (&published.keys[usize::from(!on_node)], routes.to(target)?);
         let through_kernel = route.limits.abilities.has(Abilities::SHARED_MEMORY);
-        if *kind != kind_of(route) || (through_kernel && local.len() < SMALLEST_NEAR) {
+        if *kind != kind_of(route) || (through_kernel && local.len() < MIN_ON_NODE) {
             return Ok(None);
         }
         let (btl, done) = (route.btl(), self.completion(target));
-        if self.in_flight.values().sum::<usize>() == MOST_IN_FLIGHT {
+        if self.in_flight.values().sum::<usize>() == MAX_IN_FLIGHT {
             return Ok(Some(false));
         }
         // SAFETY: the same contract; the host has checked the range against the registered window.
@@ -208,4 +227,53 @@ impl Hardware {
             }
         }
     }
+}
+
+/// What a rank published: where its window is, and the keys to it from its node and from others.
+#[derive(Default)]
+struct WindowKeys {
+    pub base: u64,
+    pub has_atomics: bool,
+    pub keys: [(u64, Vec<u8>); 2],
+}
+
+impl WindowKeys {
+    /// Any key. Where atomics serve, both are of one btl.
+    pub fn key(&self) -> Option<&[u8]> {
+        self.keys.iter().find(|(kind, _)| *kind != 0).map(|(_, key)| &key[..])
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let [(on_node_kind, on_node), (off_node_kind, off_node)] = &self.keys;
+        let words = [
+            self.base,
+            self.has_atomics.into(),
+            *on_node_kind,
+            *off_node_kind,
+            on_node.len() as u64,
+        ];
+        [words.map(u64::to_le_bytes).as_flattened(), on_node, off_node].concat()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (words, keys) = bytes.split_first_chunk::<40>()?;
+        let [base, atomics, on_node_kind, off_node_kind, on_node_len] =
+            std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
+        let (on_node, off_node) = keys.split_at_checked(on_node_len as usize)?;
+        Some(Self {
+            base,
+            has_atomics: atomics != 0,
+            keys: [(on_node_kind, on_node.to_vec()), (off_node_kind, off_node.to_vec())],
+        })
+    }
+}
+
+/// Tells btls apart, so that a key goes only to the kind that made it. It is never zero.
+fn kind_of(route: &Route) -> u64 {
+    let limits = route.limits;
+    let abilities =
+        [Abilities::SHARED_MEMORY, Abilities::NETWORK, Abilities::ATOMICS, Abilities::COSTLY_POLL];
+    let labels = abilities.map(|ability| u64::from(limits.abilities.has(ability)));
+    let hash = labels.into_iter().fold(Context(limits.max_frame as u64), Context::derive);
+    hash.0 | 1
 }

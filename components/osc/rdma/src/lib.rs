@@ -1,4 +1,4 @@
-//! osc/rdma: each target by the most direct way that there is.
+//! osc/rdma: each target by the most direct path available.
 //!
 //! An allocated window on this node is mapped. Elsewhere a contiguous put or get uses the btl's
 //! own, where it has them. All else goes as active messages, in the btl's frames.
@@ -9,7 +9,6 @@
 
 mod atomics;
 mod hardware;
-mod offer;
 mod routes;
 
 use std::collections::BTreeMap;
@@ -20,6 +19,7 @@ use mortise_sdk::btl::{Abilities, Event, News};
 use mortise_sdk::osc::{
     Access, Flavor, Goal, Osc, SiteRef, Ticket, Window, WindowRef, WindowShape,
 };
+use mortise_sdk::tracing::debug;
 use mortise_sdk::{ByteSize, Error, Host, Params, Result, SegmentId, component};
 use routes::Routes;
 
@@ -55,16 +55,24 @@ impl Osc for Rdma {
         let mut routes = Routes::new(&self.host, site, self.params.buffer_size.0);
         let (me, mut members) = (site.team().rank(), Vec::new());
         for rank in 0..site.shape().team.size {
-            let mappable = site.shape().flavor == Flavor::Allocated && routes.is_near(rank);
+            let mappable = site.shape().flavor == Flavor::Allocated && routes.is_on_node(rank);
             if rank == me
                 || (mappable && routes.to(rank)?.limits.abilities.has(Abilities::SHARED_MEMORY))
             {
                 members.push(rank);
             }
         }
+        debug!(
+            "{:?} window: ranks {members:?} are accessed by load and store",
+            site.shape().flavor
+        );
         let node = Node::new(&self.host, site, members, Placement::Apart)?;
         Ok(WindowRef::new(RdmaWindow {
-            single: boolean_hint(site, "acc_single_intrinsic", self.params.acc_single_intrinsic),
+            single_intrinsic: boolean_hint(
+                site,
+                "acc_single_intrinsic",
+                self.params.acc_single_intrinsic,
+            ),
             hardware: Hardware::new(&self.host, site),
             window: Messaging::new(site, node, routes),
             delayed: BTreeMap::new(),
@@ -85,7 +93,7 @@ enum Delayed {
 struct RdmaWindow {
     window: Messaging<Routes>,
     hardware: Hardware,
-    single: bool,
+    single_intrinsic: bool,
     delayed: BTreeMap<u64, Delayed>,
     last_delayed: u64,
     rounds: u32,
@@ -97,17 +105,17 @@ impl Window for RdmaWindow {
         let Messaging { node, carrier: routes, .. } = &mut self.window;
         self.rounds += 1;
         Ok(match self.rounds {
-            1 => Some([&node.card()[..], &(routes.longest as u64).to_le_bytes()].concat()),
+            1 => Some([&node.card()[..], &(routes.max_frame as u64).to_le_bytes()].concat()),
             2 => {
                 node.meet(&heard)?;
                 let limits = heard.iter().filter_map(|said| said[SegmentId::LEN..].first_chunk());
-                routes.longest = limits
+                routes.max_frame = limits
                     .map(|limit| u64::from_le_bytes(*limit) as usize)
-                    .fold(routes.longest, usize::min);
-                Some(self.hardware.offer(node, routes, self.single)?)
+                    .fold(routes.max_frame, usize::min);
+                Some(self.hardware.register(node, routes, self.single_intrinsic)?)
             }
             _ => {
-                self.hardware.learn(heard);
+                self.hardware.store_keys(heard);
                 None
             }
         })

@@ -16,12 +16,12 @@ pub struct Routes {
     team: TeamRef,
     known: BTreeMap<u32, (Peer, Route)>,
     /// The longest frame that all ranks allow.
-    pub longest: usize,
+    pub max_frame: usize,
 }
 
 impl Routes {
-    pub fn new(host: &Host, site: &SiteRef, longest: usize) -> Self {
-        Self { host: host.clone(), team: site.team(), known: BTreeMap::new(), longest }
+    pub fn new(host: &Host, site: &SiteRef, max_frame: usize) -> Self {
+        Self { host: host.clone(), team: site.team(), known: BTreeMap::new(), max_frame }
     }
 
     pub fn peer(&self, rank: u32) -> Peer {
@@ -29,7 +29,7 @@ impl Routes {
     }
 
     /// Whether `rank` is on this node.
-    pub fn is_near(&self, rank: u32) -> bool {
+    pub fn is_on_node(&self, rank: u32) -> bool {
         self.host.node_of(self.peer(rank)) == self.host.node_of(self.host.me())
     }
 
@@ -50,7 +50,7 @@ impl Routes {
 
 impl Carrier for Routes {
     fn frame_limit(&mut self, rank: u32) -> Result<usize> {
-        Ok(self.to(rank)?.limits.max_frame.min(self.longest))
+        Ok(self.to(rank)?.limits.max_frame.min(self.max_frame))
     }
 
     fn send(&mut self, rank: u32, frame: &mut Vec<u8>) -> Result<bool> {

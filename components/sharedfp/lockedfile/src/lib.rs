@@ -1,6 +1,6 @@
 //! sharedfp/lockedfile: the shared pointer in a small file beside the program's own.
 //!
-//! The helper file loses its name as soon as every rank has it open, and the launcher removes it if
+//! The pointer file is unlinked as soon as every rank has it open, and the launcher removes it if
 //! the job is killed before. An NFS client keeps it for the others, as `.nfs*`, while rank 0 has it
 //! open, which is until all ranks have closed the program's file.
 
@@ -15,38 +15,20 @@ use std::path::{Path, PathBuf};
 
 use mortise_sdk::io::{FileShape, SiteRef, local_path, system_error};
 use mortise_sdk::sharedfp::{Pointer, PointerRef, Sharedfp};
+use mortise_sdk::tracing::debug;
 use mortise_sdk::{Class, Error, Host, Result, component};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::retry_on_intr;
-use rustix::rand::{GetRandomFlags, getrandom};
 
 component! {
     /// Keeps the shared pointer in a locked file, which works across nodes.
-    sharedfp, "lockedfile", priority = 10, open = LockedFile::open
+    sharedfp, "lockedfile", priority = 10, open = |host: &Host, ()| Ok(LockedFile { host: host.clone(), tag: fastrand::u64(..) })
 }
 
 struct LockedFile {
     host: Host,
-    /// Random, and the start of the name of each helper file that this process makes.
-    tag: [u8; 8],
-}
-
-impl LockedFile {
-    fn open(host: &Host, (): ()) -> Result<Self> {
-        Ok(Self { host: host.clone(), tag: random()? })
-    }
-}
-
-fn random() -> Result<[u8; 8]> {
-    let mut bytes = [0; 8];
-    getrandom(&mut bytes, GetRandomFlags::empty())
-        .map_err(|cause| system_error("name its shared pointer", cause))?;
-    Ok(bytes)
-}
-
-fn helper_name(suffix: &[u8]) -> String {
-    let hex: String = suffix.iter().map(|byte| format!("{byte:02x}")).collect();
-    format!(".mortise-pointer-{hex}")
+    /// Random, and the start of the name of each pointer file that this process makes.
+    tag: u64,
 }
 
 impl Sharedfp for LockedFile {
@@ -55,10 +37,10 @@ impl Sharedfp for LockedFile {
     }
 
     fn create(&self, site: &SiteRef) -> Result<PointerRef> {
-        Ok(PointerRef::new(Helper {
+        Ok(PointerRef::new(PointerFile {
             host: self.host.clone(),
-            beside: local_path(site),
-            is_maker: site.team().rank() == 0,
+            data_file: local_path(site),
+            is_creator: site.team().rank() == 0,
             tag: self.tag,
             rounds: 0,
             file: Err(Class::INTERN.error("the pointer is not set up")),
@@ -67,13 +49,13 @@ impl Sharedfp for LockedFile {
     }
 }
 
-struct Helper {
+struct PointerFile {
     host: Host,
-    beside: PathBuf,
-    is_maker: bool,
-    tag: [u8; 8],
+    data_file: PathBuf,
+    is_creator: bool,
+    tag: u64,
     rounds: u32,
-    /// A program that never uses the pointer does not need the helper file.
+    /// A program that never uses the pointer does not need the pointer file.
     file: Result<File>,
     to_remove: Option<PathBuf>,
 }
@@ -89,33 +71,38 @@ fn unusable(cause: io::Error) -> Error {
         .help("run in a directory that all nodes share and that you can write")
 }
 
-impl Helper {
-    /// Makes the helper file beside the program's, or else in the working directory or the one for
+impl PointerFile {
+    /// Makes the pointer file beside the program's, or else in the working directory or the one for
     /// temporary files. Returns its path, which is empty if none of them can be written.
-    fn make(&mut self) -> Result<Vec<u8>> {
-        let name = helper_name(&[self.tag, random()?].concat());
+    fn make(&mut self) -> Vec<u8> {
+        let prefix = format!(".mortise-pointer-{:016x}", self.tag);
+        let name = format!("{prefix}{:016x}", fastrand::u64(..));
         let create = |path: PathBuf| {
-            let prefix = path.with_file_name(helper_name(&self.tag));
-            self.host.remove_on_failure(prefix.as_os_str().as_bytes());
+            self.host.remove_on_failure(path.with_file_name(&prefix).as_os_str().as_bytes());
             options().create_new(true).open(&path).map(|file| (file, path))
         };
-        let made = create(self.beside.with_file_name(&name)).or_else(|cause| {
+        let made = create(self.data_file.with_file_name(&name)).or_else(|cause| {
             let elsewhere = [PathBuf::from(&name), std::env::temp_dir().join(&name)];
             elsewhere.into_iter().find_map(|path| create(path).ok()).ok_or(cause)
         });
+        match &made {
+            Ok((_, path)) => debug!("the pointer of {:?} is kept in {path:?}", self.data_file),
+            Err(cause) => debug!("{:?} has no shared pointer: {cause}", self.data_file),
+        }
         self.to_remove = made.as_ref().ok().map(|(_, path)| path.clone());
         self.file = made.map(|(file, _)| file).map_err(unusable);
         let path = self.to_remove.as_ref().and_then(|path| std::path::absolute(path).ok());
-        Ok(path.unwrap_or_default().into_os_string().into_vec())
+        path.unwrap_or_default().into_os_string().into_vec()
     }
 
     /// Opens the file that rank 0 `made`. This node may have its folder under another path.
     fn join(&mut self, made: &Path) {
         let opened = options().open(made).or_else(|cause| {
             let name = made.file_name().ok_or(cause)?;
-            options().open(self.beside.with_file_name(name))
+            options().open(self.data_file.with_file_name(name))
         });
-        self.file = opened.map_err(unusable);
+        self.file =
+            opened.inspect_err(|cause| debug!("cannot open {made:?}: {cause}")).map_err(unusable);
     }
 
     fn remove(&mut self) {
@@ -146,12 +133,12 @@ impl Helper {
     }
 }
 
-impl Pointer for Helper {
+impl Pointer for PointerFile {
     fn set_up(&mut self, heard: Vec<Vec<u8>>) -> Result<Option<Vec<u8>>> {
         self.rounds += 1;
         match self.rounds {
-            1 if self.is_maker => return self.make().map(Some),
-            2 if !self.is_maker => self.join(Path::new(OsStr::from_bytes(&heard[0]))),
+            1 if self.is_creator => return Ok(Some(self.make())),
+            2 if !self.is_creator => self.join(Path::new(OsStr::from_bytes(&heard[0]))),
             1 | 2 => {}
             _ => {
                 self.remove();
@@ -170,7 +157,7 @@ impl Pointer for Helper {
     }
 }
 
-impl Drop for Helper {
+impl Drop for PointerFile {
     fn drop(&mut self) {
         self.remove();
     }

@@ -1,13 +1,11 @@
 //! sharedfp/sm: the shared pointer as one word of shared memory.
-//!
-//! Invariant: the segment is the one that rank 0 made for an `AtomicU64`, on a page boundary, and
-//! every rank reaches it only through `Word::value`, whose borrow keeps it mapped.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use mortise_sdk::io::{FileShape, SiteRef};
 use mortise_sdk::sharedfp::{Pointer, PointerRef, Sharedfp};
+use mortise_sdk::tracing::debug;
 use mortise_sdk::{Class, Error, Host, Result, Segment, SegmentId, component};
 
 component! {
@@ -29,16 +27,20 @@ impl Sharedfp for Sm {
         let team = site.team();
         let create = || self.0.create_segment(size_of::<AtomicU64>(), team.shape().size);
         let segment = (team.rank() == 0).then(create).transpose()?;
-        Ok(PointerRef::new(Word { host: self.0.clone(), segment }))
+        debug!(
+            "the pointer of `{}` is an atomic in a segment of rank 0",
+            site.path().escape_ascii()
+        );
+        Ok(PointerRef::new(SharedOffset { host: self.0.clone(), segment }))
     }
 }
 
-struct Word {
+struct SharedOffset {
     host: Host,
     segment: Option<Segment>,
 }
 
-impl Word {
+impl SharedOffset {
     fn value(&self) -> Result<&AtomicU64> {
         let segment = self.segment.as_ref();
         let segment = segment.ok_or_else(|| Class::INTERN.error("the pointer is not set up"))?;
@@ -47,7 +49,7 @@ impl Word {
     }
 }
 
-impl Pointer for Word {
+impl Pointer for SharedOffset {
     fn set_up(&mut self, heard: Vec<Vec<u8>>) -> Result<Option<Vec<u8>>> {
         let Some(from_root) = heard.first() else {
             return Ok(Some(self.segment.iter().flat_map(|segment| segment.id().0).collect()));

@@ -1,6 +1,4 @@
 //! The memory that `MPI_Alloc_mem` has given out.
-//!
-//! Invariant: each entry of the record is a live block of the global allocator, with its layout.
 
 use std::alloc::{self, Layout};
 use std::cell::RefCell;

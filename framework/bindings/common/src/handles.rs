@@ -85,7 +85,7 @@ impl<T: Object> Handles<T> {
         ((handle - T::KIND.null) as u32) < SLOTS
     }
 
-    /// Binds a constant to an object. Its place is set aside if the kind may have other handles by then.
+    /// Binds a constant to an object. If other handles may exist by then, its slot must have been reserved.
     pub fn define(&self, handle: i32, object: T) {
         let _lock = self.lock();
         let table = &mut *self.table.borrow_mut();
@@ -162,7 +162,7 @@ impl<T: Object> Handles<T> {
             return Ok(handle);
         }
         let Kind { tag, null, noun, .. } = T::KIND;
-        let index = table.vacancy().ok_or_else(|| {
+        let index = table.free_slot().ok_or_else(|| {
             Error::new(
                 Class::NO_MEM,
                 format_args!("no handle is left for {noun}: {SLOTS} are in use"),
@@ -195,8 +195,8 @@ impl<T: Object> Handles<T> {
         }
     }
 
-    /// Keeps the places up to that of `constant` for constants.
-    pub fn set_aside(&self, constant: i32) {
+    /// Reserves the slots up to that of `constant` for constants.
+    pub fn reserve_constants(&self, constant: i32) {
         self.table.borrow_mut().reserve(Self::slot_of(constant.into()) + 1);
     }
 
@@ -236,7 +236,7 @@ impl<T> Table<T> {
         }
     }
 
-    fn vacancy(&mut self) -> Option<u32> {
+    fn free_slot(&mut self) -> Option<u32> {
         let len = self.slots.len();
         if self.free.len() > QUARANTINE || len == SLOTS as usize {
             return self.free.pop_front();

@@ -4,13 +4,17 @@
 //! so after them the job is left when the process exits.
 
 use std::cell::Cell;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::JoinHandle;
 
 use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::{Runtime, TAG_UB, exit_with};
 
 use crate::constants::*;
-use crate::progress_thread::ProgressThread;
-use crate::{Error, Process, Result, at_exit, guard};
+use crate::guard::{locked, unlocked};
+use crate::{Error, Process, Result, guard};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum User {
@@ -53,10 +57,10 @@ impl Instance {
     }
 }
 
-/// Has the runtime run for one more user, for whom `prepare` is called before any other call gets in.
+/// Adds a user of the runtime, and starts it for the first. `prepare` runs before any other call gets in.
 ///
 /// A failure is final, since the other ranks cannot start over. If `handler`, the call's, is a fatal one, the
-/// failure is told as the job's rather than the call's.
+/// failure is reported as the job's, not the call's.
 pub(crate) fn acquire(
     mpi: &Process,
     user: User,
@@ -90,7 +94,7 @@ pub(crate) fn acquire(
                     mpi.instance.get_or_init(|| Instance::new(mpi, runtime))
                 }
             };
-            mpi.comms.set_aside(MPI_COMM_SELF.max(MPI_COMM_WORLD));
+            mpi.comms.reserve_constants(MPI_COMM_SELF.max(MPI_COMM_WORLD));
             admit(instance)?;
             if asynchronous { instance.progress_thread.start() } else { Ok(()) }
         })
@@ -100,7 +104,7 @@ pub(crate) fn acquire(
         _ => drop(mpi.start_failure.set(error.to_string())),
     })?;
     if user == User::Session {
-        at_exit::arrange();
+        register_exit_handler();
     }
     Ok(())
 }
@@ -129,8 +133,73 @@ pub(crate) fn release(mpi: &Process, user: User) -> Result<()> {
     }
     if instance.users.replace(instance.users.get() - 1) == 1 {
         mpi.comms.clear();
-        at_exit::renew();
+        renew_exit_handler();
         guard::close();
     }
     Ok(())
+}
+
+static OWNER: OnceLock<u32> = OnceLock::new();
+static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+
+/// From now on, the process leaves the job and waits for the jobs that it has spawned when it exits.
+pub(crate) fn register_exit_handler() {
+    OWNER.get_or_init(std::process::id);
+    renew_exit_handler();
+}
+
+/// Called as MPI ends. If an exit handler or a destructor ends it, ours may have run too early. One
+/// that is registered during `exit` still runs.
+fn renew_exit_handler() {
+    if OWNER.get().is_some() && !IS_REGISTERED.swap(true, SeqCst) {
+        // SAFETY: the library is linked with `-z nodelete`, so it is never unloaded.
+        unsafe { libc::atexit(exit_handler) };
+    }
+}
+
+extern "C" fn exit_handler() {
+    IS_REGISTERED.store(false, SeqCst);
+    // A forked child inherits this handler. While MPI runs, a later handler may yet end it.
+    if OWNER.get() != Some(&std::process::id()) || guard::phase().is_running() {
+        return;
+    }
+    let _the_panic_was_printed = std::panic::catch_unwind(|| {
+        guard::locked(|mpi| {
+            let Instance { runtime, .. } = mpi.instance();
+            let _inside = runtime.lock().enter();
+            mpi.instance().leave_job().unwrap_or_else(|error| exit_with(&error));
+            runtime.outlive_children();
+        });
+    });
+}
+
+/// The thread of `mpi_async_progress`. It waits in MPI, as any other thread may.
+#[derive(Default)]
+pub(crate) struct ProgressThread {
+    thread: Cell<Option<JoinHandle<()>>>,
+    stopping: Cell<bool>,
+}
+
+impl ProgressThread {
+    /// It gets into the guard only when the call that starts MPI has left it.
+    pub fn start(&self) -> Result<()> {
+        self.stopping.set(false);
+        let work = || {
+            locked(|mpi| {
+                if let Some(instance) = mpi.instance.get() {
+                    mortise_runtime::activity::work_in_background();
+                    instance.runtime.wait_until(|| instance.progress_thread.stopping.get());
+                }
+            });
+        };
+        self.thread.set(Some(Runtime::spawn_progress_thread(work)?));
+        Ok(())
+    }
+
+    pub fn stop(&self) {
+        if let Some(thread) = self.thread.take() {
+            self.stopping.set(true);
+            let _its_panic_was_reported = unlocked(|| thread.join());
+        }
+    }
 }

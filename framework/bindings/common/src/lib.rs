@@ -10,7 +10,6 @@
 
 mod abi;
 mod allocations;
-mod at_exit;
 pub mod calls;
 mod export;
 pub mod guard;
@@ -20,7 +19,6 @@ pub mod kind;
 mod objects;
 mod pointer;
 mod process;
-mod progress_thread;
 mod raise;
 mod sections;
 mod status;

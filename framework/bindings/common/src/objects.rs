@@ -14,7 +14,7 @@ use mortise_runtime::window::Window;
 use mortise_runtime::{Annotated, Comm, Group, Info, Message, Op, Session, Type};
 use parking_lot::Mutex;
 
-use crate::calls::attribute::{Cache, Fact};
+use crate::calls::attribute::{HasAttributes, PredefinedValue};
 use crate::constants::*;
 use crate::handles::{Handles, Kind, Object};
 use crate::{Class, Process};
@@ -84,15 +84,15 @@ fn handler(handler: &ErrorHandler) -> usize {
     }
 }
 
-impl Cache for Type {}
+impl HasAttributes for Type {}
 
-impl Cache for Comm {
-    fn predefined(&self, mpi: &Process, key: i32) -> Option<Fact> {
+impl HasAttributes for Comm {
+    fn predefined(&self, mpi: &Process, key: i32) -> Option<PredefinedValue> {
         if key != MPI_LASTUSEDCODE {
-            return mpi.instance().attribute(key).map(Fact::int);
+            return mpi.instance().attribute(key).map(PredefinedValue::int);
         }
         let code = mpi.refresh_last_used_code();
-        Some(Fact {
+        Some(PredefinedValue {
             in_c: code.as_ptr().expose_provenance(),
             in_fortran: code.load(Relaxed) as usize,
         })

@@ -178,8 +178,8 @@ impl Pointer {
     /// That many bytes, or the text and a zero if they are fewer, are writable.
     pub unsafe fn store_text(self, text: &(impl AsRef<[u8]> + ?Sized), capacity: usize) -> usize {
         let text = text.as_ref();
-        let Some(room) = capacity.checked_sub(1) else { return 0 };
-        let len = text.len().min(room);
+        let Some(max_len) = capacity.checked_sub(1) else { return 0 };
+        let len = text.len().min(max_len);
         // SAFETY: the caller's promise.
         unsafe {
             self.address.copy_from_nonoverlapping(text.as_ptr(), len);

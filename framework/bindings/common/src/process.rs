@@ -22,20 +22,20 @@ use crate::allocations::Allocations;
 use crate::calls::constructor::FortranKind;
 use crate::calls::request::Generalized;
 use crate::calls::tools::Tools;
-use crate::calls::window::Facts;
+use crate::calls::window::WindowAttributes;
 use crate::calls::world::{self, World};
 use crate::constants::*;
 use crate::handles::{Handles, Object};
 use crate::instance::Instance;
 use crate::objects::{Matched, SharedInfo};
-use crate::raise::Culprit;
+use crate::raise::HandlerTarget;
 use crate::sections::Sections;
 use crate::{Abi, Result, value};
 
 /// The state behind the C library. To hold a reference is to be inside the guard.
 pub struct Process {
     prepared: Cell<bool>,
-    /// That of the library, which its first call brings.
+    /// The library's ABI, which its first call sets.
     pub(crate) abi: OnceCell<&'static Abi>,
     mca: OnceCell<Rc<Mca>>,
     pub(crate) instance: OnceCell<Instance>,
@@ -57,7 +57,7 @@ pub struct Process {
     pub(crate) sessions: Handles<Session>,
 
     /// By the identity of their windows.
-    pub(crate) window_facts: RefCell<BTreeMap<usize, Box<Facts>>>,
+    pub(crate) window_attributes: RefCell<BTreeMap<usize, Box<WindowAttributes>>>,
     /// The error handler of `MPI_FILE_NULL`.
     pub(crate) file_handler: RefCell<ErrorHandler>,
     pub(crate) representations: Representations,
@@ -65,10 +65,10 @@ pub struct Process {
     pub(crate) codes: ErrorCodes,
     /// What `MPI_LASTUSEDCODE` points to.
     last_used_code: AtomicI32,
-    pub(crate) blamed: Cell<Option<Culprit>>,
-    /// Who hears of an error that has no object, for threads that may not look at communicators.
+    pub(crate) blamed: Cell<Option<HandlerTarget>>,
+    /// The handler for an error that has no object, for threads that may not look at communicators.
     /// `None` is the initial handler.
-    pub(crate) fallback: Mutex<Option<Culprit>>,
+    pub(crate) fallback: Mutex<Option<HandlerTarget>>,
     pub(crate) initial_errhandler: OnceLock<Result<InitialErrhandler, String>>,
     /// Why MPI could not start, if the program went on after that.
     pub(crate) start_failure: OnceCell<String>,
@@ -100,7 +100,7 @@ impl Process {
             windows: Handles::new(),
             files: Handles::new(),
             sessions: Handles::new(),
-            window_facts: RefCell::new(BTreeMap::new()),
+            window_attributes: RefCell::new(BTreeMap::new()),
             file_handler: RefCell::new(ErrorHandler::Return),
             representations: Representations::new(),
             codes: ErrorCodes::new(),
@@ -202,7 +202,12 @@ impl Process {
     }
 
     /// Refuses to free an object that the standard defines.
-    pub(crate) fn require_own<T: Object>(&self, set: Set, name: &str, object: &T) -> Result<()> {
+    pub(crate) fn require_not_predefined<T: Object>(
+        &self,
+        set: Set,
+        name: &str,
+        object: &T,
+    ) -> Result<()> {
         let handle = self.handle_or_null(object);
         if Handles::<T>::is_predefined(handle) {
             let shown = value::Shown(set, handle.into());

@@ -9,7 +9,7 @@ use crate::guard::{Site, phase};
 use crate::handles::Object;
 use crate::{Class, Error, Process, Value};
 
-/// The handle in a call's arguments whose error handler is to hear of its errors.
+/// The handle in a call's arguments whose error handler receives its errors.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Subject {
     kind: Kind,
@@ -48,36 +48,40 @@ impl Subject {
         Self { kind: Kind::NewSession, handle: handler.number }
     }
 
-    fn culprit(self, mpi: &Process) -> Option<Culprit> {
+    fn target(self, mpi: &Process) -> Option<HandlerTarget> {
         match self.kind {
-            Kind::Object(Set::Comm) => Some(Culprit::of(mpi, &mpi.comms.find(self.handle)?)),
-            Kind::Object(Set::Win) => Some(Culprit::of(mpi, &mpi.windows.find(self.handle)?)),
-            Kind::Object(Set::Session) => Some(Culprit::of(mpi, &mpi.sessions.find(self.handle)?)),
+            Kind::Object(Set::Comm) => Some(HandlerTarget::of(mpi, &mpi.comms.find(self.handle)?)),
+            Kind::Object(Set::Win) => Some(HandlerTarget::of(mpi, &mpi.windows.find(self.handle)?)),
+            Kind::Object(Set::Session) => {
+                Some(HandlerTarget::of(mpi, &mpi.sessions.find(self.handle)?))
+            }
             Kind::Object(Set::File) => match mpi.files.find(self.handle) {
-                Some(file) => Some(Culprit::of(mpi, &file)),
-                None => Some(Culprit::of_no_file(mpi)),
+                Some(file) => Some(HandlerTarget::of(mpi, &file)),
+                None => Some(HandlerTarget::of_no_file(mpi)),
             },
-            Kind::NewComm => Culprit::of_unmade::<Comm>(mpi.handlers.find(self.handle)?),
-            Kind::NewSession => Culprit::of_unmade::<Session>(mpi.handlers.find(self.handle)?),
+            Kind::NewComm => HandlerTarget::of_new_object::<Comm>(mpi.handlers.find(self.handle)?),
+            Kind::NewSession => {
+                HandlerTarget::of_new_object::<Session>(mpi.handlers.find(self.handle)?)
+            }
             _ => None,
         }
     }
 }
 
-/// An error handler, and the object that it is to be told of.
+/// An error handler, and the object that it is called with.
 #[derive(Clone)]
-pub(crate) struct Culprit {
+pub(crate) struct HandlerTarget {
     handler: ErrorHandler,
     handle: i32,
 }
 
-impl Culprit {
+impl HandlerTarget {
     pub fn of<T: Object + Annotated>(mpi: &Process, object: &T) -> Self {
         Self { handler: mpi.handler_of(object), handle: mpi.handle_or_null(object) }
     }
 
     /// `None` if the handler was made for another kind of object.
-    fn of_unmade<T: Object + Annotated>(handler: ErrorHandler) -> Option<Self> {
+    fn of_new_object<T: Object + Annotated>(handler: ErrorHandler) -> Option<Self> {
         handler.check(T::OBJECT_KIND).ok().map(|()| Self { handler, handle: T::KIND.null })
     }
 
@@ -89,9 +93,9 @@ impl Culprit {
         Self { handler: mpi.file_handler.borrow().clone(), handle: MPI_FILE_NULL }
     }
 
-    /// The standard gives an error of no object to `MPI_COMM_SELF`. Older programs expect the world's
-    /// handler to hear of it, and it does until they set the other's.
-    pub fn of_nothing(mpi: &Process) -> Self {
+    /// The standard gives an error of no object to `MPI_COMM_SELF`. Programs written for MPI 3 expect
+    /// the world's handler, so that is used until one is set on `MPI_COMM_SELF`.
+    pub fn without_object(mpi: &Process) -> Self {
         let comms = [MPI_COMM_SELF, MPI_COMM_WORLD].map(|handle| mpi.comms.find(handle.into()));
         let chosen = comms.iter().flatten().find(|comm| comm.annotations().handler().is_some());
         chosen.map_or_else(|| Self::initial(mpi), |comm| Self::of(mpi, comm))
@@ -127,16 +131,16 @@ pub(crate) fn raise(mpi: &Process, site: &Site, subject: Subject, error: Error) 
     let blamed = match subject == Subject::ANY_THREAD {
         true => phase()
             .is_running()
-            .then(|| mpi.fallback.lock().clone().unwrap_or_else(|| Culprit::initial(mpi))),
+            .then(|| mpi.fallback.lock().clone().unwrap_or_else(|| HandlerTarget::initial(mpi))),
         false => mpi.blamed.take(),
     };
     let code = if subject == Subject::TOOL {
         tool_code(&error)
     } else {
         let code = mpi.code_for(site.function.name, &error);
-        let culprit = blamed.or_else(|| subject.culprit(mpi));
-        let culprit = culprit.unwrap_or_else(|| Culprit::of_nothing(mpi));
-        culprit.run_handler(mpi, code, || error.context(site.function.name))
+        let target = blamed.or_else(|| subject.target(mpi));
+        let target = target.unwrap_or_else(|| HandlerTarget::without_object(mpi));
+        target.run_handler(mpi, code, || error.context(site.function.name))
     };
     site.abi.encode(Set::Error, code.into()) as i32
 }
@@ -151,10 +155,10 @@ fn tool_code(error: &Error) -> i32 {
 }
 
 impl Process {
-    /// Has the error that the body is about to return go to the handler of `object`.
+    /// Sends the error that the body is about to return to the handler of `object`.
     #[cold]
     pub(crate) fn blame<T: Object + Annotated>(&self, object: &T) {
-        self.blamed.set(Some(Culprit::of(self, object)));
+        self.blamed.set(Some(HandlerTarget::of(self, object)));
     }
 
     /// What the launcher asked for, at the first call. A bad name keeps MPI from starting.

@@ -97,7 +97,7 @@ struct CDimension {
     stride: isize,
 }
 
-/// Room for a descriptor of any rank.
+/// A buffer for a descriptor of any rank.
 #[repr(C)]
 pub struct Descriptor {
     header: MaybeUninit<Header>,

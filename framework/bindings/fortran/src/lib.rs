@@ -5,7 +5,6 @@
 //! Fortran's as they are. The calling convention is gfortran's.
 
 mod array;
-mod linker;
 mod output;
 mod predefined;
 mod section;
@@ -14,12 +13,11 @@ mod services;
 mod text;
 
 pub use array::{Array, Descriptor};
-pub use linker::address_of;
 pub use output::{count_from_one, finish};
 pub use predefined::*;
 pub use section::Section;
 pub use sentinel::{Abi, BUFFERS, Common, STATUSES, Sentinel, WEIGHTS};
 pub use services::{announced, is_root, keep_for_file, keep_for_request, keep_for_window};
-pub use text::{Answer, Characters, Strings, capacity_in_c, length_in_fortran};
+pub use text::{Characters, OutString, Strings, capacity_in_c, length_in_fortran};
 
 const SUCCESS: i32 = 0;

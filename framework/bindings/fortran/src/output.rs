@@ -1,7 +1,4 @@
 //! What an entry point stores once C has returned: the error code, and indices.
-//!
-//! Invariant: every address is that of one of the procedure's own outputs, as the entry point promises.
-//! Only `ierror` may be null, since `mpi_f08` makes it optional.
 
 /// Ends a call.
 ///

@@ -4,7 +4,9 @@
 //! Invariant: only Fortran calls the exported names, and it passes the address of each argument that the
 //! standard lists. So every output is writable, except an `ierror` that was left out and is null.
 
-use crate::{Abi, Array, SUCCESS, address_of, export_external, finish};
+use std::ffi::{CStr, c_char};
+
+use crate::{Abi, Array, SUCCESS, finish};
 
 /// Exports a function under other names: `fn(arguments) = function as "name", ...;`.
 #[macro_export]
@@ -24,6 +26,17 @@ macro_rules! export {
                 unsafe { $function($($name),*) }
             }
         };
+    };
+}
+
+/// [`export!`] for external procedures, under each name that gfortran's flags may give them: with
+/// one underscore, with two (`-fsecond-underscore`, `-ff2c`) and with none (`-fno-underscoring`).
+#[macro_export]
+macro_rules! export_external {
+    ($(fn $arguments:tt = $function:path as $($name:expr),+;)*) => {
+        $crate::export! {
+            $(fn $arguments = $function as $(concat!($name, "_"), concat!($name, "__"), $name),+;)*
+        }
     };
 }
 
@@ -129,4 +142,16 @@ pub unsafe fn copy_status<A: Abi>(from: *const i32, to: *mut i32, ierror: *mut i
         to.copy_from(from, A::STATUS_SIZE);
         finish(SUCCESS, ierror);
     }
+}
+
+/// The address that the program has for a procedure of ours, which a profiler may have replaced.
+/// Naming the function would not do: the optimiser takes one that has the same code for it.
+pub fn address_of(name: &CStr) -> *mut u8 {
+    unsafe extern "C" {
+        fn dlsym(handle: *mut u8, name: *const c_char) -> *mut u8;
+    }
+    // SAFETY: it takes a string, and null is `RTLD_DEFAULT`.
+    let address = unsafe { dlsym(std::ptr::null_mut(), name.as_ptr()) };
+    assert!(!address.is_null(), "the Fortran library does not export {name:?}");
+    address
 }

@@ -1,7 +1,4 @@
 //! Constants such as `MPI_IN_PLACE`, which Fortran passes as the address of a variable.
-//!
-//! Invariant: a [`Common`] is only an address to compare with. Rust never reads or writes its bytes, so threads
-//! may share it. The one address that is followed is the output that [`Abi::detached`] is promised.
 
 use std::cell::UnsafeCell;
 

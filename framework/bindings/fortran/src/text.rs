@@ -58,10 +58,10 @@ impl Terminated {
     }
 }
 
-/// Room for a string that C may write. It has no zero until C has written one.
-pub struct Answer(Vec<u8>);
+/// A buffer for a string that C may write. It has no zero until C has written one.
+pub struct OutString(Vec<u8>);
 
-impl Answer {
+impl OutString {
     /// `MPI_MAX_LIBRARY_VERSION_STRING`, the largest of the limits in every ABI.
     const LONGEST: i32 = 8192;
 
@@ -82,7 +82,7 @@ impl Answer {
         CStr::from_bytes_until_nul(&self.0).ok().map(CStr::to_bytes)
     }
 
-    /// Stores as much as fits, if there is an answer.
+    /// Stores as much as fits, if there is a result.
     pub fn store(&self, target: Characters) {
         let Some(text) = self.text().filter(|_| target.len > 0) else { return };
         // SAFETY: `Characters::new` was promised these bytes.
@@ -92,7 +92,7 @@ impl Answer {
         padding.fill(b' ');
     }
 
-    /// Keeps `resultlen` within a variable that is too short for the answer.
+    /// Keeps `resultlen` within a variable that is too short for the result.
     ///
     /// # Safety
     /// `resultlen` is writable.

@@ -1,8 +1,4 @@
 //! `#[derive(Datatype)]`.
-//!
-//! Invariant: the `unsafe impl` is written only for a struct, and only with a `Datatype` bound on
-//! every field. So any bits are a value, and the offsets, which the compiler gives, cover exactly
-//! the fields.
 
 use proc_macro2::TokenStream;
 use quote::quote;

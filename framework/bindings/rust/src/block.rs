@@ -91,7 +91,7 @@ impl Typed {
 #[derive(Clone)]
 pub struct Block<'b>(pub(crate) Memory, PhantomData<&'b [u8]>);
 
-/// Room to receive into, of any type: a whole slice, or a [`Selection`] of one.
+/// A buffer to receive into, of any type: a whole slice, or a [`Selection`] of one.
 pub struct BlockMut<'b>(pub(crate) Memory, PhantomData<&'b mut [u8]>);
 
 impl<'b, T: Datatype> From<&'b [T]> for Block<'b> {

@@ -1,7 +1,4 @@
 //! All that crosses to another thread: a communicator, and the library itself for progress.
-//!
-//! Invariant: either crosses only after a check that the lock is shared. The lock is then a lock,
-//! and the runtime's objects are used only inside it (L1 in `library.rs`).
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

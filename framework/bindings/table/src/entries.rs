@@ -209,7 +209,7 @@ fn check(function: &Function, argument: &Argument) -> String {
             let input = format!("let {name} = kind::{check}(mpi, {name}_out.get(0))?;\n");
             return outputs(".required()?") + &input;
         }
-        (Direction::Early, ..) => format!("kind::early(mpi, {all})?"),
+        (Direction::Early, ..) => format!("kind::out_param(mpi, {all})?"),
         (Direction::Later | Direction::InOut, ..) | (Direction::In, true, None) => all,
         (Direction::In, true, Some(length)) => format!("{all}.read(mpi, {length}, kind::{check})?"),
         (Direction::In, false, Some(other)) => format!("kind::{check}(mpi, {all}, &{other})?"),

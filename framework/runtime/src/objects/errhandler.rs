@@ -50,7 +50,7 @@ const LAST_PREDEFINED: i32 = 0x3fff;
 const DETAILED: i32 = 0x2000;
 const CLASS_BITS: u32 = 6;
 /// How many of the latest errors keep their text.
-const CACHED: usize = 128;
+const KEPT_TEXTS: usize = 128;
 
 struct Added {
     /// Its own number, if it is a class.
@@ -82,7 +82,7 @@ impl ErrorCodes {
         if class == Class::IN_STATUS || error.code() > Class::ABI.number() {
             return error.code();
         }
-        let number = self.issued.fetch_add(1, Relaxed) % CACHED;
+        let number = self.issued.fetch_add(1, Relaxed) % KEPT_TEXTS;
         let code = DETAILED | (number as i32) << CLASS_BITS | class.number();
         self.recent.lock().insert(number, (code, text));
         code

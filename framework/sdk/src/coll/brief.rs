@@ -1,7 +1,4 @@
 //! What an algorithm can do without a task.
-//!
-//! Invariant: all that the call points to lives for `'a`, and its receiving side is writable.
-//! `Module::attempt` makes the only `Brief`, and its caller promises that.
 
 use mortise_abi::coll::Call;
 

@@ -6,9 +6,10 @@ use mortise_abi::coll::{
     self as abi, AlgorithmInfo, Attempt, CallShape, CollRef, ModuleRef, Needs, Operation, TeamShape,
 };
 use mortise_abi::task::Routine;
-use mortise_plugin::{Accepts, ByteSize, Error, ParamSpec, ParamType, Result};
+use mortise_plugin::raw::FrameworkInfo;
+use mortise_plugin::{self as plugin, Accepts, ByteSize, Error, ParamSpec, ParamType, Result};
 
-use super::{Brief, Coll, Framework, Launch};
+use super::{Brief, Coll, Launch};
 
 /// A coll component: its algorithms, and when they apply.
 ///
@@ -253,4 +254,14 @@ impl<C: Collectives> abi::Coll for Opened<C> {
     fn attach(&self) -> Result<ModuleRef> {
         Ok(ModuleRef::new(Attached { component: self.0.clone(), state: C::State::default() }))
     }
+}
+
+/// The `coll` framework, for components whose `open` returns a [`Collectives`].
+pub enum Framework {}
+
+// SAFETY: all three are those of one framework.
+unsafe impl plugin::Framework for Framework {
+    type Host = <abi::Framework as plugin::Framework>::Host;
+    type Module = <abi::Framework as plugin::Framework>::Module;
+    const INFO: &'static FrameworkInfo = <abi::Framework as plugin::Framework>::INFO;
 }

@@ -30,10 +30,8 @@
 
 mod brief;
 mod buf;
-mod calls;
 mod component;
 mod context;
-mod framework;
 mod launch;
 mod op;
 mod step;
@@ -41,13 +39,8 @@ mod view;
 
 pub use brief::Brief;
 pub use buf::{Blocks, BlocksMut, Buf, BufMut, Read, Write};
-pub use calls::{
-    Allgather, Allreduce, Alltoall, Barrier, Bcast, Exscan, Gather, Inter, Neighborhood, Reduce,
-    ReduceScatter, Scatter,
-};
-pub use component::{Algorithm, Attached, Collectives, layer};
+pub use component::{Algorithm, Attached, Collectives, Framework, layer};
 pub use context::Coll;
-pub use framework::Framework;
 #[doc(hidden)]
 pub use launch::Launch;
 pub use mortise_abi::coll::{
@@ -56,4 +49,7 @@ pub use mortise_abi::coll::{
 };
 pub use op::Op;
 pub use step::Step;
-pub use view::{AnyCall, Sides, View};
+pub use view::{
+    Allgather, Allreduce, Alltoall, AnyCall, Barrier, Bcast, Exscan, Gather, Inter, Neighborhood,
+    Reduce, ReduceScatter, Scatter, Sides, View,
+};

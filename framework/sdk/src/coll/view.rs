@@ -1,11 +1,14 @@
-//! From a call's bare descriptor to safe views of its buffers.
+//! The arguments of each collective as an algorithm sees them: safe views of a call's buffers.
+//!
+//! What the standard ignores on a rank does not exist there. `MPI_IN_PLACE` is resolved: the
+//! buffer that it stood for views the data inside the other one, and copying that does nothing.
 //!
 //! Invariant: `Parts<'a>` holds a call whose buffers and operation live for `'a`, and whose
 //! receiving side is writable. It is made only in `View::from_call`, whose caller promises that.
 
 use std::marker::PhantomData;
 
-use mortise_abi::coll::{Call, Operation, Root, Side};
+use mortise_abi::coll::{Call, Neighbor, Operation, Root, Side};
 
 use super::{Blocks, BlocksMut, Buf, BufMut, Op};
 
@@ -107,7 +110,6 @@ macro_rules! view {
         }
     };
 }
-pub(super) use view;
 
 /// Fits every call, for a function that takes the real view later, or never.
 #[derive(Clone, Copy, Debug)]
@@ -151,3 +153,281 @@ impl<'a> View<'a> for Sides<'a> {
         call.overlapping(self.in_place)
     }
 }
+
+fn one<A>(data: Buf<'_, A>) -> Side {
+    Side::single(*data.raw())
+}
+
+fn one_if<A>(data: Option<Buf<'_, A>>) -> Side {
+    data.map_or(Side::ABSENT, one)
+}
+
+fn at(root: usize) -> Root {
+    Root::Rank(root as u32)
+}
+
+/// A barrier has no arguments.
+#[derive(Clone, Copy, Debug)]
+pub struct Barrier;
+
+view!(Barrier, [BARRIER], |_call| Barrier, |_view, operation| {
+    Call::new(operation, Side::ABSENT, Side::ABSENT)
+});
+
+/// The arguments of a broadcast.
+#[derive(Clone, Copy, Debug)]
+pub struct Bcast<'a> {
+    /// The root's may lie in read-only memory: never write it there.
+    pub data: BufMut<'a>,
+    pub root: usize,
+}
+
+view!(
+    Bcast<'a>,
+    [BCAST],
+    |call| Bcast { data: call.received()?, root: call.root()? },
+    |view, operation| Call::new(operation, Side::ABSENT, one(view.data)).rooted(at(view.root)),
+);
+
+/// The arguments of gather and gatherv.
+#[derive(Clone, Copy, Debug)]
+pub struct Gather<'a> {
+    pub send: Buf<'a>,
+    /// Only the root has it.
+    pub receive: Option<BlocksMut<'a>>,
+    pub root: usize,
+}
+
+view!(
+    Gather<'a>,
+    [GATHER, GATHERV],
+    |call| Gather { send: call.sent()?, receive: call.received_blocks(), root: call.root()? },
+    |view, operation| {
+        Call::new(operation, one(view.send), many_if(view.receive)).rooted(at(view.root))
+    },
+);
+
+/// The arguments of scatter and scatterv.
+#[derive(Clone, Copy, Debug)]
+pub struct Scatter<'a> {
+    /// Only the root has it.
+    pub send: Option<Blocks<'a>>,
+    /// In place it is the root's own block of `send`: write it only through `Coll::copy` there.
+    pub receive: BufMut<'a>,
+    pub root: usize,
+}
+
+view!(
+    Scatter<'a>,
+    [SCATTER, SCATTERV],
+    |call| Scatter { send: call.sent_blocks(), receive: call.received()?, root: call.root()? },
+    |view, operation| {
+        Call::new(operation, many_if(view.send), one(view.receive)).rooted(at(view.root))
+    },
+);
+
+/// The arguments of allgather and allgatherv.
+#[derive(Clone, Copy, Debug)]
+pub struct Allgather<'a> {
+    pub send: Buf<'a>,
+    pub receive: BlocksMut<'a>,
+}
+
+view!(
+    Allgather<'a>,
+    [ALLGATHER, ALLGATHERV],
+    |call| Allgather { send: call.sent()?, receive: call.received_blocks()? },
+    |view, operation| Call::new(operation, one(view.send), view.receive.raw()),
+);
+
+/// The arguments of alltoall, alltoallv and alltoallw.
+#[derive(Clone, Copy, Debug)]
+pub struct Alltoall<'a> {
+    pub send: Blocks<'a>,
+    pub receive: BlocksMut<'a>,
+    /// The two are the same blocks, on every rank.
+    pub in_place: bool,
+}
+
+view!(
+    Alltoall<'a>,
+    [ALLTOALL, ALLTOALLV, ALLTOALLW],
+    |call| Alltoall {
+        send: call.sent_blocks()?,
+        receive: call.received_blocks()?,
+        in_place: call.raw().in_place
+    },
+    |view, operation| {
+        Call::new(operation, view.send.raw(), view.receive.raw()).overlapping(view.in_place)
+    },
+);
+
+/// The arguments of a reduction to one rank.
+#[derive(Clone, Copy, Debug)]
+pub struct Reduce<'a> {
+    pub send: Buf<'a>,
+    /// Only the root has it. It may be the same data as `send`.
+    pub receive: Option<BufMut<'a>>,
+    pub op: Op<'a>,
+    pub root: usize,
+}
+
+view!(
+    Reduce<'a>,
+    [REDUCE],
+    |call| {
+        Reduce { send: call.sent()?, receive: call.received(), op: call.op(), root: call.root()? }
+    },
+    |view, operation| {
+        let call = Call::new(operation, one(view.send), one_if(view.receive));
+        call.reducing(*view.op).rooted(at(view.root))
+    },
+);
+
+/// The arguments of allreduce and of the inclusive scan.
+#[derive(Clone, Copy, Debug)]
+pub struct Allreduce<'a> {
+    pub send: Buf<'a>,
+    /// It may be the same data as `send`.
+    pub receive: BufMut<'a>,
+    pub op: Op<'a>,
+}
+
+view!(
+    Allreduce<'a>,
+    [ALLREDUCE, SCAN],
+    |call| Allreduce { send: call.sent()?, receive: call.received()?, op: call.op() },
+    |view, operation| Call::new(operation, one(view.send), one(view.receive)).reducing(*view.op),
+);
+
+/// The arguments of the exclusive scan.
+#[derive(Clone, Copy, Debug)]
+pub struct Exscan<'a> {
+    pub send: Buf<'a>,
+    /// Rank 0 has none. It may be the same data as `send`.
+    pub receive: Option<BufMut<'a>>,
+    pub op: Op<'a>,
+}
+
+view!(
+    Exscan<'a>,
+    [EXSCAN],
+    |call| Exscan { send: call.sent()?, receive: call.received(), op: call.op() },
+    |view, operation| Call::new(operation, one(view.send), one_if(view.receive)).reducing(*view.op),
+);
+
+/// The arguments of reduce_scatter and reduce_scatter_block.
+#[derive(Clone, Copy, Debug)]
+pub struct ReduceScatter<'a> {
+    /// The blocks follow each other, so [`Blocks::whole`] has them all.
+    pub send: Blocks<'a>,
+    pub receive: BufMut<'a>,
+    pub op: Op<'a>,
+    /// `receive` is the start of `send`: write it only when that has been read.
+    pub in_place: bool,
+}
+
+view!(
+    ReduceScatter<'a>,
+    [REDUCE_SCATTER, REDUCE_SCATTER_BLOCK],
+    |call| ReduceScatter {
+        send: call.sent_blocks()?,
+        receive: call.received()?,
+        op: call.op(),
+        in_place: call.raw().in_place
+    },
+    |view, operation| {
+        let call = Call::new(operation, view.send.raw(), one(view.receive));
+        call.reducing(*view.op).overlapping(view.in_place)
+    },
+);
+
+/// The arguments of the neighbourhood collectives.
+#[derive(Clone, Copy, Debug)]
+pub struct Neighborhood<'a> {
+    /// One block for all destinations in an allgather; else one for each.
+    pub send: Blocks<'a>,
+    /// One block for each source.
+    pub receive: BlocksMut<'a>,
+    call: &'a Call,
+}
+
+impl<'a> Neighborhood<'a> {
+    /// Whom this rank receives from.
+    pub fn sources(&self) -> &'a [Neighbor] {
+        self.call.neighbors().0
+    }
+
+    /// Whom this rank sends to.
+    pub fn destinations(&self) -> &'a [Neighbor] {
+        self.call.neighbors().1
+    }
+}
+
+view!(
+    Neighborhood<'a>,
+    [
+        NEIGHBOR_ALLGATHER,
+        NEIGHBOR_ALLGATHERV,
+        NEIGHBOR_ALLTOALL,
+        NEIGHBOR_ALLTOALLV,
+        NEIGHBOR_ALLTOALLW
+    ],
+    |call| {
+        Neighborhood {
+            send: call.sent_blocks()?,
+            receive: call.received_blocks()?,
+            call: call.raw(),
+        }
+    },
+    |view, operation| {
+        let mut call = view.call.clone();
+        (call.operation, call.send, call.receive) =
+            (operation, view.send.raw(), view.receive.raw());
+        call
+    },
+);
+
+/// The arguments of any collective on an intercommunicator.
+///
+/// A side is there where the standard gives it a meaning, and has a block for each remote rank or
+/// a single one. A bcast's data is `receive`, at the root too. The `send` of a reduce-scatter has
+/// a block for each *local* rank.
+#[derive(Clone, Copy, Debug)]
+pub struct Inter<'a> {
+    pub send: Option<Blocks<'a>>,
+    pub receive: Option<BlocksMut<'a>>,
+    pub op: Op<'a>,
+    pub root: Root,
+}
+
+view!(
+    Inter<'a>,
+    [
+        ALLGATHER,
+        ALLGATHERV,
+        ALLREDUCE,
+        ALLTOALL,
+        ALLTOALLV,
+        ALLTOALLW,
+        BARRIER,
+        BCAST,
+        GATHER,
+        GATHERV,
+        REDUCE,
+        REDUCE_SCATTER,
+        REDUCE_SCATTER_BLOCK,
+        SCATTER,
+        SCATTERV
+    ],
+    |call| Inter {
+        send: call.sent_blocks(),
+        receive: call.received_blocks(),
+        op: call.op(),
+        root: call.raw().root
+    },
+    |view, operation| {
+        let call = Call::new(operation, many_if(view.send), many_if(view.receive));
+        call.reducing(*view.op).rooted(view.root)
+    },
+);

@@ -18,8 +18,8 @@ pub(crate) enum Halving {
 
 /// The largest hypercube that fits the ranks.
 ///
-/// Each of its first corners stands for two neighbouring ranks, of which one works there while
-/// its *twin* rests. Corners are in rank order.
+/// The ranks beyond a power of two are folded in: each of the first corners stands for two
+/// neighbouring ranks, of which one works there while its *twin* rests. Corners are in rank order.
 #[derive(Clone, Copy, Debug)]
 pub struct Cube {
     corners: usize,

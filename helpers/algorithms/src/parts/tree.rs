@@ -34,7 +34,7 @@ impl Shape {
     }
 }
 
-/// One rank's view of a tree over all ranks. A rank's *place* is how far it is ahead of the root.
+/// One rank's view of a tree over all ranks. A rank's *place* is its rank relative to the root.
 ///
 /// With root 0 and any shape but [`Shape::Binary`], each subtree is a run of neighbouring ranks,
 /// so a reduction along it keeps their order.

@@ -53,7 +53,7 @@ pub struct Messaging<C> {
     /// Requests that found this rank's update lock taken, and all that came after them.
     stalled: VecDeque<Vec<u8>>,
     /// Origins that wait for this rank's lock, oldest first.
-    lockers: VecDeque<(u32, Waiter)>,
+    lock_waiters: VecDeque<(u32, Waiter)>,
     identity: (Context, u32),
     site: SiteRef,
 }
@@ -70,7 +70,7 @@ impl<C: Carrier> Messaging<C> {
             last_ticket: 0,
             server: Server::new(site),
             stalled: VecDeque::new(),
-            lockers: VecDeque::new(),
+            lock_waiters: VecDeque::new(),
             identity: (site.context(), site.team().rank()),
             site: site.clone(),
         }
@@ -96,7 +96,7 @@ impl<C: Carrier> Messaging<C> {
             let ticket = self.node.begin(goal, target);
             // A rank that locks its own window in a loop may make progress only while it holds the
             // lock, so those that wait get their turn here.
-            if !self.lockers.is_empty() {
+            if !self.lock_waiters.is_empty() {
                 self.grant_locks()?;
             }
             return Ok(ticket);
@@ -105,9 +105,12 @@ impl<C: Carrier> Messaging<C> {
         let answers = if target == ALL_TARGETS {
             self.node.begin(goal, target);
             let ranks: Vec<_> = self.links.keys().copied().collect();
-            ranks.into_iter().map(|rank| self.ask(goal, rank, ticket)).sum::<Result<_>>()?
+            ranks
+                .into_iter()
+                .map(|rank| self.request_goal(goal, rank, ticket))
+                .sum::<Result<_>>()?
         } else {
-            self.ask(goal, target, ticket)?
+            self.request_goal(goal, target, ticket)?
         };
         if answers == 0 {
             return Ok(Ticket::REACHED);
@@ -118,7 +121,7 @@ impl<C: Carrier> Messaging<C> {
     }
 
     /// Returns how many answers `goal` needs from `rank`: one or none.
-    fn ask(&mut self, goal: Goal, rank: u32, ticket: Ticket) -> Result<usize> {
+    fn request_goal(&mut self, goal: Goal, rank: u32, ticket: Ticket) -> Result<usize> {
         let origin = &mut self.link(rank)?.origin;
         if origin.has_reached(goal) {
             return Ok(0);
@@ -143,7 +146,7 @@ impl<C: Carrier> Messaging<C> {
     /// Takes a frame that the carrier brought.
     pub fn receive(&mut self, frame: &[u8]) -> Result<()> {
         let mut reader = Reader(frame);
-        let (source, flags) = reader.heading()?;
+        let (source, flags) = reader.header()?;
         if flags & flag::REPLY == 0 {
             if !self.stalled.is_empty() || !self.serve(frame)? {
                 self.stalled.push_back(frame.to_vec());
@@ -166,7 +169,7 @@ impl<C: Carrier> Messaging<C> {
     /// Carries out a request, unless it must wait for the update lock.
     fn serve(&mut self, frame: &[u8]) -> Result<bool> {
         let mut request = Reader(frame);
-        let (source, flags) = request.heading()?;
+        let (source, flags) = request.header()?;
         let mut reply = self.start_reply(source, 1)?;
         let own = self.node.own();
         let (updates, exclusive) = (flags & flag::UPDATES != 0, flags & flag::EXCLUSIVE != 0);
@@ -181,7 +184,7 @@ impl<C: Carrier> Messaging<C> {
         if let Some(refusal) = target.refusal.take() {
             wire::put_refusal(&mut reply, refusal);
         }
-        if flags & flag::ACK != 0 || reply.len() > wire::REPLY_HEADING {
+        if flags & flag::ACK != 0 || reply.len() > wire::REPLY_HEADER {
             origin.outbox.push_back(reply);
             self.send(source)?;
         } else {
@@ -190,30 +193,30 @@ impl<C: Carrier> Messaging<C> {
         if flags & flag::LOCK != 0 {
             match self.node.own().control.try_lock(exclusive) {
                 Ok(()) => self.confirm_lock(source)?,
-                Err(waiter) => self.lockers.push_back((source, waiter)),
+                Err(waiter) => self.lock_waiters.push_back((source, waiter)),
             }
         }
         self.grant_locks().map(|()| true)
     }
 
-    /// The heading of a reply that also covers `more` requests than have been served.
+    /// The header of a reply that also covers `more` requests than have been served.
     fn start_reply(&mut self, rank: u32, more: u64) -> Result<Vec<u8>> {
         let ((context, me), link) = (self.identity, self.link(rank)?);
         let mut reply = std::mem::take(&mut link.origin.spare);
         reply.clear();
-        wire::put_heading(&mut reply, context, me, flag::REPLY);
+        wire::put_header(&mut reply, context, me, flag::REPLY);
         reply.extend((link.target.served + more).to_le_bytes());
         Ok(reply)
     }
 
     /// Tries for the lock on behalf of each origin that waits, as a rank of this node would.
     fn grant_locks(&mut self) -> Result<()> {
-        for _ in 0..self.lockers.len() {
-            let Some((rank, waiter)) = self.lockers.pop_front() else { break };
+        for _ in 0..self.lock_waiters.len() {
+            let Some((rank, waiter)) = self.lock_waiters.pop_front() else { break };
             if self.node.retry_lock(self.identity.1, waiter) {
                 self.confirm_lock(rank)?;
             } else {
-                self.lockers.push_back((rank, waiter));
+                self.lock_waiters.push_back((rank, waiter));
                 self.site.poll_again(false);
             }
         }

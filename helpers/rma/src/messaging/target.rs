@@ -66,7 +66,7 @@ impl Server {
             if let (Kind::Move(action), false) = (record.kind, target.refusing) {
                 let access = self.access(action, &record, reply)?;
                 // SAFETY: the runs lie in the window, and the access's buffers in the two frames.
-                unsafe { self.carry_out(&access, &record, node.own().base, count) };
+                unsafe { self.execute(&access, &record, node.own().base, count) };
             }
         }
         target.served += 1;
@@ -101,13 +101,7 @@ impl Server {
         Ok(access)
     }
 
-    unsafe fn carry_out(
-        &mut self,
-        access: &Access,
-        record: &Record<'_>,
-        base: *mut u8,
-        runs: usize,
-    ) {
+    unsafe fn execute(&mut self, access: &Access, record: &Record<'_>, base: *mut u8, runs: usize) {
         let window = || {
             record.runs().scan(0, |offset, (start, len)| {
                 *offset += len;

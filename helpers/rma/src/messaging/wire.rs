@@ -1,6 +1,6 @@
 //! The frames between an origin and a target.
 //!
-//! A request is a heading and then records, which the target carries out in order. A record is a
+//! A request is a header and then records, which the target carries out in order. A record is a
 //! few fields, the target's layout as strided runs, and the origin's data. A reply says how many
 //! requests are done, and for each fetching record of the last one has a status byte and the data.
 
@@ -12,14 +12,14 @@ use mortise_sdk::{Class, Context, Error, Result};
 use crate::regions::Refusal;
 
 /// Context, source, flags.
-pub const HEADING: usize = 8 + 4 + 1;
-pub const REPLY_HEADING: usize = HEADING + 8;
+pub const HEADER: usize = 8 + 4 + 1;
+pub const REPLY_HEADER: usize = HEADER + 8;
 /// Kind, fetches, identity, groups, length.
 pub const RECORD: usize = 1 + 1 + 4 + 2 + 4;
 pub const GROUP: usize = 8 + 4 + 4 + 4;
 pub const REFUSAL: usize = 3 * 8;
 
-/// The bits of a heading's last byte.
+/// The bits of a header's last byte.
 pub mod flag {
     pub const REPLY: u8 = 1;
     /// A request wants a reply, even without data.
@@ -119,14 +119,14 @@ impl Record<'_> {
     }
 }
 
-pub fn put_heading(frame: &mut Vec<u8>, context: Context, source: u32, flags: u8) {
+pub fn put_header(frame: &mut Vec<u8>, context: Context, source: u32, flags: u8) {
     frame.extend(context.0.to_le_bytes());
     frame.extend(source.to_le_bytes());
     frame.push(flags);
 }
 
 pub fn add_flags(frame: &mut [u8], flags: u8) {
-    frame[HEADING - 1] |= flags;
+    frame[HEADER - 1] |= flags;
 }
 
 /// All of a record but its operands.
@@ -173,7 +173,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The source and the flags.
-    pub fn heading(&mut self) -> Result<(u32, u8)> {
+    pub fn header(&mut self) -> Result<(u32, u8)> {
         self.word()?;
         Ok((u32::from_le_bytes(self.array()?), self.array::<1>()?[0]))
     }

@@ -14,7 +14,7 @@ pub async fn auto<'a>(cx: Coll<'a>, channel: &'a Channel, call: &Barrier) -> Res
     }
 }
 
-/// Every rank looks at every other. A rank that has no core needs one only once.
+/// Every rank polls every other. On an oversubscribed node, each must then be scheduled only once.
 #[inline]
 pub async fn flat<'a>(cx: Coll<'a>, channel: &'a Channel, _: &Barrier) -> Result<()> {
     let round = channel.enter(cx, 0);
@@ -27,7 +27,7 @@ pub async fn flat<'a>(cx: Coll<'a>, channel: &'a Channel, _: &Barrier) -> Result
     Ok(())
 }
 
-/// A rank posts once its subtree has, and all look at the top.
+/// A rank posts once its subtree has, and all poll the root.
 pub async fn tree<'a>(cx: Coll<'a>, channel: &'a Channel, _: &Barrier) -> Result<()> {
     let round = channel.enter(cx, 0);
     round.until_free(0).await;

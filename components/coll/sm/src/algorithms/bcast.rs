@@ -3,7 +3,7 @@
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Bcast, Coll};
 
-use super::{check_room, deliver, fragment, parts};
+use super::{check_truncation, copy_out, fragment, parts};
 use crate::channel::Channel;
 
 /// The root fills its slots, as far ahead as they allow, and all others empty them.
@@ -14,8 +14,8 @@ pub async fn flat<'a>(cx: Coll<'a>, channel: &'a Channel, call: &Bcast<'a>) -> R
         for part in parts(data.len(), fragment(channel, data.len())) {
             let round = channel.enter(cx, data.len());
             round.until_free(part.len()).await;
-            round.show(data.slice(part.clone()), round.own(part.len()))?;
-            // Leaving rings the others.
+            round.copy_in(data.slice(part.clone()), round.own(part.len()))?;
+            // Leaving the round rings the others' doorbells.
             round.post_to(root);
         }
         return Ok(());
@@ -26,10 +26,10 @@ pub async fn flat<'a>(cx: Coll<'a>, channel: &'a Channel, call: &Bcast<'a>) -> R
         let round = channel.enter(cx, data.len());
         let len = round.length_of(root).await;
         let part = fragment(channel, len).min(len - done);
-        deliver(cx, round.posted_by(root, part), data, done)?;
+        copy_out(cx, round.posted_by(root, part), data, done)?;
         done += part;
         if done == len {
-            return check_room(len, data.len());
+            return check_truncation(len, data.len());
         }
     }
 }

@@ -15,7 +15,7 @@ use mortise_sdk::{Class, Result};
 
 use crate::channel::Channel;
 
-/// The parts of `len` bytes that go in one round each. No bytes are one empty part: every call
+/// The parts of `len` bytes that go in one round each. Zero bytes make one empty part: every call
 /// has a round, in which the lengths are compared.
 #[inline]
 fn parts(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
@@ -32,8 +32,8 @@ fn parts(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
 #[inline]
 fn fragment(channel: &Channel, len: usize) -> usize {
     let params = &channel.params;
-    if channel.crowded {
-        // Nobody reads meanwhile, so hand over as much at once as there is room for.
+    if channel.oversubscribed {
+        // Nobody reads meanwhile, so hand over as much at once as fits.
         return params.board();
     }
     (len / 4).max(params.fragment_size.0).min(params.board())
@@ -41,16 +41,16 @@ fn fragment(channel: &Channel, len: usize) -> usize {
 
 /// Copies `data` into `target` at `offset`, as far as it fits.
 #[inline]
-fn deliver(cx: Coll<'_>, data: Buf<'_>, target: BufMut<'_>, offset: usize) -> Result<()> {
-    let room = target.slice(offset.min(target.len())..);
-    cx.copy(data.slice(..data.len().min(room.len())), room)
+fn copy_out(cx: Coll<'_>, data: Buf<'_>, target: BufMut<'_>, offset: usize) -> Result<()> {
+    let space = target.slice(offset.min(target.len())..);
+    cx.copy(data.slice(..data.len().min(space.len())), space)
 }
 
-/// Reports what [`deliver`] left out. It comes last, so that no peer is left waiting.
+/// Reports what [`copy_out`] left out. It comes last, so that no peer is left waiting.
 #[inline]
-fn check_room(sent: usize, room: usize) -> Result<()> {
-    if sent <= room {
+fn check_truncation(sent: usize, capacity: usize) -> Result<()> {
+    if sent <= capacity {
         return Ok(());
     }
-    Err(Class::TRUNCATE.error(format!("{sent} bytes were sent to a buffer of {room} bytes")))
+    Err(Class::TRUNCATE.error(format!("{sent} bytes were sent to a buffer of {capacity} bytes")))
 }

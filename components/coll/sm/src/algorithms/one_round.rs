@@ -7,49 +7,49 @@ use mortise_sdk::coll::{Allreduce, Attempt, Bcast, Brief};
 
 use super::fragment;
 use super::reduction::fits_one_line;
-use crate::channel::{Channel, Seat};
+use crate::channel::{Channel, RoundState};
 
 #[inline(always)]
 pub fn barrier(call: Brief<'_>, channel: &Channel) -> Option<Attempt> {
-    (!channel.prefers_tree()).then(|| meet(call, channel.seat(0), 0, || {}, || {}))
+    (!channel.prefers_tree()).then(|| meet(call, channel.round_state(0), 0, || {}, || {}))
 }
 
 #[inline(always)]
 pub fn allreduce<'a>(call: Brief<'a>, channel: &'a Channel) -> Option<Attempt> {
     let Allreduce { send, receive, op } = call.view()?;
-    let (len, seat) = (send.len(), channel.seat(send.len()));
-    let show = || call.copy(send, seat.own(len));
+    let (len, round_state) = (send.len(), channel.round_state(send.len()));
+    let copy_in = || call.copy(send, round_state.own(len));
     let fold = || {
-        let mut right = seat.posted_by(call.size() - 1, len);
+        let mut right = round_state.posted_by(call.size() - 1, len);
         for rank in (0..call.size() - 1).rev() {
-            call.reduce(op, seat.posted_by(rank, len), right, receive);
+            call.reduce(op, round_state.posted_by(rank, len), right, receive);
             right = receive.read_only();
         }
     };
-    fits_one_line(channel, call.size(), len).then(|| meet(call, seat, len, show, fold))
+    fits_one_line(channel, call.size(), len).then(|| meet(call, round_state, len, copy_in, fold))
 }
 
 #[inline(always)]
 pub fn bcast<'a>(call: Brief<'a>, channel: &'a Channel) -> Option<Attempt> {
     let Bcast { data, root } = call.view()?;
-    let (len, seat) = (data.len(), channel.seat(data.len()));
+    let (len, round_state) = (data.len(), channel.round_state(data.len()));
     if len >= LONG || len > fragment(channel, len) {
         return None;
     }
     match call.rank() == root {
-        true if seat.is_free(len) => {
-            call.copy(data, seat.own(len));
+        true if round_state.is_free(len) => {
+            call.copy(data, round_state.own(len));
             // Leaving rings the others.
-            seat.post_to(root);
+            round_state.post_to(root);
         }
         true => return Some(Attempt::NotYet),
-        false => match seat.look(root) {
-            Some(posted) if posted == len => call.copy(seat.posted_by(root, len), data),
+        false => match round_state.posted_len(root) {
+            Some(posted) if posted == len => call.copy(round_state.posted_by(root, len), data),
             Some(_) => return None,
             None => return Some(Attempt::NotYet),
         },
     }
-    seat.leave(false);
+    round_state.leave(false);
     Some(Attempt::Done)
 }
 
@@ -57,26 +57,26 @@ pub fn bcast<'a>(call: Brief<'a>, channel: &'a Channel) -> Option<Attempt> {
 #[inline(always)]
 fn meet(
     call: Brief<'_>,
-    seat: Seat<'_>,
+    round_state: RoundState<'_>,
     len: usize,
     write: impl FnOnce(),
     read: impl FnOnce(),
 ) -> Attempt {
-    if !seat.has_posted() {
-        if !seat.is_free(len) {
+    if !round_state.has_posted() {
+        if !round_state.is_free(len) {
             return Attempt::NotYet;
         }
         write();
-        seat.post();
+        round_state.post();
     }
     for rank in (0..call.size()).filter(|&rank| rank != call.rank()) {
-        match seat.look(rank) {
+        match round_state.posted_len(rank) {
             Some(posted) if posted == len => {}
             Some(_) => return Attempt::Unsuited,
             None => return Attempt::NotYet,
         }
     }
     read();
-    seat.leave(true);
+    round_state.leave(true);
     Attempt::Done
 }

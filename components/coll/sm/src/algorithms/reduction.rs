@@ -1,6 +1,6 @@
 //! Reduce and allreduce, which differ only in who takes the result.
 //!
-//! Operands are always combined in rank order, and in a way that timing has no part in.
+//! Operands are always combined in rank order, and grouped in a way that does not depend on timing.
 
 use std::ops::Range;
 
@@ -80,7 +80,11 @@ fn takes_tree(channel: &Channel, len: usize) -> bool {
 
 #[inline(always)]
 fn flat_size(channel: &Channel) -> usize {
-    if channel.crowded { channel.params.crowded_flat_size.0 } else { channel.params.flat_size.0 }
+    if channel.oversubscribed {
+        channel.params.crowded_flat_size.0
+    } else {
+        channel.params.flat_size.0
+    }
 }
 
 /// Whether `auto` runs an allreduce of `len` bytes in one line.
@@ -89,7 +93,7 @@ pub fn fits_one_line(channel: &Channel, ranks: usize, len: usize) -> bool {
     len <= INLINE && len <= flat_size(channel) >> ranks.ilog2() && !takes_tree(channel, len)
 }
 
-/// What `flat` comes to in an allreduce whose data travels in the line of its flag.
+/// `flat`, specialised for an allreduce whose data travels in the line of its flag.
 #[inline(always)]
 async fn in_one_line<'a>(
     cx: Coll<'a>,
@@ -111,7 +115,7 @@ async fn in_one_line<'a>(
     Ok(())
 }
 
-/// Each rank shows its data, and whoever takes the result reduces it all: one round per part.
+/// Each rank posts its data, and whoever takes the result reduces it all: one round per part.
 #[inline]
 pub async fn flat<'a>(cx: Coll<'a>, channel: &'a Channel, call: &impl Reduction<'a>) -> Result<()> {
     let (rank, len) = (cx.rank(), call.send().len());
@@ -122,7 +126,7 @@ pub async fn flat<'a>(cx: Coll<'a>, channel: &'a Channel, call: &impl Reduction<
         let round = channel.enter(cx, len);
         round.until_free(part.len()).await;
         if call.root() != Some(rank) || overwritten {
-            round.show(call.send().slice(part.clone()), round.own(part.len()))?;
+            round.copy_in(call.send().slice(part.clone()), round.own(part.len()))?;
         }
         let is_first_of_many = part.start == 0 && part.end < len;
         match call.root() {
@@ -146,13 +150,13 @@ pub async fn flat<'a>(cx: Coll<'a>, channel: &'a Channel, call: &impl Reduction<
     Ok(())
 }
 
-/// Each rank shows the result of its subtree, so the top shows the result of all.
+/// Each rank posts the result of its subtree, so the root of the tree posts the result of all.
 pub async fn tree<'a>(cx: Coll<'a>, channel: &'a Channel, call: &impl Reduction<'a>) -> Result<()> {
     let (children, len) = (&channel.children, call.send().len());
     for part in parts(len, whole_items(call, channel.params.board())) {
         let round = channel.enter(cx, len);
         round.until_free(part.len()).await;
-        round.wait_for(children.iter().copied()).await.inspect_err(|_| round.post_dispute())?;
+        round.wait_for(children.iter().copied()).await.inspect_err(|_| round.post_mismatch())?;
         let operand = |index: usize| match index.checked_sub(1) {
             None => call.send().slice(part.clone()),
             Some(child) => round.posted_by(children[child], part.len()),
@@ -175,8 +179,8 @@ pub async fn tree<'a>(cx: Coll<'a>, channel: &'a Channel, call: &impl Reduction<
     Ok(())
 }
 
-/// Each rank reduces one slice of every part. The operands come by mail in one round, and the
-/// result is shown in the next, which also brings the operands of the following part.
+/// Each rank reduces one slice of every part. The operands arrive in mailboxes in one round, and the
+/// result is posted in the next, which also brings the operands of the following part.
 pub async fn sliced<'a>(
     cx: Coll<'a>,
     channel: &'a Channel,
@@ -189,7 +193,7 @@ pub async fn sliced<'a>(
         let start = part.end.min(part.start + owner * width);
         start..part.end.min(start + width)
     };
-    let mail = channel.mail(width);
+    let mailboxes = channel.mailboxes(width);
     // The part whose operands have arrived.
     let mut arrived = 0..0;
     for leaving in parts(len, width * cx.size()).chain(std::iter::once(len..len)) {
@@ -199,13 +203,13 @@ pub async fn sliced<'a>(
         if !own.is_empty() {
             let operand = |from| match from == rank {
                 true => call.send().slice(own.clone()),
-                false => mail.with(from, own.len()).read_only(),
+                false => mailboxes.with(from, own.len()).read_only(),
             };
             fold(cx, call.op(), cx.size(), operand, round.own(own.len())).await?;
         }
         for peer in others(cx) {
             let data = call.send().slice(slice(&leaving, peer));
-            round.show(data, mail.with(peer, data.len()))?;
+            round.copy_in(data, mailboxes.with(peer, data.len()))?;
         }
         round.post();
         if let Some(receive) = call.receive() {
@@ -213,7 +217,7 @@ pub async fn sliced<'a>(
         }
         round.wait_for_all().await?;
         if !leaving.is_empty() {
-            mail.exchange();
+            mailboxes.exchange();
         }
         if let Some(receive) = call.receive() {
             for peer in others(cx) {

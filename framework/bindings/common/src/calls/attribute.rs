@@ -13,20 +13,20 @@ use crate::value::{Shown, bad};
 use crate::{Abi, Class, Language, Maybe, Process, Result, Value};
 
 /// An object on which attributes can be cached.
-pub trait Cache: Object + Annotated {
+pub trait HasAttributes: Object + Annotated {
     /// The value of one of the standard's own keys.
-    fn predefined(&self, _mpi: &Process, _key: i32) -> Option<Fact> {
+    fn predefined(&self, _mpi: &Process, _key: i32) -> Option<PredefinedValue> {
         None
     }
 }
 
-/// A predefined attribute. But for `MPI_WIN_BASE`, Fortran is given a number and C its address.
-pub struct Fact {
+/// A predefined attribute. Except for `MPI_WIN_BASE`, Fortran is given a number and C its address.
+pub struct PredefinedValue {
     pub(crate) in_c: usize,
     pub(crate) in_fortran: usize,
 }
 
-impl Fact {
+impl PredefinedValue {
     pub(crate) fn int(number: &Cell<i32>) -> Self {
         Self { in_c: number.as_ptr().expose_provenance(), in_fortran: number.get() as usize }
     }
@@ -96,29 +96,35 @@ fn changeable(key: Value) -> Result<Value> {
 }
 
 /// A key that the program has freed still serves the attributes that were set with it.
-fn keyval<T: Cache>(mpi: &Process, object: &T, key: Value) -> Result<Rc<Keyval>> {
+fn keyval<T: HasAttributes>(mpi: &Process, object: &T, key: Value) -> Result<Rc<Keyval>> {
     let in_use = object.annotations().attributes.keyval(changeable(key)?.number as i32);
     let keyval = in_use.map_or_else(|| mpi.keyvals.get(key), Ok)?;
     keyval.check(T::OBJECT_KIND)?;
     Ok(keyval)
 }
 
-pub fn set<T: Cache>(mpi: &Process, object: T, key: Value, value: usize, abi: &Abi) -> Result<()> {
+pub fn set<T: HasAttributes>(
+    mpi: &Process,
+    object: T,
+    key: Value,
+    value: usize,
+    abi: &Abi,
+) -> Result<()> {
     let keyval = keyval(mpi, &object, key)?;
     let value = abi.language.cache(value);
     let attribute = Attribute { owner: mpi.handle_or_null(&object), key: key.number as i32, value };
     object.annotations().attributes.set(&keyval, attribute)
 }
 
-pub fn get<T: Cache>(
+pub fn get<T: HasAttributes>(
     mpi: &Process,
     object: T,
     key: Value,
     abi: &Abi,
 ) -> Result<(Maybe<usize>, bool)> {
     let value = if is_predefined(key) {
-        let fact = object.predefined(mpi, key.number as i32);
-        fact.map(|fact| if abi.is_fortran() { fact.in_fortran } else { fact.in_c })
+        let value = object.predefined(mpi, key.number as i32);
+        value.map(|value| if abi.is_fortran() { value.in_fortran } else { value.in_c })
     } else {
         keyval(mpi, &object, key)?;
         object.annotations().attributes.get(key.number as i32).map(|word| abi.language.view(&word))
@@ -126,18 +132,18 @@ pub fn get<T: Cache>(
     Ok((Maybe(value), value.is_some()))
 }
 
-pub fn delete<T: Cache>(mpi: &Process, object: T, key: Value) -> Result<()> {
+pub fn delete<T: HasAttributes>(mpi: &Process, object: T, key: Value) -> Result<()> {
     keyval(mpi, &object, key)?;
     object.annotations().attributes.delete(mpi.handle_or_null(&object), key.number as i32)
 }
 
 /// Deletes all the attributes of an object that is being freed.
-pub(crate) fn clear<T: Cache>(mpi: &Process, object: &T) -> Result<()> {
+pub(crate) fn clear<T: HasAttributes>(mpi: &Process, object: &T) -> Result<()> {
     object.annotations().attributes.clear(mpi.handle_or_null(object))
 }
 
 /// Runs the copy callbacks for a duplicate. If one fails, the copies made so far are deleted.
-pub(crate) fn copy<T: Cache>(mpi: &Process, old: &T, new: &T) -> Result<()> {
+pub(crate) fn copy<T: HasAttributes>(mpi: &Process, old: &T, new: &T) -> Result<()> {
     let copies = &new.annotations().attributes;
     let copied = old.annotations().attributes.copy_to(mpi.handle_or_null(old), copies);
     if copied.is_err() {

@@ -37,7 +37,7 @@ fn transfer(
     let [sent, received] = comm.roles(operation, root)?;
     let (send, receive) = (send.check(mpi, sent)?, receive.check(mpi, received)?);
     if !comm.is_inter() {
-        send.require_apart(&receive, comm.rank() as usize)?;
+        send.require_no_alias(&receive, comm.rank() as usize)?;
     }
     run(&comm, &Collective::new(operation, send.arg(), receive.arg()).rooted(root), form)
 }

@@ -99,7 +99,7 @@ pub fn split_type(
 }
 
 pub fn free(mpi: &Process, comm: Comm) -> Result<Option<Comm>> {
-    mpi.require_own(Set::Comm, "comm", &comm)?;
+    mpi.require_not_predefined(Set::Comm, "comm", &comm)?;
     attribute::clear(mpi, &comm)?;
     comm.send_buffer().detach(mpi.runtime());
     if mpi.comms.handle_of(&comm) == Some(mpi.parent.get()) {
@@ -110,7 +110,7 @@ pub fn free(mpi: &Process, comm: Comm) -> Result<Option<Comm>> {
 }
 
 pub fn disconnect(mpi: &Process, comm: Comm) -> Result<Option<Comm>> {
-    mpi.require_own(Set::Comm, "comm", &comm)?;
+    mpi.require_not_predefined(Set::Comm, "comm", &comm)?;
     // The callbacks may still communicate.
     attribute::clear(mpi, &comm)?;
     comm.disconnect()?;

@@ -11,7 +11,7 @@ use crate::constants::*;
 use crate::value::bad;
 use crate::{Class, Process, Result, Width};
 
-fn made(datatype: Result<Datatype, TypeError>, width: Width) -> Result<Type> {
+fn new_type(datatype: Result<Datatype, TypeError>, width: Width) -> Result<Type> {
     let datatype = Type::new(datatype.map_err(|error| {
         let class = if error.is_count() { Class::COUNT } else { Class::ARG };
         bad(class, &error.argument, error.value, error.reason)
@@ -25,7 +25,7 @@ fn signed(lengths: Vec<usize>) -> Vec<i64> {
 }
 
 pub fn contiguous(_: &Process, count: usize, old: Type, width: Width) -> Result<Type> {
-    made(Datatype::contiguous(count as i64, &old), width)
+    new_type(Datatype::contiguous(count as i64, &old), width)
 }
 
 pub fn vector(
@@ -36,7 +36,7 @@ pub fn vector(
     old: Type,
     width: Width,
 ) -> Result<Type> {
-    made(Datatype::vector(count as i64, length as i64, stride, &old), width)
+    new_type(Datatype::vector(count as i64, length as i64, stride, &old), width)
 }
 
 pub fn hvector(
@@ -47,7 +47,7 @@ pub fn hvector(
     old: Type,
     width: Width,
 ) -> Result<Type> {
-    made(Datatype::hvector(count as i64, length as i64, stride, &old), width)
+    new_type(Datatype::hvector(count as i64, length as i64, stride, &old), width)
 }
 
 pub fn indexed(
@@ -58,7 +58,7 @@ pub fn indexed(
     old: Type,
     width: Width,
 ) -> Result<Type> {
-    made(Datatype::indexed(&signed(lengths), &displacements, &old), width)
+    new_type(Datatype::indexed(&signed(lengths), &displacements, &old), width)
 }
 
 pub fn hindexed(
@@ -69,7 +69,7 @@ pub fn hindexed(
     old: Type,
     width: Width,
 ) -> Result<Type> {
-    made(Datatype::hindexed(&signed(lengths), &displacements, &old), width)
+    new_type(Datatype::hindexed(&signed(lengths), &displacements, &old), width)
 }
 
 pub fn indexed_block(
@@ -80,7 +80,7 @@ pub fn indexed_block(
     old: Type,
     width: Width,
 ) -> Result<Type> {
-    made(Datatype::indexed_block(length as i64, &displacements, &old), width)
+    new_type(Datatype::indexed_block(length as i64, &displacements, &old), width)
 }
 
 pub fn hindexed_block(
@@ -91,7 +91,7 @@ pub fn hindexed_block(
     old: Type,
     width: Width,
 ) -> Result<Type> {
-    made(Datatype::hindexed_block(length as i64, &displacements, &old), width)
+    new_type(Datatype::hindexed_block(length as i64, &displacements, &old), width)
 }
 
 pub fn structure(
@@ -103,7 +103,7 @@ pub fn structure(
     width: Width,
 ) -> Result<Type> {
     let types: Vec<Datatype> = types.iter().map(|member| Datatype::clone(member)).collect();
-    made(Datatype::structure(&signed(lengths), &displacements, &types), width)
+    new_type(Datatype::structure(&signed(lengths), &displacements, &types), width)
 }
 
 pub fn subarray(
@@ -116,7 +116,10 @@ pub fn subarray(
     old: Type,
     width: Width,
 ) -> Result<Type> {
-    made(Datatype::subarray(&signed(sizes), &signed(subsizes), &signed(starts), order, &old), width)
+    new_type(
+        Datatype::subarray(&signed(sizes), &signed(subsizes), &signed(starts), order, &old),
+        width,
+    )
 }
 
 pub fn darray(
@@ -145,15 +148,15 @@ pub fn darray(
         order,
         old: Datatype::clone(&old),
     };
-    made(Datatype::new(constructor), width)
+    new_type(Datatype::new(constructor), width)
 }
 
 pub fn resized(_: &Process, old: Type, lb: i64, extent: i64, width: Width) -> Result<Type> {
-    made(Datatype::resized(&old, lb, extent), width)
+    new_type(Datatype::resized(&old, lb, extent), width)
 }
 
 pub fn dup(mpi: &Process, old: Type) -> Result<Type> {
-    let new = made(Datatype::dup(&old), Width::Int)?;
+    let new = new_type(Datatype::dup(&old), Width::Int)?;
     if old.is_committed() {
         new.commit();
     }
@@ -174,7 +177,7 @@ pub fn f90_complex(mpi: &Process, precision: i32, range: i32) -> Result<Type> {
 }
 
 fn fortran_kind(mpi: &Process, datatype: Result<Datatype, TypeError>) -> Result<Type> {
-    let datatype = made(datatype, Width::Int)?;
+    let datatype = new_type(datatype, Width::Int)?;
     Ok(object_for(mpi, &datatype))
 }
 

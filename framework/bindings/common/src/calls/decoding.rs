@@ -45,20 +45,20 @@ impl Contents {
             Hvector { count, blocklength, stride, .. } => {
                 new(MPI_COMBINER_HVECTOR).counts(&[*count, *blocklength]).bytes(&[*stride])
             }
-            Indexed { blocklengths: lengths, displacements: places, .. } => {
-                new(MPI_COMBINER_INDEXED).counts(&[len(places)]).counts(lengths).counts(places)
+            Indexed { blocklengths: lengths, displacements: displs, .. } => {
+                new(MPI_COMBINER_INDEXED).counts(&[len(displs)]).counts(lengths).counts(displs)
             }
-            Hindexed { blocklengths: lengths, displacements: places, .. } => {
-                new(MPI_COMBINER_HINDEXED).counts(&[len(places)]).counts(lengths).bytes(places)
+            Hindexed { blocklengths: lengths, displacements: displs, .. } => {
+                new(MPI_COMBINER_HINDEXED).counts(&[len(displs)]).counts(lengths).bytes(displs)
             }
-            IndexedBlock { blocklength, displacements: places, .. } => {
-                new(MPI_COMBINER_INDEXED_BLOCK).counts(&[len(places), *blocklength]).counts(places)
+            IndexedBlock { blocklength, displacements: displs, .. } => {
+                new(MPI_COMBINER_INDEXED_BLOCK).counts(&[len(displs), *blocklength]).counts(displs)
             }
-            HindexedBlock { blocklength, displacements: places, .. } => {
-                new(MPI_COMBINER_HINDEXED_BLOCK).counts(&[len(places), *blocklength]).bytes(places)
+            HindexedBlock { blocklength, displacements: displs, .. } => {
+                new(MPI_COMBINER_HINDEXED_BLOCK).counts(&[len(displs), *blocklength]).bytes(displs)
             }
-            Struct { blocklengths: lengths, displacements: places, .. } => {
-                new(MPI_COMBINER_STRUCT).counts(&[len(places)]).counts(lengths).bytes(places)
+            Struct { blocklengths: lengths, displacements: displs, .. } => {
+                new(MPI_COMBINER_STRUCT).counts(&[len(displs)]).counts(lengths).bytes(displs)
             }
             Subarray { sizes, subsizes, starts, order, .. } => new(MPI_COMBINER_SUBARRAY)
                 .ints([len(sizes)])
@@ -163,14 +163,14 @@ pub fn contents_large(
     }
     let Contents { integers, addresses, large_counts, .. } = Contents::of(mpi, &datatype);
     let types = datatype.constructor().types();
-    for (name, room, needed) in [
+    for (name, max_len, needed) in [
         ("max_integers", max_integers, integers.len()),
         ("max_addresses", max_addresses, addresses.len()),
         ("max_large_counts", max_large_counts, large_counts.len()),
         ("max_datatypes", max_datatypes, types.len()),
     ] {
-        if room < needed {
-            return Err(bad(Class::ARG, name, room, format_args!("the datatype has {needed}")));
+        if max_len < needed {
+            return Err(bad(Class::ARG, name, max_len, format_args!("the datatype has {needed}")));
         }
     }
     let types = types.iter().map(|member| object_for(mpi, member)).collect();

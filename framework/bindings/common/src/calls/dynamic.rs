@@ -13,7 +13,7 @@ use mortise_runtime::{Comm, Info};
 
 use crate::constants::*;
 use crate::value::bad;
-use crate::{Class, Pointer, Process, Result, Value, at_exit, kind};
+use crate::{Class, Pointer, Process, Result, Value, instance, kind};
 
 /// # Safety
 /// At the root, `command` is null or a string, and `arguments` null or a list of strings that ends in a
@@ -99,7 +99,7 @@ unsafe fn spawn_parts(
     parts: impl FnOnce() -> Result<Vec<Part>>,
     codes: Pointer,
 ) -> Result<Comm> {
-    at_exit::arrange();
+    instance::register_exit_handler();
     let mut asked = 0;
     let spawned = comm.spawn_job(root, || {
         parts().inspect(|parts| asked = parts.iter().map(|part| part.ranks).sum())

@@ -58,3 +58,12 @@ pub fn wtick() -> f64 {
 pub fn pcontrol(_: &Process, _level: i32) -> Result<()> {
     Ok(())
 }
+
+/// For MPICH's `MPIX_` queries. Buffers must be in the host's memory.
+pub fn takes_gpu_memory() -> bool {
+    false
+}
+
+pub fn gpu_support(_: &Process, _kind: i32) -> Result<bool> {
+    Ok(takes_gpu_memory())
+}

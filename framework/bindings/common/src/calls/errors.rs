@@ -7,7 +7,7 @@ use mortise_runtime::errhandler::{ErrorHandler, UserHandler};
 
 use crate::constants::{MPI_MAX_ERROR_STRING, Set};
 use crate::handles::Object;
-use crate::raise::Culprit;
+use crate::raise::HandlerTarget;
 use crate::value::bad;
 use crate::{Class, Error, Process, Result};
 
@@ -68,7 +68,7 @@ pub fn free_handler(mpi: &Process, handler: ErrorHandler) -> Result<Option<Error
 pub fn set_handler<T: Annotated>(mpi: &Process, object: T, handler: ErrorHandler) -> Result<()> {
     handler.check(T::OBJECT_KIND)?;
     object.annotations().set_handler(Some(handler));
-    *mpi.fallback.lock() = Some(Culprit::of_nothing(mpi));
+    *mpi.fallback.lock() = Some(HandlerTarget::without_object(mpi));
     Ok(())
 }
 
@@ -77,7 +77,7 @@ pub fn get_handler<T: Annotated>(mpi: &Process, object: T) -> Result<ErrorHandle
 }
 
 pub fn call_handler<T: Object + Annotated>(mpi: &Process, object: T, code: i32) -> Result<()> {
-    Culprit::of(mpi, &object).run_handler(mpi, code, || raised(mpi, code));
+    HandlerTarget::of(mpi, &object).run_handler(mpi, code, || raised(mpi, code));
     Ok(())
 }
 

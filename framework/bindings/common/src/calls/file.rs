@@ -1,12 +1,14 @@
-//! Opening files, their views and pointers, and their error handlers.
+//! Opening files, their views, data representations and pointers, and their error handlers.
 
 use mortise_runtime::errhandler::ErrorHandler;
 use mortise_runtime::file::{AccessMode, File, Whence};
 use mortise_runtime::{Annotated, Comm, Group, Info, ObjectKind, Type};
 
 use super::constructor::object_for;
+use crate::constants::MPI_MAX_DATAREP_STRING;
 use crate::constants::*;
-use crate::raise::Culprit;
+use crate::kind::{ConversionFn, ExtentFn};
+use crate::raise::HandlerTarget;
 use crate::value::bad;
 use crate::{Class, Process, Result, Value, kind};
 
@@ -186,6 +188,22 @@ pub fn call_handler(mpi: &Process, file: Value, code: i32) -> Result<()> {
     if !file.is(MPI_FILE_NULL) {
         return super::errors::call_handler(mpi, kind::file(mpi, file)?, code);
     }
-    Culprit::of_no_file(mpi).run_handler(mpi, code, || super::errors::raised(mpi, code));
+    HandlerTarget::of_no_file(mpi).run_handler(mpi, code, || super::errors::raised(mpi, code));
     Ok(())
+}
+
+pub fn register_datarep(
+    mpi: &Process,
+    name: Vec<u8>,
+    read: ConversionFn,
+    write: ConversionFn,
+    extent: ExtentFn,
+    state: usize,
+) -> Result<()> {
+    if name.is_empty() || name.len() >= MPI_MAX_DATAREP_STRING as usize {
+        let rule = "its length must be from 1 to below MPI_MAX_DATAREP_STRING";
+        return Err(bad(Class::ARG, "datarep", format_args!("`{}`", name.escape_ascii()), rule));
+    }
+    let conversions = [read, write].map(|function| function.bind(state));
+    mpi.representations.register(&name, conversions, extent.bind(state)?)
 }

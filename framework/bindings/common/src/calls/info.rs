@@ -23,7 +23,7 @@ pub fn dup(_: &Process, info: SharedInfo) -> Result<Info> {
 }
 
 pub fn free(mpi: &Process, info: SharedInfo) -> Result<Option<SharedInfo>> {
-    mpi.require_own(Set::Info, "info", &info)?;
+    mpi.require_not_predefined(Set::Info, "info", &info)?;
     mpi.infos.release(&info);
     Ok(None)
 }

@@ -28,7 +28,7 @@ fn send_in(
     }
 }
 
-/// A ready send too: that the receive is already posted gains nothing.
+/// Also a ready send: knowing that the receive is posted gains nothing.
 #[inline(always)]
 pub fn send(
     _: &Process,
@@ -137,16 +137,16 @@ pub fn sendrecv_replace(
     exchange(&comm, (items.data(), dest, sendtag), (None, source, recvtag), status, form)
 }
 
-fn look(comm: &Comm, source: i32, tag: i32, status: Statuses, wait: bool) -> Result<bool> {
+fn probe_with(comm: &Comm, source: i32, tag: i32, status: Statuses, wait: bool) -> Result<bool> {
     Ok(comm.probe(source, tag, wait)?.inspect(|found| status.set(0, *found)).is_some())
 }
 
 pub fn probe(_: &Process, source: i32, tag: i32, comm: Comm, status: Statuses) -> Result<()> {
-    look(&comm, source, tag, status, true).map(drop)
+    probe_with(&comm, source, tag, status, true).map(drop)
 }
 
 pub fn iprobe(_: &Process, source: i32, tag: i32, comm: Comm, status: Statuses) -> Result<bool> {
-    look(&comm, source, tag, status, false)
+    probe_with(&comm, source, tag, status, false)
 }
 
 fn claim(

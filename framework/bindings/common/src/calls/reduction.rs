@@ -25,7 +25,7 @@ fn combine(
     let input = if sends && !in_place { Some(operands.send.items(mpi)?) } else { None };
     let output = if receives { Some(operands.receive.items(mpi)?) } else { None };
     if sends && receives {
-        operands.require_apart()?;
+        operands.require_no_alias()?;
     }
     let send = if in_place { Arg::InPlace } else { vector(&input) };
     run(&comm, &Collective::new(operation, send, vector(&output)).rooted(root).reducing(&op), form)
@@ -67,7 +67,7 @@ pub fn scan(mpi: &Process, operands: Operands, comm: Comm, form: Form) -> Result
 pub fn exscan(mpi: &Process, operands: Operands, comm: Comm, form: Form) -> Result<Started> {
     comm.require_intra()?;
     // Rank 0 receives nothing, but would wait alone if the others were refused.
-    operands.require_apart()?;
+    operands.require_no_alias()?;
     let receives = comm.rank() > 0 || operands.send.is_in_place();
     combine(mpi, (Operation::EXSCAN, Root::None), operands, (true, receives), comm, form)
 }
@@ -88,7 +88,7 @@ pub fn reduce_scatter(
     let total = total.ok_or_else(|| Class::COUNT.error("the sum of recvcounts overflows"))?;
     let input = input_of(operands, &comm).with_count(total).items(mpi)?;
     let output = operands.receive.with_count(counts[comm.rank() as usize]).items(mpi)?;
-    Operands { send: operands.send.with_count(output.count), ..operands }.require_apart()?;
+    Operands { send: operands.send.with_count(output.count), ..operands }.require_no_alias()?;
     let op = kind::op(mpi, operands.op)?;
     let (send, receive) = (Arg::Cut(input.data(), counts), Arg::One(output.data()));
     run(&comm, &Collective::new(Operation::REDUCE_SCATTER, send, receive).reducing(&op), form)
@@ -101,7 +101,7 @@ pub fn reduce_scatter_block(
     form: Form,
 ) -> Result<Started> {
     let (input, output) = (input_of(operands, &comm).items(mpi)?, operands.receive.items(mpi)?);
-    operands.require_apart()?;
+    operands.require_no_alias()?;
     let op = kind::op(mpi, operands.op)?;
     let (send, receive) = (Arg::Equal(input.data()), Arg::One(output.data()));
     run(&comm, &Collective::new(Operation::REDUCE_SCATTER_BLOCK, send, receive).reducing(&op), form)
@@ -109,7 +109,7 @@ pub fn reduce_scatter_block(
 
 pub fn reduce_local(mpi: &Process, operands: Operands) -> Result<()> {
     let (input, inout) = (operands.send.items(mpi)?, operands.receive.items(mpi)?);
-    operands.require_apart()?;
+    operands.require_no_alias()?;
     kind::op(mpi, operands.op)?.reduce_local(input.data(), inout.data(), mpi.runtime().lock())
 }
 
@@ -122,7 +122,7 @@ pub fn op_commutative(_: &Process, op: Op) -> Result<bool> {
 }
 
 pub fn op_free(mpi: &Process, op: Op) -> Result<Option<Op>> {
-    mpi.require_own(Set::Op, "op", &op)?;
+    mpi.require_not_predefined(Set::Op, "op", &op)?;
     mpi.ops.release(&op);
     Ok(None)
 }

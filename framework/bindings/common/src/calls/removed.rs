@@ -23,25 +23,25 @@ pub fn structure(
     mpi: &Process,
     _count: usize,
     all_lengths: Vec<usize>,
-    all_places: Vec<i64>,
+    all_displs: Vec<i64>,
     members: Vec<Member>,
     width: Width,
 ) -> Result<Type> {
-    let (mut lengths, mut places, mut types) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut lengths, mut displs, mut types) = (Vec::new(), Vec::new(), Vec::new());
     let (mut lower, mut upper) = (Vec::new(), Vec::new());
-    for ((length, place), member) in all_lengths.into_iter().zip(all_places).zip(members) {
+    for ((length, displ), member) in all_lengths.into_iter().zip(all_displs).zip(members) {
         match member {
             Member::Data(datatype) => {
                 lengths.push(length);
-                places.push(place);
+                displs.push(displ);
                 types.push(datatype);
             }
             _ if length == 0 => {}
-            Member::LowerBound => lower.push(place),
-            Member::UpperBound => upper.push(place),
+            Member::LowerBound => lower.push(displ),
+            Member::UpperBound => upper.push(displ),
         }
     }
-    let data = constructor::structure(mpi, types.len(), lengths, places, types, width)?;
+    let data = constructor::structure(mpi, types.len(), lengths, displs, types, width)?;
     if lower.is_empty() && upper.is_empty() {
         return Ok(data);
     }

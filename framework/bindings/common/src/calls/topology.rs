@@ -13,22 +13,30 @@ fn shape(comm: &Comm) -> Option<&Shape> {
     comm.topology().map(|topology| &topology.shape)
 }
 
-fn lacks(what: &str) -> Error {
+fn missing_topology(what: &str) -> Error {
     Class::TOPOLOGY.error(format_args!("comm has no {what} topology"))
 }
 
 pub(crate) fn grid(comm: &Comm) -> Result<&Cartesian> {
-    if let Some(Shape::Cartesian(grid)) = shape(comm) { Ok(grid) } else { Err(lacks("Cartesian")) }
+    if let Some(Shape::Cartesian(grid)) = shape(comm) {
+        Ok(grid)
+    } else {
+        Err(missing_topology("Cartesian"))
+    }
 }
 
 fn graph(comm: &Comm) -> Result<&Graph> {
-    if let Some(Shape::Graph(graph)) = shape(comm) { Ok(graph) } else { Err(lacks("graph")) }
+    if let Some(Shape::Graph(graph)) = shape(comm) {
+        Ok(graph)
+    } else {
+        Err(missing_topology("graph"))
+    }
 }
 
 fn adjacent(comm: &Comm) -> Result<&Adjacent> {
     match shape(comm) {
         Some(Shape::Distributed(adjacent)) => Ok(adjacent),
-        _ => Err(lacks("distributed graph")),
+        _ => Err(missing_topology("distributed graph")),
     }
 }
 
@@ -45,8 +53,8 @@ fn members(comm: &Comm, name: &str, ranks: &[i32]) -> Result<Vec<usize>> {
     ranks.iter().enumerate().map(checked).collect()
 }
 
-fn first<T>(most: usize, all: impl IntoIterator<Item = T>) -> Vec<T> {
-    all.into_iter().take(most).collect()
+fn first<T>(max: usize, all: impl IntoIterator<Item = T>) -> Vec<T> {
+    all.into_iter().take(max).collect()
 }
 
 pub fn test(_: &Process, comm: Comm) -> Result<i32> {
@@ -120,19 +128,19 @@ pub fn cartdim_get(_: &Process, comm: Comm) -> Result<usize> {
 pub fn cart_get(
     mpi: &Process,
     comm: Comm,
-    most: usize,
+    max: usize,
 ) -> Result<(Vec<usize>, Vec<bool>, Vec<usize>)> {
-    let axes = grid(&comm)?.axes.iter().take(most);
+    let axes = grid(&comm)?.axes.iter().take(max);
     let (dims, periods) = axes.map(|axis| (axis.len, axis.periodic)).unzip();
-    Ok((dims, periods, cart_coords(mpi, comm.clone(), comm.rank() as i32, most)?))
+    Ok((dims, periods, cart_coords(mpi, comm.clone(), comm.rank() as i32, max)?))
 }
 
 pub fn cart_rank(mpi: &Process, comm: Comm, coords: Array) -> Result<usize> {
     grid(&comm)?.rank(&coords.read(mpi, kind::signed)?)
 }
 
-pub fn cart_coords(_: &Process, comm: Comm, rank: i32, most: usize) -> Result<Vec<usize>> {
-    Ok(first(most, grid(&comm)?.coordinates(member(&comm, "rank", rank)?)))
+pub fn cart_coords(_: &Process, comm: Comm, rank: i32, max: usize) -> Result<Vec<usize>> {
+    Ok(first(max, grid(&comm)?.coordinates(member(&comm, "rank", rank)?)))
 }
 
 pub fn cart_shift(_: &Process, comm: Comm, direction: usize, steps: i32) -> Result<(i32, i32)> {
@@ -179,19 +187,19 @@ pub fn graphdims_get(_: &Process, comm: Comm) -> Result<(usize, usize)> {
 pub fn graph_get(
     _: &Process,
     comm: Comm,
-    most_ends: usize,
-    most_edges: usize,
+    max_index: usize,
+    max_edges: usize,
 ) -> Result<(Vec<usize>, Vec<usize>)> {
     let graph = graph(&comm)?;
-    Ok((first(most_ends, graph.ends().to_vec()), first(most_edges, graph.edges().to_vec())))
+    Ok((first(max_index, graph.ends().to_vec()), first(max_edges, graph.edges().to_vec())))
 }
 
 pub fn graph_neighbors_count(mpi: &Process, comm: Comm, rank: i32) -> Result<usize> {
     Ok(graph_neighbors(mpi, comm, rank, usize::MAX)?.len())
 }
 
-pub fn graph_neighbors(_: &Process, comm: Comm, rank: i32, most: usize) -> Result<Vec<usize>> {
-    Ok(first(most, graph(&comm)?.neighbors(member(&comm, "rank", rank)?).to_vec()))
+pub fn graph_neighbors(_: &Process, comm: Comm, rank: i32, max: usize) -> Result<Vec<usize>> {
+    Ok(first(max, graph(&comm)?.neighbors(member(&comm, "rank", rank)?).to_vec()))
 }
 
 /// Pairs ranks with their weights, which are 1 in a graph that has none.
@@ -252,19 +260,19 @@ pub fn dist_graph_neighbors_count(_: &Process, comm: Comm) -> Result<(usize, usi
 pub fn dist_graph_neighbors(
     mpi: &Process,
     comm: Comm,
-    most_sources: usize,
+    max_sources: usize,
     source_weights: Option<Array>,
-    most_destinations: usize,
+    max_destinations: usize,
     destination_weights: Option<Array>,
 ) -> Result<(Vec<usize>, Vec<usize>)> {
     let own = adjacent(&comm)?;
-    let ranks = |edges: &[Edge], most, output: Option<Array>| {
-        let (ranks, weights) = edges.iter().take(most).map(|edge| (edge.rank, edge.weight)).unzip();
+    let ranks = |edges: &[Edge], max, output: Option<Array>| {
+        let (ranks, weights) = edges.iter().take(max).map(|edge| (edge.rank, edge.weight)).unzip();
         if let Some(output) = output.filter(|_| own.weighted) {
             output.store::<usize>(mpi, weights)?;
         }
         Ok::<_, Error>(ranks)
     };
-    let sources = ranks(&own.sources, most_sources, source_weights)?;
-    Ok((sources, ranks(&own.destinations, most_destinations, destination_weights)?))
+    let sources = ranks(&own.sources, max_sources, source_weights)?;
+    Ok((sources, ranks(&own.destinations, max_destinations, destination_weights)?))
 }

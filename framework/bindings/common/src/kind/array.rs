@@ -1,12 +1,9 @@
 //! The program's arrays and variables that a body reads or writes itself, when it is ready to.
-//!
-//! Invariant: an [`Array`] is null or has `len` elements, and an [`OutParam`] is null or has one, until the
-//! call returns. The entry point promises that, with the length that the table's row gives.
 
 use crate::constants::{MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY, Set};
 use crate::{Export, Pointer, Process, Result, Value};
 
-/// An array that has not been looked at.
+/// An array that has not been checked.
 #[derive(Clone, Copy)]
 pub struct Array {
     first: Pointer,
@@ -57,14 +54,14 @@ pub struct OutParam(Pointer);
 /// # Safety
 /// `pointer` is null, or its first element is writable during the call.
 #[inline(always)]
-pub unsafe fn early(_: &Process, pointer: Pointer) -> Result<OutParam> {
+pub unsafe fn out_param(_: &Process, pointer: Pointer) -> Result<OutParam> {
     Ok(OutParam(pointer))
 }
 
 impl OutParam {
     #[inline(always)]
     pub(crate) fn store(self, mpi: &Process, output: impl Export) -> Result<()> {
-        // SAFETY: `early` was promised this element.
+        // SAFETY: `out_param` was promised this element.
         unsafe { self.0.required()?.store(mpi, output) }
     }
 }

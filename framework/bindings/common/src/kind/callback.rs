@@ -10,15 +10,18 @@ use std::ffi::{c_int, c_void};
 use std::mem::transmute_copy;
 use std::rc::Rc;
 
+use mortise_datatype::Predefined;
 use mortise_runtime::attr::{Attribute, CopyFn, DeleteFn};
 use mortise_runtime::errhandler::UserHandler;
+use mortise_runtime::file::{Conversion, ExtentFunction};
 use mortise_runtime::{ObjectKind, Type, UserFunction};
 
 use super::fortran;
+use crate::constants::Set;
 use crate::constants::*;
 use crate::guard::{locked, unlocked};
 use crate::status::{Fields, Status};
-use crate::{Abi, Error, Pointer, Process, Result};
+use crate::{Abi, Class, Error, Pointer, Process, Result};
 
 impl Pointer {
     /// # Safety
@@ -48,7 +51,7 @@ impl Pointer {
 }
 
 /// Calls a function of the program that returns an error code.
-pub(crate) fn outcome(abi: &Abi, what: &str, call: impl FnOnce() -> c_int) -> Result<()> {
+fn outcome(abi: &Abi, what: &str, call: impl FnOnce() -> c_int) -> Result<()> {
     match abi.decode(Set::Error, unlocked(call).into()) as i32 {
         MPI_SUCCESS => Ok(()),
         code => Err(Error::new(
@@ -205,9 +208,9 @@ pub unsafe fn query_function(_: &Process, pointer: Pointer) -> Result<QueryFunct
     // SAFETY: the caller's promise.
     let function: unsafe extern "C" fn(usize, *mut u8) -> c_int = unsafe { pointer.function() }?;
     Ok(Box::new(move |state| {
-        let mut room = vec![0i32; pointer.abi.status.size];
-        let address = room.as_mut_ptr().cast();
-        // SAFETY: `room` is a status, and outlives this.
+        let mut storage = vec![0i32; pointer.abi.status.size];
+        let address = storage.as_mut_ptr().cast();
+        // SAFETY: `storage` is a status, and outlives this.
         let status = unsafe { Status::new(Pointer { address, ..pointer }) }?;
         status.set(Fields::EMPTY);
         // SAFETY: the arguments are those that the standard lists.
@@ -253,4 +256,131 @@ pub unsafe fn cancel_function(_: &Process, pointer: Pointer) -> Result<CancelFun
             }
         })
     }))
+}
+
+/// A tool's callback for an event.
+#[derive(Clone, Copy)]
+pub struct OnEvent(unsafe extern "C" fn(isize, isize, c_int, usize));
+
+/// # Safety
+/// `pointer` is null, or an `MPI_T_event_cb_function`.
+pub unsafe fn event_function(_: &Process, pointer: Pointer) -> Result<Option<OnEvent>> {
+    // SAFETY: the caller's promise.
+    Ok(unsafe { pointer.function() }.ok().map(OnEvent))
+}
+
+impl OnEvent {
+    pub(crate) fn call(self, instance: isize, registration: isize, safety: c_int, state: usize) {
+        // SAFETY: the arguments are those that the standard lists.
+        unsafe { self.0(instance, registration, safety, state) }
+    }
+}
+
+/// A tool's callback for the number of dropped events, all from the only source.
+#[derive(Clone, Copy)]
+pub struct OnDropped(unsafe extern "C" fn(i64, isize, c_int, c_int, usize));
+
+/// # Safety
+/// `pointer` is null, or an `MPI_T_event_dropped_cb_function`.
+pub unsafe fn event_dropped_function(_: &Process, pointer: Pointer) -> Result<Option<OnDropped>> {
+    // SAFETY: the caller's promise.
+    Ok(unsafe { pointer.function() }.ok().map(OnDropped))
+}
+
+impl OnDropped {
+    pub(crate) fn call(self, count: i64, registration: isize, safety: c_int, state: usize) {
+        // SAFETY: the arguments are those that the standard lists.
+        unsafe { self.0(count, registration, 0, safety, state) }
+    }
+}
+
+/// A tool's callback for a freed registration.
+#[derive(Clone, Copy)]
+pub struct OnFree(unsafe extern "C" fn(isize, c_int, usize));
+
+/// # Safety
+/// `pointer` is null, or an `MPI_T_event_free_cb_function`.
+pub unsafe fn event_free_function(_: &Process, pointer: Pointer) -> Result<Option<OnFree>> {
+    // SAFETY: the caller's promise.
+    Ok(unsafe { pointer.function() }.ok().map(OnFree))
+}
+
+impl OnFree {
+    pub(crate) fn call(self, registration: isize, safety: c_int, state: usize) {
+        // SAFETY: the arguments are those that the standard lists.
+        unsafe { self.0(registration, safety, state) }
+    }
+}
+
+/// A function that converts in one direction, or null for none.
+pub struct ConversionFn(Pointer);
+
+/// # Safety
+/// `function` is null, or a conversion function whose count has the pointer's width.
+pub unsafe fn conversion_function(_: &Process, function: Pointer) -> Result<ConversionFn> {
+    Ok(ConversionFn(function))
+}
+
+impl ConversionFn {
+    pub(crate) fn bind(self, state: usize) -> Option<Box<Conversion>> {
+        let pointer = self.0;
+        // An `int` count is the lower half of the register.
+        type C = unsafe extern "C" fn(*mut u8, isize, i64, *mut u8, i64, usize) -> c_int;
+        // SAFETY: `conversion_function` was promised this type.
+        let function: C = unsafe { pointer.function() }.ok()?;
+        Some(Box::new(move |base, ty, count, stored, position| {
+            // SAFETY: the arguments are those that the standard lists.
+            let call = |handle| unsafe {
+                let (count, position) = (count as i64, position as i64);
+                match pointer.abi.is_fortran() {
+                    true => fortran::convert(pointer, base, handle, count, stored, position, state),
+                    false => function(base, handle, count, stored, position, state),
+                }
+            };
+            with_handle(pointer, |_| ty.clone(), call)
+        }))
+    }
+}
+
+/// A function that gives a basic type's extent in a file.
+pub struct ExtentFn(Pointer);
+
+/// # Safety
+/// `function` is null, or an `MPI_Datarep_extent_function`.
+pub unsafe fn extent_function(_: &Process, function: Pointer) -> Result<ExtentFn> {
+    Ok(ExtentFn(function))
+}
+
+impl ExtentFn {
+    pub(crate) fn bind(self, state: usize) -> Result<Box<ExtentFunction>> {
+        let pointer = self.0;
+        // SAFETY: `extent_function` was promised this type.
+        let function: unsafe extern "C" fn(isize, *mut isize, usize) -> c_int =
+            unsafe { pointer.function() }?;
+        Ok(Box::new(move |element: Predefined| {
+            let mut extent = 0;
+            // SAFETY: the arguments are those that the standard lists.
+            let call = |handle| unsafe {
+                match pointer.abi.is_fortran() {
+                    true => fortran::extent(pointer, handle, &mut extent, state),
+                    false => function(handle, &mut extent, state),
+                }
+            };
+            with_handle(pointer, |mpi| mpi.predefined_type(element), call)?;
+            let unusable = format!("the extent function gave {extent} for {element}");
+            let size = usize::try_from(extent).ok().filter(|size| *size > 0);
+            size.ok_or_else(|| Error::new(Class::CONVERSION, unusable))
+        }))
+    }
+}
+
+/// Runs `call` with a handle for `ty`, from a callback that the runtime runs outside its lock.
+fn with_handle(
+    function: Pointer,
+    ty: impl FnOnce(&Process) -> Type,
+    call: impl FnOnce(isize) -> c_int,
+) -> Result<()> {
+    let encode = |handle: i32| function.abi.encode(Set::Datatype, handle.into()) as isize;
+    let call = |handle| outcome(function.abi, function.name, || call(encode(handle)));
+    locked(|mpi| mpi.lend(&ty(mpi), call)).map_err(|error| error.with_code(Class::CONVERSION))
 }

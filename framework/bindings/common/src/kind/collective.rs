@@ -10,7 +10,7 @@ use super::{Array, Block, Items};
 use crate::constants::MPI_IN_PLACE;
 use crate::{Class, Error, Pointer, Process, Result, Value};
 
-/// What a rank sends or receives in a collective, not yet looked at.
+/// What a rank sends or receives in a collective, not yet checked.
 #[derive(Clone, Copy)]
 pub enum Side {
     Equal(Block),
@@ -111,7 +111,7 @@ impl Side {
 impl Checked {
     /// Refuses to copy this rank's own block, number `rank`, onto itself.
     #[inline(always)]
-    pub(crate) fn require_apart(&self, other: &Self, rank: usize) -> Result<()> {
+    pub(crate) fn require_no_alias(&self, other: &Self, rank: usize) -> Result<()> {
         match (self.block(rank), other.block(rank)) {
             (Some((from, sent)), Some((to, received)))
                 if from == to && sent.bytes > 0 && sent.datatype.is(&received.datatype) =>
@@ -152,7 +152,7 @@ impl Checked {
     }
 }
 
-/// The arguments of a reduction, not yet looked at.
+/// The arguments of a reduction, not yet checked.
 #[derive(Clone, Copy)]
 pub struct Operands {
     pub(crate) send: Block,
@@ -163,7 +163,7 @@ pub struct Operands {
 impl Operands {
     /// Refuses one buffer on both sides, where it holds data.
     #[inline(always)]
-    pub(crate) fn require_apart(self) -> Result<()> {
+    pub(crate) fn require_no_alias(self) -> Result<()> {
         let (send, receive) = (self.send.buffer, self.receive.buffer);
         if send.number == receive.number && !send.is(0) && !self.send.count.is(0) {
             let error = receive.invalid(Class::BUFFER, "that is the other buffer too");

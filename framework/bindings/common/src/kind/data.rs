@@ -27,7 +27,7 @@ impl Items {
     }
 }
 
-/// A buffer, a count and a datatype that have not been looked at.
+/// A buffer, a count and a datatype that have not been checked.
 #[derive(Clone, Copy)]
 pub struct Block {
     pub(super) buffer: Value,
@@ -63,7 +63,7 @@ impl Block {
         }
     }
 
-    /// The runtime's complaint, under the names that this call has for its arguments.
+    /// The runtime's error, under the names that this call has for its arguments.
     #[inline(always)]
     fn explain(self, error: Error) -> Error {
         match Class::of(&error) {
@@ -92,7 +92,7 @@ pub unsafe fn data(mpi: &Process, buffer: Value, count: Value, datatype: Value) 
 ///
 /// # Safety
 /// See the top of this file.
-pub unsafe fn tried_data(
+pub unsafe fn deferred_data(
     mpi: &Process,
     buffer: Value,
     count: Value,

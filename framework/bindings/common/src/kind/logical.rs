@@ -1,7 +1,4 @@
 //! The program's variables for Fortran's `.TRUE.` and `.FALSE.`.
-//!
-//! Invariant: `size` is not zero, and each variable is null or has that many bytes, as the entry point
-//! promises.
 
 use crate::value::bad;
 use crate::{Class, Process, Result, Value, pointer};

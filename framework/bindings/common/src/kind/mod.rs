@@ -6,12 +6,10 @@ mod array;
 mod callback;
 mod collective;
 mod data;
-mod event;
 mod fortran;
 mod logical;
 pub mod measure;
 mod packed;
-mod representation;
 mod requests;
 mod text;
 
@@ -21,7 +19,6 @@ pub use array::*;
 pub use callback::*;
 pub use collective::*;
 pub use data::*;
-pub use event::*;
 pub use logical::*;
 use mortise_datatype::{Distribution, Order};
 use mortise_runtime::coll::Root;
@@ -30,7 +27,6 @@ use mortise_runtime::file::File;
 use mortise_runtime::window::Window;
 use mortise_runtime::{Comm, Group, Info, Op, Session, Type};
 pub use packed::*;
-pub use representation::*;
 pub use requests::*;
 pub use text::*;
 

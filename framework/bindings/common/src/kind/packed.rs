@@ -1,7 +1,4 @@
 //! The program's buffers of packed bytes.
-//!
-//! Invariant: a [`Packed`] is null or has `size` bytes, apart from the data, as the entry point promises.
-//! Every transfer goes through `advance`, which keeps it within them.
 
 use std::slice;
 

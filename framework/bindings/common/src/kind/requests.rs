@@ -1,7 +1,4 @@
 //! The program's variables that hold requests and messages, which a call updates even if it fails.
-//!
-//! Invariant: [`Requests`] has `len` handles until the call returns, as the entry point promises, and every
-//! access checks its index against that.
 
 use mortise_runtime::Request;
 
@@ -69,5 +66,7 @@ impl Requests {
 /// `pointer` is null, or one handle that is writable during the call.
 pub unsafe fn one_message(mpi: &Process, pointer: Pointer) -> Result<(Matched, OutParam)> {
     // SAFETY: the caller's promise.
-    unsafe { Ok((super::message(mpi, pointer.required()?.get(0))?, super::early(mpi, pointer)?)) }
+    unsafe {
+        Ok((super::message(mpi, pointer.required()?.get(0))?, super::out_param(mpi, pointer)?))
+    }
 }

@@ -1,7 +1,4 @@
-//! The program's strings, and its room for ours.
-//!
-//! Invariant: a string is copied as it is checked. Room is null, or has as many bytes as its capacity or
-//! its length says until the call returns; the entry point promises that.
+//! The program's strings, and its buffers for ours.
 
 use crate::{Pointer, Process, Result};
 
@@ -43,12 +40,12 @@ pub unsafe fn string<T: FromBytes>(_: &Process, pointer: Pointer) -> Result<T> {
 ///
 /// # Safety
 /// As for [`string`].
-pub unsafe fn tried_string(_: &Process, pointer: Pointer) -> Result<Result<Vec<u8>>> {
+pub unsafe fn deferred_string(_: &Process, pointer: Pointer) -> Result<Result<Vec<u8>>> {
     // SAFETY: the same contract.
     Ok(unsafe { pointer.bytes() })
 }
 
-/// Room for a string, which may be null if the call turns out to store none.
+/// A buffer for a string, which may be null if the call turns out to store none.
 pub struct TextBuffer {
     text: Pointer,
     capacity: usize,
@@ -69,7 +66,7 @@ impl TextBuffer {
     }
 }
 
-/// Room for a string, with its length. Either pointer may be null.
+/// A buffer for a string, with its length. Either pointer may be null.
 pub struct SizedText {
     text: Pointer,
     length: Pointer,
@@ -82,7 +79,7 @@ pub unsafe fn sized_text(_: &Process, text: Pointer, length: Pointer) -> Result<
 }
 
 impl SizedText {
-    /// Without room it gives just the length that the text needs.
+    /// Without a buffer it gives just the length that the text needs.
     pub(crate) fn put(&self, text: &str) {
         if self.length.address.is_null() {
             return;
@@ -90,7 +87,9 @@ impl SizedText {
         // SAFETY: `sized_text` was promised the length and that many bytes.
         unsafe {
             let stored = match usize::try_from(self.length.get(0).number) {
-                Ok(room @ 1..) if !self.text.address.is_null() => self.text.store_text(text, room),
+                Ok(max_len @ 1..) if !self.text.address.is_null() => {
+                    self.text.store_text(text, max_len)
+                }
                 _ => text.len(),
             };
             self.length.set(0, stored as i64 + 1);

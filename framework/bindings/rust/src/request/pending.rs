@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use mortise_runtime::{self as rt, Runtime, State};
+use slab::Slab;
 
 use crate::{Result, Status};
 
@@ -13,34 +14,22 @@ pub enum Kind {
     Other,
 }
 
-#[derive(Default)]
-pub struct Pending(RefCell<Slots>);
-
 /// A slot is used again once its request has been waited for, so a long scope does not grow.
 #[derive(Default)]
-struct Slots {
-    all: Vec<Option<(rt::Request, Kind)>>,
-    free: Vec<usize>,
-}
+pub struct Pending(RefCell<Slab<(rt::Request, Kind)>>);
 
 impl Pending {
     #[inline]
     pub fn add(&self, request: rt::Request, kind: Kind) -> usize {
-        let Slots { all, free } = &mut *self.0.borrow_mut();
-        let slot = free.pop().unwrap_or_else(|| {
-            all.push(None);
-            all.len() - 1
-        });
-        all[slot] = Some((request, kind));
-        slot
+        self.0.borrow_mut().insert((request, kind))
     }
 
     pub fn request(&self, slot: usize) -> rt::Request {
-        self.0.borrow().all[slot].expect("a slot is emptied only by its one handle").0
+        self.0.borrow()[slot].0
     }
 
     pub fn requests(&self) -> Vec<rt::Request> {
-        self.0.borrow().all.iter().flatten().map(|(request, _)| *request).collect()
+        self.0.borrow().iter().map(|(_, (request, _))| *request).collect()
     }
 
     pub fn has_ended(&self, runtime: &Runtime, slot: usize) -> bool {
@@ -48,14 +37,12 @@ impl Pending {
     }
 
     pub fn have_all_ended(&self, runtime: &Runtime) -> bool {
-        !self.0.borrow().all.iter().flatten().any(|(request, _)| is_active(runtime, *request))
+        !self.0.borrow().iter().any(|(_, (request, _))| is_active(runtime, *request))
     }
 
     #[inline]
     pub fn wait(&self, runtime: &Runtime, slot: usize) -> Result<Status> {
-        let Slots { all, free } = &mut *self.0.borrow_mut();
-        let (request, kind) = all[slot].take().expect("a slot is emptied only by its one handle");
-        free.push(slot);
+        let (request, kind) = self.0.borrow_mut().remove(slot);
         let status = Status::new(runtime.wait(request)?.result()?);
         Ok(Status { source: status.source.filter(|_| kind == Kind::Receive), ..status })
     }
@@ -63,15 +50,15 @@ impl Pending {
     /// Waits for all, even after one has failed, and gives the first error.
     pub fn wait_all(&self, runtime: &Runtime) -> Result<()> {
         let mut outcome = Ok(());
-        for (request, _) in self.0.take().all.into_iter().flatten() {
+        for (_, (request, _)) in self.0.take() {
             outcome = outcome.and(runtime.wait(request).and_then(rt::Finished::result).map(drop));
         }
         outcome
     }
 
-    /// Tries to withdraw those of which `wanted` holds.
+    /// Tries to cancel those whose kind is `wanted`.
     pub fn cancel(&self, runtime: &Runtime, wanted: impl Fn(Kind) -> bool) {
-        for (request, _) in self.0.borrow().all.iter().flatten().filter(|(_, kind)| wanted(*kind)) {
+        for (_, (request, _)) in self.0.borrow().iter().filter(|(_, (_, kind))| wanted(*kind)) {
             let _a_collective_runs_on = runtime.cancel(*request);
         }
     }

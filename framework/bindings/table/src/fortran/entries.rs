@@ -130,7 +130,7 @@ fn parameters(procedure: &Procedure) -> Vec<(String, String)> {
 }
 
 /// How one argument reaches C.
-struct Passage {
+struct Conversion {
     before: String,
     /// The type of C's parameter, and what is passed for it.
     c_type: &'static str,
@@ -141,9 +141,9 @@ struct Passage {
 const POINTER: &str = "*mut u8";
 
 fn work(procedure: &Procedure, route: Route) -> String {
-    let passages: Vec<Passage> =
-        (0..procedure.dummies.len()).map(|index| passage(procedure, index, route)).collect();
-    let each = |part: fn(&Passage) -> String| passages.iter().map(part).collect::<String>();
+    let passages: Vec<Conversion> =
+        (0..procedure.dummies.len()).map(|index| conversion(procedure, index, route)).collect();
+    let each = |part: fn(&Conversion) -> String| passages.iter().map(part).collect::<String>();
     let end = match (procedure.result, procedure.has_ierror) {
         (Some(_), _) => "result",
         (None, true) => "finish(result, ierror)",
@@ -151,11 +151,11 @@ fn work(procedure: &Procedure, route: Route) -> String {
     };
     let signature = format!(
         "({}{}) -> {}",
-        each(|passage| format!("_: {}, ", passage.c_type)),
+        each(|conversion| format!("_: {}, ", conversion.c_type)),
         if end.is_empty() { "..." } else { "" },
         procedure.result.map_or("i32", rust_type),
     );
-    let (name, values) = (&procedure.name, each(|passage| format!("{}, ", passage.value)));
+    let (name, values) = (&procedure.name, each(|conversion| format!("{}, ", conversion.value)));
     let (symbols, mut call) = match route {
         Route::Direct => {
             // Fortran's count is wide in these two, and the standard ABI's only in their `_c` forms.
@@ -170,25 +170,25 @@ fn work(procedure: &Procedure, route: Route) -> String {
         ),
     };
     if let Some(key) = procedure.language_key.filter(|_| route == Route::Profiled) {
-        let Passage { c_type, value, .. } = &passages[key];
+        let Conversion { c_type, value, .. } = &passages[key];
         let key = format!("std::convert::identity::<{c_type}>({value})");
         call = format!("announced({}, || {call})", token(name, &key));
     }
     format!(
         "unsafe extern \"C\" {{ {} }}\n{}let result = {call};\n{}{end}",
         symbols.iter().map(|symbol| format!("fn {symbol}{signature};")).collect::<String>(),
-        each(|passage| passage.before.clone()),
-        each(|passage| passage.after.clone()),
+        each(|conversion| conversion.before.clone()),
+        each(|conversion| conversion.after.clone()),
     )
 }
 
-fn passage(procedure: &Procedure, index: usize, route: Route) -> Passage {
+fn conversion(procedure: &Procedure, index: usize, route: Route) -> Conversion {
     let dummy @ Dummy { name, role, intent, shape, .. } = &procedure.dummies[index];
     let to_twin = procedure.twin.is_some() && route == Route::Direct;
     let by_value = *intent == Intent::In && shape.is_none();
-    let pass = |c_type, value| Passage { before: "".into(), c_type, value, after: "".into() };
+    let pass = |c_type, value| Conversion { before: "".into(), c_type, value, after: "".into() };
     let address = || pass(POINTER, format!("{name}_.cast()"));
-    let through = |before: String, value: String, after: String| Passage {
+    let through = |before: String, value: String, after: String| Conversion {
         before: format!("let mut {name} = {before};\n"),
         c_type: POINTER,
         value,
@@ -237,7 +237,7 @@ fn passage(procedure: &Procedure, index: usize, route: Route) -> Passage {
         Role::Word(_) => widened("isize"),
         Role::Position => {
             let count = if shape.is_some() { "outcount" } else { "1" };
-            Passage { after: format!("count_from_one({name}_, {count});\n"), ..address() }
+            Conversion { after: format!("count_from_one({name}_, {count});\n"), ..address() }
         }
         Role::Buffer(_) => sentinels("BUFFERS"),
         Role::Status => sentinels("STATUSES"),
@@ -275,10 +275,10 @@ fn string(procedure: &Procedure, index: usize, text: Text) -> (String, String) {
         Text::Limited => {
             let length = procedure.dummies.get(index + 1).filter(|next| next.name == "resultlen");
             let cut = length.map(|_| format!("{name}.cut_length(resultlen_, {name}_len);\n"));
-            return ("Answer::longest()".into(), store + &cut.unwrap_or_default());
+            return ("OutString::longest()".into(), store + &cut.unwrap_or_default());
         }
         Text::Sized => {
-            return (format!("Answer::of(*{}_)", procedure.dummies[index - 1].name), store);
+            return (format!("OutString::of(*{}_)", procedure.dummies[index - 1].name), store);
         }
         Text::Commands => list(&format!("Strings::commands({characters}, *count_)")),
         Text::Arguments => list(&format!("Strings::arguments::<Own>({characters})")),

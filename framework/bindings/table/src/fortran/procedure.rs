@@ -297,7 +297,7 @@ fn buffer_use(function: &Function, argument: &Argument) -> Use {
     }
     // In other collectives, the count and the datatype are those of one block among several.
     let whole =
-        matches!(argument.check, "data" | "tried_data") || name.contains("cast") || takes("win");
+        matches!(argument.check, "data" | "deferred_data") || name.contains("cast") || takes("win");
     let counted = matches!(&argument.parameters[..], [_, count, _] if count.kind.name == "count");
     if whole && counted { Use::Typed } else { Use::Kept }
 }

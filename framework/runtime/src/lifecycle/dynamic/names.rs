@@ -22,7 +22,7 @@ use rustix::process::{Pid, geteuid, getpid};
 use crate::lifecycle::runtime::Runtime;
 
 /// How long a look-up waits for a publisher that has been stopped.
-const IDLE_ROUNDS: Duration = Duration::from_secs(10);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What this process has published, by service.
 #[derive(Default)]
@@ -31,7 +31,7 @@ pub(super) struct Names(RefCell<HashMap<String, Published>>);
 struct Published {
     port: Vec<u8>,
     is_with_launcher: bool,
-    _beacon: Option<Beacon>,
+    _server: Option<NameServer>,
 }
 
 impl Names {
@@ -58,8 +58,8 @@ impl Runtime {
             Err(why) if why.is_declined() => false,
             Err(error) => return Err(refusal(&error.summary())),
         };
-        let _beacon = match Beacon::light(service, port) {
-            Ok(beacon) => Some(beacon),
+        let _server = match NameServer::start(service, port) {
+            Ok(server) => Some(server),
             // Two runs of one program may use a name side by side, each within its job.
             Err(_) if is_with_launcher => None,
             Err(error) if error.kind() == ErrorKind::AddrInUse => {
@@ -67,7 +67,7 @@ impl Runtime {
             }
             Err(error) => return Err(refusal(&error)),
         };
-        let published = Published { port: port.into(), is_with_launcher, _beacon };
+        let published = Published { port: port.into(), is_with_launcher, _server };
         names.borrow_mut().insert(service.into(), published);
         Ok(())
     }
@@ -75,7 +75,7 @@ impl Runtime {
     /// The port of `service`: the one from this job, or else from another on this machine.
     pub fn look_up_name(&self, service: &str) -> Result<Vec<u8>> {
         let in_job = self.engine.process.pmi.look_up(service)?;
-        in_job.map_or_else(|| ask(service), |text| Ok(from_latin1(&text))).map_err(|_| {
+        in_job.map_or_else(|| query_server(service), |text| Ok(from_latin1(&text))).map_err(|_| {
             Class::NAME.error(format!("service_name is `{service}`, but that is not published"))
         })
     }
@@ -105,26 +105,26 @@ fn from_latin1(text: &[u8]) -> Vec<u8> {
 }
 
 /// A thread that tells the port to whoever connects, since the program may be computing.
-struct Beacon {
+struct NameServer {
     listener: Arc<UnixListener>,
     thread: Option<JoinHandle<()>>,
     owner: Pid,
 }
 
-impl Beacon {
-    fn light(service: &str, port: &[u8]) -> io::Result<Self> {
+impl NameServer {
+    fn start(service: &str, port: &[u8]) -> io::Result<Self> {
         let listener = Arc::new(UnixListener::bind_addr(&address(service)?)?);
         let (own, port) = (listener.clone(), port.to_owned());
         let thread = Builder::new().name("mpi-name".into()).spawn(move || {
-            for asker in own.incoming().map_while(Result::ok).filter(is_ours) {
-                let _it_has_left = send(&asker, &port, SendFlags::NOSIGNAL);
+            for client in own.incoming().map_while(Result::ok).filter(is_same_user) {
+                let _it_has_left = send(&client, &port, SendFlags::NOSIGNAL);
             }
         })?;
         Ok(Self { listener, thread: Some(thread), owner: getpid() })
     }
 }
 
-impl Drop for Beacon {
+impl Drop for NameServer {
     fn drop(&mut self) {
         // A forked child has the socket, but not the thread.
         if self.owner == getpid() && shutdown(&*self.listener, Shutdown::Both).is_ok() {
@@ -133,17 +133,17 @@ impl Drop for Beacon {
     }
 }
 
-fn ask(service: &str) -> io::Result<Vec<u8>> {
+fn query_server(service: &str) -> io::Result<Vec<u8>> {
     let publisher = UnixStream::connect_addr(&address(service)?)?;
-    if !is_ours(&publisher) {
+    if !is_same_user(&publisher) {
         return Err(ErrorKind::PermissionDenied.into());
     }
-    publisher.set_read_timeout(Some(IDLE_ROUNDS))?;
+    publisher.set_read_timeout(Some(LOOKUP_TIMEOUT))?;
     let mut port = Vec::new();
     publisher.take(1 << 16).read_to_end(&mut port).map(|_| port)
 }
 
-fn is_ours(other: &UnixStream) -> bool {
+fn is_same_user(other: &UnixStream) -> bool {
     sockopt::socket_peercred(other).is_ok_and(|other| other.uid == geteuid())
 }
 

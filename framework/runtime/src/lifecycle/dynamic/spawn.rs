@@ -42,7 +42,7 @@ impl Children {
 
     pub fn release(&self) {
         for launcher in self.0.borrow().iter() {
-            let _it_has_ended = launcher.tell(&[RELEASED]);
+            let _it_has_ended = launcher.send_all(&[RELEASED]);
         }
     }
 }
@@ -62,13 +62,13 @@ impl Launcher {
                 .help("spawning needs the `mortise` program, beside the library or on PATH")
         })?;
         let line = serde_json::to_string(order).map_err(failure)? + "\n";
-        match launcher.tell(line.as_bytes()) {
+        match launcher.send_all(line.as_bytes()) {
             Ok(()) => Ok(launcher),
-            Err(_) => Err(launcher.last_words()),
+            Err(_) => Err(launcher.exit_error()),
         }
     }
 
-    fn tell(&self, mut bytes: &[u8]) -> rustix::io::Result<()> {
+    fn send_all(&self, mut bytes: &[u8]) -> rustix::io::Result<()> {
         while !bytes.is_empty() {
             match send(&self.socket, bytes, SendFlags::NOSIGNAL) {
                 Ok(count) => bytes = &bytes[count..],
@@ -79,14 +79,14 @@ impl Launcher {
         Ok(())
     }
 
-    /// It speaks, or hangs up, only once its job is over.
+    /// The launcher writes to its socket, or closes it, only once its job is over.
     fn has_ended(&self) -> bool {
         let peeked = recv(&self.socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT);
         !matches!(peeked, Err(Errno::AGAIN | Errno::INTR))
     }
 
-    /// Waits for its end, and gives its status and the failure that it told of, if any.
-    fn complaint(mut self) -> Option<(i32, String)> {
+    /// Waits for it to exit. Returns its status and its message, if it reported a failure.
+    fn wait_for_failure(mut self) -> Option<(i32, String)> {
         let mut text = Vec::new();
         let _what_came_will_do = self.socket.read_to_end(&mut text);
         // The program may have reaped it.
@@ -94,8 +94,8 @@ impl Launcher {
         (!text.is_empty()).then(|| (status, String::from_utf8_lossy(&text).into_owned()))
     }
 
-    fn last_words(self) -> Error {
-        match self.complaint() {
+    fn exit_error(self) -> Error {
+        match self.wait_for_failure() {
             Some((_, cause)) => failure(cause),
             None => failure("the new processes did not call MPI_Init"),
         }
@@ -123,13 +123,13 @@ impl Comm {
                     return Ok(caller.into_leader_link(engine));
                 }
             }
-            Err(launcher.last_words())
+            Err(launcher.exit_error())
         });
         // Children that were not connected end when their launcher's socket closes.
         if let Some(launcher) = started.filter(|_| connected.is_ok()) {
-            if launcher.tell(&[ADOPTED]).is_ok() {
+            if launcher.send_all(&[ADOPTED]).is_ok() {
                 children.borrow_mut().push(launcher);
-            } else if let Some((status, cause)) = launcher.complaint() {
+            } else if let Some((status, cause)) = launcher.wait_for_failure() {
                 // All have connected, so this is what the launcher would have said a moment later.
                 engine.process.abort(status, &late_failure(&cause));
             }

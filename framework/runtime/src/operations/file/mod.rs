@@ -1,7 +1,6 @@
 //! Files: MPI's rules for I/O, over an io component.
 
 mod access;
-mod entry;
 mod job;
 mod open;
 mod pointers;
@@ -18,8 +17,8 @@ use mortise_abi::io::FileRef;
 use mortise_plugin::{Error, Result};
 
 pub use self::access::{Position, Together};
-use self::entry::Entry;
 pub use self::open::AccessMode;
+use self::open::DirEntry;
 pub use self::pointers::Whence;
 pub use self::representation::{Conversion, ExtentFunction, Representation, Representations};
 use self::site::Settings;
@@ -39,7 +38,7 @@ struct FileState {
     comm: Comm,
     mode: AccessMode,
     /// What closing deletes. Only rank 0 has it, and only for a file with a path on this machine.
-    entry: Option<Entry>,
+    entry: Option<DirEntry>,
     view: RefCell<Rc<View>>,
     /// The individual pointer, in etypes.
     position: Cell<u64>,
@@ -179,8 +178,8 @@ impl File {
     }
 
     fn require_same(&self, argument: &str, value: u64) -> Result<()> {
-        let Some(odd) = self.0.comm.first_to_differ(value)? else { return Ok(()) };
-        Err(Class::NOT_SAME.error(format!("{argument} differs on ranks 0 and {odd}")))
+        let Some(other) = self.0.comm.first_to_differ(value)? else { return Ok(()) };
+        Err(Class::NOT_SAME.error(format!("{argument} differs on ranks 0 and {other}")))
     }
 
     fn require(&self, direction: Direction) -> Result<()> {

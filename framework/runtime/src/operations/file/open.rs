@@ -1,14 +1,21 @@
 //! Opening, closing and deleting files.
 
 use std::cell::{Cell, RefCell};
+use std::ffi::OsStr;
+use std::fs::OpenOptions;
 use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
 use std::rc::Rc;
+use std::{fs, io};
 
-use mortise_abi::io::{FileRef, FileShape, Framework, IoRef, Mode, SiteRef};
+use mortise_abi::io::{FileRef, FileShape, Framework, IoRef, Mode, SiteRef, split_prefix};
 use mortise_abi::{Class, Context};
 use mortise_plugin::Result;
+use rustix::fs::OFlags;
 
-use super::entry::Entry;
 use super::site::{FileSite, Settings};
 use super::{File, FileState, View};
 use crate::objects::{Comm, Info};
@@ -58,8 +65,8 @@ impl File {
         let comm = comm.dup_for("a collective call on a file");
         let settings = Settings::new(&comm, path, mode.check().unwrap_or_default(), info);
         let mode_hash = Context(0).derive_named(&format!("{mode:?}")).0;
-        if let Some(odd) = comm.first_to_differ(mode_hash)? {
-            return Err(Class::NOT_SAME.error(format!("amode differs on ranks 0 and {odd}")));
+        if let Some(other) = comm.first_to_differ(mode_hash)? {
+            return Err(Class::NOT_SAME.error(format!("amode differs on ranks 0 and {other}")));
         }
         mode.check()?;
 
@@ -114,9 +121,9 @@ impl File {
         name.map_or(Ok(()), |name| delete(settings, &name))
     }
 
-    /// Deletes a file. `alone` is this rank's `MPI_COMM_SELF`.
-    pub fn delete(alone: &Comm, path: &[u8], info: &Info) -> Result<()> {
-        let settings = Settings::new(alone, path, Mode::default(), info);
+    /// Deletes a file. `comm_self` is this rank's `MPI_COMM_SELF`.
+    pub fn delete(comm_self: &Comm, path: &[u8], info: &Info) -> Result<()> {
+        let settings = Settings::new(comm_self, path, Mode::default(), info);
         delete(&settings, path).map_err(|error| settings.name(error))
     }
 }
@@ -126,9 +133,9 @@ fn site(settings: &Rc<Settings>, name: &[u8]) -> SiteRef {
 }
 
 /// `None` for a component whose names are not paths of this machine.
-fn entry_of(module: &FileRef, name: &[u8]) -> Result<Option<Entry>> {
+fn entry_of(module: &FileRef, name: &[u8]) -> Result<Option<DirEntry>> {
     let has_descriptor = module.storage()?.descriptor().is_some();
-    match Entry::of(name) {
+    match DirEntry::of(name) {
         Err(cause) if has_descriptor && cause.kind() != ErrorKind::NotFound => {
             Err(Class::IO.error("cannot hold on to it for deleting").because(cause))
         }
@@ -143,4 +150,32 @@ fn best_io(settings: &Settings) -> Result<IoRef> {
 
 fn delete(settings: &Rc<Settings>, name: &[u8]) -> Result<()> {
     best_io(settings)?.delete(&site(settings, name))
+}
+
+/// What a name led to when the file was opened: the file, or a symbolic link to it. It finds the
+/// name again after the program has changed its directory or renamed something.
+pub(super) struct DirEntry(fs::File);
+
+impl DirEntry {
+    pub fn of(name: &[u8]) -> io::Result<Self> {
+        let flags = (OFlags::PATH | OFlags::NOFOLLOW).bits() as i32;
+        let path = OsStr::from_bytes(split_prefix(name).1);
+        OpenOptions::new().read(true).custom_flags(flags).open(path).map(Self)
+    }
+
+    /// A name that leads to it now, with the prefix of the `first`. `None` if it has been deleted.
+    pub fn name_now(&self, first: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        let (prefix, path) = split_prefix(first);
+        if self.is_at(OsStr::from_bytes(path).as_ref())? {
+            return Ok(Some(first.to_vec()));
+        }
+        let path = fs::read_link(format!("/proc/self/fd/{}", self.0.as_raw_fd()))?;
+        Ok(self.is_at(&path)?.then(|| [prefix, path.as_os_str().as_bytes()].concat()))
+    }
+
+    fn is_at(&self, path: &Path) -> io::Result<bool> {
+        let own = self.0.metadata()?;
+        let there = fs::symlink_metadata(path);
+        Ok(there.is_ok_and(|there| (there.dev(), there.ino()) == (own.dev(), own.ino())))
+    }
 }

@@ -21,7 +21,7 @@ impl File {
 
     /// Moves the individual pointer.
     pub fn seek(&self, offset: i64, whence: Whence) -> Result<()> {
-        self.0.position.set(self.sought(offset, whence, self.position()?)?);
+        self.0.position.set(self.seek_target(offset, whence, self.position()?)?);
         Ok(())
     }
 
@@ -35,12 +35,16 @@ impl File {
         self.require_random_access()?;
         self.require_same("offset", offset as u64)?;
         let seek = || {
-            self.0.module.pointer()?.set(self.sought(offset, whence, self.shared_position()?)?)
+            self.0.module.pointer()?.set(self.seek_target(
+                offset,
+                whence,
+                self.shared_position()?,
+            )?)
         };
         self.agree(if self.0.comm.rank() == 0 { seek() } else { Ok(()) })
     }
 
-    fn sought(&self, offset: i64, whence: Whence, current: u64) -> Result<u64> {
+    fn seek_target(&self, offset: i64, whence: Whence, current: u64) -> Result<u64> {
         let base = match whence {
             Whence::Start => 0,
             Whence::Current => current,

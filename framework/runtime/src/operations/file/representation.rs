@@ -147,15 +147,15 @@ impl Representation {
         }
     }
 
-    /// Extends the empty piece `start` over the data of `len` bytes, to at most `room` bytes of the
+    /// Extends the empty piece `start` over the data of `len` bytes, to at most `capacity` bytes of the
     /// file. [`Representation::lay_out`] has seen the type.
-    pub(super) fn fill(&self, start: Piece, ty: &Datatype, len: usize, room: usize) -> Piece {
+    pub(super) fn fill(&self, start: Piece, ty: &Datatype, len: usize, capacity: usize) -> Piece {
         let mut piece = start;
         // Elements are at most this many times larger in memory, so no more need be looked at.
-        let reach = (len - start.offset).min(room.saturating_mul(32));
+        let reach = (len - start.offset).min(capacity.saturating_mul(32));
         ty.elements(start.offset, reach, |element, count| {
             let stored = self.stored_size(element);
-            let taken = (room - piece.stored).checked_div(stored).unwrap_or(count).min(count);
+            let taken = (capacity - piece.stored).checked_div(stored).unwrap_or(count).min(count);
             piece.elements += taken;
             piece.native += taken * element.size();
             piece.stored += taken * stored;

@@ -65,9 +65,9 @@ impl Settings {
     }
 
     pub fn require_same_components(&self) -> Result<()> {
-        let Some(odd) = self.comm.first_to_differ(self.choices.get().0)? else { return Ok(()) };
+        let Some(other) = self.comm.first_to_differ(self.choices.get().0)? else { return Ok(()) };
         Err(Class::NOT_SAME
-            .error(format!("ranks 0 and {odd} chose different components"))
+            .error(format!("ranks 0 and {other} chose different components"))
             .help("give `io`, `fs`, `fbtl`, `fcoll` and `sharedfp` the same values on every rank"))
     }
 }

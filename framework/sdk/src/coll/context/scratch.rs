@@ -1,7 +1,4 @@
 //! Memory and lists of blocks that last as long as the collective.
-//!
-//! Invariant: the task hands out each piece of scratch memory once, aligned to 64 bytes, and keeps
-//! it until all its steps have ended. So no step outlives a view of it.
 
 use mortise_abi::Buffer;
 use mortise_abi::coll::Side;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use mortise_mca::{FrameworkSummary, Mca};
 use mortise_runtime::events::EventType;
 
-use super::{nth, refusal, registry};
+use super::{nth, registry, tool_error};
 use crate::constants::*;
 use crate::kind::SizedText;
 use crate::{Process, Result};
@@ -75,7 +75,7 @@ pub fn get_num(mpi: &Process) -> Result<usize> {
 pub fn get_index(mpi: &Process, name: String) -> Result<usize> {
     registry(mpi)?;
     let index = mpi.tools.categories.borrow().iter().position(|each| each.name == name);
-    index.ok_or_else(|| refusal(MPI_T_ERR_INVALID_NAME))
+    index.ok_or_else(|| tool_error(MPI_T_ERR_INVALID_NAME))
 }
 
 pub fn get_info(
@@ -91,24 +91,24 @@ pub fn get_info(
     Ok((controls.len(), counters.len(), categories.len()))
 }
 
-pub fn get_cvars(mpi: &Process, index: i32, room: usize) -> Result<Vec<usize>> {
-    Ok(members(mpi, index)?.controls.into_iter().take(room).collect())
+pub fn get_cvars(mpi: &Process, index: i32, capacity: usize) -> Result<Vec<usize>> {
+    Ok(members(mpi, index)?.controls.into_iter().take(capacity).collect())
 }
 
-pub fn get_pvars(mpi: &Process, index: i32, room: usize) -> Result<Vec<usize>> {
-    Ok(members(mpi, index)?.counters.into_iter().take(room).collect())
+pub fn get_pvars(mpi: &Process, index: i32, capacity: usize) -> Result<Vec<usize>> {
+    Ok(members(mpi, index)?.counters.into_iter().take(capacity).collect())
 }
 
-pub fn get_categories(mpi: &Process, index: i32, room: usize) -> Result<Vec<usize>> {
-    Ok(members(mpi, index)?.categories.into_iter().take(room).collect())
+pub fn get_categories(mpi: &Process, index: i32, capacity: usize) -> Result<Vec<usize>> {
+    Ok(members(mpi, index)?.categories.into_iter().take(capacity).collect())
 }
 
 pub fn get_num_events(mpi: &Process, index: i32) -> Result<usize> {
     Ok(members(mpi, index)?.events.len())
 }
 
-pub fn get_events(mpi: &Process, index: i32, room: usize) -> Result<Vec<usize>> {
-    Ok(members(mpi, index)?.events.into_iter().take(room).collect())
+pub fn get_events(mpi: &Process, index: i32, capacity: usize) -> Result<Vec<usize>> {
+    Ok(members(mpi, index)?.events.into_iter().take(capacity).collect())
 }
 
 /// Members are only ever added, so their number tells of a change.

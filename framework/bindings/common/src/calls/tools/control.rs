@@ -1,5 +1,6 @@
 //! Control variables and their enumerations.
 
+use std::ffi::CStr;
 use std::rc::Rc;
 
 use mortise_mca::{Parameter, Source};
@@ -7,14 +8,14 @@ use mortise_plugin::Kind;
 use mortise_runtime::conventions;
 use mortise_runtime::events::EventType;
 
-use super::{FIRST_HANDLE, event, find, nth, refusal, registry};
+use super::{FIRST_HANDLE, event, find, non_null, nth, put, registry, tool_error};
 use crate::constants::*;
-use crate::guard::{self, Phase};
+use crate::guard::Phase;
 use crate::kind::SizedText;
-use crate::{Process, Result, Value};
+use crate::{Process, Result, Value, guard};
 
-/// The least room for a text, with its final zero.
-const TEXT_ROOM: usize = 4096;
+/// The least capacity for a text, with its final zero.
+const MIN_TEXT_LEN: usize = 4096;
 
 /// By a parameter's level.
 const VERBOSITIES: [i32; 9] = [
@@ -57,7 +58,7 @@ pub fn get_num(mpi: &Process) -> Result<usize> {
 pub fn get_index(mpi: &Process, name: String) -> Result<usize> {
     let mca = registry(mpi)?;
     let index = |wanted| mca.parameters().iter().position(|each| Rc::ptr_eq(each, &wanted));
-    mca.parameter(&name).and_then(index).ok_or_else(|| refusal(MPI_T_ERR_INVALID_NAME))
+    mca.parameter(&name).and_then(index).ok_or_else(|| tool_error(MPI_T_ERR_INVALID_NAME))
 }
 
 /// The verbosity, the datatype, the enumeration, the binding and the scope.
@@ -88,7 +89,7 @@ pub fn handle_alloc(mpi: &Process, index: i32, _object: usize) -> Result<(i64, u
     let mca = registry(mpi)?;
     let parameter = nth(&mca.parameters(), index)?;
     let count = match datatype(&parameter) {
-        MPI_CHAR => TEXT_ROOM.max(mca.setting(&parameter)?.value.text.len() + 1),
+        MPI_CHAR => MIN_TEXT_LEN.max(mca.setting(&parameter)?.value.text.len() + 1),
         _ => 1,
     };
     Ok((mpi.tools.add(&mpi.tools.controls, Handle { parameter, count }), count))
@@ -97,10 +98,10 @@ pub fn handle_alloc(mpi: &Process, index: i32, _object: usize) -> Result<(i64, u
 pub fn handle_free(mpi: &Process, handle: Value) -> Result<i32> {
     registry(mpi)?;
     let freed = mpi.tools.controls.borrow_mut().remove(&handle.number);
-    freed.map(|_| MPI_T_CVAR_HANDLE_NULL).ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))
+    freed.map(|_| MPI_T_CVAR_HANDLE_NULL).ok_or_else(|| tool_error(MPI_T_ERR_INVALID_HANDLE))
 }
 
-pub(super) fn variable(mpi: &Process, handle: Value) -> Result<Handle> {
+fn variable(mpi: &Process, handle: Value) -> Result<Handle> {
     registry(mpi)?;
     find(&mpi.tools.controls, handle, MPI_T_ERR_INVALID_HANDLE)
 }
@@ -126,10 +127,10 @@ impl Handle {
         let (mca, parameter) = (mpi.mca()?, &self.parameter);
         let source = mca.assignment(parameter).map(|given| given.origin.source);
         if !parameter.is_writable() || source == Some(Source::OverrideFile) {
-            return Err(refusal(MPI_T_ERR_CVAR_SET_NEVER));
+            return Err(tool_error(MPI_T_ERR_CVAR_SET_NEVER));
         }
         if guard::phase() != Phase::Fresh && conventions::is_read_at_start(parameter) {
-            return Err(refusal(MPI_T_ERR_CVAR_SET_NOT_NOW));
+            return Err(tool_error(MPI_T_ERR_CVAR_SET_NOT_NOW));
         }
         mca.set(parameter, &text(), "MPI_T_cvar_write")
     }
@@ -146,7 +147,7 @@ fn enumerated(mpi: &Process, enumeration: Value) -> Result<(String, Vec<(String,
     let parameter = index.and_then(|index| parameters.get(index));
     let parameter = parameter
         .filter(|each| each.spec.kind == Kind::CHOICE)
-        .ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))?;
+        .ok_or_else(|| tool_error(MPI_T_ERR_INVALID_HANDLE))?;
     let choices = parameter.spec.choices.iter();
     Ok((
         parameter.name().into(),
@@ -169,4 +170,29 @@ pub fn enum_get_item(
     let (text, number) = nth(&enumerated(mpi, enumeration)?.1, index)?;
     name.put(&text);
     Ok(number)
+}
+
+/// # Safety
+/// `buffer` is null, or has as many elements of the variable's datatype as its handle says.
+pub unsafe fn cvar_read(mpi: &Process, handle: Value, buffer: *mut u8) -> Result<()> {
+    let bytes = variable(mpi, handle)?.bytes(mpi)?;
+    // SAFETY: the value has no more elements than that.
+    unsafe { put(&bytes, buffer) }
+}
+
+/// # Safety
+/// `buffer` is null, or a value of the variable's datatype. A text ends in a zero.
+pub unsafe fn cvar_write(mpi: &Process, handle: Value, buffer: *mut u8) -> Result<()> {
+    let (variable, buffer) = (variable(mpi, handle)?, non_null(buffer)?);
+    // SAFETY: the caller's promise.
+    variable.set(mpi, || unsafe {
+        match variable.datatype() {
+            MPI_CHAR => CStr::from_ptr(buffer.cast()).to_string_lossy().into_owned(),
+            MPI_DOUBLE => format!("{:.0}ns", buffer.cast::<f64>().read_unaligned() * 1e9),
+            MPI_INT => buffer.cast::<i32>().read_unaligned().to_string(),
+            MPI_UNSIGNED => buffer.cast::<u32>().read_unaligned().to_string(),
+            MPI_COUNT => buffer.cast::<i64>().read_unaligned().to_string(),
+            _ => buffer.cast::<u64>().read_unaligned().to_string(),
+        }
+    })
 }

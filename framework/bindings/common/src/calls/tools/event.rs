@@ -3,10 +3,10 @@
 use mortise_runtime::Info;
 use mortise_runtime::events::{Event, EventType};
 
-use super::{nth, refusal, registry};
+use super::{nth, put, registry, tool_error};
 use crate::constants::*;
 use crate::kind::SizedText;
-use crate::{Process, Result, Value};
+use crate::{Pointer, Process, Result, Value};
 
 /// The handle of the first type's enumeration, far above those of the control variables.
 const FIRST_ENUMERATION: i64 = 1 << 24;
@@ -40,7 +40,7 @@ pub fn get_num(mpi: &Process) -> Result<usize> {
 pub fn get_index(mpi: &Process, name: String) -> Result<usize> {
     registry(mpi)?;
     let index = EventType::ALL.iter().position(|kind| kind.describe().name == name);
-    index.ok_or_else(|| refusal(MPI_T_ERR_INVALID_NAME))
+    index.ok_or_else(|| tool_error(MPI_T_ERR_INVALID_NAME))
 }
 
 pub(super) fn event_type(mpi: &Process, index: i32) -> Result<EventType> {
@@ -55,7 +55,7 @@ pub(super) fn enumerated(enumeration: Value) -> Option<EventType> {
 }
 
 /// The verbosity, the enumeration, hints and the binding.
-pub(super) fn get_info(
+fn get_info(
     mpi: &Process,
     index: i32,
     name: SizedText,
@@ -70,7 +70,7 @@ pub(super) fn get_info(
 
 pub(super) fn instance(mpi: &Process, handle: Value) -> Result<Event> {
     registry(mpi)?;
-    mpi.tools.listeners.instance(handle.number).ok_or_else(|| refusal(MPI_T_ERR_INVALID_HANDLE))
+    mpi.tools.listeners.instance(handle.number).ok_or_else(|| tool_error(MPI_T_ERR_INVALID_HANDLE))
 }
 
 pub(super) fn elements(event: &Event) -> &[i64] {
@@ -83,4 +83,52 @@ pub fn get_timestamp(mpi: &Process, handle: Value) -> Result<i64> {
 
 pub fn get_source(mpi: &Process, handle: Value) -> Result<usize> {
     instance(mpi, handle).map(|_| 0)
+}
+
+/// # Safety
+/// `buffer` is null, or has space for the element.
+pub unsafe fn event_read(mpi: &Process, handle: Value, index: i32, buffer: *mut u8) -> Result<()> {
+    let element = nth(elements(&instance(mpi, handle)?), index)?;
+    // SAFETY: the same contract.
+    unsafe { put(&[element], buffer) }
+}
+
+/// # Safety
+/// `buffer` is null, or has space for all the elements.
+pub unsafe fn event_copy(mpi: &Process, handle: Value, buffer: *mut u8) -> Result<()> {
+    let instance = instance(mpi, handle)?;
+    // SAFETY: the same contract.
+    unsafe { put(elements(&instance), buffer) }
+}
+
+/// Every element of an event is an `MPI_Count`.
+///
+/// # Safety
+/// Each pointer is null, or else `count` leads to an `int`, and the arrays have that many elements.
+pub unsafe fn event_get_info(
+    mpi: &Process,
+    index: i32,
+    name: SizedText,
+    datatypes: Pointer,
+    displacements: Pointer,
+    count: Pointer,
+    help: SizedText,
+) -> Result<(i32, i64, Info, i32)> {
+    let description = get_info(mpi, index, name, help)?;
+    let elements = event_type(mpi, index)?.describe().elements.len();
+    if !count.address.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe {
+            for at in 0..elements.min(count.get(0).number.max(0) as usize) {
+                if !datatypes.address.is_null() {
+                    datatypes.set(at, MPI_COUNT.into());
+                }
+                if !displacements.address.is_null() {
+                    displacements.set(at, (at * size_of::<i64>()) as i64);
+                }
+            }
+            count.set(0, elements as i64);
+        }
+    }
+    Ok(description)
 }

@@ -12,11 +12,11 @@ use mortise_runtime::events::{Backlog, Event, EventType};
 use mortise_runtime::{Context, Info};
 
 use super::event::event_type;
-use super::{Table, find, refusal, registry};
+use super::{Table, find, registry, tool_error};
 use crate::constants::*;
-use crate::guard::{self, unlocked};
+use crate::guard::unlocked;
 use crate::kind::{OnDropped, OnEvent, OnFree};
-use crate::{Abi, Process, Result, Value};
+use crate::{Abi, Pointer, Process, Result, Value, guard};
 
 struct Registration {
     kind: EventType,
@@ -38,8 +38,8 @@ impl Registration {
 
 pub(crate) struct Listeners {
     registrations: Table<Rc<Registration>>,
-    /// Calls that tell of freed registrations, once none of their callbacks can be running.
-    farewells: RefCell<VecDeque<Box<dyn FnOnce()>>>,
+    /// Callbacks for freed registrations, once none of their callbacks can be running.
+    free_callbacks: RefCell<VecDeque<Box<dyn FnOnce()>>>,
     /// A registration exists, or has done since the last delivery.
     active: Cell<bool>,
     delivering: Cell<bool>,
@@ -51,7 +51,7 @@ impl Listeners {
     pub const fn new() -> Self {
         Self {
             registrations: RefCell::new(BTreeMap::new()),
-            farewells: RefCell::new(VecDeque::new()),
+            free_callbacks: RefCell::new(VecDeque::new()),
             active: Cell::new(false),
             delivering: Cell::new(false),
             current: Cell::new(None),
@@ -82,7 +82,7 @@ impl Listeners {
         for event in events {
             let instance = mpi.tools.next_handle();
             self.current.set(Some((instance, event)));
-            self.tell_each(event.kind, |handle, listener, (on_event, state)| {
+            self.notify_each(event.kind, |handle, listener, (on_event, state)| {
                 if listener.context == event.context {
                     let safety = listener.safety;
                     unlocked(|| on_event.call(instance as isize, handle, safety, state));
@@ -92,14 +92,14 @@ impl Listeners {
         self.current.set(None);
         for (kind, count) in EventType::ALL.into_iter().zip(dropped).filter(|(_, count)| *count > 0)
         {
-            self.tell_each(kind, |handle, listener, (_, state)| {
+            self.notify_each(kind, |handle, listener, (_, state)| {
                 if let (Some(on_dropped), safety) = (listener.on_dropped.get(), listener.safety) {
                     unlocked(|| on_dropped.call(count as i64, handle, safety, state));
                 }
             });
         }
-        let next_farewell = || self.farewells.borrow_mut().pop_front();
-        std::iter::from_fn(next_farewell).for_each(unlocked);
+        let next_free_callback = || self.free_callbacks.borrow_mut().pop_front();
+        std::iter::from_fn(next_free_callback).for_each(unlocked);
 
         let all = self.registrations.borrow();
         let is_wanted = |kind| all.values().any(|one| one.kind == kind && one.callback().is_some());
@@ -110,7 +110,11 @@ impl Listeners {
     }
 
     /// A callback may make and free registrations meanwhile.
-    fn tell_each(&self, kind: EventType, tell: impl Fn(isize, &Registration, (OnEvent, usize))) {
+    fn notify_each(
+        &self,
+        kind: EventType,
+        notify: impl Fn(isize, &Registration, (OnEvent, usize)),
+    ) {
         let after = |handle: i64| {
             let all = self.registrations.borrow();
             let mut later = all.range(handle + 1..).filter(|(_, listener)| listener.kind == kind);
@@ -118,7 +122,7 @@ impl Listeners {
         };
         let mut last = 0;
         while let Some((handle, listener)) = after(last) {
-            listener.callback().inspect(|callback| tell(handle as isize, &listener, *callback));
+            listener.callback().inspect(|callback| notify(handle as isize, &listener, *callback));
             last = handle;
         }
     }
@@ -130,11 +134,15 @@ fn registration(mpi: &Process, handle: Value) -> Result<Rc<Registration>> {
 }
 
 fn checked(safety: i32) -> Result<i32> {
-    if Set::Safety.contains(safety.into()) { Ok(safety) } else { Err(refusal(MPI_T_ERR_INVALID)) }
+    if Set::Safety.contains(safety.into()) {
+        Ok(safety)
+    } else {
+        Err(tool_error(MPI_T_ERR_INVALID))
+    }
 }
 
 /// `object` reads the handle of the communicator, if the type is bound to one.
-pub(super) fn handle_alloc(
+fn handle_alloc(
     mpi: &Process,
     index: i32,
     object: impl FnOnce() -> Result<Value>,
@@ -162,8 +170,8 @@ pub fn handle_free(
     let (safety, listeners) = (registration(mpi, handle)?.safety, &mpi.tools.listeners);
     listeners.registrations.borrow_mut().remove(&handle.number);
     if let Some(on_free) = on_free {
-        let farewell = move || on_free.call(handle.number as isize, safety, state);
-        listeners.farewells.borrow_mut().push_back(Box::new(farewell));
+        let callback = move || on_free.call(handle.number as isize, safety, state);
+        listeners.free_callbacks.borrow_mut().push_back(Box::new(callback));
     }
     Ok(())
 }
@@ -210,4 +218,22 @@ pub fn callback_get_info(mpi: &Process, handle: Value, safety: i32) -> Result<In
 
 pub fn callback_set_info(mpi: &Process, handle: Value, safety: i32, _hints: Info) -> Result<()> {
     callback_get_info(mpi, handle, safety).map(drop)
+}
+
+/// # Safety
+/// If the type is bound to communicators, `object` is null or the address of a handle.
+pub unsafe fn event_handle_alloc(
+    mpi: &Process,
+    index: i32,
+    object: usize,
+    _hints: Info,
+    abi: &'static Abi,
+) -> Result<i64> {
+    let comm = || {
+        let address = std::ptr::with_exposed_provenance_mut(object);
+        let pointer = Pointer::new::<i64>(abi, Set::Comm, address, "obj_handle").required()?;
+        // SAFETY: this is asked only for a type that is bound to communicators.
+        Ok(unsafe { Pointer { wide: abi.wide_handles, ..pointer }.get(0) })
+    };
+    handle_alloc(mpi, index, comm, abi)
 }

@@ -5,7 +5,6 @@ pub mod category;
 pub mod control;
 pub mod event;
 pub mod listener;
-pub mod memory;
 pub mod performance;
 
 use std::cell::{Cell, RefCell};
@@ -63,27 +62,27 @@ impl Tools {
 }
 
 /// These calls return a code and raise no handler, so no text is ever shown.
-fn refusal(code: i32) -> Error {
+fn tool_error(code: i32) -> Error {
     Error::new(code, "an MPI_T call failed")
 }
 
 /// The registry, while the interface is initialised.
 fn registry(mpi: &Process) -> Result<Rc<Mca>> {
-    if mpi.tools.users.get() == 0 { Err(refusal(MPI_T_ERR_NOT_INITIALIZED)) } else { mpi.mca() }
+    if mpi.tools.users.get() == 0 { Err(tool_error(MPI_T_ERR_NOT_INITIALIZED)) } else { mpi.mca() }
 }
 
 fn nth<T: Clone>(items: &[T], index: i32) -> Result<T> {
     let item = usize::try_from(index).ok().and_then(|index| items.get(index));
-    item.cloned().ok_or_else(|| refusal(MPI_T_ERR_INVALID_INDEX))
+    item.cloned().ok_or_else(|| tool_error(MPI_T_ERR_INVALID_INDEX))
 }
 
 fn find<T: Clone>(table: &Table<T>, handle: Value, missing: i32) -> Result<T> {
-    table.borrow().get(&handle.number).cloned().ok_or_else(|| refusal(missing))
+    table.borrow().get(&handle.number).cloned().ok_or_else(|| tool_error(missing))
 }
 
 pub fn init_thread(mpi: &Process, required: i32) -> Result<i32> {
     if !Set::Thread.contains(required.into()) {
-        return Err(refusal(MPI_T_ERR_INVALID));
+        return Err(tool_error(MPI_T_ERR_INVALID));
     }
     let load = || {
         let mca = mpi.mca()?;
@@ -92,7 +91,7 @@ pub fn init_thread(mpi: &Process, required: i32) -> Result<i32> {
     };
     let tools = &mpi.tools;
     if tools.categories.borrow().is_empty() {
-        tools.categories.replace(load().map_err(|_| refusal(MPI_T_ERR_CANNOT_INIT))?);
+        tools.categories.replace(load().map_err(|_| tool_error(MPI_T_ERR_CANNOT_INIT))?);
     }
     tools.users.update(|users| users + 1);
     if required == MPI_THREAD_MULTIPLE && guard::phase() == Phase::Alone {
@@ -110,5 +109,18 @@ pub fn finalize(mpi: &Process) -> Result<()> {
         mpi.tools.sessions.take();
         mpi.tools.listeners.clear();
     }
+    Ok(())
+}
+
+fn non_null(buffer: *mut u8) -> Result<*mut u8> {
+    if buffer.is_null() { Err(tool_error(MPI_T_ERR_INVALID)) } else { Ok(buffer) }
+}
+
+/// # Safety
+/// `buffer` is null, or has space for `elements`.
+unsafe fn put<T: Copy>(elements: &[T], buffer: *mut u8) -> Result<()> {
+    let buffer = non_null(buffer)?;
+    // SAFETY: the caller's promise.
+    unsafe { buffer.copy_from_nonoverlapping(elements.as_ptr().cast(), size_of_val(elements)) };
     Ok(())
 }

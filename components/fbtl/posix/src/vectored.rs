@@ -1,7 +1,4 @@
 //! One range of a file, to or from memory of any layout. Short and interrupted calls are continued.
-//!
-//! Invariant: each `iovec` that the kernel gets is a run of the buffer that the caller of `read` or
-//! `write` vouches for, or all of `packed`, which is not resized until the call has returned.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::RawFd;
@@ -10,24 +7,25 @@ use mortise_sdk::io::system_error;
 use mortise_sdk::{Buffer, Result, Runs};
 
 /// The kernel's limit on the pieces of one call.
-pub const MOST_PIECES: usize = 1024;
+pub const IOV_MAX: usize = 1024;
 
 /// Below this many bytes a piece, packing beats a vectored call.
-const SMALLEST_PIECE: usize = 1024;
+const MIN_PIECE: usize = 1024;
 
 type VectoredCall = unsafe extern "C" fn(RawFd, *const libc::iovec, i32, libc::off_t) -> isize;
 
-/// Reads until `into` is full or the file ends. `room` bounds the memory for unpacking.
+/// Reads until `into` is full or the file ends. `max_packed` bounds the memory for unpacking.
 ///
 /// # Safety
 /// `into` is writable, and the descriptor open.
-pub unsafe fn read(fd: RawFd, start: u64, into: &Buffer, room: usize) -> Result<usize> {
+pub unsafe fn read(fd: RawFd, start: u64, into: &Buffer, max_packed: usize) -> Result<usize> {
     let mut packed = Vec::new();
     // SAFETY: the same contract; `packed` is as long as each part.
     let outcome = unsafe {
         repeat(into, |done, rest| {
             let Some(pieces) = coarse_pieces(rest) else {
-                let got = call(libc::preadv, fd, start + done, &[stage(&mut packed, rest, room)])?;
+                let got =
+                    call(libc::preadv, fd, start + done, &[stage(&mut packed, rest, max_packed)])?;
                 rest.write(0, packed.as_ptr(), got);
                 return Ok(got);
             };
@@ -37,17 +35,17 @@ pub unsafe fn read(fd: RawFd, start: u64, into: &Buffer, room: usize) -> Result<
     outcome.map_err(|cause| system_error("read it", cause))
 }
 
-/// Writes all of `data`. `room` bounds the memory for packing.
+/// Writes all of `data`. `max_packed` bounds the memory for packing.
 ///
 /// # Safety
 /// `data` is readable, and the descriptor open.
-pub unsafe fn write(fd: RawFd, start: u64, data: &Buffer, room: usize) -> Result<()> {
+pub unsafe fn write(fd: RawFd, start: u64, data: &Buffer, max_packed: usize) -> Result<()> {
     let mut packed = Vec::new();
     // SAFETY: the same contract; `packed` is as long as each part.
     let outcome = unsafe {
         repeat(data, |done, rest| {
             let pieces = coarse_pieces(rest).unwrap_or_else(|| {
-                let piece = stage(&mut packed, rest, room);
+                let piece = stage(&mut packed, rest, max_packed);
                 rest.read(0, piece.iov_base.cast(), piece.iov_len);
                 vec![piece]
             });
@@ -82,10 +80,10 @@ unsafe fn coarse_pieces(buffer: &Buffer) -> Option<Vec<libc::iovec>> {
     // SAFETY: the caller's buffer is alive.
     let mut runs = unsafe { Runs::new(*buffer) };
     let mut pieces = Vec::new();
-    while pieces.len() < MOST_PIECES / 2
+    while pieces.len() < IOV_MAX / 2
         && let Some((batch, bytes)) = runs.next_batch()
     {
-        if batch.len() > 1 && bytes / batch.len() < SMALLEST_PIECE {
+        if batch.len() > 1 && bytes / batch.len() < MIN_PIECE {
             break;
         }
         pieces.extend(batch.iter().map(|run| libc::iovec {
@@ -93,13 +91,13 @@ unsafe fn coarse_pieces(buffer: &Buffer) -> Option<Vec<libc::iovec>> {
             iov_len: run.len,
         }));
     }
-    pieces.truncate(MOST_PIECES);
+    pieces.truncate(IOV_MAX);
     (!pieces.is_empty()).then_some(pieces)
 }
 
-/// Room in `packed` for the start of `rest`.
-fn stage(packed: &mut Vec<u8>, rest: &Buffer, room: usize) -> libc::iovec {
-    packed.resize(rest.len().min(room), 0);
+/// Space in `packed` for the start of `rest`.
+fn stage(packed: &mut Vec<u8>, rest: &Buffer, max_packed: usize) -> libc::iovec {
+    packed.resize(rest.len().min(max_packed), 0);
     libc::iovec { iov_base: packed.as_mut_ptr().cast(), iov_len: packed.len() }
 }
 

@@ -1,16 +1,146 @@
-//! Blocking sends and receives.
-//!
-//! Invariant: each transfer ends within the call that borrows its slice, and that borrow is
-//! exclusive wherever the transfer writes.
+//! Blocking point-to-point communication.
 
 use std::slice;
 
+use mortise_runtime as rt;
 use mortise_runtime::Mode;
 
-use super::{Message, Source, Status, dest_number, source_number};
 use crate::block::Memory;
 use crate::datatype::zeroed;
+use crate::library::{Guarded, rank_number};
 use crate::{Block, BlockMut, Class, Comm, Datatype, Result};
+
+/// As the tag of a receive or a probe, it matches every tag.
+pub const ANY_TAG: i32 = rt::ANY_TAG;
+
+/// Whom to receive from. A rank converts to it, and so does an optional one, such as a neighbour
+/// in a [`Grid`](crate::Grid).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Source {
+    /// Only this rank.
+    Rank(usize),
+    /// Any rank.
+    Any,
+    /// `MPI_PROC_NULL`: the receive ends at once, with no data.
+    Nobody,
+}
+
+impl From<usize> for Source {
+    fn from(rank: usize) -> Self {
+        Self::Rank(rank)
+    }
+}
+
+impl From<Option<usize>> for Source {
+    fn from(rank: Option<usize>) -> Self {
+        rank.map_or(Self::Nobody, Self::Rank)
+    }
+}
+
+#[inline(always)]
+pub(crate) fn source_number(source: impl Into<Source>) -> i32 {
+    match source.into() {
+        Source::Rank(rank) => rank_number(rank),
+        Source::Any => rt::ANY_SOURCE,
+        Source::Nobody => rt::PROC_NULL,
+    }
+}
+
+#[inline(always)]
+pub(crate) fn dest_number(dest: impl Into<Option<usize>>) -> i32 {
+    dest.into().map_or(rt::PROC_NULL, rank_number)
+}
+
+/// What came, and from whom.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The sender. There is none for [`Source::Nobody`], and for what is no received message.
+    pub source: Option<usize>,
+    /// The message's tag.
+    pub tag: i32,
+    /// The bytes of data, without padding.
+    pub bytes: usize,
+    /// The operation was withdrawn before it began.
+    pub cancelled: bool,
+}
+
+impl Status {
+    #[inline(always)]
+    pub(crate) fn new(rt::Status { source, tag, len, cancelled }: rt::Status) -> Self {
+        let source = usize::try_from(source).ok().filter(|_| !cancelled);
+        Self { source, tag, bytes: len, cancelled }
+    }
+
+    /// How many whole items of `T` the data are.
+    pub fn count<T: Datatype>(&self) -> usize {
+        self.bytes.checked_div(T::layout().size()).unwrap_or(0)
+    }
+}
+
+/// Looking at messages before they are received.
+impl<'m> Comm<'m> {
+    /// Waits for a matching message, and describes it without receiving it.
+    pub fn probe(&self, source: impl Into<Source>, tag: i32) -> Result<Status> {
+        Ok(self.probe_with(source_number(source), tag, true)?.expect("it has waited"))
+    }
+
+    /// Describes a matching message, if one has come.
+    pub fn try_probe(&self, source: impl Into<Source>, tag: i32) -> Result<Option<Status>> {
+        self.probe_with(source_number(source), tag, false)
+    }
+
+    fn probe_with(&self, source: i32, tag: i32, wait: bool) -> Result<Option<Status>> {
+        let function = if wait { function!(Probe) } else { function!(Iprobe) };
+        Ok(self.raw.call(function, |comm| comm.probe(source, tag, wait))?.map(Status::new))
+    }
+
+    /// Waits for a matching message, and takes it, so that no other receive can match it.
+    pub fn claim(&self, source: impl Into<Source>, tag: i32) -> Result<Message<'m>> {
+        Ok(self.take(source_number(source), tag, true)?.expect("it has waited"))
+    }
+
+    /// Takes a matching message, if one has come.
+    pub fn try_claim(&self, source: impl Into<Source>, tag: i32) -> Result<Option<Message<'m>>> {
+        self.take(source_number(source), tag, false)
+    }
+
+    fn take(&self, source: i32, tag: i32, wait: bool) -> Result<Option<Message<'m>>> {
+        let function = if wait { function!(Mprobe) } else { function!(Improbe) };
+        let claimed = self.raw.call(function, |comm| comm.claim(source, tag, wait))?;
+        Ok(claimed.map(|(message, status)| Message {
+            raw: Guarded::new(self.library(), Some(message).into()),
+            status: Status::new(status),
+        }))
+    }
+}
+
+/// A message that has been [claimed](Comm::claim). Dropping it throws its data away.
+#[must_use]
+pub struct Message<'m> {
+    raw: Guarded<'m, std::cell::Cell<Option<rt::Message>>>,
+    status: Status,
+}
+
+impl Message<'_> {
+    /// Its sender, tag and length.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+}
+
+impl Drop for Message<'_> {
+    /// Its sender may be waiting for it to be received.
+    fn drop(&mut self) {
+        self.raw.library.with(|runtime| {
+            let nothing = rt::Data::empty(self.raw.library.type_of::<u8>());
+            if let Some(Ok(request)) = self.raw.inside().take().map(|left| left.ireceive(nothing)) {
+                let _it_exists = runtime.free_request(request);
+            }
+        });
+    }
+}
 
 /// Point-to-point calls. A destination is a rank, or `None` to send nothing. A tag is not negative,
 /// but a receive may take [`ANY_TAG`](crate::ANY_TAG).
@@ -94,7 +224,7 @@ impl Comm<'_> {
         let status = self.receive(slice::from_mut(&mut item), source, tag)?;
         match self.raw.with(|_| self.library().type_of::<T>().size()) {
             size if size == status.bytes => Ok((item, status)),
-            size => Err(misfit(status, size)),
+            size => Err(size_mismatch(status, size)),
         }
     }
 
@@ -152,7 +282,7 @@ impl Message<'_> {
     pub fn receive<T: Datatype>(self) -> Result<Vec<T>> {
         let size = self.raw.with(|_| self.raw.library.type_of::<T>().size());
         if !self.status.bytes.is_multiple_of(size) {
-            return Err(misfit(self.status, size));
+            return Err(size_mismatch(self.status, size));
         }
         let mut items = vec![zeroed(); self.status.bytes / size.max(1)];
         self.receive_into(&mut items).map(|()| items)
@@ -169,6 +299,6 @@ impl Message<'_> {
     }
 }
 
-fn misfit(status: Status, size: usize) -> crate::Error {
+fn size_mismatch(status: Status, size: usize) -> crate::Error {
     Class::TYPE.error(format!("the message has {} bytes, but an item has {size}", status.bytes))
 }
