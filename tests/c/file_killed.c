@@ -14,7 +14,7 @@ int unlink(const char *path) {
 int main(void) {
     MPI_File file;
     begin(MPI_THREAD_SINGLE);
-    CHECK(!mkdir("caf\xe9", 0700));
+    mkdir("caf\xe9", 0700);
     OK(MPI_File_open(WORLD, "caf\xe9/data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file));
     OK(MPI_File_close(&file));
     return end();

@@ -18,7 +18,7 @@ fn the_library_gives_back_what_it_was_given() {
 #[test]
 fn a_killed_job_leaves_no_shared_pointer_in_any_folder() {
     let program = Tree::installed().compile("file_killed");
-    let job = mpirun("-n 1 --mca sharedfp lockedfile").arg(program).run();
+    let job = mpirun("-n 2 --mca sharedfp lockedfile").arg(program).run();
     assert_eq!(job.status, 128 + 9, "{}", job.stderr);
     let left = std::fs::read_dir(job.folder().join(odd())).unwrap();
     assert_eq!(Vec::from_iter(left.map(|entry| entry.unwrap().file_name())), ["data"]);
