@@ -45,6 +45,16 @@ fn making_a_communicator_waits_for_every_rank() {
 }
 
 #[test]
+fn every_call_makes_progress() {
+    let tree = Tree::installed();
+    let program = tree.compile("progress");
+    for (machine, level) in [("", "single"), ("", "threads"), ("--virtual-nodes 2", "single")] {
+        let job = tree.mpirun(machine).words("-n 2 --mca pml_ob1_eager_credit 64KiB");
+        assert_eq!(job.arg(&program).arg(level).run().success().quiet().stdout, "ok\n");
+    }
+}
+
+#[test]
 fn ranks_that_disagree_do_not_hang() {
     let tree = Tree::installed();
     let program = tree.compile("disagreement");

@@ -1,4 +1,4 @@
-//! Components and add-ons see only the SDK, and the core names no component.
+//! Components and add-ons see only the SDK, the core names no component, and the runtime is in layers.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -82,5 +82,30 @@ fn every_component_can_be_linked_in() {
         let name = from.strip_prefix("components").unwrap().to_str().unwrap().replace('/', "_");
         let line = format!("use mortise_{name} as _;");
         assert!(source.contains(&line), "{BUILTIN} lacks `{line}`");
+    }
+}
+
+#[test]
+fn no_layer_of_the_runtime_uses_one_above_it() {
+    const LAYERS: [&str; 6] =
+        ["process", "progress", "objects", "operations", "lifecycle", "reports"];
+    // The crate's root names things of all layers, so only these may be taken from there.
+    const BASICS: [&str; 7] =
+        ["Status", "ANY_SOURCE", "ANY_TAG", "PROC_NULL", "ROOT", "TAG_UB", "describe_waits"];
+    for (level, layer) in LAYERS.iter().enumerate() {
+        let folder = repository().join("framework/runtime/src").join(layer);
+        let mut grep = Command::new("grep");
+        let found = grep.args(["-rP", "^(?! *//).*crate::"]).arg(folder).output().unwrap().stdout;
+        assert!(!found.is_empty(), "nothing was found in {layer}");
+        for line in String::from_utf8(found).unwrap().lines() {
+            for path in line.split("crate::").skip(1) {
+                let mut names = path
+                    .split(|c: char| !c.is_alphanumeric() && c != '_')
+                    .filter(|it| !it.is_empty());
+                let is_allowed = |name| LAYERS[..=level].contains(&name) || BASICS.contains(&name);
+                let count = if path.starts_with('{') { usize::MAX } else { 1 };
+                assert!(names.by_ref().take(count).all(is_allowed), "{line}");
+            }
+        }
     }
 }

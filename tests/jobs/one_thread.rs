@@ -103,7 +103,7 @@ fn a_buffered_send_holds_its_room_until_it_is_received() {
     send().unwrap();
     assert_eq!(Class::of(&send().unwrap_err()), Class::BUFFER);
 
-    let flush = sender.send_buffer().iflush(sender).unwrap();
+    let flush = sender.iflush_buffer(sender.send_buffer()).unwrap();
     assert!(sender.test(flush).unwrap().is_none());
     let mut got = vec![0; count];
     let receive = receiver.world().ireceive(items(&mut got, count, &int), 0, 0).unwrap();

@@ -316,5 +316,5 @@ fn lacks(method: &str) -> Error {
 
 mpi_framework! {
     /// Moves bytes to one peer.
-    Framework, "btl", BtlRef
+    Framework, "btl", version 1, BtlRef
 }

@@ -107,7 +107,7 @@ impl Buffer {
         Self { layout: layout.object().head().cast(), ..Self::contiguous(base, len) }
     }
 
-    /// A copy that does not stall on one whose fields were just written.
+    /// Copies field by field, to avoid a store-forwarding stall.
     #[inline(always)]
     #[must_use]
     pub fn copied(&self) -> Self {

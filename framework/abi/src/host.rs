@@ -1,7 +1,4 @@
 //! What the runtime offers every component.
-//!
-//! Invariant: the object in a `Route` is a btl. The field is private, and `Route::new` fills it
-//! from a `BtlRef`.
 
 use abi_stable::StableAbi;
 use mortise_plugin::{Counter, Cross, Error, Interface, Object, Result, interface};
@@ -90,8 +87,12 @@ pub trait HostServices {
     /// It calls [`Btl::reach`](crate::btl::Btl::reach), so a btl must not call it.
     fn route(&self, peer: Peer) -> Result<Route>;
 
-    /// Ends a request that was handed to the pml.
-    fn complete(&self, request: RequestId, receipt: &Receipt);
+    /// What [`Request::complete`](crate::pml::Request::complete) calls if the host has asked for that.
+    ///
+    /// # Safety
+    /// That request has just been completed.
+    #[doc(hidden)]
+    unsafe fn complete(&self, request: RequestId, receipt: &Receipt);
 
     /// A predefined operation on a predefined type, such as `("MPI_SUM", "MPI_DOUBLE")`.
     fn reduction(&self, operation: &str, datatype: &str) -> Result<Reduction>;
@@ -115,4 +116,7 @@ pub trait HostServices {
     /// Asks the launcher to remove, if the job fails, the files whose path begins with `prefix`. Its
     /// last part must begin with `.mortise-`, and be unique to this job.
     fn remove_on_failure(&self, prefix: &[u8]) {}
+
+    /// For a pml: asks for one call of its `progress` in the next round.
+    fn poll_again(&self) {}
 }

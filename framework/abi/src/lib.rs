@@ -2,14 +2,15 @@
 //! `mortise-sdk`. The rules for changing them are those of `mortise-plugin`.
 
 /// Declares a framework of this crate, with the interfaces that every [`Host`] can reach.
+/// Each has a major version of its own. A plugin that was built for another is refused.
 macro_rules! mpi_framework {
-    ($(#[doc = $help:literal])+ $marker:ident, $name:literal, $module:ty $(, $used:ty)*) => {
+    ($(#[doc = $help:literal])+ $marker:ident, $name:literal, version $major:literal, $module:ty $(, $used:ty)*) => {
         mortise_plugin::framework! {
             $(#[doc = $help])+
             pub $marker {
                 name: $name,
-                version: $crate::VERSION,
-                oldest_host: $crate::OLDEST_HOST,
+                version: ($major, $crate::MINOR),
+                oldest_host: ($major, 0),
                 host: $crate::Host,
                 module: $module,
                 uses: [$crate::LayoutRef, $crate::Segment, $crate::btl::BtlRef $(, $used)*],
@@ -43,11 +44,8 @@ pub use ids::{Context, Peer, RequestId};
 pub use reduction::{Arithmetic, Kernel, Number, Reduction};
 pub use shared::{Doorbell, Mapping, Segment, SegmentId};
 
-/// The version of the interfaces here, as major and minor.
-pub const VERSION: (u16, u16) = (1, 1);
-
-/// The oldest host in which a plugin built against [`VERSION`] works. An addition leaves it alone.
-pub const OLDEST_HOST: (u16, u16) = (1, 0);
+/// How often methods have been added to any interface here.
+const MINOR: u16 = 1;
 
 /// A hash of this crate's source, from `build.rs`.
 const FINGERPRINT: u64 = include!(concat!(env!("OUT_DIR"), "/fingerprint.rs"));

@@ -85,8 +85,8 @@ framework! {
     /// Learns this process's rank and peers from a launcher.
     pub Framework {
         name: "pmi",
-        version: crate::VERSION,
-        oldest_host: crate::OLDEST_HOST,
+        version: (1, crate::MINOR),
+        oldest_host: (1, 0),
         host: Environment,
         module: PmiRef,
         fingerprint: crate::FINGERPRINT,

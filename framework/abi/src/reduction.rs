@@ -119,7 +119,7 @@ impl Reduction {
     ///
     /// # Safety
     /// They are alive and of one length in whole items, and `out` is writable.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn apply(&self, operands: &[Buffer; 3]) -> bool {
         let Some(kernel) = self.kernel() else { return false };
         // SAFETY: the same contract.
@@ -128,7 +128,7 @@ impl Reduction {
                 [Some(left), Some(right), Some(out)] => {
                     kernel(left, right, out, self.items_in(operands[2].len()));
                 }
-                _ => apply_in_pieces(kernel, self.item, operands),
+                _ => apply_in_pieces(kernel, self.item, *operands),
             }
         }
         true
@@ -141,7 +141,9 @@ impl Reduction {
 }
 
 /// Packs the operands that have gaps, a piece at a time.
-unsafe fn apply_in_pieces(kernel: Kernel, item: usize, [left, right, out]: &[Buffer; 3]) {
+#[inline(never)]
+unsafe fn apply_in_pieces(kernel: Kernel, item: usize, operands: [Buffer; 3]) {
+    let [left, right, out] = &operands;
     const ROOM: usize = 4096;
     let mut bounce = std::mem::MaybeUninit::<[[u8; ROOM]; 2]>::uninit();
     let first = bounce.as_mut_ptr().cast::<u8>();

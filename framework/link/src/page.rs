@@ -94,10 +94,16 @@ pub struct Page {
 }
 
 impl Page {
-    /// A page that nobody else sees.
-    pub const fn private() -> Self {
+    /// The page of a process that has no launcher to read it.
+    pub const fn unwatched() -> &'static Self {
         // SAFETY: zeros are valid (N3).
-        unsafe { std::mem::zeroed() }
+        static UNWATCHED: Page = unsafe { std::mem::zeroed() };
+        &UNWATCHED
+    }
+
+    /// Whether a launcher reads it.
+    pub fn is_watched(&self) -> bool {
+        !ptr::eq(self, Self::unwatched())
     }
 
     /// The page that this process inherited, if it did. It stays mapped for good.
@@ -120,14 +126,18 @@ impl Page {
     }
 
     /// How many calls have begun. It wraps round.
+    #[inline(always)]
     pub fn calls(&self) -> u32 {
         self.calls.load(Relaxed)
     }
 
+    /// Returns how many calls have begun.
     #[inline(always)]
-    pub fn begin_call(&self, call: Call) {
+    pub fn begin_call(&self, call: Call) -> u32 {
+        let calls = self.calls().wrapping_add(1);
         self.set_call(call);
-        self.calls.store(self.calls.load(Relaxed).wrapping_add(1), Relaxed);
+        self.calls.store(calls, Relaxed);
+        calls
     }
 
     /// The process that writes here, once there is one.

@@ -23,19 +23,26 @@ pub use mortise_plugin::{Error, Result};
 
 pub use crate::lifecycle::runtime::Runtime;
 pub use crate::lifecycle::{conventions, dynamic, local};
+pub use crate::objects::send_buffer::{Attachment, SendBuffer};
 pub use crate::objects::{
-    Annotated, Annotations, Comm, Data, Group, Info, ObjectKind, Op, Session, Similarity,
-    StagedSection, Type, UserFunction, attr, errhandler, topology,
+    Annotated, Annotations, Comm, Data, Group, Info, ObjectKind, Op, Session, Similarity, Type,
+    UserFunction, attr, errhandler, topology,
 };
+pub use crate::operations::completion::{Outcome, Search};
 pub use crate::operations::constructors::hardware::Resource;
-pub use crate::operations::p2p::{Attachment, Message, Mode, SendBuffer};
+pub use crate::operations::p2p::{Message, Mode};
 pub use crate::operations::{coll, file, window};
 pub use crate::process::launcher::{abort_with, exit_with};
 pub use crate::process::single_instance::own_file;
 pub use crate::process::{activity, events};
 pub use crate::progress::lock::{LockGuard, RuntimeLock};
 pub use crate::progress::request::{Failure, Finished, Request, State};
+pub use crate::progress::section::StagedSection;
+pub use crate::progress::slow_waits::Awaited;
 pub use crate::reports::account;
+pub use crate::reports::preview::Preview;
+// The start hands the layers below this report, which they call without knowing it.
+use crate::reports::stuck::describe_waits;
 
 /// Receives from every rank.
 pub const ANY_SOURCE: i32 = mortise_abi::pml::Envelope::ANY_SOURCE;

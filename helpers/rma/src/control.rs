@@ -1,17 +1,18 @@
-//! The two locks of one rank's window. Nobody waits on them: a failed try is repeated later.
+//! The lock of `MPI_Win_lock` on one rank's window. Nobody waits on it: a failed try is repeated later.
 //!
-//! L1. `update` is held for the length of one accumulate, which makes its elements atomic.
-//! L2. `epoch` counts the holders of a shared MPI lock, or is `EXCLUSIVE`.
-//! L3. Whoever fails to get a lock sets `wanted` before it may sleep, and tries again after it has
-//!     announced its sleep. Whoever releases a lock then finds `wanted`, and rings the doorbells.
-//! L4. `oldest` is when the longest waiter for the MPI lock arrived. While that one [has priority],
-//!     later arrivals leave the lock alone. It only orders them: exclusion rests on L2.
+//! L1. `epoch` counts the holders of a shared MPI lock, or is `EXCLUSIVE`.
+//! L2. Whoever fails to get the lock sets `wanted` before it may sleep, and tries again after it has
+//!     announced its sleep. Whoever releases the lock then finds `wanted`, and rings the doorbells.
+//! L3. `oldest` is when the longest waiter for the MPI lock arrived. While that one [has priority],
+//!     later arrivals leave the lock alone. It only orders them: exclusion rests on L1.
 //!
 //! [has priority]: has_priority
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, compiler_fence};
 use std::time::SystemTime;
+
+use mortise_sdk::osc::UpdateLock;
 
 const EXCLUSIVE: u32 = u32::MAX;
 
@@ -41,7 +42,7 @@ fn has_priority(waited: u64) -> bool {
 /// All zeros is unlocked.
 #[repr(C, align(128))]
 pub(crate) struct Control {
-    update: AtomicBool,
+    pub update: UpdateLock,
     wanted: AtomicBool,
     epoch: AtomicU32,
     /// Zero for none.
@@ -49,18 +50,6 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    #[inline]
-    pub fn try_update(&self) -> bool {
-        self.note(!self.update.load(Relaxed) && !self.update.swap(true, Acquire))
-    }
-
-    /// Returns whether anyone may be waiting.
-    #[inline]
-    pub fn end_update(&self) -> bool {
-        self.update.store(false, Release);
-        self.take_wanted()
-    }
-
     /// The first try for the MPI lock. With waiters present it fails, and `retry_lock` decides.
     #[inline]
     pub fn try_lock(&self, exclusive: bool) -> Result<(), Waiter> {
@@ -123,7 +112,12 @@ mod tests {
     use super::*;
 
     fn unlocked() -> Control {
-        Control { update: false.into(), wanted: false.into(), epoch: 0.into(), oldest: 0.into() }
+        Control {
+            update: UpdateLock::default(),
+            wanted: false.into(),
+            epoch: 0.into(),
+            oldest: 0.into(),
+        }
     }
 
     /// Three ranks each hold the lock for `hold` and ask again at once. Gives a fourth's wait.

@@ -1,17 +1,10 @@
-//! Carrying out an access on memory of this process.
-//!
-//! Invariant: the buffers that an action uses are alive and as long as its target. The host makes a
-//! local access so, and `Server` one from a frame. They are reached only by pointer or as atomics,
-//! since they may overlap and other ranks may use the window at the same time.
+//! Accesses to single words, and buffers that outlive their call.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use mortise_sdk::osc::{Access, Action};
+use mortise_sdk::osc::Access;
 use mortise_sdk::{Buffer, LayoutRef};
-
-/// The widest element that can be compared and swapped.
-const WIDEST: usize = 16;
 
 /// A buffer that keeps its layout alive.
 #[derive(Clone)]
@@ -32,49 +25,6 @@ impl Held {
     }
 }
 
-/// Carries out `access` on `target`, which stands for its remote data.
-///
-/// # Safety
-/// All its buffers and `target` are alive, and those that it writes are writable.
-#[inline(always)]
-pub(crate) unsafe fn perform(access: &Access, target: &Buffer) {
-    // SAFETY: by the contract above; the buffers that an action uses are equally long.
-    unsafe {
-        if !access.result.is_empty() && access.action != Action::CompareSwap {
-            target.copy_to(&access.result);
-        }
-        match access.action {
-            Action::Get | Action::Fetch => {}
-            Action::Put => access.origin.copy_to(target),
-            Action::Accumulate => match (
-                access.reduction.kernel(),
-                access.origin.as_contiguous(),
-                target.as_contiguous(),
-            ) {
-                (Some(kernel), Some(from), Some(to)) => {
-                    kernel(from, to, to, access.reduction.items_in(target.len()))
-                }
-                _ => drop(access.reduction.apply(&[access.origin, *target, *target])),
-            },
-            Action::CompareSwap => compare_and_swap(access, target),
-        }
-    }
-}
-
-/// Programs pass one variable as both the comparand and the result, so that is written last.
-unsafe fn compare_and_swap(access: &Access, target: &Buffer) {
-    let (mut old, mut expected, len) = ([0; WIDEST], [0; WIDEST], target.len().min(WIDEST));
-    // SAFETY: the contract of `perform`; the arrays hold `len` bytes.
-    unsafe {
-        target.read(0, old.as_mut_ptr(), len);
-        access.compare.read(0, expected.as_mut_ptr(), len);
-        if old == expected {
-            access.origin.copy_to(target);
-        }
-        access.result.write(0, old.as_ptr(), len);
-    }
-}
-
 /// What `access`, of one element of at most eight bytes, makes of the value `old`. Both values are
 /// the element's bytes followed by zeros. The result buffer is left alone.
 ///
@@ -85,14 +35,14 @@ pub unsafe fn updated_word(access: &Access, old: [u8; 8]) -> [u8; 8] {
     let len = access.remote.len().min(new.len());
     access.result = Buffer::contiguous(unused.as_mut_ptr(), len);
     // SAFETY: by the contract above; both arrays hold `len` bytes.
-    unsafe { perform(&access, &Buffer::contiguous(new.as_mut_ptr(), len)) };
+    unsafe { access.perform(&Buffer::contiguous(new.as_mut_ptr(), len)) };
     new
 }
 
 /// Updates one aligned element of four or eight bytes without a lock. Says `false` for any other.
 ///
 /// # Safety
-/// As for [`perform`].
+/// As for [`Access::perform`].
 pub(crate) unsafe fn perform_lock_free(access: &Access, target: Option<*mut u8>) -> bool {
     let len = access.remote.len();
     let single = |at: &*mut u8| len == access.reduction.item() && at.addr().is_multiple_of(len);

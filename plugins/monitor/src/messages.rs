@@ -1,13 +1,12 @@
 //! Watches the pml. A message is timed from its start until its request ends.
-//!
-//! Invariant: each buffer goes to the inner pml with its own request, unchanged, so the caller's
-//! promise holds there too. Only its length is read or kept here.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use mortise_sdk::pml::{Envelope, MessageId, PmlRef, PmlWrapper, Receipt};
+use mortise_sdk::pml::{
+    Envelope, MessageId, PmlRef, PmlWrapper, Receipt, ReceiveRequest, SendRequest,
+};
 use mortise_sdk::{Buffer, Peer, RequestId, Result};
 
 use crate::activity::{Activity, Traffic};
@@ -95,43 +94,25 @@ impl PmlWrapper for Watched {
         Ok(sent)
     }
 
-    unsafe fn send(
-        &mut self,
-        to: Peer,
-        envelope: &Envelope,
-        data: &Buffer,
-        synchronous: bool,
-        request: RequestId,
-    ) -> Result<()> {
-        match self.requests.is_the_programs(envelope) {
-            true => self.requests.start(request, data, Some(to)),
-            false => self.requests.sent_internally(data.len(), to),
+    fn send(&mut self, to: Peer, request: SendRequest, synchronous: bool) -> Result<()> {
+        match self.requests.is_the_programs(request.envelope()) {
+            true => self.requests.start(request.id(), request.buffer(), Some(to)),
+            false => self.requests.sent_internally(request.buffer().len(), to),
         }
-        // SAFETY: the same contract.
-        unsafe { self.inner.send(to, envelope, data, synchronous, request) }
+        self.inner.send(to, request, synchronous)
     }
 
-    unsafe fn receive(
-        &mut self,
-        pattern: &Envelope,
-        into: &Buffer,
-        request: RequestId,
-    ) -> Result<()> {
-        if self.requests.is_the_programs(pattern) {
-            self.requests.start(request, into, None);
+    fn receive(&mut self, request: ReceiveRequest) -> Result<()> {
+        if self.requests.is_the_programs(request.envelope()) {
+            self.requests.start(request.id(), request.buffer(), None);
         }
-        // SAFETY: the same contract.
-        unsafe { self.inner.receive(pattern, into, request) }
+        self.inner.receive(request)
     }
 
-    unsafe fn receive_claimed(
-        &mut self,
-        message: MessageId,
-        into: &Buffer,
-        request: RequestId,
-    ) -> Result<()> {
-        self.requests.start(request, into, None);
-        // SAFETY: the same contract.
-        unsafe { self.inner.receive_claimed(message, into, request) }
+    fn receive_claimed(&mut self, message: MessageId, request: ReceiveRequest) -> Result<()> {
+        if self.requests.is_the_programs(request.envelope()) {
+            self.requests.start(request.id(), request.buffer(), None);
+        }
+        self.inner.receive_claimed(message, request)
     }
 }

@@ -1,8 +1,5 @@
 //! Watches one-sided communication. An access is timed until it is issued; the wait for it to
 //! complete belongs to a flush.
-//!
-//! Invariant: accesses, goals and tickets pass to and from the inner window unchanged, so the
-//! caller keeps the buffers for as long as that needs them. Only their lengths are read here.
 
 use std::rc::Rc;
 

@@ -36,11 +36,7 @@ fn a_lone_program_makes_a_project_that_loads_from_an_older_sdk_and_another_compi
     check(&plugin, "").run().success();
 
     let source = "mortise-sdk/framework/abi/src/lib.rs";
-    project.replace(
-        source,
-        "pub const OLDEST_HOST: (u16, u16) =",
-        "pub const OLDEST_HOST: (u16, u16) = (1, 999);//",
-    );
+    project.replace(source, "oldest_host: ($major, 0)", "oldest_host: ($major, 999)");
     is_refused(&project.build(), "needs btl interface 1.999; this Mortise has");
 }
 

@@ -134,7 +134,7 @@ impl HostServices for RigHost {
         absent()
     }
 
-    fn complete(&self, _: RequestId, _: &Receipt) {}
+    unsafe fn complete(&self, _: RequestId, _: &Receipt) {}
 
     fn reduction(&self, _: &str, _: &str) -> Result<Reduction> {
         absent()

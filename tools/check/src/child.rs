@@ -1,5 +1,6 @@
 //! The process that loads the plugin.
 
+use mortise_runtime::activity::Activity;
 use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::path::Path;
@@ -127,7 +128,9 @@ impl Harness<'_> {
         match self.runtime.get() {
             Some(runtime) => Ok(runtime),
             None => {
-                let runtime = Runtime::start(Rc::new(self.mca(&[])?), Default::default())?;
+                static ACTIVITY: Activity = Activity::new();
+                let runtime =
+                    Runtime::start(Rc::new(self.mca(&[])?), Default::default(), &ACTIVITY)?;
                 Ok(self.runtime.get_or_init(|| runtime))
             }
         }

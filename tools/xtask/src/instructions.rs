@@ -9,8 +9,11 @@ use anyhow::{Context, Result};
 use crate::c_program::CProgram;
 use crate::workspace::{Workspace, execute};
 
-const OPERATIONS: [&str; 7] =
-    ["send", "recv", "irecv+waitall", "barrier", "allreduce", "put+flush", "fetch_and_op+flush"];
+const OPERATIONS: &str = "send recv irecv+waitall isend-burst irecv-burst iprobe barrier bcast allreduce \
+                          put+flush get+flush fetch_and_op+flush compare_and_swap+flush";
+
+/// Messages in a burst, as in the program.
+const BURST: u64 = 16;
 
 /// The least count of these is taken, since one that had to wait for the peer has more.
 const CALLS: u64 = 200;
@@ -23,20 +26,26 @@ const CALLGRIND: &str = "valgrind -q --tool=callgrind --toggle-collect=counted \
 pub fn run(workspace: &Workspace, prefix: Option<PathBuf>) -> Result<()> {
     let CProgram { mpirun, program } = CProgram::build(workspace, prefix, "instructions")?;
     let counts = workspace.target.join("instructions.callgrind");
-    println!("Instructions in one call with 8 bytes, between two ranks of a node");
-    for operation in OPERATIONS {
-        let rank = [program.clone().into_os_string(), operation.into(), CALLS.to_string().into()];
+    let count = |operation: &str, level: &str| -> Result<u64> {
         let mut job = Command::new(&mpirun);
         job.args(JOB.split(' ')).args(CALLGRIND.split(' '));
-        job.arg(format!("--callgrind-out-file={}", counts.display())).args(&rank);
-        execute(job.args([":", "-n", "1"]).args(&rank))?;
+        job.arg(format!("--callgrind-out-file={}", counts.display()));
+        let arguments = [operation, &CALLS.to_string(), level];
+        job.arg(&program).args(arguments).args([":", "-n", "1"]);
+        execute(job.arg(&program).args(arguments))?;
         let text = fs::read_to_string(&counts)?;
         let totals =
             text.lines().filter_map(|line| line.strip_prefix("totals:")?.trim().parse().ok());
         // The dump at the program's end holds no call.
         let least: u64 =
             totals.filter(|total| *total > 0).min().context("callgrind wrote no total")?;
-        println!("{operation:20}{least:6}");
+        Ok(if operation.ends_with("burst") { least / BURST } else { least })
+    };
+    println!("Instructions for one message or access of 8 bytes, between two ranks of a node");
+    println!("{:24}{:>8}{:>10}", "MPI_THREAD_", "SINGLE", "MULTIPLE");
+    for operation in OPERATIONS.split(' ') {
+        let (single, multiple) = (count(operation, "single")?, count(operation, "multiple")?);
+        println!("{operation:24}{single:8}{multiple:10}");
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell};
 
 use mortise_sdk::Result;
-use mortise_sdk::coll::{Attached, Attempt, Brief, Coll, Operation, View};
+use mortise_sdk::coll::{Attached, Attempt, Brief, Coll, Operation, Turns, View};
 
 use crate::Sm;
 use crate::attach::attach;
@@ -11,9 +11,7 @@ use crate::channel::Channel;
 
 #[derive(Default)]
 pub struct Team {
-    /// Calls that have joined the queue, and those of them that have ended.
-    queued: Cell<u64>,
-    ended: Cell<u64>,
+    turns: Turns,
     /// Calls that were passed down while there was no channel.
     passed_down: Cell<u32>,
     /// Set by the first call in the queue; `None` if that found no shared memory.
@@ -28,16 +26,6 @@ pub enum Attach {
     WhenUsed,
 }
 
-/// The right to use the channel, which passes to the next call when it is dropped.
-struct Turn<'a>(&'a Team);
-
-impl Drop for Turn<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.0.ended.update(|ended| ended + 1);
-    }
-}
-
 /// Runs `algorithm` after the team's earlier calls, or passes the call down.
 ///
 /// Its place in the queue is taken at the first poll, which comes in the same order on all ranks.
@@ -49,12 +37,10 @@ pub async fn serve<'a, Arguments: View<'a>>(
     algorithm: impl AsyncFnOnce(Coll<'a>, &'a Channel, &Arguments) -> Result<()>,
 ) -> Result<()> {
     let team = &sm.state;
-    let place = team.queued.get();
-    if place > 0 || when == Attach::AtOnce || is_worth_attaching(sm, cx) {
-        team.queued.set(place + 1);
-        cx.until(|| team.ended.get() == place).await;
-        let _turn = Turn(team);
-        if place == 0 {
+    let is_first = !team.turns.was_used();
+    if !is_first || when == Attach::AtOnce || is_worth_attaching(sm, cx) {
+        let _turn = cx.turn(&team.turns).await;
+        if is_first {
             let channel = Box::pin(attach(&sm.component, cx)).await?;
             team.channel.get_or_init(|| channel);
         }
@@ -74,7 +60,7 @@ pub fn attempt<'a>(
 ) -> Attempt {
     let team = &sm.state;
     match team.channel.get() {
-        Some(Some(channel)) if team.ended.get() == team.queued.get() => {
+        Some(Some(channel)) if team.turns.is_idle() => {
             shortcut(call, channel).unwrap_or(Attempt::Unsuited)
         }
         _ => Attempt::Unsuited,

@@ -1,11 +1,8 @@
 //! osc/sm: every rank's window in one segment, accessed with loads and stores.
-//!
-//! Invariant: an access goes to the `Node` unchanged and is over when that returns, so its buffers
-//! are used only within the call for which the host vouches.
 
 use mortise_rma::{Node, Placement, boolean_hint};
 use mortise_sdk::osc::{
-    Access, Flavor, Goal, Osc, SiteRef, Ticket, Window, WindowRef, WindowShape,
+    Access, Flavor, Goal, MappedWindow, Osc, SiteRef, Ticket, Window, WindowRef, WindowShape,
 };
 use mortise_sdk::{Class, Error, Host, Params, Result, component};
 
@@ -109,8 +106,13 @@ impl Window for SmWindow {
         Err(not_dynamic())
     }
 
-    fn is_direct(&mut self) -> bool {
-        true
+    fn mapping(&mut self, rank: u32) -> Option<MappedWindow> {
+        // SAFETY: the node is dropped with this window.
+        unsafe { self.node().mapping(rank) }
+    }
+
+    fn wake_waiters(&mut self) {
+        self.node().wake_waiters();
     }
 }
 

@@ -1,10 +1,9 @@
 //! The buffers of sends and receives, and all that touches their memory.
 //!
-//! Invariants:
-//! B1. A [`Source`] is readable, and a [`Target`] writable, until its request ends. The host vouches
-//!     for that, and `outbound` and `inbound` give a buffer up when they end its request.
-//! B2. They end no request before the btl has reported its transfer and dropped its registration.
+//! A [`Source`] or a [`Target`] is made from a request, and is kept only beside it. Before a request
+//! is completed, the btl has reported its transfer and dropped its registration.
 
+use mortise_sdk::pml::{ReceiveRequest, SendRequest};
 use std::ptr::{self, NonNull};
 use std::slice;
 
@@ -20,10 +19,10 @@ pub struct Source(Buffer);
 
 impl Source {
     /// # Safety
-    /// `data` is readable and alive until its request ends.
+    /// The result is not used once `request` has been completed.
     #[inline(always)]
-    pub unsafe fn new(data: Buffer) -> Self {
-        Self(data)
+    pub unsafe fn of(request: &SendRequest) -> Self {
+        Self(*request.buffer())
     }
 
     /// For a send that has no request, since it ends within the call.
@@ -59,7 +58,7 @@ impl Source {
             Some(start) => {
                 // Only a buffer without data can be null.
                 let start = NonNull::new(start).unwrap_or(NonNull::dangling());
-                // SAFETY: B1.
+                // SAFETY: the contract of `of`.
                 let payload = unsafe { slice::from_raw_parts(start.as_ptr(), self.len()) };
                 channel.route.btl().send(channel.peer, Client::PML, header, payload)
             }
@@ -74,7 +73,7 @@ impl Source {
         transfer: TransferId,
         done: Completion,
     ) -> Result<bool> {
-        // SAFETY: B1, B2.
+        // SAFETY: the contract of `of`.
         unsafe { channel.route.btl().send_bulk(channel.peer, transfer.into(), &self.0, done) }
     }
 
@@ -82,7 +81,7 @@ impl Source {
     #[inline]
     pub fn register(&self, channel: &Channel) -> Option<Registration> {
         let start = self.as_contiguous()?;
-        // SAFETY: B1, B2.
+        // SAFETY: the contract of `of`.
         unsafe { channel.route.btl().register(start, self.len()) }.ok()
     }
 }
@@ -94,7 +93,7 @@ fn pack(channel: &Channel, header: &[u8], Source(data): &Source) -> Result<bool>
     if room.is_null() {
         return Ok(false);
     }
-    // SAFETY: B1, and the room holds both.
+    // SAFETY: the contract of `of`, and the room holds both.
     unsafe {
         ptr::copy_nonoverlapping(header.as_ptr(), room, header.len());
         data.read(0, room.add(header.len()), data.len());
@@ -102,46 +101,21 @@ fn pack(channel: &Channel, header: &[u8], Source(data): &Source) -> Result<bool>
     btl.commit(channel.peer).map(|()| true)
 }
 
-/// Where the data of a receive goes.
+/// The start of a receive's buffer, for a transfer by the btl.
 pub struct Target(Buffer);
 
 impl Target {
-    #[cfg(test)]
-    pub const EMPTY: Self = Self(Buffer::EMPTY);
-
     /// # Safety
-    /// `into` is writable and alive until its request ends.
-    #[inline(always)]
-    pub unsafe fn new(into: Buffer) -> Self {
-        Self(into)
+    /// `request` is not completed while the btl has the result.
+    pub unsafe fn of(request: &ReceiveRequest, len: usize) -> Self {
+        Self(request.buffer().slice(0, len))
     }
 
-    #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    #[inline(always)]
     pub fn is_contiguous(&self) -> bool {
         self.0.as_contiguous().is_some()
     }
 
-    #[inline(always)]
-    pub fn slice(&self, start: usize, len: usize) -> Self {
-        Self(self.0.slice(start, len))
-    }
-
-    /// Writes what fits of a message's bytes from `start` on.
-    #[inline(always)]
-    pub fn fill(&self, start: usize, data: &[u8]) {
-        let len = data.len().min(self.len().saturating_sub(start));
-        if len > 0 {
-            // SAFETY: B1, and the range lies within the buffer.
-            unsafe { self.0.write(start, data.as_ptr(), len) };
-        }
-    }
-
-    /// Fetches the data that an offer has opened with `key`.
+    /// Fetches the data that a rendezvous has opened with `key`.
     #[inline]
     pub fn get(
         &self,
@@ -150,7 +124,7 @@ impl Target {
         key: &[u8],
         done: Completion,
     ) -> Result<bool> {
-        // SAFETY: B1 and B2, which hold for the sender too: its request ends when it hears `Done`.
+        // SAFETY: the contract of `of`. The send ends when it hears `Finished`.
         unsafe { channel.route.btl().get(&self.0, remote, key, done) }
     }
 
@@ -161,7 +135,7 @@ impl Target {
         transfer: TransferId,
         done: Completion,
     ) -> Result<bool> {
-        // SAFETY: B1, B2.
+        // SAFETY: the contract of `of`.
         unsafe { channel.route.btl().receive_bulk(channel.peer, transfer.into(), &self.0, done) }
     }
 }

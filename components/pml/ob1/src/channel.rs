@@ -21,11 +21,11 @@ pub fn cost(len: usize) -> usize {
 /// Something that the btl put off.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Job {
-    /// The next step of a send.
-    Send(RequestId),
+    /// The next step of a send, unless that has been withdrawn: its serial number tells.
+    Send(RequestId, u64),
     /// A frame without data.
     Say(Header),
-    /// Asking for the data of a matched offer.
+    /// Asking for the data of a matched rendezvous.
     Fetch(TransferId),
 }
 
@@ -39,11 +39,15 @@ pub struct Channel {
     pub credit: usize,
     /// Credit of the peer's that is free again, of which it has not been told.
     pub owed: usize,
+    /// Credit that the peer was given while this rank was stalled, and that refunds pay back first.
+    pub lent: usize,
+    /// Unexpected requests to send that only lacked credit. Some may have been received since.
+    pub starved: VecDeque<u32>,
     /// The cost of the peer's unexpected messages.
     pub held: usize,
     /// Envelopes and answers, which leave in this order.
     pub backlog: VecDeque<Job>,
-    /// Accepted offers. They use the room that the backlog leaves, so they hold up nothing else.
+    /// Rendezvous that are clear to send. They use the room that the backlog leaves, so they hold up nothing else.
     pub streams: VecDeque<RequestId>,
     /// Whether the engine lists it as having such work.
     pub listed: bool,
@@ -70,6 +74,8 @@ impl Channel {
             single_frame: eager.min(if pipelined { min_fragment } else { room }),
             credit: params.eager_credit.0,
             owed: 0,
+            lent: 0,
+            starved: VecDeque::new(),
             held: 0,
             backlog: VecDeque::new(),
             streams: VecDeque::new(),
@@ -85,11 +91,12 @@ impl Channel {
         self.route.limits.abilities.has(ability)
     }
 
+    #[inline(always)]
     pub fn has_work(&self) -> bool {
         !(self.backlog.is_empty() && self.streams.is_empty())
     }
 
-    /// The longest key that fits into an offer.
+    /// The longest key that fits into a rendezvous.
     pub fn max_key(&self) -> usize {
         self.route.limits.max_frame - MAX_HEADER
     }

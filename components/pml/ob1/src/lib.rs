@@ -1,7 +1,7 @@
 //! pml/ob1: matches messages to receives, and moves them over the btls.
 //!
 //! A small message goes *eagerly*, on credit, and waits at its receiver if it is unexpected. Any
-//! other is *offered*, and moves once it has been matched. `wire` lists the frames.
+//! other goes by *rendezvous*: it moves once it has been matched. `wire` lists the frames.
 
 mod buffers;
 mod channel;
@@ -14,7 +14,7 @@ mod outbound;
 mod store;
 mod wire;
 
-use mortise_sdk::{ByteSize, Params};
+use mortise_sdk::{ByteSize, Host, Params};
 
 mortise_sdk::component! {
     /// Matches messages to receives, and moves them over the btls.
@@ -24,13 +24,27 @@ mortise_sdk::component! {
 #[derive(Params)]
 struct Ob1Params {
     /// Bytes that a rank may send to one peer ahead of its receives; further messages wait for
-    /// theirs. A rank holds at most twice this much unexpected data from each peer.
+    /// theirs. A busy rank holds at most twice this much unexpected data from each peer.
     #[param(default = "8MiB", range = "0..=1024GiB", agreed)]
     eager_credit: ByteSize,
+    /// Unexpected data that a rank takes beyond that while it is itself waiting, from all peers
+    /// together; 0 for its share of a quarter of the node's memory.
+    #[param(default = "0")]
+    unexpected_limit: ByteSize,
     /// Into how many fragments a message is cut in shared memory, so that both ranks copy at once.
     #[param(default = 4, range = "1..=1024")]
     pipeline_depth: usize,
     /// Smallest fragment that is cut for that reason. A message up to this size is one frame.
     #[param(default = "16KiB", range = "64B..=1GiB")]
     min_fragment: ByteSize,
+}
+
+impl Ob1Params {
+    fn loan_limit(&self, host: &Host) -> usize {
+        let share = || {
+            let machine = rustix::system::sysinfo();
+            machine.totalram as usize * machine.mem_unit as usize / 4 / host.local_peers().len()
+        };
+        if self.unexpected_limit.0 > 0 { self.unexpected_limit.0 } else { share() }
+    }
 }

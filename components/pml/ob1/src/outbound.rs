@@ -1,10 +1,7 @@
-//! The sends that could not be done in one call. A send leaves the table before its request
-//! ends, as [`crate::buffers`] needs.
-
-#![forbid(unsafe_code)]
+//! The sends that could not be done in one call.
 
 use mortise_sdk::btl::{Abilities, Client, Completion, Registration};
-use mortise_sdk::pml::{Envelope, Receipt};
+use mortise_sdk::pml::{Receipt, SendRequest};
 use mortise_sdk::{Class, Counter, Host, Peer, RequestId, Result};
 
 use crate::buffers::Source;
@@ -12,7 +9,7 @@ use crate::channel::{Channel, Job, cost};
 use crate::store::Table;
 use crate::wire::{Header, Terms, Token, TransferId, malformed};
 
-/// How many fragments of an accepted offer go out before arrivals are looked at again.
+/// How many fragments of a cleared rendezvous go out before arrivals are looked at again.
 const BURST: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +20,7 @@ enum Stage {
     Eager(usize),
     /// It waits for the receiver's answer.
     Announced,
-    /// The rest of an accepted offer is to go, from this byte on.
+    /// The rest of a cleared rendezvous is to go, from this byte on.
     Streaming(TransferId, usize),
     /// It is to be handed to `send_bulk`.
     Bulk(TransferId),
@@ -33,7 +30,8 @@ enum Stage {
 
 struct Send {
     peer: Peer,
-    envelope: Envelope,
+    request: SendRequest,
+    serial: u64,
     data: Source,
     synchronous: bool,
     stage: Stage,
@@ -73,18 +71,21 @@ impl Outbound {
     }
 
     /// Puts a send at the end of its channel's backlog.
-    pub fn start(
-        &mut self,
-        channel: &mut Channel,
-        &envelope: &Envelope,
-        data: Source,
-        synchronous: bool,
-        request: RequestId,
-    ) {
-        let (peer, stage) = (channel.peer, Stage::New);
-        self.sends
-            .set(request.0, Send { peer, envelope, data, synchronous, stage, registration: None });
-        channel.backlog.push_back(Job::Send(request));
+    pub fn start(&mut self, channel: &mut Channel, request: SendRequest, synchronous: bool) {
+        self.steps += 1;
+        let (id, peer, serial, stage) = (request.id(), channel.peer, self.steps, Stage::New);
+        // SAFETY: both stay in the table until `finish` takes them out together.
+        let data = unsafe { Source::of(&request) };
+        self.sends.set(
+            id.0,
+            Send { peer, request, serial, data, synchronous, stage, registration: None },
+        );
+        channel.backlog.push_back(Job::Send(id, serial));
+    }
+
+    /// Whether the send that a job was made for has not been withdrawn.
+    pub fn has(&self, request: RequestId, serial: u64) -> bool {
+        self.sends.get(request.0).is_some_and(|send| send.serial == serial)
     }
 
     /// Takes a send as far as the btl allows. Returns whether it needs no more room for now.
@@ -101,7 +102,7 @@ impl Outbound {
                     return self.finish(channel, request, &Receipt::SENT).map(|()| true);
                 }
                 Stage::New if send.goes_eagerly(channel) => send.send_first(channel, request)?,
-                Stage::New => send.offer(channel, request)?.inspect(|_| {
+                Stage::New => send.request_to_send(channel, request)?.inspect(|_| {
                     self.offers.add(1);
                     self.without_credit.add(send.only_lacks_credit(channel).into());
                 }),
@@ -127,7 +128,7 @@ impl Outbound {
             .ok_or_else(|| malformed(channel.peer, "it answers a send that awaits no answer"))
     }
 
-    pub fn on_accept(
+    pub fn on_clear_to_send(
         &mut self,
         channel: &mut Channel,
         request: RequestId,
@@ -165,10 +166,7 @@ impl Outbound {
     /// the backlog's order keeps the question from meeting the new send.
     pub fn cancel(&mut self, channel: &mut Channel, request: RequestId) -> Result<()> {
         match self.sends.get(request.0).map(|send| send.stage) {
-            Some(Stage::New) => {
-                channel.backlog.retain(|&job| job != Job::Send(request));
-                return self.finish(channel, request, &Receipt::CANCELLED);
-            }
+            Some(Stage::New) => return self.finish(channel, request, &Receipt::CANCELLED),
             Some(Stage::Announced) => {
                 channel.backlog.push_back(Job::Say(Header::Cancel { send: request }));
             }
@@ -178,10 +176,11 @@ impl Outbound {
     }
 
     fn finish(&mut self, channel: &Channel, request: RequestId, end: &Receipt) -> Result<()> {
-        if let Some(registration) = self.sends.take(request.0).and_then(|send| send.registration) {
+        let Some(send) = self.sends.take(request.0) else { return Ok(()) };
+        if let Some(registration) = send.registration {
             channel.route.btl().deregister(registration.id)?;
         }
-        self.host.complete(request, end);
+        send.request.complete(&self.host, end);
         Ok(())
     }
 }
@@ -193,13 +192,13 @@ impl Send {
         self.data.len() <= most && cost(self.data.len()) <= channel.credit
     }
 
-    /// Why a message that is offered does not go eagerly.
+    /// Why a message goes by rendezvous.
     fn only_lacks_credit(&self, channel: &Channel) -> bool {
         !self.synchronous && self.data.len() <= channel.eager
     }
 
     fn send_first(&self, channel: &mut Channel, request: RequestId) -> Result<Option<Stage>> {
-        let (envelope, len) = (self.envelope, self.data.len());
+        let (envelope, len) = (*self.request.envelope(), self.data.len());
         let header = match self.synchronous {
             true => Header::Synchronous { envelope, send: request },
             false => Header::Eager { envelope, len: len as u32 },
@@ -221,13 +220,13 @@ impl Send {
         Ok(fragment.send(channel, header.encode().bytes())?.then_some(start + len))
     }
 
-    fn offer(&mut self, channel: &Channel, send: RequestId) -> Result<Option<Stage>> {
-        let (envelope, len) = (self.envelope, self.data.len() as u64);
+    fn request_to_send(&mut self, channel: &Channel, send: RequestId) -> Result<Option<Stage>> {
+        let (envelope, len) = (*self.request.envelope(), self.data.len() as u64);
         let (terms, key) = match self.only_lacks_credit(channel) {
             true => (Terms::Early, &[][..]),
             false => self.expose(channel).unwrap_or((Terms::Plain, &[])),
         };
-        let sent = channel.send(Header::Offer { envelope, send, len, terms }, key)?;
+        let sent = channel.send(Header::RequestToSend { envelope, send, len, terms }, key)?;
         Ok(sent.then_some(Stage::Announced))
     }
 

@@ -39,52 +39,6 @@ impl<T> Table<T> {
     pub fn take(&mut self, id: u32) -> Option<T> {
         self.0.get_mut(id as usize)?.take()
     }
-
-    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        (0..).zip(&self.0).filter_map(|(id, value)| Some((id, value.as_ref()?)))
-    }
-}
-
-/// Values under small numbers that it chooses.
-pub struct Slab<T> {
-    table: Table<T>,
-    free: Vec<u32>,
-}
-
-impl<T> Default for Slab<T> {
-    fn default() -> Self {
-        Self { table: Table::default(), free: Vec::new() }
-    }
-}
-
-impl<T> Slab<T> {
-    #[inline]
-    pub fn insert(&mut self, value: T) -> u32 {
-        let id = self.free.pop().unwrap_or(self.table.0.len() as u32);
-        self.table.set(id, value);
-        id
-    }
-
-    #[inline]
-    pub fn get(&self, id: u32) -> Option<&T> {
-        self.table.get(id)
-    }
-
-    #[inline]
-    pub fn get_mut(&mut self, id: u32) -> Option<&mut T> {
-        self.table.get_mut(id)
-    }
-
-    #[inline]
-    pub fn take(&mut self, id: u32) -> Option<T> {
-        let value = self.table.take(id)?;
-        self.free.push(id);
-        Some(value)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        self.table.iter()
-    }
 }
 
 /// Buffers for unexpected data, kept by their size's power of two.

@@ -23,16 +23,16 @@ pub enum Header {
     Eager { envelope: Envelope, len: u32 },
     /// The next bytes of the last `Eager`.
     More,
-    /// A whole message, whose sender wants a `Done` when it is matched.
+    /// A whole message, whose sender wants a `Finished` when it is matched.
     Synchronous { envelope: Envelope, send: RequestId },
     /// A message whose data is still with its sender.
-    Offer { envelope: Envelope, send: RequestId, len: u64, terms: Terms },
-    /// Asks for the first `len` bytes of an offer, in `Data` frames or as bulk.
-    Accept { send: RequestId, transfer: TransferId, len: u64, bulk: bool },
-    /// The next bytes of an accepted offer.
+    RequestToSend { envelope: Envelope, send: RequestId, len: u64, terms: Terms },
+    /// Asks for the first `len` bytes of a rendezvous, in `Data` frames or as bulk.
+    ClearToSend { send: RequestId, transfer: TransferId, len: u64, bulk: bool },
+    /// The next bytes of a cleared rendezvous.
     Data { transfer: TransferId },
     /// The message is matched, and nothing more is needed from its sender.
-    Done { send: RequestId },
+    Finished { send: RequestId },
     /// Asks to drop a message unless it has been matched.
     Cancel { send: RequestId },
     /// It was dropped.
@@ -41,7 +41,7 @@ pub enum Header {
     Credit { bytes: u64 },
 }
 
-/// What the receiver of an offer may do, beside accepting it once it is matched.
+/// What the receiver of a rendezvous may do, beside accepting it once it is matched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Terms {
     Plain,
@@ -55,13 +55,13 @@ mod kind {
     pub const EAGER: u32 = 1;
     pub const MORE: u32 = 2;
     pub const SYNCHRONOUS: u32 = 3;
-    pub const OFFER: u32 = 4;
-    pub const OFFER_EARLY: u32 = 5;
-    pub const OFFER_GET: u32 = 6;
-    pub const ACCEPT: u32 = 7;
-    pub const ACCEPT_BULK: u32 = 8;
+    pub const RTS: u32 = 4;
+    pub const RTS_EARLY: u32 = 5;
+    pub const RTS_GET: u32 = 6;
+    pub const CTS: u32 = 7;
+    pub const CTS_BULK: u32 = 8;
     pub const DATA: u32 = 9;
-    pub const DONE: u32 = 10;
+    pub const FINISHED: u32 = 10;
     pub const CANCEL: u32 = 11;
     pub const CANCELLED: u32 = 12;
     pub const CREDIT: u32 = 13;
@@ -145,20 +145,20 @@ impl Header {
             Self::Synchronous { envelope, send } => {
                 Encoded::new(kind::SYNCHRONOUS, send.0).envelope(envelope)
             }
-            Self::Offer { envelope, send, len, terms } => {
-                let offer = |kind| Encoded::new(kind, send.0).envelope(envelope).word(len);
+            Self::RequestToSend { envelope, send, len, terms } => {
+                let header = |kind| Encoded::new(kind, send.0).envelope(envelope).word(len);
                 match terms {
-                    Terms::Plain => offer(kind::OFFER),
-                    Terms::Early => offer(kind::OFFER_EARLY),
-                    Terms::Get(address) => offer(kind::OFFER_GET).word(address),
+                    Terms::Plain => header(kind::RTS),
+                    Terms::Early => header(kind::RTS_EARLY),
+                    Terms::Get(address) => header(kind::RTS_GET).word(address),
                 }
             }
-            Self::Accept { send, transfer, len, bulk } => {
-                let kind = if bulk { kind::ACCEPT_BULK } else { kind::ACCEPT };
+            Self::ClearToSend { send, transfer, len, bulk } => {
+                let kind = if bulk { kind::CTS_BULK } else { kind::CTS };
                 Encoded::new(kind, send.0).word(transfer.into()).word(len)
             }
             Self::Data { transfer } => Encoded::new(kind::DATA, transfer),
-            Self::Done { send } => Encoded::new(kind::DONE, send.0),
+            Self::Finished { send } => Encoded::new(kind::FINISHED, send.0),
             Self::Cancel { send } => Encoded::new(kind::CANCEL, send.0),
             Self::Cancelled { send } => Encoded::new(kind::CANCELLED, send.0),
             Self::Credit { bytes } => Encoded::new(kind::CREDIT, 0).word(bytes),
@@ -182,23 +182,23 @@ impl Header {
             kind::EAGER => Self::Eager { envelope: rest.envelope()?, len: number },
             kind::MORE => Self::More,
             kind::SYNCHRONOUS => Self::Synchronous { envelope: rest.envelope()?, send },
-            kind::OFFER | kind::OFFER_EARLY | kind::OFFER_GET => {
+            kind::RTS | kind::RTS_EARLY | kind::RTS_GET => {
                 let (envelope, len) = (rest.envelope()?, rest.word()?);
                 let terms = match kind {
-                    kind::OFFER => Terms::Plain,
-                    kind::OFFER_EARLY => Terms::Early,
+                    kind::RTS => Terms::Plain,
+                    kind::RTS_EARLY => Terms::Early,
                     _ => Terms::Get(rest.word()?),
                 };
-                Self::Offer { envelope, send, len, terms }
+                Self::RequestToSend { envelope, send, len, terms }
             }
-            kind::ACCEPT | kind::ACCEPT_BULK => Self::Accept {
+            kind::CTS | kind::CTS_BULK => Self::ClearToSend {
                 send,
                 transfer: rest.word()?.try_into().ok()?,
                 len: rest.word()?,
-                bulk: kind == kind::ACCEPT_BULK,
+                bulk: kind == kind::CTS_BULK,
             },
             kind::DATA => Self::Data { transfer: number },
-            kind::DONE => Self::Done { send },
+            kind::FINISHED => Self::Finished { send },
             kind::CANCEL => Self::Cancel { send },
             kind::CANCELLED => Self::Cancelled { send },
             kind::CREDIT => Self::Credit { bytes: rest.word()? },

@@ -198,5 +198,5 @@ pub trait Module {
 
 mpi_framework! {
     /// Runs collective operations.
-    Framework, "coll", CollRef, ModuleRef, TeamRef, TaskRef
+    Framework, "coll", version 1, CollRef, ModuleRef, TeamRef, TaskRef
 }

@@ -196,7 +196,7 @@ macro_rules! io_framework {
     ($(#[doc = $help:literal])+ $name:literal, $module:ty) => {
         mpi_framework! {
             $(#[doc = $help])+
-            Framework, $name, $module, $crate::io::SiteRef, $crate::io::FileRef,
+            Framework, $name, version 1, $module, $crate::io::SiteRef, $crate::io::FileRef,
             $crate::io::fs::FsRef, $crate::io::fs::StorageRef, $crate::io::fbtl::FbtlRef,
             $crate::io::fbtl::ChannelRef, $crate::io::fcoll::FcollRef,
             $crate::io::fcoll::StrategyRef, $crate::io::sharedfp::SharedfpRef,

@@ -90,7 +90,7 @@ pub(crate) fn acquire(
                 None => {
                     let start =
                         if user == User::Session { Runtime::start_alone } else { Runtime::start };
-                    let runtime = start(mpi.mca()?, lock)?;
+                    let runtime = start(mpi.mca()?, lock, &guard::ACTIVITY)?;
                     mpi.instance.get_or_init(|| Instance::new(mpi, runtime))
                 }
             };
@@ -187,7 +187,7 @@ impl ProgressThread {
         let work = || {
             locked(|mpi| {
                 if let Some(instance) = mpi.instance.get() {
-                    mortise_runtime::activity::work_in_background();
+                    guard::ACTIVITY.work_in_background();
                     instance.runtime.wait_until(|| instance.progress_thread.stopping.get());
                 }
             });

@@ -16,7 +16,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use mortise_datatype::Predefined;
-use mortise_runtime::activity::{self, Function};
+use mortise_runtime::activity::{Activity, Function};
 use mortise_runtime::coll::Collective;
 use mortise_runtime::{self as rt, Info, Runtime, RuntimeLock, State, Type};
 
@@ -24,6 +24,8 @@ use crate::{Datatype, Result};
 
 /// The status of a job that a panic has ended, as of any Rust program.
 const PANICKED: i32 = 101;
+
+pub static ACTIVITY: Activity = Activity::new();
 
 pub struct Library {
     lock: Arc<RuntimeLock>,
@@ -58,8 +60,14 @@ impl Library {
     #[inline(always)]
     pub fn call<R>(&self, function: &'static Function, work: impl FnOnce(&Runtime) -> R) -> R {
         self.with(|runtime| {
-            let _inside = activity::enter(function);
-            work(runtime)
+            let started = ACTIVITY.start_timer();
+            if ACTIVITY.begin(function) {
+                runtime.pace();
+            }
+            let outcome = work(runtime);
+            ACTIVITY.end(function);
+            started.inspect(|started| ACTIVITY.count(function, *started));
+            outcome
         })
     }
 

@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_mca::{Mca, Sources};
 use mortise_runtime::conventions::DIALECT;
-use mortise_runtime::{Runtime, RuntimeLock, activity};
+use mortise_runtime::{Runtime, RuntimeLock};
 
-use crate::library::Library;
+use crate::library::{ACTIVITY, Library};
 use crate::threads::ProgressThread;
 use crate::{Comm, Error, Operation, Result};
 
@@ -105,8 +105,11 @@ impl Builder {
             lock.share();
         }
         let _inside = lock.enter();
-        let _call = activity::enter(function!(Init));
-        Ok((Library::new(Runtime::start(mca, lock.clone())?, lock.clone()), wants_progress))
+        ACTIVITY.begin(function!(Init));
+        let runtime = Runtime::start(mca, lock.clone(), &ACTIVITY)?;
+        ACTIVITY.end(function!(Init));
+        lock.allow_bias(true);
+        Ok((Library::new(runtime, lock.clone()), wants_progress))
     }
 
     fn sources(&self) -> Result<Sources> {

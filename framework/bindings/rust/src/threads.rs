@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-use mortise_runtime::{Runtime, activity};
+use mortise_runtime::Runtime;
 
-use crate::library::Library;
+use crate::library::{ACTIVITY, Library};
 use crate::{Comm, Error, Result};
 
 impl<'m> Comm<'m> {
@@ -69,7 +69,7 @@ impl ProgressThread {
         let work = move || {
             let whole = shared;
             whole.0.with(|runtime| {
-                activity::work_in_background();
+                ACTIVITY.work_in_background();
                 runtime.wait_until(|| stop.load(Relaxed));
             });
         };

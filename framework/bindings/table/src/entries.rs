@@ -121,6 +121,16 @@ fn given_handler(function: &Function) -> Option<String> {
     Some(format!("Subject::new_{made}({})", wrap(function, handler, &handler.parameters[0])))
 }
 
+/// Whether it moves data or waits for that, which the module of its body tells.
+fn communicates(function: &Function) -> bool {
+    const MODULES: &str = "point_to_point partitioned completion request collective reduction \
+                           neighbor one_sided window file_access";
+    let body = function.body.as_deref().and_then(|body| body.split_once("::"));
+    body.is_some_and(|(module, name)| {
+        MODULES.split(' ').any(|known| known == module) && name != "reduce_local"
+    })
+}
+
 fn call(function: &Function) -> String {
     let name = &function.name;
     let subject = match subject(function) {
@@ -140,13 +150,14 @@ fn call(function: &Function) -> String {
         None => given_handler(function).unwrap_or("Subject::NONE".into()),
     };
     let anytime = function.has("anytime") || name.starts_with("MPI_T_");
+    let communicates = communicates(function);
     format!(
         "Call {{ site: &Site {{ function: const {{ Function::named({name:?}) }}, abi: ABI, \
-         anytime: {anytime} }}, subject: {subject} }}"
+         anytime: {anytime}, communicates: {communicates} }}, subject: {subject} }}"
     )
 }
 
-/// With `otherwise`, the call to make when a lock is needed, the guard is inlined.
+/// With `otherwise`, the call to make for a thread that the lock does not favour, the guard is inlined.
 fn code(function: &Function, otherwise: Option<&str>) -> String {
     let Some(body) = &function.body else {
         return format!("guard::unsupported({})", call(function));

@@ -75,7 +75,8 @@ impl<'a> Method<'a> {
     /// The handle's method. An implementer built before it was added gets the default body.
     pub fn caller(&self, index: usize) -> TokenStream {
         let Self { item, names, types, output, .. } = self;
-        let (attributes, unsafety, method) = (&item.attrs, &item.sig.unsafety, &item.sig.ident);
+        let (unsafety, method) = (&item.sig.unsafety, &item.sig.ident);
+        let attributes = item.attrs.iter().filter(|it| !it.path().is_ident(super::NOT_FORWARDED));
         let ((raw_names, raw_inputs), raw_output) = (self.raw_inputs(), raw_type(output));
         let fallback = item
             .default

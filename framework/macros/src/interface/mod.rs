@@ -8,9 +8,11 @@ mod method;
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use syn::{Error, Ident, ItemTrait};
+use syn::{Error, Ident, ItemTrait, TraitItem};
 
 use method::Method;
+
+const NOT_FORWARDED: &str = "not_forwarded";
 
 pub fn expand(handle: Ident, item: ItemTrait) -> syn::Result<TokenStream> {
     let methods: Vec<_> = item.items.iter().map(Method::parse).collect::<Result<_, _>>()?;
@@ -26,6 +28,12 @@ pub fn expand(handle: Ident, item: ItemTrait) -> syn::Result<TokenStream> {
     let summary =
         format!("A shared handle to a [`{name}`], on either side of the plugin boundary.");
     let wrapper = wrapper(&handle, &item, &methods);
+    let mut item = item.clone();
+    for member in &mut item.items {
+        if let TraitItem::Fn(method) = member {
+            method.attrs.retain(|attribute| !attribute.path().is_ident(NOT_FORWARDED));
+        }
+    }
     Ok(quote! {
         #item
 
@@ -107,6 +115,10 @@ fn wrapper(handle: &Ident, item: &ItemTrait, methods: &[Method]) -> TokenStream 
     );
     let defaults = methods.iter().map(|method| {
         let docs = method.item.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+        let (signature, default) = (&method.item.sig, &method.item.default);
+        if method.item.attrs.iter().any(|attribute| attribute.path().is_ident(NOT_FORWARDED)) {
+            return quote!(#(#docs)* #[allow(unused_variables)] #signature #default);
+        }
         let forward = method.forward(quote!(inner()));
         quote!(#(#docs)* #forward)
     });

@@ -4,7 +4,7 @@
 //! publishes the cards. A third is needed only if a one-node job cannot all use shared memory,
 //! and so opens the transports that it had spared.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::future::poll_fn;
 use std::pin::pin;
@@ -12,11 +12,9 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
-use mortise_abi::btl::{Abilities, BtlRef};
-use mortise_abi::pml::PmlRef;
-use mortise_abi::{Peer, pml};
+use mortise_abi::Peer;
+use mortise_abi::btl::Abilities;
 use mortise_link::env;
-use mortise_mca::Overrides;
 use mortise_plugin::{Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -24,53 +22,19 @@ use crate::operations::agreement;
 use crate::process::Process;
 use crate::process::card::Card;
 use crate::process::node::{Address, Node, NodeFile, NodeSocket, Token};
-use crate::process::select::open_best;
 use crate::process::sys::{pmi_descriptor, random};
-use crate::progress::engine::Engine;
-use crate::progress::selection::selector::Selector;
-use crate::progress::transports::BtlOpener;
+use crate::progress::engine::{Engine, Opened};
 
-/// What a rank opens by itself, before it joins the job.
-pub(crate) struct Opened {
-    pub pml: PmlRef,
-    pub selector: Rc<Selector>,
-    pub opener: RefCell<BtlOpener>,
-    pub has_joined: Cell<bool>,
+/// Lets this process send to itself, without waiting for any other if that can be done.
+pub(super) fn open_alone(engine: &Rc<Engine>) -> Result<()> {
+    let opened = engine.opened().opener.borrow_mut().open(engine, Some(&[Abilities::SELF]));
+    // A btl that the user has ranked higher may need the node's shared memory.
+    opened.map_or_else(|_| engine.join(), |()| engine.use_transports(false))
 }
 
-impl Opened {
-    /// The names of the coll components, by falling priority.
-    pub fn colls(&self) -> String {
-        let names: Vec<_> = self.selector.members.iter().map(|member| member.name()).collect();
-        names.join(",")
-    }
-}
-
-impl Engine {
-    /// Opens the add-ons, the pml and the coll components. `only_btl` stands in for all the btl components.
-    pub fn open_components(self: &Rc<Self>, only_btl: Option<BtlRef>) -> Result<()> {
-        self.open_addons()?;
-        let opener = RefCell::new(BtlOpener::new(self, only_btl)?);
-        let (pml, pml_record) =
-            open_best::<pml::Framework>(&self.process.mca, |pml| self.open(pml))?;
-        self.records.borrow_mut().push(pml_record);
-        let selector = Selector::open(self, &Overrides::default())?;
-        self.process.warn_of_settings();
-        self.opened.get_or_init(|| Opened { pml, selector, opener, has_joined: Cell::new(false) });
-        Ok(())
-    }
-
-    /// Lets this process send to itself, without waiting for any other if that can be done.
-    pub fn open_alone(self: &Rc<Self>) -> Result<()> {
-        let opened = self.opened().opener.borrow_mut().open(self, Some(&[Abilities::SELF]));
-        // A btl that the user has ranked higher may need the node's shared memory.
-        opened.map_or_else(|_| self.join(), |()| self.use_transports(false))
-    }
-
-    /// Joins the job, unless that has been done. It waits until every rank does the same.
-    pub fn join(self: &Rc<Self>) -> Result<()> {
-        if self.opened().has_joined.get() { Ok(()) } else { Boot::new(self).run() }
-    }
+/// Joins the job. It waits until every rank does the same.
+pub(super) fn join(engine: &Rc<Engine>) -> Result<()> {
+    Boot::new(engine).run()
 }
 
 /// One rank's way into the job.

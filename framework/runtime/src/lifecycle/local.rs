@@ -11,7 +11,6 @@ use std::task::{Context, Poll, Waker};
 
 use mortise_abi::btl::{Abilities, BtlRef};
 use mortise_abi::pmi::{Pmi, PmiRef};
-use mortise_abi::pml::Envelope;
 use mortise_abi::{Class, Peer, pmi};
 use mortise_mca::Mca;
 use mortise_plugin::{Error, Result};
@@ -19,20 +18,11 @@ use mortise_plugin::{Error, Result};
 use crate::Status;
 use crate::lifecycle::boot::Boot;
 use crate::lifecycle::runtime::Runtime;
-pub use crate::process::Clock;
 use crate::process::Process;
 use crate::process::node::{Node, NodeFile};
+pub use crate::process::{Clock, Witness};
 use crate::progress::engine::Engine;
 use crate::progress::request::{Request, State};
-
-/// Is told of the messages of collective algorithms.
-pub trait Witness {
-    /// An algorithm starts to send a message.
-    fn sent(&self, from: Peer, to: Peer, envelope: &Envelope, bytes: usize);
-
-    /// An algorithm's receive has ended.
-    fn received(&self, at: Peer, envelope: &Envelope);
-}
 
 /// What a job on one thread looks like.
 pub struct Plan<'a> {
@@ -75,7 +65,7 @@ impl Job {
         let mut engines = Vec::new();
         for me in (0..plan.nodes.len() as u32).map(Peer) {
             let client = Client { launcher: launcher.clone(), rank: me.0, fences: 0 };
-            let mut process = Process::new((plan.mca)(me), PmiRef::new(client))?;
+            let mut process = Process::new((plan.mca)(me), PmiRef::new(client), None)?;
             process.kept_warnings = Some(Rc::clone(&warnings));
             process.oversubscribed = false;
             process.witness = plan.witness.clone();
@@ -89,7 +79,7 @@ impl Job {
             };
             let file = files.entry(process.node_of(me)).or_insert_with(create).clone();
             process.node.get_or_init(|| Ok(Node::new(file?, None, &process.locals, me)));
-            engines.push(Engine::new(process, Arc::default()));
+            engines.push(Engine::new(process, Arc::default(), super::boot::join));
         }
 
         engines.iter().zip(btls).try_for_each(|(engine, btl)| engine.open_components(btl))?;
@@ -126,7 +116,7 @@ impl Job {
     /// would have ended a real job.
     pub fn step(&self, rank: usize) -> Result<bool> {
         let engine = &self.ranks[rank].engine;
-        let moved = engine.progress(true, || false);
+        let moved = engine.progress() || engine.or_abort(engine.pml().stalled());
         match engine.failure() {
             Some(error) => Err(error.clone().context(format!("rank {rank}"))),
             None => Ok(moved),
@@ -140,7 +130,7 @@ impl Job {
         /// The kernel takes time to move bytes, and an add-on may hold frames back.
         const MILLISECONDS: usize = 10_000;
         let takes_time = |rank: &Runtime| {
-            !rank.engine.transports().costly.is_empty() || !rank.engine.addons.is_empty()
+            rank.engine.transports().has_costly() || !rank.engine.addons.is_empty()
         };
         if idle_rounds <= POLLS {
             return true;

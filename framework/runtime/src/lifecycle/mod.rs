@@ -4,5 +4,7 @@ pub(crate) mod boot;
 pub mod conventions;
 pub mod dynamic;
 pub mod local;
+mod process_sets;
+mod requests;
 pub(crate) mod runtime;
 pub(crate) mod show_params;

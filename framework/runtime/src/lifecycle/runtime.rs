@@ -1,7 +1,7 @@
 //! One rank's MPI, from start to end.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
+use std::cell::{Cell, OnceCell};
+use std::io::Write;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
@@ -13,15 +13,21 @@ use mortise_link::env;
 use mortise_mca::{Mca, Record};
 use mortise_plugin::{Error, Result};
 
+use super::boot;
+use super::dynamic::Dynamic;
 use crate::lifecycle::{conventions, show_params};
+use crate::objects::send_buffer::{Attachment, SendBuffer};
 use crate::objects::{Comm, Group};
-use crate::operations::p2p::SendBuffer;
+use crate::process::Process;
+use crate::process::activity::Activity;
+use crate::process::events::{Backlog, EventType};
 use crate::process::select::open_best;
-use crate::process::{Process, activity, profile};
 use crate::progress::engine::Engine;
 use crate::progress::host::ProcessEnvironment;
 use crate::progress::lock::RuntimeLock;
+use crate::progress::request::Request;
 use crate::progress::selection::tally::Usage;
+use crate::progress::slow_waits::Awaited;
 
 const RANK_VARIABLES: [&str; 4] = ["PMI_RANK", "PMI_ID", "PMIX_RANK", "SLURM_PROCID"];
 
@@ -30,33 +36,43 @@ pub struct Runtime {
     pub(crate) engine: Rc<Engine>,
     world: OnceCell<Comm>,
     own: Comm,
-    /// How many communicators have been made from each group with each tag.
-    pub(crate) made_from_groups: RefCell<HashMap<Context, u64>>,
     /// The ranks have met to end the job, which they do only once.
     has_finalized: Cell<bool>,
 }
 
 impl Runtime {
     /// Finds the launcher, joins the job, opens the components that `mca` selects, and makes the world.
-    pub fn start(mca: Rc<Mca>, lock: Arc<RuntimeLock>) -> Result<Self> {
-        let engine = Self::open_engine(mca, lock)?;
+    pub fn start(
+        mca: Rc<Mca>,
+        lock: Arc<RuntimeLock>,
+        activity: &'static Activity,
+    ) -> Result<Self> {
+        let engine = Self::open_engine(mca, lock, activity)?;
         engine.join()?;
         let runtime = Self::assemble(engine)?;
         runtime.start_world()?;
-        profile::start_timing();
+        activity.start_timing();
         Ok(runtime)
     }
 
     /// Starts for sessions. It waits for no other rank, and there is no world yet.
-    pub fn start_alone(mca: Rc<Mca>, lock: Arc<RuntimeLock>) -> Result<Self> {
-        let engine = Self::open_engine(mca, lock)?;
-        engine.open_alone()?;
-        profile::start_timing();
+    pub fn start_alone(
+        mca: Rc<Mca>,
+        lock: Arc<RuntimeLock>,
+        activity: &'static Activity,
+    ) -> Result<Self> {
+        let engine = Self::open_engine(mca, lock, activity)?;
+        boot::open_alone(&engine)?;
+        activity.start_timing();
         Self::assemble(engine)
     }
 
-    fn open_engine(mca: Rc<Mca>, lock: Arc<RuntimeLock>) -> Result<Rc<Engine>> {
-        activity::attach();
+    fn open_engine(
+        mca: Rc<Mca>,
+        lock: Arc<RuntimeLock>,
+        activity: &'static Activity,
+    ) -> Result<Rc<Engine>> {
+        activity.attach();
         if std::env::var_os(env::NO_TERMINAL).is_some() {
             crate::process::sys::buffer_output_by_line();
         }
@@ -68,10 +84,11 @@ impl Runtime {
         mca.validate()?;
         let environment = Environment::new(ProcessEnvironment);
         let (pmi, record) = open_best::<pmi::Framework>(&mca, |pmi| pmi.open(&environment))?;
-        let process = Process::new(mca, pmi)?;
+        let process = Process::new(mca, pmi, Some(activity))?;
         process.mca.set_log_label(&process.me().to_string());
-        let engine = Engine::new(process, lock);
+        let engine = Engine::new(process, lock, boot::join);
         engine.records.borrow_mut().push(record);
+        engine.waits.describe.set(Some(crate::describe_waits));
         engine.open_components(None)?;
         Ok(engine)
     }
@@ -92,13 +109,7 @@ impl Runtime {
 
     pub(crate) fn assemble(engine: Rc<Engine>) -> Result<Self> {
         let own = predefined(&engine, 1, Group::from_peers(vec![engine.process.me()]))?;
-        Ok(Self {
-            engine,
-            world: OnceCell::new(),
-            own,
-            made_from_groups: RefCell::default(),
-            has_finalized: Cell::new(false),
-        })
+        Ok(Self { engine, world: OnceCell::new(), own, has_finalized: Cell::new(false) })
     }
 
     /// Joins the job and makes the world, unless that has been done.
@@ -171,12 +182,45 @@ impl Runtime {
 
     /// The buffer of buffered sends on communicators that have none of their own.
     pub fn send_buffer(&self) -> &SendBuffer {
-        &self.engine.send_buffer
+        self.engine.state()
+    }
+
+    /// Waits until the messages in `buffer` have left, and gives back what was attached.
+    pub fn detach_buffer(&self, buffer: &SendBuffer) -> Option<Attachment> {
+        buffer.detach(&self.engine)
+    }
+
+    /// Waits until the messages that are in `buffer` now have left.
+    pub fn flush_buffer(&self, buffer: &SendBuffer) {
+        buffer.flush(&self.engine);
+    }
+
+    /// The nonblocking form of [`Runtime::flush_buffer`].
+    pub fn iflush_buffer(&self, buffer: &SendBuffer) -> Result<Request> {
+        let has_left = buffer.close_batch();
+        self.own.when(move || has_left().then_some(Ok(Request::EMPTY_STATUS)))
     }
 
     /// One round of progress. Returns whether anything happened.
+    #[inline(always)]
     pub fn poll(&self) -> bool {
         self.engine.poll()
+    }
+
+    /// Makes the progress that is due when [`Activity::begin`] says so.
+    pub fn pace(&self) {
+        self.engine.pace();
+    }
+
+    /// Keeps the events of the types that are `wanted`, from now on.
+    pub fn keep_events(&self, wanted: impl Fn(EventType) -> bool) {
+        self.engine.process.events.keep(wanted);
+        self.engine.update_observers();
+    }
+
+    /// Takes the events that have been kept.
+    pub fn take_events(&self) -> Backlog {
+        self.engine.process.events.take()
     }
 
     /// Makes progress until `done` holds.
@@ -186,8 +230,8 @@ impl Runtime {
     }
 
     /// Likewise. If that takes long, `awaited` says what for, to explain a job that is stuck.
-    #[inline]
-    pub fn wait_on(&self, awaited: impl Fn() -> activity::Awaited, done: impl FnMut() -> bool) {
+    #[inline(always)]
+    pub fn wait_on(&self, awaited: impl Fn() -> Awaited, done: impl FnMut() -> bool) {
         self.engine.wait_on(awaited, done);
     }
 
@@ -198,12 +242,12 @@ impl Runtime {
 
     /// The btl that carries messages to `peer`, which is contacted if it has not been.
     pub fn transport_to(&self, peer: Peer) -> Result<String> {
-        Ok(self.engine.transports().route(&self.engine.process, peer)?.name.clone())
+        Ok(self.engine.route(peer)?.name.clone())
     }
 
     /// That btl itself, for tests of it.
     pub fn route_to(&self, peer: Peer) -> Result<mortise_abi::Route> {
-        Ok(self.engine.transports().route(&self.engine.process, peer)?.route.clone())
+        Ok(self.engine.route(peer)?.route.clone())
     }
 
     /// The peers that have been contacted, each with its btl.
@@ -236,7 +280,7 @@ impl Runtime {
     /// Waits until all that was sent has left.
     pub fn flush(&self) {
         let engine = &self.engine;
-        self.send_buffer().flush(self);
+        self.send_buffer().flush(&self.engine);
         engine.wait_until(|| {
             let btls = &engine.transports().all;
             engine.pml().is_flushed() && btls.iter().all(|t| t.route.btl().is_flushed())
@@ -248,15 +292,15 @@ impl Runtime {
         let (engine, pmi) = (&self.engine, &self.engine.process.pmi);
         let is_first = !self.has_finalized.replace(true);
         if is_first {
-            profile::report_profile();
+            engine.process.activity.inspect(|activity| activity.report_profile());
             // The other ranks may be waiting for this one to join, though it never needed them.
             self.start_world()?;
-            self.send_buffer().flush(self);
-            engine.addons.conclude(self.world())?;
+            self.send_buffer().flush(&self.engine);
+            self.conclude_addons()?;
         }
         self.flush();
         engine.transports().all.iter().for_each(|transport| transport.route.btl().leave());
-        engine.dynamic.end(pmi);
+        engine.state::<Dynamic>().end(pmi);
         if is_first {
             self.report_account();
             pmi.begin_fence()?;
@@ -270,6 +314,27 @@ impl Runtime {
             over?;
         }
         pmi.finalize()
+    }
+
+    /// Brings each add-on's reports to rank 0, and shows what it makes of them.
+    fn conclude_addons(&self) -> Result<()> {
+        let (world, process, addons) =
+            (self.world(), &self.engine.process, self.engine.addons.all());
+        let warn = |name: &str, error: mortise_plugin::Error| {
+            process.warn(&error.context(format!("add-on `{name}`")));
+        };
+        // All report first, so that none sees the messages that carry another's report.
+        let reports: Vec<_> = addons.iter().map(|(_, addon)| addon.report()).collect();
+        for ((name, addon), report) in addons.iter().zip(reports) {
+            let report = report.map_err(|error| warn(name, error)).unwrap_or_default();
+            let gathered = world.on_errand("MPI_Finalize", || world.gather_bytes(&report))?;
+            match gathered.map(|reports| addon.conclude(reports)) {
+                Some(Ok(text)) => drop(std::io::stderr().write_all(text.as_bytes())),
+                Some(Err(error)) => warn(name, error),
+                None => {}
+            }
+        }
+        Ok(())
     }
 
     /// Makes it usable again after [`Runtime::finalize`], which must then be called once more.

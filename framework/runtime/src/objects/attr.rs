@@ -4,6 +4,7 @@
 //! releases the lock itself, around the program's code.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
 
@@ -58,7 +59,26 @@ impl Entry {
 
 /// The attributes of one object, oldest first.
 #[derive(Default)]
-pub struct Attributes(RefCell<Vec<Entry>>);
+pub struct Attributes(RefCell<List>);
+
+#[derive(Default)]
+struct List {
+    by_age: BTreeMap<u64, Entry>,
+    age_of: BTreeMap<i32, u64>,
+}
+
+impl List {
+    fn push(&mut self, entry: Entry) {
+        self.remove(entry.key);
+        let age = self.by_age.last_key_value().map_or(0, |(newest, _)| newest + 1);
+        self.age_of.insert(entry.key, age);
+        self.by_age.insert(age, entry);
+    }
+
+    fn remove(&mut self, key: i32) {
+        self.age_of.remove(&key).inspect(|age| drop(self.by_age.remove(age)));
+    }
+}
 
 impl Attributes {
     pub fn get(&self, key: i32) -> Option<Word> {
@@ -77,13 +97,13 @@ impl Attributes {
     pub fn delete(&self, owner: i32, key: i32) -> Result<()> {
         let Some(entry) = self.entry(key) else { return Ok(()) };
         (entry.keyval.delete)(entry.on(owner))?;
-        self.0.borrow_mut().retain(|entry| entry.key != key);
+        self.0.borrow_mut().remove(key);
         Ok(())
     }
 
     /// Deletes them all, newest first, including any that a callback adds.
     pub fn clear(&self, owner: i32) -> Result<()> {
-        let newest = || self.0.borrow().last().map(|entry| entry.key);
+        let newest = || self.0.borrow().by_age.last_key_value().map(|(_, entry)| entry.key);
         while let Some(key) = newest() {
             self.delete(owner, key)?;
         }
@@ -92,7 +112,7 @@ impl Attributes {
 
     /// Gives `duplicate` what the copy callbacks say, and stops at the first that fails.
     pub fn copy_to(&self, owner: i32, duplicate: &Attributes) -> Result<()> {
-        let entries = self.0.borrow().clone();
+        let entries: Vec<_> = self.0.borrow().by_age.values().cloned().collect();
         for entry in entries {
             if let Some(value) = (entry.keyval.copy)(entry.on(owner))? {
                 duplicate.0.borrow_mut().push(Entry { value, ..entry });
@@ -107,7 +127,8 @@ impl Attributes {
     }
 
     fn entry(&self, key: i32) -> Option<Entry> {
-        self.0.borrow().iter().find(|entry| entry.key == key).cloned()
+        let list = self.0.borrow();
+        list.by_age.get(list.age_of.get(&key)?).cloned()
     }
 }
 

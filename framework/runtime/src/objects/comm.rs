@@ -1,19 +1,24 @@
 //! Communicators.
 
 use std::cell::{Cell, OnceCell, Ref, RefCell};
-use std::collections::HashMap;
+use std::future::poll_fn;
 use std::rc::{Rc, Weak};
+use std::task::Poll;
 
 use mortise_abi::coll::{Form, Level};
+use mortise_abi::task::Task as _;
 use mortise_abi::{Class, Context, Peer};
-use mortise_mca::Record;
 use mortise_plugin::{Error, Result};
 
+use super::send_buffer::SendBuffer;
+use crate::Status;
 use crate::objects::topology::Topology;
 use crate::objects::{Annotated, Annotations, Group, Info, ObjectKind, Similarity};
-use crate::operations::p2p::SendBuffer;
+use crate::process::peer_list::PeerList;
 use crate::progress::engine::Engine;
+use crate::progress::request::{Kind, Owner, Record, Request, Restart};
 use crate::progress::selection::selector::Selector;
+use crate::progress::task::Task;
 use crate::progress::team::Team;
 
 /// The children of a communicator's context. Its own is for point-to-point messages.
@@ -39,13 +44,28 @@ const DEFAULT_HINTS: [(&str, &str); 5] = [
 #[derive(Clone)]
 pub struct Comm(Rc<CommState>);
 
-/// Finds a communicator again without keeping it alive.
-pub(crate) struct WeakComm(Weak<CommState>);
+/// A rank's communicators, which this list does not keep alive.
+#[derive(Default)]
+pub(crate) struct Communicators(RefCell<Vec<Weak<CommState>>>);
 
-impl WeakComm {
-    pub fn upgrade(&self) -> Option<Comm> {
-        self.0.upgrade().map(Comm)
+impl Communicators {
+    fn add(&self, comm: &Comm) {
+        let mut all = self.0.borrow_mut();
+        if all.len() == all.capacity() {
+            all.retain(|comm| comm.strong_count() > 0);
+            let alive = all.len();
+            all.reserve(alive);
+        }
+        all.push(Rc::downgrade(&comm.0));
     }
+
+    pub fn alive(&self) -> Vec<Comm> {
+        self.0.borrow().iter().filter_map(Weak::upgrade).map(Comm).collect()
+    }
+}
+
+fn peers_of(local: &Group, remote: Option<&Group>) -> (PeerList, Option<PeerList>) {
+    (local.peers().clone(), remote.map(|group| group.peers().clone()))
 }
 
 struct CommState {
@@ -60,13 +80,11 @@ struct CommState {
     /// A duplicate of it, made at the first nonblocking collective.
     nonblocking_team: RefCell<OnceCell<Team>>,
     children: Cell<u64>,
-    /// How many communicators have been made for each group and tag.
-    made_for_groups: RefCell<HashMap<Context, u64>>,
-    /// How many partitioned receives, and sends, have been made for each pair of ranks and tag.
-    channels: RefCell<HashMap<Context, [u64; 2]>>,
     info: RefCell<Info>,
     send_buffer: SendBuffer,
     annotations: Annotations,
+    /// The program has called `MPI_Comm_disconnect` on it.
+    disconnected: Cell<bool>,
     topology: OnceCell<Rc<Topology>>,
     engine: Rc<Engine>,
 }
@@ -87,37 +105,93 @@ impl Comm {
         local: Group,
         remote: Option<Group>,
     ) -> Result<Self> {
-        let (calls, groups) = (context.derive(Use::Collectives as u64), (local.clone(), remote));
-        let team = Team::new(engine, selector, calls, groups, Level::GLOBAL)?;
+        let (calls, peers) =
+            (context.derive(Use::Collectives as u64), peers_of(&local, remote.as_ref()));
+        let team = Team::new(engine, selector, calls, peers, Level::GLOBAL)?;
         engine.addons.note_communicator(context);
-        Ok(Self::around(team, context, local))
+        Ok(Self::around(team, context, local, remote))
     }
 
-    pub(crate) fn around(team: Team, context: Context, local: Group) -> Self {
+    pub(crate) fn around(
+        team: Team,
+        context: Context,
+        local: Group,
+        remote: Option<Group>,
+    ) -> Self {
         let comm = Self(Rc::new(CommState {
             context,
             rank: team.rank,
-            targets: team.targets().clone(),
+            inter: remote.is_some(),
+            targets: remote.unwrap_or_else(|| local.clone()),
             local,
-            inter: team.shape.remote_size > 0,
             engine: team.engine.clone(),
             team: RefCell::new(team),
             nonblocking_team: RefCell::default(),
             children: Cell::new(0),
-            made_for_groups: RefCell::default(),
-            channels: RefCell::default(),
             info: RefCell::default(),
             send_buffer: SendBuffer::default(),
             annotations: Annotations::default(),
+            disconnected: Cell::new(false),
             topology: OnceCell::new(),
         }));
-        comm.engine().waits.note_comm(&comm);
-        comm.engine().dynamic.connections.note(&comm);
+        comm.engine().state::<Communicators>().add(&comm);
         comm
     }
 
-    pub(crate) fn downgrade(&self) -> WeakComm {
-        WeakComm(Rc::downgrade(&self.0))
+    pub(crate) fn from_owner(owner: Owner) -> Option<Self> {
+        owner.downcast().ok().map(Self)
+    }
+
+    /// Has `record` keep this communicator, whose handler is to hear of its errors.
+    #[inline(always)]
+    pub(crate) fn own<'a>(&self, record: &'a Record) -> &'a Record {
+        record.set_owner(self.0.clone());
+        record
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_request(&self, kind: Kind) -> Result<&Record> {
+        Ok(self.own(self.engine().requests.add(kind)?))
+    }
+
+    /// An inactive request, which `restart` starts.
+    pub(crate) fn add_persistent(&self, kind: Kind, restart: impl Restart) -> Result<Request> {
+        let record = self.add_request(kind)?;
+        record.with_extras(|extras| extras.restart = Some(Rc::new(restart)));
+        Ok(record.make_persistent())
+    }
+
+    /// A request that ends with a future of the runtime's own, whose messages travel in `context`.
+    pub(crate) fn start_task<F: Future<Output = Result<Status>> + 'static>(
+        &self,
+        context: Context,
+        future: impl FnOnce(Task) -> F,
+    ) -> Result<Request> {
+        let record = self.add_request(Kind::Local)?;
+        let task = Task::begin(&self.team(), context);
+        task.spawn(self.engine(), record, future);
+        Ok(record.handle())
+    }
+
+    /// A request that ends when `outcome` gives something. It is asked in each round of progress,
+    /// and must not itself wait or make progress.
+    pub(crate) fn when(
+        &self,
+        mut outcome: impl FnMut() -> Option<Result<Status>> + 'static,
+    ) -> Result<Request> {
+        self.start_task(self.context(), |task| {
+            poll_fn(move |_| {
+                outcome().map(Poll::Ready).unwrap_or_else(|| {
+                    task.poll_again(false);
+                    Poll::Pending
+                })
+            })
+        })
+    }
+
+    /// Waits for one of the runtime's own requests.
+    pub(crate) fn wait_for(&self, request: Request) -> Result<Status> {
+        self.engine().wait_out_of_line(self.engine().requests.find(request)?).result()
     }
 
     /// This process's rank.
@@ -187,6 +261,10 @@ impl Comm {
         child
     }
 
+    pub(crate) fn disconnected(&self) -> &Cell<bool> {
+        &self.0.disconnected
+    }
+
     /// Whether both are one object.
     pub fn is(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
@@ -222,7 +300,7 @@ impl Comm {
             mca.validate_overrides(&added)?;
             let selector = Selector::open(engine, &info.overrides(mca))?;
             engine.process.warn_of_settings();
-            let groups = (self.group().clone(), self.remote_group().cloned());
+            let groups = peers_of(self.group(), self.remote_group());
             self.0.nonblocking_team.take();
             self.0.team.replace(Team::new(engine, &selector, context, groups, Level::GLOBAL)?);
         }
@@ -231,7 +309,7 @@ impl Comm {
     }
 
     /// Which coll components serve it, and why the others do not.
-    pub fn coll_record(&self) -> Record {
+    pub fn coll_record(&self) -> mortise_mca::Record {
         self.team().stack.record.clone()
     }
 
@@ -259,34 +337,10 @@ impl Comm {
         Ref::map(self.0.nonblocking_team.borrow(), |twin| twin.get_or_init(make))
     }
 
-    /// The teams that its collectives have run on.
-    pub(crate) fn teams(&self) -> impl Iterator<Item = Team> + use<> {
-        [Some(self.team().clone()), self.0.nonblocking_team.borrow().get().cloned()]
-            .into_iter()
-            .flatten()
-    }
-
     /// A context for something that all ranks make together, in the same order.
     pub(crate) fn next_child(&self) -> Context {
         self.0.children.update(|children| children + 1);
         self.context().derive(Use::Children as u64).derive(self.0.children.get())
-    }
-
-    /// The context of the next communicator that is made from `family`, which names a group and a tag.
-    pub(crate) fn next_of_family(&self, family: Context) -> Context {
-        family.derive(
-            *self.0.made_for_groups.borrow_mut().entry(family).and_modify(|n| *n += 1).or_default(),
-        )
-    }
-
-    /// The context that the next partitioned send, or receive, shares with its counterpart.
-    pub(crate) fn next_channel(&self, [source, dest]: [i32; 2], tag: i32, sends: bool) -> Context {
-        let labels = [Use::Partitions as u64, source as u64, dest as u64, tag as u64];
-        let family = labels.into_iter().fold(self.context(), Context::derive);
-        let mut channels = self.0.channels.borrow_mut();
-        let made = &mut channels.entry(family).or_default()[usize::from(sends)];
-        *made += 1;
-        family.derive(*made)
     }
 
     #[cold]

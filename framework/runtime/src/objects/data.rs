@@ -7,6 +7,7 @@ use mortise_abi::{Buffer, Class};
 use mortise_plugin::{Error, Result};
 
 use super::Type;
+use crate::process::no_memory;
 
 /// Some items of a committed type in memory.
 #[derive(Clone, Copy)]
@@ -68,12 +69,6 @@ impl<'a> Data<'a> {
         self.len == 0
     }
 
-    /// Whether `count` items of its type have as many bytes.
-    #[inline(always)]
-    pub(crate) fn has_count(&self, count: usize) -> bool {
-        count.checked_mul(self.ty.item_len()) == Some(self.len)
-    }
-
     /// The address of item 0.
     #[inline]
     pub fn base(&self) -> *mut u8 {
@@ -116,9 +111,4 @@ pub(crate) unsafe fn packed(buffer: &Buffer) -> Result<Vec<u8>> {
 
 pub(super) fn too_large(count: usize, size: usize) -> Error {
     Class::COUNT.error(format!("count is {count}, and that many of {size} bytes overflow"))
-}
-
-#[cold]
-pub(crate) fn no_memory(len: usize) -> Error {
-    Class::no_memory(format!("cannot allocate {len} bytes"))
 }

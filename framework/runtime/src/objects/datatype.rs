@@ -1,17 +1,18 @@
 //! Datatypes as MPI objects.
 
 use std::cell::Cell;
-use std::ops::{ControlFlow, Deref};
+use std::ops::Deref;
 use std::rc::Rc;
 
-use mortise_abi::{Buffer, Class, Layout, LayoutRef, Reduction, Run};
+use mortise_abi::{Buffer, Class, LayoutRef, Reduction};
 use mortise_datatype::{Datatype, Predefined};
 use mortise_op::Builtin;
 use mortise_plugin::Result;
 
 use crate::objects::data::too_large;
-use crate::objects::op::predefined_reduction;
 use crate::objects::{Annotated, Annotations, ObjectKind};
+use crate::progress::layout::TypeLayout;
+use crate::progress::reduction::predefined_reduction;
 
 /// A datatype as a program holds it. Clones are the same object.
 #[derive(Clone)]
@@ -24,9 +25,8 @@ struct TypeState {
     committed: Cell<bool>,
     datatype: Datatype,
     layout: LayoutRef,
-    /// The last predefined operation on it, and its kernel.
-    last_op: Cell<Option<Builtin>>,
-    last_reduction: Cell<Reduction>,
+    /// The type of all its elements, if they have one.
+    element: Option<Predefined>,
     large: Cell<bool>,
     annotations: Annotations,
 }
@@ -38,8 +38,7 @@ impl Type {
             size: datatype.size(),
             contiguous_start: datatype.contiguous_offset(2),
             committed: Cell::new(false),
-            last_op: Cell::new(None),
-            last_reduction: Cell::new(Reduction::NONE),
+            element: datatype.uniform(),
             layout: LayoutRef::new(TypeLayout(datatype.clone())),
             datatype,
             large: Cell::new(false),
@@ -124,32 +123,19 @@ impl Type {
     /// `op` on its elements; `None` if they are of several types.
     #[inline(always)]
     pub(crate) fn reduction(&self, op: Builtin) -> Result<Option<Reduction>> {
-        Ok(self.prepare_reduction(op)?.then(|| self.last_reduction()))
+        self.0
+            .element
+            .map(
+                #[inline(always)]
+                |element| predefined_reduction(op, element),
+            )
+            .transpose()
     }
 
-    /// Makes `op` the [`Type::last_reduction`], unless its elements are of several types.
+    /// The type of all its elements, if they have one.
     #[inline(always)]
-    pub(crate) fn prepare_reduction(&self, op: Builtin) -> Result<bool> {
-        Ok(self.is_prepared_for(op) || self.learn_reduction(op)?)
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_prepared_for(&self, op: Builtin) -> bool {
-        self.0.last_op.get() == Some(op)
-    }
-
-    /// Separate from `prepare_reduction`: returned in a `Result`, it would be copied field by field.
-    #[inline(always)]
-    pub(crate) fn last_reduction(&self) -> Reduction {
-        self.0.last_reduction.get()
-    }
-
-    #[inline(never)]
-    fn learn_reduction(&self, op: Builtin) -> Result<bool> {
-        let Some(element) = self.uniform() else { return Ok(false) };
-        self.0.last_reduction.set(predefined_reduction(op, element)?);
-        self.0.last_op.set(Some(op));
-        Ok(true)
+    pub(crate) fn element(&self) -> Option<Predefined> {
+        self.0.element
     }
 
     /// Whether its buffers never need its layout.
@@ -187,54 +173,5 @@ impl Deref for Type {
     #[inline]
     fn deref(&self) -> &Datatype {
         &self.0.datatype
-    }
-}
-
-pub(crate) struct TypeLayout(pub Datatype);
-
-impl Layout for TypeLayout {
-    fn size(&self) -> usize {
-        self.0.size()
-    }
-
-    fn extent(&self) -> isize {
-        self.0.extent()
-    }
-
-    unsafe fn pack(&self, base: *const u8, offset: usize, out: *mut u8, len: usize) {
-        // SAFETY: the same contract.
-        unsafe { self.0.pack(base, offset, out, len) }
-    }
-
-    unsafe fn unpack(&self, base: *mut u8, offset: usize, from: *const u8, len: usize) {
-        // SAFETY: the same contract.
-        unsafe { self.0.unpack(base, offset, from, len) }
-    }
-
-    fn runs(&self, offset: usize, len: usize, runs: &mut [Run]) -> usize {
-        let mut count = 0;
-        self.0.blocks(offset, len, |displacement, len| {
-            let Some(run) = runs.get_mut(count) else { return ControlFlow::Break(()) };
-            *run = Run { displacement, len };
-            count += 1;
-            ControlFlow::Continue(())
-        });
-        count
-    }
-
-    fn signature(&self, count: usize) -> u64 {
-        self.0.signature(count)
-    }
-
-    fn is_monotonic(&self) -> bool {
-        self.0.is_monotonic()
-    }
-
-    fn position_of(&self, displacement: isize) -> Option<usize> {
-        self.0.position_of(displacement)
-    }
-
-    fn serialize(&self) -> Vec<u8> {
-        self.0.serialize()
     }
 }

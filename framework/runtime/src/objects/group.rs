@@ -3,29 +3,18 @@
 #![forbid(unsafe_code)]
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 
 use mortise_abi::{Class, Peer};
 use mortise_plugin::Result;
 
 use crate::objects::Session;
+use crate::process::peer_list::PeerList;
 
 /// An ordered set of processes. A regular one takes no memory, however large it is.
 #[derive(Clone, Debug)]
 pub struct Group {
-    members: Members,
+    members: PeerList,
     session: Option<Session>,
-}
-
-#[derive(Clone, Debug)]
-enum Members {
-    /// The step wraps round, so it can also go down.
-    Range {
-        first: u32,
-        step: u32,
-        len: u32,
-    },
-    List(Rc<[Peer]>),
 }
 
 /// How two groups or communicators compare.
@@ -43,24 +32,23 @@ impl Group {
     /// The group of nobody.
     pub const EMPTY: Self = Self::first(0);
 
-    const fn of(members: Members) -> Self {
+    const fn of(members: PeerList) -> Self {
         Self { members, session: None }
     }
 
     /// The first `len` peers.
     pub const fn first(len: u32) -> Self {
-        Self::of(Members::Range { first: 0, step: 1, len })
+        Self::of(PeerList::Range { first: 0, step: 1, len })
     }
 
     /// The group of `peers`, which are distinct.
     pub fn from_peers(peers: Vec<Peer>) -> Self {
-        let step_of = |pair: &[Peer]| pair[1].0.wrapping_sub(pair[0].0);
-        let step = peers.get(..2).map_or(1, step_of);
-        if peers.windows(2).all(|pair| step_of(pair) == step) {
-            let first = peers.first().map_or(0, |peer| peer.0);
-            return Self::of(Members::Range { first, step, len: peers.len() as u32 });
-        }
-        Self::of(Members::List(peers.into()))
+        Self::of(PeerList::new(peers))
+    }
+
+    #[inline(always)]
+    pub(crate) fn peers(&self) -> &PeerList {
+        &self.members
     }
 
     /// The session that it stems from; `None` in the world model.
@@ -81,10 +69,7 @@ impl Group {
     /// How many processes it has.
     #[inline]
     pub fn len(&self) -> usize {
-        match &self.members {
-            Members::Range { len, .. } => *len as usize,
-            Members::List(peers) => peers.len(),
-        }
+        self.members.len()
     }
 
     /// Whether it has none.
@@ -95,28 +80,17 @@ impl Group {
     /// The process that has `rank`.
     #[inline]
     pub fn get(&self, rank: u32) -> Option<Peer> {
-        match &self.members {
-            Members::Range { first, step, len } => {
-                (rank < *len).then(|| Peer(first.wrapping_add(step.wrapping_mul(rank))))
-            }
-            Members::List(peers) => peers.get(rank as usize).copied(),
-        }
+        self.members.get(rank)
     }
 
     /// Its processes, by rank.
     pub fn iter(&self) -> impl Iterator<Item = Peer> {
-        (0..).map_while(|rank| self.get(rank))
+        self.members.iter()
     }
 
     /// The rank of `peer`.
     pub fn rank_of(&self, peer: Peer) -> Option<u32> {
-        match &self.members {
-            Members::Range { first, step, .. } => {
-                let rank = peer.0.wrapping_sub(*first) as i32 / *step as i32;
-                (self.get(rank as u32) == Some(peer)).then_some(rank as u32)
-            }
-            Members::List(peers) => peers.iter().position(|own| *own == peer).map(|at| at as u32),
-        }
+        self.members.rank_of(peer)
     }
 
     /// The process at `ranks[index]`, for an argument of that name.
@@ -194,7 +168,7 @@ impl Group {
     /// For each of `ranks`, the same process's rank in `other`. `PROC_NULL` stays as it is.
     pub fn translate(&self, ranks: &[i32], other: &Self) -> Result<Vec<Option<i32>>> {
         let there: HashMap<Peer, i32> = match other.members {
-            Members::List(_) if ranks.len() > 1 => other.iter().zip(0..).collect(),
+            PeerList::List(_) if ranks.len() > 1 => other.iter().zip(0..).collect(),
             _ => HashMap::new(),
         };
         let find = |peer| match there.is_empty() {

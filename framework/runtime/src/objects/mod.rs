@@ -9,7 +9,7 @@ pub(crate) mod group;
 pub(crate) mod info;
 pub(crate) mod op;
 pub(crate) mod ordered_map;
-pub(crate) mod section;
+pub(crate) mod send_buffer;
 pub(crate) mod session;
 pub mod topology;
 
@@ -20,5 +20,4 @@ pub use self::datatype::Type;
 pub use self::group::{Group, Similarity};
 pub use self::info::Info;
 pub use self::op::{Op, UserFunction};
-pub use self::section::StagedSection;
 pub use self::session::Session;

@@ -1,18 +1,15 @@
 //! Reduction operations, applied to buffers of any layouts.
-//!
-//! Invariant: a kernel is paired only with the element that it was made for, and a reduction's
-//! `user` points to a [`BoundFunction`] that its caller keeps.
 
 use std::rc::Rc;
 
-use mortise_abi::{Arithmetic, Buffer, Class, Number, Reduction};
-use mortise_datatype::{Category, Encoding, Predefined};
+use mortise_abi::{Buffer, Reduction};
 use mortise_op::Builtin;
-use mortise_plugin::{Error, Interface, Result};
+use mortise_plugin::{Interface, Result};
 
-use crate::objects::data::no_memory;
 use crate::objects::{Data, Type};
+use crate::process::no_memory;
 use crate::progress::lock::RuntimeLock;
+use crate::progress::reduction::{UserReduction, misfit};
 
 /// `inout[i] = input[i] op inout[i]` for `count` items in the type's own layout. It runs outside
 /// the lock, so it must not clone or drop the type.
@@ -23,12 +20,6 @@ pub type UserFunction = dyn Fn(*mut u8, *mut u8, usize, &Type);
 pub enum Op {
     Builtin(Builtin),
     User { function: Rc<UserFunction>, commutative: bool },
-}
-
-/// A user's operation on one type: what [`Reduction::user`] points to.
-pub(crate) struct BoundFunction {
-    function: Rc<UserFunction>,
-    ty: Type,
 }
 
 impl Op {
@@ -45,7 +36,7 @@ impl Op {
     pub(crate) fn bind(
         &self,
         ty: &Type,
-        keep: impl FnOnce(Box<BoundFunction>),
+        keep: impl FnOnce(Box<UserReduction>),
     ) -> Result<Reduction> {
         match self {
             Self::Builtin(op @ (Builtin::Replace | Builtin::NoOp)) => {
@@ -57,7 +48,10 @@ impl Op {
                 None => Err(misfit(*op, "a datatype of mixed elements")),
             },
             Self::User { function, commutative } => {
-                let bound = Box::new(BoundFunction { function: function.clone(), ty: ty.clone() });
+                let (function, items) = (function.clone(), ty.clone());
+                // SAFETY: the contract of `UserReduction`.
+                let run = move |operands: &_| unsafe { apply(&*function, &items, operands) };
+                let bound: Box<UserReduction> = Box::new(Box::new(run));
                 let user = (&raw const *bound).cast();
                 keep(bound);
                 // SAFETY: the caller keeps the box.
@@ -69,102 +63,50 @@ impl Op {
     /// `inout = input op inout`, as `MPI_Reduce_local`. Both have the same type and count.
     pub fn reduce_local(&self, input: Data<'_>, inout: Data<'_>, lock: &RuntimeLock) -> Result<()> {
         assert!(input.len() == inout.len(), "operands differ in length");
-        let mut _bound = None;
-        let reduction = self.bind(inout.ty(), |bound| _bound = Some(bound))?;
+        let mut bound = None;
+        let reduction = self.bind(inout.ty(), |user| bound = Some(user))?;
         let operands = [input.buffer(), inout.buffer(), inout.buffer()];
-        // SAFETY: `Data` vouches for the operands, and `_bound` lives to the end.
+        match &bound {
+            _ if inout.is_empty() => {}
+            Some(user) => lock.unlocked(|| user(&operands))?,
+            // SAFETY: `Data` vouches for the operands.
+            None => drop(unsafe { reduction.apply(&operands) }),
+        }
+        Ok(())
+    }
+}
+
+/// `out = left op right` under a user's `function`. It changes no reference count.
+///
+/// # Safety
+/// The operands are alive, as for [`Reduction::apply`].
+unsafe fn apply(function: &UserFunction, ty: &Type, operands: &[Buffer; 3]) -> Result<()> {
+    /// Bounds the memory for operands that are not in the user's layout already.
+    const PIECE: usize = 256 << 10;
+    let (len, item) = (operands[2].len(), ty.size().max(1));
+    let items = (PIECE / ty.extent().unsigned_abs().max(item)).clamp(1, (len / item).max(1));
+    let (mut left_room, mut out_room) = (Vec::new(), Vec::new());
+    for start in (0..len).step_by(items * item) {
+        let piece = (items * item).min(len - start);
+        let [left, right, out] = operands.map(|operand| operand.slice(start, piece));
+        // SAFETY: the operands are alive, and each room spans `items` items.
         unsafe {
-            if !inout.is_empty() && !reduction.apply(&operands) {
-                lock.unlocked(|| UserReduction::new(&reduction, operands).run())?;
+            let input = match in_user_layout(ty, &left) {
+                Some(base) => base,
+                None => stage(ty, &left, &mut left_room, items)?,
+            };
+            let direct = in_user_layout(ty, &out).filter(|_| out != left);
+            if direct.is_some() && out != right {
+                right.copy_to(&out);
+            }
+            let inout = direct.map_or_else(|| stage(ty, &right, &mut out_room, items), Ok)?;
+            function(input, inout, piece / item, ty);
+            if direct.is_none() {
+                ty.buffer(inout, piece).copy_to(&out);
             }
         }
-        Ok(())
     }
-}
-
-#[inline]
-pub(crate) fn predefined_reduction(op: Builtin, element: Predefined) -> Result<Reduction> {
-    let kernel = mortise_op::kernel(op, element).ok_or_else(|| misfit(op, element.name()))?;
-    let identity = ((op.index() + 1) << 16) | element.index();
-    // SAFETY: the kernel is the one for this element.
-    Ok(unsafe { Reduction::predefined(kernel, element.size(), identity) })
-}
-
-/// The inverse of [`Reduction::identity`].
-pub(crate) fn reduction_with_identity(identity: u32) -> Result<Reduction> {
-    match operands_of(identity) {
-        Some((op, element)) => predefined_reduction(op, element),
-        None => Err(Class::OP.error(format!("no operation has the identity {identity:#x}"))),
-    }
-}
-
-fn operands_of(identity: u32) -> Option<(Builtin, Predefined)> {
-    let op = Builtin::from_index((identity >> 16).wrapping_sub(1));
-    op.zip(Predefined::from_index(identity & 0xffff))
-}
-
-/// What a predefined reduction computes.
-pub(crate) fn arithmetic(reduction: &Reduction) -> Option<Arithmetic> {
-    let (op, element) = operands_of(reduction.identity())?;
-    let parts = if element.category() == Category::Complex { 2 } else { 1 };
-    let number = match element.encoding() {
-        Encoding::Float => Number::Float((element.size() / parts) as u8),
-        Encoding::LongDouble => Number::LongDouble,
-        _ => Number::Other,
-    };
-    Some(Arithmetic { operation: op.name().into(), datatype: element.name().into(), number })
-}
-
-#[cold]
-fn misfit(op: Builtin, subject: &str) -> Error {
-    Class::OP.error(format!("op is {}, which does not apply to {subject}", op.name()))
-}
-
-/// One application of a user's function to `[left, right, out]`.
-pub(crate) struct UserReduction {
-    bound: *const BoundFunction,
-    operands: [Buffer; 3],
-}
-
-impl UserReduction {
-    pub fn new(reduction: &Reduction, operands: [Buffer; 3]) -> Self {
-        Self { bound: reduction.user().cast(), operands }
-    }
-
-    /// It changes no reference count, so it can run outside the lock.
-    ///
-    /// # Safety
-    /// The reduction and the operands are alive, as for [`Reduction::apply`].
-    pub unsafe fn run(&self) -> Result<()> {
-        /// Bounds the memory for operands that are not in the user's layout already.
-        const PIECE: usize = 256 << 10;
-        // SAFETY: by the contract above.
-        let BoundFunction { function, ty } = unsafe { &*self.bound };
-        let (len, item) = (self.operands[2].len(), ty.size().max(1));
-        let items = (PIECE / ty.extent().unsigned_abs().max(item)).clamp(1, (len / item).max(1));
-        let (mut left_room, mut out_room) = (Vec::new(), Vec::new());
-        for start in (0..len).step_by(items * item) {
-            let piece = (items * item).min(len - start);
-            let [left, right, out] = self.operands.map(|operand| operand.slice(start, piece));
-            // SAFETY: the operands are alive, and each room spans `items` items.
-            unsafe {
-                let input = match in_user_layout(ty, &left) {
-                    Some(base) => base,
-                    None => stage(ty, &left, &mut left_room, items)?,
-                };
-                let direct = in_user_layout(ty, &out).filter(|_| out != left);
-                if direct.is_some() && out != right {
-                    right.copy_to(&out);
-                }
-                let inout = direct.map_or_else(|| stage(ty, &right, &mut out_room, items), Ok)?;
-                function(input, inout, piece / item, ty);
-                if direct.is_none() {
-                    ty.buffer(inout, piece).copy_to(&out);
-                }
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 /// The base address at which `buffer` is items of `ty`, if there is one.

@@ -68,8 +68,7 @@ pub(crate) fn compare_colls(first: &str, (rank, other): (u32, &str)) -> Result<(
 impl Comm {
     /// Checks that all ranks' `hints` choose the same components. It is a blocking collective.
     pub fn agree_on_hints(&self, hints: &Info) -> Result<()> {
-        let id = self.engine().requests.id(self.begin_agreeing_on_hints(hints)?)?;
-        self.wait_for(id).result().map(drop)
+        self.wait_for(self.begin_agreeing_on_hints(hints)?).map(drop)
     }
 
     /// The nonblocking form of [`Comm::agree_on_hints`].

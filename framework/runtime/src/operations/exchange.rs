@@ -1,12 +1,16 @@
 //! The runtime's own small exchanges among the ranks of a communicator.
 
-use mortise_abi::Class;
+use std::cell::Cell;
+
 use mortise_abi::coll::{Operation, Root};
+use mortise_abi::{Class, Context};
 use mortise_datatype::Predefined;
 use mortise_plugin::{Error, Result};
 
+use crate::objects::comm::Use;
 use crate::objects::{Comm, Data, Type};
 use crate::operations::coll::{Arg, Collective};
+use crate::operations::p2p::Mode;
 
 impl Comm {
     /// The errand of most of the library's own collectives.
@@ -96,6 +100,27 @@ impl Comm {
             heard = self.allgather_bytes(&said)?;
         }
         Ok(())
+    }
+
+    /// A context that no communicator has had, from its rank 0. Its own context may be used again for
+    /// this, since messages keep their order; so nothing need be remembered of a group and a tag.
+    pub(crate) fn fresh_context(&self) -> Result<Context> {
+        #[derive(Default)]
+        struct Proposals(Cell<u64>);
+        let Proposals(count) = self.engine().state();
+        count.update(|count| count + 1);
+        self.engine().addons.communicators.borrow_mut().remove(&self.context());
+        let (byte, rank) = (Type::predefined(Predefined::Byte), self.rank());
+        let mut label = [count.get()];
+        // Along a binomial tree, in which a rank's parent lacks its highest bit.
+        if let Some(bit) = rank.checked_ilog2() {
+            self.receive(target(&mut label, &byte)?, (rank ^ 1 << bit) as i32, 0)?.result()?;
+        }
+        let distances = (0..31).map(|bit| 1 << bit).filter(|distance| *distance > rank);
+        for child in distances.map(|distance| rank + distance).take_while(|it| *it < self.size()) {
+            self.send(source(&label, &byte)?, child as i32, 0, Mode::Standard)?;
+        }
+        Ok(self.context().derive(Use::Groups as u64).derive(label[0]))
     }
 
     /// Sends `ours` to `other`, and fills `theirs` from there.

@@ -2,6 +2,7 @@
 
 pub(crate) mod agreement;
 pub mod coll;
+pub(crate) mod completion;
 pub(crate) mod constructors;
 pub(crate) mod exchange;
 pub mod file;

@@ -1,26 +1,113 @@
 //! Partitioned communication.
 //!
-//! The n-th send and the n-th receive made for one communicator, pair of ranks and tag share a
-//! context, so matching takes no message. Each partition of the sender travels as soon as it is
-//! ready, tagged with its number, straight into its place in the receiver's buffer. Messages with
-//! one tag keep their order, which keeps the rounds apart. The sender's first round opens with its
-//! [`Partitioning`], from which the receiver learns what to expect.
+//! Making a send sends a [`Header`], and making a receive posts for one. Those keep their order, so
+//! the n-th send meets the n-th receive of a communicator, pair of ranks and tag. Each partition of
+//! the sender then travels as soon as it is ready, in the header's context and tagged with its
+//! number, straight into its place. Messages with one tag keep their order, which keeps the rounds apart.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::ops::Range;
 use std::rc::Rc;
 use std::task::Poll;
 
+use mortise_abi::pml::Envelope;
 use mortise_abi::task::Task as _;
 use mortise_abi::{Buffer, Class, Context, RequestId};
 use mortise_plugin::{Error, Result};
 
-use crate::lifecycle::runtime::Runtime;
-use crate::objects::{Comm, Data, StagedSection, Type};
-use crate::progress::request::{Kind, Request, Requests, Restart, State};
+use super::p2p::Outgoing;
+use crate::objects::comm::Use;
+use crate::objects::{Comm, Data, Type};
+use crate::progress::request::{Kind, Record, Request, Restart, State};
+use crate::progress::section::StagedSection;
 use crate::progress::task::Task;
-use crate::{PROC_NULL, Status};
+use crate::{PROC_NULL, Status, TAG_UB};
+
+/// What the receiver must know of a send.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Header {
+    context: Context,
+    partitions: usize,
+    /// Bytes in each.
+    len: usize,
+}
+
+fn as_buffer(header: &Cell<Header>) -> Buffer {
+    Buffer::contiguous(header.as_ptr().cast(), size_of::<Header>())
+}
+
+/// How many partitioned sends this rank has made.
+#[derive(Default)]
+struct Sends(Cell<u64>);
+
+/// What both ends hold.
+struct Channel {
+    comm: Comm,
+    /// `None` for `PROC_NULL`.
+    other: Option<u32>,
+    tag: i32,
+    buffer: Buffer,
+    partitions: usize,
+    /// Bytes in each.
+    len: usize,
+    ty: Type,
+}
+
+impl Channel {
+    fn new(
+        comm: &Comm,
+        first: Data<'_>,
+        partitions: usize,
+        other: (&str, i32),
+        tag: i32,
+    ) -> Result<Self> {
+        if !(1..=TAG_UB as usize).contains(&partitions) {
+            let rule = format!("partitions is {partitions}, but it must be from 1 to {TAG_UB}");
+            return Err(Class::ARG.error(rule));
+        }
+        if tag < 0 {
+            let rule = "a partitioned operation takes no wildcard or negative tag";
+            return Err(Class::TAG.error(format!("tag is {tag}, but {rule}")));
+        }
+        let (argument, other) = other;
+        if other != PROC_NULL && comm.targets().get(other as u32).is_none() {
+            return Err(comm.bad_rank(Class::RANK, argument, other));
+        }
+        let (buffer, len, ty) = (first.repeated(partitions)?, first.len(), first.ty().clone());
+        Ok(Self {
+            comm: comm.clone(),
+            other: other.try_into().ok(),
+            tag,
+            buffer,
+            partitions,
+            len,
+            ty,
+        })
+    }
+
+    fn header_envelope(&self, source: u32) -> Envelope {
+        let context = self.comm.context().derive(Use::Partitions as u64);
+        Envelope { context, source: source as i32, tag: self.tag }
+    }
+
+    /// Loads or stores one partition, if the buffer is the copy of an array section.
+    fn copy(&self, record: &Record, partition: usize, copy: fn(&StagedSection, Range<usize>)) {
+        let stream = partition * self.len..(partition + 1) * self.len;
+        record.for_each_section(|section| section.for_each_block(&self.ty, stream.clone(), copy));
+    }
+
+    fn check(&self, partition: usize) -> Result<()> {
+        let last = self.partitions - 1;
+        if partition <= last {
+            return Ok(());
+        }
+        Err(Class::ARG
+            .error(format!("partition is {partition}, but the request has partitions 0 to {last}")))
+    }
+}
 
 impl Comm {
     /// A partitioned send of `partitions` blocks like `first`, which follow each other.
@@ -31,8 +118,18 @@ impl Comm {
         dest: i32,
         tag: i32,
     ) -> Result<Request> {
-        let channel = Channel::new(self, Kind::Send, first, partitions, dest, tag)?;
-        self.add_partitioned(Rc::new(Sender { channel, round: RefCell::default() }))
+        let channel = Channel::new(self, first, partitions, ("dest", dest), tag)?;
+        let (envelope, Sends(made)) = (channel.header_envelope(self.rank()), self.engine().state());
+        let context = envelope.context.derive(made.replace(made.get() + 1));
+        if let Some(to) = self.targets().get(dest as u32) {
+            let header = Cell::new(Header { context, partitions, len: channel.len });
+            let send = Outgoing { to, dest, envelope, buffer: as_buffer(&header) };
+            self.engine().requests.release(self.post_copy(&send, ())?);
+        }
+        self.add_persistent(
+            Kind::Local,
+            Rc::new(Sender { channel, context, round: RefCell::default() }),
+        )
     }
 
     /// A partitioned receive. The sender may divide the same bytes differently.
@@ -43,93 +140,126 @@ impl Comm {
         source: i32,
         tag: i32,
     ) -> Result<Request> {
-        let channel = Channel::new(self, Kind::Receive, first, partitions, source, tag)?;
-        self.add_partitioned(Rc::new(Receiver { channel, steps: RefCell::default() }))
-    }
-
-    fn add_partitioned(&self, end: impl Restart) -> Result<Request> {
-        self.engine().requests.add_persistent(Kind::Local, end, |record| {
-            (record.comm, record.capacity) = (Some(self.clone()), usize::MAX);
-        })
+        let channel = Channel::new(self, first, partitions, ("source", source), tag)?;
+        let (header, awaited, steps) = Default::default();
+        let (engine, receiver) = (self.engine(), Receiver { channel, header, awaited, steps });
+        if let Some(source) = receiver.channel.other {
+            let pattern = receiver.channel.header_envelope(source);
+            let record = engine.requests.add_transfer(
+                Kind::Receive,
+                pattern,
+                as_buffer(&receiver.header),
+            )?;
+            record.with_extras(|extras| extras.keep = Some(Box::new(receiver.header.clone())));
+            // SAFETY: the record is new, and keeps the header.
+            unsafe { engine.post(record) };
+            receiver.awaited.set(Some(record.id));
+        }
+        self.add_persistent(Kind::Local, Rc::new(receiver))
     }
 }
 
 struct Sender {
-    channel: Rc<Channel>,
+    channel: Channel,
+    context: Context,
     /// From a start until the last partition is ready.
     round: RefCell<Option<Round>>,
 }
 
 struct Round {
-    /// The steps of its task are the sends.
-    active: ActiveChannel,
+    /// Its steps are the sends.
+    task: Task,
     is_ready: Vec<bool>,
     unready: usize,
 }
 
 impl Restart for Rc<Sender> {
-    fn start(&self, id: RequestId) -> Result<()> {
-        let (sender, partitions) = (self.clone(), self.channel.partitioning.partitions);
-        self.channel.start_round(id, |active| {
-            let (is_ready, unready) = (vec![false; partitions], partitions);
-            sender.round.replace(Some(Round { active: active.clone(), is_ready, unready }));
-            async move {
-                active.send_partitioning()?;
-                let is_over = || sender.round.borrow().is_none();
-                poll_fn(|_| if is_over() { Poll::Ready(()) } else { Poll::Pending }).await;
-                Ok(Request::EMPTY_STATUS)
-            }
+    fn start(&self, record: &Record) -> Result<()> {
+        let (sender, Channel { comm, partitions, .. }) = (self.clone(), &self.channel);
+        let task = Task::begin(&comm.team(), self.context);
+        let round =
+            Round { task: task.clone(), is_ready: vec![false; *partitions], unready: *partitions };
+        self.round.replace(Some(round));
+        let is_over = move || sender.round.borrow().is_none();
+        task.spawn(comm.engine(), record, |_| {
+            poll_fn(
+                move |_| {
+                    if is_over() { Poll::Ready(Ok(Request::EMPTY_STATUS)) } else { Poll::Pending }
+                },
+            )
         });
         Ok(())
     }
 }
 
 impl Sender {
-    fn mark_ready(&self, partition: usize, load: impl FnOnce()) -> Result<()> {
+    fn mark_ready(&self, record: &Record, partition: usize) -> Result<()> {
+        let Channel { other, buffer, len, .. } = self.channel;
         self.channel.check(partition)?;
         let mut current = self.round.borrow_mut();
         let round = current.as_mut().filter(|round| !round.is_ready[partition]);
         let round = round.ok_or_else(|| {
             Class::ARG.error(format!("partition is {partition}, but that is already ready"))
         })?;
-        load();
-        round.active.send(partition)?;
+        self.channel.copy(record, partition, StagedSection::load_range);
+        if let Some(dest) = other {
+            let data = buffer.slice(partition * len, len);
+            // SAFETY: `Data` vouched for the buffer, and the record keeps this sender and its type.
+            round.task.detach(unsafe { round.task.send(dest, partition as u32, &data) }?);
+        }
         (round.is_ready[partition], round.unready) = (true, round.unready - 1);
         if let Some(over) = current.take_if(|round| round.unready == 0) {
-            over.active.task().poll_again(true);
+            over.task.poll_again(true);
         }
         Ok(())
     }
 }
 
 struct Receiver {
-    channel: Rc<Channel>,
-    /// The receive of each of the sender's partitions; none while its partitioning is unknown.
+    channel: Channel,
+    header: Rc<Cell<Header>>,
+    /// The receive of the header, until the first round takes it.
+    awaited: Cell<Option<RequestId>>,
+    /// The receive of each of the sender's partitions; none while the header has not come.
     steps: RefCell<Vec<RequestId>>,
 }
 
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        let requests = &self.channel.comm.engine().requests;
+        self.awaited.take().inspect(|header| drop(requests.release(requests.get(*header))));
+    }
+}
+
 impl Restart for Rc<Receiver> {
-    fn start(&self, id: RequestId) -> Result<()> {
+    fn start(&self, record: &Record) -> Result<()> {
+        let comm = &self.channel.comm;
         self.steps.borrow_mut().clear();
-        self.channel.start_round(id, |active| self.clone().receive_round(active));
+        let task = Task::begin(&comm.team(), comm.context());
+        task.spawn(comm.engine(), record, |task| self.clone().receive_round(task));
         Ok(())
     }
 }
 
 impl Receiver {
-    async fn receive_round(self: Rc<Self>, active: ActiveChannel) -> Result<Status> {
-        let (Channel { other, tag, .. }, room) = (&*self.channel, self.channel.len());
-        let Some(source) = *other else { return Ok(Requests::NULL_STATUS) };
-        let (task, Partitioning { partitions, len }) =
-            (active.task(), active.receive_partitioning(source).await?);
-        let sent = partitions.saturating_mul(len);
-        let fits = sent <= room;
-        if !fits {
-            // The partitions are still taken, and dropped, so that the sender ends.
-            task.note_failure(self.channel.comm.engine(), mismatch(source, sent, room));
+    async fn receive_round(self: Rc<Self>, task: Task) -> Result<Status> {
+        let Channel { other, tag, buffer, .. } = self.channel;
+        let Some(source) = other else { return Ok(Request::NULL_STATUS) };
+        if let Some(header) = self.awaited.take() {
+            task.finish(header).await?;
         }
-        let kept = if fits { len } else { 0 };
-        let steps = (0..partitions).map(|partition| active.receive(source, partition, kept));
+        let Header { context, partitions, len } = self.header.get();
+        let (sent, capacity) = (partitions.saturating_mul(len), buffer.len());
+        if sent > capacity {
+            // The partitions are still taken, and dropped, so that the sender ends.
+            task.note_failure(self.channel.comm.engine(), too_long(source, sent, capacity));
+        }
+        let kept = if sent > capacity { 0 } else { len };
+        task.set_context(context);
+        let steps = (0..partitions).map(|partition| {
+            // SAFETY: `Data` vouched for the buffer, and the record keeps this receiver and its type.
+            unsafe { task.receive(source, partition as u32, &buffer.slice(partition * kept, kept)) }
+        });
         self.steps.replace(steps.collect::<Result<_>>()?);
         for index in 0..partitions {
             let step = self.steps.borrow()[index];
@@ -137,17 +267,17 @@ impl Receiver {
             // Its number may now be given to another request.
             self.steps.borrow_mut()[index] = RequestId::DONE;
         }
-        Ok(Status { source: source as i32, tag: *tag, len: sent.min(room), cancelled: false })
+        Ok(Status { source: source as i32, tag, len: sent.min(capacity), cancelled: false })
     }
 
     /// Whether all of the sender's partitions that overlap this one have come.
     fn has_arrived(&self, partition: usize) -> bool {
-        let (steps, own) = (self.steps.borrow(), self.channel.partitioning.len);
-        let theirs = match self.channel.senders_partitioning().len {
+        let (steps, Channel { partitions, len: own, .. }) = (self.steps.borrow(), &self.channel);
+        let theirs = match self.header.get().len {
             // Without bytes, the partitions stand for equal shares.
             0 => {
-                let parts = self.channel.partitioning.partitions;
-                partition * steps.len() / parts..((partition + 1) * steps.len()).div_ceil(parts)
+                partition * steps.len() / partitions
+                    ..((partition + 1) * steps.len()).div_ceil(*partitions)
             }
             len => {
                 let end = ((partition + 1) * own).div_ceil(len).min(steps.len());
@@ -155,228 +285,40 @@ impl Receiver {
             }
         };
         let requests = &self.channel.comm.engine().requests;
-        !steps.is_empty() && !steps[theirs].iter().any(|step| requests.is_active(*step))
+        !steps.is_empty() && !steps[theirs].iter().any(|step| requests.get(*step).is_active.get())
     }
 }
 
-fn mismatch(source: u32, sent: usize, room: usize) -> Error {
+fn too_long(source: u32, sent: usize, capacity: usize) -> Error {
     Class::TRUNCATE
-        .error(format!("rank {source} sends {sent} bytes, but the partitions hold {room}"))
+        .error(format!("rank {source} sends {sent} bytes, but the partitions hold {capacity}"))
         .help("give the receive at least the size of the send")
 }
 
-impl Runtime {
-    /// Sends those partitions of an active partitioned send.
-    pub fn mark_ready(
-        &self,
-        request: Request,
-        mut partitions: impl Iterator<Item = usize>,
-    ) -> Result<()> {
-        let sender = self.end_of::<Sender>(request, "send")?;
-        if self.state(request)? == State::Inactive {
-            let error = Class::REQUEST.error("the request is not active");
-            return Err(error.help("call MPI_Start on it first"));
-        }
-        partitions.try_for_each(|partition| {
-            let load = || self.copy(request, &sender.channel, partition, StagedSection::load_range);
-            sender.mark_ready(partition, load)
-        })
+pub(crate) fn mark_ready(
+    record: &Record,
+    mut partitions: impl Iterator<Item = usize>,
+) -> Result<()> {
+    let sender = end_of::<Sender>(record, "send")?;
+    if record.state() == State::Inactive {
+        let error = Class::REQUEST.error("the request is not active");
+        return Err(error.help("call MPI_Start on it first"));
     }
-
-    /// Whether a partition of a partitioned receive may be read. It makes progress once.
-    pub fn has_arrived(&self, request: Request, partition: usize) -> Result<bool> {
-        let receiver = self.end_of::<Receiver>(request, "receive")?;
-        receiver.channel.check(partition)?;
-        let look = || {
-            Ok::<_, Error>(self.state(request)? != State::Active || receiver.has_arrived(partition))
-        };
-        if !look()? {
-            self.poll();
-        }
-        let arrived = look()?;
-        if arrived {
-            self.copy(request, &receiver.channel, partition, StagedSection::store_range);
-        }
-        Ok(arrived)
-    }
-
-    /// Loads or stores one partition, if the buffer is the copy of an array section.
-    fn copy(
-        &self,
-        request: Request,
-        channel: &Channel,
-        partition: usize,
-        copy: fn(&StagedSection, Range<usize>),
-    ) {
-        let (requests, len) = (&self.engine.requests, channel.partitioning.len);
-        let Ok(id) = requests.id(request) else { return };
-        requests.with(id, |record| {
-            for section in record.sections() {
-                section.for_each_block(&channel.ty, partition * len..(partition + 1) * len, copy);
-            }
-        });
-    }
-
-    fn end_of<T: 'static>(&self, request: Request, noun: &str) -> Result<Rc<T>> {
-        let requests = &self.engine.requests;
-        let end = requests.with(requests.id(request)?, |record| record.plan::<Rc<T>>().cloned());
-        end.ok_or_else(|| Class::REQUEST.error(format!("the request is no partitioned {noun}")))
-    }
+    partitions.try_for_each(|partition| sender.mark_ready(record, partition))
 }
 
-/// Above the number of every partition.
-const PARTITIONING_TAG: u32 = i32::MAX as u32;
-
-/// How a buffer is divided.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(crate) struct Partitioning {
-    pub partitions: usize,
-    /// Bytes in each.
-    pub len: usize,
+pub(crate) fn has_arrived(record: &Record, partition: usize) -> Result<bool> {
+    let receiver = end_of::<Receiver>(record, "receive")?;
+    receiver.channel.check(partition)?;
+    let look = || !record.is_active.get() || receiver.has_arrived(partition);
+    let arrived = look() || (receiver.channel.comm.engine().poll() && look());
+    if arrived {
+        receiver.channel.copy(record, partition, StagedSection::store_range);
+    }
+    Ok(arrived)
 }
 
-/// What both ends hold.
-pub(crate) struct Channel {
-    pub comm: Comm,
-    context: Context,
-    /// `None` for `PROC_NULL`.
-    pub other: Option<u32>,
-    pub tag: i32,
-    buffer: Buffer,
-    pub partitioning: Partitioning,
-    /// The sender's partitioning, once it has been sent or received.
-    shared_partitioning: Cell<Partitioning>,
-    pub ty: Type,
-}
-
-impl Channel {
-    pub fn new(
-        comm: &Comm,
-        kind: Kind,
-        first: Data<'_>,
-        partitions: usize,
-        other: i32,
-        tag: i32,
-    ) -> Result<Rc<Self>> {
-        if !(1..=PARTITIONING_TAG as usize).contains(&partitions) {
-            let rule =
-                format!("partitions is {partitions}, but it must be from 1 to {PARTITIONING_TAG}");
-            return Err(Class::ARG.error(rule));
-        }
-        if tag < 0 {
-            let rule = "a partitioned operation takes no wildcard or negative tag";
-            return Err(Class::TAG.error(format!("tag is {tag}, but {rule}")));
-        }
-        let (own, sends) = (comm.rank() as i32, kind == Kind::Send);
-        if other != PROC_NULL && comm.targets().get(other as u32).is_none() {
-            return Err(comm.bad_rank(Class::RANK, if sends { "dest" } else { "source" }, other));
-        }
-        Ok(Rc::new(Self {
-            buffer: first.repeated(partitions)?,
-            context: comm.next_channel(if sends { [own, other] } else { [other, own] }, tag, sends),
-            comm: comm.clone(),
-            other: other.try_into().ok(),
-            tag,
-            partitioning: Partitioning { partitions, len: first.len() },
-            shared_partitioning: Cell::default(),
-            ty: first.ty().clone(),
-        }))
-    }
-
-    /// Runs one round as the active request `id`.
-    pub fn start_round<F: Future<Output = Result<Status>> + 'static>(
-        self: &Rc<Self>,
-        id: RequestId,
-        round: impl FnOnce(ActiveChannel) -> F,
-    ) {
-        self.comm.start_task_as(id, self.context, |task| {
-            task.keep(Box::new(self.clone()));
-            round(ActiveChannel { channel: self.clone(), task })
-        });
-    }
-
-    /// The bytes of all partitions.
-    pub fn len(&self) -> usize {
-        self.buffer.len()
-    }
-
-    /// It has no partitions until it is known.
-    pub fn senders_partitioning(&self) -> Partitioning {
-        self.shared_partitioning.get()
-    }
-
-    fn has_shared_partitioning(&self) -> bool {
-        self.shared_partitioning.get().partitions > 0
-    }
-
-    fn partitioning_buffer(&self) -> Buffer {
-        Buffer::contiguous(self.shared_partitioning.as_ptr().cast(), size_of::<Partitioning>())
-    }
-
-    pub fn check(&self, partition: usize) -> Result<()> {
-        let last = self.partitioning.partitions - 1;
-        if partition <= last {
-            return Ok(());
-        }
-        Err(Class::ARG
-            .error(format!("partition is {partition}, but the request has partitions 0 to {last}")))
-    }
-}
-
-/// A channel during one round.
-#[derive(Clone)]
-pub(crate) struct ActiveChannel {
-    channel: Rc<Channel>,
-    task: Task,
-}
-
-impl ActiveChannel {
-    pub fn task(&self) -> &Task {
-        &self.task
-    }
-
-    /// Only the first round sends anything.
-    pub fn send_partitioning(&self) -> Result<()> {
-        let channel = &self.channel;
-        if channel.has_shared_partitioning() {
-            return Ok(());
-        }
-        channel.shared_partitioning.set(channel.partitioning);
-        self.send_tagged(PARTITIONING_TAG, &channel.partitioning_buffer())
-    }
-
-    pub fn send(&self, partition: usize) -> Result<()> {
-        let len = self.channel.partitioning.len;
-        self.send_tagged(partition as u32, &self.channel.buffer.slice(partition * len, len))
-    }
-
-    fn send_tagged(&self, tag: u32, data: &Buffer) -> Result<()> {
-        if let Some(dest) = self.channel.other {
-            // SAFETY: it is the channel's memory, and the task keeps the channel.
-            self.task.detach(unsafe { self.task.send(dest, tag, data) }?);
-        }
-        Ok(())
-    }
-
-    /// Only the first round has to wait for it.
-    pub async fn receive_partitioning(&self, source: u32) -> Result<Partitioning> {
-        if !self.channel.has_shared_partitioning() {
-            let step =
-                self.receive_tagged(source, PARTITIONING_TAG, &self.channel.partitioning_buffer())?;
-            self.task.ended(step).await?;
-        }
-        Ok(self.channel.senders_partitioning())
-    }
-
-    /// Starts to receive one of the sender's partitions, of each of which `len` bytes are kept.
-    pub fn receive(&self, source: u32, partition: usize, len: usize) -> Result<RequestId> {
-        let place = self.channel.buffer.slice(partition * len, len);
-        self.receive_tagged(source, partition as u32, &place)
-    }
-
-    fn receive_tagged(&self, source: u32, tag: u32, into: &Buffer) -> Result<RequestId> {
-        // SAFETY: it is the channel's memory, and the task keeps the channel.
-        unsafe { self.task.receive(source, tag, into) }
-    }
+fn end_of<T: 'static>(record: &Record, noun: &str) -> Result<Rc<T>> {
+    let end = record.restart().and_then(|it| (&*it as &dyn Any).downcast_ref().cloned());
+    end.ok_or_else(|| Class::REQUEST.error(format!("the request is no partitioned {noun}")))
 }

@@ -1,47 +1,28 @@
-//! What this process is doing, noted where its launcher can see it.
+//! What this process is doing: noted where its launcher can see it, and timed if that asks.
 //!
-//! A binding brackets each call with [`enter`], under the [`RuntimeLock`](crate::RuntimeLock). That is a few
-//! plain stores; detail is added only once a wait turns slow. The note belongs to the process rather
-//! than to a runtime, since it also covers the calls that make and end one.
-//!
-//! Invariant: `PAGE` only ever holds a `&'static Page`.
+//! A binding keeps one [`Activity`], and brackets each call with it under the runtime's lock. That
+//! is a few plain stores; detail is added only once a wait turns slow. It belongs to the process
+//! rather than to a runtime, since it also covers the calls that make and end one.
 
-use std::sync::Once;
+use std::collections::BTreeMap;
+use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Once, OnceLock};
 use std::time::Instant;
 
 use mortise_link::page::{Call, Page};
+use mortise_link::{Report, env};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use crate::process::profile;
-pub use crate::process::profile::{Profile, TOPIC, Usage, is_timed};
-pub use crate::progress::slow_waits::Awaited;
+use super::launcher;
 
-static PRIVATE: Page = Page::private();
+/// The topic of the data that carries a [`Profile`] to the launcher, and the variable that asks.
+pub const TOPIC: &str = env::PROFILE;
 
-/// Always a page, so that a note needs no test.
-static PAGE: AtomicPtr<Page> = AtomicPtr::new((&raw const PRIVATE).cast_mut());
-
-#[inline(always)]
-pub(crate) fn page() -> &'static Page {
-    // SAFETY: it only ever holds a `&'static Page`.
-    unsafe { &*PAGE.load(Acquire) }
-}
-
-pub(crate) fn is_watched() -> bool {
-    !std::ptr::eq(page(), &PRIVATE)
-}
-
-/// Moves the notes to the launcher's page, if there is one.
-pub(crate) fn attach() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        if let Some(shared) = Page::from_env() {
-            shared.begin_call(PRIVATE.call());
-            PAGE.store(std::ptr::from_ref(shared).cast_mut(), Release);
-        }
-    });
-}
+/// Of this many calls that communicate, one makes progress even if none has to wait.
+const CALLS_PER_ROUND: u32 = 32;
 
 /// One of the standard's functions.
 #[derive(Clone, Copy)]
@@ -57,57 +38,120 @@ impl Function {
     }
 }
 
-/// Notes that the process is inside `function` until the result is dropped, and times the call if a
-/// profile was asked for.
-#[inline(always)]
-pub fn enter(function: &'static Function) -> Inside {
-    page().begin_call(function.call);
-    Inside { function, started: is_timed().then(Instant::now) }
+/// The calls of one process.
+pub struct Activity {
+    /// Always a `&'static Page`, so that a note needs no test.
+    page: AtomicPtr<Page>,
+    attached: Once,
+    timed_since: OnceLock<Instant>,
+    usage: Mutex<BTreeMap<&'static str, Usage>>,
 }
 
-/// [`enter`] for a caller that knows [`is_timed`] to be false.
-#[inline(always)]
-pub fn enter_untimed(function: &'static Function) -> Inside {
-    page().begin_call(function.call);
-    Inside { function, started: None }
+impl Default for Activity {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
-/// Marks the calling thread as no thread of the program's, so that its waits are not reported.
-pub fn work_in_background() {
-    page().set_call(Call::default());
-}
+impl Activity {
+    pub const fn new() -> Self {
+        Self {
+            page: AtomicPtr::new(ptr::from_ref(Page::unwatched()).cast_mut()),
+            attached: Once::new(),
+            timed_since: OnceLock::new(),
+            usage: Mutex::new(BTreeMap::new()),
+        }
+    }
 
-/// A call that is under way.
-#[must_use]
-pub struct Inside {
-    function: &'static Function,
-    started: Option<Instant>,
-}
-
-impl Drop for Inside {
     #[inline(always)]
-    fn drop(&mut self) {
-        page().set_call(self.function.call.returned());
-        if let Some(started) = self.started {
-            profile::count(self.function, started);
+    pub(crate) fn page(&self) -> &'static Page {
+        // SAFETY: it only ever holds a `&'static Page`.
+        unsafe { &*self.page.load(Acquire) }
+    }
+
+    /// Moves the notes to the launcher's page, if there is one.
+    pub(crate) fn attach(&self) {
+        self.attached.call_once(|| {
+            if let Some(shared) = Page::from_env() {
+                shared.begin_call(self.page().call());
+                self.page.store(ptr::from_ref(shared).cast_mut(), Release);
+            }
+        });
+    }
+
+    /// Notes that the process is inside `function`. Says whether it is time to
+    /// [`pace`](crate::Runtime::pace).
+    #[inline(always)]
+    pub fn begin(&self, function: &Function) -> bool {
+        // Multiplying scatters the turns, so that no loop of calls can keep missing them.
+        self.page().begin_call(function.call).wrapping_mul(0x9e37_79b9)
+            <= u32::MAX / CALLS_PER_ROUND
+    }
+
+    /// Notes that it has returned from there.
+    #[inline(always)]
+    pub fn end(&self, function: &Function) {
+        self.page().set_call(function.call.returned());
+    }
+
+    /// Marks the calling thread as no thread of the program's, so that its waits are not reported.
+    pub fn work_in_background(&self) {
+        self.page().set_call(Call::default());
+    }
+
+    /// The time, if calls are timed. That is settled when the first runtime has started.
+    #[inline(always)]
+    pub fn start_timer(&self) -> Option<Instant> {
+        self.timed_since.get().map(|_| Instant::now())
+    }
+
+    /// Counts a call that began at `started`.
+    #[inline(never)]
+    pub fn count(&self, function: &Function, started: Instant) {
+        let nanos = started.elapsed().as_nanos() as u64;
+        let mut all = self.usage.lock();
+        let usage = all.entry(function.name).or_default();
+        usage.calls += 1;
+        usage.nanos += nanos;
+    }
+
+    pub(crate) fn start_timing(&self) {
+        if std::env::var_os(env::PROFILE).is_some() {
+            self.timed_since.get_or_init(Instant::now);
+        }
+    }
+
+    /// Sends the profile to a launcher that has asked for it.
+    pub(crate) fn report_profile(&self) {
+        let Some(started) = self.timed_since.get() else { return };
+        let functions =
+            self.usage.lock().iter().map(|(name, usage)| (name.to_string(), *usage)).collect();
+        let profile = Profile { nanos: started.elapsed().as_nanos() as u64, functions };
+        if let Ok(body) = serde_json::to_string(&profile) {
+            launcher::to_launcher(&Report::Data { topic: TOPIC.into(), body });
         }
     }
 }
 
-/// Puts the current call back when dropped. Other threads and users' callbacks make calls of their
-/// own while a thread is outside the lock.
-pub(crate) struct Resume(Call);
-
-impl Resume {
-    #[inline]
-    pub fn later() -> Self {
-        Self(page().call())
-    }
+/// One rank's calls, from the end of its initialisation to the start of its finalisation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Profile {
+    /// The length of that span.
+    pub nanos: u64,
+    /// By name, such as `MPI_Send`.
+    pub functions: BTreeMap<String, Usage>,
 }
 
-impl Drop for Resume {
-    #[inline]
-    fn drop(&mut self) {
-        page().set_call(self.0);
+/// How much one function was used. Its time includes that of the callbacks that it ran.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub calls: u64,
+    pub nanos: u64,
+}
+
+impl Profile {
+    /// Reads what a rank sent under [`TOPIC`].
+    pub fn decode(body: &str) -> Option<Self> {
+        serde_json::from_str(body).ok()
     }
 }

@@ -3,13 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
-use mortise_abi::pml::Receipt;
-use mortise_abi::{Context, RequestId};
+use mortise_abi::Context;
 use rustix::time::{ClockId, clock_gettime};
-
-use crate::lifecycle::runtime::Runtime;
-use crate::progress::engine::Engine;
-use crate::progress::request::Kind;
 
 /// Events that may wait at once. Later ones are only counted.
 const CAPACITY: usize = 4096;
@@ -101,6 +96,19 @@ pub(crate) struct Events {
 }
 
 impl Events {
+    /// Keeps the events of the types that are `wanted`, from now on.
+    pub fn keep(&self, wanted: impl Fn(EventType) -> bool) {
+        self.wanted.set(EventType::ALL.map(wanted));
+    }
+
+    pub fn are_wanted(&self) -> bool {
+        self.wanted.get().contains(&true)
+    }
+
+    pub fn take(&self) -> Backlog {
+        self.backlog.take()
+    }
+
     pub fn raise(&self, kind: EventType, context: Option<Context>, numbers: [i64; 3]) {
         if !self.wanted.get()[kind as usize] {
             return;
@@ -110,43 +118,5 @@ impl Events {
             true => backlog.events.push_back(Event { kind, time: Event::now(), context, numbers }),
             false => backlog.dropped[kind as usize] += 1,
         }
-    }
-}
-
-impl Engine {
-    /// Tells the simulator's witness, and tools, of a request that is ending.
-    #[cold]
-    pub fn observe(&self, id: RequestId, receipt: &Receipt) {
-        let (kind, envelope, room, context) = self.requests.with(id, |record| {
-            let context = record.comm.as_ref().map(|comm| comm.context());
-            (record.kind, record.envelope, record.capacity, context)
-        });
-        if let (Kind::Receive, Some(witness)) = (kind, &self.process.witness) {
-            witness.received(self.process.me(), &envelope);
-        }
-        // The steps of collectives have no communicator.
-        if context.is_none() || receipt.cancelled {
-            return;
-        }
-        let (event, rank, tag, len) = match kind {
-            Kind::Receive => (EventType::MessageReceived, receipt.source, receipt.tag, receipt.len),
-            Kind::Send => (EventType::SendDrained, envelope.source, envelope.tag, room),
-            _ => return,
-        };
-        self.process.events.raise(event, context, [rank.into(), tag.into(), len.min(room) as i64]);
-    }
-}
-
-impl Runtime {
-    /// Keeps the events of the types that are `wanted`, from now on.
-    pub fn keep_events(&self, wanted: impl Fn(EventType) -> bool) {
-        let (engine, wanted) = (&self.engine, EventType::ALL.map(wanted));
-        engine.process.events.wanted.set(wanted);
-        engine.observed.set(wanted.contains(&true) || engine.process.witness.is_some());
-    }
-
-    /// Takes the events that have been kept.
-    pub fn take_events(&self) -> Backlog {
-        self.engine.process.events.backlog.take()
     }
 }

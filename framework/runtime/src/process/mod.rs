@@ -5,7 +5,7 @@ pub(crate) mod card;
 pub mod events;
 pub(crate) mod launcher;
 pub(crate) mod node;
-pub(crate) mod profile;
+pub(crate) mod peer_list;
 pub(crate) mod remote_peers;
 pub(crate) mod select;
 pub(crate) mod single_instance;
@@ -18,16 +18,19 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use mortise_abi::pmi::{Job, PmiRef};
+use mortise_abi::pml::Envelope;
 use mortise_abi::{Class, Context, Peer};
+use mortise_link::page::Page;
 use mortise_link::{Report, env};
 use mortise_mca::Mca;
 use mortise_plugin::{Error, Params, Result};
 
+use self::activity::Activity;
 use self::card::Card;
 use self::events::Events;
 use self::node::Node;
+use self::peer_list::PeerList;
 use self::remote_peers::{ProcessId, RemotePeer, RemotePeers};
-use crate::objects::Group;
 
 #[derive(Params)]
 pub(crate) struct MpiParams {
@@ -64,6 +67,15 @@ impl MpiParams {
 /// Nanoseconds since some moment in the past.
 pub type Clock = Rc<dyn Fn() -> u64>;
 
+/// Is told of the messages of collective algorithms.
+pub trait Witness {
+    /// An algorithm starts to send a message.
+    fn sent(&self, from: Peer, to: Peer, envelope: &Envelope, bytes: usize);
+
+    /// An algorithm's receive has ended.
+    fn received(&self, at: Peer, envelope: &Envelope);
+}
+
 pub(crate) struct Process {
     pub mca: Rc<Mca>,
     pub params: MpiParams,
@@ -73,7 +85,11 @@ pub(crate) struct Process {
     pub locals: Vec<Peer>,
     pub oversubscribed: bool,
     pub clock: Clock,
-    pub witness: Option<Rc<dyn crate::lifecycle::local::Witness>>,
+    pub witness: Option<Rc<dyn Witness>>,
+    /// `None` for a rank that shares its process.
+    pub activity: Option<&'static Activity>,
+    /// Where it notes what it is doing, for the launcher.
+    pub page: &'static Page,
     pub events: Events,
     /// The node's shared memory, or why there is none.
     pub node: OnceCell<Result<Node>>,
@@ -91,7 +107,7 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub fn new(mca: Rc<Mca>, pmi: PmiRef) -> Result<Self> {
+    pub fn new(mca: Rc<Mca>, pmi: PmiRef, activity: Option<&'static Activity>) -> Result<Self> {
         let job = pmi.job()?;
         let Some(here) = job.nodes.get(job.rank as usize) else {
             let (rank, size) = (job.rank, job.nodes.len());
@@ -108,6 +124,8 @@ impl Process {
             card_key: Cell::new(None),
             kept_warnings: None,
             witness: None,
+            activity,
+            page: activity.map_or(Page::unwatched(), Activity::page),
             remote_peers: RefCell::default(),
             job_id: OnceCell::new(),
             events: Events::default(),
@@ -161,7 +179,7 @@ impl Process {
         let named = Context::default().derive_named(&self.job.name);
         let secret = hmac_sha256::Hash::hash(&self.secret(self.me())?);
         let id = secret.into_iter().fold(named, |id, byte| id.derive(byte.into()));
-        crate::process::activity::page().set_world(id.0);
+        self.page.set_world(id.0);
         Ok(*self.job_id.get_or_init(|| id.0))
     }
 
@@ -179,7 +197,7 @@ impl Process {
     }
 
     /// The child of `context` that belongs to exactly this group, of which this process is a member.
-    pub fn label(&self, group: &Group, context: Context) -> Context {
+    pub fn label(&self, group: &PeerList, context: Context) -> Context {
         let start = context.derive(group.len() as u64);
         if !group.iter().any(|peer| self.is_of_other_job(peer)) {
             return group.iter().fold(start, |context, peer| context.derive(peer.0.into()));
@@ -270,4 +288,9 @@ fn is_oversubscribed(local_ranks: usize) -> bool {
         // This rank may be bound to one core, so its own affinity says nothing.
         _ => local_ranks > sys::online_processors(),
     }
+}
+
+#[cold]
+pub(crate) fn no_memory(len: usize) -> Error {
+    Class::no_memory(format!("cannot allocate {len} bytes"))
 }

@@ -86,3 +86,21 @@ pub(crate) fn btl_descriptor(btl: &BtlRef) -> Option<BorrowedFd<'_>> {
 pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     mortise_auth::random().map_err(|cause| Error::other("cannot get random numbers").because(cause))
 }
+
+/// A number that no other live thread of the process has: its thread pointer.
+#[inline(always)]
+pub(crate) fn thread_id() -> usize {
+    let id;
+    // SAFETY: each only reads a register, or the word at which the thread pointer points to itself.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) id, options(nostack, pure, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) id, options(nostack, pure, readonly, preserves_flags));
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        {
+            id = libc::pthread_self() as usize;
+        }
+    }
+    id
+}

@@ -2,17 +2,15 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
-use std::io::Write;
 use std::rc::Rc;
 
 use mortise_abi::addon::{AddonRef, Opened};
 use mortise_abi::coll::CollRef;
 use mortise_abi::pml::Receipt;
-use mortise_abi::{Context, Host, RequestId, addon};
-use mortise_mca::{Candidate, Overrides, Verdict};
+use mortise_abi::{Context, RequestId, addon};
+use mortise_mca::{Overrides, Verdict};
 use mortise_plugin::{Framework, Result};
 
-use crate::objects::Comm;
 use crate::progress::engine::Engine;
 
 #[derive(Default)]
@@ -24,7 +22,7 @@ pub(crate) struct Addons {
 }
 
 impl Addons {
-    fn all(&self) -> &[(String, AddonRef)] {
+    pub fn all(&self) -> &[(String, AddonRef)] {
         self.open.get().map_or(&[], Vec::as_slice)
     }
 
@@ -58,52 +56,21 @@ impl Addons {
         }
     }
 
-    /// Brings each add-on's reports to rank 0 of `world`, and shows what it makes of them.
-    pub fn conclude(&self, world: &Comm) -> Result<()> {
-        let process = &world.engine().process;
-        let warn = |name: &str, error: mortise_plugin::Error| {
-            process.warn(&error.context(format!("add-on `{name}`")));
-        };
-        // All report first, so that none sees the messages that carry another's report.
-        let reports: Vec<_> = self.all().iter().map(|(_, addon)| addon.report()).collect();
-        for ((name, addon), report) in self.all().iter().zip(reports) {
-            let report = report.map_err(|error| warn(name, error)).unwrap_or_default();
-            let gathered = world.on_errand("MPI_Finalize", || world.gather_bytes(&report))?;
-            match gathered.map(|reports| addon.conclude(reports)) {
-                Some(Ok(text)) => drop(std::io::stderr().write_all(text.as_bytes())),
-                Some(Err(error)) => warn(name, error),
-                None => {}
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Engine {
     /// Comes before any component that they could wrap is opened.
-    pub fn open_addons(self: &Rc<Self>) -> Result<()> {
-        let mut ranking = self.process.mca.rank::<addon::Framework>(&Overrides::default())?;
+    pub fn open_all(&self, engine: &Rc<Engine>) -> Result<()> {
+        let mut ranking = engine.process.mca.rank::<addon::Framework>(&Overrides::default())?;
         let mut open = Vec::new();
         for candidate in &ranking.candidates {
             let name = candidate.name();
-            let addon = candidate.open(&self.host("addon", name));
+            let addon = candidate.open(&super::host::new(engine, "addon", name));
             let unusable = format!("cannot use add-on `{name}`");
             open.push((name.to_owned(), addon.map_err(|error| error.context(unusable))?));
             ranking.record.note(name, Verdict::Chosen);
         }
         if !open.is_empty() {
-            self.note_selection(ranking.record);
+            engine.note_selection(ranking.record);
         }
-        self.addons.open.get_or_init(|| open);
+        self.open.get_or_init(|| open);
         Ok(())
-    }
-
-    /// Opens a component, and lets the add-ons wrap it.
-    pub fn open<F: Framework<Host = Host>>(
-        self: &Rc<Self>,
-        candidate: &Candidate<F>,
-    ) -> Result<F::Module> {
-        let module = candidate.open(&self.host(F::INFO.name.as_str(), candidate.name()))?;
-        self.addons.wrap::<F>(candidate.name(), module)
     }
 }

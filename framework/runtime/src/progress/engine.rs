@@ -1,33 +1,34 @@
 //! The state that all of a rank's objects share, and one round of progress.
 //!
-//! Components never call `progress`, so nothing that it calls is already running.
+//! Components never make progress, so nothing that a round calls is already running.
 
+use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use mortise_abi::btl::{BtlRef, Client, Event};
-use mortise_abi::pml::{PmlRef, Receipt};
-use mortise_abi::{Class, RequestId};
-use mortise_mca::Record;
-use mortise_plugin::{Error, Result};
+use mortise_abi::pml::{self, PmlRef, Receipt};
+use mortise_abi::{Class, Host, Peer, RequestId};
+use mortise_mca::{Candidate, Overrides};
+use mortise_plugin::{Error, Framework, Result};
 
-use crate::lifecycle::boot::Opened;
-use crate::lifecycle::dynamic::Dynamic;
-use crate::operations::p2p::SendBuffer;
+use super::addons::Addons;
+use super::append_only::AppendOnly;
+use super::lock::RuntimeLock;
+use super::mismatch::Mismatches;
+use super::request::{Kind, Record, Requests};
+use super::selection::selector::Selector;
+use super::selection::tally::UsageTable;
+use super::slow_waits::Waits;
+use super::task::Tasks;
+use super::transports::{BtlOpener, Polled, Transport, Transports};
+use super::wait::Pacer;
+use super::windows::Windows;
 use crate::process::Process;
-use crate::progress::addons::Addons;
-use crate::progress::append_only::AppendOnly;
-use crate::progress::lock::RuntimeLock;
-use crate::progress::mismatch::Mismatches;
-use crate::progress::request::Requests;
-use crate::progress::selection::tally::UsageTable;
-use crate::progress::slow_waits::Waits;
-use crate::progress::task::Tasks;
-use crate::progress::transports::Transports;
-use crate::progress::wait::Sleep;
-use crate::progress::windows::Windows;
+use crate::process::events::EventType;
+use crate::process::select::open_best;
 
 /// Events taken from one btl in a round, so that a flood starves no other.
 const BATCH: usize = 64;
@@ -35,61 +36,133 @@ const BATCH: usize = 64;
 /// Work that calls a user's function. It runs outside the lock, so it changes no reference count.
 pub(crate) type Callback = Box<dyn FnOnce() -> Result<()>>;
 
+/// Joins the job, waiting until every rank does the same.
+pub(crate) type Join = fn(&Rc<Engine>) -> Result<()>;
+
 pub(crate) struct Engine {
     pub requests: Requests,
     pub tasks: Tasks,
     pub windows: Windows,
     /// Users' functions, waiting to run outside the lock.
-    pub callbacks: RefCell<VecDeque<(RequestId, Callback)>>,
-    pub send_buffer: SendBuffer,
+    callbacks: RefCell<VecDeque<(RequestId, Callback)>>,
+    /// A task, a window, a callback or the pml waits for the next round.
+    has_deferred_work: Cell<bool>,
+    pml_has_work: Cell<bool>,
+    /// The deferred work of this round has got somewhere.
+    moved: Cell<bool>,
     /// How the components of each framework were chosen.
-    pub records: RefCell<Vec<Record>>,
+    pub records: RefCell<Vec<mortise_mca::Record>>,
     pub tally: UsageTable,
     pub mismatches: Mismatches,
     pub addons: Addons,
-    pub sleep: Sleep,
+    pub pacer: Pacer,
     pub waits: Waits,
     pub lock: Arc<RuntimeLock>,
     pub process: Rc<Process>,
-    /// Something has happened in this round.
-    pub moved: Cell<bool>,
-    /// A witness or a tool wants to hear of the requests that end.
-    pub observed: Cell<bool>,
+    yields_at_once: bool,
     /// A transport or the pml has failed, and nothing more can be done.
     broken: OnceCell<Error>,
-    /// Ports, names, children and the communicators that reach other jobs.
-    pub dynamic: Dynamic,
-    pub opened: OnceCell<Opened>,
+    join: Join,
+    upper_state: UpperState,
+    opened: OnceCell<Opened>,
+    polled: AppendOnly<Polled>,
     transports: AppendOnly<Transports>,
 }
 
+/// What a rank opens by itself, before it joins the job.
+pub(crate) struct Opened {
+    pub pml: PmlRef,
+    pub selector: Rc<Selector>,
+    pub opener: RefCell<BtlOpener>,
+    pub has_joined: Cell<bool>,
+}
+
+impl Opened {
+    /// The names of the coll components, by falling priority.
+    pub fn colls(&self) -> String {
+        let names: Vec<_> = self.selector.members.iter().map(|member| member.name()).collect();
+        names.join(",")
+    }
+}
+
+/// A list of what the layers above keep for each rank, one value of each type.
+#[derive(Default)]
+struct UpperState(OnceCell<Box<(Box<dyn Any>, UpperState)>>);
+
 impl Engine {
-    pub fn new(process: Process, lock: Arc<RuntimeLock>) -> Rc<Self> {
+    pub fn new(process: Process, lock: Arc<RuntimeLock>, join: Join) -> Rc<Self> {
+        lock.page.get_or_init(|| process.page);
+        let requests = Requests::new();
+        requests.set_observed(process.witness.is_some());
         Rc::new(Self {
-            requests: Requests::new(),
+            requests,
             tasks: Tasks::default(),
             windows: Windows::default(),
             callbacks: RefCell::default(),
-            send_buffer: SendBuffer::default(),
+            has_deferred_work: Cell::new(false),
+            pml_has_work: Cell::new(false),
+            moved: Cell::new(false),
             records: RefCell::default(),
             tally: UsageTable::default(),
             mismatches: Mismatches::default(),
             addons: Addons::default(),
-            sleep: Sleep::default(),
+            pacer: Pacer::default(),
             waits: Waits::default(),
             lock,
-            observed: Cell::new(process.witness.is_some()),
+            yields_at_once: process.oversubscribed || process.params.yield_when_idle,
             process: Rc::new(process),
-            moved: Cell::new(false),
             broken: OnceCell::new(),
-            dynamic: Dynamic::default(),
+            join,
+            upper_state: UpperState::default(),
             opened: OnceCell::new(),
+            polled: AppendOnly::new(Polled::default()),
             transports: AppendOnly::new(Transports::default()),
         })
     }
 
+    /// This rank's one `T`, which belongs to a layer above.
+    pub fn state<T: Default + Any>(&self) -> &T {
+        let mut list = &self.upper_state;
+        loop {
+            let new = || Box::new((Box::<T>::default() as Box<dyn Any>, UpperState::default()));
+            let (value, rest) = &**list.0.get_or_init(new);
+            match value.downcast_ref() {
+                Some(value) => return value,
+                None => list = rest,
+            }
+        }
+    }
+
+    /// Opens the add-ons, the pml and the coll components. `only_btl` stands in for all the btl components.
+    pub fn open_components(self: &Rc<Self>, only_btl: Option<BtlRef>) -> Result<()> {
+        self.addons.open_all(self)?;
+        self.update_observers();
+        let opener = RefCell::new(BtlOpener::new(self, only_btl)?);
+        let (pml, pml_record) =
+            open_best::<pml::Framework>(&self.process.mca, |pml| self.open(pml))?;
+        self.records.borrow_mut().push(pml_record);
+        let selector = Selector::open(self, &Overrides::default())?;
+        self.process.warn_of_settings();
+        self.opened.get_or_init(|| Opened { pml, selector, opener, has_joined: Cell::new(false) });
+        Ok(())
+    }
+
+    /// Opens a component, and lets the add-ons wrap it.
+    pub fn open<F: Framework<Host = Host>>(
+        self: &Rc<Self>,
+        candidate: &Candidate<F>,
+    ) -> Result<F::Module> {
+        let host = super::host::new(self, F::INFO.name.as_str(), candidate.name());
+        self.addons.wrap::<F>(candidate.name(), candidate.open(&host)?)
+    }
+
+    /// Makes sure that the other ranks can be reached. The first call waits for all of them.
+    pub fn join(self: &Rc<Self>) -> Result<()> {
+        if self.opened().has_joined.get() { Ok(()) } else { (self.join)(self) }
+    }
+
     /// Keeps the record of a selection, unless an equal one is kept already.
-    pub fn note_selection(&self, record: Record) {
+    pub fn note_selection(&self, record: mortise_mca::Record) {
         let mut records = self.records.borrow_mut();
         if !records.contains(&record) {
             records.push(record);
@@ -104,65 +177,220 @@ impl Engine {
         let mut records = self.records.borrow_mut();
         records.retain(|record| Some(record) != before.record.as_ref());
         records.extend(now.record.clone());
+        self.polled.set(now.polled());
         self.transports.set(now);
         self.watch_sources();
         Ok(())
     }
 
-    #[inline]
+    /// The btl that carries messages to `peer`, which is contacted if it has not been.
+    pub fn route(&self, peer: Peer) -> Result<&Transport> {
+        let (transports, before) = (self.transports(), self.transports().usage.get());
+        let transport = transports.route(&self.process, peer)?;
+        if transports.usage.get() != before {
+            self.polled.set(transports.polled());
+        }
+        Ok(transport)
+    }
+
+    #[inline(always)]
     pub fn opened(&self) -> &Opened {
         self.opened.get().expect("no communicator exists before the components are open")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pml(&self) -> &PmlRef {
         &self.opened().pml
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn transports(&self) -> &Transports {
         self.transports.get()
     }
 
-    /// Polls everything once, the costly btls only if `thorough`, and returns early once
-    /// `enough` holds. Returns whether anything happened.
-    #[inline]
-    pub fn progress(&self, thorough: bool, mut enough: impl FnMut() -> bool) -> bool {
-        let (pml, transports) = (self.pml(), self.transports());
-        self.moved.set(false);
-        let costly = if thorough { &transports.costly[..] } else { &[] };
-        for btl in transports.cheap_in_use().iter().chain(costly) {
-            for _ in 0..BATCH {
-                if !self.take_event(btl, pml) {
-                    break;
-                }
-                if enough() {
-                    return true;
-                }
-            }
-        }
-        if self.or_abort(pml.progress()) {
-            self.moved.set(true);
-        }
-        self.windows.run_ready(self);
-        self.tasks.run_ready(self);
-        let moved = self.moved.get();
-        self.run_next_callback() || moved
+    #[inline(always)]
+    pub fn yields_at_once(&self) -> bool {
+        self.yields_at_once
     }
 
-    #[inline]
-    fn run_next_callback(&self) -> bool {
-        let next = self.callbacks.borrow_mut().pop_front();
-        next.map(|(request, callback)| self.run_callback(request, callback)).is_some()
+    /// Polls everything once. Returns whether anything happened.
+    #[inline(never)]
+    pub fn progress(&self) -> bool {
+        self.poll_costly() | self.progress_until(|| false)
+    }
+
+    /// Likewise, but for the btls whose polling takes a system call.
+    pub fn progress_cheaply(&self) -> bool {
+        let polled = self.polled.get();
+        self.take_events(&polled.always[..polled.cheap], &mut || false).is_some()
+            | self.run_deferred()
+    }
+
+    /// Polls the btls that are in use and does the deferred work, unless `enough` holds before that.
+    #[inline(always)]
+    pub(super) fn progress_until(&self, mut enough: impl FnMut() -> bool) -> bool {
+        match self.take_events(&self.polled.get().always, &mut enough) {
+            Some(true) => true,
+            events => self.run_deferred() || events.is_some(),
+        }
+    }
+
+    /// Polls the btls that [`Engine::progress_until`] leaves out.
+    #[inline(always)]
+    pub(super) fn poll_costly(&self) -> bool {
+        #[inline(never)]
+        fn poll(engine: &Engine, btls: &[BtlRef]) -> bool {
+            engine.take_events(btls, &mut || false).is_some()
+        }
+        let btls = &self.polled.get().seldom;
+        !btls.is_empty() && poll(self, btls)
+    }
+
+    /// `None` if there was no event; else whether they were `enough`.
+    #[inline(always)]
+    fn take_events(&self, btls: &[BtlRef], enough: &mut impl FnMut() -> bool) -> Option<bool> {
+        let (mut outcome, mut event) = (None, Event::BLANK);
+        for btl in btls {
+            for _ in 0..BATCH {
+                if !self.or_abort(btl.poll(&mut event)) {
+                    break;
+                }
+                // SAFETY: the btl has just made the event, and components never poll one.
+                self.or_abort(unsafe {
+                    match event.client() {
+                        Client::PML => self.pml().deliver(&event),
+                        _ => self.deliver_to_window(&event),
+                    }
+                });
+                if enough() {
+                    return Some(true);
+                }
+                outcome = Some(false);
+            }
+        }
+        outcome
+    }
+
+    /// # Safety
+    /// The event's btl has not been polled since.
+    #[inline(never)]
+    unsafe fn deliver_to_window(&self, event: &Event) -> Result<()> {
+        if event.client() != Client::OSC {
+            let Client(number) = event.client();
+            return Err(Class::INTERN
+                .error(format!("a frame arrived for client {number}, which does not exist")));
+        }
+        // SAFETY: the same contract.
+        let module = self.windows.addressee(unsafe { event.news() }).ok_or_else(|| {
+            Class::WIN.error(format!("{} used a window that no longer exists here", event.peer()))
+        })?;
+        // SAFETY: the same contract.
+        unsafe { module.deliver(event) }
+    }
+
+    /// Something has been queued for the next round. With `moved`, this round does not count as idle.
+    #[inline(always)]
+    pub fn defer(&self, moved: bool) {
+        self.has_deferred_work.set(true);
+        self.moved.update(|before| before || moved);
+    }
+
+    pub fn defer_pml(&self) {
+        self.pml_has_work.set(true);
+        self.defer(false);
+    }
+
+    /// Runs `callback` from the top of a later round, outside the lock, and then ends `request`.
+    pub fn defer_callback(&self, request: RequestId, callback: Callback) {
+        self.callbacks.borrow_mut().push_back((request, callback));
+        self.defer(false);
+    }
+
+    #[inline(always)]
+    fn run_deferred(&self) -> bool {
+        self.has_deferred_work.get() && self.run_all_deferred()
     }
 
     #[inline(never)]
-    fn run_callback(&self, request: RequestId, callback: Callback) {
-        self.complete(request, &Receipt::SENT, self.lock.unlocked(callback).err());
+    fn run_all_deferred(&self) -> bool {
+        self.has_deferred_work.set(false);
+        self.moved.set(false);
+        let pml_moved = self.pml_has_work.replace(false) && self.or_abort(self.pml().progress());
+        self.windows.run_ready(self);
+        self.tasks.run_ready(self);
+        let (moved, next) = (self.moved.get(), self.callbacks.borrow_mut().pop_front());
+        let Some((request, callback)) = next else { return moved || pml_moved };
+        self.defer(true);
+        let error = self.lock.unlocked(callback).err();
+        self.complete(self.requests.get(request), &Receipt::SENT, error);
+        true
+    }
+
+    /// Ends a request that the pml does not hold.
+    #[inline]
+    pub fn complete(&self, record: &Record, receipt: &Receipt, error: Option<Error>) {
+        record.receipt.set(*receipt);
+        record.is_active.set(false);
+        self.moved.set(true);
+        if record.notifies.get() || error.is_some() {
+            self.after_end(record, error);
+        }
+    }
+
+    /// Tells those who wait for a request that has just ended.
+    #[inline(never)]
+    pub(super) fn after_end(&self, record: &Record, error: Option<Error>) {
+        if self.requests.is_observed() {
+            self.observe(record);
+        }
+        if let Some((task, failure)) = self.requests.after_end(record, error) {
+            task.step_ended(self, failure);
+        }
+    }
+
+    /// Has the ends of requests reported for as long as anything wants to hear of them.
+    pub fn update_observers(&self) {
+        let is_watched = self.process.witness.is_some() || self.process.events.are_wanted();
+        self.requests.set_observed(is_watched || !self.addons.is_empty());
+    }
+
+    /// Tells the simulator's witness, and tools, of a request that has ended.
+    fn observe(&self, record: &Record) {
+        let (envelope, receipt) = (record.envelope.get(), record.receipt.get());
+        let (event, rank, tag, len) = match record.kind.get() {
+            Kind::Receive => (EventType::MessageReceived, receipt.source, receipt.tag, receipt.len),
+            Kind::Send { dest, .. } => (EventType::SendDrained, dest, envelope.tag, usize::MAX),
+            _ => return,
+        };
+        if let (Kind::Receive, Some(witness)) = (record.kind.get(), &self.process.witness) {
+            witness.received(self.process.me(), &envelope);
+        }
+        // The steps of collectives have no owner.
+        if self.process.events.are_wanted() && record.owner().is_some() && !receipt.cancelled {
+            let numbers = [rank.into(), tag.into(), len.min(record.capacity()) as i64];
+            self.process.events.raise(event, Some(envelope.context), numbers);
+        }
+    }
+
+    /// Gives the pml a request that [`Requests::add_transfer`] made.
+    ///
+    /// # Safety
+    /// It is active and not with the pml. Its buffer lives until it ends, and a receive's is writable.
+    #[inline(always)]
+    pub unsafe fn post(&self, record: &Record) {
+        // SAFETY: the same contract.
+        self.or_abort(unsafe {
+            match record.kind.get() {
+                Kind::Send { to, synchronous, .. } => {
+                    self.pml().send(to, pml::Request::lend(record), synchronous)
+                }
+                _ => self.pml().receive(pml::Request::lend(record)),
+            }
+        });
     }
 
     /// The value of a call whose failure leaves messages lost or peers waiting.
-    #[inline]
+    #[inline(always)]
     pub fn or_abort<T: Default>(&self, result: Result<T>) -> T {
         result.unwrap_or_else(|error| {
             self.fail(error);
@@ -182,49 +410,4 @@ impl Engine {
     pub fn failure(&self) -> Option<&Error> {
         self.broken.get()
     }
-
-    /// Whether `btl` had one.
-    #[inline]
-    pub fn take_event(&self, btl: &BtlRef, pml: &PmlRef) -> bool {
-        let mut event = Event::BLANK;
-        if !self.or_abort(btl.poll(&mut event)) {
-            return false;
-        }
-        // SAFETY: the btl has just made the event.
-        unsafe { self.deliver(&event, pml) };
-        true
-    }
-
-    /// Hands an event to its client.
-    ///
-    /// # Safety
-    /// Its btl has not been polled since.
-    #[inline(always)]
-    pub unsafe fn deliver(&self, event: &Event, pml: &PmlRef) {
-        self.moved.set(true);
-        self.or_abort(match event.client() {
-            // SAFETY: the same contract.
-            Client::PML => unsafe { pml.deliver(event) },
-            // SAFETY: the same contract.
-            Client::OSC => unsafe { self.deliver_to_window(event) },
-            Client(other) => Err(unknown_client(other)),
-        });
-    }
-
-    /// # Safety
-    /// As for `deliver`.
-    #[inline(never)]
-    unsafe fn deliver_to_window(&self, event: &Event) -> Result<()> {
-        // SAFETY: the same contract.
-        let module = self.windows.addressee(unsafe { event.news() }).ok_or_else(|| {
-            Class::WIN.error(format!("{} used a window that no longer exists here", event.peer()))
-        })?;
-        // SAFETY: the same contract.
-        unsafe { module.deliver(event) }
-    }
-}
-
-#[cold]
-fn unknown_client(number: u8) -> Error {
-    Class::INTERN.error(format!("a frame arrived for client {number}, which does not exist"))
 }

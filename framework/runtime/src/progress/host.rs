@@ -15,12 +15,11 @@ use mortise_link::Report;
 use mortise_op::Builtin;
 use mortise_plugin::{Counter, Error, Result};
 
-use crate::objects::op::{arithmetic, predefined_reduction};
 use crate::process::{Process, launcher};
 use crate::progress::engine::Engine;
+use crate::progress::reduction::{arithmetic, predefined_reduction};
 
-/// `WATCHED` if add-ons are on, so that other jobs do not even ask.
-struct ComponentHost<const WATCHED: bool> {
+struct ComponentHost {
     /// Weak, since the engine owns the component.
     engine: Weak<Engine>,
     process: Rc<Process>,
@@ -28,24 +27,19 @@ struct ComponentHost<const WATCHED: bool> {
     name: String,
 }
 
-impl Engine {
-    pub fn host(self: &Rc<Self>, framework: &'static str, name: &str) -> Host {
-        let (engine, process) = (Rc::downgrade(self), self.process.clone());
-        let name = name.to_owned();
-        match self.addons.is_empty() {
-            true => Host::new(ComponentHost::<false> { engine, process, framework, name }),
-            false => Host::new(ComponentHost::<true> { engine, process, framework, name }),
-        }
-    }
+/// The host of one component.
+pub(crate) fn new(engine: &Rc<Engine>, framework: &'static str, name: &str) -> Host {
+    let (engine, process) = (Rc::downgrade(engine), engine.process.clone());
+    Host::new(ComponentHost { engine, process, framework, name: name.to_owned() })
 }
 
-impl<const WATCHED: bool> ComponentHost<WATCHED> {
+impl ComponentHost {
     fn engine(&self) -> Result<Rc<Engine>> {
         self.engine.upgrade().ok_or_else(|| Class::INTERN.error("the runtime has ended"))
     }
 }
 
-impl<const WATCHED: bool> HostServices for ComponentHost<WATCHED> {
+impl HostServices for ComponentHost {
     fn me(&self) -> Peer {
         self.process.me()
     }
@@ -106,17 +100,18 @@ impl<const WATCHED: bool> HostServices for ComponentHost<WATCHED> {
     }
 
     fn route(&self, peer: Peer) -> Result<Route> {
-        Ok(self.engine()?.transports().route(&self.process, peer)?.route.clone())
+        Ok(self.engine()?.route(peer)?.route.clone())
     }
 
-    #[inline]
-    fn complete(&self, request: RequestId, receipt: &Receipt) {
+    unsafe fn complete(&self, request: RequestId, receipt: &Receipt) {
         if let Some(engine) = self.engine.upgrade() {
-            if WATCHED {
-                engine.addons.completed(request, receipt);
-            }
-            engine.complete(request, receipt, None);
+            engine.addons.completed(request, receipt);
+            engine.after_end(engine.requests.get(request), None);
         }
+    }
+
+    fn poll_again(&self) {
+        self.engine.upgrade().inspect(|engine| engine.defer_pml());
     }
 
     fn remove_on_failure(&self, prefix: &[u8]) {

@@ -1,37 +1,92 @@
-//! The one lock, and waking the threads that sleep behind it.
+//! The one lock around a runtime, and waking the threads that sleep behind it.
 //!
-//! Invariant: only a thread that is under the lock unlocks it: through its guard, or for the length
-//! of a call to [`RuntimeLock::unlocked`].
+//! It is biased: a thread that has it to itself enters and leaves by plain stores to its own `Slot`.
+//! Any other takes the mutex, withdraws the bias, and waits for that thread to be outside.
+//!
+//! K1. The favoured thread stores `inside`, and then reads `favoured` again. Whoever withdraws the
+//!     bias clears `favoured`, has every thread execute a barrier, and then reads `inside`. So at
+//!     least one of the two sees the other.
+//! K2. `biased_to` changes only under the mutex, while its thread is outside. So the holder of the
+//!     lock can tell from it in which way it holds the lock.
+//! K3. No thread is favoured while another sleeps, so leaving by a store need wake nobody.
 
+use std::cell::UnsafeCell;
+use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
+use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, compiler_fence};
+use std::thread::{sleep, yield_now};
+use std::time::{Duration, Instant};
 
 use crossbeam::queue::SegQueue;
 use crossbeam::sync::{Parker, Unparker};
 use crossbeam::utils::CachePadded;
+use mortise_link::page::Page;
 use parking_lot::RawMutex;
 use parking_lot::lock_api::{RawMutex as _, RawMutexFair, RawMutexTimed};
 use rustix::event::{EventfdFlags, eventfd};
+use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
 
-/// The lock around a runtime and all its objects. It does nothing until it is shared.
+use crate::process::sys::thread_id;
+
+/// How long a thread that keeps calling may keep the lock from one that wants it.
+const TURN: Duration = Duration::from_micros(50);
+
+/// A favoured thread that is outside at this many looks in a row has stopped calling.
+const LOOKS: u32 = 8;
+
+/// Entries in a row that earn a thread the bias: at first, and at most. The number doubles whenever
+/// a bias is taken from a thread that no longer used it, since that interrupts every thread.
+const STREAK: (u32, u32) = (16, 8192);
+
+/// What a thread adds to `waiting` once it has waited a whole [`TURN`].
+const URGENT: u32 = 1 << 16;
+
+/// A thread that has had the bias. Another thread never writes here.
+#[repr(align(128))]
+struct Slot {
+    thread: usize,
+    inside: AtomicBool,
+}
+
+/// What the mutex guards beside the runtime.
+struct History {
+    last_thread: usize,
+    streak: u32,
+    needed_streak: u32,
+    slots: BTreeMap<usize, Box<Slot>>,
+}
+
+/// The lock around a runtime and all its objects.
 ///
 /// Of the threads that have waited long, one sleeps on the transports and the others are parked.
 /// Whoever may have changed anything wakes them all.
 pub struct RuntimeLock {
+    favoured: AtomicPtr<Slot>,
+    biased_to: AtomicPtr<Slot>,
+    waiting: AtomicU32,
+    has_sleepers: AtomicBool,
     shared: AtomicBool,
+    allows_bias: AtomicBool,
+    /// Threads may overlap, and the kernel lacks the barrier of K1.
+    lacks_barrier: AtomicBool,
     mutex: CachePadded<RawMutex>,
+    history: UnsafeCell<History>,
     parked: SegQueue<Unparker>,
-    /// Written only under the lock.
     poller_sleeps: AtomicBool,
     alarm: OnceLock<Option<OwnedFd>>,
+    /// Where the call of the thread that holds the lock is noted.
+    pub(crate) page: OnceLock<&'static Page>,
 }
+
+// SAFETY: only the holder of the mutex reaches `history`.
+unsafe impl Sync for RuntimeLock {}
 
 /// Holds the [`RuntimeLock`] until it is dropped.
 #[must_use]
-pub struct LockGuard<'a>(Option<&'a RuntimeLock>);
+pub struct LockGuard<'a>(&'a RuntimeLock);
 
 impl Default for RuntimeLock {
     fn default() -> Self {
@@ -40,69 +95,221 @@ impl Default for RuntimeLock {
 }
 
 impl RuntimeLock {
-    /// A lock for one thread at a time, which costs nothing to enter.
+    /// A lock that favours no thread until [`RuntimeLock::allow_bias`].
     pub const fn new() -> Self {
+        let history =
+            History { last_thread: 0, streak: 0, needed_streak: STREAK.0, slots: BTreeMap::new() };
         Self {
+            favoured: AtomicPtr::new(ptr::null_mut()),
+            biased_to: AtomicPtr::new(ptr::null_mut()),
+            waiting: AtomicU32::new(0),
+            has_sleepers: AtomicBool::new(false),
             shared: AtomicBool::new(false),
+            allows_bias: AtomicBool::new(false),
+            lacks_barrier: AtomicBool::new(false),
             mutex: CachePadded::new(RawMutex::INIT),
+            history: UnsafeCell::new(history),
             parked: SegQueue::new(),
             poller_sleeps: AtomicBool::new(false),
             alarm: OnceLock::new(),
+            page: OnceLock::new(),
         }
     }
 
-    /// Turns locking on for good. No thread may be inside; enter after this.
+    /// From now on, several threads may call at once. It comes before any bias is allowed.
     pub fn share(&self) {
+        let has_barrier = membarrier_query().contains_command(MembarrierCommand::PrivateExpedited);
+        self.lacks_barrier.store(!has_barrier, Relaxed);
         self.shared.store(true, Relaxed);
     }
 
-    /// Whether locking is on.
+    /// Whether several threads may call at once.
     #[inline]
     pub fn is_shared(&self) -> bool {
         self.shared.load(Relaxed)
     }
 
+    /// Whether [`RuntimeLock::enter_favoured`] may succeed. Call it under the lock.
+    pub fn allow_bias(&self, allowed: bool) {
+        self.allows_bias.store(allowed && !self.lacks_barrier.load(Relaxed), Relaxed);
+        if !allowed {
+            self.give_up_bias();
+        }
+    }
+
     /// Takes the lock. It is not reentrant: call users' functions through [`RuntimeLock::unlocked`].
-    #[inline]
+    #[inline(always)]
     pub fn enter(&self) -> LockGuard<'_> {
-        if !self.is_shared() {
-            return LockGuard(None);
-        }
-        self.lock();
-        LockGuard(Some(self))
+        self.enter_favoured().unwrap_or_else(|| {
+            self.acquire();
+            LockGuard(self)
+        })
     }
 
-    /// Like [`RuntimeLock::enter`], but gives up after `patience`.
+    /// Like [`RuntimeLock::enter`], but gives up after `patience`. The caller may be a signal handler
+    /// that has interrupted the holder.
     pub fn try_enter_for(&self, patience: Duration) -> Option<LockGuard<'_>> {
-        if !self.is_shared() {
-            return Some(LockGuard(None));
+        let deadline = Instant::now() + patience;
+        if !self.mutex.try_lock_until(deadline) {
+            return None;
         }
-        self.mutex.try_lock_for(patience).then(|| LockGuard(Some(self)))
+        if self.withdraw_bias(Some(deadline)).is_none() {
+            // SAFETY: this thread holds the mutex, but not yet the lock.
+            unsafe { self.mutex.unlock() };
+            return None;
+        }
+        Some(LockGuard(self))
     }
 
-    /// From under the lock, runs `work` outside it. `work` must not touch what the lock guards.
+    /// Takes the lock if it favours this thread.
+    #[inline(always)]
+    pub fn enter_favoured(&self) -> Option<LockGuard<'_>> {
+        let favoured = self.favoured.load(Acquire);
+        // SAFETY: slots live as long as the lock.
+        let slot = unsafe { favoured.as_ref() }.filter(|slot| slot.thread == thread_id())?;
+        slot.inside.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        if self.favoured.load(Acquire) == favoured {
+            return Some(LockGuard(self));
+        }
+        slot.inside.store(false, Release);
+        None
+    }
+
+    #[inline(always)]
+    fn slot_of_bias(&self) -> Option<&Slot> {
+        // SAFETY: slots live as long as the lock.
+        unsafe { self.biased_to.load(Acquire).as_ref() }
+    }
+
+    #[inline(never)]
+    fn acquire(&self) {
+        let is_free = self.favoured.load(Relaxed).is_null() && !self.is_wanted();
+        let (mut share, mut was_in_use) = (0, true);
+        if !(is_free && self.mutex.try_lock()) {
+            self.waiting.fetch_add(1, Relaxed);
+            was_in_use = self.let_holder_finish();
+            self.waiting.fetch_add(URGENT, Relaxed);
+            share = 1 + URGENT;
+            self.mutex.lock();
+        }
+        // SAFETY: this thread holds the mutex.
+        let history = unsafe { &mut *self.history.get() };
+        if self.withdraw_bias(None) == Some(true) {
+            let doubled = (2 * history.needed_streak).min(STREAK.1);
+            history.needed_streak = if was_in_use { STREAK.0 } else { doubled };
+        }
+        if share > 0 {
+            self.waiting.fetch_sub(share, Relaxed);
+        }
+        let thread = thread_id();
+        let is_again = std::mem::replace(&mut history.last_thread, thread) == thread;
+        history.streak = if is_again { history.streak.saturating_add(1) } else { 0 };
+        let has_earned = history.streak >= history.needed_streak || !self.is_shared();
+        if has_earned
+            && self.allows_bias.load(Relaxed)
+            && !self.has_sleepers()
+            && !self.is_demanded()
+        {
+            let new = || Box::new(Slot { thread, inside: AtomicBool::new(false) });
+            let slot = &**history.slots.entry(thread).or_insert_with(new);
+            slot.inside.store(true, Relaxed);
+            self.biased_to.store(ptr::from_ref(slot).cast_mut(), Release);
+            self.favoured.store(ptr::from_ref(slot).cast_mut(), Release);
+            // SAFETY: this thread holds the mutex. It holds the lock by its bias from now on.
+            unsafe { self.mutex.unlock() };
+        }
+    }
+
+    /// Waits while the holder keeps calling, for a [`TURN`] at most, so that the lock changes hands
+    /// between batches of calls. Says `false` if a favoured thread had stopped calling.
+    fn let_holder_finish(&self) -> bool {
+        let (start, mut outside) = (Instant::now(), 0);
+        while outside < LOOKS && start.elapsed() < TURN {
+            yield_now();
+            // SAFETY: slots live as long as the lock.
+            match unsafe { self.favoured.load(Acquire).as_ref() } {
+                Some(slot) if slot.inside.load(Relaxed) => outside = 0,
+                Some(_) => outside += 1,
+                None if self.mutex.is_locked() => {}
+                None => break,
+            }
+        }
+        outside < LOOKS
+    }
+
+    /// Call it with the mutex. Says whether the bias had to be taken by force, unless its thread is
+    /// still inside at the deadline.
+    fn withdraw_bias(&self, deadline: Option<Instant>) -> Option<bool> {
+        let Some(slot) = self.slot_of_bias() else { return Some(false) };
+        let by_force = !self.favoured.swap(ptr::null_mut(), SeqCst).is_null();
+        // The first one fails until the process has registered. Without `share` it may be missing,
+        // but then the program keeps its threads apart.
+        if by_force && membarrier(MembarrierCommand::PrivateExpedited).is_err() {
+            let _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
+            let _ = membarrier(MembarrierCommand::PrivateExpedited);
+        }
+        let start = Instant::now();
+        while slot.inside.load(Acquire) {
+            if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                return None;
+            }
+            if start.elapsed() < TURN { yield_now() } else { sleep(TURN) }
+        }
+        self.biased_to.store(ptr::null_mut(), Relaxed);
+        Some(by_force)
+    }
+
+    /// Call it under the lock. The next thread to enter then needs no barrier.
+    fn give_up_bias(&self) {
+        self.favoured.store(ptr::null_mut(), Release);
+    }
+
+    /// Whether another thread waits for the lock.
+    #[inline(always)]
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.waiting.load(Relaxed) != 0
+    }
+
+    /// Whether another thread has waited long for it.
+    #[inline(always)]
+    pub(crate) fn is_demanded(&self) -> bool {
+        self.waiting.load(Relaxed) >= URGENT
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_sleepers(&self) -> bool {
+        self.has_sleepers.load(Relaxed)
+    }
+
+    /// Under the lock, runs `work` outside it. `work` must not touch what the lock guards.
     #[inline]
     pub fn unlocked<R>(&self, work: impl FnOnce() -> R) -> R {
-        if self.is_shared() {
-            self.wake_sleepers();
-        }
+        self.wake_sleepers();
         self.aside(work)
     }
 
     /// Like `unlocked`, for a thread that has changed nothing.
-    #[inline]
     pub(crate) fn aside<R>(&self, work: impl FnOnce() -> R) -> R {
-        struct Relock<'a>(&'a RuntimeLock);
-        impl Drop for Relock<'_> {
+        struct Relock<F: FnMut()>(F);
+        impl<F: FnMut()> Drop for Relock<F> {
             fn drop(&mut self) {
-                self.0.lock();
+                self.0();
             }
         }
-        let _resume = crate::process::activity::Resume::later();
-        let _relock = self.is_shared().then(|| {
-            // SAFETY: the caller is under the lock. A fair unlock lets a waiting thread in.
-            unsafe { self.mutex.unlock_fair() };
-            Relock(self)
+        // Other threads and users' callbacks note calls of their own meanwhile.
+        let call = self.page.get().map(|page| (*page, page.call()));
+        if self.is_wanted() {
+            self.give_up_bias();
+        }
+        match self.slot_of_bias() {
+            Some(slot) => slot.inside.store(false, Release),
+            // SAFETY: the caller holds the lock, and so the mutex (K2).
+            None => unsafe { self.mutex.unlock_fair() },
+        }
+        let _relock = Relock(|| {
+            std::mem::forget(self.enter());
+            call.inspect(|(page, call)| page.set_call(*call));
         });
         work()
     }
@@ -111,14 +318,19 @@ impl RuntimeLock {
     pub(crate) fn park(&self) {
         let parker = Parker::new();
         self.parked.push(parker.unparker().clone());
+        self.has_sleepers.store(true, Relaxed);
+        self.give_up_bias();
         self.aside(|| parker.park());
     }
 
     /// Runs `sleep` outside the lock. It must end when [`RuntimeLock::alarm`] turns readable.
     pub(crate) fn sleep(&self, sleep: impl FnOnce()) {
         self.poller_sleeps.store(true, Relaxed);
+        self.has_sleepers.store(true, Relaxed);
+        self.give_up_bias();
         self.aside(sleep);
         self.poller_sleeps.store(false, Relaxed);
+        self.has_sleepers.store(!self.parked.is_empty(), Relaxed);
         if let Some(Some(alarm)) = self.alarm.get() {
             let _not_rung = rustix::io::read(alarm, &mut [0; 8]);
         }
@@ -131,35 +343,71 @@ impl RuntimeLock {
     }
 
     pub(crate) fn wake_sleepers(&self) {
+        if !self.has_sleepers() {
+            return;
+        }
+        self.has_sleepers.store(false, Relaxed);
         while let Some(thread) = self.parked.pop() {
             thread.unpark();
         }
-        if self.poller_sleeps.load(Relaxed) {
-            self.poller_sleeps.store(false, Relaxed);
-            if let Some(alarm) = self.alarm() {
-                let _already_rung = rustix::io::write(alarm, &1u64.to_ne_bytes());
-            }
+        if self.poller_sleeps.swap(false, Relaxed)
+            && let Some(Some(alarm)) = self.alarm.get()
+        {
+            let _already_rung = rustix::io::write(alarm, &1u64.to_ne_bytes());
         }
     }
 
     #[inline(never)]
-    fn lock(&self) {
-        self.mutex.lock();
-    }
-
-    #[inline(never)]
-    fn leave(&self) {
+    fn release(&self) {
         self.wake_sleepers();
-        // SAFETY: only the guard that took the lock calls this.
+        // SAFETY: the guard holds the lock, and so the mutex (K2).
         unsafe { self.mutex.unlock() };
     }
 }
 
 impl Drop for LockGuard<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if let Some(lock) = self.0 {
-            lock.leave();
+        match self.0.slot_of_bias() {
+            Some(slot) => slot.inside.store(false, Release),
+            None => self.0.release(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_exclude_each_other_while_the_bias_moves() {
+        struct Count(UnsafeCell<u64>);
+        // SAFETY: the test reaches it only under the lock.
+        unsafe impl Sync for Count {}
+        let (lock, count) = (&RuntimeLock::new(), &Count(UnsafeCell::new(0)));
+        lock.share();
+        lock.allow_bias(true);
+        let add = move || {
+            // SAFETY: the caller holds the lock.
+            unsafe { count.0.get().write_volatile(count.0.get().read_volatile() + 1) }
+        };
+        std::thread::scope(|scope| {
+            for pause_after in [50, 3000, u32::MAX] {
+                scope.spawn(move || {
+                    for call in 1..=100_000 {
+                        let inside = lock.enter();
+                        add();
+                        if call % pause_after == 0 {
+                            lock.unlocked(yield_now);
+                        }
+                        add();
+                        drop(inside);
+                    }
+                });
+            }
+        });
+        let _inside = lock.enter();
+        // SAFETY: this thread holds the lock.
+        assert_eq!(unsafe { *count.0.get() }, 600_000);
     }
 }

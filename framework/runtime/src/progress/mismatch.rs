@@ -5,40 +5,52 @@
 //! long asks the peer that it waits for, and that peer answers when it waits too.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use mortise_abi::coll::CallShape;
-use mortise_abi::pml::{Envelope, Receipt};
-use mortise_abi::{Buffer, Class, Context, Peer, RequestId};
+use mortise_abi::pml::{self, Envelope, Receipt};
+use mortise_abi::{Buffer, Class, Context, Peer};
 use mortise_plugin::Result;
 
-use crate::operations::coll::Plan;
 use crate::process::remote_peers::ProcessId;
 use crate::progress::engine::Engine;
-use crate::progress::request::{Kind, Record};
+use crate::progress::request::{CallId, Kind, Record};
 
 /// The time between looks at the transfers that wait.
 const INTERVAL: Duration = Duration::from_millis(250);
 
 /// How many freed communicators are still answered for.
-const FREED: usize = 1024;
+const FREED: usize = 256;
 
 const CONTEXT: Context = Context(0).derive(u64::MAX);
 const QUERY: i32 = 0;
 const HOPELESS: i32 = 1;
 
-/// A collective call of the program's, as all its ranks name it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct CallId {
-    /// The context of its team, or of its persistent request.
-    series: Context,
-    number: u64,
+/// The collective calls of one team, or the starts of one persistent request.
+pub(crate) struct Series {
+    context: Context,
+    calls: Cell<u64>,
+}
+
+impl Series {
+    /// Counts a call, and gives its number.
+    #[inline(always)]
+    pub fn begin(&self) -> u64 {
+        self.calls.update(|calls| calls + 1);
+        self.calls.get()
+    }
+
+    #[inline]
+    pub fn last(&self) -> CallId {
+        CallId { series: self.context, number: self.calls.get() }
+    }
 }
 
 /// A send or a receive of a collective that has not ended.
-struct Transfer {
-    request: RequestId,
+struct Transfer<'a> {
+    record: &'a Record,
     peer: Peer,
     call: CallId,
     shape: CallShape,
@@ -51,17 +63,21 @@ pub(crate) struct Mismatches {
     waiting: RefCell<HashMap<(CallId, Peer), u32>>,
     /// The peers that will match nothing more of a call.
     hopeless: RefCell<HashSet<(CallId, Peer)>>,
-    freed: RefCell<VecDeque<Context>>,
+    /// Those in use, and the latest of the others.
+    series: RefCell<Vec<Rc<Series>>>,
 }
 
 impl Mismatches {
-    /// All calls of this team have ended, and there will be no more.
-    pub fn note_freed(&self, series: Context) {
-        let mut freed = self.freed.borrow_mut();
-        if freed.len() == FREED {
-            freed.pop_front();
+    pub fn new_series(&self, context: Context) -> Rc<Series> {
+        let mut all = self.series.borrow_mut();
+        if all.len() == all.capacity() && all.len() > FREED {
+            let is_freed = |series: &Rc<Series>| Rc::strong_count(series) == 1;
+            let mut surplus = 0..all.iter().filter(|it| is_freed(it)).count().saturating_sub(FREED);
+            all.retain(|series| !is_freed(series) || surplus.next().is_none());
+            let kept = all.len();
+            all.reserve(kept);
         }
-        freed.push_back(series);
+        all.push_mut(Rc::new(Series { context, calls: Cell::new(0) })).clone()
     }
 }
 
@@ -116,16 +132,14 @@ impl Engine {
         let mut found = Receipt::SENT;
         let pattern = Envelope { context: CONTEXT, source, tag };
         let Some(message) = self.pml().claim(&pattern, &mut found)? else { return Ok(false) };
-        let words = std::rc::Rc::new(Cell::new([0u64; 4]));
+        let words = Rc::new(Cell::new([0u64; 4]));
         let into = Buffer::contiguous(words.as_ptr().cast(), size_of_val(&*words));
-        let id = self.requests.add(Kind::Receive, |record| {
-            record.capacity = into.len();
-            record.extras().keep = Some(Box::new(words.clone()));
-        })?;
-        // SAFETY: the record keeps the words.
-        unsafe { self.pml().receive_claimed(message, &into, id) }?;
-        let has_arrived = !self.requests.is_active(id);
-        self.requests.release(id);
+        let record = self.requests.add_transfer(Kind::Receive, pattern, into)?;
+        record.with_extras(|extras| extras.keep = Some(Box::new(words.clone())));
+        // SAFETY: the record is new, and keeps the words.
+        self.pml().receive_claimed(message, unsafe { pml::Request::lend(record) })?;
+        let has_arrived = !record.is_active.get();
+        self.requests.release(record);
         let ([job, series, number, shape], rank) = (words.get(), found.source as u32);
         let peer = match job {
             0 => Some(Peer(rank)),
@@ -151,18 +165,14 @@ impl Engine {
             return digest(&running) != shape && digest(&running) as u8 == shape as u8;
         }
         let covers = |begun: CallId| begun.series == call.series && begun.number >= call.number;
-        let teams = self.waits.comms().flat_map(|comm| comm.teams());
-        let of_teams = teams.map(|team| CallId { series: team.context, number: team.calls() });
-        let of_plans = self.requests.collect(|_, record| record.plan().map(last_start));
-        of_teams.chain(of_plans).any(covers)
-            || self.mismatches.freed.borrow().contains(&call.series)
+        self.mismatches.series.borrow().iter().any(|series| covers(series.last()))
     }
 
     /// The pml withdraws only what is unmatched. All that the peer sent came before its answer.
     fn cancel_hopeless(&self) {
         let running: HashSet<_> = self.running_calls().map(|(call, _)| call).collect();
         self.mismatches.hopeless.borrow_mut().retain(|(call, _)| running.contains(call));
-        for Transfer { request, peer, call, shape } in self.waiting_transfers() {
+        for Transfer { record, peer, call, shape } in self.waiting_transfers() {
             if !self.mismatches.hopeless.borrow().contains(&(call, peer)) {
                 continue;
             }
@@ -171,47 +181,40 @@ impl Engine {
                 .error(format!("the ranks disagree on this {}", shape.operation))
                 .because(format!("world {peer} does not take the part that this rank waits for"))
                 .help("pass the same root, and counts and datatypes that describe the same data");
-            let is_new =
-                |record: &mut Record| record.extras().if_cancelled.replace(error).is_none();
-            if self.requests.is_active(request) && self.requests.with(request, is_new) {
-                self.or_abort(self.pml().cancel(request));
+            if record.is_active.get()
+                && record.with_extras(|it| it.if_cancelled.replace(error).is_none())
+            {
+                self.or_abort(self.pml().cancel(record.id));
             }
         }
     }
 
     fn running_calls(&self) -> impl Iterator<Item = (CallId, CallShape)> {
-        let calls = self
-            .requests
-            .collect(|_, record| Some((call_of(record)?, record.task.as_ref()?.selected_shape()?)));
-        calls.into_iter()
+        let all = self.requests.in_use();
+        all.filter_map(|record| Some((call_of(record)?, record.task()?.selected_shape()?)))
     }
 
-    fn waiting_transfers(&self) -> Vec<Transfer> {
-        let steps = self.requests.collect(|request, record| {
-            let task = record.parent.clone()?;
-            let is_transfer = matches!(record.kind, Kind::Send | Kind::Receive);
-            let peer = task.team().targets().get(record.envelope.source as u32);
-            Some((request, peer.filter(|_| is_transfer)?, task))
-        });
-        let transfers = steps.into_iter().filter_map(|(request, peer, mut task)| {
-            while let Some(outer) = self.requests.with(task.request(), |it| it.parent.clone()) {
+    fn waiting_transfers(&self) -> Vec<Transfer<'_>> {
+        let transfers = self.requests.in_use().filter_map(|record| {
+            let mut task = record.parent()?;
+            let peer = match record.kind.get() {
+                Kind::Send { to, .. } => to,
+                Kind::Receive => task.team().targets().get(record.envelope.get().source as u32)?,
+                _ => return None,
+            };
+            while let Some(outer) = self.requests.get(task.request()).parent() {
                 task = outer;
             }
-            let call = self.requests.with(task.request(), |record| call_of(record))?;
-            Some(Transfer { request, peer, call, shape: task.selected_shape()? })
+            let call = call_of(self.requests.get(task.request()))?;
+            Some(Transfer { record, peer, call, shape: task.selected_shape()? })
         });
         transfers.collect()
     }
 }
 
 fn call_of(record: &Record) -> Option<CallId> {
-    let plain = CallId { series: record.envelope.context, number: record.capacity as u64 };
-    let is_the_programs = record.kind == Kind::Collective && record.comm.is_some();
-    is_the_programs.then(|| record.plan().map_or(plain, last_start))
-}
-
-fn last_start(plan: &Plan) -> CallId {
-    CallId { series: plan.context, number: plan.starts.get() }
+    let Kind::Collective { call, .. } = record.kind.get() else { return None };
+    Some(call)
 }
 
 /// The length, and in the low byte the operation.

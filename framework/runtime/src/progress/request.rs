@@ -1,23 +1,45 @@
-//! Requests, as a program uses them.
+//! Requests: one record for each operation that is under way, which the pml works on in place.
+//!
+//! A record never moves, and lives as long as the table. What it holds is dropped only once it has
+//! been taken out, since that may be the last handle to a communicator or a task.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::collections::VecDeque;
+use std::ops::Deref;
+use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
-use mortise_abi::pml::{Envelope, Receipt};
-use mortise_abi::{Class, RequestId};
+use mortise_abi::coll::Operation;
+use mortise_abi::pml::{self, Envelope, Receipt};
+use mortise_abi::{Buffer, Class, Context, LayoutRef, Peer, RequestId};
 use mortise_plugin::{Error, Result};
 
-use crate::lifecycle::runtime::Runtime;
-use crate::objects::{Comm, StagedSection, Type};
-use crate::progress::slow_waits::Awaited;
-use crate::progress::task::Task;
+use super::layout::datatype_of;
+use super::section::StagedSection;
+use super::task::Task;
 use crate::{ANY_SOURCE, ANY_TAG, PROC_NULL, Status};
+
+const INDEX_BITS: u32 = 24;
+const GENERATION: u32 = 1 << INDEX_BITS;
 
 /// An operation that has been started. Its bits are a number between 2^24 and 2^31, and a stale
 /// or made-up one is refused rather than followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Request(pub u32);
+
+impl Request {
+    /// A request that had ended before it was given out.
+    pub const DONE: Self = Self(GENERATION);
+
+    /// Stands for every receive from `PROC_NULL`.
+    pub(crate) const NULL_RECEIVE: Self = Self(GENERATION + 1);
+
+    /// The status of a null or inactive request.
+    pub const EMPTY_STATUS: Status = Receipt { source: ANY_SOURCE, tag: ANY_TAG, ..Receipt::SENT };
+
+    pub(crate) const NULL_STATUS: Status = Receipt { source: PROC_NULL, ..Self::EMPTY_STATUS };
+}
 
 /// Where a request stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +47,7 @@ pub enum State {
     /// It is persistent, and has not been started.
     Inactive,
     Active,
-    /// It has ended, and [`Runtime::finish`] will not wait.
+    /// It has ended, and finishing it will not wait.
     Done,
 }
 
@@ -38,10 +60,10 @@ pub struct Finished {
     pub failure: Option<Box<Failure>>,
 }
 
-/// An error, and the communicator whose handler is to hear of it.
+/// An error, and the object whose handler is to hear of it.
 pub struct Failure {
     pub error: Error,
-    pub comm: Option<Comm>,
+    pub(crate) owner: Option<Owner>,
 }
 
 impl Finished {
@@ -57,176 +79,65 @@ impl Finished {
     }
 }
 
-impl Request {
-    /// A request that had ended before it was given out.
-    pub const DONE: Self = Requests::DONE;
-
-    /// The status of a null or inactive request.
-    pub const EMPTY_STATUS: Status = Receipt { source: ANY_SOURCE, tag: ANY_TAG, ..Receipt::SENT };
-}
-
-impl Runtime {
-    /// Where `request` stands, without making progress.
-    #[inline]
-    pub fn state(&self, request: Request) -> Result<State> {
-        self.engine.requests.state(request)
-    }
-
-    /// Takes the outcome of a request that is not active. Unless it is persistent, it is gone.
-    #[inline]
-    pub fn finish(&self, request: Request) -> Result<Finished> {
-        Ok(self.engine.requests.finish(self.engine.requests.id(request)?))
-    }
-
-    /// [`Runtime::finish`] for a send or a receive that has ended with no more than a status. For
-    /// any other request it does nothing.
-    #[inline(always)]
-    pub fn finish_plain(&self, request: Request) -> Option<Status> {
-        self.engine.requests.finish_plain(request)
-    }
-
-    /// The outcome of a request that is not active, which stays as it is.
-    pub fn peek(&self, request: Request) -> Result<Finished> {
-        let requests = &self.engine.requests;
-        Ok(requests.with(requests.id(request)?, |record| record.outcome()))
-    }
-
-    /// Waits for `request`, and finishes it. The error is that of a bad handle.
-    #[inline(always)]
-    pub fn wait(&self, request: Request) -> Result<Finished> {
-        if request == Request::DONE {
-            return Ok(Finished::plain(Request::EMPTY_STATUS));
-        }
-        Ok(self.engine.wait(self.engine.requests.id(request)?))
-    }
-
-    /// Makes progress once, and finishes `request` if it has ended.
-    pub fn test(&self, request: Request) -> Result<Option<Finished>> {
-        if self.state(request)? == State::Active {
-            self.poll();
-        }
-        (self.state(request)? != State::Active).then(|| self.finish(request)).transpose()
-    }
-
-    /// Starts a persistent request.
-    pub fn start_request(&self, request: Request) -> Result<()> {
-        let requests = &self.engine.requests;
-        let id = requests.id(request)?;
-        let restart: Rc<dyn Restart> = requests.with(id, |record| record.activate())?;
-        restart.start(id).inspect_err(|_| requests.with(id, Record::deactivate))
-    }
-
-    /// Has a new request keep the copy that is one of its buffers, and store it when it has ended.
-    pub fn keep_section(&self, request: Request, section: Rc<StagedSection>) -> Result<()> {
-        let requests = &self.engine.requests;
-        requests.with(requests.id(request)?, |record| match record.is_done() {
-            true => section.store(),
-            false => record.extras().sections.push(section),
-        });
-        Ok(())
-    }
-
-    /// Tries to withdraw a send or a receive. It must still be waited for.
-    pub fn cancel(&self, request: Request) -> Result<()> {
-        let id = self.engine.requests.id(request)?;
-        match (self.engine.requests.with(id, |record| record.kind), self.state(request)?) {
-            (Kind::Send | Kind::Receive, State::Active) => self.engine.pml().cancel(id),
-            (Kind::Collective, _) => Err(Class::REQUEST.error("a collective cannot be cancelled")),
-            _ => Ok(()),
-        }
-    }
-
-    /// Gives up `request`. An operation that is under way still runs to its end.
-    pub fn free_request(&self, request: Request) -> Result<()> {
-        self.engine.requests.release(self.engine.requests.id(request)?);
-        Ok(())
-    }
-
-    /// A request that stays active until [`Runtime::close_request`].
-    pub fn open_request(&self) -> Result<Request> {
-        let requests = &self.engine.requests;
-        Ok(requests.handle(requests.add(Kind::Local, |_| {})?))
-    }
-
-    /// Ends an active request that came from [`Runtime::open_request`].
-    pub fn close_request(&self, request: Request) -> Result<()> {
-        self.engine.complete(self.engine.requests.id(request)?, &Request::EMPTY_STATUS, None);
-        Ok(())
-    }
-
-    /// The communicator that `request` runs on, if it has one.
-    pub fn comm_of(&self, request: Request) -> Option<Comm> {
-        let requests = &self.engine.requests;
-        requests.with(requests.id(request).ok()?, |record| record.comm.clone())
-    }
-}
-
-impl crate::progress::engine::Engine {
-    #[inline(always)]
-    pub fn wait(&self, id: RequestId) -> Finished {
-        if self.requests.is_active(id) {
-            self.wait_while_active(id);
-        }
-        self.requests.finish(id)
-    }
-
-    #[inline(never)]
-    fn wait_while_active(&self, id: RequestId) {
-        let awaited = move || Awaited::All(vec![self.requests.handle(id)]);
-        self.wait_on(awaited, || !self.requests.is_active(id));
-    }
-
-    /// Ends a request, and wakes the task that it is a step of.
-    #[inline(always)]
-    pub fn complete(&self, id: RequestId, receipt: &Receipt, error: Option<Error>) {
-        self.moved.set(true);
-        if self.observed.get() {
-            self.observe(id, receipt);
-        }
-        if let Some((task, failure)) = self.requests.complete(id, receipt, error) {
-            task.step_ended(self, failure);
-        }
-    }
-}
-
-const INDEX_BITS: u32 = 24;
-const FIRST_GENERATION: u8 = 1;
-const GENERATIONS: u8 = 127;
+/// The communicator of one of the program's requests, which lives as long as they do.
+pub(crate) type Owner = Rc<dyn Any>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum Kind {
-    Send,
     Receive,
-    Collective,
+    Send {
+        to: Peer,
+        dest: i32,
+        synchronous: bool,
+    },
+    Collective {
+        operation: Operation,
+        call: CallId,
+    },
     /// Other work of the runtime's own.
     Local,
 }
 
-/// What a persistent request does at each start.
-pub(crate) trait Restart: Any {
-    fn start(&self, id: RequestId) -> Result<()>;
+/// A collective call of the program's, as all its ranks name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CallId {
+    /// The context of its team, or of its persistent request.
+    pub series: Context,
+    pub number: u64,
 }
 
+/// What a persistent request does at each start, unless it only goes to the pml.
+pub(crate) trait Restart: Any {
+    fn start(&self, record: &Record) -> Result<()>;
+}
+
+/// The bits of [`Record::flags`].
+const PERSISTENT: u8 = 1;
+const INACTIVE: u8 = 2;
+/// It has [`Extras`], or is the runtime's own work: finishing it takes more than its receipt.
+const SPECIAL: u8 = 4;
+
+/// [`Record::place`] while no wait on an array has an eye on it.
+const NOWHERE: u32 = u32::MAX;
+
+#[repr(C)]
 pub(crate) struct Record {
-    /// `None` while the slot is free.
-    state: Option<State>,
-    generation: u8,
-    /// Nobody will ask how it ended.
-    released: bool,
-    pub kind: Kind,
-    /// For a send, `source` is the destination. For a collective, `tag` is its operation.
-    pub envelope: Envelope,
-    /// Bytes of its buffer. For a collective, its number in that context; 0 if it is persistent.
-    pub capacity: usize,
-    receipt: Receipt,
-    pub comm: Option<Comm>,
+    shared: pml::Record,
+    /// Zero while the record is free, and once nobody will ask how it ended.
+    handle: Cell<u32>,
+    /// The handle that it has next.
+    next_handle: Cell<u32>,
+    flags: Cell<u8>,
+    /// Its index in the array in which it was last seen active.
+    place: Cell<u32>,
+    pub kind: Cell<Kind>,
+    owner: Cell<Option<Owner>>,
     /// The task that it is a step of, until it ends.
-    pub parent: Option<Task>,
+    parent: Cell<Option<Task>>,
     /// The task that will end it.
-    pub task: Option<Task>,
-    /// The type of a buffer that has gaps.
-    pub ty: Option<Type>,
-    extras: Option<Box<Extras>>,
+    task: Cell<Option<Task>>,
+    extras: RefCell<Option<Box<Extras>>>,
 }
 
 /// What most requests lack.
@@ -236,318 +147,427 @@ pub(crate) struct Extras {
     /// Its error if it turns out to be cancelled.
     pub if_cancelled: Option<Error>,
     pub restart: Option<Rc<dyn Restart>>,
-    /// Anything that must live as long as the operation.
+    /// That of a buffer with gaps.
+    pub layout: Option<LayoutRef>,
+    /// Anything else that must live as long as the operation.
     pub keep: Option<Box<dyn Any>>,
     /// The copies that are its buffers: loaded at each start, and stored when it is seen to have ended.
     pub sections: Vec<Rc<StagedSection>>,
 }
 
-impl Record {
-    const FREE: Self = Self {
-        state: None,
-        generation: FIRST_GENERATION,
-        released: false,
-        kind: Kind::Local,
-        envelope: Envelope { context: mortise_abi::Context(0), source: 0, tag: 0 },
-        capacity: 0,
-        receipt: Request::EMPTY_STATUS,
-        comm: None,
-        parent: None,
-        task: None,
-        ty: None,
-        extras: None,
-    };
+impl Deref for Record {
+    type Target = pml::Record;
 
-    pub fn extras(&mut self) -> &mut Extras {
-        self.extras.get_or_insert_default()
+    #[inline(always)]
+    fn deref(&self) -> &pml::Record {
+        &self.shared
+    }
+}
+
+fn peek<T: Clone>(cell: &Cell<Option<T>>) -> Option<T> {
+    let value = cell.take();
+    cell.set(value.clone());
+    value
+}
+
+impl Record {
+    fn new(index: u32) -> Self {
+        let shared = pml::Record::new(RequestId(index));
+        shared.receipt.set(Request::EMPTY_STATUS);
+        let (handle, flags, owner, parent, task, extras) = Default::default();
+        let (next_handle, place, kind) =
+            ((GENERATION + index).into(), NOWHERE.into(), Kind::Local.into());
+        Self { shared, handle, next_handle, flags, place, kind, owner, parent, task, extras }
     }
 
-    pub fn sections(&self) -> &[Rc<StagedSection>] {
-        self.extras.as_ref().map_or(&[], |extras| &extras.sections)
+    #[inline(always)]
+    pub fn handle(&self) -> Request {
+        Request(self.handle.get())
+    }
+
+    #[inline(always)]
+    pub fn state(&self) -> State {
+        match self.is_active.get() {
+            true => State::Active,
+            false if self.flags.get() & INACTIVE != 0 => State::Inactive,
+            false => State::Done,
+        }
+    }
+
+    pub fn is_persistent(&self) -> bool {
+        self.flags.get() & PERSISTENT != 0
+    }
+
+    /// Bytes of its buffer.
+    #[inline(always)]
+    pub fn capacity(&self) -> usize {
+        self.buffer.get().len()
+    }
+
+    pub fn owner(&self) -> Option<Owner> {
+        peek(&self.owner)
+    }
+
+    #[inline(always)]
+    pub fn set_owner(&self, owner: Owner) {
+        // A new record has none, so there is nothing to drop.
+        std::mem::forget(self.owner.replace(Some(owner)));
+    }
+
+    pub fn parent(&self) -> Option<Task> {
+        peek(&self.parent)
+    }
+
+    /// Has its end wake `task`.
+    #[inline]
+    pub fn set_parent(&self, task: Task) {
+        self.parent.set(Some(task));
+        self.notifies.set(true);
+    }
+
+    pub fn task(&self) -> Option<Task> {
+        peek(&self.task)
     }
 
     #[inline]
-    pub fn is_done(&self) -> bool {
-        self.state == Some(State::Done)
+    pub fn set_task(&self, task: Option<Task>) {
+        self.task.set(task);
     }
 
-    /// What a persistent request does at each start, if that is a `T`.
-    pub fn plan<T: Any>(&self) -> Option<&T> {
-        (&**self.extras.as_ref()?.restart.as_ref()? as &dyn Any).downcast_ref()
+    pub fn with_extras<R>(&self, change: impl FnOnce(&mut Extras) -> R) -> R {
+        self.flags.update(|flags| flags | SPECIAL);
+        change(self.extras.borrow_mut().get_or_insert_default())
     }
 
-    pub fn activate(&mut self) -> Result<Rc<dyn Restart>> {
-        let restart = self.extras.as_ref().and_then(|extras| extras.restart.clone());
-        let restart =
-            restart.ok_or_else(|| Class::REQUEST.error("the request is not persistent"))?;
-        if self.state != Some(State::Inactive) {
-            return Err(Class::REQUEST.error("the request is already active"));
+    #[inline]
+    pub fn restart(&self) -> Option<Rc<dyn Restart>> {
+        self.extras.borrow().as_ref()?.restart.clone()
+    }
+
+    #[inline]
+    pub fn for_each_section(&self, visit: impl Fn(&StagedSection)) {
+        if self.flags.get() & SPECIAL != 0 {
+            let extras = self.extras.borrow();
+            extras.iter().flat_map(|extras| &extras.sections).for_each(|section| visit(section));
         }
-        self.state = Some(State::Active);
-        self.sections().iter().for_each(|section| section.load());
-        Ok(restart)
     }
 
-    pub fn deactivate(&mut self) {
-        (self.state, self.receipt) = (Some(State::Inactive), Request::EMPTY_STATUS);
-        self.extras().error = None;
+    /// Makes a new request persistent, and inactive.
+    pub fn make_persistent(&self) -> Request {
+        self.flags.update(|flags| flags | PERSISTENT);
+        self.deactivate();
+        self.handle()
     }
 
+    #[inline]
+    pub fn activate(&self) -> Result<()> {
+        if self.flags.get() & INACTIVE == 0 {
+            return Err(cannot_start(self.is_persistent()));
+        }
+        self.flags.update(|flags| flags & !INACTIVE);
+        self.is_active.set(true);
+        self.for_each_section(StagedSection::load);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn deactivate(&self) {
+        self.flags.update(|flags| flags | INACTIVE);
+        self.is_active.set(false);
+        self.receipt.set(Request::EMPTY_STATUS);
+    }
+
+    /// Whether its receipt is all that there is to say of its end.
     #[inline(always)]
     fn is_plain(&self) -> bool {
-        self.extras.is_none() && self.ty.is_none() && self.receipt.len <= self.capacity
+        self.flags.get() & SPECIAL == 0 && self.receipt.get().len <= self.capacity()
     }
 
     #[inline(always)]
-    pub fn outcome(&self) -> Finished {
-        if self.is_plain() { Finished::plain(self.receipt) } else { self.unusual_outcome() }
+    fn status(&self) -> Status {
+        // SAFETY: nothing writes it meanwhile.
+        unsafe { &*self.receipt.as_ptr() }.copied()
     }
 
-    /// A message that ends inside an element of a type with gaps cannot have had its signature.
-    fn torn_element(&self) -> Option<Error> {
-        let Receipt { source, len, .. } = self.receipt;
-        let ty =
-            self.ty.as_ref().filter(|ty| 0 < len && len < self.capacity && !ty.is_contiguous())?;
-        ty.elements_in(len).is_none().then(|| {
+    #[inline(never)]
+    pub fn outcome(&self) -> Finished {
+        if self.state() == State::Done {
+            self.for_each_section(StagedSection::store);
+        }
+        let (mut status, extras) = (self.status(), self.extras.borrow());
+        let mut error = extras.as_ref().and_then(|extras| {
+            let cancelled = || extras.if_cancelled.clone().filter(|_| status.cancelled);
+            extras.error.clone().or_else(cancelled)
+        });
+        if self.kind.get() == Kind::Receive {
+            let layout = extras.as_ref().and_then(|extras| extras.layout.as_ref());
+            error = error.or_else(|| self.misfit(&status, layout));
+            status.len = status.len.min(self.capacity());
+        }
+        let failure = error.map(|error| Box::new(Failure { error, owner: self.owner() }));
+        Finished { status, persistent: self.is_persistent(), failure }
+    }
+
+    /// The error of a receive whose message cannot have had its buffer's signature.
+    fn misfit(&self, status: &Status, layout: Option<&LayoutRef>) -> Option<Error> {
+        let (Status { source, tag, len, .. }, capacity) = (*status, self.capacity());
+        if len > capacity {
+            let tag = self.owner().map(|_| format!(" with tag {tag}")).unwrap_or_default();
+            return Some(Class::TRUNCATE.error(format!(
+                "the message from rank {source}{tag} has {len} bytes, but the receive buffer \
+                 (count and datatype) holds {capacity}"
+            )));
+        }
+        // SAFETY: the runtime made the layout.
+        let datatype = unsafe { datatype_of(layout.filter(|_| 0 < len && len < capacity)?) };
+        datatype.elements_in(len).is_none().then(|| {
             Class::TYPE.error(format!(
                 "the message from rank {source} has {len} bytes, which end inside an element of \
                  the receive's datatype"
             ))
         })
     }
-
-    #[cold]
-    fn unusual_outcome(&self) -> Finished {
-        if self.is_done() {
-            self.sections().iter().for_each(|section| section.store());
-        }
-        let Receipt { source, tag, len, .. } = self.receipt;
-        let truncated = (len > self.capacity).then(|| {
-            let tag = if self.comm.is_some() { format!(" with tag {tag}") } else { String::new() };
-            Class::TRUNCATE.error(format!(
-                "the message from rank {source}{tag} has {len} bytes, but the receive buffer \
-                 (count and datatype) holds {}",
-                self.capacity
-            ))
-        });
-        let error = self.extras.as_ref().and_then(|extras| {
-            extras
-                .error
-                .clone()
-                .or_else(|| extras.if_cancelled.clone().filter(|_| self.receipt.cancelled))
-        });
-        let error = error.or(truncated).or_else(|| self.torn_element());
-        Finished {
-            status: Receipt { len: len.min(self.capacity), ..self.receipt },
-            persistent: self.extras.as_ref().is_some_and(|extras| extras.restart.is_some()),
-            failure: error.map(|error| Box::new(Failure { error, comm: self.comm.clone() })),
-        }
-    }
 }
 
-pub(crate) struct Requests(RefCell<Table>);
-
-struct Table {
-    records: Vec<Record>,
-    free: Vec<u32>,
+pub(crate) struct Requests {
+    /// Only `grow` changes it, and no borrow of it outlasts a method.
+    records: UnsafeCell<Vec<NonNull<Record>>>,
+    /// The free records, linked by `next`.
+    free: Cell<*const Record>,
+    /// Something wants to hear of every request that ends.
+    observed: Cell<bool>,
+    /// The requests that have ended since they were [watched](Self::watch), with their places.
+    ended: RefCell<VecDeque<(Request, u32)>>,
+    /// How many of those have been taken.
+    taken: Cell<u64>,
 }
 
-/// What a freed record held.
-type Held = (Option<Comm>, Option<Type>, Option<Box<Extras>>);
-
-impl Table {
-    #[inline(always)]
-    fn free(&mut self, id: RequestId) -> Held {
-        if id.0 <= Requests::NULL_RECEIVE.0 {
-            return Held::default();
+impl Drop for Requests {
+    fn drop(&mut self) {
+        for record in self.records.get_mut().drain(..) {
+            // SAFETY: `grow` leaked this box.
+            drop(unsafe { Box::from_raw(record.as_ptr()) });
         }
-        let record = self.vacate(id);
-        (record.comm.take(), record.ty.take(), record.extras.take())
-    }
-
-    /// Makes the slot free. The caller takes out what its record holds.
-    #[inline(always)]
-    fn vacate(&mut self, id: RequestId) -> &mut Record {
-        self.free.push(id.0);
-        let record = &mut self.records[id.0 as usize];
-        record.state = None;
-        record.generation =
-            if record.generation == GENERATIONS { 1 } else { record.generation + 1 };
-        record
     }
 }
 
 impl Requests {
-    pub const DONE: Request = Request(RequestId::DONE.0 | (FIRST_GENERATION as u32) << INDEX_BITS);
-    /// Stands for every receive from `PROC_NULL`, as [`RequestId::DONE`] does for all other work
-    /// that needed no record.
-    pub const NULL_RECEIVE: RequestId = RequestId(1);
-    pub const NULL_STATUS: Receipt = Receipt { source: PROC_NULL, tag: ANY_TAG, ..Receipt::SENT };
-
     pub fn new() -> Self {
-        let done = |receipt| Record { state: Some(State::Done), receipt, ..Record::FREE };
-        let records = vec![done(Request::EMPTY_STATUS), done(Self::NULL_STATUS)];
-        Self(RefCell::new(Table { records, free: Vec::new() }))
-    }
-
-    /// A new active request, which `fill` describes.
-    #[inline(always)]
-    pub fn add(&self, kind: Kind, fill: impl FnOnce(&mut Record)) -> Result<RequestId> {
-        let mut table = self.0.borrow_mut();
-        let index = match table.free.pop() {
-            Some(index) => index,
-            None => grow(&mut table.records)?,
-        };
-        let record = &mut table.records[index as usize];
-        (record.state, record.released, record.kind) = (Some(State::Active), false, kind);
-        fill(record);
-        Ok(RequestId(index))
-    }
-
-    /// A new persistent request, which is inactive.
-    pub fn add_persistent(
-        &self,
-        kind: Kind,
-        restart: impl Restart,
-        fill: impl FnOnce(&mut Record),
-    ) -> Result<Request> {
-        let id = self.add(kind, |record| {
-            fill(record);
-            record.deactivate();
-            record.extras().restart = Some(Rc::new(restart));
-        })?;
-        Ok(self.handle(id))
-    }
-
-    pub fn is_any_active_on(&self, comm: &Comm) -> bool {
-        let is_on_it = |record: &Record| record.comm.as_ref().is_some_and(|own| own.is(comm));
-        self.0.borrow().records.iter().any(|it| it.state == Some(State::Active) && is_on_it(it))
-    }
-
-    /// `visit` must not reach the table, nor drop anything that the record holds.
-    #[inline(always)]
-    pub fn with<R>(&self, id: RequestId, visit: impl FnOnce(&mut Record) -> R) -> R {
-        visit(&mut self.0.borrow_mut().records[id.0 as usize])
-    }
-
-    #[inline(always)]
-    pub fn handle(&self, id: RequestId) -> Request {
-        if id == RequestId::DONE {
-            return Request::DONE;
+        let (records, observed, ended, taken) = Default::default();
+        let table = Self { records, free: Cell::new(ptr::null()), observed, ended, taken };
+        // `Request::DONE` and `Request::NULL_RECEIVE`, which are never freed.
+        for status in [Request::EMPTY_STATUS, Request::NULL_STATUS] {
+            let record = table.add(Kind::Local).expect("the table is empty");
+            record.receipt.set(status);
+            record.is_active.set(false);
         }
-        Request(id.0 | (u32::from(self.with(id, |record| record.generation)) << INDEX_BITS))
+        table
     }
 
     #[inline(always)]
-    pub fn state(&self, request: Request) -> Result<State> {
-        let table = self.0.borrow();
-        let record = table.records.get((request.0 % (1 << INDEX_BITS)) as usize);
-        let record = record.filter(|r| u32::from(r.generation) == request.0 >> INDEX_BITS);
-        record.filter(|r| !r.released).and_then(|r| r.state).ok_or_else(|| stale(request))
+    fn at(&self, index: u32) -> Option<&Record> {
+        // SAFETY: see `records`; a record lives as long as the table.
+        unsafe { (&*self.records.get()).get(index as usize).map(|record| record.as_ref()) }
     }
 
     #[inline(always)]
-    pub fn id(&self, request: Request) -> Result<RequestId> {
-        self.state(request).map(|_| RequestId(request.0 % (1 << INDEX_BITS)))
+    pub fn get(&self, id: RequestId) -> &Record {
+        self.at(id.0).expect("a component named a request that it was never given")
     }
 
     #[inline(always)]
-    pub fn is_active(&self, id: RequestId) -> bool {
-        self.0.borrow().records[id.0 as usize].state == Some(State::Active)
+    pub fn try_find(&self, request: Request) -> Option<&Record> {
+        let record = self.at(request.0 % GENERATION)?;
+        (record.handle() == request).then_some(record)
     }
 
-    /// What `pick` makes of each request. It must not reach the table.
-    pub fn collect<T>(&self, mut pick: impl FnMut(RequestId, &Record) -> Option<T>) -> Vec<T> {
-        let table = self.0.borrow();
-        let used = (0..).zip(&table.records).filter(|(_, record)| record.state.is_some());
-        used.filter_map(|(index, record)| pick(RequestId(index), record)).collect()
+    #[inline(always)]
+    pub fn find(&self, request: Request) -> Result<&Record> {
+        self.try_find(request).ok_or_else(|| stale(request))
+    }
+
+    /// Those that are active, or that have not been finished.
+    pub fn in_use(&self) -> impl Iterator<Item = &Record> {
+        let all = (0..).map_while(|index| self.at(index));
+        all.filter(|record| record.is_active.get() || record.handle.get() != 0)
     }
 
     /// The requests on communicators that have been neither finished nor freed.
-    pub fn of_the_program(&self) -> Vec<Request> {
-        let table = self.0.borrow();
-        let held = (0..).zip(&table.records).filter(|(_, r)| r.comm.is_some() && !r.released);
-        held.map(|(index, r)| Request(index | u32::from(r.generation) << INDEX_BITS)).collect()
+    pub fn of_the_program(&self) -> impl Iterator<Item = &Record> {
+        self.in_use().filter(|record| record.handle.get() != 0 && record.owner().is_some())
     }
 
-    /// Returns the task to wake, with the error of a step that it will not ask about.
+    /// A new active request.
     #[inline(always)]
-    pub fn complete(
+    pub fn add(&self, kind: Kind) -> Result<&Record> {
+        // SAFETY: it is null, or a record of this table.
+        let record = match unsafe { self.free.get().as_ref() } {
+            Some(record) => record,
+            None => self.grow()?,
+        };
+        self.free.set(record.next.get().cast());
+        record.handle.set(record.next_handle.get());
+        record.is_active.set(true);
+        record.notifies.set(self.observed.get());
+        record.flags.set(if matches!(kind, Kind::Local) { SPECIAL } else { 0 });
+        record.kind.set(kind);
+        Ok(record)
+    }
+
+    /// A new send or receive, which the caller lends to the pml.
+    #[inline(always)]
+    pub fn add_transfer(&self, kind: Kind, envelope: Envelope, buffer: Buffer) -> Result<&Record> {
+        let record = self.add(kind)?;
+        record.envelope.set(envelope);
+        record.buffer.set(buffer);
+        Ok(record)
+    }
+
+    #[cold]
+    fn grow(&self) -> Result<&Record> {
+        // SAFETY: see `records`.
+        let records = unsafe { &mut *self.records.get() };
+        if records.len() == GENERATION as usize {
+            let error = Class::NO_MEM.error(format!("{GENERATION} requests exist already"));
+            return Err(error.help("wait for requests, or free them"));
+        }
+        let record = &*Box::leak(Box::new(Record::new(records.len() as u32)));
+        records.push(record.into());
+        Ok(record)
+    }
+
+    pub fn is_observed(&self) -> bool {
+        self.observed.get()
+    }
+
+    pub fn set_observed(&self, observed: bool) {
+        self.observed.set(observed);
+        self.in_use().filter(|_| observed).for_each(|record| record.notifies.set(true));
+    }
+
+    /// Has the end of an active request noted for [`Self::next_ended`]. Says whether that is new.
+    #[inline]
+    pub fn watch(&self, record: &Record, place: u32) -> bool {
+        record.notifies.set(true);
+        record.place.replace(place) != place
+    }
+
+    /// A watched request that has ended, and its place. It may have been finished since.
+    #[inline]
+    pub fn next_ended(&self) -> Option<(Request, u32)> {
+        self.ended.borrow_mut().pop_front().inspect(|_| self.taken.update(|taken| taken + 1))
+    }
+
+    /// How often [`Self::next_ended`] has given one.
+    pub fn ended_taken(&self) -> u64 {
+        self.taken.get()
+    }
+
+    pub fn has_ended_unread(&self) -> bool {
+        !self.ended.borrow().is_empty()
+    }
+
+    /// Does what is due once a request has ended. Returns the task to wake, with the error of a
+    /// step that it will not ask about.
+    #[inline]
+    pub fn after_end(
         &self,
-        id: RequestId,
-        receipt: &Receipt,
+        record: &Record,
         error: Option<Error>,
     ) -> Option<(Task, Option<Error>)> {
-        let (parent, released) = self.with(id, |record| {
-            (record.state, record.receipt) = (Some(State::Done), receipt.copied());
-            if error.is_some() {
-                record.extras().error = error;
-            }
-            (record.parent.take(), record.released)
-        });
-        let failure = if released { self.discard(id) } else { None };
-        parent.map(|task| (task, failure))
+        if let Some(error) = error {
+            record.with_extras(|extras| extras.error = Some(error));
+        }
+        record.notifies.set(self.observed.get());
+        let (parent, place) = (record.parent.take(), record.place.replace(NOWHERE));
+        if record.handle.get() == 0 {
+            let failure = self.discard(record);
+            return parent.map(|task| (task, failure));
+        }
+        if place != NOWHERE {
+            self.ended.borrow_mut().push_back((record.handle(), place));
+        }
+        parent.map(|task| (task, None))
     }
 
+    /// The status of a send, a receive or a collective that has ended well. It is then finished.
     #[inline(always)]
-    pub fn finish(&self, id: RequestId) -> Finished {
-        let mut table = self.0.borrow_mut();
-        let outcome = table.records[id.0 as usize].outcome();
-        if outcome.persistent {
-            table.records[id.0 as usize].deactivate();
+    pub fn finish_plain(&self, record: &Record) -> Option<(Status, bool)> {
+        if record.is_active.get() || !record.is_plain() {
+            return None;
+        }
+        let (status, persistent) = (record.status(), record.flags.get() != 0);
+        if persistent {
+            record.deactivate()
         } else {
-            let _held = table.free(id);
-            drop(table);
+            self.vacate(record)
+        }
+        Some((status, persistent))
+    }
+
+    /// Takes the outcome of a request that is not active. Unless it is persistent, it is gone.
+    #[inline(always)]
+    pub fn finish(&self, record: &Record) -> Finished {
+        match self.finish_plain(record) {
+            Some((status, persistent)) => Finished { status, persistent, failure: None },
+            None => self.finish_special(record),
+        }
+    }
+
+    #[inline(never)]
+    fn finish_special(&self, record: &Record) -> Finished {
+        let outcome = record.outcome();
+        if outcome.persistent {
+            record.deactivate();
+            record.with_extras(|extras| extras.error = None);
+        } else {
+            self.free(record);
         }
         outcome
     }
 
-    #[inline(always)]
-    pub fn finish_plain(&self, request: Request) -> Option<Receipt> {
-        if request == Self::DONE {
-            return Some(Request::EMPTY_STATUS);
-        }
-        let (mut table, id) = (self.0.borrow_mut(), RequestId(request.0 % (1 << INDEX_BITS)));
-        let record = table.records.get(id.0 as usize)?;
-        let is_current = u32::from(record.generation) == request.0 >> INDEX_BITS;
-        if !(is_current && record.is_done() && record.kind != Kind::Local && record.is_plain()) {
-            return None;
-        }
-        let receipt = record.receipt;
-        let _comm = table.vacate(id).comm.take();
-        drop(table);
-        Some(receipt)
-    }
-
     /// Frees the request now, or when it ends. Returns the error of one that has ended.
-    pub fn release(&self, id: RequestId) -> Option<Error> {
-        if !self.is_active(id) {
-            return self.discard(id);
+    pub fn release(&self, record: &Record) -> Option<Error> {
+        if !record.is_active.get() {
+            return self.discard(record);
         }
-        self.with(id, |record| record.released = true);
+        record.handle.set(0);
+        record.notifies.set(true);
         None
     }
 
-    /// Frees the request whatever its state, and returns its error.
-    #[inline(never)]
-    pub fn discard(&self, id: RequestId) -> Option<Error> {
-        let outcome = self.with(id, |record| record.outcome());
-        let _held = self.0.borrow_mut().free(id);
+    /// Frees a request that is not active, and returns its error.
+    fn discard(&self, record: &Record) -> Option<Error> {
+        let outcome = record.outcome();
+        self.free(record);
         outcome.result().err()
     }
-}
 
-#[cold]
-fn grow(records: &mut Vec<Record>) -> Result<u32> {
-    if records.len() == 1 << INDEX_BITS {
-        let error = Class::NO_MEM.error(format!("{} requests exist already", records.len()));
-        return Err(error.help("wait for requests, or free them"));
+    fn free(&self, record: &Record) {
+        if record.id.0 > Request::NULL_RECEIVE.0 % GENERATION {
+            let _extras = record.extras.take();
+            self.vacate(record);
+        }
     }
-    records.push(Record::FREE);
-    Ok(records.len() as u32 - 1)
+
+    #[inline(always)]
+    fn vacate(&self, record: &Record) {
+        record.handle.set(0);
+        // Handles stay positive as an `int`, and above the predefined ones.
+        let next = record.next_handle.get() + GENERATION;
+        record.next_handle.set(if (next as i32) < 0 { GENERATION + record.id.0 } else { next });
+        record.next.set(self.free.replace(record).cast());
+        record.owner.take();
+    }
 }
 
 #[cold]
 fn stale(request: Request) -> Error {
     Class::REQUEST.error(format!("request is {:#x}, which is freed or never existed", request.0))
+}
+
+#[cold]
+fn cannot_start(is_persistent: bool) -> Error {
+    let state = if is_persistent { "is already active" } else { "is not persistent" };
+    Class::REQUEST.error(format!("the request {state}"))
 }

@@ -5,24 +5,17 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mortise_abi::pml::Envelope;
-use mortise_link::detail::now;
+use mortise_link::detail::{Detail, now};
 use mortise_link::page::Call;
 
-use crate::objects::Comm;
-use crate::objects::comm::WeakComm;
-use crate::process::activity::{is_watched, page};
 use crate::progress::engine::Engine;
 use crate::progress::request::Request;
-use crate::reports::stuck;
 
 /// Milliseconds after which a wait is described, and between descriptions.
 const SLOW: u64 = 200;
 
 /// Describing takes at most one part in this many of a waiting rank's time.
 const COST_RATIO: u64 = 200;
-
-/// Fruitless polls between looks at the clock.
-const POLLS: u32 = 128;
 
 /// What a wait is for. It is asked only of one that has gone to sleep.
 pub enum Awaited {
@@ -40,30 +33,30 @@ pub(crate) struct Entry {
     pub awaited: Option<Awaited>,
 }
 
+pub(crate) type Describe = fn(&Engine, &[Rc<Entry>]) -> Detail;
+
 #[derive(Default)]
 pub(crate) struct Waits {
     sleeping: RefCell<Vec<Rc<Entry>>>,
-    /// All communicators, and some that are gone.
-    comms: RefCell<Vec<WeakComm>>,
+    /// Puts waits in terms that the launcher understands. Without it, none is shown.
+    pub describe: Cell<Option<Describe>>,
     shown: Cell<bool>,
     next_showing: Cell<u64>,
-    fruitless_polls: Cell<u32>,
     polling_since: Cell<u64>,
 }
 
 impl Waits {
-    pub fn note_comm(&self, comm: &Comm) {
-        let mut comms = self.comms.borrow_mut();
-        if comms.len() == comms.capacity() {
-            comms.retain(|comm| comm.upgrade().is_some());
-            let alive = comms.len();
-            comms.reserve(alive);
+    /// A rank keeps testing or probing in vain. With `is_first`, it has only just begun to.
+    pub fn note_polling(&self, engine: &Engine, is_first: bool) {
+        if is_first {
+            self.polling_since.set(now());
         }
-        comms.push(comm.downgrade());
-    }
-
-    pub fn comms(&self) -> impl Iterator<Item = Comm> + use<> {
-        self.comms.borrow().iter().filter_map(WeakComm::upgrade).collect::<Vec<_>>().into_iter()
+        let (since, page) = (self.polling_since.get(), engine.process.page);
+        if page.is_watched() && now() >= self.next_showing.get().max(since + SLOW) {
+            let mut entries = self.sleeping.borrow().clone();
+            entries.push(Rc::new(Entry { call: page.call(), since, awaited: None }));
+            self.show(engine, &entries, now() - since);
+        }
     }
 
     fn show(&self, engine: &Engine, entries: &[Rc<Entry>], quiet: u64) {
@@ -71,19 +64,20 @@ impl Waits {
         if begun < self.next_showing.get() || entries.iter().all(|e| begun < e.since + SLOW) {
             return;
         }
-        let mut detail = stuck::waits(engine, entries);
+        let Some(describe) = self.describe.get() else { return };
+        let mut detail = describe(engine, entries);
         (detail.written, detail.quiet) = (begun, quiet);
-        if !page().set_detail(Some(&detail)) {
+        if !engine.process.page.set_detail(Some(&detail)) {
             detail.comms.iter_mut().for_each(|comm| (comm.local, comm.remote) = (vec![], vec![]));
-            page().set_detail(Some(&detail));
+            engine.process.page.set_detail(Some(&detail));
         }
         self.shown.set(true);
         self.next_showing.set(begun + SLOW.max((now() - begun) * COST_RATIO));
     }
 
-    fn withdraw(&self) {
+    fn withdraw(&self, engine: &Engine) {
         if self.shown.replace(false) {
-            page().set_detail(None);
+            engine.process.page.set_detail(None);
         }
     }
 }
@@ -102,10 +96,11 @@ impl<'a> SlowWait<'a> {
 
     /// The wait is about to sleep, after `quiet` without anything happening.
     pub fn note_sleep(&mut self, quiet: Duration, awaited: &dyn Fn() -> Awaited) {
-        if !is_watched() {
+        if !self.engine.process.page.is_watched() {
             return;
         }
-        let (waits, call, quiet) = (&self.engine.waits, page().call(), quiet.as_millis() as u64);
+        let (waits, call, quiet) =
+            (&self.engine.waits, self.engine.process.page.call(), quiet.as_millis() as u64);
         if self.entry.is_none() && call.is_inside() {
             let since = now().saturating_sub(quiet);
             let entry = self.entry.insert(Rc::new(Entry { call, since, awaited: Some(awaited()) }));
@@ -117,7 +112,7 @@ impl<'a> SlowWait<'a> {
     #[cold]
     fn end(engine: &Engine, entry: Rc<Entry>) {
         engine.waits.sleeping.borrow_mut().retain(|other| !Rc::ptr_eq(other, &entry));
-        engine.waits.withdraw();
+        engine.waits.withdraw(engine);
     }
 }
 
@@ -126,33 +121,6 @@ impl Drop for SlowWait<'_> {
     fn drop(&mut self) {
         if let Some(entry) = self.entry.take() {
             Self::end(self.engine, entry);
-        }
-    }
-}
-
-impl Engine {
-    /// A call that does not wait has made one round of progress.
-    #[inline]
-    pub(crate) fn note_poll(&self, moved: bool) {
-        let polls = if moved { 0 } else { self.waits.fruitless_polls.get().wrapping_add(1) };
-        self.waits.fruitless_polls.set(polls);
-        if polls % POLLS == POLLS - 1 {
-            self.show_polling(polls < POLLS);
-            self.look_for_mismatches();
-        }
-    }
-
-    #[cold]
-    fn show_polling(&self, first: bool) {
-        let waits = &self.waits;
-        if first {
-            waits.polling_since.set(now());
-        }
-        let since = waits.polling_since.get();
-        if is_watched() && now() >= waits.next_showing.get().max(since + SLOW) {
-            let mut entries = waits.sleeping.borrow().clone();
-            entries.push(Rc::new(Entry { call: page().call(), since, awaited: None }));
-            waits.show(self, &entries, now() - since);
         }
     }
 }

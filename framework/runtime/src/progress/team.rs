@@ -9,8 +9,10 @@ use mortise_abi::coll::{Level, ModuleRef, TeamRef, TeamShape};
 use mortise_abi::{Class, Context, Peer, coll};
 use mortise_plugin::{Interface, Result};
 
-use crate::objects::Group;
+use crate::process::peer_list::PeerList;
 use crate::progress::engine::Engine;
+use crate::progress::mismatch::Series;
+use crate::progress::request::CallId;
 use crate::progress::selection::selector::Selector;
 use crate::progress::selection::{Decision, SelectionKey, Stack};
 
@@ -29,9 +31,9 @@ pub(crate) struct TeamState {
     pub watched: bool,
     /// See [`coll::Team::errand`].
     pub errand: Cell<Option<&'static str>>,
-    calls: Cell<u64>,
-    local: Group,
-    remote: Option<Group>,
+    calls: Rc<Series>,
+    local: PeerList,
+    remote: Option<PeerList>,
     pub engine: Rc<Engine>,
 }
 
@@ -50,7 +52,7 @@ impl Team {
         engine: &Rc<Engine>,
         selector: &Rc<Selector>,
         context: Context,
-        (local, remote): (Group, Option<Group>),
+        (local, remote): (PeerList, Option<PeerList>),
         level: Level,
     ) -> Result<Self> {
         let process = &engine.process;
@@ -70,7 +72,7 @@ impl Team {
             stack: selector.stack(shape)?,
             watched: selector.layers > 0,
             errand: Cell::new(None),
-            calls: Cell::new(0),
+            calls: engine.mismatches.new_series(context),
             engine: engine.clone(),
             context,
             shape,
@@ -87,7 +89,7 @@ impl Team {
             selector: self.selector.clone(),
             stack: self.stack.clone(),
             errand: Cell::new(None),
-            calls: Cell::new(0),
+            calls: self.engine.mismatches.new_series(context),
             local: self.local.clone(),
             remote: self.remote.clone(),
             engine: self.engine.clone(),
@@ -111,16 +113,16 @@ impl Team {
 impl TeamState {
     /// The group that ranks in messages refer to.
     #[inline]
-    pub fn targets(&self) -> &Group {
+    pub fn targets(&self) -> &PeerList {
         self.remote.as_ref().unwrap_or(&self.local)
     }
 
     /// The context of the next collective call.
     #[inline(always)]
     pub fn next_call(&self) -> Context {
-        self.calls.update(|calls| calls + 1);
-        crate::process::activity::page().enter_collective(self.context.0, self.calls.get());
-        self.context.derive(self.calls.get())
+        let number = self.calls.begin();
+        self.engine.process.page.enter_collective(self.context.0, number);
+        self.context.derive(number)
     }
 
     /// Starts collectives that add-ons are not to take for the program's.
@@ -132,9 +134,9 @@ impl TeamState {
         outcome
     }
 
-    /// How many collective calls have been made.
-    pub fn calls(&self) -> u64 {
-        self.calls.get()
+    /// The last collective call that has been made.
+    pub fn last_call(&self) -> CallId {
+        self.calls.last()
     }
 
     #[inline(always)]
@@ -158,14 +160,6 @@ impl TeamState {
     }
 }
 
-impl Drop for TeamState {
-    fn drop(&mut self) {
-        if self.calls() > 0 {
-            self.engine.mismatches.note_freed(self.context);
-        }
-    }
-}
-
 impl coll::Team for TeamState {
     fn shape(&self) -> TeamShape {
         self.shape
@@ -180,8 +174,11 @@ impl coll::Team for TeamState {
     }
 
     fn subset(&self, ranks: &[u32], level: Level) -> Result<TeamRef> {
-        let group =
-            self.local.include(&ranks.iter().map(|rank| *rank as i32).collect::<Vec<_>>())?;
+        let peers: Option<Vec<_>> = ranks.iter().map(|rank| self.local.get(*rank)).collect();
+        let peers = peers.filter(|peers| HashSet::<&Peer>::from_iter(peers).len() == ranks.len());
+        let misnamed =
+            || Class::RANK.error(format!("{ranks:?} are not distinct ranks of the team"));
+        let group = PeerList::new(peers.ok_or_else(misnamed)?);
         let context = self.engine.process.label(&group, self.context.derive(0));
         Ok(Team::new(&self.engine, &self.selector, context, (group, None), level)?.0)
     }

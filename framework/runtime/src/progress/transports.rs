@@ -68,7 +68,7 @@ impl BtlOpener {
                 break;
             }
             let name = candidate.name().to_owned();
-            match candidate.open(&engine.host("btl", &name)) {
+            match candidate.open(&super::host::new(engine, "btl", &name)) {
                 Ok(btl) => {
                     self.record.note(&name, Verdict::Chosen);
                     self.open.push(Transport::new(engine, name, btl)?);
@@ -105,20 +105,10 @@ impl BtlOpener {
         if self.open.is_empty() {
             return Err(self.record.nobody());
         }
-        let btls = |wanted: &dyn Fn(&Transport) -> bool| -> Vec<_> {
-            self.open.iter().filter(|t| wanted(t)).map(|t| t.route.btl().clone()).collect()
-        };
-        let is_cheap = |t: &Transport| !t.has(Abilities::COSTLY_POLL);
-        let reaches_others = |t: &Transport| t.has(Abilities::NODE) || t.has(Abilities::NETWORK);
-        let self_only = btls(&|t| is_cheap(t) && !reaches_others(t));
         Ok(Transports {
-            self_only: self_only.len(),
-            cheap: [self_only, btls(&|t| is_cheap(t) && reaches_others(t))].concat(),
-            talks_to_itself: before.talks_to_itself.clone(),
-            costly: btls(&|t| !is_cheap(t)),
             all: self.open.clone(),
             node_shares_memory,
-            cheap_reaches_others: before.cheap_reaches_others.clone(),
+            usage: before.usage.clone(),
             routes: before.routes.clone(),
             record: Some(self.record.clone()),
         })
@@ -129,27 +119,53 @@ impl BtlOpener {
 pub(crate) struct Transports {
     /// By falling priority.
     pub all: Vec<Transport>,
-    /// The first `self_only` of them reach only this process.
-    cheap: Vec<BtlRef>,
-    self_only: usize,
-    talks_to_itself: Cell<bool>,
-    /// Those whose polling takes a system call.
-    pub costly: Vec<BtlRef>,
     /// Every rank of this node reaches the others through plain shared memory.
     pub node_shares_memory: bool,
-    /// A cheap btl is in use beyond this process, so polling the costly ones would slow it.
-    pub cheap_reaches_others: Cell<bool>,
+    pub usage: Cell<Usage>,
     /// An index into `all`, for the peers that have been contacted.
     pub routes: RefCell<BTreeMap<Peer, usize>>,
     /// `None` until a btl is open.
     pub record: Option<Record>,
 }
 
+/// What the routes so far say about which btls can have events.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Usage {
+    talks_to_itself: bool,
+    /// A cheap btl is in use beyond this process, so polling the costly ones would slow it.
+    cheap_reaches_others: bool,
+}
+
+/// The btls that progress polls. A *costly* one makes a system call for that.
+#[derive(Default)]
+pub(crate) struct Polled {
+    /// In every round. The first `cheap` of them are not costly.
+    pub always: Vec<BtlRef>,
+    pub cheap: usize,
+    pub seldom: Vec<BtlRef>,
+}
+
 impl Transports {
-    /// The cheap btls that can have events.
-    #[inline(always)]
-    pub fn cheap_in_use(&self) -> &[BtlRef] {
-        if self.talks_to_itself.get() { &self.cheap } else { &self.cheap[self.self_only..] }
+    pub fn has_costly(&self) -> bool {
+        self.all.iter().any(|transport| transport.has(Abilities::COSTLY_POLL))
+    }
+
+    pub fn polled(&self) -> Polled {
+        let (usage, mut polled) = (self.usage.get(), Polled::default());
+        for transport in &self.all {
+            let reaches_others =
+                transport.has(Abilities::NODE) || transport.has(Abilities::NETWORK);
+            if transport.has(Abilities::COSTLY_POLL) {
+                polled.seldom.push(transport.route.btl().clone());
+            } else if reaches_others || usage.talks_to_itself {
+                polled.always.push(transport.route.btl().clone());
+            }
+        }
+        polled.cheap = polled.always.len();
+        if !usage.cheap_reaches_others {
+            polled.always.append(&mut polled.seldom);
+        }
+        polled
     }
 
     /// The btl for `peer`, if it has been contacted.
@@ -157,7 +173,7 @@ impl Transports {
         self.routes.borrow().get(&peer).map(|index| self.all[*index].route.btl())
     }
 
-    pub fn route(&self, process: &Process, peer: Peer) -> Result<&Transport> {
+    pub(super) fn route(&self, process: &Process, peer: Peer) -> Result<&Transport> {
         if let Some(&index) = self.routes.borrow().get(&peer) {
             return Ok(&self.all[index]);
         }
@@ -176,11 +192,11 @@ impl Transports {
             match reached {
                 Ok(()) => {
                     tracing::info!(target: "btl", "{} reaches {peer}", transport.name);
-                    if peer == me {
-                        self.talks_to_itself.set(true);
-                    } else if !transport.has(Abilities::COSTLY_POLL) {
-                        self.cheap_reaches_others.set(true);
-                    }
+                    let mut usage = self.usage.get();
+                    usage.talks_to_itself |= peer == me;
+                    usage.cheap_reaches_others |=
+                        peer != me && !transport.has(Abilities::COSTLY_POLL);
+                    self.usage.set(usage);
                     self.routes.borrow_mut().insert(peer, index);
                     let numbers = [peer.0.into(), (needed != Abilities::NETWORK).into(), 0];
                     process.events.raise(EventType::PeerContacted, None, numbers);

@@ -1,4 +1,4 @@
-//! Waiting: spin briefly, then yield the core, then sleep.
+//! The pacer: when a rank makes progress, and how it waits. It spins, then yields its core, then sleeps.
 
 use std::cell::{Cell, OnceCell};
 use std::mem::MaybeUninit;
@@ -7,21 +7,31 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 
+use super::engine::Engine;
+use super::request::{Finished, Record};
+use super::slow_waits::{Awaited, SlowWait};
+use super::yield_backoff::YieldBackoff;
 use crate::process::events::{Event, EventType};
 use crate::process::sys::btl_descriptor;
-use crate::progress::engine::Engine;
-use crate::progress::slow_waits::{Awaited, SlowWait};
-use crate::progress::yield_backoff::YieldBackoff;
 
 /// Idle rounds between looks at the clock, and between polls of the costly btls while a cheap one
 /// is in use. A reply through shared memory comes sooner than this.
 const IDLE_ROUNDS: u32 = 64;
 
-/// Of this many blocking collectives that end without a wait, one makes progress anyway.
-const QUICK_CALLS: u32 = 32;
-
 /// Rounds after which everything is polled, however busy the first btl is.
-const FAIRNESS: u32 = 1024;
+const FAIR_ROUNDS: u32 = 1024;
+
+/// Calls that need no progress poll the costly btls this seldom at most.
+const COSTLY_INTERVAL: Duration = Duration::from_micros(50);
+
+/// A rank that has found nothing for this long is stalled: the pml should take more early messages.
+const STALL: Duration = Duration::from_micros(200);
+
+/// Fruitless tests and probes between looks at the clock.
+const FRUITLESS_POLLS: u32 = 128;
+
+/// A rank that makes that many in this time does nothing else.
+const BUSY_POLLING: Duration = Duration::from_millis(20);
 
 /// A wake-up is never lost, but a component may have timers of its own.
 const LONGEST_SLEEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
@@ -31,72 +41,126 @@ const SOURCE: u64 = 0;
 const AWAITED: u64 = 1;
 
 #[derive(Default)]
-pub(crate) struct Sleep {
+pub(crate) struct Pacer {
+    rounds: Cell<u32>,
+    fruitless_polls: Cell<u32>,
+    last_fruitless_look: Cell<Option<Instant>>,
+    last_costly_poll: Cell<Option<Instant>>,
+    backoff: YieldBackoff,
     epoll: OnceCell<Option<OwnedFd>>,
     /// Some thread is sleeping on the descriptors.
-    taken: Cell<bool>,
-    rounds: Cell<u32>,
-    quick_calls: Cell<u32>,
-    backoff: YieldBackoff,
-}
-
-impl Sleep {
-    /// False every 1,024th round, when the btls that need a system call must be polled too.
-    #[inline(always)]
-    pub fn skip_round(&self) -> bool {
-        let next = self.rounds.get().wrapping_add(1);
-        let may = !next.is_multiple_of(FAIRNESS);
-        if may {
-            self.rounds.set(next);
-        }
-        may
-    }
+    is_asleep: Cell<bool>,
 }
 
 /// How long one wait has gone without anything happening.
-#[derive(Default)]
-struct Idle {
-    rounds: u32,
+struct Idle<'a> {
     since: Option<Instant>,
     yielding: bool,
+    slow: SlowWait<'a>,
 }
 
 impl Engine {
-    /// Makes progress until `done` holds. The lock is let go in between.
+    /// Waits for a request, and finishes it.
+    #[inline(always)]
+    pub fn wait(&self, record: &Record) -> Finished {
+        let awaited = || Awaited::All(vec![record.handle()]);
+        self.wait_on(awaited, || !record.is_active.get());
+        self.requests.finish(record)
+    }
+
+    /// [`Engine::wait`], for a caller that seldom has to, and should stay small.
+    #[inline(never)]
+    pub fn wait_out_of_line(&self, record: &Record) -> Finished {
+        self.wait(record)
+    }
+
+    /// Makes progress until `done` holds. Other threads get the lock in between.
     #[inline]
     pub fn wait_until(&self, done: impl FnMut() -> bool) {
         self.wait_on(|| Awaited::Unknown, done);
     }
 
     /// Likewise. If that takes long, `awaited` says what for.
-    #[inline]
+    #[inline(always)]
     pub fn wait_on(&self, awaited: impl Fn() -> Awaited, mut done: impl FnMut() -> bool) {
-        let mut slow = SlowWait::new(self);
-        let mut idle = Idle { yielding: self.yields_at_once(), ..Idle::default() };
-        let all_polled_alike = !self.transports().cheap_reaches_others.get();
+        let (mut idle, mut idle_rounds) = (None, 0);
         while !done() {
-            self.sleep.rounds.update(|rounds| rounds.wrapping_add(1));
-            let is_due = self.sleep.rounds.get().is_multiple_of(FAIRNESS);
-            if is_due {
-                self.look_for_mismatches();
-            }
-            let is_patient = idle.rounds % IDLE_ROUNDS == IDLE_ROUNDS - 1;
-            let thorough = all_polled_alike || idle.yielding || is_patient || is_due;
-            if self.progress(thorough, || !is_due && done()) {
-                idle = Idle { yielding: self.yields_at_once(), ..Idle::default() };
-                if self.lock.is_shared() {
-                    self.lock.unlocked(|| ());
+            if self.round(&mut done) {
+                idle_rounds = 0;
+                if self.lock.is_demanded() | self.lock.has_sleepers() {
+                    self.share_news();
                 }
                 continue;
             }
-            idle.rounds += 1;
-            if (idle.yielding || idle.rounds.is_multiple_of(IDLE_ROUNDS) || self.lock.is_shared())
-                && let Some(quiet) = self.rest(&mut idle)
-            {
-                slow.note_sleep(quiet, &awaited);
-                self.sleep(&mut done);
+            idle_rounds += 1;
+            if idle_rounds % IDLE_ROUNDS == 0 || self.yields_at_once() || self.lock.is_wanted() {
+                idle_rounds = self.rest(&mut idle, idle_rounds, &awaited, &mut done);
             }
         }
+    }
+
+    /// One round of a wait. It ends early once `done` holds, but not every time.
+    #[inline(always)]
+    fn round(&self, done: impl FnMut() -> bool) -> bool {
+        self.pacer.rounds.update(|rounds| rounds.wrapping_add(1));
+        if self.pacer.rounds.get().is_multiple_of(FAIR_ROUNDS) {
+            return self.fair_round();
+        }
+        self.progress_until(done)
+    }
+
+    #[cold]
+    fn fair_round(&self) -> bool {
+        self.look_for_mismatches();
+        self.progress()
+    }
+
+    #[cold]
+    fn share_news(&self) {
+        self.lock.wake_sleepers();
+        if self.lock.is_demanded() {
+            self.lock.aside(|| ());
+        }
+    }
+
+    /// Yields the core or sleeps, if it is time to. Returns how many idle rounds to count.
+    #[inline(never)]
+    fn rest<'a>(
+        &'a self,
+        idle: &mut Option<Idle<'a>>,
+        rounds: u32,
+        awaited: &dyn Fn() -> Awaited,
+        done: &mut dyn FnMut() -> bool,
+    ) -> u32 {
+        let idle = idle.get_or_insert_with(|| Idle {
+            since: None,
+            yielding: false,
+            slow: SlowWait::new(self),
+        });
+        // A count that this function has not returned means that something has happened since.
+        if rounds <= IDLE_ROUNDS {
+            (idle.since, idle.yielding) = (None, self.yields_at_once());
+        }
+        let (params, backoff, now) = (&self.process.params, &self.pacer.backoff, Instant::now());
+        let waited = now - *idle.since.get_or_insert(now);
+        if self.poll_costly() || (waited >= STALL && self.report_stall()) {
+            self.share_news();
+            return 0;
+        }
+        idle.yielding |= waited >= params.spin_time;
+        let yields = idle.yielding || self.lock.is_wanted();
+        if waited >= params.spin_time + params.yield_time || (yields && backoff.is_costly(now)) {
+            idle.slow.note_sleep(waited, awaited);
+            self.sleep(done);
+        } else if yields {
+            self.lock.aside(std::thread::yield_now);
+            backoff.note_yield(now, Instant::now());
+        }
+        if idle.yielding { 2 * IDLE_ROUNDS - 1 } else { IDLE_ROUNDS }
+    }
+
+    fn report_stall(&self) -> bool {
+        self.or_abort(self.pml().stalled())
     }
 
     /// Like `wait_until`, for something slow that makes `descriptor` readable.
@@ -126,7 +190,7 @@ impl Engine {
         }
         let (mut slow, mut moved) = (SlowWait::new(self), Instant::now());
         while !done() {
-            if self.progress(true, || false) {
+            if self.progress() {
                 moved = Instant::now();
                 self.lock.unlocked(|| ());
             } else {
@@ -139,65 +203,64 @@ impl Engine {
         }
     }
 
-    /// A blocking call has ended without progress. A loop of them must not hold up all else.
-    #[inline(always)]
-    pub fn note_quick_call(&self) {
-        self.sleep.quick_calls.update(|calls| calls.wrapping_add(1));
-        if self.sleep.quick_calls.get().is_multiple_of(QUICK_CALLS) {
-            self.catch_up();
-        }
-    }
-
+    /// The progress that a call makes now and then, so that a loop of calls that end
+    /// at once holds up nothing else.
     #[inline(never)]
-    fn catch_up(&self) {
-        self.progress(self.sleep.quick_calls.get().is_multiple_of(FAIRNESS), || false);
+    pub fn pace(&self) {
+        if self.transports().has_costly() {
+            let (now, last) = (Instant::now(), &self.pacer.last_costly_poll);
+            if last.get().is_none_or(|last| now - last >= COSTLY_INTERVAL) {
+                last.set(Some(now));
+                self.progress();
+                return;
+            }
+        }
+        self.progress_cheaply();
     }
 
     /// One round of progress for a call that does not wait, such as `MPI_Test`.
+    #[inline(always)]
     pub fn poll(&self) -> bool {
-        let moved = self.progress(true, || false);
-        self.note_poll(moved);
-        if !moved && self.yields_at_once() {
-            self.lock.aside(std::thread::yield_now);
+        let moved = self.progress_until(|| false) | self.poll_costly();
+        let polls = if moved { 0 } else { self.pacer.fruitless_polls.get().wrapping_add(1) };
+        self.pacer.fruitless_polls.set(polls);
+        if !moved && (polls % FRUITLESS_POLLS == 0 || self.yields_at_once()) {
+            self.after_fruitless_poll(polls);
         }
         moved
     }
 
-    #[inline]
-    pub fn yields_at_once(&self) -> bool {
-        self.process.oversubscribed || self.process.params.yield_when_idle
-    }
-
-    /// Yields the core if it is time to. Once it is time to sleep, says how long it has been idle.
     #[inline(never)]
-    fn rest(&self, idle: &mut Idle) -> Option<Duration> {
-        let (params, backoff, now) = (&self.process.params, &self.sleep.backoff, Instant::now());
-        let waited = now - *idle.since.get_or_insert(now);
-        if waited >= params.spin_time + params.yield_time {
-            return Some(waited);
-        }
-        if idle.yielding || waited >= params.spin_time || self.lock.is_shared() {
-            idle.yielding = true;
-            if backoff.is_costly(now) {
-                return Some(waited);
+    fn after_fruitless_poll(&self, polls: u32) {
+        if polls.is_multiple_of(FRUITLESS_POLLS) {
+            let (now, is_first) = (Instant::now(), polls == FRUITLESS_POLLS);
+            let last = self.pacer.last_fruitless_look.replace(Some(now));
+            if !is_first && last.is_some_and(|last| now - last < BUSY_POLLING) {
+                self.report_stall();
             }
-            self.lock.aside(std::thread::yield_now);
-            backoff.note_yield(now, Instant::now());
+            self.waits.note_polling(self, is_first);
+            self.look_for_mismatches();
         }
-        None
+        if self.yields_at_once() {
+            self.lock.aside(std::thread::yield_now);
+        }
     }
 
     #[inline(never)]
     fn sleep(&self, done: &mut dyn FnMut() -> bool) {
-        if self.sleep.taken.replace(true) {
-            return self.lock.park();
+        if self.pacer.is_asleep.replace(true) {
+            if !done() {
+                self.lock.park();
+            }
+            return;
         }
         self.look_for_mismatches();
         let node = self.process.node().ok();
         node.inspect(|node| node.announce_sleep());
         let all = &self.transports().all;
-        let quiet = !self.progress(true, || false)
+        let quiet = !self.progress()
             && !done()
+            && !self.report_stall()
             && all.iter().all(|transport| self.or_abort(transport.route.btl().may_sleep()));
         match self.epoll().filter(|_| quiet) {
             Some(epoll) => {
@@ -213,14 +276,14 @@ impl Engine {
                 });
                 let slept = Event::now() - began;
                 self.process.events.raise(EventType::SleepEnded, None, [slept, 0, 0]);
-                if is_awaited && self.lock.is_shared() {
+                if is_awaited && self.lock.has_sleepers() {
                     self.lock.unlocked(|| ());
                 }
             }
             None => self.lock.unlocked(std::thread::yield_now),
         }
         node.inspect(|node| node.end_sleep());
-        self.sleep.taken.set(false);
+        self.pacer.is_asleep.set(false);
     }
 
     /// Without it, because descriptors have run out, a rank yields instead of sleeping.
@@ -229,12 +292,12 @@ impl Engine {
             let epoll = epoll::create(epoll::CreateFlags::CLOEXEC).ok()?;
             self.add_sources(&epoll).map(|()| epoll)
         };
-        self.sleep.epoll.get_or_init(make).as_ref()
+        self.pacer.epoll.get_or_init(make).as_ref()
     }
 
     /// Has sleeps end for the btls that were opened since the first sleep, too.
     pub fn watch_sources(&self) {
-        if let Some(Some(epoll)) = self.sleep.epoll.get() {
+        if let Some(Some(epoll)) = self.pacer.epoll.get() {
             let _then_sleeps_time_out = self.add_sources(epoll);
         }
     }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use mortise_abi::Context;
 use mortise_abi::btl::News;
 use mortise_abi::osc::WindowRef;
+use slab::Slab;
 
 use crate::progress::engine::Engine;
 
@@ -16,8 +17,7 @@ pub(crate) struct Windows(RefCell<Table>);
 
 #[derive(Default)]
 struct Table {
-    slots: Vec<Slot>,
-    free: Vec<u32>,
+    slots: Slab<Slot>,
     by_context: BTreeMap<u64, u32>,
     /// Slots that asked for progress.
     ready: VecDeque<u32>,
@@ -32,18 +32,19 @@ struct Slot {
 impl Windows {
     /// An empty slot, which its [`Registration`] frees again.
     pub(crate) fn reserve(&self) -> u32 {
-        let mut table = self.0.borrow_mut();
-        table.free.pop().unwrap_or_else(|| {
-            table.slots.push(Slot::default());
-            table.slots.len() as u32 - 1
-        })
+        self.0.borrow_mut().slots.insert(Slot::default()) as u32
     }
 
     /// Has the window in `slot` polled in the next round.
     #[inline]
-    pub(crate) fn wake(&self, slot: u32) {
+    pub(crate) fn wake(&self, engine: &Engine, slot: u32, moved: bool) {
+        engine.defer(moved);
         let mut table = self.0.borrow_mut();
-        if !std::mem::replace(&mut table.slots[slot as usize].queued, true) {
+        if table
+            .slots
+            .get_mut(slot as usize)
+            .is_some_and(|it| !std::mem::replace(&mut it.queued, true))
+        {
             table.ready.push_back(slot);
         }
     }
@@ -62,11 +63,6 @@ impl Windows {
         table.slots.get(slot? as usize)?.module.clone()
     }
 
-    #[inline(always)]
-    pub fn any_ready(&self) -> bool {
-        !self.0.borrow().ready.is_empty()
-    }
-
     #[inline]
     pub fn run_ready(&self, engine: &Engine) {
         let count = self.0.borrow().ready.len();
@@ -79,7 +75,7 @@ impl Windows {
         for _ in 0..count {
             let mut table = self.0.borrow_mut();
             let Some(index) = table.ready.pop_front() else { break };
-            let slot = &mut table.slots[index as usize];
+            let Some(slot) = table.slots.get_mut(index as usize) else { continue };
             slot.queued = false;
             let module = slot.module.clone();
             drop(table);
@@ -111,8 +107,7 @@ impl Drop for Registration {
     fn drop(&mut self) {
         let mut table = self.engine.windows.0.borrow_mut();
         table.by_context.remove(&self.context.0);
-        table.free.push(self.slot);
-        let _module = table.slots[self.slot as usize].module.take();
+        let _slot = table.slots.remove(self.slot as usize);
         drop(table);
     }
 }

@@ -3,8 +3,8 @@
 use mortise_plugin::Error;
 
 use crate::lifecycle::runtime::Runtime;
-use crate::objects::Annotated;
-use crate::progress::request::{Kind, Request};
+use crate::objects::{Annotated, Comm};
+use crate::progress::request::{Kind, Record};
 
 /// The most requests that are described.
 const SHOWN: usize = 8;
@@ -15,29 +15,29 @@ impl Runtime {
         if !self.engine.process.params.show_handle_leaks {
             return;
         }
-        let requests = self.engine.requests.of_the_program();
+        let requests: Vec<_> = self.engine.requests.of_the_program().collect();
         let counts = [("request", requests.len())].into_iter().chain(others.iter().copied());
         let counted =
             |(noun, count)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let counts: Vec<_> = counts.filter(|(_, count)| *count > 0).map(counted).collect();
         if !counts.is_empty() {
             let mut lines = vec![format!("the program has not freed {}", counts.join(", "))];
-            lines.extend(requests.iter().take(SHOWN).filter_map(|each| self.describe(*each)));
+            lines.extend(requests.iter().take(SHOWN).filter_map(|each| describe(each)));
             self.warn(&Error::other(lines.join("\n  ")));
         }
     }
+}
 
-    fn describe(&self, request: Request) -> Option<String> {
-        let (requests, name) = (&self.engine.requests, self.comm_of(request)?.annotations().name());
-        let (kind, envelope) = requests.with(requests.id(request).ok()?, |r| (r.kind, r.envelope));
-        let wild = |noun, n: i32| if n < 0 { format!("any {noun}") } else { format!("{noun} {n}") };
-        let (peer, tag) = (wild("rank", envelope.source), wild("tag", envelope.tag));
-        let what = match kind {
-            Kind::Send => format!("a send to {peer} with {tag}"),
-            Kind::Receive => format!("a receive from {peer} with {tag}"),
-            Kind::Collective => "a collective".into(),
-            Kind::Local => "an operation".into(),
-        };
-        Some(if name.is_empty() { what } else { format!("{what} on {name}") })
-    }
+fn describe(record: &Record) -> Option<String> {
+    let (name, envelope) =
+        (Comm::from_owner(record.owner()?)?.annotations().name(), record.envelope.get());
+    let wild = |noun, n: i32| if n < 0 { format!("any {noun}") } else { format!("{noun} {n}") };
+    let tag = wild("tag", envelope.tag);
+    let what = match record.kind.get() {
+        Kind::Send { dest, .. } => format!("a send to rank {dest} with {tag}"),
+        Kind::Receive => format!("a receive from {} with {tag}", wild("rank", envelope.source)),
+        Kind::Collective { .. } => "a collective".into(),
+        Kind::Local => "an operation".into(),
+    };
+    Some(if name.is_empty() { what } else { format!("{what} on {name}") })
 }

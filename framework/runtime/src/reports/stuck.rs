@@ -8,9 +8,10 @@ use mortise_abi::pml::Envelope;
 use mortise_link::detail;
 use mortise_link::detail::{Detail, Message, Need, Operation, Run, Wait, World};
 
+use crate::objects::comm::Communicators;
 use crate::objects::{Annotated, Comm, Group};
 use crate::progress::engine::Engine;
-use crate::progress::request::{Kind, Request, State};
+use crate::progress::request::{Kind, Record, Request};
 use crate::progress::slow_waits::{Awaited, Entry};
 
 /// The most operations of one wait that are listed.
@@ -25,8 +26,13 @@ struct Describer<'a> {
     detail: Detail,
 }
 
-pub(crate) fn waits(engine: &Engine, entries: &[Rc<Entry>]) -> Detail {
-    let comms = engine.waits.comms().map(|comm| (comm.context(), comm)).collect();
+pub(crate) fn describe_waits(engine: &Engine, entries: &[Rc<Entry>]) -> Detail {
+    let comms = engine
+        .state::<Communicators>()
+        .alive()
+        .into_iter()
+        .map(|comm| (comm.context(), comm))
+        .collect();
     let detail = Detail { threads: engine.lock.is_shared(), ..Detail::default() };
     let mut describer = Describer { engine, comms, detail };
     describer.detail.waits = entries.iter().map(|entry| describer.wait(entry)).collect();
@@ -37,19 +43,20 @@ pub(crate) fn waits(engine: &Engine, entries: &[Rc<Entry>]) -> Detail {
 impl Describer<'_> {
     fn wait(&mut self, entry: &Entry) -> Wait {
         let requests = &self.engine.requests;
+        let is_active = |record: &&Record| record.is_active.get();
         let active = |all: &[Request]| -> Vec<_> {
-            let is_active = |each: &Request| matches!(requests.state(*each), Ok(State::Active));
-            all.iter().copied().filter(is_active).collect()
+            all.iter().filter_map(|each| requests.try_find(*each)).filter(is_active).collect()
         };
+        let all_active = || requests.of_the_program().filter(is_active).collect();
         let (need, listed) = match &entry.awaited {
             Some(Awaited::All(all)) => (Need::All, active(all)),
             Some(Awaited::Any(all)) => (Need::Any, active(all)),
             Some(Awaited::Message(_)) => (Need::All, Vec::new()),
-            Some(Awaited::Unknown) => (Need::Unknown, active(&requests.of_the_program())),
-            None => (Need::Polling, active(&requests.of_the_program())),
+            Some(Awaited::Unknown) => (Need::Unknown, all_active()),
+            None => (Need::Polling, all_active()),
         };
         let mut operations: Vec<_> =
-            listed.iter().take(OPERATIONS).filter_map(|each| self.operation(*each)).collect();
+            listed.iter().take(OPERATIONS).filter_map(|each| self.operation(each)).collect();
         let more = listed.len() - operations.len();
         if let Some(Awaited::Message(pattern)) = &entry.awaited {
             operations.extend(self.message(pattern, 0).map(Operation::Probe));
@@ -57,22 +64,23 @@ impl Describer<'_> {
         Wait { call: entry.call, since: entry.since, need, operations, more }
     }
 
-    fn operation(&mut self, request: Request) -> Option<Operation> {
-        let requests = &self.engine.requests;
-        let (kind, envelope, room, comm) = requests.with(requests.id(request).ok()?, |record| {
-            (record.kind, record.envelope, record.capacity, record.comm.clone())
-        });
-        let comm = self.comm(&comm?);
-        Some(match kind {
-            Kind::Send => Operation::Send(self.message(&envelope, room)?),
-            Kind::Receive => Operation::Receive(self.message(&envelope, room)?),
-            Kind::Collective if room > 0 => Operation::Collective {
-                comm,
-                name: mortise_abi::coll::Operation::ALL.get(envelope.tag as usize)?.to_string(),
-                context: envelope.context.0,
-                number: room as u64,
-            },
-            Kind::Collective | Kind::Local => Operation::Other { comm },
+    fn operation(&mut self, record: &Record) -> Option<Operation> {
+        let comm = self.comm(&Comm::from_owner(record.owner()?)?);
+        let (envelope, bytes) = (record.envelope.get(), record.capacity());
+        Some(match record.kind.get() {
+            Kind::Send { dest, .. } => {
+                Operation::Send(self.message(&Envelope { source: dest, ..envelope }, bytes)?)
+            }
+            Kind::Receive => Operation::Receive(self.message(&envelope, bytes)?),
+            Kind::Collective { operation, call } if !record.is_persistent() => {
+                Operation::Collective {
+                    comm,
+                    name: operation.to_string(),
+                    context: call.series.0,
+                    number: call.number,
+                }
+            }
+            Kind::Collective { .. } | Kind::Local => Operation::Other { comm },
         })
     }
 

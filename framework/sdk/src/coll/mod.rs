@@ -47,6 +47,7 @@ pub use mortise_abi::coll::{
     Attempt, Call, CallShape, CollRef, Form, Level, Needs, Neighbor, Operation, Root, Signature,
     TeamRef, TeamShape, Tuning,
 };
+pub use mortise_abi::task::{Turn, Turns};
 pub use op::Op;
 pub use step::Step;
 pub use view::{

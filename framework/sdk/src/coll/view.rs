@@ -12,8 +12,21 @@ use mortise_abi::coll::{Call, Neighbor, Operation, Root, Side};
 
 use super::{Blocks, BlocksMut, Buf, BufMut, Op};
 
-/// The arguments of one or more operations.
-pub trait View<'a>: Sized {
+/// Keeps [`View`] to the SDK's own types, since the host trusts the call that a view makes.
+pub trait Sealed {}
+
+/// The arguments of one or more operations. No other crate can implement it:
+///
+/// ```compile_fail,E0277
+/// # use mortise_sdk::coll::{Call, Operation, View};
+/// struct Forged;
+/// impl<'a> View<'a> for Forged {
+///     const OPERATIONS: &'static [Operation] = &[];
+///     unsafe fn from_call(_: &'a Call) -> Option<Self> { None }
+///     fn into_call(self, _: Operation) -> Call { loop {} }
+/// }
+/// ```
+pub trait View<'a>: Sized + Sealed {
     /// Those operations.
     const OPERATIONS: &'static [Operation];
 
@@ -89,6 +102,9 @@ macro_rules! view {
         |$parts:ident| $from_call:expr,
         |$this:ident, $which:ident| $into_call:expr $(,)?
     ) => {
+        #[allow(clippy::extra_unused_lifetimes)]
+        impl<'a> $crate::coll::view::Sealed for $view {}
+
         impl<'a> View<'a> for $view {
             const OPERATIONS: &'static [Operation] = &[$(Operation::$operation),*];
 
@@ -115,6 +131,8 @@ macro_rules! view {
 #[derive(Clone, Copy, Debug)]
 pub struct AnyCall<'a>(&'a Call);
 
+impl Sealed for AnyCall<'_> {}
+
 impl<'a> View<'a> for AnyCall<'a> {
     const OPERATIONS: &'static [Operation] = Operation::ALL;
 
@@ -138,6 +156,8 @@ pub struct Sides<'a> {
     pub in_place: bool,
     call: &'a Call,
 }
+
+impl Sealed for Sides<'_> {}
 
 impl<'a> View<'a> for Sides<'a> {
     const OPERATIONS: &'static [Operation] = Operation::ALL;

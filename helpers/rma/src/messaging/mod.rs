@@ -173,12 +173,12 @@ impl<C: Carrier> Messaging<C> {
         let mut reply = self.start_reply(source, 1)?;
         let own = self.node.own();
         let (updates, exclusive) = (flags & flag::UPDATES != 0, flags & flag::EXCLUSIVE != 0);
-        if updates && !own.control.try_update() {
+        if updates && !own.control.update.try_lock() {
             return Ok(false);
         }
         let Link { origin, target } = self.links.get_mut(&source).ok_or_else(wire::malformed)?;
         let served = self.server.serve(&self.node, target, request, &mut reply);
-        self.node.wake_if(updates && own.control.end_update());
+        self.node.wake_if(updates && own.control.update.unlock());
         served?;
         self.node.wake_if(flags & flag::UNLOCK != 0 && own.control.unlock(exclusive));
         if let Some(refusal) = target.refusal.take() {

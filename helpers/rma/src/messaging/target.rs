@@ -9,7 +9,6 @@ use mortise_sdk::{Buffer, Reduction, Result};
 
 use super::wire::{self, Kind, Reader, Record};
 use crate::node::Node;
-use crate::perform::perform;
 use crate::regions::Refusal;
 
 #[derive(Default)]
@@ -117,7 +116,7 @@ impl Server {
                 window().for_each(|(at, run)| run.copy_to(&into.slice(at, run.len())))
             };
             match access.action {
-                _ if runs == 1 => window().for_each(|(_, run)| perform(access, &run)),
+                _ if runs == 1 => window().for_each(|(_, run)| access.perform(&run)),
                 Action::Put => scatter(&access.origin),
                 Action::Get | Action::Fetch => gather(&access.result),
                 // An element may straddle two runs, as a pair with a gap does.
@@ -125,7 +124,7 @@ impl Server {
                     self.gathered.resize(record.len, 0);
                     let packed = Buffer::contiguous(self.gathered.as_mut_ptr(), record.len);
                     gather(&packed);
-                    perform(access, &packed);
+                    access.perform(&packed);
                     scatter(&packed);
                 }
             }

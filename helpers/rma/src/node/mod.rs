@@ -5,7 +5,7 @@ mod memory;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::fence;
 
 use memory::{Mapped, Memory};
@@ -29,8 +29,6 @@ pub struct Node {
     pub(crate) regions: Regions,
     flavor: Flavor,
     cpu_atomics: bool,
-    /// It is neither dynamic nor updated by the processor's atomics.
-    is_plain: bool,
     host: Host,
     site: SiteRef,
 }
@@ -54,7 +52,6 @@ impl Node {
             waiters: RefCell::default(),
             regions: Regions(own.into_iter().collect()),
             cpu_atomics: false,
-            is_plain: flavor != Flavor::Dynamic,
             host: host.clone(),
             site: site.clone(),
             memory,
@@ -74,7 +71,7 @@ impl Node {
 
     /// Updates single elements with the processor's atomics. All ranks must do so, or none.
     pub fn use_cpu_atomics(&mut self) {
-        (self.cpu_atomics, self.is_plain) = (true, false);
+        self.cpu_atomics = true;
     }
 
     /// Whether the window of `rank` is one of these.
@@ -107,7 +104,7 @@ impl Node {
     pub fn begin(&self, goal: Goal, target: u32) -> Ticket {
         let exclusive = matches!(goal, Goal::LockExclusive | Goal::UnlockExclusive);
         match goal {
-            Goal::FlushLocal => {}
+            Goal::FlushLocal => fence(Acquire),
             Goal::Flush => fence(SeqCst),
             Goal::UnlockShared | Goal::UnlockExclusive => {
                 self.wake_if(self.at(target).control.unlock(exclusive));
@@ -149,12 +146,13 @@ impl Node {
     #[inline(always)]
     pub(crate) fn wake_if(&self, wanted: bool) {
         if wanted {
-            self.wake_all();
+            self.wake_waiters();
         }
     }
 
+    /// Has the members try again for the locks that they want.
     #[cold]
-    fn wake_all(&self) {
+    pub fn wake_waiters(&self) {
         self.doorbells.iter().for_each(|doorbell| doorbell.ring(&self.host));
         self.site.poll_again(true);
     }

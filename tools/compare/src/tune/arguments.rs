@@ -8,7 +8,7 @@ use mortise_bench::parse_sizes;
 use mortise_launcher::options::Words;
 use mortise_launcher::{Error, Options, Result};
 use mortise_mpi::Operation;
-use mortise_runtime::coll::Preview;
+use mortise_runtime::Preview;
 
 use crate::job::failure;
 use crate::option_values::{self, OwnOption, percent, store, time};

@@ -6,7 +6,8 @@ use std::io::stdout;
 use mortise_mca::{Bid, Mca, Record, Verdict};
 use mortise_plugin::{ByteSize, Result};
 use mortise_runtime::Peer;
-use mortise_runtime::coll::{Decision, Preview};
+use mortise_runtime::Preview;
+use mortise_runtime::coll::Decision;
 use mortise_runtime::local::{Job, Plan};
 
 use super::{Call, peers};

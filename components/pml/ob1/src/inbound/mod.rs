@@ -1,22 +1,22 @@
 //! Messages as they arrive and meet their receives. Answers go to the channel's backlog.
-//! A [`Receive`] is dropped when its request ends, as [`crate::buffers`] needs.
-
-#![forbid(unsafe_code)]
 
 mod transfer;
 
-use mortise_sdk::pml::{Envelope, Receipt, Unmatched};
+use mortise_sdk::Error;
+use mortise_sdk::pml::{Envelope, Receipt, ReceiveRequest, Unmatched};
 use mortise_sdk::{Counter, Host, Peer, RequestId, Result};
+use std::collections::HashMap;
 
 use self::transfer::{Sink, Transfer};
 use crate::buffers::append;
 use crate::channel::{Channel, Job, cost};
-use crate::matching::{Posted, Receive, Unexpected};
-use crate::store::{Pool, Slab};
+use crate::matching::{Posted, Unexpected};
+use crate::store::Pool;
 use crate::wire::{Header, Terms, TransferId, malformed};
+use slab::Slab;
 
 /// How to get at data that is still with its sender.
-pub struct Offer {
+pub struct Rendezvous {
     pub send: RequestId,
     pub terms: Terms,
     pub key: Vec<u8>,
@@ -29,9 +29,19 @@ pub struct Message {
     body: Body,
 }
 
+impl Message {
+    /// The send that waits to hear of its match.
+    fn waiting_send(&self) -> Option<(Peer, RequestId)> {
+        match &self.body {
+            Body::Stored(stored) => Some((self.peer, stored.synchronous?)),
+            Body::Rendezvous(rendezvous) => Some((self.peer, rendezvous.send)),
+        }
+    }
+}
+
 enum Body {
     Stored(Stored),
-    Offered(Offer),
+    Rendezvous(Rendezvous),
 }
 
 struct Stored {
@@ -51,6 +61,13 @@ pub struct Inbound {
     pool: Pool,
     /// What each peer starts with.
     credit: usize,
+    /// The most that all peers together may be lent, and what they have been.
+    loan_limit: usize,
+    lent: usize,
+    /// The peers that may have [starved](Channel::starved) sends.
+    pub starved: Vec<Peer>,
+    /// The messages whose senders wait for an answer, from the first attempt to cancel one.
+    by_send: Option<HashMap<(Peer, RequestId), u32>>,
     host: Host,
     unexpected_count: Counter,
 }
@@ -61,18 +78,23 @@ pub fn receipt(envelope: &Envelope, len: usize) -> Receipt {
 }
 
 impl Inbound {
-    pub fn new(host: &Host, credit: usize) -> Self {
+    pub fn new(host: &Host, credit: usize, loan_limit: usize) -> Self {
         Self {
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             transfers: Slab::default(),
             pool: Pool::default(),
             credit,
+            loan_limit,
+            lent: 0,
+            starved: Vec::new(),
+            by_send: None,
             host: host.clone(),
             unexpected_count: host.counter("unexpected", "Messages that came before their receive"),
         }
     }
 
+    #[inline(always)]
     pub fn probe(&mut self, pattern: &Envelope) -> Option<(u32, Receipt)> {
         let id = self.unexpected.find(pattern)?;
         self.unexpected.get(id).map(|(envelope, message)| (id, receipt(envelope, message.len)))
@@ -90,19 +112,102 @@ impl Inbound {
 
     /// Notes that a message no longer takes its sender's credit, and says so now and then.
     #[inline(always)]
-    pub fn refund(&self, channel: &mut Channel, len: usize) {
+    pub fn refund(&mut self, channel: &mut Channel, len: usize) {
         channel.owed += cost(len);
         if channel.owed > self.credit / 4 {
-            let bytes = std::mem::take(&mut channel.owed) as u64;
-            say(channel, Header::Credit { bytes });
+            self.return_credit(channel);
         }
+    }
+
+    #[inline(never)]
+    fn return_credit(&mut self, channel: &mut Channel) {
+        let owed = std::mem::take(&mut channel.owed);
+        let repaid = owed.min(channel.lent);
+        (channel.lent, self.lent) = (channel.lent - repaid, self.lent - repaid);
+        if owed > repaid {
+            send_control(channel, Header::Credit { bytes: (owed - repaid) as u64 });
+        }
+    }
+
+    /// Lets a peer go on whose small sends wait for credit, since this rank may be waiting for it.
+    /// It takes those sends as if they had come on credit. Returns whether there were any.
+    pub fn lend(&mut self, channel: &mut Channel) -> bool {
+        let mut loan = 0;
+        while let Some(&id) = channel.starved.front() {
+            if let Some((len, send)) = self.starved_send(channel.peer, id) {
+                if self.lent + loan + cost(len) > self.loan_limit {
+                    self.host.warn(&self.out_of_room());
+                    break;
+                }
+                loan += cost(len);
+                self.take_early(channel, id, len, send, true);
+            }
+            channel.starved.pop_front();
+        }
+        let ahead = if loan > 0 { self.credit.min(self.loan_limit - self.lent - loan) } else { 0 };
+        if ahead > 0 {
+            send_control(channel, Header::Credit { bytes: ahead as u64 });
+        }
+        (channel.lent, self.lent) = (channel.lent + loan + ahead, self.lent + loan + ahead);
+        loan > 0
+    }
+
+    fn starved_send(&self, peer: Peer, id: u32) -> Option<(usize, RequestId)> {
+        match self.unexpected.get(id)? {
+            (
+                _,
+                Message {
+                    peer: from,
+                    len,
+                    body: Body::Rendezvous(Rendezvous { send, terms: Terms::Early, .. }),
+                },
+            ) => (*from == peer).then_some((*len, *send)),
+            _ => None,
+        }
+    }
+
+    fn out_of_room(&self) -> Error {
+        Error::other(
+            "a rank waits, and has no room for more messages that came before their receives",
+        )
+        .because(format!(
+            "it holds {} MiB of them, so their senders wait too",
+            self.loan_limit >> 20
+        ))
+        .help("post receives before sending, or raise `pml_ob1_unexpected_limit`")
+    }
+
+    /// Asks for the data of a request to send that has no receive yet, to store it.
+    fn take_early(
+        &mut self,
+        channel: &mut Channel,
+        id: u32,
+        len: usize,
+        send: RequestId,
+        on_credit: bool,
+    ) {
+        channel.held += cost(len);
+        let rest = (len > 0).then(|| self.expect_frames(channel, 0..len, Sink::Message(id)));
+        let stored = Stored { data: self.pool.take(len), rest, synchronous: None, on_credit };
+        if let Some(message) = self.unexpected.get_mut(id) {
+            message.body = Body::Stored(stored);
+        }
+        send_control(
+            channel,
+            match rest {
+                Some(transfer) => {
+                    Header::ClearToSend { send, transfer, len: len as u64, bulk: false }
+                }
+                None => Header::Finished { send },
+            },
+        );
     }
 
     /// An eager message in one frame.
     #[inline(always)]
     pub fn on_whole(&mut self, channel: &mut Channel, envelope: &Envelope, data: &[u8]) {
         match self.posted.take_next(envelope) {
-            Some(receive) => self.end_whole(channel, envelope, data, &receive),
+            Some(receive) => self.end_whole(channel, envelope, data, receive),
             None => self.on_whole_out_of_turn(channel, envelope, data),
         }
     }
@@ -110,21 +215,21 @@ impl Inbound {
     #[inline(never)]
     fn on_whole_out_of_turn(&mut self, channel: &mut Channel, envelope: &Envelope, data: &[u8]) {
         match self.posted.take_match(envelope) {
-            Some(receive) => self.end_whole(channel, envelope, data, &receive),
-            None => drop(self.store(channel, *envelope, data.len(), data, None, true)),
+            Some(receive) => self.end_whole(channel, envelope, data, receive),
+            None => drop(self.store(channel, *envelope, data.len(), data, None)),
         }
     }
 
     #[inline(always)]
     fn end_whole(
-        &self,
+        &mut self,
         channel: &mut Channel,
         envelope: &Envelope,
         data: &[u8],
-        receive: &Receive,
+        receive: ReceiveRequest,
     ) {
-        receive.into.fill(0, data);
-        self.host.complete(receive.request, &receipt(envelope, data.len()));
+        receive.fill(0, data);
+        receive.complete(&self.host, &receipt(envelope, data.len()));
         self.refund(channel, data.len());
     }
 
@@ -141,16 +246,16 @@ impl Inbound {
             return Err(malformed(channel.peer, "an eager message has an impossible length"));
         }
         channel.unfinished = match self.posted.take_match(&envelope) {
-            None => self.store(channel, envelope, len, first, synchronous, true),
+            None => self.store(channel, envelope, len, first, synchronous),
             Some(receive) => {
-                receive.into.fill(0, first);
+                receive.fill(0, first);
                 self.refund(channel, len);
                 if let Some(send) = synchronous {
-                    say(channel, Header::Done { send });
+                    send_control(channel, Header::Finished { send });
                 }
                 let receipt = receipt(&envelope, len);
                 if first.len() == len {
-                    self.host.complete(receive.request, &receipt);
+                    receive.complete(&self.host, &receipt);
                     return Ok(());
                 }
                 Some(self.expect_frames(channel, first.len()..len, Sink::Receive(receive, receipt)))
@@ -168,12 +273,11 @@ impl Inbound {
         len: usize,
         first: &[u8],
         synchronous: Option<RequestId>,
-        on_credit: bool,
     ) -> Option<TransferId> {
         let mut data = self.pool.take(len);
         append(&mut data, first);
         channel.held += cost(len);
-        let body = Body::Stored(Stored { data, rest: None, synchronous, on_credit });
+        let body = Body::Stored(Stored { data, rest: None, synchronous, on_credit: true });
         let id = self.keep(envelope, Message { peer: channel.peer, len, body });
         if first.len() == len {
             return None;
@@ -186,55 +290,74 @@ impl Inbound {
     #[inline]
     fn keep(&mut self, envelope: Envelope, message: Message) -> u32 {
         self.unexpected_count.add(1);
-        self.unexpected.push(envelope, message)
+        let waiting = self.by_send.as_ref().and_then(|_| message.waiting_send());
+        let id = self.unexpected.push(envelope, message);
+        if let (Some(by_send), Some(send)) = (&mut self.by_send, waiting) {
+            by_send.insert(send, id);
+        }
+        id
     }
 
     fn stored(&mut self, id: u32) -> Option<&mut Stored> {
         match &mut self.unexpected.get_mut(id)?.body {
             Body::Stored(stored) => Some(stored),
-            Body::Offered(_) => None,
+            Body::Rendezvous(_) => None,
         }
     }
 
-    pub fn on_offer(
+    pub fn on_request_to_send(
         &mut self,
         channel: &mut Channel,
         envelope: Envelope,
         len: usize,
-        offer: Offer,
+        rendezvous: Rendezvous,
     ) -> Result<()> {
-        let send = offer.send;
         if let Some(receive) = self.posted.take_match(&envelope) {
-            self.accept(channel, offer, receive, receipt(&envelope, len));
-        } else if offer.terms == Terms::Early
-            && cost(len) <= self.credit.saturating_sub(channel.held)
-        {
-            let answer = match self.store(channel, envelope, len, &[], None, false) {
-                Some(transfer) => Header::Accept { send, transfer, len: len as u64, bulk: false },
-                None => Header::Done { send },
-            };
-            say(channel, answer);
-        } else {
-            self.keep(envelope, Message { peer: channel.peer, len, body: Body::Offered(offer) });
+            self.accept(channel, rendezvous, receive, receipt(&envelope, len));
+            return Ok(());
+        }
+        let (send, only_lacks_credit) = (rendezvous.send, rendezvous.terms == Terms::Early);
+        let id = self.keep(
+            envelope,
+            Message { peer: channel.peer, len, body: Body::Rendezvous(rendezvous) },
+        );
+        if only_lacks_credit && cost(len) <= self.credit.saturating_sub(channel.held) {
+            self.take_early(channel, id, len, send, false);
+        } else if only_lacks_credit {
+            if channel.starved.is_empty() {
+                self.starved.push(channel.peer);
+            }
+            // Those that have been received since would pile up in a rank that never stalls.
+            while channel
+                .starved
+                .pop_front_if(|old| self.starved_send(channel.peer, *old).is_none())
+                .is_some()
+            {}
+            channel.starved.push_back(id);
         }
         Ok(())
     }
 
     /// Gives an unexpected message to its receive.
     #[inline]
-    pub fn hand_over(&mut self, channel: &mut Channel, id: u32, receive: Receive) -> Result<()> {
+    pub fn hand_over(
+        &mut self,
+        channel: &mut Channel,
+        id: u32,
+        receive: ReceiveRequest,
+    ) -> Result<()> {
         let Some((envelope, message)) = self.unexpected.take(id) else { return Ok(()) };
         let receipt = receipt(&envelope, message.len);
         match message.body {
-            Body::Offered(offer) => self.accept(channel, offer, receive, receipt),
+            Body::Rendezvous(rendezvous) => self.accept(channel, rendezvous, receive, receipt),
             Body::Stored(stored) => {
-                receive.into.fill(0, &stored.data);
+                receive.fill(0, &stored.data);
                 if let Some(send) = stored.synchronous {
-                    say(channel, Header::Done { send });
+                    send_control(channel, Header::Finished { send });
                 }
-                match stored.rest.and_then(|rest| self.transfers.get_mut(rest)) {
+                match stored.rest.and_then(|rest| self.transfers.get_mut(rest as usize)) {
                     Some(rest) => rest.sink = Sink::Receive(receive, receipt),
-                    None => self.host.complete(receive.request, &receipt),
+                    None => receive.complete(&self.host, &receipt),
                 }
                 self.discard(channel, stored, message.len);
             }
@@ -253,24 +376,25 @@ impl Inbound {
 
     /// Drops the message of `send` if it is still unmatched. Otherwise its sender has its answer.
     pub fn on_cancel(&mut self, channel: &mut Channel, send: RequestId) -> Result<()> {
-        let found = self.unexpected.search(|message| {
-            let waiting = match &message.body {
-                Body::Stored(stored) => stored.synchronous,
-                Body::Offered(offer) => Some(offer.send),
-            };
-            message.peer == channel.peer && waiting == Some(send)
-        });
+        let (unexpected, key) = (&self.unexpected, (channel.peer, send));
+        let index =
+            || unexpected.all().filter_map(|(id, it)| Some((it.waiting_send()?, id))).collect();
+        // An entry outlives its message, whose number may have been given to another since.
+        let is_it =
+            |id: &u32| unexpected.get(*id).is_some_and(|(_, it)| it.waiting_send() == Some(key));
+        let found = self.by_send.get_or_insert_with(index).remove(&key);
+        let found = found.filter(|id| unexpected.is_unclaimed(*id) && is_it(id));
         if let Some((_, message)) = found.and_then(|id| self.unexpected.take(id)) {
             if let Body::Stored(stored) = message.body {
                 self.discard(channel, stored, message.len);
             }
-            say(channel, Header::Cancelled { send });
+            send_control(channel, Header::Cancelled { send });
         }
         Ok(())
     }
 }
 
 #[inline(never)]
-fn say(channel: &mut Channel, header: Header) {
+fn send_control(channel: &mut Channel, header: Header) {
     channel.backlog.push_back(Job::Say(header));
 }

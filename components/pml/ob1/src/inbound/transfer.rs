@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use mortise_sdk::btl::{Abilities, Client, Completion, Remote};
-use mortise_sdk::pml::Receipt;
+use mortise_sdk::pml::{Receipt, ReceiveRequest};
 use mortise_sdk::{Class, Peer, RequestId, Result, tracing};
 
-use super::{Inbound, Offer, say};
-use crate::buffers::append;
+use super::{Inbound, Rendezvous, send_control};
+use crate::buffers::{Target, append};
 use crate::channel::{Channel, Job};
-use crate::matching::Receive;
 use crate::wire::{Header, Terms, Token, TransferId, malformed};
 
 pub struct Transfer {
@@ -22,14 +21,14 @@ pub struct Transfer {
 
 pub enum Sink {
     /// A receive, and how it will end.
-    Receive(Receive, Receipt),
+    Receive(ReceiveRequest, Receipt),
     /// An unexpected message.
     Message(u32),
 }
 
 enum Way {
-    /// The offer has not been answered.
-    Undecided(Offer),
+    /// Its request to send has not been answered.
+    Undecided(Rendezvous),
     Frames,
     Bulk,
     /// The sender is to be told when the `get` has ended.
@@ -44,42 +43,46 @@ impl Inbound {
         sink: Sink,
     ) -> TransferId {
         self.transfers.insert(Transfer { peer: channel.peer, missing, way: Way::Frames, sink })
+            as u32
     }
 
-    /// Sets out to get what fits of an offer that has met its receive.
+    /// Sets out to get what fits of a rendezvous that has met its receive.
     pub(super) fn accept(
         &mut self,
         channel: &mut Channel,
-        offer: Offer,
-        receive: Receive,
+        rendezvous: Rendezvous,
+        receive: ReceiveRequest,
         end: Receipt,
     ) {
-        let missing = 0..end.len.min(receive.into.len());
+        let missing = 0..end.len.min(receive.buffer().len());
         if missing.is_empty() {
-            say(channel, Header::Done { send: offer.send });
-            return self.host.complete(receive.request, &end);
+            send_control(channel, Header::Finished { send: rendezvous.send });
+            return receive.complete(&self.host, &end);
         }
-        let (way, sink) = (Way::Undecided(offer), Sink::Receive(receive, end));
-        let transfer = self.transfers.insert(Transfer { peer: channel.peer, missing, way, sink });
+        let (way, sink) = (Way::Undecided(rendezvous), Sink::Receive(receive, end));
+        let transfer =
+            self.transfers.insert(Transfer { peer: channel.peer, missing, way, sink }) as u32;
         channel.backlog.push_back(Job::Fetch(transfer));
     }
 
-    /// Answers an offer in the best way that the btl has. Returns `false` if that has no room now.
+    /// Answers a rendezvous in the best way that the btl has. Returns `false` if that has no room now.
     pub fn fetch(&mut self, channel: &mut Channel, id: TransferId) -> Result<bool> {
         let Some(Transfer { peer, missing, way, sink: Sink::Receive(receive, _) }) =
-            self.transfers.get_mut(id)
+            self.transfers.get_mut(id as usize)
         else {
             return Err(Class::INTERN.error("pml/ob1 has lost a receive"));
         };
-        let Way::Undecided(offer) = way else { return Ok(true) };
-        let (send, into) = (offer.send, receive.into.slice(0, missing.end));
+        let Way::Undecided(rendezvous) = way else { return Ok(true) };
+        // SAFETY: the transfer keeps the receive until the btl has reported its end.
+        let (send, len, into) =
+            (rendezvous.send, missing.end, unsafe { Target::of(receive, missing.end) });
         let done = Completion { client: Client::PML, token: Token::Received(id).encode() };
 
-        if let Terms::Get(address) = offer.terms
+        if let Terms::Get(address) = rendezvous.terms
             && channel.can(Abilities::GET)
             && into.is_contiguous()
         {
-            match into.get(channel, Remote { peer: *peer, address }, &offer.key, done) {
+            match into.get(channel, Remote { peer: *peer, address }, &rendezvous.key, done) {
                 Ok(false) => return Ok(false),
                 Ok(true) => {
                     *way = Way::Get(send);
@@ -87,26 +90,26 @@ impl Inbound {
                 }
                 Err(refusal) if refusal.is_declined() => {
                     tracing::debug!("cannot get from {peer}: {}", refusal.message());
-                    offer.terms = Terms::Plain;
+                    rendezvous.terms = Terms::Plain;
                 }
                 Err(error) => return Err(error),
             }
         }
 
-        let bulk = channel.can(Abilities::BULK) && into.len() > channel.single_frame;
+        let bulk = channel.can(Abilities::BULK) && len > channel.single_frame;
         if bulk && !into.receive_bulk(channel, id, done)? {
             return Ok(false);
         }
         *way = if bulk { Way::Bulk } else { Way::Frames };
-        say(channel, Header::Accept { send, transfer: id, len: into.len() as u64, bulk });
+        send_control(channel, Header::ClearToSend { send, transfer: id, len: len as u64, bulk });
         Ok(true)
     }
 
     /// The end of a `get` or of a `receive_bulk`.
     pub fn on_fetched(&mut self, channel: &mut Channel, id: TransferId) -> Result<()> {
-        match self.transfers.get(id).map(|transfer| &transfer.way) {
+        match self.transfers.get(id as usize).map(|transfer| &transfer.way) {
             Some(Way::Bulk) => {}
-            Some(&Way::Get(send)) => say(channel, Header::Done { send }),
+            Some(&Way::Get(send)) => send_control(channel, Header::Finished { send }),
             _ => return Err(Class::INTERN.error("a btl ended a transfer that pml/ob1 never began")),
         }
         self.finish(id);
@@ -124,7 +127,7 @@ impl Inbound {
 
     /// Takes the next bytes of a transfer, and says whether they were the last.
     pub fn on_data(&mut self, channel: &Channel, id: TransferId, data: &[u8]) -> Result<bool> {
-        let transfer = (self.transfers.get_mut(id))
+        let transfer = (self.transfers.get_mut(id as usize))
             .filter(|transfer| transfer.peer == channel.peer && matches!(transfer.way, Way::Frames))
             .filter(|transfer| data.len() <= transfer.missing.len())
             .ok_or_else(|| malformed(channel.peer, "it holds data that was not asked for"))?;
@@ -132,7 +135,7 @@ impl Inbound {
         transfer.missing.start += data.len();
         let is_last = transfer.missing.is_empty();
         match transfer.sink {
-            Sink::Receive(ref receive, _) => receive.into.fill(start, data),
+            Sink::Receive(ref receive, _) => receive.fill(start, data),
             Sink::Message(message) => {
                 if let Some(stored) = self.stored(message) {
                     append(&mut stored.data, data);
@@ -147,8 +150,10 @@ impl Inbound {
     }
 
     fn finish(&mut self, id: TransferId) {
-        if let Some(Transfer { sink: Sink::Receive(receive, end), .. }) = self.transfers.take(id) {
-            self.host.complete(receive.request, &end);
+        if let Some(Transfer { sink: Sink::Receive(receive, end), .. }) =
+            self.transfers.try_remove(id as usize)
+        {
+            receive.complete(&self.host, &end);
         }
     }
 }

@@ -10,13 +10,11 @@ mod posted;
 #[cfg(test)]
 mod tests;
 
-use mortise_sdk::RequestId;
 use mortise_sdk::pml::Envelope;
 
 use self::chains::Chains;
 pub use self::posted::Posted;
-use crate::buffers::Target;
-use crate::store::Slab;
+use slab::Slab;
 
 const FORMS: usize = 4;
 const EXACT: usize = 0;
@@ -46,12 +44,6 @@ pub fn matches(pattern: &Envelope, envelope: &Envelope) -> bool {
         && (pattern.tag == envelope.tag || pattern.tag == Envelope::ANY_TAG)
 }
 
-/// A receive, and where its data goes.
-pub struct Receive {
-    pub request: RequestId,
-    pub into: Target,
-}
-
 struct Waiting<M> {
     envelope: Envelope,
     /// When it arrived; `None` once it is claimed.
@@ -78,7 +70,8 @@ impl<M> Unexpected<M> {
     #[inline]
     pub fn push(&mut self, envelope: Envelope, message: M) -> u32 {
         self.clock += 1;
-        let id = self.messages.insert(Waiting { envelope, arrived: Some(self.clock), message });
+        let id =
+            self.messages.insert(Waiting { envelope, arrived: Some(self.clock), message }) as u32;
         self.exact.push(envelope, id);
         for (form, index) in &mut self.wild {
             index.push(pattern_of(&envelope, *form), id);
@@ -113,7 +106,7 @@ impl<M> Unexpected<M> {
             unclaimed.sort_unstable_by_key(|&(arrived, ..)| arrived);
             let mut index = Chains::default();
             for (_, id, envelope) in unclaimed {
-                index.push(pattern_of(&envelope, form), id);
+                index.push(pattern_of(&envelope, form), id as u32);
             }
             self.wild.push((form, index));
             self.wild.len() - 1
@@ -121,29 +114,32 @@ impl<M> Unexpected<M> {
         &self.wild[place].1
     }
 
-    /// Any unclaimed message that passes `test`. It looks at all of them.
-    pub fn search(&self, test: impl Fn(&M) -> bool) -> Option<u32> {
-        let mut messages = self.messages.iter();
-        Some(messages.find(|(_, waiting)| waiting.arrived.is_some() && test(&waiting.message))?.0)
-    }
-
     pub fn unclaimed(&self) -> impl Iterator<Item = (&Envelope, &M)> {
         let unclaimed = self.messages.iter().filter(|(_, waiting)| waiting.arrived.is_some());
         unclaimed.map(|(_, waiting)| (&waiting.envelope, &waiting.message))
     }
 
+    /// The messages with their numbers, claimed or not.
+    pub fn all(&self) -> impl Iterator<Item = (u32, &M)> {
+        self.messages.iter().map(|(id, waiting)| (id as u32, &waiting.message))
+    }
+
+    pub fn is_unclaimed(&self, id: u32) -> bool {
+        self.messages.get(id as usize).is_some_and(|waiting| waiting.arrived.is_some())
+    }
+
     pub fn get(&self, id: u32) -> Option<(&Envelope, &M)> {
-        self.messages.get(id).map(|waiting| (&waiting.envelope, &waiting.message))
+        self.messages.get(id as usize).map(|waiting| (&waiting.envelope, &waiting.message))
     }
 
     pub fn get_mut(&mut self, id: u32) -> Option<&mut M> {
-        self.messages.get_mut(id).map(|waiting| &mut waiting.message)
+        self.messages.get_mut(id as usize).map(|waiting| &mut waiting.message)
     }
 
     /// Hides a message from all searches.
     #[inline]
     pub fn claim(&mut self, id: u32) {
-        if self.messages.get_mut(id).and_then(|waiting| waiting.arrived.take()).is_some() {
+        if self.messages.get_mut(id as usize).and_then(|waiting| waiting.arrived.take()).is_some() {
             self.exact.remove(id);
             for (_, index) in &mut self.wild {
                 index.remove(id);
@@ -154,6 +150,6 @@ impl<M> Unexpected<M> {
     #[inline]
     pub fn take(&mut self, id: u32) -> Option<(Envelope, M)> {
         self.claim(id);
-        self.messages.take(id).map(|waiting| (waiting.envelope, waiting.message))
+        self.messages.try_remove(id as usize).map(|waiting| (waiting.envelope, waiting.message))
     }
 }

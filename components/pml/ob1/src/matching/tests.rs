@@ -1,15 +1,15 @@
 //! Both tables against plain lists that are searched from the front.
 
-use mortise_sdk::Context;
+use mortise_sdk::pml::ReceiveRequest;
+use mortise_sdk::{Context, RequestId};
 
 use super::*;
 
-struct Random(Context);
+struct Random(fastrand::Rng);
 
 impl Random {
     fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.derive(0);
-        self.0.0 as usize % bound
+        self.0.usize(..bound)
     }
 
     fn envelope(&mut self) -> Envelope {
@@ -23,22 +23,16 @@ impl Random {
     }
 }
 
-fn matches(pattern: &Envelope, envelope: &Envelope) -> bool {
-    pattern.context == envelope.context
-        && [envelope.source, Envelope::ANY_SOURCE].contains(&pattern.source)
-        && [envelope.tag, Envelope::ANY_TAG].contains(&pattern.tag)
-}
-
 #[test]
 fn a_message_meets_the_oldest_receive_that_it_matches() {
     for seed in 0..20 {
-        let mut random = Random(Context(seed));
+        let mut random = Random(fastrand::Rng::with_seed(seed));
         let (mut posted, mut list) = (Posted::default(), Vec::new());
         for request in (1..2000).map(RequestId) {
             match random.below(8) {
                 0..4 => {
                     let pattern = random.pattern();
-                    posted.push(&pattern, Receive { request, into: Target::EMPTY });
+                    posted.push(ReceiveRequest::for_test(request, pattern));
                     list.push((pattern, request));
                 }
                 4 if !list.is_empty() => {
@@ -48,7 +42,7 @@ fn a_message_meets_the_oldest_receive_that_it_matches() {
                 _ => {
                     let envelope = random.envelope();
                     let oldest = list.iter().position(|(pattern, _)| matches(pattern, &envelope));
-                    let found = posted.take_match(&envelope).map(|receive| receive.request);
+                    let found = posted.take_match(&envelope).map(|receive| receive.id());
                     assert_eq!(found, oldest.map(|place| list.remove(place).1), "seed {seed}");
                 }
             }
@@ -59,7 +53,7 @@ fn a_message_meets_the_oldest_receive_that_it_matches() {
 #[test]
 fn a_receive_meets_the_oldest_message_that_it_matches() {
     for seed in 0..20 {
-        let mut random = Random(Context(seed));
+        let mut random = Random(fastrand::Rng::with_seed(seed));
         let (mut unexpected, mut list) = (Unexpected::default(), Vec::new());
         for number in 0..2000 {
             if random.below(7) < 4 {

@@ -18,7 +18,7 @@ fn attach_to(buffer: &SendBuffer, address: *mut u8, size: usize) -> Result<()> {
 
 /// The address and the size of what was attached.
 fn detach_from(mpi: &Process, buffer: &SendBuffer) -> Result<(usize, usize)> {
-    Ok(match buffer.detach(mpi.runtime()) {
+    Ok(match mpi.runtime().detach_buffer(buffer) {
         Some(Attachment::Memory { address, size }) => (address.expose_provenance(), size),
         Some(Attachment::Automatic) => (MPI_BUFFER_AUTOMATIC as usize, 0),
         None => (0, 0),
@@ -27,9 +27,9 @@ fn detach_from(mpi: &Process, buffer: &SendBuffer) -> Result<(usize, usize)> {
 
 fn flush_of(mpi: &Process, buffer: &SendBuffer, form: Form) -> Result<Started> {
     if form == Form::Nonblocking {
-        return buffer.iflush(mpi.runtime()).map(Some);
+        return mpi.runtime().iflush_buffer(buffer).map(Some);
     }
-    buffer.flush(mpi.runtime());
+    mpi.runtime().flush_buffer(buffer);
     Ok(None)
 }
 

@@ -101,7 +101,7 @@ pub fn split_type(
 pub fn free(mpi: &Process, comm: Comm) -> Result<Option<Comm>> {
     mpi.require_not_predefined(Set::Comm, "comm", &comm)?;
     attribute::clear(mpi, &comm)?;
-    comm.send_buffer().detach(mpi.runtime());
+    mpi.runtime().detach_buffer(comm.send_buffer());
     if mpi.comms.handle_of(&comm) == Some(mpi.parent.get()) {
         mpi.parent.set(MPI_COMM_NULL);
     }

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use mortise_runtime::activity::Awaited;
-use mortise_runtime::{Failure, Finished, Request, State};
+use mortise_runtime::{Awaited, Failure, Finished, Outcome, Request, Search, State};
 
 use super::request::generalized;
 use crate::constants::MPI_SUCCESS;
@@ -57,7 +56,7 @@ fn describe(mpi: &Process, finished: Finished, status: Option<Status>) -> Result
 #[expect(clippy::boxed_local, reason = "it is unboxed off the hot path")]
 fn blamed(mpi: &Process, failure: Box<Failure>) -> Error {
     // A file or a window has a communicator of its own, with which it shares its annotations.
-    if let Some(comm) = &failure.comm {
+    if let Some(comm) = &failure.comm() {
         let owner = crate::objects::annotated(comm);
         match (mpi.files.with_identity(owner), mpi.windows.with_identity(owner)) {
             (Some(file), _) => mpi.blame(&file),
@@ -84,8 +83,10 @@ fn settle(
     if mode == CompletionMode::Peek {
         return peek(mpi, request, status);
     }
-    if let Some(receipt) = mpi.runtime().finish_plain(request) {
-        requests.clear(index);
+    if let Some((receipt, is_persistent)) = mpi.runtime().finish_plain(request) {
+        if !is_persistent {
+            requests.clear(index);
+        }
         status.inspect(|status| status.set(receipt.into()));
         return Ok(Ok(()));
     }
@@ -200,43 +201,23 @@ fn listed(mpi: &Process, requests: Requests) -> Vec<Request> {
     requests.indices().filter_map(|index| requests.get(mpi, index).ok()?).collect()
 }
 
-/// How an array of requests stands.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum ArrayState {
-    /// The first that has ended.
-    Done(usize),
-    Active,
-    Inactive,
-}
-
-fn array_state(mpi: &Process, requests: Requests) -> Result<ArrayState> {
-    let mut found = ArrayState::Inactive;
-    for index in requests.indices() {
-        match state(mpi, requests, index)? {
-            State::Done => return Ok(ArrayState::Done(index)),
-            State::Active => found = ArrayState::Active,
-            State::Inactive => {}
-        }
-    }
-    Ok(found)
-}
-
-/// Makes progress until one has ended, or for one round.
-fn first_ended(mpi: &Process, requests: Requests, mode: CompletionMode) -> Result<ArrayState> {
-    let mut found = array_state(mpi, requests);
-    let mut look = || {
-        if matches!(found, Ok(ArrayState::Active)) {
-            found = array_state(mpi, requests);
-        }
-        !matches!(found, Ok(ArrayState::Active))
-    };
-    if mode == CompletionMode::Wait {
-        mpi.runtime().wait_on(|| Awaited::Any(listed(mpi, requests)), look);
-    } else if !look() {
-        mpi.runtime().poll();
-        look();
-    }
-    found
+/// Makes progress until one has ended, or for one round, and gives `found` those that have.
+#[inline(always)]
+fn search(
+    mpi: &Process,
+    requests: Requests,
+    mode: CompletionMode,
+    wants_many: bool,
+    found: impl FnMut(usize),
+) -> Result<Outcome> {
+    mpi.runtime().search(Search {
+        len: requests.indices().len(),
+        request: move |index| requests.get(mpi, index),
+        found,
+        wants_many,
+        waits: mode == CompletionMode::Wait,
+        is_exhaustive: mode == CompletionMode::Peek,
+    })
 }
 
 fn all(
@@ -251,6 +232,7 @@ fn all(
     if ended { settle_each(mpi, requests, requests.indices(), statuses, mode) } else { Ok(()) }
 }
 
+#[inline(always)]
 fn any(
     mpi: &Process,
     requests: Requests,
@@ -258,11 +240,11 @@ fn any(
     status: Statuses,
     mode: CompletionMode,
 ) -> Result<()> {
-    let found = first_ended(mpi, requests, mode)?;
-    let index = if let ArrayState::Done(index) = found { Some(index) } else { None };
+    let mut index = None;
+    let found = search(mpi, requests, mode, false, |ended| index = Some(ended))?;
     outputs.0.store(mpi, index)?;
-    outputs.1.map_or(Ok(()), |flag| flag.store(mpi, found != ArrayState::Active))?;
-    if found == ArrayState::Inactive {
+    outputs.1.map_or(Ok(()), |flag| flag.store(mpi, found != Outcome::Active))?;
+    if found == Outcome::Inactive {
         set_empty(status.at(0));
     }
     index.map_or(Ok(()), |index| settle(mpi, requests, index, status.at(0), mode)?)
@@ -276,13 +258,10 @@ fn some(
     mode: CompletionMode,
 ) -> Result<()> {
     let mut ended = Vec::new();
-    let found = first_ended(mpi, requests, mode)?;
-    if let ArrayState::Done(first) = found {
-        for index in requests.indices().skip(first) {
-            ended.extend((state(mpi, requests, index)? == State::Done).then_some(index));
-        }
-    }
-    count.store(mpi, (found != ArrayState::Inactive).then_some(ended.len()))?;
+    let found = search(mpi, requests, mode, true, |index| ended.push(index))?;
+    ended.sort_unstable();
+    ended.dedup();
+    count.store(mpi, (found != Outcome::Inactive).then_some(ended.len()))?;
     indices.store(mpi, ended.clone())?;
     settle_each(mpi, requests, ended.into_iter(), statuses, mode)
 }
@@ -298,6 +277,7 @@ pub fn waitall(mpi: &Process, _count: usize, requests: Requests, statuses: Statu
     settle_each(mpi, requests, requests.indices(), statuses, CompletionMode::Wait)
 }
 
+#[inline(always)]
 pub fn waitany(
     mpi: &Process,
     _count: usize,

@@ -35,7 +35,7 @@ fn thread_level(name: &str) -> Result<i32> {
 }
 
 pub fn finalize(mpi: &Process, session: Session) -> Result<Option<Session>> {
-    session.send_buffer().detach(mpi.runtime());
+    mpi.runtime().detach_buffer(session.send_buffer());
     mpi.sessions.release(&session);
     drop(session);
     instance::release(mpi, User::Session).map(|()| None)
@@ -72,7 +72,7 @@ pub fn get_pset_info(mpi: &Process, _: Session, name: String) -> Result<Info> {
 }
 
 pub fn group_from_pset(mpi: &Process, session: Session, name: String) -> Result<Group> {
-    session.group(mpi.runtime(), &name)
+    mpi.runtime().session_group(&session, &name)
 }
 
 pub fn comm_from_group(

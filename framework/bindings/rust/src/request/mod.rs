@@ -8,7 +8,7 @@ mod owned;
 mod pending;
 mod scope;
 
-use mortise_runtime::activity::Awaited;
+use mortise_runtime::Awaited;
 pub use owned::Owned;
 pub(crate) use pending::Kind;
 use pending::Pending;

@@ -28,11 +28,9 @@ use self::spawn::Children;
 use self::stream::Stream;
 use crate::lifecycle::runtime::Runtime;
 use crate::objects::{Comm, Info};
-use crate::operations::constructors::inter::Connections;
 
 #[derive(Default)]
 pub(crate) struct Dynamic {
-    pub connections: Connections,
     ports: RefCell<Vec<Rc<Port>>>,
     names: Names,
     children: Children,
@@ -58,14 +56,14 @@ impl Runtime {
     pub fn open_port(&self) -> Result<String> {
         let port = Port::open(&self.engine)?;
         let name = port.name.to_string();
-        self.engine.dynamic.ports.borrow_mut().push(Rc::new(port));
+        self.engine.state::<Dynamic>().ports.borrow_mut().push(Rc::new(port));
         Ok(name)
     }
 
     /// Closes a port. Those who are waiting at it fail.
     pub fn close_port(&self, name: &str) -> Result<()> {
-        let port = self.engine.dynamic.port(name)?;
-        self.engine.dynamic.ports.borrow_mut().retain(|other| !Rc::ptr_eq(other, &port));
+        let port = self.engine.state::<Dynamic>().port(name)?;
+        self.engine.state::<Dynamic>().ports.borrow_mut().retain(|other| !Rc::ptr_eq(other, &port));
         Ok(())
     }
 
@@ -81,7 +79,7 @@ impl Comm {
     pub fn accept(&self, root: Root, port: impl FnOnce() -> Result<String>) -> Result<Self> {
         let engine = self.engine();
         self.connect_by(root, || {
-            let port = engine.dynamic.port(&port()?)?;
+            let port = engine.state::<Dynamic>().port(&port()?)?;
             loop {
                 if let Some(caller) = port.next_caller(engine, None)? {
                     return Ok(caller.into_leader_link(engine));

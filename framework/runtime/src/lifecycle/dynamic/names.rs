@@ -19,6 +19,7 @@ use mortise_plugin::Result;
 use rustix::net::{SendFlags, Shutdown, send, shutdown, sockopt};
 use rustix::process::{Pid, geteuid, getpid};
 
+use super::Dynamic;
 use crate::lifecycle::runtime::Runtime;
 
 /// How long a look-up waits for a publisher that has been stopped.
@@ -45,7 +46,7 @@ impl Names {
 impl Runtime {
     /// Publishes `port` under the name `service`.
     pub fn publish_name(&self, service: &str, port: &[u8]) -> Result<()> {
-        let (Names(names), pmi) = (&self.engine.dynamic.names, &self.engine.process.pmi);
+        let (Names(names), pmi) = (&self.engine.state::<Dynamic>().names, &self.engine.process.pmi);
         let refusal = |cause: &dyn std::fmt::Display| {
             Class::SERVICE.error(format!("cannot publish `{service}`")).because(cause)
         };
@@ -82,7 +83,7 @@ impl Runtime {
 
     /// Withdraws a name that this process has published.
     pub fn unpublish_name(&self, service: &str, port: &[u8]) -> Result<()> {
-        let mut names = self.engine.dynamic.names.0.borrow_mut();
+        let mut names = self.engine.state::<Dynamic>().names.0.borrow_mut();
         let Some(published) = names.get(service).filter(|published| published.port == port) else {
             return Err(Class::SERVICE
                 .error(format!("this process has not published `{service}` with that port")));

@@ -17,6 +17,7 @@ use mortise_plugin::{Error, Result};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
+use super::Dynamic;
 use super::port::Port;
 use crate::lifecycle::runtime::Runtime;
 use crate::objects::{Comm, Info};
@@ -110,11 +111,11 @@ impl Comm {
     /// Starts a job, and connects this group to its world. `parts` is asked for only at `root`.
     pub fn spawn_job(&self, root: Root, parts: impl FnOnce() -> Result<Vec<Part>>) -> Result<Self> {
         let engine = self.engine();
-        let Children(children) = &engine.dynamic.children;
+        let Children(children) = &engine.state::<Dynamic>().children;
         let mut started = None;
         let connected = self.connect_by(root, || {
             let (parts, port) = (parts()?, Port::open(engine)?);
-            let siblings = engine.dynamic.children.count();
+            let siblings = engine.state::<Dynamic>().children.count();
             let order = Order { port: port.name.to_string(), parts, siblings };
             let launcher = Launcher::start(engine, &order)?;
             while !launcher.has_ended() {
@@ -152,7 +153,7 @@ impl Runtime {
     /// Waits for the jobs that this process has spawned. Its own job must not end before them,
     /// since that would end them too.
     pub fn outlive_children(&self) {
-        for mut launcher in self.engine.dynamic.children.0.take() {
+        for mut launcher in self.engine.state::<Dynamic>().children.0.take() {
             let _the_program_has_reaped_it = launcher.process.wait();
         }
     }

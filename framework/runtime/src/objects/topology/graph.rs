@@ -3,8 +3,6 @@
 use mortise_abi::Class;
 use mortise_plugin::Result;
 
-use crate::objects::Comm;
-
 /// A graph that every rank knows whole.
 pub struct Graph {
     ends: Vec<usize>,
@@ -52,35 +50,4 @@ pub struct Adjacent {
     pub sources: Vec<Edge>,
     pub destinations: Vec<Edge>,
     pub weighted: bool,
-}
-
-/// An edge on its way to one of its ends: whether it leaves there, the other end, and the weight.
-type Notice = [i32; 3];
-
-impl Comm {
-    /// Tells both ends of every edge that any rank names, each as its source and where it leads.
-    pub fn deal_edges(
-        &self,
-        edges: impl Iterator<Item = (usize, Edge)>,
-        weighted: bool,
-    ) -> Result<Adjacent> {
-        self.require_intra()?;
-        let mut outgoing = vec![Vec::<Notice>::new(); self.size() as usize];
-        for (source, Edge { rank: destination, weight }) in edges {
-            outgoing[source].push([1, destination as i32, weight as i32]);
-            outgoing[destination].push([0, source as i32, weight as i32]);
-        }
-        let counts: Vec<_> = outgoing.iter().map(|list| vec![list.len() as u64]).collect();
-        let mut expected = vec![vec![0]; counts.len()];
-        self.exchange_lists(&counts, &mut expected)?;
-        let mut incoming: Vec<_> = expected.iter().map(|n| vec![[0; 3]; n[0] as usize]).collect();
-        self.exchange_lists(&outgoing, &mut incoming)?;
-
-        let mut own = Adjacent { sources: Vec::new(), destinations: Vec::new(), weighted };
-        for [leaves, rank, weight] in incoming.concat() {
-            let list = if leaves == 1 { &mut own.destinations } else { &mut own.sources };
-            list.push(Edge { rank: rank as usize, weight: weight as usize });
-        }
-        Ok(own)
-    }
 }

@@ -4,9 +4,10 @@ use mortise_abi::Buffer;
 use mortise_abi::coll::{Attempt, Call, Form, Operation, Side};
 use mortise_op::Builtin;
 
-use super::{Arg, Collective, shape_of};
+use super::{Arg, Collective};
 use crate::objects::{Comm, Op};
 use crate::progress::selection::SelectionKey;
+use crate::progress::task::collective::shape_of;
 
 /// Attempts before the call becomes a task. They last as long as a few lines take between cores.
 const ATTEMPTS: u32 = 128;
@@ -62,13 +63,12 @@ impl Collective<'_> {
             (O::BARRIER, ..) => {}
             (O::BCAST, ..) => (call.receive, call.root) = (side(vector(&self.receive)?), self.root),
             (O::ALLREDUCE, Arg::One(data), Some(Op::Builtin(op)))
-                if data.ty().is_prepared_for(*op)
-                    && !matches!(op, Builtin::Replace | Builtin::NoOp) =>
+                if !matches!(op, Builtin::Replace | Builtin::NoOp) =>
             {
                 call.in_place = matches!(self.send, Arg::InPlace);
                 call.send = side(vector(if call.in_place { &self.receive } else { &self.send })?);
                 call.receive = side(vector(&self.receive)?);
-                call.reduction = data.ty().last_reduction();
+                call.reduction = data.ty().reduction(*op).ok()??;
             }
             _ => return None,
         }

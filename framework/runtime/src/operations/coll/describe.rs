@@ -1,7 +1,7 @@
 //! Turns a collective's arguments into the descriptor that components see.
 //!
 //! Invariant: every list that the descriptor points to is in its task's arena, and so lives as long
-//! as the descriptor (T2 of [`crate::task`]). The task has no routine yet, so nothing borrows that.
+//! as the descriptor (T2 of `progress::task`). The task has no routine yet, so nothing borrows that.
 
 use mortise_abi::Class;
 use mortise_abi::coll::{Call, Form, Operation, Side, Signature};
@@ -116,7 +116,7 @@ impl<'a> Arg<'a> {
                 .iter()
                 .map(Data::ty)
                 .filter(|ty| !ty.is_contiguous())
-                .for_each(|ty| task.keep_type(ty));
+                .for_each(|ty| task.keep_layout(ty.layout()));
         }
         Ok(())
     }

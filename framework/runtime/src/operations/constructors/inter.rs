@@ -3,7 +3,6 @@
 //! The two leaders swap a header over some [`LeaderLink`], and each tells its group. If the members are
 //! not all of one job, the leaders then swap every member's address too.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use mortise_abi::btl::Abilities;
@@ -13,11 +12,12 @@ use mortise_plugin::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::objects::comm::{Use, WeakComm};
+use crate::objects::comm::{Communicators, Use};
 use crate::objects::{Comm, Group};
 use crate::operations::agreement;
 use crate::operations::coll::Collective;
 use crate::process::remote_peers::{PeerAddress, ProcessId};
+use crate::progress::request::Record;
 
 /// How two leaders talk.
 pub(crate) trait LeaderLink {
@@ -149,9 +149,23 @@ impl Comm {
     /// is no error here, unless some other communicator holds it.
     pub fn disconnect(&self) -> Result<()> {
         let engine = self.engine();
-        engine.wait_until(|| !engine.requests.is_any_active_on(self));
+        let is_on_it = |record: &&Record| {
+            record.owner().and_then(Self::from_owner).is_some_and(|it| it.is(self))
+        };
+        for record in engine.requests.in_use().filter(is_on_it) {
+            engine.wait_until(|| !(record.is_active.get() && is_on_it(&record)));
+        }
         self.on_errand("MPI_Comm_disconnect", || self.collective(&Collective::barrier()))?;
-        for peer in engine.dynamic.connections.remove(self) {
+        self.disconnected().set(true);
+        let mut unheld: BTreeSet<_> = self.remote_peers().collect();
+        for other in engine.state::<Communicators>().alive() {
+            if !other.disconnected().get() && !unheld.is_empty() {
+                for peer in other.remote_peers() {
+                    unheld.remove(&peer);
+                }
+            }
+        }
+        for peer in unheld {
             engine.transports().in_use_for(peer).inspect(|btl| btl.part_from(peer));
         }
         Ok(())
@@ -183,7 +197,12 @@ impl Leaders {
             return Err(bridge.bad_rank(Class::RANK, "remote_leader", other));
         }
         let context = bridge.context().derive(Use::Leaders as u64);
-        let comm = Comm::around(bridge.team().clone(), context, bridge.group().clone());
+        let comm = Comm::around(
+            bridge.team().clone(),
+            context,
+            bridge.group().clone(),
+            bridge.remote_group().cloned(),
+        );
         Ok(Self { comm, other, tag })
     }
 
@@ -198,34 +217,5 @@ impl LeaderLink for Leaders {
         self.exchange(&(ours.len() as u64).to_le_bytes(), &mut len)?;
         let mut theirs = vec![0; u64::from_le_bytes(len) as usize];
         self.exchange(ours, &mut theirs).map(|()| theirs)
-    }
-}
-
-/// The communicators that hold processes of other jobs.
-#[derive(Default)]
-pub(crate) struct Connections(RefCell<Vec<WeakComm>>);
-
-impl Connections {
-    #[inline]
-    pub fn note(&self, comm: &Comm) {
-        let process = &comm.engine().process;
-        if process.peer_count() > process.size() && comm.remote_peers().next().is_some() {
-            let mut all = self.0.borrow_mut();
-            all.retain(|earlier| earlier.upgrade().is_some());
-            all.push(comm.downgrade());
-        }
-    }
-
-    /// Forgets `comm`, and gives the remote peers that only it held.
-    fn remove(&self, comm: &Comm) -> BTreeSet<Peer> {
-        let mut all = self.0.borrow_mut();
-        all.retain(|other| other.upgrade().is_some_and(|other| !other.is(comm)));
-        let mut unheld: BTreeSet<_> = comm.remote_peers().collect();
-        for other in all.iter().filter_map(WeakComm::upgrade) {
-            for peer in other.remote_peers() {
-                unheld.remove(&peer);
-            }
-        }
-        unheld
     }
 }

@@ -5,6 +5,7 @@
 
 pub(crate) mod hardware;
 pub(crate) mod inter;
+mod topology;
 
 use mortise_abi::coll::Form;
 use mortise_abi::{Class, Context};
@@ -51,7 +52,12 @@ impl Comm {
         }
         let team = self.team().duplicate(context.derive(Use::Collectives as u64));
         self.engine().addons.note_communicator(context);
-        self.inherit(Self::around(team, context, self.group().clone()))
+        self.inherit(Self::around(
+            team,
+            context,
+            self.group().clone(),
+            self.remote_group().cloned(),
+        ))
     }
 
     /// A duplicate for the library's own use, whose calls add-ons do not take for the program's.
@@ -107,7 +113,7 @@ impl Comm {
             return self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32);
         }
         self.synchronize()?;
-        let context = self.engine().process.label(group, self.next_child());
+        let context = self.engine().process.label(group.peers(), self.next_child());
         rank.map(|_| self.sibling(context, group.clone(), None)).transpose()
     }
 
@@ -122,8 +128,9 @@ impl Comm {
             return Ok(None);
         }
         let family = self.context().derive(Use::Groups as u64).derive(tag as u64);
-        let family = self.engine().process.label(group, family);
-        let new = self.sibling(self.next_of_family(family), group.clone(), None)?;
+        let family = self.engine().process.label(group.peers(), family);
+        let context = self.sibling(family, group.clone(), None)?.fresh_context()?;
+        let new = self.sibling(context, group.clone(), None)?;
         new.synchronize().map(|()| Some(new))
     }
 
@@ -149,7 +156,7 @@ impl Comm {
 
     /// The local group of an intercommunicator, for the construction that `context` belongs to.
     pub(crate) fn local_side(&self, context: Context) -> Result<Self> {
-        let context = self.engine().process.label(self.group(), context.derive(u64::MAX));
+        let context = self.engine().process.label(self.group().peers(), context.derive(u64::MAX));
         self.sibling(context, self.group().clone(), None)
     }
 }

@@ -72,8 +72,8 @@ impl File {
     pub fn abstain(&self, direction: Direction, position: Position) {
         let (byte, requests) = (Type::predefined(Predefined::Byte), &self.0.comm.engine().requests);
         let started = self.start_access(direction, position, Together::Yes, Data::empty(&byte));
-        if let Ok(id) = started.and_then(|request| requests.id(request)) {
-            requests.release(id);
+        if let Ok(record) = started.and_then(|request| requests.find(request)) {
+            requests.release(record);
         }
     }
 
@@ -95,7 +95,7 @@ impl File {
     }
 
     fn finish(&self, request: Request) -> Result<Status> {
-        self.0.comm.wait_for(self.0.comm.engine().requests.id(request)?).result()
+        self.0.comm.wait_for(request)
     }
 
     /// The file's bytes for an access, after moving the pointer that it uses.

@@ -1,9 +1,7 @@
 //! Carries out one read or write, converting the data if the view asks for it.
 
 use std::cell::Cell;
-use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::Poll;
 
 use mortise_abi::Buffer;
 use mortise_abi::io::{Direction, Transfer};
@@ -54,19 +52,8 @@ impl Job {
     /// Collective accesses run one at a time, in the order of their calls. That bounds their
     /// memory, and keeps the pieces of converted ones in the same order on all ranks.
     async fn in_turn(self: &Rc<Self>, task: &Task) -> Result<usize> {
-        let (started, finished) = (&self.file.0.started, &self.file.0.finished);
-        let turn = started.replace(started.get() + 1);
-        poll_fn(|_| {
-            if finished.get() == turn {
-                return Poll::Ready(());
-            }
-            task.poll_again(false);
-            Poll::Pending
-        })
-        .await;
-        let moved = self.run(task).await;
-        finished.set(turn + 1);
-        moved
+        let _turn = self.file.0.turns.take(task.handle()).await;
+        self.run(task).await
     }
 
     /// Returns the bytes of memory that were moved.

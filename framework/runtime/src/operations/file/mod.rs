@@ -8,6 +8,7 @@ mod representation;
 mod site;
 mod view;
 
+use mortise_abi::task::Turns;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -45,9 +46,8 @@ struct FileState {
     atomic: Cell<bool>,
     /// The split collective that has begun.
     split: Cell<Option<Request>>,
-    /// How many collective accesses have been started, and how many of those have ended.
-    started: Cell<u64>,
-    finished: Cell<u64>,
+    /// The queue of its collective accesses.
+    turns: Turns,
 }
 
 impl Annotated for File {

@@ -1,14 +1,14 @@
-//! Put, get and the accumulates: checked here, and carried out by the component.
+//! Put, get and the accumulates: checked here, and carried out here too if the window is mapped.
 
 use mortise_abi::osc::{Access, Action, Flavor};
-use mortise_abi::{Buffer, Class};
+use mortise_abi::{Buffer, Class, Reduction};
 use mortise_datatype::Predefined;
 use mortise_op::Builtin;
 use mortise_plugin::{Error, Result};
 
 use super::Window;
-use crate::objects::op::predefined_reduction;
 use crate::objects::{Data, Op, Type};
+use crate::progress::reduction::predefined_reduction;
 
 /// Data in some rank's window.
 #[derive(Clone, Copy)]
@@ -24,11 +24,6 @@ impl Window {
     /// Writes `origin` to the target.
     #[inline(always)]
     pub fn put(&self, origin: Data<'_>, target: Target<'_>) -> Result<()> {
-        self.put_directly(origin, &target).map_or_else(|| self.put_any(origin, target), Ok)
-    }
-
-    #[inline(never)]
-    fn put_any(&self, origin: Data<'_>, target: Target<'_>) -> Result<()> {
         let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
         let (base, len) = self.check_target(rank, &target)?;
         fits(("origin", origin.len()), ("target", len))?;
@@ -40,11 +35,6 @@ impl Window {
     /// Reads the target into `into`.
     #[inline(always)]
     pub fn get(&self, into: Data<'_>, target: Target<'_>) -> Result<()> {
-        self.get_directly(into, &target).map_or_else(|| self.get_any(into, target), Ok)
-    }
-
-    #[inline(never)]
-    fn get_any(&self, into: Data<'_>, target: Target<'_>) -> Result<()> {
         let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
         let (base, len) = self.check_target(rank, &target)?;
         fits(("target", len), ("origin", into.len()))?;
@@ -63,22 +53,6 @@ impl Window {
         target: Target<'_>,
         op: &Op,
     ) -> Result<()> {
-        if let Some(origin) = origin
-            && let Some(outcome) = self.accumulate_plainly(origin, result, &target, op)
-        {
-            return outcome;
-        }
-        self.accumulate_any(origin, result, target, op)
-    }
-
-    #[inline(never)]
-    fn accumulate_any(
-        &self,
-        origin: Option<Data<'_>>,
-        result: Option<Data<'_>>,
-        target: Target<'_>,
-        op: &Op,
-    ) -> Result<()> {
         let Some(rank) = self.rank("target_rank", target.rank)? else { return Ok(()) };
         let (base, len) = self.check_target(rank, &target)?;
         let updated = origin.map_or(0, |origin| origin.len());
@@ -88,8 +62,7 @@ impl Window {
             return Ok(());
         }
         let mut access = Access::new(Action::Accumulate, rank, target.ty.buffer(base, updated));
-        check_reduction(op, target.ty, origin, result)?;
-        access.reduction = target.ty.last_reduction();
+        access.reduction = reduction(op, target.ty, origin, result)?;
         if let Some(origin) = origin {
             access.origin = origin.buffer();
             if let Some(result) = result {
@@ -108,6 +81,7 @@ impl Window {
     }
 
     /// Replaces one element by `origin` if it equals `compare`. All four are one item of one type.
+    #[inline(always)]
     pub fn compare_and_swap(
         &self,
         [origin, compare, result]: [Data<'_>; 3],
@@ -150,23 +124,23 @@ impl Window {
     }
 
     #[inline(always)]
-    pub(super) fn issue(&self, access: &Access) -> Result<()> {
-        if access.remote.is_empty() || self.try_issue(access)? {
-            Ok(())
-        } else {
-            self.issue_blocking(access)
+    fn issue(&self, access: &Access) -> Result<()> {
+        let (mapping, module) = (self.0.mappings.get(access.target as usize), &self.0.module);
+        // SAFETY: `check_target` has held the remote data to the window, `Data` vouches for the local
+        // buffers, and the caller holds the types.
+        unsafe {
+            if access.remote.is_empty()
+                || mapping.is_some_and(
+                    #[inline(always)]
+                    |it| it.try_access(access, || module.wake_waiters()),
+                )
+            {
+                return Ok(());
+            }
+            // Only this copy needs a place in memory.
+            let access = access.clone();
+            if module.access(&access)? { Ok(()) } else { self.retry(|| module.access(&access)) }
         }
-    }
-
-    #[inline(always)]
-    fn try_issue(&self, access: &Access) -> Result<bool> {
-        // SAFETY: `Data` vouches for the local buffers, and the caller holds the types.
-        unsafe { self.0.module.access(access) }
-    }
-
-    #[cold]
-    fn issue_blocking(&self, access: &Access) -> Result<()> {
-        self.retry(|| self.try_issue(access))
     }
 }
 
@@ -178,22 +152,22 @@ fn range(start: Option<isize>, span: Option<(isize, usize)>) -> Option<(isize, i
 }
 
 #[inline(always)]
-fn check_reduction(
+fn reduction(
     op: &Op,
     target: &Type,
     origin: Option<Data<'_>>,
     result: Option<Data<'_>>,
-) -> Result<()> {
+) -> Result<Reduction> {
     let Op::Builtin(op) = op else {
         return Err(Class::OP.error("op is a user's operation, which one-sided calls do not take"));
     };
     let differs = |data: Data<'_>| {
-        !data.ty().is(target) && !data.is_empty() && data.ty().uniform() != target.uniform()
+        !data.ty().is(target) && !data.is_empty() && data.ty().element() != target.element()
     };
     if origin.is_some_and(differs) || result.is_some_and(differs) {
         return Err(mixed_types());
     }
-    if target.prepare_reduction(*op)? { Ok(()) } else { Err(mixed_types()) }
+    target.reduction(*op)?.ok_or_else(mixed_types)
 }
 
 #[cold]

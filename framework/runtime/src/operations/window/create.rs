@@ -10,7 +10,7 @@ use mortise_plugin::{Error, Result};
 
 use super::epochs::Epochs;
 use super::site::WindowSite;
-use super::{Extent, Extents, Window, WindowState, shortcuts};
+use super::{Extent, Extents, Window, WindowState};
 use crate::objects::info::{ALIGNMENT, Hints};
 use crate::objects::{Comm, Info};
 use crate::process::select;
@@ -64,13 +64,13 @@ impl Window {
             return Err(ranking.record.nobody().context("cannot make the window").with_code(class));
         };
         engine.note_selection(ranking.record);
+        let mappings: Option<_> = (0..comm.size()).map(|rank| module.mapping(rank)).collect();
         Ok(Self(Rc::new(WindowState {
             base: if allocates { module.address_of(comm.rank()) } else { base },
-            places: shortcuts::places(&module, &extents, &comm),
+            mappings: mappings.unwrap_or_default(),
             epochs: RefCell::new(Epochs::new(comm.size())),
             attached: RefCell::default(),
             requests: RefCell::default(),
-            quick_calls: 0.into(),
             hints,
             _registration: registration,
             module,

@@ -2,8 +2,6 @@
 
 #![forbid(unsafe_code)]
 
-use std::collections::BTreeSet;
-
 use mortise_abi::Class;
 use mortise_plugin::{Error, Result};
 
@@ -43,7 +41,9 @@ pub(super) struct Epochs {
     pub mode: Mode,
     holds: Vec<TargetState>,
     /// The targets whose hold is not `None`.
-    held: BTreeSet<u32>,
+    held: Vec<u32>,
+    /// Where each of those is in `held`.
+    places: Vec<u32>,
     /// Open locks of `PROC_NULL`, which make a passive epoch with no target.
     pub null_locks: u32,
     /// After `MPI_Win_post`: a receive for each origin's notice of completion.
@@ -53,7 +53,14 @@ pub(super) struct Epochs {
 impl Epochs {
     pub fn new(ranks: u32) -> Self {
         let holds = vec![TargetState::None; ranks as usize];
-        Self { mode: Mode::Closed, holds, held: BTreeSet::new(), null_locks: 0, exposure: None }
+        Self {
+            mode: Mode::Closed,
+            holds,
+            held: Vec::new(),
+            places: vec![0; ranks as usize],
+            null_locks: 0,
+            exposure: None,
+        }
     }
 
     #[inline(always)]
@@ -61,12 +68,17 @@ impl Epochs {
         self.holds[target as usize]
     }
 
+    #[inline]
     pub fn set_hold(&mut self, target: u32, hold: TargetState) {
-        self.holds[target as usize] = hold;
-        if hold == TargetState::None {
-            self.held.remove(&target);
-        } else {
-            self.held.insert(target);
+        let was_held =
+            std::mem::replace(&mut self.holds[target as usize], hold) != TargetState::None;
+        if was_held && hold == TargetState::None {
+            let place = self.places[target as usize];
+            self.held.swap_remove(place as usize);
+            self.held.get(place as usize).inspect(|moved| self.places[**moved as usize] = place);
+        } else if !was_held && hold != TargetState::None {
+            self.places[target as usize] = self.held.len() as u32;
+            self.held.push(target);
         }
         if self.mode == Mode::Locks && self.held.is_empty() {
             self.mode = Mode::Closed;
@@ -74,25 +86,9 @@ impl Epochs {
     }
 
     pub fn held(&self) -> Vec<u32> {
-        self.held.iter().copied().collect()
-    }
-
-    /// Whether `target` can be accessed with no change to the epochs.
-    #[inline(always)]
-    pub fn is_open(&self, target: u32) -> bool {
-        matches!(self.hold(target), TargetState::Locked(_) | TargetState::Unchecked)
-            || matches!(self.mode, Mode::Fence | Mode::LockAll { checked: false })
-    }
-
-    /// Whether `target` can be flushed with no change to the epochs.
-    #[inline(always)]
-    pub fn is_locked(&self, target: u32) -> bool {
-        matches!(
-            (self.hold(target), self.mode),
-            (TargetState::Locked(_), _)
-                | (TargetState::Unchecked, Mode::Locks)
-                | (_, Mode::LockAll { checked: false })
-        )
+        let mut held = self.held.clone();
+        held.sort_unstable();
+        held
     }
 
     /// Notes an access to `target`. Returns whether its lock must first be taken or waited for.
@@ -114,6 +110,7 @@ impl Epochs {
     pub fn flush(&self, target: u32) -> Result<bool> {
         match self.holds.get(target as usize) {
             Some(TargetState::Locked(_)) => Ok(false),
+            _ if self.mode == (Mode::LockAll { checked: false }) => Ok(false),
             hold => self.flush_without_lock(target, hold),
         }
     }

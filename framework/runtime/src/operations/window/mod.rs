@@ -4,16 +4,15 @@ mod access;
 mod create;
 mod epochs;
 mod requests;
-mod shortcuts;
 mod site;
 mod sync;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 pub use mortise_abi::osc::Flavor;
-use mortise_abi::osc::{Ticket, WindowRef};
+use mortise_abi::osc::{MappedWindow, Ticket, WindowRef};
 use mortise_abi::{Class, RequestId};
 use mortise_plugin::{Result, parse_bool};
 
@@ -74,14 +73,13 @@ struct WindowState {
     flavor: Flavor,
     base: *mut u8,
     extents: Extents,
-    places: Box<[shortcuts::Place]>,
+    /// One for each rank, or none.
+    mappings: Box<[MappedWindow]>,
     epochs: RefCell<Epochs>,
     /// The start and length of each piece of a dynamic window.
     attached: RefCell<BTreeMap<usize, usize>>,
     /// The requests of accesses that have not ended, by target.
     requests: RefCell<BTreeMap<i32, VecDeque<(Ticket, RequestId)>>>,
-    /// Counts the calls that ended without making progress.
-    quick_calls: Cell<u32>,
     hints: Rc<Hints>,
 }
 

@@ -21,16 +21,16 @@ impl Window {
             return Ok(Request::DONE);
         }
         let (comm, requests) = (&self.0.comm, &self.0.comm.engine().requests);
-        let id = requests.add(Kind::Local, |record| record.comm = Some(comm.clone()))?;
+        let record = comm.add_request(Kind::Local)?;
         let is_watched = !self.0.requests.borrow().is_empty();
-        self.0.requests.borrow_mut().entry(rank).or_default().push_back((ticket, id));
+        self.0.requests.borrow_mut().entry(rank).or_default().push_back((ticket, record.id));
         if !is_watched {
             let window = self.clone();
             let watch =
                 comm.when(move || window.end_requests().then_some(Ok(Request::EMPTY_STATUS)))?;
-            requests.release(requests.id(watch)?);
+            requests.release(requests.find(watch)?);
         }
-        Ok(requests.handle(id))
+        Ok(record.handle())
     }
 
     /// Ends those that have reached their goal, each target's in order. Returns whether all have.
@@ -42,7 +42,8 @@ impl Window {
                 if matches!(reached, Ok(false)) {
                     return true;
                 }
-                self.0.comm.engine().complete(id, &Request::EMPTY_STATUS, reached.err());
+                let engine = self.0.comm.engine();
+                engine.complete(engine.requests.get(id), &Request::EMPTY_STATUS, reached.err());
                 queue.pop_front();
             }
             false

@@ -12,7 +12,7 @@ use super::Extents;
 use crate::ANY_SOURCE;
 use crate::objects::Comm;
 use crate::objects::info::Hints;
-use crate::objects::op::reduction_with_identity;
+use crate::progress::reduction::reduction_with_identity;
 use crate::progress::request::Kind;
 use crate::progress::windows::Registration;
 
@@ -44,12 +44,15 @@ impl WindowSite {
         Registration::new(self.comm.engine(), self.context, self.slot)
     }
 
-    fn add(&self, kind: Kind, source: i32, buffer: &Buffer) -> Result<(RequestId, Envelope)> {
-        let envelope = Envelope { context: self.context, source, tag: 0 };
-        let requests = &self.comm.engine().requests;
-        let id = requests
-            .add(kind, |record| (record.envelope, record.capacity) = (envelope, buffer.len()));
-        Ok((id?, envelope))
+    /// # Safety
+    /// `buffer` is alive until the request ends, and a receive's is writable.
+    unsafe fn post(&self, kind: Kind, source: i32, buffer: &Buffer) -> Result<RequestId> {
+        let (engine, envelope) =
+            (self.comm.engine(), Envelope { context: self.context, source, tag: 0 });
+        let record = engine.requests.add_transfer(kind, envelope, *buffer)?;
+        // SAFETY: the same contract.
+        unsafe { engine.post(record) };
+        Ok(record.id)
     }
 }
 
@@ -92,36 +95,34 @@ impl Site for WindowSite {
 
     fn poll_again(&self, moved: bool) {
         let engine = self.comm.engine();
-        engine.moved.update(|before| before || moved);
-        engine.windows.wake(self.slot);
+        engine.windows.wake(engine, self.slot, moved);
     }
 
     unsafe fn send(&self, to: u32, data: &Buffer) -> Result<RequestId> {
         let peer = self.comm.group().get(to);
         let peer = peer.ok_or_else(|| self.comm.bad_rank(Class::INTERN, "to", to as i32))?;
-        let (id, envelope) = self.add(Kind::Send, self.comm.rank() as i32, data)?;
+        let kind = Kind::Send { to: peer, dest: to as i32, synchronous: false };
         // SAFETY: the same contract.
-        unsafe { self.comm.engine().pml().send(peer, &envelope, data, false, id) }.map(|()| id)
+        unsafe { self.post(kind, self.comm.rank() as i32, data) }
     }
 
     unsafe fn receive(&self, into: &Buffer) -> Result<RequestId> {
-        let (id, pattern) = self.add(Kind::Receive, ANY_SOURCE, into)?;
         // SAFETY: the same contract.
-        unsafe { self.comm.engine().pml().receive(&pattern, into, id) }.map(|()| id)
+        unsafe { self.post(Kind::Receive, ANY_SOURCE, into) }
     }
 
     fn test(&self, request: RequestId) -> Result<Option<Receipt>> {
         let requests = &self.comm.engine().requests;
-        (!requests.is_active(request)).then(|| requests.finish(request).result()).transpose()
+        let record = requests.get(request);
+        (!record.is_active.get()).then(|| requests.finish(record).result()).transpose()
     }
 
     fn abandon(&self, request: RequestId) {
-        let (engine, requests) = (self.comm.engine(), &self.comm.engine().requests);
-        if requests.is_active(request)
-            && requests.with(request, |record| record.kind) == Kind::Receive
-        {
+        let engine = self.comm.engine();
+        let record = engine.requests.get(request);
+        if record.is_active.get() && record.kind.get() == Kind::Receive {
             engine.or_abort(engine.pml().cancel(request));
         }
-        requests.release(request);
+        engine.requests.release(record);
     }
 }

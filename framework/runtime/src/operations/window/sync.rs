@@ -1,6 +1,6 @@
 //! Opening and closing epochs.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::fence;
 
 use mortise_abi::Class;
@@ -12,14 +12,11 @@ use super::Window;
 use super::epochs::{Mode, TargetState};
 use crate::objects::{Data, Group, Type};
 use crate::operations::coll::Collective;
-use crate::progress::request::{Request, State};
+use crate::operations::p2p;
+use crate::progress::request::Request;
 
 const POSTED: i32 = 0;
 const COMPLETED: i32 = 1;
-
-/// After this many calls that ended at once, the next makes progress anyway, since a program may
-/// poll a window in a loop while its peers wait for this rank.
-const QUICK_CALLS: u32 = 32;
 
 /// The kind of a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +87,7 @@ impl Window {
             engine.poll();
             if notices
                 .iter()
-                .any(|notice| matches!(engine.requests.state(*notice), Ok(State::Active)))
+                .any(|notice| engine.requests.find(*notice).is_ok_and(|it| it.is_active.get()))
             {
                 return Ok(false);
             }
@@ -162,14 +159,6 @@ impl Window {
     /// buffers go.
     #[inline(always)]
     pub fn flush(&self, rank: Option<i32>, local: bool) -> Result<()> {
-        match rank.and_then(|rank| self.flush_directly(rank, local)) {
-            Some(()) => Ok(()),
-            None => self.flush_any(rank, local),
-        }
-    }
-
-    #[inline(never)]
-    fn flush_any(&self, rank: Option<i32>, local: bool) -> Result<()> {
         let target = match rank {
             None => ALL_TARGETS,
             Some(rank) => match self.rank("rank", rank)? {
@@ -230,32 +219,25 @@ impl Window {
 
     #[inline(always)]
     fn reach(&self, goal: Goal, target: u32) -> Result<()> {
-        let ticket = self.0.module.begin(goal, target)?;
-        if ticket == Ticket::REACHED && self.count_quick_call() {
-            return Ok(());
+        match goal {
+            Goal::Flush if !self.0.mappings.is_empty() => fence(SeqCst),
+            Goal::FlushLocal if !self.0.mappings.is_empty() => fence(Acquire),
+            _ => return self.wait_for(self.0.module.begin(goal, target)?),
         }
-        self.0.quick_calls.set(0);
-        self.wait_for(ticket)
+        Ok(())
     }
 
-    /// Counts a call that ends without making progress, unless it is time for some.
     #[inline(always)]
-    pub(super) fn count_quick_call(&self) -> bool {
-        let calls = self.0.quick_calls.get();
-        self.0.quick_calls.set(QUICK_CALLS.min(calls + 1));
-        calls < QUICK_CALLS
-    }
-
-    #[inline(never)]
     fn wait_for(&self, ticket: Ticket) -> Result<()> {
         if ticket == Ticket::REACHED {
-            self.0.comm.engine().poll();
-            return Ok(());
+            Ok(())
+        } else {
+            self.retry(|| self.0.module.has_reached(ticket))
         }
-        self.retry(|| self.0.module.has_reached(ticket))
     }
 
     /// Makes progress until `attempt` succeeds or fails. It is not called again after that.
+    #[inline(never)]
     pub(super) fn retry(&self, mut attempt: impl FnMut() -> Result<bool>) -> Result<()> {
         let mut outcome = Ok(false);
         self.0.comm.engine().wait_until(|| {
@@ -274,12 +256,15 @@ impl Window {
         ranks.map(|(at, rank)| rank.map(|rank| rank as u32).ok_or_else(|| outside(at))).collect()
     }
 
+    /// It does not wait, since the notices may lie behind any number of the program's messages.
     fn notify(&self, ranks: &[u32], tag: i32) -> Result<()> {
         let (comm, byte) = (&self.0.comm, Type::predefined(Predefined::Byte));
-        let send = |rank: &u32| {
-            comm.send(Data::empty(&byte), *rank as i32, tag, crate::operations::p2p::Mode::Standard)
-        };
-        ranks.iter().try_for_each(send)
+        let requests = &comm.engine().requests;
+        for rank in ranks {
+            let notice = comm.isend(Data::empty(&byte), *rank as i32, tag, p2p::Mode::Standard)?;
+            requests.release(requests.find(notice)?);
+        }
+        Ok(())
     }
 
     fn expect_notices(&self, ranks: &[u32], tag: i32) -> Result<Vec<Request>> {
@@ -288,9 +273,7 @@ impl Window {
     }
 
     fn await_notices(&self, notices: &[Request]) -> Result<()> {
-        let comm = &self.0.comm;
-        let wait = |notice: &Request| comm.wait_for(comm.engine().requests.id(*notice)?).result();
-        notices.iter().try_for_each(|notice| wait(notice).map(drop))
+        notices.iter().try_for_each(|notice| self.0.comm.wait_for(*notice).map(drop))
     }
 }
 

@@ -11,7 +11,6 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 use std::rc::Rc;
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -223,12 +222,15 @@ fn require_file_size(end: u64) -> Result<()> {
 
 /// Unlike `ftruncate`, this cannot shrink the file when ranks race.
 fn extend(fd: BorrowedFd<'_>, offset: u64, len: u64) -> Result<()> {
-    static NO_OVERCOMMIT: LazyLock<bool> = LazyLock::new(|| {
-        std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
-    });
     require_file_size(offset + len)?;
     // Without overcommit, a page that is refused at its first touch raises `SIGBUS`.
-    let reserved = if *NO_OVERCOMMIT { len } else { 1 };
+    let reserved = if std::fs::read("/proc/sys/vm/overcommit_memory")
+        .is_ok_and(|mode| mode.starts_with(b"2"))
+    {
+        len
+    } else {
+        1
+    };
     let grow = || fallocate(fd, FallocateFlags::empty(), offset + len - reserved, reserved);
     retry_on_intr(grow).map_err(failed("grow"))
 }

@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 
 use mortise_plugin::Result;
 
-use crate::objects::data::no_memory;
+use crate::process::no_memory;
 
 const ALIGNMENT: usize = 64;
 const SMALLEST_CHUNK: usize = 4096;

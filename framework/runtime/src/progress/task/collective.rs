@@ -1,11 +1,14 @@
 //! Gives a described call to the algorithm that was chosen for it.
 
-use mortise_abi::coll::Call;
-use mortise_abi::{Context, RequestId};
+use mortise_abi::Context;
+use mortise_abi::coll::{Call, CallShape, Form, Operation};
 use mortise_plugin::Result;
 
 use super::Task;
-use crate::progress::selection::SelectionKey;
+use crate::progress::engine::Engine;
+use crate::progress::request::{Kind, Record};
+use crate::progress::selection::search::Search;
+use crate::progress::selection::{Decision, SelectionKey};
 use crate::progress::team::Team;
 
 /// A fresh task for a call that something else keeps alive.
@@ -18,14 +21,15 @@ pub(crate) fn task_for(team: &Team, context: Context, call: &Call) -> Task {
 
 /// Chooses the algorithm, and [launches](Task::launch) the task with it.
 #[inline(always)]
-pub(crate) fn run(
+pub(crate) fn run<'a>(
     task: Task,
+    engine: &'a Engine,
     team: &Team,
     key: SelectionKey,
     via: &str,
     linger: u32,
-    request: impl FnOnce() -> Result<RequestId>,
-) -> Result<RequestId> {
+    request: impl FnOnce() -> Result<&'a Record>,
+) -> Result<Option<&'a Record>> {
     let routine = team.decide(key, via).and_then(
         #[inline(always)]
         |decision| {
@@ -41,5 +45,72 @@ pub(crate) fn run(
             unsafe { module.start(algorithm, task.call(), task.handle()) }
         },
     );
-    task.launch(&team.engine, routine, linger, request)
+    task.launch(engine, routine, linger, request)
+}
+
+/// Starts a collective that is a step of another task.
+pub(crate) fn start_nested<'a>(
+    team: &'a Team,
+    context: Context,
+    call: &Call,
+    via: &str,
+    parent: Option<&Decision>,
+) -> Result<Option<&'a Record>> {
+    let key = nested_key(team, call, via, parent);
+    run(task_for(team, context, call), &team.engine, team, key, via, 0, || add_step(team))
+}
+
+/// The algorithm that `via` has for `call` as a step of `parent`.
+pub(crate) fn offer(
+    team: &Team,
+    call: &Call,
+    via: &str,
+    parent: &Decision,
+) -> Result<Option<String>> {
+    let key = nested_key(team, call, via, Some(parent));
+    let (stack, selector, engine) = (&*team.stack, &*team.selector, &*team.engine);
+    let offered = Search { stack, selector, engine, key }.offer(via)?;
+    Ok(offered.map(|it| format!("{}:{}", it.component_name, it.algorithm_name)))
+}
+
+#[inline]
+fn nested_key(team: &Team, call: &Call, via: &str, parent: Option<&Decision>) -> SelectionKey {
+    // Only one blocking call runs on a communicator at a time, so its steps cannot cross others'.
+    let outer = parent.map(|parent| parent.key.shape);
+    let form = outer.map_or(Form::Nonblocking, |outer| outer.form);
+    let ordered = outer.is_some_and(|outer| outer.ordered && outer.form == Form::Blocking);
+    SelectionKey::new(shape_of(team, call, form, ordered)).nested(via)
+}
+
+/// Starts the call of `running` again, on the next component down.
+pub(crate) fn pass_down<'a>(
+    team: &'a Team,
+    context: Context,
+    call: &Call,
+    running: &Decision,
+) -> Result<Option<&'a Record>> {
+    let key = running.key.without(running);
+    run(task_for(team, context, call), &team.engine, team, key, "", 0, || add_step(team))
+}
+
+fn add_step(team: &Team) -> Result<&Record> {
+    team.engine.requests.add(Kind::Local)
+}
+
+/// What every rank knows alike of `call`.
+#[inline(always)]
+pub(crate) fn shape_of(team: &Team, call: &Call, form: Form, ordered: bool) -> CallShape {
+    use Operation as O;
+    let ranks = team.shape.size as usize;
+    let bytes = match call.operation {
+        _ if team.shape.remote_size > 0 => 0,
+        O::BCAST | O::ALLGATHER | O::ALLGATHERV | O::ALLTOALL => call.receive.bytes(),
+        O::ALLREDUCE | O::REDUCE | O::SCAN | O::EXSCAN => call.send.bytes(),
+        O::REDUCE_SCATTER | O::REDUCE_SCATTER_BLOCK => call.send.bytes(),
+        O::GATHER => call.send.bytes().saturating_mul(ranks),
+        O::SCATTER => call.receive.bytes().saturating_mul(ranks),
+        _ => 0,
+    };
+    let (item, commutative) = (call.reduction.item(), call.reduction.is_commutative());
+    CallShape { bytes, item, operation: call.operation, form, commutative, ordered }
 }

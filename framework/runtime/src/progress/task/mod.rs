@@ -7,7 +7,7 @@
 
 mod arena;
 pub(crate) mod collective;
-mod own;
+mod exchange;
 mod steps;
 
 use std::any::Any;
@@ -19,14 +19,13 @@ use std::rc::Rc;
 
 use mortise_abi::coll::{Call, CallShape, Operation, Side};
 use mortise_abi::task::{Routine, TaskRef};
-use mortise_abi::{Context, RequestId};
+use mortise_abi::{Context, LayoutRef, RequestId};
 use mortise_plugin::{Error, Interface, Result};
 
 use self::arena::Arena;
 use crate::Status;
-use crate::objects::Type;
 use crate::progress::engine::Engine;
-use crate::progress::request::Request;
+use crate::progress::request::{Record, Request};
 use crate::progress::selection::Decision;
 use crate::progress::team::Team;
 
@@ -101,28 +100,45 @@ impl Task {
     }
 
     /// Polls `routine` once, and up to `linger` times more while it waits only for shared memory.
-    /// If that is not the end, the task goes on under the request that `request` gives; else the
-    /// result is [`RequestId::DONE`] or the task's error.
+    /// If that is not the end, the task goes on under the request that `request` gives.
     #[inline(always)]
-    pub fn launch(
+    pub fn launch<'a>(
         self,
-        engine: &Engine,
+        engine: &'a Engine,
         routine: Result<Routine>,
         linger: u32,
-        request: impl FnOnce() -> Result<RequestId>,
-    ) -> Result<RequestId> {
+        request: impl FnOnce() -> Result<&'a Record>,
+    ) -> Result<Option<&'a Record>> {
         match routine {
             Ok(routine) => self.poll(engine, routine, linger),
             Err(error) => self.note_failure(engine, error),
         }
         if self.has_ended() {
-            return self.retire(engine).map_or(Ok(RequestId::DONE), Err);
+            return self.retire(engine).map_or(Ok(None), Err);
         }
         // Peers are already waiting for it, so there is no way back.
-        let id = request().inspect_err(|error| engine.fail(error.clone()))?;
-        self.request.set(id);
-        engine.requests.with(id, |record| record.task = Some(self));
-        Ok(id)
+        let record = request().inspect_err(|error| engine.fail(error.clone()))?;
+        self.request.set(record.id);
+        record.set_task(Some(self));
+        Ok(Some(record))
+    }
+
+    /// Runs a future of the runtime's own, which ends the active request `record`.
+    pub fn spawn<F: Future<Output = Result<Status>> + 'static>(
+        self,
+        engine: &Engine,
+        record: &Record,
+        future: impl FnOnce(Self) -> F,
+    ) {
+        let (this, future) = (self.clone(), future(self.clone()));
+        let future = async move { future.await.map(|status| this.status.set(status)) };
+        // SAFETY: the future borrows nothing, and the task drops it before it ends.
+        match unsafe { Routine::new::<Self, _>(self.handle(), future) } {
+            Ok(routine) => self.routine.set(Some(routine)),
+            Err(error) => self.note_failure(engine, error),
+        }
+        self.request.set(record.id);
+        self.resume(engine);
     }
 
     #[inline]
@@ -132,10 +148,11 @@ impl Task {
         }
         let id = self.request.get();
         if id != RequestId::DONE && self.has_ended() {
-            let status = self.status.replace(Request::EMPTY_STATUS);
-            let _this = engine.requests.with(id, |record| record.task.take());
+            let (record, status) =
+                (engine.requests.get(id), self.status.replace(Request::EMPTY_STATUS));
+            record.set_task(None);
             let error = self.retire(engine);
-            engine.complete(id, &status, error);
+            engine.complete(record, &status, error);
         }
     }
 
@@ -210,9 +227,14 @@ impl TaskState {
         self.kept.push(value);
     }
 
-    /// Keeps `ty` until the task ends.
-    pub fn keep_type(&self, ty: &Type) {
-        self.kept.push_type(ty);
+    /// Keeps `layout` until the task ends.
+    pub fn keep_layout(&self, layout: &LayoutRef) {
+        self.kept.push_layout(layout);
+    }
+
+    /// Has its messages travel in `context` from now on.
+    pub fn set_context(&self, context: Context) {
+        self.context.set(context);
     }
 
     /// A copy of `items` that lives until the task ends.
@@ -250,7 +272,8 @@ impl TaskState {
     }
 
     #[inline]
-    fn wake(&self, engine: &Engine) {
+    fn wake(&self, engine: &Engine, moved: bool) {
+        engine.defer(moved);
         if !self.queued.replace(true) {
             engine.tasks.push_ready(self.task());
         }
@@ -262,7 +285,7 @@ impl TaskState {
             self.note_failure(engine, error);
         }
         self.open_steps.update(|steps| steps - 1);
-        self.wake(engine);
+        self.wake(engine, true);
     }
 }
 
@@ -275,11 +298,11 @@ impl Kept {
     }
 
     /// The blocks of a call mostly have one type, which is then kept only once.
-    pub fn push_type(&self, ty: &Type) {
+    pub fn push_layout(&self, layout: &LayoutRef) {
         let mut all = self.0.borrow_mut();
-        let last = all.last().and_then(|last| last.downcast_ref::<Type>());
-        if !last.is_some_and(|last| last.is(ty)) {
-            all.push(Box::new(ty.clone()));
+        let last = all.last().and_then(|last| last.downcast_ref::<LayoutRef>());
+        if last.is_none_or(|last| last.object().head() != layout.object().head()) {
+            all.push(Box::new(layout.clone()));
         }
     }
 
@@ -317,11 +340,6 @@ impl Tasks {
     #[inline(always)]
     pub(crate) fn push_ready(&self, task: Task) {
         self.ready.borrow_mut().push_back(task);
-    }
-
-    #[inline(always)]
-    pub fn any_ready(&self) -> bool {
-        !self.ready.borrow().is_empty()
     }
 
     /// Polls those that are ready now. Any that this wakes wait for the next round.

@@ -10,10 +10,10 @@ use mortise_abi::task::{Routine, Task};
 use mortise_abi::{Buffer, Class, Context, Peer, Reduction, RequestId};
 use mortise_plugin::{Error, Result};
 
-use super::TaskState;
-use crate::objects::op::UserReduction;
-use crate::operations::coll;
-use crate::progress::request::Kind;
+use super::{TaskState, collective};
+use crate::Status;
+use crate::progress::reduction::UserReduction;
+use crate::progress::request::{Kind, Record};
 use crate::progress::selection::Decision;
 use crate::progress::team::Team;
 
@@ -32,29 +32,37 @@ impl TaskState {
         self.team().targets().get(rank).ok_or_else(|| no_such_rank(rank))
     }
 
+    /// Has the end of an active request wake this task, which does not end before it.
     #[inline]
-    fn add_transfer(&self, kind: Kind, envelope: Envelope, buffer: &Buffer) -> Result<RequestId> {
-        let requests = &self.team().engine.requests;
-        requests.add(kind, |record| (record.envelope, record.capacity) = (envelope, buffer.len()))
+    fn await_end(&self, record: &Record) {
+        record.set_parent(self.task());
+        self.open_steps.update(|steps| steps + 1);
     }
 
     /// Makes a started request a step of this task, unless it has already ended.
     #[inline]
-    fn adopt(&self, id: RequestId) -> Result<RequestId> {
-        let adopted = self.team().engine.requests.with(id, |record| {
-            record.parent = (!record.is_done()).then(|| self.task());
-            record.parent.is_some()
-        });
-        if !adopted {
-            return self.reap(id).map(|()| RequestId::DONE);
+    fn adopt(&self, record: &Record) -> Result<RequestId> {
+        if !record.is_active.get() {
+            return self.reap(record).map(|()| RequestId::DONE);
         }
-        self.open_steps.update(|steps| steps + 1);
-        Ok(id)
+        self.await_end(record);
+        Ok(record.id)
     }
 
     #[inline]
-    fn reap(&self, id: RequestId) -> Result<()> {
-        self.tolerate(self.team().engine.requests.finish(id).result().map(drop))
+    fn reap(&self, record: &Record) -> Result<()> {
+        self.tolerate(self.team().engine.requests.finish(record).result().map(drop))
+    }
+
+    /// Waits for a request that was started elsewhere, and finishes it.
+    pub async fn finish(&self, request: RequestId) -> Result<Status> {
+        let requests = &self.team().engine.requests;
+        let record = requests.get(request);
+        if record.is_active.get() {
+            self.await_end(record);
+        }
+        poll_fn(|_| if record.is_active.get() { Poll::Pending } else { Poll::Ready(()) }).await;
+        requests.finish(record).result()
     }
 
     /// A truncation fails the task but not the step, so that the algorithm goes on.
@@ -69,11 +77,8 @@ impl TaskState {
         }
     }
 
-    fn adopt_collective(&self, started: Result<RequestId>) -> Result<RequestId> {
-        match self.tolerate(started.map(Some))? {
-            None | Some(RequestId::DONE) => Ok(RequestId::DONE),
-            Some(id) => self.adopt(id),
-        }
+    fn adopt_collective(&self, started: Result<Option<&Record>>) -> Result<RequestId> {
+        self.tolerate(started)?.map_or(Ok(RequestId::DONE), |record| self.adopt(record))
     }
 
     /// A step that runs `callback` from the top of the progress loop, outside the lock.
@@ -82,9 +87,9 @@ impl TaskState {
         callback: impl FnOnce() -> Result<()> + 'static,
     ) -> Result<RequestId> {
         let engine = &self.team().engine;
-        let id = engine.requests.add(Kind::Local, |_| {})?;
-        engine.callbacks.borrow_mut().push_back((id, Box::new(callback)));
-        self.adopt(id)
+        let record = engine.requests.add(Kind::Local)?;
+        engine.defer_callback(record.id, Box::new(callback));
+        self.adopt(record)
     }
 
     /// A step that is a task of its own, whose scratch memory is given back as soon as it ends.
@@ -99,7 +104,7 @@ impl TaskState {
         let task = crate::progress::task::Task::begin(team, self.nested_context(team));
         // SAFETY: by the contract above; the task drops the future before it ends.
         let routine = unsafe { Routine::new::<Self, _>(task.handle(), future(task.clone())) };
-        let request = || team.engine.requests.add(Kind::Local, |_| {});
+        let request = || team.engine.requests.add(Kind::Local);
         self.adopt_collective(task.launch(&team.engine, routine, 0, request))
     }
 
@@ -150,19 +155,20 @@ impl Task for TaskState {
             if engine.or_abort(engine.pml().send_now(peer, &envelope, data)) {
                 return Ok(RequestId::DONE);
             }
-            let id = self.add_transfer(Kind::Send, self.envelope(to, tag), data)?;
-            engine.or_abort(engine.pml().send(peer, &envelope, data, false, id));
-            self.adopt(id)
+            let kind = Kind::Send { to: peer, dest: to as i32, synchronous: false };
+            let record = engine.requests.add_transfer(kind, envelope, *data)?;
+            engine.post(record);
+            self.adopt(record)
         }
     }
 
     unsafe fn receive(&self, from: u32, tag: u32, into: &Buffer) -> Result<RequestId> {
         self.target(from)?;
         let (engine, pattern) = (&self.team().engine, self.envelope(from, tag));
-        let id = self.add_transfer(Kind::Receive, pattern, into)?;
+        let record = engine.requests.add_transfer(Kind::Receive, pattern, *into)?;
         // SAFETY: the caller keeps `into` alive as long as the task, which outlives its steps.
-        engine.or_abort(unsafe { engine.pml().receive(&pattern, into, id) });
-        self.adopt(id)
+        unsafe { engine.post(record) };
+        self.adopt(record)
     }
 
     unsafe fn reduce(
@@ -180,46 +186,47 @@ impl Task for TaskState {
         if op.user().is_null() {
             return Err(Class::INTERN.error("an algorithm reduced in a call that has no operation"));
         }
-        let reduction = UserReduction::new(op, operands);
-        // SAFETY: the task keeps the operands alive until this step has ended.
-        self.call_outside(move || unsafe { reduction.run() })
+        let user = op.user().cast::<UserReduction>();
+        // SAFETY: the task keeps the function and the operands alive until this step has ended.
+        self.call_outside(move || unsafe { (*user)(&operands) })
     }
 
     unsafe fn collective(&self, team: &TeamRef, call: &Call, via: &str) -> Result<RequestId> {
         // SAFETY: the host made the team.
         let team = unsafe { Team::from_handle(team) };
         let running = self.running.take();
-        let started =
-            coll::start_nested(&team, self.nested_context(&team), call, via, running.as_deref());
+        let started = collective::start_nested(
+            &team,
+            self.nested_context(&team),
+            call,
+            via,
+            running.as_deref(),
+        );
         self.running.set(running);
         self.adopt_collective(started)
     }
 
     fn pass_down(&self) -> Result<RequestId> {
         let (running, context) = (self.decision()?, self.nested_context(self.team()));
-        self.adopt_collective(coll::pass_down(self.team(), context, self.call(), &running))
+        self.adopt_collective(collective::pass_down(self.team(), context, self.call(), &running))
     }
 
     #[inline]
     fn has_ended(&self, step: RequestId) -> Result<bool> {
-        if self.team().engine.requests.is_active(step) {
-            return Ok(false);
-        }
-        self.reap(step).map(|()| true)
+        let record = self.team().engine.requests.get(step);
+        if record.is_active.get() { Ok(false) } else { self.reap(record).map(|()| true) }
     }
 
     fn detach(&self, step: RequestId) {
         let engine = &self.team().engine;
-        if let Some(error) = engine.requests.release(step) {
+        if let Some(error) = engine.requests.release(engine.requests.get(step)) {
             self.note_failure(engine, error);
         }
     }
 
     #[inline]
     fn poll_again(&self, moved: bool) {
-        let engine = &self.team().engine;
-        engine.moved.update(|before| before || moved);
-        self.wake(engine);
+        self.wake(&self.team().engine, moved);
     }
 
     fn shape(&self) -> Result<CallShape> {
@@ -227,7 +234,7 @@ impl Task for TaskState {
     }
 
     fn offer(&self, via: &str) -> Result<Option<String>> {
-        coll::offer(self.team(), self.call(), via, &*self.decision()?)
+        collective::offer(self.team(), self.call(), via, &*self.decision()?)
     }
 
     fn is_named(&self) -> bool {

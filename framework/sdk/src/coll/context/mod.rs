@@ -1,7 +1,5 @@
 //! What an algorithm can do.
 //!
-//! Invariants:
-//!
 //! C1. `'a` outlasts the task. `Coll` is invariant in it, so a step can be given only the user's
 //!     buffers, scratch memory and what the component's state holds, never a future's locals.
 
@@ -12,7 +10,7 @@ use std::marker::PhantomData;
 use std::task::Poll;
 
 use mortise_abi::coll::{Call, CallShape, Operation, TeamRef, Tuning};
-use mortise_abi::task::TaskRef;
+use mortise_abi::task::{TaskRef, Turn, Turns};
 use mortise_abi::{Class, RequestId};
 use mortise_plugin::{Error, Result};
 
@@ -278,6 +276,16 @@ impl<'a> Coll<'a> {
                 })
             },
         )
+    }
+
+    /// Waits until the calls that asked `turns` earlier have dropped their [`Turn`]. Calls ask in the
+    /// same order on all ranks if this is the first thing that they wait for.
+    #[inline(always)]
+    pub fn turn<'t>(&self, turns: &'t Turns) -> impl Future<Output = Turn<'t>> + use<'a, 't>
+    where
+        'a: 't,
+    {
+        turns.take(self.task)
     }
 
     #[inline(always)]

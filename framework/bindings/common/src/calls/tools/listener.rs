@@ -105,7 +105,7 @@ impl Listeners {
         let is_wanted = |kind| all.values().any(|one| one.kind == kind && one.callback().is_some());
         runtime.inspect(|runtime| runtime.keep_events(is_wanted));
         self.active.set(!all.is_empty());
-        guard::divert_hot_calls(!all.is_empty());
+        guard::set_has_listeners(!all.is_empty());
         self.delivering.set(false);
     }
 

@@ -15,7 +15,7 @@ use mortise_mca::Mca;
 use mortise_runtime::conventions;
 
 use crate::constants::*;
-use crate::guard::{self, Phase};
+use crate::guard;
 use crate::{Error, Process, Result, Value};
 
 /// What a process's `MPI_T` calls share.
@@ -94,7 +94,7 @@ pub fn init_thread(mpi: &Process, required: i32) -> Result<i32> {
         tools.categories.replace(load().map_err(|_| tool_error(MPI_T_ERR_CANNOT_INIT))?);
     }
     tools.users.update(|users| users + 1);
-    if required == MPI_THREAD_MULTIPLE && guard::phase() == Phase::Alone {
+    if required == MPI_THREAD_MULTIPLE && guard::phase().is_running() && !guard::takes_threads() {
         return Ok(MPI_THREAD_SERIALIZED);
     }
     tools.threads.update(|threads| threads || required == MPI_THREAD_MULTIPLE);

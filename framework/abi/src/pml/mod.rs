@@ -1,8 +1,13 @@
 //! `pml`: match messages to receives, and move them over the btls.
 
+mod request;
+
 use abi_stable::StableAbi;
 use mortise_plugin::{Result, interface};
 
+#[doc(hidden)]
+pub use self::request::Record;
+pub use self::request::{Queue, ReceiveRequest, Receiving, Request, SendRequest, Sending};
 use crate::btl::Event;
 use crate::copy::field;
 use crate::{Buffer, Context, Peer, RequestId};
@@ -23,7 +28,7 @@ impl Envelope {
     /// Matches every tag.
     pub const ANY_TAG: i32 = -2;
 
-    /// A copy that does not stall on one whose fields were just written.
+    /// Copies field by field, to avoid a store-forwarding stall.
     #[inline(always)]
     pub fn copied(&self) -> Self {
         Self { context: field(&self.context), source: field(&self.source), tag: field(&self.tag) }
@@ -48,7 +53,7 @@ impl Receipt {
     /// The end of a send or a receive that was withdrawn.
     pub const CANCELLED: Self = Self { cancelled: true, ..Self::SENT };
 
-    /// A copy that does not stall on one whose fields were just written.
+    /// Copies field by field, to avoid a store-forwarding stall.
     #[inline(always)]
     pub fn copied(&self) -> Self {
         Self { source: field(&self.source), tag: field(&self.tag), len: field(&self.len), ..*self }
@@ -72,8 +77,8 @@ mortise_plugin::plain!(Envelope, Receipt, MessageId, Unmatched);
 
 /// The point-to-point layer. It never waits, and needs no notice of new contexts or peers.
 ///
-/// It ends each request that it is given with [`Host::complete`](crate::Host::complete), exactly
-/// once, perhaps before the call that gave it returns. An error ends the job.
+/// It completes each request that it is given, perhaps before the call that gave it returns. An
+/// error ends the job.
 #[interface(PmlRef)]
 pub trait Pml {
     /// Sends a message at once, so that no request is needed, or does nothing and says `false`.
@@ -83,45 +88,19 @@ pub trait Pml {
     unsafe fn send_now(&mut self, to: Peer, envelope: &Envelope, data: &Buffer) -> Result<bool>;
 
     /// Starts a send. A `synchronous` one ends only after a receive has matched it.
-    ///
-    /// # Safety
-    /// `data` is readable and alive until the request ends.
-    unsafe fn send(
-        &mut self,
-        to: Peer,
-        envelope: &Envelope,
-        data: &Buffer,
-        synchronous: bool,
-        request: RequestId,
-    ) -> Result<()>;
+    fn send(&mut self, to: Peer, request: SendRequest, synchronous: bool) -> Result<()>;
 
     /// Starts a receive.
-    ///
-    /// # Safety
-    /// `into` is writable and alive until the request ends.
-    unsafe fn receive(
-        &mut self,
-        pattern: &Envelope,
-        into: &Buffer,
-        request: RequestId,
-    ) -> Result<()>;
+    fn receive(&mut self, request: ReceiveRequest) -> Result<()>;
 
-    /// The message that a receive with this pattern would match now.
-    fn probe(&mut self, pattern: &Envelope) -> Result<Option<Receipt>>;
+    /// Whether a receive with this pattern would match a message now, which it then describes.
+    fn probe(&mut self, pattern: &Envelope, found: &mut Receipt) -> Result<bool>;
 
     /// Like `probe`, but takes the message out of the queue, for `receive_claimed`.
     fn claim(&mut self, pattern: &Envelope, found: &mut Receipt) -> Result<Option<MessageId>>;
 
     /// Starts to receive a claimed message.
-    ///
-    /// # Safety
-    /// As for `receive`.
-    unsafe fn receive_claimed(
-        &mut self,
-        message: MessageId,
-        into: &Buffer,
-        request: RequestId,
-    ) -> Result<()>;
+    fn receive_claimed(&mut self, message: MessageId, request: ReceiveRequest) -> Result<()>;
 
     /// Tries to withdraw a send or a receive that has not ended. It then ends, as cancelled or as
     /// usual, without a matching call on the other side.
@@ -133,7 +112,7 @@ pub trait Pml {
     /// That btl has not been polled since.
     unsafe fn deliver(&mut self, event: &Event) -> Result<()>;
 
-    /// Retries what the btls put off. Returns whether anything moved.
+    /// Retries what the btls put off, after [`Host::poll_again`](crate::Host::poll_again). Returns whether anything moved.
     fn progress(&mut self) -> Result<bool>;
 
     /// Whether it holds nothing that a peer is waiting for.
@@ -144,30 +123,14 @@ pub trait Pml {
         Ok(Vec::new())
     }
 
-    /// Whether a blocking receive into `room` bytes may do without a request, by `deliver_to`. So
-    /// no receive is posted, no message waits for one, and `progress` has nothing to do.
-    fn may_receive_directly(&mut self, _room: usize) -> bool {
-        false
-    }
-
-    /// Takes an event if it is a whole message that matches `pattern` and fits `into`, and writes
-    /// how that receive has ended. Otherwise it does nothing, and says `false`.
-    ///
-    /// # Safety
-    /// As for `deliver`, and `into` is writable. The last call was a `may_receive_directly` that
-    /// said so.
-    unsafe fn deliver_to(
-        &mut self,
-        _event: &Event,
-        _pattern: &Envelope,
-        _into: &Buffer,
-        _end: &mut Receipt,
-    ) -> Result<bool> {
+    /// This rank waits, and nothing has happened for a while. If peers are held back because their
+    /// messages came before the receives, it should take more of those. Returns whether it did.
+    fn stalled(&mut self) -> Result<bool> {
         Ok(false)
     }
 }
 
 mpi_framework! {
     /// Matches messages to receives, and moves them over the btls.
-    Framework, "pml", PmlRef
+    Framework, "pml", version 2, PmlRef
 }

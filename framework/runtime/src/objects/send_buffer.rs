@@ -1,4 +1,4 @@
-//! Buffered sends.
+//! The buffers of buffered sends.
 //!
 //! An attached buffer sets how much may be waiting, but the copies live on the heap. So a send
 //! fails only when the buffer is really full, never because its free space is in pieces.
@@ -9,10 +9,7 @@ use std::rc::Rc;
 use mortise_abi::Class;
 use mortise_plugin::Result;
 
-use super::Outgoing;
-use crate::lifecycle::runtime::Runtime;
-use crate::objects::{Comm, Session};
-use crate::progress::request::Request;
+use crate::progress::engine::Engine;
 
 /// What each waiting message costs beyond its data: the least that any ABI tells programs to allow.
 /// That is Intel MPI's `MPI_BSEND_OVERHEAD`, whose programs use the MPICH ABI.
@@ -45,7 +42,7 @@ struct Batch {
 }
 
 /// One waiting message's share of a buffer.
-struct Share {
+pub(crate) struct Share {
     cost: usize,
     used: Rc<Cell<usize>>,
     _batch: Rc<Batch>,
@@ -70,30 +67,31 @@ impl SendBuffer {
     }
 
     /// Waits until its messages have left, and gives back what was attached.
-    pub fn detach(&self, runtime: &Runtime) -> Option<Attachment> {
-        self.flush(runtime);
+    pub(crate) fn detach(&self, engine: &Engine) -> Option<Attachment> {
+        self.flush(engine);
         self.attached.take()
     }
 
     /// Waits until the messages that are in it now have left.
-    pub fn flush(&self, runtime: &Runtime) {
-        runtime.wait_until(self.close_batch());
+    pub(crate) fn flush(&self, engine: &Engine) {
+        if self.used.get() > 0 {
+            engine.wait_until(self.close_batch());
+        }
     }
 
-    /// The nonblocking form of [`SendBuffer::flush`].
-    pub fn iflush(&self, runtime: &Runtime) -> Result<Request> {
-        let has_left = self.close_batch();
-        runtime.comm_self().when(move || has_left().then_some(Ok(Request::EMPTY_STATUS)))
+    pub(crate) fn is_attached(&self) -> bool {
+        self.attached.get().is_some()
     }
 
-    fn close_batch(&self) -> impl Fn() -> bool + use<> {
+    /// Gives a test for whether the messages that are in it now have left.
+    pub(crate) fn close_batch(&self) -> impl Fn() -> bool + use<> {
         let closed = self.batch.take();
         closed.next.set(Some(self.batch.borrow().clone()));
         let closed = Rc::downgrade(&closed);
         move || closed.strong_count() == 0
     }
 
-    fn share(&self, len: usize) -> Result<Share> {
+    pub(crate) fn share(&self, len: usize) -> Result<Share> {
         let (cost, used) = (len + BSEND_OVERHEAD, self.used.get());
         let lack = match self.attached.get() {
             None => "no buffer is attached".to_owned(),
@@ -112,24 +110,5 @@ impl SendBuffer {
         Err(Class::BUFFER
             .error(format!("a buffered send needs {cost} bytes, but {lack}"))
             .help("attach a larger buffer, or MPI_BUFFER_AUTOMATIC"))
-    }
-}
-
-impl Comm {
-    #[inline(never)]
-    pub(super) fn send_buffered(&self, send: &Outgoing) -> Result<()> {
-        let (engine, len) = (self.engine(), send.len());
-        let nearer = [Some(self.send_buffer()), self.group().session().map(Session::send_buffer)];
-        let attached = nearer.into_iter().flatten().find(|buffer| buffer.attached.get().is_some());
-        let buffer = attached.unwrap_or(&engine.send_buffer);
-        let share = buffer.share(len).or_else(|_| {
-            // Earlier messages may only need a push to leave.
-            while engine.progress(true, || false) {}
-            buffer.share(len)
-        })?;
-        if !self.send_now(send) {
-            engine.requests.release(self.post_copy(send, share)?);
-        }
-        Ok(())
     }
 }

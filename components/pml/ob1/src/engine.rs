@@ -1,16 +1,16 @@
 //! The pml's state: it finds the channel, and hands on to `outbound` and `inbound`.
 
-mod calls;
-
+use crate::buffers::Source;
+use mortise_sdk::btl::{Event, News};
+use mortise_sdk::pml::{Envelope, MessageId, Pml, Receipt, ReceiveRequest, SendRequest, Unmatched};
+use mortise_sdk::{Buffer, RequestId};
 use std::mem;
 
-use mortise_sdk::pml::Receipt;
 use mortise_sdk::{Class, Host, Peer, PeerMap, Result};
 
 use crate::Ob1Params;
 use crate::channel::{Channel, Job};
-use crate::inbound::{Inbound, Offer};
-use crate::matching::Receive;
+use crate::inbound::{Inbound, Rendezvous};
 use crate::outbound::Outbound;
 use crate::wire::{Header, Token, malformed};
 
@@ -47,10 +47,100 @@ impl Channels {
     }
 }
 
+impl Pml for Ob1 {
+    #[inline]
+    unsafe fn send_now(&mut self, to: Peer, envelope: &Envelope, data: &Buffer) -> Result<bool> {
+        // SAFETY: by this method's contract.
+        self.channels.get(to)?.send_whole(envelope, unsafe { Source::from_ref(data) })
+    }
+
+    fn send(&mut self, to: Peer, request: SendRequest, synchronous: bool) -> Result<()> {
+        self.with_channel(to, |_, outbound, channel| {
+            outbound.start(channel, request, synchronous);
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn receive(&mut self, request: ReceiveRequest) -> Result<()> {
+        if !self.inbound.unexpected.is_empty() {
+            return self.search_then_post(request);
+        }
+        self.inbound.posted.push(request);
+        Ok(())
+    }
+
+    #[inline]
+    fn probe(&mut self, pattern: &Envelope, found: &mut Receipt) -> Result<bool> {
+        Ok(self.inbound.probe(pattern).map(|(_, receipt)| *found = receipt).is_some())
+    }
+
+    fn claim(&mut self, pattern: &Envelope, found: &mut Receipt) -> Result<Option<MessageId>> {
+        let Some((message, receipt)) = self.inbound.probe(pattern) else { return Ok(None) };
+        self.inbound.unexpected.claim(message);
+        *found = receipt;
+        Ok(Some(MessageId(message.into())))
+    }
+
+    fn receive_claimed(&mut self, message: MessageId, request: ReceiveRequest) -> Result<()> {
+        self.receive_unexpected(message.0 as u32, request)
+    }
+
+    fn cancel(&mut self, request: RequestId) -> Result<()> {
+        if let Some(peer) = self.outbound.receiver_of(request) {
+            self.with_channel(peer, |_, outbound, channel| outbound.cancel(channel, request))?;
+        } else if let Some(receive) = self.inbound.posted.take(request) {
+            receive.complete(&self.channels.host, &Receipt::CANCELLED);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn deliver(&mut self, event: &Event) -> Result<()> {
+        let peer = event.peer();
+        // SAFETY: the btl has not been polled since, and nothing here polls it.
+        match unsafe { event.news() } {
+            News::Frame(frame) => match Header::decode_whole(frame) {
+                Some((envelope, data)) => self.with_channel(peer, |inbound, _, channel| {
+                    inbound.on_whole(channel, &envelope, data);
+                    Ok(())
+                }),
+                None => self.deliver_frame(peer, frame),
+            },
+            News::Done(token) => self.deliver_completion(peer, token),
+        }
+    }
+
+    fn progress(&mut self) -> Result<bool> {
+        self.pump_listed()
+    }
+
+    fn stalled(&mut self) -> Result<bool> {
+        let mut has_lent = false;
+        for peer in mem::take(&mut self.inbound.starved) {
+            self.with_channel(peer, |inbound, _, channel| {
+                has_lent |= inbound.lend(channel);
+                inbound.starved.extend(channel.starved.front().map(|_| peer));
+                Ok(())
+            })?;
+        }
+        Ok(has_lent)
+    }
+
+    fn unmatched(&mut self, most: u32) -> Result<Vec<Unmatched>> {
+        Ok(self.inbound.unmatched().take(most as usize).collect())
+    }
+
+    fn is_flushed(&mut self) -> bool {
+        let open = &mut self.channels.open;
+        self.listed.iter().all(|&peer| open.get_mut(peer).is_none_or(|channel| !channel.has_work()))
+    }
+}
+
 impl Ob1 {
     pub(crate) fn open(host: &Host, params: Ob1Params) -> Result<Self> {
         Ok(Self {
-            inbound: Inbound::new(host, params.eager_credit.0),
+            inbound: Inbound::new(host, params.eager_credit.0, params.loan_limit(host)),
             outbound: Outbound::new(host),
             channels: Channels { open: PeerMap::default(), host: host.clone(), params },
             listed: Vec::new(),
@@ -66,7 +156,10 @@ impl Ob1 {
         let mut moved = false;
         while let Some(&job) = channel.backlog.front() {
             let finished = match job {
-                Job::Send(request) => self.outbound.advance(channel, request)?,
+                Job::Send(request, serial) => {
+                    !self.outbound.has(request, serial)
+                        || self.outbound.advance(channel, request)?
+                }
                 Job::Say(header) => channel.send(header, &[])?,
                 Job::Fetch(transfer) => self.inbound.fetch(channel, transfer)?,
             };
@@ -85,6 +178,7 @@ impl Ob1 {
         }
         if channel.has_work() && !mem::replace(&mut channel.listed, true) {
             self.listed.push(peer);
+            self.channels.host.poll_again();
         }
         Ok(moved || self.outbound.steps() != before)
     }
@@ -116,16 +210,16 @@ impl Ob1 {
                 inbound.on_eager(channel, envelope, payload.len(), payload, Some(send))
             }
             Header::More => inbound.on_more(channel, payload),
-            Header::Offer { envelope, send, len, terms } => {
-                let offer = Offer { send, terms, key: payload.to_vec() };
-                inbound.on_offer(channel, envelope, len as usize, offer)
+            Header::RequestToSend { envelope, send, len, terms } => {
+                let rendezvous = Rendezvous { send, terms, key: payload.to_vec() };
+                inbound.on_request_to_send(channel, envelope, len as usize, rendezvous)
             }
             Header::Data { transfer } => inbound.on_data(channel, transfer, payload).map(drop),
             Header::Cancel { send } => inbound.on_cancel(channel, send),
-            Header::Accept { send, transfer, len, bulk } => {
-                outbound.on_accept(channel, send, transfer, len as usize, bulk)
+            Header::ClearToSend { send, transfer, len, bulk } => {
+                outbound.on_clear_to_send(channel, send, transfer, len as usize, bulk)
             }
-            Header::Done { send } => outbound.on_answer(channel, send, &Receipt::SENT),
+            Header::Finished { send } => outbound.on_answer(channel, send, &Receipt::SENT),
             Header::Cancelled { send } => outbound.on_answer(channel, send, &Receipt::CANCELLED),
             Header::Credit { bytes } => {
                 channel.credit = channel.credit.saturating_add(bytes as usize);
@@ -143,7 +237,7 @@ impl Ob1 {
     }
 
     #[inline(always)]
-    fn receive_unexpected(&mut self, message: u32, receive: Receive) -> Result<()> {
+    fn receive_unexpected(&mut self, message: u32, receive: ReceiveRequest) -> Result<()> {
         let Some(peer) = self.inbound.sender_of(message) else {
             return Err(Class::INTERN.error(format!("pml/ob1 holds no message {message}")));
         };
@@ -151,6 +245,16 @@ impl Ob1 {
     }
 
     #[inline(never)]
+    fn search_then_post(&mut self, receive: ReceiveRequest) -> Result<()> {
+        match self.inbound.unexpected.find(receive.envelope()) {
+            Some(message) => self.receive_unexpected(message, receive),
+            None => {
+                self.inbound.posted.push(receive);
+                Ok(())
+            }
+        }
+    }
+
     fn pump_listed(&mut self) -> Result<bool> {
         let mut moved = false;
         for index in (0..self.listed.len()).rev() {
@@ -161,6 +265,9 @@ impl Ob1 {
                 channel.listed = false;
                 self.listed.swap_remove(index);
             }
+        }
+        if !self.listed.is_empty() {
+            self.channels.host.poll_again();
         }
         Ok(moved)
     }

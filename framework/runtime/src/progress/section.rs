@@ -7,7 +7,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use crate::objects::Type;
+use mortise_datatype::Datatype;
 
 /// The copy that an operation is given in place of an array section.
 ///
@@ -82,7 +82,7 @@ impl StagedSection {
     /// Visits the ranges of the copy behind those bytes of the packed stream of `ty`.
     pub(crate) fn for_each_block(
         &self,
-        ty: &Type,
+        ty: &Datatype,
         stream: Range<usize>,
         visit: impl Fn(&Self, Range<usize>),
     ) {

@@ -4,6 +4,8 @@
 //! its type. Only [`Routine::new`] pairs them, and its caller keeps the task's scratch memory and
 //! the future's borrows alive until the routine is dropped.
 
+mod turns;
+
 use std::future::Future;
 use std::pin::Pin;
 use std::task::{Poll, Waker};
@@ -11,6 +13,7 @@ use std::task::{Poll, Waker};
 use abi_stable::StableAbi;
 use mortise_plugin::{Cross, Result, interface, raw};
 
+pub use self::turns::{Turn, Turns};
 use crate::coll::{Call, CallShape, TeamRef};
 use crate::{Buffer, Reduction, RequestId};
 

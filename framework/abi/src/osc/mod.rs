@@ -4,9 +4,12 @@
 //! epochs and the target's size, and builds fences and post/start/complete/wait from flushes and
 //! its own messages. A component moves data, completes it, and locks.
 
+mod mapped;
+
 use abi_stable::StableAbi;
 use mortise_plugin::{Result, interface};
 
+pub use self::mapped::{MappedWindow, UpdateLock};
 use crate::btl::Event;
 use crate::coll::{TeamRef, TeamShape};
 use crate::descriptor::size_of_copy;
@@ -237,16 +240,21 @@ pub trait Window {
     /// Takes away the memory that was attached at `base`.
     fn detach(&mut self, base: *mut u8) -> Result<()>;
 
-    /// Whether every access ends inside `access`, by loads and stores at `address_of` its target.
-    /// The host may then put and get there itself, and flush with no more than a fence.
-    fn is_direct(&mut self) -> bool {
-        false
+    /// The window of `rank`, for the host to access by loads and stores. If there is one for every
+    /// rank, `access` gets only what the host cannot do at once, and `begin` gets no flush. So a
+    /// wrapper gives none, unless it says that it need not see those.
+    #[not_forwarded]
+    fn mapping(&mut self, rank: u32) -> Option<MappedWindow> {
+        None
     }
+
+    /// The host has released an [`UpdateLock`] that another rank may be waiting for.
+    fn wake_waiters(&mut self) {}
 }
 
-mortise_plugin::plain!(WindowShape, Goal, Ticket);
+mortise_plugin::plain!(WindowShape, Goal, Ticket, MappedWindow);
 
 mpi_framework! {
     /// Runs one-sided communication on a window.
-    Framework, "osc", OscRef, WindowRef, SiteRef, TeamRef
+    Framework, "osc", version 2, OscRef, WindowRef, SiteRef, TeamRef
 }

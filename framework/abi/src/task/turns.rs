@@ -1,0 +1,75 @@
+//! A queue in which tasks sleep until their turn comes.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::task::Poll;
+
+use super::TaskRef;
+
+/// Lets tasks use something one at a time, in the order in which they ask. One that waits is not
+/// polled, so a long queue costs nothing.
+#[derive(Default)]
+pub struct Turns {
+    asked: Cell<u64>,
+    /// The number of the running turn, from one; zero for none.
+    current: Cell<u64>,
+    waiting: RefCell<VecDeque<(u64, TaskRef)>>,
+}
+
+/// One task's turn, which passes to the next when it is dropped.
+pub struct Turn<'a> {
+    turns: &'a Turns,
+    number: u64,
+}
+
+impl Turns {
+    /// Whether no task has or awaits its turn.
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.current.get() == 0
+    }
+
+    /// Whether any task has ever asked.
+    #[inline(always)]
+    pub fn was_used(&self) -> bool {
+        self.asked.get() > 0
+    }
+
+    /// Takes a place in the queue for the running `task` at the first poll, and waits for its turn.
+    #[inline(always)]
+    pub async fn take(&self, task: &TaskRef) -> Turn<'_> {
+        self.asked.update(|asked| asked + 1);
+        let turn = Turn { turns: self, number: self.asked.get() };
+        if self.is_idle() {
+            self.current.set(turn.number);
+            return turn;
+        }
+        self.waiting.borrow_mut().push_back((turn.number, task.clone()));
+        let has_come = || self.current.get() == turn.number;
+        poll_fn(|_| if has_come() { Poll::Ready(()) } else { Poll::Pending }).await;
+        turn
+    }
+
+    #[inline(never)]
+    fn leave_queue(&self, number: u64) {
+        let mut waiting = self.waiting.borrow_mut();
+        if self.current.get() != number {
+            waiting.retain(|(other, _)| *other != number);
+        } else if let Some((next, task)) = waiting.pop_front() {
+            self.current.set(next);
+            task.poll_again(true);
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.turns.waiting.borrow().is_empty() {
+            self.turns.current.set(0);
+        } else {
+            self.turns.leave_queue(self.number);
+        }
+    }
+}
