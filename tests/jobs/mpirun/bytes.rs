@@ -18,10 +18,13 @@ fn the_library_gives_back_what_it_was_given() {
 #[test]
 fn a_killed_job_leaves_no_shared_pointer_in_any_folder() {
     let program = Tree::installed().compile("file_killed");
-    let job = mpirun("-n 2 --mca sharedfp lockedfile").arg(program).run();
-    assert_eq!(job.status, 128 + 9, "{}", job.stderr);
-    let left = std::fs::read_dir(job.folder().join(odd())).unwrap();
-    assert_eq!(Vec::from_iter(left.map(|entry| entry.unwrap().file_name())), ["data"]);
+    // With one rank, none is left for the launcher to terminate.
+    for job in [mpirun("-n 1"), mpirun("-n 2"), with_local_agent("-H a")] {
+        let job = job.words("--mca sharedfp lockedfile").arg(&program).run();
+        assert_eq!(job.status, 128 + 9, "{}", job.stderr);
+        let left = std::fs::read_dir(job.folder().join(odd())).unwrap();
+        assert_eq!(Vec::from_iter(left.map(|entry| entry.unwrap().file_name())), ["data"]);
+    }
 }
 
 #[test]

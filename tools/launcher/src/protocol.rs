@@ -67,7 +67,10 @@ pub enum Down {
         stacks: bool,
     },
     /// All ranks have exited: pass on the last output and leave.
-    Finish,
+    Finish {
+        /// Also remove the job's temporary files and detached processes.
+        failed: bool,
+    },
     /// End the ranks and leave.
     Terminate,
 }

@@ -75,7 +75,7 @@ impl Daemon {
             return self.throttle(on, self.congested);
         }
         self.tree.forward(&message);
-        self.leaving |= matches!(message, Down::Finish | Down::Terminate);
+        self.leaving |= matches!(message, Down::Finish { .. } | Down::Terminate);
         if let Err(error) = self.dispatch(message) {
             self.up.push(Up::Failed(error));
         }
@@ -110,9 +110,9 @@ impl Daemon {
                 let states = ranks.as_mut().map(Ranks::states).unwrap_or_default();
                 self.answers.begin(query, states, stacks);
             }
-            (Down::Finish, Some(ranks)) => {
+            (Down::Finish { failed }, Some(ranks)) => {
                 ranks.finish();
-                self.keeper.take().into_iter().for_each(Keeper::dismiss);
+                self.keeper.take_if(|_| !failed).into_iter().for_each(Keeper::dismiss);
             }
             (Down::Terminate, Some(ranks)) => ranks.terminate(),
             _ => {}
@@ -174,14 +174,14 @@ impl Daemon {
 
     /// Takes the names of temporary files out of the messages from `first` on.
     fn register_temporary_files(&mut self, first: usize) {
-        let entrusts = |message: &mut Up| match message {
+        let register = |message: &mut Up| match message {
             Up::Report { report: Report::Temporary { prefix }, .. } => {
                 self.keeper.iter_mut().for_each(|keeper| keeper.register_cleanup(prefix.as_ref()));
                 true
             }
             _ => false,
         };
-        self.up.extract_if(first.., entrusts).for_each(drop);
+        self.up.extract_if(first.., register).for_each(drop);
     }
 
     /// Whether it was told to leave, and nothing that it started is left.

@@ -120,8 +120,8 @@ impl Tree {
 
     /// Sends each child its share of a message.
     pub fn forward(&mut self, message: &Down) {
-        if matches!(message, Down::Finish | Down::Terminate) {
-            let finishing = matches!(message, Down::Finish);
+        if matches!(message, Down::Finish { .. } | Down::Terminate) {
+            let finishing = matches!(message, Down::Finish { .. });
             self.exit_timeout = Some(if finishing { FINISHING_TIME } else { TERMINATING_TIME });
             (self.last_heard, self.heartbeat) = (Instant::now(), Heartbeat::default());
             // Those still logging in have started nothing, and may never answer.

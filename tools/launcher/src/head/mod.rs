@@ -242,7 +242,9 @@ impl Head<'_> {
         }
         self.check_barrier();
         if self.is_undecided() && self.exits.len() == self.diagnostics.size() {
-            self.end(Down::Finish);
+            let failed = matches!(self.phase, Phase::Failing { .. })
+                || self.exits.values().any(|(_, exit)| *exit != Exit::Code(0));
+            self.end(Down::Finish { failed });
         }
     }
 
