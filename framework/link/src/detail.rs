@@ -24,7 +24,7 @@ pub struct Detail {
     /// The first messages that no receive has taken.
     pub unmatched: Vec<Message>,
     pub comms: Vec<Comm>,
-    /// Those that [`Run`]s refer to.
+    /// The worlds that [`Run`]s refer to.
     pub worlds: Vec<World>,
 }
 
@@ -52,9 +52,9 @@ pub struct Wait {
 pub enum Need {
     All,
     Any,
-    /// It is not known which it needs: they are all that are under way.
+    /// Not known, so the list has every operation in flight.
     Unknown,
-    /// Likewise, and the rank keeps returning to the program.
+    /// As `Unknown`, for a rank that tests repeatedly instead of blocking.
     Polling,
 }
 
@@ -63,7 +63,7 @@ pub enum Operation {
     Send(Message),
     Receive(Message),
     Probe(Message),
-    /// The `number`th in the context that its communicator's tally goes by.
+    /// The `number`th collective in `context`, as counted on the page.
     Collective {
         comm: usize,
         name: String,
@@ -92,7 +92,7 @@ pub struct Comm {
     pub context: u64,
     pub name: String,
     pub local: Vec<Run>,
-    /// Empty unless it joins two groups.
+    /// Empty unless it is an intercommunicator.
     pub remote: Vec<Run>,
 }
 
@@ -102,13 +102,13 @@ pub struct Run {
     /// An index into [`Detail::worlds`].
     pub world: usize,
     first: u32,
-    /// It wraps round, so it can also go down.
+    /// Added with wrapping, so it can be negative.
     step: u32,
     len: u32,
 }
 
 impl Run {
-    /// Folds a list of (world, rank).
+    /// Compresses a list of (world, rank).
     pub fn fold(members: impl IntoIterator<Item = (usize, u32)>) -> Vec<Self> {
         let mut runs: Vec<Self> = Vec::new();
         for (world, rank) in members {

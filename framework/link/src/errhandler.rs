@@ -35,7 +35,7 @@ impl InitialErrhandler {
         })
     }
 
-    /// That of this process.
+    /// The handler that the launcher chose for this process.
     pub fn from_env() -> Result<Self, String> {
         let name = crate::env::INITIAL_ERRHANDLER;
         let value = std::env::var_os(name).filter(|value| !value.is_empty());

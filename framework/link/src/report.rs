@@ -21,7 +21,7 @@ pub enum Report {
     Abort { code: i32, text: String },
     /// Collected for whoever started the job.
     Data { topic: String, body: String },
-    /// Files whose paths start so are removed if the job fails.
+    /// Files whose paths start with `prefix` are removed if the job fails.
     Temporary { prefix: OsString },
 }
 

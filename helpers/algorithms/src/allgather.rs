@@ -4,7 +4,7 @@ use mortise_sdk::Result;
 use mortise_sdk::coll::{Allgather, Bcast, BufMut, Coll, Gather, Operation};
 
 use crate::parts::{
-    Cube, Cut, InFlight, Packed, doublings, knob, receive_if_any, send_if_any, swap,
+    Cube, Cut, InFlight, Packed, doublings, or_default, receive_if_any, send_if_any, swap,
 };
 use crate::{alltoall, gather};
 
@@ -20,7 +20,7 @@ pub async fn linear<'a>(cx: Coll<'a>, Allgather { send, receive }: Allgather<'a>
 /// In each round a rank multiplies what it has by the radix, from ranks ahead of it: log p rounds
 /// to that base, and a last local rotation. The radix is the fanout, or two.
 pub async fn bruck<'a>(cx: Coll<'a>, Allgather { send, receive }: Allgather<'a>) -> Result<()> {
-    let (size, radix) = (cx.size(), knob(cx.tuning().fanout, 2).max(2));
+    let (size, radix) = (cx.size(), or_default(cx.tuning().fanout, 2).max(2));
     let block = |distance| receive.block(cx.ahead(distance));
     let cut = Cut::lengths((0..size).map(|distance| block(distance).len()));
     let rotated = match receive.whole() {
@@ -103,7 +103,7 @@ pub async fn neighbor<'a>(cx: Coll<'a>, Allgather { send, receive }: Allgather<'
 
 /// One exchange. Needs two ranks.
 pub async fn two_proc<'a>(cx: Coll<'a>, Allgather { send, receive }: Allgather<'a>) -> Result<()> {
-    alltoall::with_the_other(cx, [send; 2], receive).await
+    alltoall::exchange_pair(cx, [send; 2], receive).await
 }
 
 /// Each block spreads down a binomial tree of its own, far ranks first, so that most data moves

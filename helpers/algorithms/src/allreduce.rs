@@ -41,7 +41,7 @@ pub async fn recursive_doubling<'a>(cx: Coll<'a>, call: Allreduce<'a>) -> Result
         return run_folded_rank(cx, call, stand_in).await;
     }
     let mut spare = Spare::NONE;
-    let mut mine = cube.absorb_twin(cx, op, send, receive, &mut spare).await?;
+    let mut mine = cube.fold_twin(cx, op, send, receive, &mut spare).await?;
     for distance in doublings(cube.corners()) {
         let peer = cube.across(distance);
         let sent = cx.send(mine, peer);

@@ -3,7 +3,7 @@
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Alltoall, BlocksMut, Buf, Coll};
 
-use crate::parts::{InFlight, Spare, doublings, knob, receive_if_any, send_if_any, swap};
+use crate::parts::{InFlight, Spare, doublings, or_default, receive_if_any, send_if_any, swap};
 
 /// The request limit of [`linear_sync`] if none is set.
 pub(crate) const REQUESTS: usize = 32;
@@ -36,7 +36,7 @@ pub async fn with_all<'a>(
 }
 
 /// Between two ranks: the local copy overlaps the exchange.
-pub(crate) async fn with_the_other<'a>(
+pub(crate) async fn exchange_pair<'a>(
     cx: Coll<'a>,
     send: [Buf<'a>; 2],
     receive: BlocksMut<'a>,
@@ -63,7 +63,7 @@ pub async fn linear<'a>(cx: Coll<'a>, call: Alltoall<'a>) -> Result<()> {
 
 /// [`linear`], with no more sends, and no more receives, in flight than the request limit, or 32.
 pub async fn linear_sync<'a>(cx: Coll<'a>, call: Alltoall<'a>) -> Result<()> {
-    limited(cx, call, knob(cx.tuning().max_requests, REQUESTS)).await
+    limited(cx, call, or_default(cx.tuning().max_requests, REQUESTS)).await
 }
 
 /// In round k each rank sends k places ahead, and receives from k behind: p-1 rounds.
@@ -84,13 +84,13 @@ pub async fn two_proc<'a>(cx: Coll<'a>, call: Alltoall<'a>) -> Result<()> {
     if call.in_place {
         return in_place(cx, call.receive).await;
     }
-    with_the_other(cx, [call.send.block(0), call.send.block(1)], call.receive).await
+    exchange_pair(cx, [call.send.block(0), call.send.block(1)], call.receive).await
 }
 
 /// Each two ranks swap their blocks in a round of their own: p rounds, with memory for one block.
 pub async fn in_place<'a>(cx: Coll<'a>, blocks: BlocksMut<'a>) -> Result<()> {
     let mut spare = Spare::NONE;
-    // In round k, ranks meet whose sum is k.
+    // In round k, the two ranks of each pair add up to k, modulo the size.
     let first = cx.size() - cx.rank();
     for peer in (first..cx.size()).chain(0..first).filter(|&peer| peer != cx.rank()) {
         let block = blocks.block(peer);

@@ -38,7 +38,7 @@ pub async fn leaders<'a>(cx: Coll<'a>, local: &'a LocalGroup, call: Inter<'a>) -
     match (cx.call().operation, call.root) {
         (_, Root::Beside) => Ok(()),
         (operation, Root::Here) => group.as_root(operation).await,
-        (operation, Root::Rank(root)) => group.facing_root(operation, root as usize).await,
+        (operation, Root::Rank(root)) => group.as_non_root(operation, root as usize).await,
         (operation, Root::None) => group.both_ways(operation).await,
     }
 }
@@ -102,7 +102,7 @@ impl<'a> Group<'a> {
         }
     }
 
-    async fn facing_root(&self, operation: Operation, root: usize) -> Result<()> {
+    async fn as_non_root(&self, operation: Operation, root: usize) -> Result<()> {
         let cx = self.cx;
         match operation {
             Operation::BCAST => {

@@ -123,7 +123,7 @@ async fn double<'a>(
     work: BufMut<'a>,
 ) -> Result<()> {
     let mut spare = Spare::NONE;
-    let mut mine = cube.absorb_twin(cx, call.op, vector(&call)?, work, &mut spare).await?;
+    let mut mine = cube.fold_twin(cx, call.op, vector(&call)?, work, &mut spare).await?;
     for distance in doublings(cube.corners()) {
         let peer = cube.across(distance);
         let [sent, received] = Cube::halves(cube.corner(), distance).map(|group| {

@@ -235,7 +235,7 @@ pub struct RankState {
     pub pid: i32,
     pub state: String,
     pub stack: Option<String>,
-    pub note: Option<PageSnapshot>,
+    pub snapshot: Option<PageSnapshot>,
 }
 
 /// A copy of what a rank has written on its page.
@@ -243,7 +243,7 @@ pub struct RankState {
 pub struct PageSnapshot {
     pub call: Call,
     /// For how many milliseconds, at least, it has neither begun nor ended a call.
-    pub steady: u64,
+    pub unchanged_for: u64,
     /// When it was copied, on the clock of `detail`.
     pub now: u64,
     pub world: u64,

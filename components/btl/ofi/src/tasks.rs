@@ -183,7 +183,7 @@ impl Running {
             self.packed.as_mut_ptr()
         });
         // SAFETY: `finish_piece` drops the region, before the memory can go.
-        self.region = unsafe { endpoint.prepare(address, len, is_incoming) }?;
+        self.region = unsafe { endpoint.register_local(address, len, is_incoming) }?;
         self.piece = Local { address, len, descriptor: Region::descriptor(self.region.as_ref()) };
         Ok(())
     }

@@ -10,7 +10,7 @@ use mortise_sdk::tracing::debug;
 use mortise_sdk::{Buffer, Class, Context, Counter, Error, Host, Peer, Result};
 
 use crate::contacts::Contacts;
-use crate::fabric::{self, Ended, Endpoint, Operation, Provider, Region, Target};
+use crate::fabric::{self, CqEntry, Endpoint, Operation, Provider, Region, Target};
 use crate::frames::{self, Frames};
 use crate::params::OfiParams;
 use crate::sleep::Alarm;
@@ -44,7 +44,7 @@ pub struct Ofi {
     limits: Limits,
     /// Operations with lower numbers belong to `frames`.
     first_task: usize,
-    ended: Vec<Ended>,
+    ended: Vec<CqEntry>,
     /// The first failure with each peer, oldest first.
     failures: Vec<Failure>,
     is_finalizing: bool,
@@ -134,7 +134,7 @@ impl Ofi {
     fn progress(&mut self) -> Result<()> {
         let mut ended = std::mem::take(&mut self.ended);
         self.endpoint.progress(|operation| ended.push(operation))?;
-        for Ended { number, outcome } in ended.drain(..) {
+        for CqEntry { number, outcome } in ended.drain(..) {
             let peer = if number < self.first_task {
                 // A late frame, such as a credit, may find that another job has ended.
                 let receiver = self.frames.end(number, outcome.as_ref().ok().copied());
@@ -283,7 +283,7 @@ impl Btl for Ofi {
         self.next_region += 1;
         if len > 0 {
             // SAFETY: by this method's contract.
-            let region = unsafe { self.endpoint.expose(address, len) }?;
+            let region = unsafe { self.endpoint.register_remote(address, len) }?;
             key = [region.key(), region.origin];
             self.regions.insert(id, region);
         }

@@ -34,7 +34,7 @@ pub struct Array<'a> {
 
 impl Array<'_> {
     /// # Safety
-    /// `descriptor` is one, and it and its elements outlive the result.
+    /// `descriptor` is a gfortran array descriptor, and it and its elements outlive the result.
     #[inline(always)]
     pub unsafe fn at(descriptor: *mut u8) -> Self {
         let header = descriptor.cast::<Header>();
@@ -45,7 +45,7 @@ impl Array<'_> {
         }
     }
 
-    /// That of the first element.
+    /// The address of the first element.
     #[inline(always)]
     pub fn address(self) -> *mut u8 {
         self.header.base

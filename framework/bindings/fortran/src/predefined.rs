@@ -40,7 +40,7 @@ macro_rules! export_external {
     };
 }
 
-/// Exports the predefined attribute callbacks of each kind of object, whose names start so.
+/// Exports the predefined attribute callbacks of each kind of object, given the prefixes of their names.
 #[macro_export]
 macro_rules! export_attribute_callbacks {
     ($export:ident, $word:ty: $($start:literal),+) => {$(
@@ -145,7 +145,7 @@ pub unsafe fn copy_status<A: Abi>(from: *const i32, to: *mut i32, ierror: *mut i
 }
 
 /// The address that the program has for a procedure of ours, which a profiler may have replaced.
-/// Naming the function would not do: the optimiser takes one that has the same code for it.
+/// Naming the function would not do: the optimiser merges functions that have the same code.
 pub fn address_of(name: &CStr) -> *mut u8 {
     unsafe extern "C" {
         fn dlsym(handle: *mut u8, name: *const c_char) -> *mut u8;

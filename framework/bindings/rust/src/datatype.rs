@@ -70,7 +70,7 @@ impl Layout {
     }
 }
 
-/// Something to receive into.
+/// An initial value for a receive buffer.
 pub(crate) fn zeroed<T: Datatype>() -> T {
     // SAFETY: any bits are a valid value.
     unsafe { std::mem::zeroed() }

@@ -52,7 +52,7 @@ impl Job {
             Err(_) => self.ranks.iter().for_each(|ranks| self.supervise(*ranks)),
             Ok("rank") => {
                 let work = || self.builder.run(|mpi| test(mpi).into_result());
-                // The harness must not judge: it would take a panic well under `should_panic`.
+                // The harness must not see the outcome: under `should_panic` it would count a panic as a pass.
                 match std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)) {
                     Ok(Ok(())) => exit(0),
                     Ok(Err(error)) => mortise_runtime::exit_with(&error),

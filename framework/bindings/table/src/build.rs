@@ -21,7 +21,7 @@ pub fn link_as(soname: &str) {
 
 /// Links a library that calls the one called `needed`, which is installed beside it.
 pub fn link_as_shim(soname: &str, needed: &str) {
-    // Cargo cannot link one shared library to another, so an empty one lends the name.
+    // Cargo cannot link one shared library to another, so we link an empty stub with that soname.
     let stand_in = Path::new(&env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join(needed);
     let mut cc = Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()));
     cc.args(["-shared", "-nostdlib", "-xc", "/dev/null", &format!("-Wl,-soname,{needed}"), "-o"]);

@@ -124,7 +124,7 @@ fn given_handler(function: &Function) -> Option<String> {
 /// Whether it moves data or waits for that, which the module of its body tells.
 fn communicates(function: &Function) -> bool {
     const MODULES: &str = "point_to_point partitioned completion request collective reduction \
-                           neighbor one_sided window file_access";
+                           one_sided window file_access";
     let body = function.body.as_deref().and_then(|body| body.split_once("::"));
     body.is_some_and(|(module, name)| {
         MODULES.split(' ').any(|known| known == module) && name != "reduce_local"

@@ -1,15 +1,17 @@
 //! A list of algorithms as a component.
 
+use std::marker::PhantomData;
 use std::rc::Rc;
 
 use mortise_abi::coll::{
-    self as abi, AlgorithmInfo, Attempt, CallShape, CollRef, ModuleRef, Needs, Operation, TeamShape,
+    self as abi, AlgorithmInfo, Attempt, Call, CallShape, CollRef, ModuleRef, Needs, Operation,
+    TeamShape,
 };
-use mortise_abi::task::Routine;
+use mortise_abi::task::{Routine, TaskRef};
 use mortise_plugin::raw::FrameworkInfo;
 use mortise_plugin::{self as plugin, Accepts, ByteSize, Error, ParamSpec, ParamType, Result};
 
-use super::{Brief, Coll, Launch};
+use super::{Brief, Coll};
 
 /// A coll component: its algorithms, and when they apply.
 ///
@@ -86,8 +88,8 @@ pub struct Algorithm<C: Collectives> {
     pub operation: Operation,
     pub name: &'static str,
     needs: Needs,
-    pub(super) start: Start<C>,
-    pub(super) shortcut: Option<Shortcut<C>>,
+    start: Start<C>,
+    shortcut: Option<Shortcut<C>>,
 }
 
 impl<C: Collectives> Clone for Algorithm<C> {
@@ -208,20 +210,20 @@ fn operation_params<C: Collectives>(operation: Operation) -> Vec<ParamSpec> {
     let help = format!("Runs every {operation} that it can with this algorithm.");
     let mut specs = vec![ParamSpec::choice(&name, choices).help(&help).level(5).agreed()];
     if C::TUNABLE {
-        let knob = |spec: fn(&str) -> ParamSpec, suffix: &str, default: &str, help: &str| {
+        let param = |spec: fn(&str) -> ParamSpec, suffix: &str, default: &str, help: &str| {
             spec(&format!("{name}_{suffix}")).default(default).help(help).level(6).agreed()
         };
         specs.extend([
-            knob(
+            param(
                 ByteSize::spec,
                 "segmentsize",
                 "0",
                 "Segment of the forced algorithm; 0 for none.",
             ),
-            knob(u32::spec, "tree_fanout", "4", "Children of each node in its tree.").range("1.."),
-            knob(u32::spec, "chain_fanout", "4", "Number of its chains.").range("1.."),
-            knob(u32::spec, "knomial_radix", "4", "Radix of its k-nomial tree.").range("2.."),
-            knob(u32::spec, "max_requests", "0", "Its transfers in flight; 0 for no limit."),
+            param(u32::spec, "tree_fanout", "4", "Children of each node in its tree.").range("1.."),
+            param(u32::spec, "chain_fanout", "4", "Number of its chains.").range("1.."),
+            param(u32::spec, "knomial_radix", "4", "Radix of its k-nomial tree.").range("2.."),
+            param(u32::spec, "max_requests", "0", "Its transfers in flight; 0 for no limit."),
         ]);
     }
     specs
@@ -253,6 +255,36 @@ impl<C: Collectives> abi::Coll for Opened<C> {
 
     fn attach(&self) -> Result<ModuleRef> {
         Ok(ModuleRef::new(Attached { component: self.0.clone(), state: C::State::default() }))
+    }
+}
+
+/// The right to start one future on a task. An algorithm works for any `'a`, so its future borrows
+/// nothing that ends before the routine.
+pub struct Launch<'a, C>(&'a TaskRef, PhantomData<C>);
+
+impl<'a, C> Launch<'a, C> {
+    #[inline(always)]
+    pub fn run(self, future: impl Future<Output = Result<()>> + 'a) -> Result<Routine> {
+        // SAFETY: a `Launch` exists only inside `Module::start`, whose caller keeps `'a` alive.
+        unsafe { Routine::new::<C, _>(self.0, future) }
+    }
+}
+
+impl<C: Collectives> abi::Module for Attached<C> {
+    #[inline]
+    unsafe fn start(&self, algorithm: u32, call: &Call, task: &TaskRef) -> Result<Routine> {
+        // SAFETY: this method's contract is that of `Coll::new`.
+        let cx = unsafe { Coll::new(call, task) };
+        (C::ALGORITHMS[algorithm as usize].start)(self, cx, Launch(task, PhantomData))
+    }
+
+    #[inline]
+    unsafe fn attempt(&self, algorithm: u32, call: &Call) -> Attempt {
+        match C::ALGORITHMS[algorithm as usize].shortcut {
+            // SAFETY: the same contract.
+            Some(shortcut) => shortcut(self, unsafe { Brief::new(call) }),
+            None => Attempt::Unsuited,
+        }
     }
 }
 

@@ -32,25 +32,22 @@ mod brief;
 mod buf;
 mod component;
 mod context;
-mod launch;
-mod op;
 mod step;
 mod view;
 
 pub use brief::Brief;
 pub use buf::{Blocks, BlocksMut, Buf, BufMut, Read, Write};
+#[doc(hidden)]
+pub use component::Launch;
 pub use component::{Algorithm, Attached, Collectives, Framework, layer};
 pub use context::Coll;
-#[doc(hidden)]
-pub use launch::Launch;
 pub use mortise_abi::coll::{
     Attempt, Call, CallShape, CollRef, Form, Level, Needs, Neighbor, Operation, Root, Signature,
     TeamRef, TeamShape, Tuning,
 };
 pub use mortise_abi::task::{Turn, Turns};
-pub use op::Op;
 pub use step::Step;
 pub use view::{
     Allgather, Allreduce, Alltoall, AnyCall, Barrier, Bcast, Exscan, Gather, Inter, Neighborhood,
-    Reduce, ReduceScatter, Scatter, Sides, View,
+    Op, Reduce, ReduceScatter, Scatter, Sides, View,
 };

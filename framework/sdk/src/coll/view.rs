@@ -9,8 +9,10 @@
 use std::marker::PhantomData;
 
 use mortise_abi::coll::{Call, Neighbor, Operation, Root, Side};
+use mortise_abi::{Host, Reduction};
+use mortise_plugin::Result;
 
-use super::{Blocks, BlocksMut, Buf, BufMut, Op};
+use super::{Blocks, BlocksMut, Buf, BufMut};
 
 /// Keeps [`View`] to the SDK's own types, since the host trusts the call that a view makes.
 pub trait Sealed {}
@@ -39,46 +41,75 @@ pub trait View<'a>: Sized + Sealed {
     fn into_call(self, operation: Operation) -> Call;
 }
 
+/// The operation of a reduction, with the type that it works on.
+///
+/// ```
+/// use mortise_sdk::Result;
+/// use mortise_sdk::coll::{Allreduce, Coll};
+///
+/// async fn scan<'a>(cx: Coll<'a>, Allreduce { send, receive, op }: Allreduce<'a>) -> Result<()> {
+///     cx.copy(send, receive)?;
+///     if cx.rank() > 0 {
+///         let lower = cx.scratch(send.len())?;
+///         cx.receive(lower, cx.rank() - 1).await?;
+///         cx.reduce(op, lower, receive, receive).await?;
+///     }
+///     if cx.rank() + 1 < cx.size() {
+///         cx.send(receive, cx.rank() + 1).await?;
+///     }
+///     Ok(())
+/// }
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Op<'a> {
+    reduction: Reduction,
+    lives: PhantomData<&'a ()>,
+}
+
+impl Op<'static> {
+    /// A predefined operation on a predefined type, such as `("MPI_MAX", "MPI_INT64_T")`.
+    pub fn predefined(host: &Host, operation: &str, datatype: &str) -> Result<Self> {
+        Ok(Self { reduction: host.reduction(operation, datatype)?, lives: PhantomData })
+    }
+}
+
+impl std::ops::Deref for Op<'_> {
+    type Target = Reduction;
+
+    #[inline]
+    fn deref(&self) -> &Reduction {
+        &self.reduction
+    }
+}
+
 /// The parts of a call, under the contract of [`View::from_call`].
-pub(super) struct Parts<'a>(&'a Call);
+struct Parts<'a>(&'a Call);
 
 impl<'a> Parts<'a> {
-    /// # Safety
-    /// As for [`View::from_call`].
     #[inline(always)]
-    pub unsafe fn new(call: &'a Call) -> Self {
-        Self(call)
-    }
-
-    #[inline(always)]
-    pub fn raw(&self) -> &'a Call {
-        self.0
-    }
-
-    #[inline(always)]
-    pub fn sent_blocks(&self) -> Option<Blocks<'a>> {
+    fn sent_blocks(&self) -> Option<Blocks<'a>> {
         // SAFETY: the contract of `from_call`.
         self.0.send.is_present().then(|| unsafe { Blocks::from_raw(self.0.send) })
     }
 
     #[inline(always)]
-    pub fn received_blocks(&self) -> Option<BlocksMut<'a>> {
+    fn received_blocks(&self) -> Option<BlocksMut<'a>> {
         // SAFETY: the contract of `from_call`.
         self.0.receive.is_present().then(|| unsafe { Blocks::from_raw(self.0.receive) })
     }
 
     #[inline(always)]
-    pub fn sent(&self) -> Option<Buf<'a>> {
+    fn sent(&self) -> Option<Buf<'a>> {
         self.sent_blocks()?.whole()
     }
 
     #[inline(always)]
-    pub fn received(&self) -> Option<BufMut<'a>> {
+    fn received(&self) -> Option<BufMut<'a>> {
         self.received_blocks()?.whole()
     }
 
     #[inline]
-    pub fn root(&self) -> Option<usize> {
+    fn root(&self) -> Option<usize> {
         match self.0.root {
             Root::Rank(root) => Some(root as usize),
             _ => None,
@@ -86,12 +117,12 @@ impl<'a> Parts<'a> {
     }
 
     #[inline(always)]
-    pub fn op(&self) -> Op<'a> {
+    fn op(&self) -> Op<'a> {
         Op { reduction: self.0.reduction, lives: PhantomData }
     }
 }
 
-pub(super) fn many_if<A>(blocks: Option<Blocks<'_, A>>) -> Side {
+fn blocks_or_absent<A>(blocks: Option<Blocks<'_, A>>) -> Side {
     blocks.map_or(Side::ABSENT, |blocks| blocks.raw())
 }
 
@@ -103,15 +134,14 @@ macro_rules! view {
         |$this:ident, $which:ident| $into_call:expr $(,)?
     ) => {
         #[allow(clippy::extra_unused_lifetimes)]
-        impl<'a> $crate::coll::view::Sealed for $view {}
+        impl<'a> Sealed for $view {}
 
         impl<'a> View<'a> for $view {
             const OPERATIONS: &'static [Operation] = &[$(Operation::$operation),*];
 
             #[inline(always)]
             unsafe fn from_call(call: &'a Call) -> Option<Self> {
-                // SAFETY: the same contract.
-                let $parts = unsafe { Parts::new(call) };
+                let $parts = Parts(call);
                 if !matches!(call.operation, $(Operation::$operation)|*) {
                     return None;
                 }
@@ -169,20 +199,20 @@ impl<'a> View<'a> for Sides<'a> {
 
     fn into_call(self, operation: Operation) -> Call {
         let mut call = AnyCall(self.call).into_call(operation);
-        (call.send, call.receive) = (many_if(self.send), many_if(self.receive));
+        (call.send, call.receive) = (blocks_or_absent(self.send), blocks_or_absent(self.receive));
         call.overlapping(self.in_place)
     }
 }
 
-fn one<A>(data: Buf<'_, A>) -> Side {
+fn single<A>(data: Buf<'_, A>) -> Side {
     Side::single(*data.raw())
 }
 
-fn one_if<A>(data: Option<Buf<'_, A>>) -> Side {
-    data.map_or(Side::ABSENT, one)
+fn single_or_absent<A>(data: Option<Buf<'_, A>>) -> Side {
+    data.map_or(Side::ABSENT, single)
 }
 
-fn at(root: usize) -> Root {
+fn root_rank(root: usize) -> Root {
     Root::Rank(root as u32)
 }
 
@@ -206,7 +236,8 @@ view!(
     Bcast<'a>,
     [BCAST],
     |call| Bcast { data: call.received()?, root: call.root()? },
-    |view, operation| Call::new(operation, Side::ABSENT, one(view.data)).rooted(at(view.root)),
+    |view, operation| Call::new(operation, Side::ABSENT, single(view.data))
+        .rooted(root_rank(view.root)),
 );
 
 /// The arguments of gather and gatherv.
@@ -223,7 +254,8 @@ view!(
     [GATHER, GATHERV],
     |call| Gather { send: call.sent()?, receive: call.received_blocks(), root: call.root()? },
     |view, operation| {
-        Call::new(operation, one(view.send), many_if(view.receive)).rooted(at(view.root))
+        Call::new(operation, single(view.send), blocks_or_absent(view.receive))
+            .rooted(root_rank(view.root))
     },
 );
 
@@ -242,7 +274,8 @@ view!(
     [SCATTER, SCATTERV],
     |call| Scatter { send: call.sent_blocks(), receive: call.received()?, root: call.root()? },
     |view, operation| {
-        Call::new(operation, many_if(view.send), one(view.receive)).rooted(at(view.root))
+        Call::new(operation, blocks_or_absent(view.send), single(view.receive))
+            .rooted(root_rank(view.root))
     },
 );
 
@@ -257,7 +290,7 @@ view!(
     Allgather<'a>,
     [ALLGATHER, ALLGATHERV],
     |call| Allgather { send: call.sent()?, receive: call.received_blocks()? },
-    |view, operation| Call::new(operation, one(view.send), view.receive.raw()),
+    |view, operation| Call::new(operation, single(view.send), view.receive.raw()),
 );
 
 /// The arguments of alltoall, alltoallv and alltoallw.
@@ -275,7 +308,7 @@ view!(
     |call| Alltoall {
         send: call.sent_blocks()?,
         receive: call.received_blocks()?,
-        in_place: call.raw().in_place
+        in_place: call.0.in_place
     },
     |view, operation| {
         Call::new(operation, view.send.raw(), view.receive.raw()).overlapping(view.in_place)
@@ -299,8 +332,8 @@ view!(
         Reduce { send: call.sent()?, receive: call.received(), op: call.op(), root: call.root()? }
     },
     |view, operation| {
-        let call = Call::new(operation, one(view.send), one_if(view.receive));
-        call.reducing(*view.op).rooted(at(view.root))
+        let call = Call::new(operation, single(view.send), single_or_absent(view.receive));
+        call.reducing(*view.op).rooted(root_rank(view.root))
     },
 );
 
@@ -317,7 +350,8 @@ view!(
     Allreduce<'a>,
     [ALLREDUCE, SCAN],
     |call| Allreduce { send: call.sent()?, receive: call.received()?, op: call.op() },
-    |view, operation| Call::new(operation, one(view.send), one(view.receive)).reducing(*view.op),
+    |view, operation| Call::new(operation, single(view.send), single(view.receive))
+        .reducing(*view.op),
 );
 
 /// The arguments of the exclusive scan.
@@ -333,7 +367,8 @@ view!(
     Exscan<'a>,
     [EXSCAN],
     |call| Exscan { send: call.sent()?, receive: call.received(), op: call.op() },
-    |view, operation| Call::new(operation, one(view.send), one_if(view.receive)).reducing(*view.op),
+    |view, operation| Call::new(operation, single(view.send), single_or_absent(view.receive))
+        .reducing(*view.op),
 );
 
 /// The arguments of reduce_scatter and reduce_scatter_block.
@@ -354,10 +389,10 @@ view!(
         send: call.sent_blocks()?,
         receive: call.received()?,
         op: call.op(),
-        in_place: call.raw().in_place
+        in_place: call.0.in_place
     },
     |view, operation| {
-        let call = Call::new(operation, view.send.raw(), one(view.receive));
+        let call = Call::new(operation, view.send.raw(), single(view.receive));
         call.reducing(*view.op).overlapping(view.in_place)
     },
 );
@@ -394,11 +429,7 @@ view!(
         NEIGHBOR_ALLTOALLW
     ],
     |call| {
-        Neighborhood {
-            send: call.sent_blocks()?,
-            receive: call.received_blocks()?,
-            call: call.raw(),
-        }
+        Neighborhood { send: call.sent_blocks()?, receive: call.received_blocks()?, call: call.0 }
     },
     |view, operation| {
         let mut call = view.call.clone();
@@ -444,10 +475,11 @@ view!(
         send: call.sent_blocks(),
         receive: call.received_blocks(),
         op: call.op(),
-        root: call.raw().root
+        root: call.0.root
     },
     |view, operation| {
-        let call = Call::new(operation, many_if(view.send), many_if(view.receive));
+        let call =
+            Call::new(operation, blocks_or_absent(view.send), blocks_or_absent(view.receive));
         call.reducing(*view.op).rooted(view.root)
     },
 );

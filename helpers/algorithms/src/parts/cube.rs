@@ -19,7 +19,7 @@ pub(crate) enum Halving {
 /// The largest hypercube that fits the ranks.
 ///
 /// The ranks beyond a power of two are folded in: each of the first corners stands for two
-/// neighbouring ranks, of which one works there while its *twin* rests. Corners are in rank order.
+/// neighbouring ranks, of which one, the *worker*, takes part while its *twin* is idle. Corners are in rank order.
 #[derive(Clone, Copy, Debug)]
 pub struct Cube {
     corners: usize,
@@ -30,7 +30,7 @@ pub struct Cube {
 }
 
 impl Cube {
-    /// The cube of the call's ranks in which `worker` does not rest.
+    /// The cube of the call's ranks in which the rank `worker` is not idle.
     #[inline]
     pub fn new(cx: Coll<'_>, worker: usize) -> Self {
         let corners = 1 << cx.size().ilog2();
@@ -79,7 +79,7 @@ impl Cube {
         (self.rank < 2 * self.pairs).then_some(self.rank ^ 1)
     }
 
-    /// The twin that works for this rank, if it rests.
+    /// This rank's worker, if this rank is idle.
     #[inline]
     pub fn stand_in(&self) -> Option<usize> {
         self.twin().filter(|twin| twin & 1 == self.parity)
@@ -88,7 +88,7 @@ impl Cube {
     /// On a worker, takes in the vector of its twin. Returns the corner's operand: `out`, or
     /// without a twin `mine`.
     #[inline]
-    pub(crate) async fn absorb_twin<'a>(
+    pub(crate) async fn fold_twin<'a>(
         &self,
         cx: Coll<'a>,
         op: Op<'a>,
@@ -114,7 +114,7 @@ impl Cube {
 
     /// On every worker, reduces the vectors `mine` of all ranks, so that one piece of the result
     /// is in its place in `work`. There is a piece for each corner, and `bytes` says where a run
-    /// of them lies. `work` may be `mine`. A rank that rests sends its vector to its stand-in.
+    /// of them lies. `work` may be `mine`. An idle rank sends its vector to its worker.
     pub(crate) async fn halve<'a>(
         &self,
         cx: Coll<'a>,
@@ -127,7 +127,7 @@ impl Cube {
             return cx.copy(mine, work);
         }
         let mut spare = Spare::NONE;
-        let mut mine = self.absorb_twin(cx, op, mine, work, &mut spare).await?;
+        let mut mine = self.fold_twin(cx, op, mine, work, &mut spare).await?;
         let piece = self.piece_at(self.corner(), order);
         for half in doublings(self.corners).rev() {
             let peer = self.across(self.piece_at(half, order));

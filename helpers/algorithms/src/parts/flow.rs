@@ -54,7 +54,7 @@ pub async fn join(
 pub struct InFlight<'a> {
     limit: usize,
     oldest: Option<Step<'a>>,
-    younger: VecDeque<Step<'a>>,
+    newer: VecDeque<Step<'a>>,
 }
 
 impl<'a> InFlight<'a> {
@@ -62,25 +62,25 @@ impl<'a> InFlight<'a> {
     #[inline]
     pub fn new(limit: usize) -> Self {
         let limit = if limit == 0 { usize::MAX } else { limit };
-        Self { limit, oldest: None, younger: VecDeque::new() }
+        Self { limit, oldest: None, newer: VecDeque::new() }
     }
 
     /// Waits for room, and then starts a step.
     #[inline]
     pub async fn start(&mut self, start: impl FnOnce() -> Step<'a>) -> Result<()> {
         while let Some(oldest) = &mut self.oldest {
-            if self.younger.len() + 1 >= self.limit {
+            if self.newer.len() + 1 >= self.limit {
                 oldest.await?;
             } else if !oldest.has_ended()? {
                 break;
             }
-            self.oldest = self.younger.pop_front();
+            self.oldest = self.newer.pop_front();
         }
         let mut step = start();
         if self.oldest.is_none() {
             self.oldest = Some(step);
         } else if !step.has_ended()? {
-            self.younger.push_back(step);
+            self.newer.push_back(step);
         }
         Ok(())
     }
@@ -90,7 +90,7 @@ impl<'a> InFlight<'a> {
     pub async fn finish(&mut self) -> Result<()> {
         while let Some(oldest) = &mut self.oldest {
             oldest.await?;
-            self.oldest = self.younger.pop_front();
+            self.oldest = self.newer.pop_front();
         }
         Ok(())
     }

@@ -19,8 +19,8 @@ pub fn doublings(limit: usize) -> impl DoubleEndedIterator<Item = usize> + Clone
     (0..limit.next_power_of_two().trailing_zeros()).map(|bit| 1 << bit)
 }
 
-/// The value of a tuning knob, or `default` if it is zero.
+/// The value of a tuning parameter, or `default` if it is zero.
 #[inline]
-pub(crate) fn knob(value: u32, default: usize) -> usize {
+pub(crate) fn or_default(value: u32, default: usize) -> usize {
     if value == 0 { default } else { value as usize }
 }

@@ -2,7 +2,7 @@
 
 use mortise_sdk::coll::{Coll, Tuning};
 
-use super::{Cut, knob};
+use super::{Cut, or_default};
 
 /// The form of a [`Tree`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,12 +25,12 @@ pub enum Shape {
 impl Shape {
     /// As many chains as the fanout says, or four.
     pub fn chains(tuning: Tuning) -> Self {
-        Self::Chains(knob(tuning.fanout, 4))
+        Self::Chains(or_default(tuning.fanout, 4))
     }
 
     /// The k-nomial tree of the radix. Open MPI's rule files have none, and give it as the fanout.
     pub fn knomial(tuning: Tuning) -> Self {
-        Self::Knomial(knob(tuning.radix, knob(tuning.fanout, 4)).max(2))
+        Self::Knomial(or_default(tuning.radix, or_default(tuning.fanout, 4)).max(2))
     }
 }
 
@@ -87,7 +87,7 @@ impl Tree {
     pub fn parent(&self) -> Option<usize> {
         let place = self.place;
         let parent = match self.shape {
-            Shape::InOrder => self.search().0?,
+            Shape::InOrder => self.in_order_links().0?,
             _ if place == 0 => return None,
             Shape::Flat => 0,
             Shape::Chains(chains) if self.starts_chain(chains, place) => 0,
@@ -97,7 +97,7 @@ impl Tree {
                 place - if place + 1 < 3 * above { above } else { 2 * above }
             }
             Shape::Binomial => place & (place - 1),
-            Shape::Knomial(radix) => place - place % (self.reach(radix) * radix),
+            Shape::Knomial(radix) => place - place % (self.lowest_digit_weight(radix) * radix),
         };
         Some(self.rank_at(parent))
     }
@@ -132,12 +132,14 @@ impl Tree {
                 place + 1
             }
             Shape::Binary if index < 2 => place + (index + 1) * self.level_width(),
-            Shape::InOrder => self.search().1.into_iter().flatten().nth(index).unwrap_or(size),
+            Shape::InOrder => {
+                self.in_order_links().1.into_iter().flatten().nth(index).unwrap_or(size)
+            }
             Shape::Binomial if (index as u32) < place.trailing_zeros() => place + (1 << index),
             Shape::Knomial(radix) => {
                 let weight = radix.pow((index / (radix - 1)) as u32);
                 let digit = index % (radix - 1) + 1;
-                if weight < self.reach(radix) { place + digit * weight } else { size }
+                if weight < self.lowest_digit_weight(radix) { place + digit * weight } else { size }
             }
             _ => size,
         }
@@ -162,7 +164,7 @@ impl Tree {
     }
 
     /// The weight of the lowest digit of this place that is not zero.
-    fn reach(&self, radix: usize) -> usize {
+    fn lowest_digit_weight(&self, radix: usize) -> usize {
         let mut weight = 1;
         while weight < self.size && self.place.is_multiple_of(weight * radix) {
             weight *= radix;
@@ -171,7 +173,7 @@ impl Tree {
     }
 
     /// The parent and children of this place in the search tree.
-    fn search(&self) -> (Option<usize>, [Option<usize>; 2]) {
+    fn in_order_links(&self) -> (Option<usize>, [Option<usize>; 2]) {
         let middle = |start: usize, end: usize| (start < end).then_some((start + end) / 2);
         let (mut parent, mut start, mut end) = (None, 0, self.size);
         while let Some(node) = middle(start, end).filter(|&node| node != self.place) {

@@ -43,12 +43,12 @@ impl PageMonitor {
         }
     }
 
-    fn note(&mut self) -> PageSnapshot {
+    fn snapshot(&mut self) -> PageSnapshot {
         self.sample();
         let (tallies, detail, now) = (self.page.tallies(), self.page.detail(), now());
         PageSnapshot {
             call: self.seen.0,
-            steady: now - self.since,
+            unchanged_for: now - self.since,
             now,
             world: self.page.world(),
             tallies,
@@ -63,7 +63,13 @@ pub fn state(rank: usize, pid: i32, watch: Option<&mut PageMonitor>) -> RankStat
     let user = watch.as_ref().and_then(|watch| watch.page.pid()).map(u32::cast_signed);
     let is_below = |user: &i32| descendants(pid).iter().any(|own| own.as_raw_pid() == *user);
     let pid = user.filter(|user| *user != pid).filter(is_below).unwrap_or(pid);
-    RankState { rank, pid, state: state_of(pid), stack: None, note: watch.map(PageMonitor::note) }
+    RankState {
+        rank,
+        pid,
+        state: state_of(pid),
+        stack: None,
+        snapshot: watch.map(PageMonitor::snapshot),
+    }
 }
 
 /// Answers to `Inspect` that wait for debuggers, or for the launchers of spawned jobs. Each has a

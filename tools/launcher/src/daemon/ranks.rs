@@ -210,7 +210,7 @@ impl Ranks {
         loop {
             match pmi::next_request(&mut socket.received) {
                 Ok(Some(request)) => {
-                    self.note(index, &request, up);
+                    self.track_request(index, &request, up);
                     if let Some(reply) = self.space.answer(request, self.ranks[index].app) {
                         socket.send(reply.as_bytes());
                     }
@@ -226,7 +226,7 @@ impl Ranks {
     }
 
     /// Keeps track of what a request means for the job.
-    fn note(&mut self, index: usize, request: &Request, up: &mut Vec<Up>) {
+    fn track_request(&mut self, index: usize, request: &Request, up: &mut Vec<Up>) {
         let rank = &mut self.ranks[index];
         match *request {
             Request::Init { .. } => {

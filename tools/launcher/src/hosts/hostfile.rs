@@ -6,30 +6,30 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::text;
 
-/// One mention of a host.
+/// One line or item. A host may have several.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Mention {
+pub struct HostEntry {
     /// A name or an address, maybe after `user@`.
     pub name: String,
     pub slots: Option<usize>,
     pub max_slots: Option<usize>,
 }
 
-pub fn read(path: &Path) -> Result<Vec<Mention>> {
+pub fn read(path: &Path) -> Result<Vec<HostEntry>> {
     text::read_records("hostfile", path, parse)
 }
 
 /// Reads `host[:N] [slots=N] [max_slots=M]`.
-pub fn parse(line: &str) -> Result<Mention> {
+pub fn parse(line: &str) -> Result<HostEntry> {
     let words = text::words(line);
     let (name, slots) = split_slots(words.first().map_or("", String::as_str));
-    let mut mention = Mention { name: checked_name(name)?, ..Mention::default() };
-    mention.slots = slots.map(|slots| text::count("the slots after `:`", slots, 0)).transpose()?;
+    let mut entry = HostEntry { name: checked_name(name)?, ..HostEntry::default() };
+    entry.slots = slots.map(|slots| text::count("the slots after `:`", slots, 0)).transpose()?;
     for word in words.iter().skip(1) {
         let (key, value) = word.split_once('=').unwrap_or((word, ""));
         let field = match key.to_ascii_lowercase().as_str() {
-            "slots" | "cpu" | "count" => &mut mention.slots,
-            "max_slots" | "max-slots" => &mut mention.max_slots,
+            "slots" | "cpu" | "count" => &mut entry.slots,
+            "max_slots" | "max-slots" => &mut entry.max_slots,
             _ => {
                 return Err(Error::usage(format!("unexpected `{word}` after host `{name}`"))
                     .help("write `host [slots=N] [max_slots=M]`, one host to a line"));
@@ -39,10 +39,10 @@ pub fn parse(line: &str) -> Result<Mention> {
             return Err(Error::usage(format!("`{key}` is given twice for host `{name}`")));
         }
     }
-    if mention.max_slots.is_some_and(|most| mention.slots > Some(most)) {
+    if entry.max_slots.is_some_and(|most| entry.slots > Some(most)) {
         return Err(Error::usage(format!("host `{name}` has more `slots` than `max_slots`")));
     }
-    Ok(mention)
+    Ok(entry)
 }
 
 /// Splits `host:4` and `[::1]:4`, but not `::1`.

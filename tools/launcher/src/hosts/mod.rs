@@ -7,8 +7,8 @@ pub mod slurm;
 use std::collections::HashMap;
 use std::net::IpAddr;
 
-use self::hostfile::Mention;
-use self::rankfile::Seat;
+use self::hostfile::HostEntry;
+use self::rankfile::RankEntry;
 use crate::error::{Error, Result};
 use crate::options::{App, MapBy, Mapper, Options};
 use crate::sys;
@@ -24,7 +24,7 @@ pub const THIS_HOST: HostId = 0;
 pub struct Node {
     pub name: String,
     pub host: HostId,
-    /// Only stated slots are a limit.
+    /// As given by the user or the scheduler. `None` means one for each core, and no limit.
     pub slots: Option<usize>,
     pub max_slots: Option<usize>,
 }
@@ -34,10 +34,10 @@ pub struct Pool {
     /// The real machines, by the names that reach them.
     pub hosts: Vec<String>,
     pub nodes: Vec<Node>,
-    /// For each app, its nodes in the order of their mention, repeats included.
-    pub of_app: Vec<Vec<usize>>,
+    /// For each app, its nodes in the order in which they were listed, repeats included.
+    pub app_nodes: Vec<Vec<usize>>,
     /// The lines of the rankfile in rank order, each with its node.
-    pub seats: Vec<(usize, Seat)>,
+    pub rank_entries: Vec<(usize, RankEntry)>,
     pub in_slurm: bool,
     by_name: HashMap<String, usize>,
 }
@@ -53,8 +53,8 @@ impl Pool {
         for app in &options.apps {
             let path = map.file.as_ref().filter(|_| map.mapper == Mapper::Sequence);
             let path = path.or(app.hostfile.as_ref()).or(options.apps[0].hostfile.as_ref());
-            let mentions = path.map(|path| hostfile::read(path)).transpose()?.unwrap_or_default();
-            listed.push(pool.add(&mentions, pool.in_slurm.then_some("the allocation"))?);
+            let entries = path.map(|path| hostfile::read(path)).transpose()?.unwrap_or_default();
+            listed.push(pool.add(&entries, pool.in_slurm.then_some("the allocation"))?);
         }
         pool.add_host_options(&options.apps, listed)?;
         if map.mapper == Mapper::Rankfile {
@@ -66,7 +66,7 @@ impl Pool {
         if let Some(count) = options.virtual_nodes {
             pool.split(count)?;
         }
-        for nodes in &mut pool.of_app {
+        for nodes in &mut pool.app_nodes {
             if nodes.is_empty() {
                 nodes.extend(0..pool.nodes.len());
             }
@@ -78,26 +78,26 @@ impl Pool {
         Ok(pool)
     }
 
-    /// Adds one list of hosts, and states their slots.
-    fn add(&mut self, mentions: &[Mention], within: Option<&str>) -> Result<Vec<usize>> {
-        let nodes = mentions.iter().map(|mention| self.node_named(&mention.name, within));
+    /// Adds one list of hosts, and sets their slots.
+    fn add(&mut self, entries: &[HostEntry], within: Option<&str>) -> Result<Vec<usize>> {
+        let nodes = entries.iter().map(|entry| self.node_named(&entry.name, within));
         let nodes = nodes.collect::<Result<Vec<_>>>()?;
         let mut by_node = HashMap::<_, Vec<_>>::new();
-        for (&node, mention) in nodes.iter().zip(mentions) {
-            by_node.entry(node).or_default().push(mention);
+        for (&node, entry) in nodes.iter().zip(entries) {
+            by_node.entry(node).or_default().push(entry);
         }
-        for (node, mentions) in by_node {
+        for (node, entries) in by_node {
             let node = &mut self.nodes[node];
-            // A lone bare name states nothing; otherwise each mention is worth its slots, or one.
-            if !matches!(mentions[..], [Mention { slots: None, .. }]) {
-                node.slots = Some(mentions.iter().map(|m| m.slots.unwrap_or(1)).sum());
+            // A host listed once without slots has no limit. Otherwise each entry adds its slots, or one.
+            if !matches!(entries[..], [HostEntry { slots: None, .. }]) {
+                node.slots = Some(entries.iter().map(|m| m.slots.unwrap_or(1)).sum());
             }
-            node.max_slots = mentions.iter().filter_map(|m| m.max_slots).max().or(node.max_slots);
+            node.max_slots = entries.iter().filter_map(|m| m.max_slots).max().or(node.max_slots);
         }
         Ok(nodes)
     }
 
-    /// `--host` picks from an allocation or a hostfile; without those it states slots.
+    /// `--host` picks from an allocation or a hostfile; without those it sets slots.
     fn add_host_options(&mut self, apps: &[App], listed: Vec<Vec<usize>>) -> Result<()> {
         let within = match self.nodes.is_empty() {
             true => None,
@@ -105,14 +105,14 @@ impl Pool {
             false => Some("the hostfile"),
         };
         let items = apps.iter().flat_map(|app| &app.hosts);
-        let mut mentions = items.map(|item| hostfile::parse(item)).collect::<Result<Vec<_>>>()?;
+        let mut entries = items.map(|item| hostfile::parse(item)).collect::<Result<Vec<_>>>()?;
         if within.is_none() {
-            mentions.iter_mut().for_each(|mention| mention.slots = mention.slots.or(Some(1)));
+            entries.iter_mut().for_each(|entry| entry.slots = entry.slots.or(Some(1)));
         }
-        let mut picked = self.add(&mentions, within)?.into_iter();
+        let mut picked = self.add(&entries, within)?.into_iter();
         for (app, listed) in apps.iter().zip(listed) {
             let picked: Vec<_> = picked.by_ref().take(app.hosts.len()).collect();
-            self.of_app.push(if picked.is_empty() { listed } else { picked });
+            self.app_nodes.push(if picked.is_empty() { listed } else { picked });
         }
         Ok(())
     }
@@ -120,13 +120,13 @@ impl Pool {
     fn add_rankfile(&mut self, map: &MapBy) -> Result<()> {
         let missing = || Error::usage("`--map-by rankfile` needs `:file=FILE`");
         let within = (!self.nodes.is_empty()).then_some("the job's hosts");
-        for seat in rankfile::read(map.file.as_ref().ok_or_else(missing)?)? {
-            let node = match seat.host.strip_prefix("+n") {
+        for entry in rankfile::read(map.file.as_ref().ok_or_else(missing)?)? {
+            let node = match entry.host.strip_prefix("+n") {
                 Some(index) => (index.parse().ok().filter(|&index| index < self.nodes.len()))
-                    .ok_or_else(|| Error::usage(format!("the job has no node `{}`", seat.host)))?,
-                None => self.node_named(&hostfile::checked_name(&seat.host)?, within)?,
+                    .ok_or_else(|| Error::usage(format!("the job has no node `{}`", entry.host)))?,
+                None => self.node_named(&hostfile::checked_name(&entry.host)?, within)?,
             };
-            self.seats.push((node, seat));
+            self.rank_entries.push((node, entry));
         }
         Ok(())
     }
@@ -160,7 +160,7 @@ impl Pool {
         let node =
             |index| Node { name: name(index), host: THIS_HOST, slots: None, max_slots: None };
         self.nodes = (0..count).map(node).collect();
-        self.of_app.iter_mut().for_each(Vec::clear);
+        self.app_nodes.iter_mut().for_each(Vec::clear);
         Ok(())
     }
 }

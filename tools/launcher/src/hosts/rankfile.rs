@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::{ranges, text};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Seat {
+pub struct RankEntry {
     pub rank: usize,
     /// A name, or `+n2` for the job's third node.
     pub host: String,
@@ -21,26 +21,26 @@ pub struct CoreGroup {
     pub cores: Option<Vec<usize>>,
 }
 
-/// The seats in rank order, without gaps.
-pub fn read(path: &Path) -> Result<Vec<Seat>> {
-    let mut seats = text::read_records("rankfile", path, parse)?;
-    seats.sort_by_key(|seat| seat.rank);
-    let fault = match seats.iter().enumerate().find(|(rank, seat)| *rank != seat.rank) {
-        None => return Ok(seats),
-        Some((rank, seat)) if seat.rank < rank => format!("has rank {} twice", seat.rank),
+/// The entries in rank order, without gaps.
+pub fn read(path: &Path) -> Result<Vec<RankEntry>> {
+    let mut entries = text::read_records("rankfile", path, parse)?;
+    entries.sort_by_key(|entry| entry.rank);
+    let fault = match entries.iter().enumerate().find(|(rank, entry)| *rank != entry.rank) {
+        None => return Ok(entries),
+        Some((rank, entry)) if entry.rank < rank => format!("has rank {} twice", entry.rank),
         Some((rank, _)) => format!("has no line for rank {rank}"),
     };
     Err(Error::usage(format!("rankfile `{}` {fault}", path.display())))
 }
 
-pub fn parse(line: &str) -> Result<Seat> {
-    seat(&text::words(&line.to_ascii_lowercase())).ok_or_else(|| {
+pub fn parse(line: &str) -> Result<RankEntry> {
+    parse_words(&text::words(&line.to_ascii_lowercase())).ok_or_else(|| {
         Error::usage(format!("cannot understand `{line}`"))
             .help("write `rank 0=host slot=0-3`, or `slot=1:0-3` for cores of package 1")
     })
 }
 
-fn seat(words: &[String]) -> Option<Seat> {
+fn parse_words(words: &[String]) -> Option<RankEntry> {
     let [keyword, assignment, rest @ ..] = words else { return None };
     let (rank, host) = assignment.split_once('=').filter(|_| keyword == "rank")?;
     let cores = match rest {
@@ -48,7 +48,7 @@ fn seat(words: &[String]) -> Option<Seat> {
         [slot] => slot.strip_prefix("slot=")?.split(';').map(core_group).collect::<Option<_>>()?,
         _ => return None,
     };
-    Some(Seat { rank: rank.parse().ok()?, host: host.into(), cores })
+    Some(RankEntry { rank: rank.parse().ok()?, host: host.into(), cores })
 }
 
 fn core_group(text: &str) -> Option<CoreGroup> {

@@ -2,11 +2,11 @@
 
 use std::env;
 
-use super::hostfile::{Mention, checked_name};
+use super::hostfile::{HostEntry, checked_name};
 use crate::error::{Error, Result};
 use crate::ranges::{self, MAX_ITEMS};
 
-pub fn allocation() -> Result<Option<Vec<Mention>>> {
+pub fn allocation() -> Result<Option<Vec<HostEntry>>> {
     let first_set = |names: [&'static str; 2]| {
         names.into_iter().find_map(|name| Some((name, env::var(name).ok()?)))
     };
@@ -24,10 +24,10 @@ pub fn allocation() -> Result<Option<Vec<Mention>>> {
     let counts = expand_counts(&slots.1).ok_or_else(|| unreadable(&slots))?;
     // With fewer tasks than nodes, Slurm lists no count for the last ones.
     let counts = counts.into_iter().chain(std::iter::repeat(0));
-    let mention = |(name, slots): (String, usize)| {
-        Ok(Mention { name: checked_name(&name)?, slots: Some(slots), max_slots: None })
+    let entry = |(name, slots): (String, usize)| {
+        Ok(HostEntry { name: checked_name(&name)?, slots: Some(slots), max_slots: None })
     };
-    names.into_iter().zip(counts).map(mention).collect::<Result<_>>().map(Some)
+    names.into_iter().zip(counts).map(entry).collect::<Result<_>>().map(Some)
 }
 
 /// Expands `a[01-03,7],rack[1-2]n[1-2]`.

@@ -60,7 +60,7 @@ pub struct Options {
     pub stack_traces: bool,
     /// Signal numbers; `None` is the default set.
     pub forward_signals: Option<Vec<i32>>,
-    /// For a spawned job: where its parents wait. A failure is then left for the caller to tell.
+    /// For a spawned job: where its parents wait. The caller then reports any failure.
     pub parent_port: Option<String>,
 }
 

@@ -63,8 +63,8 @@ impl Output {
             let (word, path) = split_assignment(item);
             let (item, path) = (item.display(), path.unwrap_or_default());
             let word = word.to_string_lossy().trim().to_ascii_lowercase();
-            let fitting: Vec<_> = DIRECTIVES.iter().filter(|d| d.starts_with(&word)).collect();
-            let directive = match fitting[..] {
+            let matching: Vec<_> = DIRECTIVES.iter().filter(|d| d.starts_with(&word)).collect();
+            let directive = match matching[..] {
                 [only] => only,
                 _ if word == "tag" => "tag",
                 _ => "",

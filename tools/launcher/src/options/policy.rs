@@ -11,7 +11,7 @@ use crate::{Level, ranges, text};
 
 const OBJECTS: &str = "hwthread, core, l1cache, l2cache, l3cache, numa or package";
 
-/// How ranks are dealt to nodes, and to the objects in them.
+/// How ranks are assigned to nodes, and to the objects in them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Mapper {
     /// Fill one node after the other.
@@ -58,7 +58,7 @@ pub struct BindTo {
     pub overload_allowed: bool,
 }
 
-fn refusal(option: &str, word: &str, valid: &str) -> Error {
+fn invalid_value(option: &str, word: &str, valid: &str) -> Error {
     Error::usage(format!("`{option}` does not take `{word}`")).help(format!("use {valid}"))
 }
 
@@ -100,7 +100,7 @@ impl FromStr for MapBy {
                 _ => {
                     let valid = "pe=N, span, oversubscribe, nooversubscribe, nolocal, hwtcpus, \
                                  corecpus, file=FILE or ordered";
-                    return Err(refusal("--map-by", &format!(":{field}"), valid));
+                    return Err(invalid_value("--map-by", &format!(":{field}"), valid));
                 }
             }
         }
@@ -126,7 +126,7 @@ fn mapper<'a>(policy: &str, fields: &mut impl Iterator<Item = &'a str>) -> Resul
     };
     mapper.ok_or_else(|| {
         let valid = format!("slot, node, seq, rankfile, pe-list=LIST, ppr:N:OBJECT, {OBJECTS}");
-        refusal("--map-by", policy, &valid)
+        invalid_value("--map-by", policy, &valid)
     })
 }
 
@@ -139,7 +139,7 @@ impl FromStr for RankBy {
             "node" => Ok(Self::Node),
             "fill" => Ok(Self::Fill),
             "span" => Ok(Self::Span),
-            _ => Err(refusal("--rank-by", order, "slot, node, fill or span")),
+            _ => Err(invalid_value("--rank-by", order, "slot, node, fill or span")),
         }
     }
 }
@@ -148,18 +148,22 @@ impl FromStr for BindTo {
     type Err = Error;
 
     fn from_str(policy: &str) -> Result<Self> {
-        let refused = || {
-            refusal("--bind-to", policy, &format!("none, {OBJECTS}, then maybe :overload-allowed"))
+        let invalid = || {
+            invalid_value(
+                "--bind-to",
+                policy,
+                &format!("none, {OBJECTS}, then maybe :overload-allowed"),
+            )
         };
         let lower = policy.to_ascii_lowercase();
         let (name, overload_allowed) = match lower.split_once(':') {
             None => (lower.as_str(), false),
             Some((name, "overload-allowed")) => (name, true),
-            Some(_) => return Err(refused()),
+            Some(_) => return Err(invalid()),
         };
         let level = match name {
             "none" => None,
-            _ => Some(Level::named(name).ok_or_else(refused)?),
+            _ => Some(Level::named(name).ok_or_else(invalid)?),
         };
         Ok(Self { level, overload_allowed })
     }

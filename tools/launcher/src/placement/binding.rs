@@ -56,7 +56,7 @@ impl Placer<'_> {
         let asked = self.policy.bind.and_then(|bind| bind.level);
         let locale = match (&map.mapper, process.object) {
             (Mapper::Rankfile, _) => {
-                let groups = self.pool.seats[rank].1.cores.iter();
+                let groups = self.pool.rank_entries[rank].1.cores.iter();
                 let cpus =
                     groups.map(|group| machine.resolve(group)).collect::<Result<Vec<_>>>()?;
                 return Ok((!cpus.is_empty()).then(|| union(cpus)));
@@ -105,7 +105,7 @@ struct Machine<'a> {
     topology: &'a Topology,
     unit: Level,
     ranks: usize,
-    /// For each object of the one level that ranks are bound to: ranks so far, and room.
+    /// For each object of the one level that ranks are bound to: its ranks so far, and its capacity.
     load: Vec<(usize, usize)>,
     overloaded: bool,
 }
@@ -116,21 +116,22 @@ impl Machine<'_> {
         let objects = self.topology.objects(level);
         if self.load.is_empty() {
             let units = self.topology.objects(self.unit);
-            let room = |object: &Cpus| units.iter().filter(|unit| overlap(unit, object)).count();
-            self.load = objects.iter().map(|object| (0, room(object))).collect();
+            let capacity =
+                |object: &Cpus| units.iter().filter(|unit| overlap(unit, object)).count();
+            self.load = objects.iter().map(|object| (0, capacity(object))).collect();
         }
-        let mut near: Vec<_> =
+        let mut candidates: Vec<_> =
             (0..objects.len()).filter(|&at| overlap(&objects[at], locale)).collect();
-        near.sort_by_key(|&at| self.load[at].0 / self.load[at].1);
-        let chosen = near.get(..count).ok_or_else(|| {
+        candidates.sort_by_key(|&at| self.load[at].0 / self.load[at].1);
+        let chosen = candidates.get(..count).ok_or_else(|| {
             let (name, kind) = (self.name, level.name());
             Error::new(format!("cannot bind a rank to {count} {kind}s on {name}"))
-                .because(format!("only {} may be used where it is mapped", near.len()))
+                .because(format!("only {} may be used where it is mapped", candidates.len()))
         })?;
         for &at in chosen {
-            let (taken, room) = &mut self.load[at];
+            let (taken, capacity) = &mut self.load[at];
             *taken += 1;
-            self.overloaded |= taken > room;
+            self.overloaded |= taken > capacity;
         }
         Ok(union(chosen.iter().map(|&at| objects[at].clone())))
     }

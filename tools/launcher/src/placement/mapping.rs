@@ -1,4 +1,4 @@
-//! Dealing processes to nodes, and putting them in rank order.
+//! Assigning processes to nodes, and putting them in rank order.
 
 use std::collections::{HashMap, HashSet};
 
@@ -22,8 +22,8 @@ impl Placer<'_> {
         let mut mapped = Vec::new();
         for index in 0..self.options.apps.len() {
             let processes = match self.policy.map.mapper {
-                Mapper::Sequence | Mapper::Rankfile => self.follow_list(index, mapped.len())?,
-                _ => self.deal(index, &mut used)?,
+                Mapper::Sequence | Mapper::Rankfile => self.map_from_file(index, mapped.len())?,
+                _ => self.distribute(index, &mut used)?,
             };
             mapped.extend(processes);
         }
@@ -31,13 +31,15 @@ impl Placer<'_> {
     }
 
     /// One process for each line of a file, going on where the previous app stopped.
-    fn follow_list(&self, app: usize, taken: usize) -> Result<Vec<Mapped>> {
+    fn map_from_file(&self, app: usize, taken: usize) -> Result<Vec<Mapped>> {
         let lines: Vec<_> = match self.policy.map.mapper {
-            Mapper::Rankfile => self.pool.seats.iter().map(|(node, _)| *node).skip(taken).collect(),
-            _ if self.pool.of_app[app] == self.pool.of_app[0] => {
-                self.pool.of_app[app].iter().copied().skip(taken).collect()
+            Mapper::Rankfile => {
+                self.pool.rank_entries.iter().map(|(node, _)| *node).skip(taken).collect()
             }
-            _ => self.pool.of_app[app].clone(),
+            _ if self.pool.app_nodes[app] == self.pool.app_nodes[0] => {
+                self.pool.app_nodes[app].iter().copied().skip(taken).collect()
+            }
+            _ => self.pool.app_nodes[app].clone(),
         };
         let count = self.options.apps[app].ranks.unwrap_or(lines.len().max(1));
         let lines = lines.get(..count).ok_or_else(|| {
@@ -46,10 +48,10 @@ impl Placer<'_> {
         Ok(lines.iter().map(|&node| Mapped { app, node, object: None }).collect())
     }
 
-    fn deal(&self, app: usize, used: &mut Used) -> Result<Vec<Mapped>> {
+    fn distribute(&self, app: usize, used: &mut Used) -> Result<Vec<Mapped>> {
         let mut seen = HashSet::new();
         let nodes: Vec<_> =
-            self.pool.of_app[app].iter().copied().filter(|&n| seen.insert(n)).collect();
+            self.pool.app_nodes[app].iter().copied().filter(|&n| seen.insert(n)).collect();
         let counts = self.counts(&self.options.apps[app], &nodes, &used.on_node)?;
 
         let mut keyed = Vec::new();
@@ -87,10 +89,11 @@ impl Placer<'_> {
 
     /// How many of the app's processes each of `nodes` gets.
     fn counts(&self, app: &App, nodes: &[usize], used: &[usize]) -> Result<Vec<usize>> {
-        let room = |limit: &dyn Fn(usize) -> usize| -> Vec<usize> {
+        let capacity = |limit: &dyn Fn(usize) -> usize| -> Vec<usize> {
             nodes.iter().map(|&node| limit(node).saturating_sub(used[node])).collect()
         };
-        let (free, allowed) = (room(&|node| self.slots(node)), room(&|node| self.limit(node)));
+        let (free, allowed) =
+            (capacity(&|node| self.slots(node)), capacity(&|node| self.limit(node)));
         let pattern: Option<Vec<_>> = nodes.iter().map(|&node| self.pattern(app, node)).collect();
         let total = |counts: &[usize]| counts.iter().fold(0, |sum, n| n.saturating_add(sum));
         let wanted = app.ranks.unwrap_or(total(pattern.as_ref().unwrap_or(&free)).max(1));
@@ -98,10 +101,10 @@ impl Placer<'_> {
             return Err(Error::usage(format!("a job has at most {MAX_ITEMS} ranks, not {wanted}")));
         }
 
-        let in_turn = self.policy.map.mapper == Mapper::Node || self.policy.map.span;
+        let round_robin = self.policy.map.mapper == Mapper::Node || self.policy.map.span;
         let mut counts = vec![0; nodes.len()];
         if let Some(pattern) = pattern {
-            let fill = if in_turn { spread } else { pack };
+            let fill = if round_robin { spread } else { pack };
             if fill(&mut counts, &pattern, wanted) > 0 {
                 return Err(Error::new(format!("{wanted} ranks do not fit the pattern"))
                     .because(format!("`-N` or `ppr` makes room for {}", total(&pattern))));
@@ -113,8 +116,8 @@ impl Placer<'_> {
         }
         let within_slots = match self.options.virtual_nodes {
             // Every virtual node is filled evenly, counting what earlier apps put there.
-            Some(_) => return Ok(even_out(used, wanted)),
-            None if in_turn => spread,
+            Some(_) => return Ok(balance(used, wanted)),
+            None if round_robin => spread,
             None => pack,
         };
         let left = within_slots(&mut counts, &free, wanted);
@@ -141,13 +144,13 @@ impl Placer<'_> {
         }
     }
 
-    fn too_few_slots(&self, wanted: usize, nodes: &[usize], room: usize) -> Error {
+    fn too_few_slots(&self, wanted: usize, nodes: &[usize], capacity: usize) -> Error {
         let place = match nodes {
             [only] => format!("{} has", self.pool.nodes[*only].name),
             _ => format!("the {} nodes have", nodes.len()),
         };
         let error = Error::new(format!("not enough slots for {wanted} ranks"))
-            .because(format!("{place} room for {room}"));
+            .because(format!("{place} room for {capacity}"));
         match self.policy.oversubscribe {
             Some(true) => error.help("ask for fewer ranks, or raise `max_slots`"),
             _ => error.help("ask for fewer ranks, state more slots, or add `--oversubscribe`"),
@@ -178,8 +181,8 @@ fn spread(counts: &mut [usize], limits: &[usize], mut left: usize) -> usize {
     left
 }
 
-/// What to add to `used`, itself even, so that it is even again with `more` processes.
-fn even_out(used: &[usize], more: usize) -> Vec<usize> {
+/// How many of `more` processes each node gets, so that the counts in `used` stay balanced.
+fn balance(used: &[usize], more: usize) -> Vec<usize> {
     let total = used.iter().sum::<usize>() + more;
     let share = |at| total / used.len() + usize::from(at < total % used.len());
     let missing: Vec<_> =

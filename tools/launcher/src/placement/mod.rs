@@ -17,8 +17,8 @@ pub struct Placement {
     pub nodes: Vec<PlacedNode>,
     /// Indexed by rank.
     pub ranks: Vec<PlacedRank>,
-    /// The number of slots, and at least the number of ranks. `None` if that would say that nothing
-    /// more can be spawned, though the slots are only a count of cores and no limit.
+    /// The number of slots, and at least the number of ranks. `None` if all slots are taken but
+    /// are only a count of cores: spawning is still possible then.
     pub universe_size: Option<usize>,
     /// For each node, the slots that no rank has taken.
     pub spare_slots: Vec<usize>,
@@ -58,7 +58,7 @@ pub(crate) struct Policy {
     pub unit: Level,
     bind: Option<BindTo>,
     rank: RankBy,
-    /// `None`: only stated slots are a limit.
+    /// `None`: allowed only on nodes whose slots were not given.
     oversubscribe: Option<bool>,
 }
 
@@ -143,8 +143,8 @@ impl Placer<'_> {
                 Mapper::Cores(list) => list.len(),
                 _ => self.topology(node).objects(self.policy.unit).len(),
             };
-            let sharers = self.options.virtual_nodes.unwrap_or(1);
-            let ranks = cpus / sharers / self.policy.map.cpus_per_rank.unwrap_or(1);
+            let virtual_nodes = self.options.virtual_nodes.unwrap_or(1);
+            let ranks = cpus / virtual_nodes / self.policy.map.cpus_per_rank.unwrap_or(1);
             ranks.max(1).min(stated.max_slots.unwrap_or(usize::MAX))
         })
     }

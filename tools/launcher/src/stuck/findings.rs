@@ -2,26 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use super::graph::{Gathering, Graph};
-use super::{Index, Job, State, agree};
+use super::graph::{Graph, PendingCollective};
+use super::{Index, Job, State, verb_for};
 
 /// The most findings of one kind that are spelt out.
 const SHOWN: usize = 4;
 
-/// The most ranks of one cycle that are.
+/// The most ranks of one cycle that are named.
 const CHAIN: usize = 6;
 
 pub fn all(job: &Job<'_>) -> Vec<String> {
     let graph = Graph::new(job);
     let deadlocks = graph.deadlocks(job);
-    let collectives = graph.gatherings.iter().flat_map(|((_, n), all)| collective(job, *n, all));
-    let mut lines = some_of(deadlocks.iter().map(|cycle| deadlock(job, cycle)), "deadlocks");
-    lines.extend(some_of(collectives, "such collectives"));
-    lines.extend(laggards(job, &graph));
+    let collectives = graph.collectives.iter().flat_map(|((_, n), all)| collective(job, *n, all));
+    let mut lines = truncated(deadlocks.iter().map(|cycle| deadlock(job, cycle)), "deadlocks");
+    lines.extend(truncated(collectives, "such collectives"));
+    lines.extend(stragglers(job, &graph));
     lines
 }
 
-fn some_of(lines: impl Iterator<Item = String>, kind: &str) -> Vec<String> {
+fn truncated(lines: impl Iterator<Item = String>, kind: &str) -> Vec<String> {
     let mut lines: Vec<_> = lines.collect();
     if lines.len() > SHOWN + 1 {
         let more = lines.drain(SHOWN..).count();
@@ -50,8 +50,8 @@ fn deadlock(job: &Job<'_>, cycle: &[Index]) -> String {
     format!("deadlock{}: {chain}", if threads { ", unless another thread acts" } else { "" })
 }
 
-fn collective(job: &Job<'_>, number: u64, gathering: &Gathering) -> Vec<String> {
-    let Gathering { comm, waiting, absent, doubtful } = gathering;
+fn collective(job: &Job<'_>, number: u64, pending: &PendingCollective) -> Vec<String> {
+    let PendingCollective { comm, waiting, absent, unknown } = pending;
     let place = format!("collective number {number} on {comm}");
     let mut lines = Vec::new();
     if waiting.len() > 1 {
@@ -60,26 +60,26 @@ fn collective(job: &Job<'_>, number: u64, gathering: &Gathering) -> Vec<String> 
     }
     let name = waiting.keys().next().map_or("collective", |name| name);
     if !absent.is_empty() {
-        let (who, verb) = (job.name(absent), agree(absent, "has", "have"));
+        let (who, verb) = (job.name(absent), verb_for(absent, "has", "have"));
         lines.push(format!("{who} {verb} not entered the {name} that is {place}"));
     }
     let is_waiting = |rank: &Index| waiting.values().any(|all| all.binary_search(rank).is_ok());
-    let doubtful: Vec<_> = doubtful.iter().copied().filter(|rank| !is_waiting(rank)).collect();
-    if !doubtful.is_empty() {
+    let unknown: Vec<_> = unknown.iter().copied().filter(|rank| !is_waiting(rank)).collect();
+    if !unknown.is_empty() {
         lines.push(format!(
             "{} may not have entered the {name} that is {place}",
-            job.name(&doubtful)
+            job.name(&unknown)
         ));
     }
     lines
 }
 
-fn laggards(job: &Job<'_>, graph: &Graph) -> Option<String> {
-    let (laggards, waiting) = graph.laggards();
-    let mut by_excuse = BTreeMap::<_, Vec<_>>::new();
-    for rank in laggards {
-        let call = job.note(rank).map(|note| note.call);
-        let excuse = match job.ranks[rank].state {
+fn stragglers(job: &Job<'_>, graph: &Graph) -> Option<String> {
+    let (stragglers, waiting) = graph.stragglers();
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for rank in stragglers {
+        let call = job.snapshot(rank).map(|snapshot| snapshot.call);
+        let reason = match job.ranks[rank].state {
             State::Exited { .. } => "exited",
             State::Unknown => "no answer",
             _ if job.is_stopped(rank) => "stopped",
@@ -88,11 +88,11 @@ fn laggards(job: &Job<'_>, graph: &Graph) -> Option<String> {
             _ if call.is_some_and(|call| call.is_inside()) => "in MPI",
             _ => "outside MPI",
         };
-        by_excuse.entry(excuse).or_default().push(rank);
+        by_reason.entry(reason).or_default().push(rank);
     }
     let parts: Vec<_> =
-        by_excuse.iter().map(|(why, all)| format!("{} ({why})", job.name(all))).collect();
-    let verb = agree(&waiting, "waits", "wait");
+        by_reason.iter().map(|(why, all)| format!("{} ({why})", job.name(all))).collect();
+    let verb = verb_for(&waiting, "waits", "wait");
     (!parts.is_empty())
         .then(|| format!("{} {verb} for {}", job.name(&waiting), parts.join(" and ")))
 }

@@ -7,13 +7,13 @@ use mortise_link::page::Call;
 
 use super::{Index, Job, State, comm_name, targets};
 
-/// The most operations of one wait, and the most near fits of one rank, that are listed.
+/// The most operations of one wait, and the most near matches of one rank, that are listed.
 const SHOWN: usize = 8;
 
 /// Fewer ranks than this are clearer with their peers' own numbers.
 const PATTERN: usize = 4;
 
-/// Stands in a heading for the duration, in which alike ranks differ.
+/// A placeholder in headings, so that ranks that differ only in duration are grouped.
 const DURATION: &str = "\0";
 
 #[derive(Clone, Copy)]
@@ -82,11 +82,14 @@ fn who(job: &Job<'_>, ranks: &[Index]) -> String {
 
 /// A wait knows when it began. Anything else is timed by the daemon, which looks once a second.
 fn duration(job: &Job<'_>, ranks: &[Index]) -> String {
-    let millis = ranks.iter().filter_map(|rank| {
-        let note = job.note(*rank)?;
-        let wait = job.waits(*rank).next();
-        Some(wait.map_or(note.steady, |(_, wait)| note.now.saturating_sub(wait.since)))
-    });
+    let millis =
+        ranks.iter().filter_map(|rank| {
+            let snapshot = job.snapshot(*rank)?;
+            let wait = job.waits(*rank).next();
+            Some(wait.map_or(snapshot.unchanged_for, |(_, wait)| {
+                snapshot.now.saturating_sub(wait.since)
+            }))
+        });
     let (least, most) = (millis.clone().min().unwrap_or(0), millis.max().unwrap_or(0));
     match (seconds(least), seconds(most)) {
         _ if most < 100 => "less than a second".into(),
@@ -114,15 +117,15 @@ impl Lister<'_> {
             State::Exited { exit, .. } => return vec![exit.to_string()],
             State::Unknown => return vec!["no answer".into()],
         };
-        let call = job.note(rank).map_or(Call::default(), |note| note.call);
+        let call = job.snapshot(rank).map_or(Call::default(), |snapshot| snapshot.call);
         let stopped = if job.is_stopped(rank) { "stopped, " } else { "" };
         let mut lines = Vec::new();
         for (detail, wait) in job.waits(rank) {
             let verb = if wait.need == Need::Polling { "polling with" } else { "in" };
             let function = job.function(wait.call);
-            lines.push(match (lines.is_empty(), job.note(rank)) {
-                (false, Some(note)) => {
-                    let seconds = seconds(note.now.saturating_sub(wait.since));
+            lines.push(match (lines.is_empty(), job.snapshot(rank)) {
+                (false, Some(snapshot)) => {
+                    let seconds = seconds(snapshot.now.saturating_sub(wait.since));
                     format!("another thread is {verb} {function} for {seconds} s")
                 }
                 _ => format!("{stopped}{verb} {function} for {DURATION}"),
@@ -136,7 +139,7 @@ impl Lister<'_> {
                 function => format!("{state}, outside MPI for {DURATION}, after {function}"),
             });
         }
-        lines.extend(self.near_fits().into_iter().take(SHOWN));
+        lines.extend(self.near_matches().into_iter().take(SHOWN));
         lines
     }
 
@@ -169,7 +172,7 @@ impl Lister<'_> {
     }
 
     /// The unmatched messages that differ from an awaited one in just one respect.
-    fn near_fits(&self) -> Vec<String> {
+    fn near_matches(&self) -> Vec<String> {
         let job = self.job;
         let Some(detail) = job.detail(self.rank) else { return Vec::new() };
         let operations = job.waits(self.rank).flat_map(|(_, wait)| &wait.operations);
@@ -180,7 +183,7 @@ impl Lister<'_> {
             })
             .collect();
         let sender = |message: &Message| job.target(detail, message.comm, message.peer?);
-        let misfit = |message: &Message, pattern: &Message| {
+        let difference = |message: &Message, pattern: &Message| {
             let same_comm = message.comm == pattern.comm;
             let same_sender = pattern.peer.is_none()
                 || if same_comm {
@@ -197,7 +200,7 @@ impl Lister<'_> {
         };
         let mut seen = HashSet::new();
         let lines = detail.unmatched.iter().filter_map(|message| {
-            let what = patterns.iter().find_map(|pattern| misfit(message, pattern))?;
+            let what = patterns.iter().find_map(|pattern| difference(message, pattern))?;
             let (bytes, address) = (message.bytes, self.address(detail, message));
             Some(format!("has {bytes} unmatched bytes from {address}: only the {what} differs"))
         });

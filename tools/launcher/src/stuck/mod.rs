@@ -1,4 +1,4 @@
-//! Explains a job from what its ranks have noted: who does what, and who waits for whom.
+//! Explains a job from its ranks' status pages: who does what, and who waits for whom.
 
 mod findings;
 mod graph;
@@ -15,8 +15,8 @@ use crate::protocol::{PageSnapshot, RankState};
 use crate::ranges;
 use crate::sys::process::Exit;
 
-/// Milliseconds after which a detail that its rank has not renewed may be out of date.
-const FRESH: u64 = 2000;
+/// A `Detail` that its rank has not rewritten for this long may be out of date.
+const FRESH_MS: u64 = 2000;
 
 /// One rank of any world of the job.
 #[derive(Debug, Serialize, Deserialize)]
@@ -54,27 +54,27 @@ type Index = usize;
 
 struct Job<'a> {
     ranks: &'a [Rank],
-    places: HashMap<(&'a str, usize), Index>,
+    index_of: HashMap<(&'a str, usize), Index>,
     worlds: Vec<&'a str>,
-    /// Each world under all that ranks call it.
+    /// Maps each name or number that ranks use for a world to that world's name.
     aliases: HashMap<World, &'a str>,
 }
 
 impl<'a> Job<'a> {
     fn new(ranks: &'a [Rank]) -> Self {
-        let places = ranks.iter().enumerate().map(|(at, rank)| ((&*rank.world, rank.number), at));
+        let index_of = ranks.iter().enumerate().map(|(at, rank)| ((&*rank.world, rank.number), at));
         let mut worlds: Vec<_> = ranks.iter().map(|rank| &*rank.world).collect();
         worlds.dedup();
         let mut aliases: HashMap<_, _> =
             worlds.iter().map(|world| (World::Named(world.to_string()), *world)).collect();
         for rank in ranks {
             if let State::Alive(state) = &rank.state
-                && let Some(note) = &state.note
+                && let Some(snapshot) = &state.snapshot
             {
-                aliases.insert(World::Numbered(note.world), &rank.world);
+                aliases.insert(World::Numbered(snapshot.world), &rank.world);
             }
         }
-        Self { ranks, places: places.collect(), worlds, aliases }
+        Self { ranks, index_of: index_of.collect(), worlds, aliases }
     }
 
     fn indices(&self) -> std::ops::Range<Index> {
@@ -92,12 +92,12 @@ impl<'a> Job<'a> {
         self.alive(rank).is_some_and(|state| state.state.contains("stop"))
     }
 
-    fn note(&self, rank: Index) -> Option<&'a PageSnapshot> {
-        self.alive(rank)?.note.as_ref()
+    fn snapshot(&self, rank: Index) -> Option<&'a PageSnapshot> {
+        self.alive(rank)?.snapshot.as_ref()
     }
 
     fn detail(&self, rank: Index) -> Option<&'a Detail> {
-        self.note(rank)?.detail.as_ref()
+        self.snapshot(rank)?.detail.as_ref()
     }
 
     /// A rank withdraws a wait when it ends, but nothing marks the end of polling.
@@ -108,8 +108,10 @@ impl<'a> Job<'a> {
     }
 
     fn is_fresh(&self, rank: Index) -> bool {
-        let both = self.note(rank).zip(self.detail(rank));
-        both.is_some_and(|(note, detail)| note.now.saturating_sub(detail.written) < FRESH)
+        let both = self.snapshot(rank).zip(self.detail(rank));
+        both.is_some_and(|(snapshot, detail)| {
+            snapshot.now.saturating_sub(detail.written) < FRESH_MS
+        })
     }
 
     fn function(&self, call: Call) -> &str {
@@ -124,11 +126,11 @@ impl<'a> Job<'a> {
     fn members(&self, detail: &Detail, group: &[Run]) -> impl Iterator<Item = Option<Index>> {
         let all = group.iter().flat_map(|run| run.ranks().map(|rank| (run.world, rank as usize)));
         all.take(ranges::MAX_ITEMS).map(|(world, rank)| {
-            self.places.get(&(*self.aliases.get(detail.worlds.get(world)?)?, rank)).copied()
+            self.index_of.get(&(*self.aliases.get(detail.worlds.get(world)?)?, rank)).copied()
         })
     }
 
-    /// Whom a message on `comm` means by `peer`.
+    /// The job's rank that is `peer` on `comm`.
     fn target(&self, detail: &Detail, comm: usize, peer: u32) -> Option<Index> {
         self.members(detail, targets(detail.comms.get(comm)?)).nth(peer as usize)?
     }
@@ -164,6 +166,6 @@ fn comm_name(detail: &Detail, comm: usize) -> String {
 }
 
 /// The verb that agrees with these ranks.
-fn agree(ranks: &[Index], one: &'static str, several: &'static str) -> &'static str {
+fn verb_for(ranks: &[Index], one: &'static str, several: &'static str) -> &'static str {
     if ranks.len() == 1 { one } else { several }
 }

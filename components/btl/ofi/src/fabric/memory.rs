@@ -1,7 +1,6 @@
 //! Memory, registered as the provider demands.
 //!
-//! Invariant: a [`Region`] is closed before its memory goes, which its maker vouches for, and before
-//! its domain, which it keeps. F1 is the parent module's rule for handles.
+//! F1 is the parent module's rule for handles.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -41,11 +40,11 @@ impl Region {
 }
 
 impl Endpoint {
-    /// Opens memory to peers.
+    /// Registers memory for peers' reads, writes and atomics.
     ///
     /// # Safety
-    /// It outlives the result.
-    pub unsafe fn expose(&self, address: *mut u8, len: usize) -> Result<Region> {
+    /// The memory outlives the result.
+    pub unsafe fn register_remote(&self, address: *mut u8, len: usize) -> Result<Region> {
         // SAFETY: by the contract above.
         unsafe { self.register(address, len, LOCAL_ACCESS | FI_REMOTE_READ | FI_REMOTE_WRITE) }
     }
@@ -53,8 +52,8 @@ impl Endpoint {
     /// Registers the buffer of an operation, if the provider needs that.
     ///
     /// # Safety
-    /// It outlives the result.
-    pub unsafe fn prepare(
+    /// The memory outlives the result.
+    pub unsafe fn register_local(
         &self,
         address: *mut u8,
         len: usize,
@@ -72,7 +71,7 @@ impl Endpoint {
         let (domain, provider) = (&self.domain.handle, self.provider());
         let mut region = ptr::null_mut();
         let result = loop {
-            // Where the key is ours to choose, a stranger cannot guess it.
+            // A key that we choose is random, so that it cannot be guessed.
             let is_ours = provider.mr_mode & FI_MR_PROV_KEY == 0;
             let key = if is_ours { random()? & provider.key_mask } else { 0 };
             // SAFETY: F1, and the caller vouches for the memory.
@@ -123,7 +122,7 @@ impl Pool {
         let mut memory = vec![0u64; (count * size).div_ceil(8)];
         let start = memory.as_mut_ptr().cast();
         // SAFETY: the region drops before the memory.
-        let region = unsafe { endpoint.prepare(start, count * size, true) }?;
+        let region = unsafe { endpoint.register_local(start, count * size, true) }?;
         Ok(Self { region, _memory: memory, start, count, size })
     }
 

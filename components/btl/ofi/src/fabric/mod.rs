@@ -68,26 +68,26 @@ impl<T> Drop for Handle<T> {
     }
 }
 
-/// What outlives the endpoint for as long as memory is registered.
+/// Shared by the endpoint and each registered region, since a region may outlive the endpoint.
 struct Domain {
     handle: Handle<fid_domain>,
     fabric: Handle<fid_fabric>,
     provider: Provider,
 }
 
-/// The end of an operation: its number, and its length or why it failed.
-pub struct Ended {
+/// A completion: the operation's number, and its length or why it failed.
+pub struct CqEntry {
     pub number: usize,
     pub outcome: Result<usize, String>,
 }
 
 pub struct Endpoint {
     handle: Handle<fid_ep>,
-    addresses: Handle<fid_av>,
+    address_vector: Handle<fid_av>,
     queue: Handle<fid_cq>,
     domain: Rc<Domain>,
     library: Functions,
-    /// The provider's room for each operation, by its number.
+    /// The provider's scratch space for each operation, by its number.
     contexts: Vec<fi_context2>,
     registers_local: bool,
     wait_fd: Option<i32>,
@@ -126,18 +126,18 @@ impl Endpoint {
 
             let r#type = (*(*info).domain_attr).av_type;
             let mut wanted = fi_av_attr { r#type, count: peers, ..std::mem::zeroed() };
-            let addresses = Handle::open(&library, "fi_av_open", |out| {
+            let address_vector = Handle::open(&library, "fi_av_open", |out| {
                 (ops.av_open)(raw, &mut wanted, out, none)
             })?;
 
             let handle =
                 Handle::open(&library, "fi_endpoint", |out| (ops.endpoint)(raw, info, out, none))?;
-            library.check("fi_ep_bind", handle.bind(&addresses, 0))?;
+            library.check("fi_ep_bind", handle.bind(&address_vector, 0))?;
             library.check("fi_ep_bind", handle.bind(&queue, FI_TRANSMIT | FI_RECV))?;
             library.check("fi_enable", handle.enable())?;
             Ok(Self {
                 handle,
-                addresses,
+                address_vector,
                 queue,
                 registers_local: register_local || domain.provider.mr_mode & FI_MR_LOCAL != 0,
                 domain,
@@ -171,9 +171,9 @@ impl Endpoint {
 
     /// The number by which to address another endpoint of the same provider and address format.
     pub fn insert(&self, name: &[u8]) -> Result<u64> {
-        // The provider is told no length, and a damaged card may hold too short a name.
+        // The provider is told no length, and a damaged address record may hold too short a name.
         let name = [name, &[0; MAX_NAME]].concat();
-        let (table, mut address) = (self.addresses.0, FI_ADDR_UNSPEC);
+        let (table, mut address) = (self.address_vector.0, FI_ADDR_UNSPEC);
         // SAFETY: F1, and `name` is terminated and as long as any address.
         let inserted = unsafe {
             ((*(*table).ops).insert)(table, name.as_ptr(), 1, &mut address, 0, ptr::null_mut())
@@ -185,7 +185,7 @@ impl Endpoint {
     }
 
     /// Lets the provider work, and passes on some of the operations that have ended.
-    pub fn progress(&self, mut ended: impl FnMut(Ended)) -> Result<()> {
+    pub fn progress(&self, mut ended: impl FnMut(CqEntry)) -> Result<()> {
         let number = |context: *mut fi_context2| {
             context.addr().wrapping_sub(self.contexts.as_ptr().addr()) / size_of::<fi_context2>()
         };
@@ -195,16 +195,16 @@ impl Endpoint {
             let mut entries: [fi_cq_msg_entry; 16] = std::mem::zeroed();
             match (ops.read)(queue, entries.as_mut_ptr(), entries.len()) {
                 count @ 0.. => entries[..count as usize].iter().for_each(|entry| {
-                    ended(Ended { number: number(entry.op_context), outcome: Ok(entry.len) });
+                    ended(CqEntry { number: number(entry.op_context), outcome: Ok(entry.len) });
                 }),
                 code if code == -FI_EAGAIN => {}
                 code if code == -FI_EAVAIL => {
-                    // The second is only room, in case a provider writes a later version's fields.
+                    // The second entry is padding, in case a provider writes a later version's fields.
                     let mut entries: [fi_cq_err_entry; 2] = std::mem::zeroed();
                     self.library
                         .check("fi_cq_readerr", (ops.readerr)(queue, entries.as_mut_ptr(), 0))?;
-                    let outcome = Err(self.library.meaning(entries[0].err.abs()));
-                    ended(Ended { number: number(entries[0].op_context), outcome });
+                    let outcome = Err(self.library.error_text(entries[0].err.abs()));
+                    ended(CqEntry { number: number(entries[0].op_context), outcome });
                 }
                 code => self.library.check("fi_cq_read", code)?,
             }

@@ -1,7 +1,6 @@
 //! Hands operations to the provider.
 //!
-//! Invariant: an operation's context and local bytes are the provider's until it has ended. The
-//! endpoint never moves its contexts, and the caller of `post` vouches for the number and the bytes.
+//! The provider owns an operation's context until it completes, so contexts never move.
 //! F1 is the parent module's rule for handles.
 
 use std::ffi::{c_int, c_void};
@@ -13,7 +12,7 @@ use mortise_sdk::btl::AtomicOp;
 use super::Endpoint;
 use super::ffi::*;
 
-/// Bytes here, and the provider's descriptor for them.
+/// A local buffer, and the provider's descriptor for them.
 #[derive(Clone, Copy)]
 pub struct Local {
     pub address: *mut u8,
@@ -44,7 +43,7 @@ pub enum Operation {
     },
 }
 
-/// What the provider reads and writes for an atomic. A narrow value starts its word.
+/// What the provider reads and writes for an atomic. A 32-bit value is at the start of its word.
 #[repr(C)]
 pub struct AtomicWords {
     pub operand: u64,
@@ -86,7 +85,7 @@ impl Endpoint {
     ///
     /// # Safety
     /// No other operation has this number, and `local` stays valid, until this one has ended or
-    /// the endpoint is dropped. The provider has the operation.
+    /// the endpoint is dropped. The provider supports the operation.
     pub unsafe fn post(
         &mut self,
         number: usize,

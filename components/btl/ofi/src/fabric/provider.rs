@@ -31,7 +31,7 @@ impl Functions {
     }
 
     /// What a positive error number means.
-    pub fn meaning(&self, number: c_int) -> String {
+    pub fn error_text(&self, number: c_int) -> String {
         // SAFETY: it gives a static string for any number.
         unsafe { text((self.strerror)(number)) }
     }
@@ -40,7 +40,7 @@ impl Functions {
     pub fn check(&self, name: &str, result: impl TryInto<isize>) -> Result<()> {
         match result.try_into() {
             Ok(code @ ..0) => Err(Error::other(format!("libfabric's {name} failed"))
-                .because(self.meaning(-code as c_int))),
+                .because(self.error_text(-code as c_int))),
             _ => Ok(()),
         }
     }

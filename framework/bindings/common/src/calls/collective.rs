@@ -36,78 +36,39 @@ fn transfer(
 ) -> Result<Started> {
     let [sent, received] = comm.roles(operation, root)?;
     let (send, receive) = (send.check(mpi, sent)?, receive.check(mpi, received)?);
-    if !comm.is_inter() {
+    let mut collective = Collective::new(operation, send.arg(), receive.arg()).rooted(root);
+    if operation >= Operation::NEIGHBOR_ALLGATHER {
+        collective.neighbors = Some(comm.neighbors()?);
+    } else if !comm.is_inter() {
         send.require_no_alias(&receive, comm.rank() as usize)?;
     }
-    run(&comm, &Collective::new(operation, send.arg(), receive.arg()).rooted(root), form)
+    run(&comm, &collective, form)
 }
 
-pub fn gather(
-    mpi: &Process,
-    send: Side,
-    recv: Side,
-    root: Root,
-    comm: Comm,
-    form: Form,
-) -> Result<Started> {
-    transfer(mpi, Operation::GATHER, root, [send, recv], comm, form)
+macro_rules! rooted {
+    ($($name:ident: $operation:ident),*) => {$(
+        pub fn $name(
+            mpi: &Process, send: Side, recv: Side, root: Root, comm: Comm, form: Form,
+        ) -> Result<Started> {
+            transfer(mpi, Operation::$operation, root, [send, recv], comm, form)
+        }
+    )*};
 }
 
-pub fn gatherv(
-    mpi: &Process,
-    send: Side,
-    recv: Side,
-    root: Root,
-    comm: Comm,
-    form: Form,
-) -> Result<Started> {
-    transfer(mpi, Operation::GATHERV, root, [send, recv], comm, form)
+macro_rules! rootless {
+    ($($name:ident: $operation:ident),*) => {$(
+        pub fn $name(mpi: &Process, send: Side, recv: Side, comm: Comm, form: Form) -> Result<Started> {
+            transfer(mpi, Operation::$operation, Root::None, [send, recv], comm, form)
+        }
+    )*};
 }
 
-pub fn scatter(
-    mpi: &Process,
-    send: Side,
-    recv: Side,
-    root: Root,
-    comm: Comm,
-    form: Form,
-) -> Result<Started> {
-    transfer(mpi, Operation::SCATTER, root, [send, recv], comm, form)
-}
+rooted! { gather: GATHER, gatherv: GATHERV, scatter: SCATTER, scatterv: SCATTERV }
 
-pub fn scatterv(
-    mpi: &Process,
-    send: Side,
-    recv: Side,
-    root: Root,
-    comm: Comm,
-    form: Form,
-) -> Result<Started> {
-    transfer(mpi, Operation::SCATTERV, root, [send, recv], comm, form)
-}
-
-pub fn allgather(mpi: &Process, send: Side, recv: Side, comm: Comm, form: Form) -> Result<Started> {
-    transfer(mpi, Operation::ALLGATHER, Root::None, [send, recv], comm, form)
-}
-
-pub fn allgatherv(
-    mpi: &Process,
-    send: Side,
-    recv: Side,
-    comm: Comm,
-    form: Form,
-) -> Result<Started> {
-    transfer(mpi, Operation::ALLGATHERV, Root::None, [send, recv], comm, form)
-}
-
-pub fn alltoall(mpi: &Process, send: Side, recv: Side, comm: Comm, form: Form) -> Result<Started> {
-    transfer(mpi, Operation::ALLTOALL, Root::None, [send, recv], comm, form)
-}
-
-pub fn alltoallv(mpi: &Process, send: Side, recv: Side, comm: Comm, form: Form) -> Result<Started> {
-    transfer(mpi, Operation::ALLTOALLV, Root::None, [send, recv], comm, form)
-}
-
-pub fn alltoallw(mpi: &Process, send: Side, recv: Side, comm: Comm, form: Form) -> Result<Started> {
-    transfer(mpi, Operation::ALLTOALLW, Root::None, [send, recv], comm, form)
+rootless! {
+    allgather: ALLGATHER, allgatherv: ALLGATHERV,
+    alltoall: ALLTOALL, alltoallv: ALLTOALLV, alltoallw: ALLTOALLW,
+    neighbor_allgather: NEIGHBOR_ALLGATHER, neighbor_allgatherv: NEIGHBOR_ALLGATHERV,
+    neighbor_alltoall: NEIGHBOR_ALLTOALL, neighbor_alltoallv: NEIGHBOR_ALLTOALLV,
+    neighbor_alltoallw: NEIGHBOR_ALLTOALLW
 }

@@ -17,7 +17,6 @@ pub mod fortran;
 pub mod group;
 pub mod info;
 pub mod name;
-pub mod neighbor;
 pub mod one_sided;
 pub mod pack;
 pub mod partitioned;

@@ -34,13 +34,13 @@ pub struct Owned<'m, B: Send + 'static> {
     /// The request whose status counts.
     main: usize,
     /// `None` once they are handed back.
-    buffers: Option<Parked<B>>,
+    buffers: Option<AliasedBox<B>>,
 }
 
-/// A box that asserts nothing of its contents as it moves.
-struct Parked<B>(NonNull<B>);
+/// Unlike a `Box`, it can be moved while MPI holds pointers to its contents.
+struct AliasedBox<B>(NonNull<B>);
 
-impl<B> Parked<B> {
+impl<B> AliasedBox<B> {
     fn into_inner(self) -> B {
         let this = std::mem::ManuallyDrop::new(self);
         // SAFETY: it came from a box, and this is its last use.
@@ -48,7 +48,7 @@ impl<B> Parked<B> {
     }
 }
 
-impl<B> Drop for Parked<B> {
+impl<B> Drop for AliasedBox<B> {
     fn drop(&mut self) {
         // SAFETY: it came from a box, and this is its last use.
         drop(unsafe { Box::from_raw(self.0.as_ptr()) });
@@ -63,7 +63,7 @@ impl<'m> Comm<'m> {
         buffers: B,
         begin: impl for<'s> FnOnce(Scope<'s, 'static>, &'s mut B) -> Result<Request<'s>>,
     ) -> Result<Owned<'m, B>> {
-        let buffers = Parked(NonNull::from(Box::leak(Box::new(buffers))));
+        let buffers = AliasedBox(NonNull::from(Box::leak(Box::new(buffers))));
         let (pending, mut lent) = (Pending::default(), buffers.0);
         // SAFETY: `begin` works for any lifetime, so only the operations keep the borrow. Nothing
         // else reaches the buffers until those have ended.

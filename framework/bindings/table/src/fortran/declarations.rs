@@ -98,8 +98,8 @@ pub fn status_sentinels(typed: bool) -> String {
     sentinel(ty, "STATUS_IGNORE", one) + &sentinel(ty, "STATUSES_IGNORE", several)
 }
 
-/// Only `mpi_f08` is given array sections as they are, and declares buffers `ASYNCHRONOUS`.
-pub fn abilities(f08: bool) -> String {
+/// Only `mpi_f08` supports subarrays, and declares buffers `ASYNCHRONOUS`.
+pub fn feature_flags(f08: bool) -> String {
     parameter("logical", "MPI_SUBARRAYS_SUPPORTED", format!(".{f08}."))
         + &parameter("logical", "MPI_ASYNC_PROTECTS_NONBLOCKING", format!(".{f08}."))
 }

@@ -4,7 +4,7 @@
 //! `Abi`, and the integer type `Handle`, which stands for C's handles other than a file's.
 
 use super::procedure::{
-    Age, Dummy, Intent, Number, Procedure, Role, Text, bind_c_name, procedures,
+    Deprecation, Dummy, Intent, Number, Procedure, Role, Text, bind_c_name, procedures,
 };
 use super::{Route, sections, token};
 
@@ -44,7 +44,10 @@ pub fn rust_bind_c_entries() -> String {
             + &define(procedure, EXPORTED, &format!("P{name}"), "", &direct)
     };
     let all = procedures();
-    all.iter().filter(|it| it.age == Age::Current && it.is_bind_c()).map(entries).collect()
+    all.iter()
+        .filter(|it| it.deprecation == Deprecation::Current && it.is_bind_c())
+        .map(entries)
+        .collect()
 }
 
 const EXPORTED: &str = "#[unsafe(no_mangle)] pub unsafe extern \"C\"";
@@ -90,9 +93,9 @@ fn entries(procedure: &Procedure, f08_symbols: Symbols, route: Route) -> String 
             source += &export(usual_symbols, &format!("{}_cptr", procedure.name), &worker, false);
         }
     }
-    if procedure.age == Age::Current {
+    if procedure.deprecation == Deprecation::Current {
         if procedure.has_buffer() {
-            let code = sections::around(procedure, &format!("{worker}({passed}profiled)"));
+            let code = sections::wrap_call(procedure, &format!("{worker}({passed}profiled)"));
             worker += "_ts";
             source += &private(&worker, &code);
         }

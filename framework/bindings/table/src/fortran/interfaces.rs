@@ -1,6 +1,8 @@
 //! The interface blocks of the modules.
 
-use super::procedure::{Age, Dummy, Intent, Number, Procedure, Role, Use, bind_c_name};
+use super::procedure::{
+    BufferUse, Deprecation, Dummy, Intent, Number, Procedure, Role, bind_c_name,
+};
 use crate::text;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +37,11 @@ pub fn plain(procedures: &[Procedure], prefix: &str) -> String {
         let pointer = interface(procedure, &format!("{name}_cptr"), Style::PlainPointer);
         format!("interface {name}\n{body}{pointer}end interface\n")
     };
-    procedures.iter().filter(|p| !p.large && p.age != Age::Removed).map(block).collect()
+    procedures
+        .iter()
+        .filter(|p| !p.large && p.deprecation != Deprecation::Removed)
+        .map(block)
+        .collect()
 }
 
 /// The interfaces of `mpi_f08`. Blocks with one name add up to one generic.
@@ -44,7 +50,11 @@ pub fn f08(procedures: &[Procedure], prefix: &str) -> String {
         let body = interface(procedure, &format!("{prefix}{}", procedure.f08_name()), Style::F08);
         format!("interface {prefix}{}\n{body}end interface\n", procedure.generic())
     };
-    procedures.iter().filter(|procedure| procedure.age == Age::Current).map(block).collect()
+    procedures
+        .iter()
+        .filter(|procedure| procedure.deprecation == Deprecation::Current)
+        .map(block)
+        .collect()
 }
 
 fn interface(procedure: &Procedure, name: &str, style: Style) -> String {
@@ -84,7 +94,7 @@ fn declaration(dummy: &Dummy, style: Style) -> String {
         }
         Role::Callback(interface) if f08 => return format!("procedure({interface}) :: {name}"),
         Role::Callback(_) => return format!("external :: {name}"),
-        Role::Buffer(Use::Brief) => "type(*), dimension(..)".into(),
+        Role::Buffer(BufferUse::Transient) => "type(*), dimension(..)".into(),
         Role::Buffer(_) => "type(*), dimension(..), asynchronous".into(),
         Role::Handle(ty) if f08 => format!("type({ty})"),
         Role::Status if f08 => "type(MPI_Status)".into(),

@@ -14,7 +14,7 @@ pub struct Procedure {
     /// See [`language_key`].
     pub language_key: Option<usize>,
     pub large: bool,
-    pub age: Age,
+    pub deprecation: Deprecation,
     /// One for each parameter of the C function.
     pub dummies: Vec<Dummy>,
     /// `None` for a subroutine.
@@ -23,7 +23,7 @@ pub struct Procedure {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Age {
+pub enum Deprecation {
     Current,
     /// It is not in `mpi_f08`.
     Deprecated,
@@ -72,7 +72,7 @@ pub enum Role {
     Variable,
     /// The place of a request in an array, which Fortran counts from 1.
     Position,
-    Buffer(Use),
+    Buffer(BufferUse),
     /// `baseptr`, which is an address or a `C_PTR`.
     Allocated,
     /// `buffer_addr`, which only `mpi_f08` is given.
@@ -89,19 +89,19 @@ pub enum Role {
 
 /// What a call does with a buffer, and so what must be done with an array section that has gaps.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Use {
-    /// It is done with it on return: a copy will do.
-    Brief,
-    /// It keeps it, as the count and the datatype that follow say: another datatype can skip the gaps.
+pub enum BufferUse {
+    /// The call is done with the buffer on return, so a copy will do.
+    Transient,
+    /// Retained, and described by the next count and datatype: a derived datatype can skip the gaps.
     Typed,
-    /// It keeps it as the partitions, the count and the datatype that follow say, and is given a copy.
+    /// Retained, and described by the next partitions, count and datatype: the call gets a copy.
     Partitioned,
-    /// It keeps it in some other way, and is given a copy.
-    Kept,
-    /// It is memory of the size that follows, and must have no gaps.
+    /// Retained in some other way: the call gets a copy.
+    Retained,
+    /// Memory of the size that follows, which must have no gaps.
     Contiguous,
-    /// It takes only its address.
-    Located,
+    /// The call takes only its address.
+    AddressOnly,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -184,10 +184,10 @@ impl Procedure {
             twin: twin.then(|| twin_symbol(function)),
             language_key: language_key(function),
             large: function.name.ends_with("_c"),
-            age: match (removed, has_short_attributes(function)) {
-                (true, _) => Age::Removed,
-                (false, true) => Age::Deprecated,
-                (false, false) => Age::Current,
+            deprecation: match (removed, has_short_attributes(function)) {
+                (true, _) => Deprecation::Removed,
+                (false, true) => Deprecation::Deprecated,
+                (false, false) => Deprecation::Current,
             },
             dummies: function.parameters().map(dummy).collect(),
             result,
@@ -213,7 +213,9 @@ impl Procedure {
     /// Whether its interface in `mpi_f08` is `BIND(C)`. To any other, gfortran passes a temporary copy
     /// of `records%field`, which does only for a call that is done with it on return.
     pub fn is_bind_c(&self) -> bool {
-        self.dummies.iter().any(|it| matches!(it.role, Role::Buffer(usage) if usage != Use::Brief))
+        self.dummies
+            .iter()
+            .any(|it| matches!(it.role, Role::Buffer(usage) if usage != BufferUse::Transient))
     }
 
     pub fn allocates(&self) -> bool {
@@ -279,27 +281,27 @@ fn role(function: &Function, argument: &Argument, parameter: &Parameter) -> Role
     }
 }
 
-fn buffer_use(function: &Function, argument: &Argument) -> Use {
+fn buffer_use(function: &Function, argument: &Argument) -> BufferUse {
     let name = &*function.name;
     let takes = |kind: &str| function.parameters().any(|(_, other)| other.kind.name == kind);
     let located = ["MPI_Get_address", "MPI_Address", "MPI_Free_mem", "MPI_Win_detach"];
     if located.contains(&name) || name.ends_with("_end") {
-        return Use::Located;
+        return BufferUse::AddressOnly;
     }
     if name.contains("_attach") || name.starts_with("MPI_Win_create") {
-        return Use::Contiguous;
+        return BufferUse::Contiguous;
     }
     if !(takes("request") || takes("win") || name.contains("_begin")) {
-        return Use::Brief;
+        return BufferUse::Transient;
     }
     if argument.check == "partitions" {
-        return Use::Partitioned;
+        return BufferUse::Partitioned;
     }
     // In other collectives, the count and the datatype are those of one block among several.
     let whole =
         matches!(argument.check, "data" | "deferred_data") || name.contains("cast") || takes("win");
     let counted = matches!(&argument.parameters[..], [_, count, _] if count.kind.name == "count");
-    if whole && counted { Use::Typed } else { Use::Kept }
+    if whole && counted { BufferUse::Typed } else { BufferUse::Retained }
 }
 
 fn shape(parameter: &Parameter) -> Option<&'static str> {
@@ -316,7 +318,7 @@ fn intent(argument: &Argument, parameter: &Parameter, role: Role) -> Intent {
     let c_type = parameter.kind.c_type(false);
     let written_in_c = c_type.ends_with('*') && !c_type.starts_with("const ");
     match (argument.direction, role) {
-        (_, Role::Buffer(Use::Located)) => Intent::Unstated,
+        (_, Role::Buffer(BufferUse::AddressOnly)) => Intent::Unstated,
         (_, Role::Word(_) | Role::Variable) if !argument.direction.writes() => Intent::In,
         (_, Role::Text(Text::Commands | Text::Arguments | Text::ArgumentLists)) => Intent::In,
         (Direction::In | Direction::Later, _) if !written_in_c => Intent::In,

@@ -1,15 +1,15 @@
 //! Generates what an entry of `mpi_f08` does with its buffers, which come as array descriptors.
 
-use super::procedure::{Dummy, Intent, Procedure, Role, Use};
+use super::procedure::{BufferUse, Dummy, Intent, Procedure, Role};
 
 /// Code that replaces each descriptor with an address, makes `call`, and hands the copies of array
 /// sections to the operation that it has started.
-pub fn around(procedure: &Procedure, call: &str) -> String {
+pub fn wrap_call(procedure: &Procedure, call: &str) -> String {
     let (mut before, mut after) = (String::new(), String::new());
     for (index, Dummy { name, role, .. }) in procedure.dummies.iter().enumerate() {
         let Role::Buffer(usage) = *role else { continue };
         before += &replace(procedure, index, usage);
-        if matches!(usage, Use::Typed | Use::Partitioned | Use::Kept) {
+        if matches!(usage, BufferUse::Typed | BufferUse::Partitioned | BufferUse::Retained) {
             after += &format!("if let Some(copy) = {name}.copy() {{ {} }}\n", keep(procedure));
         }
     }
@@ -22,26 +22,30 @@ pub fn around(procedure: &Procedure, call: &str) -> String {
     )
 }
 
-fn replace(procedure: &Procedure, index: usize, usage: Use) -> String {
+fn replace(procedure: &Procedure, index: usize, usage: BufferUse) -> String {
     let Dummy { name, intent, .. } = &procedure.dummies[index];
     let (array, written) = (format!("Array::at({name}_)"), *intent != Intent::In);
     let argument = format!("c\"{name}\"");
     let next = |place: usize| &*procedure.dummies[index + place].name;
     // The section may change these arguments, so the call is given variables of our own.
     let (changed, section) = match usage {
-        Use::Located => return format!("let {name}_ = {array}.address();\n"),
-        Use::Brief | Use::Kept => (vec![], format!("staged({array}, {written})")),
-        Use::Typed => (
+        BufferUse::AddressOnly => return format!("let {name}_ = {array}.address();\n"),
+        BufferUse::Transient | BufferUse::Retained => {
+            (vec![], format!("staged({array}, {written})"))
+        }
+        BufferUse::Typed => (
             vec![next(1), next(2)],
             format!("typed({array}, {written}, &mut {}, &mut {}, {argument})", next(1), next(2)),
         ),
-        Use::Partitioned => (
+        BufferUse::Partitioned => (
             vec!["count"],
             format!(
                 "partitioned({array}, {written}, *partitions_, &mut count, *datatype_, {argument})"
             ),
         ),
-        Use::Contiguous => (vec!["size"], format!("contiguous({array}, &mut size, {argument})")),
+        BufferUse::Contiguous => {
+            (vec!["size"], format!("contiguous({array}, &mut size, {argument})"))
+        }
     };
     let read: String = changed.iter().map(|it| format!("let mut {it} = *{it}_; ")).collect();
     let lent: String = changed.iter().map(|it| format!("let {it}_ = &raw mut {it}; ")).collect();

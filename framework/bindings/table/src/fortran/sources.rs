@@ -18,7 +18,7 @@ pub fn include_file() -> String {
         declarations::numbers(),
         declarations::handles(false),
         declarations::removed(),
-        declarations::abilities(false),
+        declarations::feature_flags(false),
         declarations::sentinels(),
         declarations::status_sentinels(false),
         declarations::external_callbacks(),
@@ -50,14 +50,14 @@ pub fn modules() -> [Source; 3] {
     let plain = [
         declarations::handles(false),
         declarations::removed(),
-        declarations::abilities(false),
+        declarations::feature_flags(false),
         declarations::status_sentinels(false),
         declarations::external_callbacks(),
         both(&|prefix| interfaces::plain(&procedures, prefix)),
     ];
     let f08 = [
         declarations::handles(true),
-        declarations::abilities(true),
+        declarations::feature_flags(true),
         declarations::status_sentinels(true),
         interfaces::callbacks(),
         both(&|prefix| interfaces::f08(&procedures, prefix)),

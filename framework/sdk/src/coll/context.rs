@@ -3,18 +3,16 @@
 //! C1. `'a` outlasts the task. `Coll` is invariant in it, so a step can be given only the user's
 //!     buffers, scratch memory and what the component's state holds, never a future's locals.
 
-mod scratch;
-
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::task::Poll;
 
-use mortise_abi::coll::{Call, CallShape, Operation, TeamRef, Tuning};
+use mortise_abi::coll::{Call, CallShape, Operation, Side, TeamRef, Tuning};
 use mortise_abi::task::{TaskRef, Turn, Turns};
-use mortise_abi::{Class, RequestId};
+use mortise_abi::{Buffer, Class, RequestId};
 use mortise_plugin::{Error, Result};
 
-use super::{Buf, BufMut, Op, Step, View};
+use super::{Blocks, Buf, BufMut, Op, Step, View};
 
 /// One rank's part in one collective call.
 ///
@@ -180,8 +178,9 @@ impl<'a> Coll<'a> {
     ) -> Step<'a> {
         let (left, right, out) = (left.raw(), right.raw(), out.raw());
         assert!(left.len() == out.len() && right.len() == out.len(), "operands differ in length");
-        let plain = (op.kernel(), left.as_contiguous(), right.as_contiguous(), out.as_contiguous());
-        if let (Some(kernel), Some(left), Some(right), Some(to)) = plain {
+        let contiguous =
+            (op.kernel(), left.as_contiguous(), right.as_contiguous(), out.as_contiguous());
+        if let (Some(kernel), Some(left), Some(right), Some(to)) = contiguous {
             // SAFETY: each of the three holds that many items.
             unsafe { kernel(left, right, to, op.items_in(out.len())) };
             return self.step(Ok(RequestId::DONE));
@@ -263,15 +262,15 @@ impl<'a> Coll<'a> {
         )
     }
 
-    /// Like [`Coll::until`], for a look that gives a value once it succeeds.
+    /// Like [`Coll::until`], for a `check` that returns a value once it succeeds.
     #[inline(always)]
-    pub fn until_some<T>(&self, mut look: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
-        let (task, mut just_arrived) = (self.task, true);
+    pub fn until_some<T>(&self, mut check: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
+        let (task, mut is_first_poll) = (self.task, true);
         poll_fn(
             #[inline(always)]
             move |_| {
-                look().map(Poll::Ready).unwrap_or_else(|| {
-                    task.poll_again(std::mem::take(&mut just_arrived));
+                check().map(Poll::Ready).unwrap_or_else(|| {
+                    task.poll_again(std::mem::take(&mut is_first_poll));
                     Poll::Pending
                 })
             },
@@ -288,6 +287,56 @@ impl<'a> Coll<'a> {
         turns.take(self.task)
     }
 
+    /// Contiguous memory with arbitrary content, which lives until the collective ends.
+    #[inline]
+    pub fn scratch(&self, len: usize) -> Result<BufMut<'a>> {
+        // SAFETY: the task owns it, and hands it out once.
+        Ok(unsafe { Buf::from_raw(Buffer::contiguous(self.task.scratch(len)?, len)) })
+    }
+
+    /// Any buffers as blocks, for a nested `v` form.
+    pub fn list<A>(&self, blocks: &[Buf<'a, A>]) -> Result<Blocks<'a, A>> {
+        let list = self.scratch_list(blocks.len(), |index| *blocks[index].raw())?;
+        // SAFETY: the task owns the list, and its entries are `Buf<'a, A>`s.
+        Ok(unsafe { Blocks::from_raw(Side::listed(list)) })
+    }
+
+    /// `whole` as blocks of the given lengths, one after another.
+    ///
+    /// # Panics
+    /// If the lengths do not add up to its length.
+    pub fn cut<A>(&self, whole: Buf<'a, A>, lengths: &[usize]) -> Result<Blocks<'a, A>> {
+        let mut start = 0;
+        let list = self.scratch_list(lengths.len(), |index| {
+            start += lengths[index];
+            whole.raw().slice(start - lengths[index], lengths[index])
+        })?;
+        assert!(start == whole.len(), "the blocks do not cover the data");
+        // SAFETY: the task owns the list, and its entries are parts of `whole`.
+        Ok(unsafe { Blocks::from_raw(Side::cut(*whole.raw(), list)) })
+    }
+
+    /// `whole` as blocks that are as long as those of `like`.
+    ///
+    /// # Panics
+    /// If the lengths do not add up to its length.
+    pub fn cut_like<A, B>(&self, whole: Buf<'a, A>, like: &Blocks<'_, B>) -> Result<Blocks<'a, A>> {
+        self.cut(whole, &like.iter().map(|block| block.len()).collect::<Vec<_>>())
+    }
+
+    fn scratch_list(
+        &self,
+        count: usize,
+        mut entry: impl FnMut(usize) -> Buffer,
+    ) -> Result<&'a [Buffer]> {
+        let list = self.task.scratch(count * size_of::<Buffer>())?.cast::<Buffer>();
+        // SAFETY: the memory is fresh, aligned, holds `count` entries and lives for `'a`.
+        unsafe {
+            (0..count).for_each(|index| list.add(index).write(entry(index)));
+            Ok(std::slice::from_raw_parts(list, count))
+        }
+    }
+
     #[inline(always)]
     fn step(&self, started: Result<RequestId>) -> Step<'a> {
         Step::new(self.task, started)
@@ -295,6 +344,6 @@ impl<'a> Coll<'a> {
 }
 
 #[cold]
-fn too_long(sent: usize, room: usize) -> Error {
-    Class::TRUNCATE.error(format!("{sent} bytes were sent to a buffer of {room} bytes"))
+fn too_long(sent: usize, capacity: usize) -> Error {
+    Class::TRUNCATE.error(format!("{sent} bytes were sent to a buffer of {capacity} bytes"))
 }
