@@ -1,4 +1,4 @@
-//! Checks that resources stay bounded as work grows: `cargo xtask cycles`, `flood` and `scaling`.
+//! Checks that resources stay bounded as work grows: `cargo xtask cycles`, `flood`, `many` and `scaling`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 
 use crate::c_program::CProgram;
-use crate::workspace::{Workspace, output};
+use crate::workspace::{Workspace, execute, output};
 
 const KINDS: [(&str, usize); 5] = [
     ("communicators", 1_000_000),
@@ -52,6 +52,13 @@ pub fn cycles(workspace: &Workspace, prefix: Option<PathBuf>, fraction: usize) -
 }
 
 const MAX_FLOOD_GROWTH: f64 = 1.1;
+
+/// The time for each request or object, with few and with many alive.
+pub fn many(workspace: &Workspace, prefix: Option<PathBuf>) -> Result<()> {
+    let CProgram { mpirun, program } = CProgram::build(workspace, prefix, "many")?;
+    let mut job = Command::new(mpirun);
+    execute(job.current_dir(&workspace.target).args(["--timeout", "300", "-n", "2"]).arg(program))
+}
 
 /// A rank's memory with one and with ten million accumulates in one epoch.
 pub fn flood(workspace: &Workspace, prefix: Option<PathBuf>) -> Result<()> {

@@ -86,6 +86,12 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         prefix: Option<PathBuf>,
     },
+    /// Time requests, attributes and info keys with 1,000 and with 100,000 of them alive
+    Many {
+        /// Measure this tree, instead of installing one under target/
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+    },
     /// Count the instructions of a small send, receive, allreduce and more, with callgrind
     Instructions {
         /// Measure this tree, instead of installing one under target/
@@ -155,6 +161,7 @@ fn main() -> Result<()> {
             false_alarms::run(&workspace, prefix, trials, runs)
         }
         Task::Flood { prefix } => growth::flood(&workspace, prefix),
+        Task::Many { prefix } => growth::many(&workspace, prefix),
         Task::Instructions { prefix } => instructions::run(&workspace, prefix),
         Task::Soak { prefix, jobs, seed } => soak::run(&workspace, prefix, jobs, seed),
         Task::Cycles { prefix, fraction } => growth::cycles(&workspace, prefix, fraction.get()),
