@@ -46,6 +46,11 @@ fn the_plugin_interface_stays() {
 
 /// The framework, interface, type or constant that a fact is about.
 fn subject(fact: &str) -> Vec<String> {
+    if let ["framework", name, "has", "version", major, ..] =
+        fact.split([' ', ',']).collect::<Vec<_>>()[..]
+    {
+        return vec![format!("{name} {major}")];
+    }
     fact.split([' ', '(', '.']).skip(1).take(1).map(String::from).collect()
 }
 

@@ -37,18 +37,20 @@ fn assert_recorded(name: &str, facts: impl IntoIterator<Item = String>, names: N
     }
 }
 
-/// Whether one of `names` stands in backquotes under a heading "Upgrading".
+/// Whether one of `names` stands in backquotes on a line that begins "- Removed", under a heading "Upgrading".
 fn is_announced(changelog: &str, names: &[String]) -> bool {
     let steps = changelog.split("\n#").filter(|section| {
         section.lines().next().is_some_and(|heading| heading.ends_with("# Upgrading"))
     });
-    steps.flat_map(|text| text.split('`').skip(1).step_by(2)).any(|it| names.contains(&it.into()))
+    let removals = steps.flat_map(str::lines).filter(|line| line.starts_with("- Removed"));
+    removals
+        .flat_map(|text| text.split('`').skip(1).step_by(2))
+        .any(|it| names.contains(&it.into()))
 }
 
 #[test]
 fn only_an_upgrade_step_announces_a_removal() {
-    let changelog =
-        "# Log\n\n### Files\n\n- `kept` is faster.\n\n### Upgrading\n\n- Drop `gone`, not this.\n";
+    let changelog = "# Log\n\n### Files\n\n- Removed `kept`.\n\n### Upgrading\n\n- Removed `gone`, not this.\n- Use `go`.\n";
     let announced = |name: &str| is_announced(changelog, &[name.into()]);
     assert_eq!(["gone", "kept", "this", "go"].map(announced), [true, false, false, false]);
 }

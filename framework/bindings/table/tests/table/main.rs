@@ -4,6 +4,7 @@ mod fortran;
 mod mpich;
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -19,7 +20,9 @@ const BEFORE_ERRATUM: [&str; 2] = ["MPI_Precv_init(", "MPI_Psend_init("];
 fn reference_header(name: &str, test: &str) -> Option<PathBuf> {
     let Some(prefix) = env::var_os("MORTISE_TEST_MPICH") else {
         assert!(env::var("CI").as_deref() != Ok("true"), "CI must set MORTISE_TEST_MPICH");
-        eprintln!("skipped {test}: MORTISE_TEST_MPICH does not name an MPICH 5 prefix");
+        // The harness hides what `eprintln!` writes in a test that passes.
+        writeln!(std::io::stderr(), "SKIPPED {test}: MORTISE_TEST_MPICH names no MPICH 5 prefix")
+            .unwrap();
         return None;
     };
     Some(Path::new(&prefix).join("include").join(name))
