@@ -20,6 +20,10 @@ const TIME_UNITS: [(&str, i128); 6] = [
 /// Reads `text` as a value of `spec`. The error says what is wrong with it.
 pub(crate) fn parse(spec: &ParamSpec, text: &str) -> Result<Value, &'static str> {
     let words = |text: String| Ok(Value { number: 0, text: text.into() });
+    // That is what the environment's and `MPI_T`'s other bytes have become.
+    if text.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("it is not UTF-8 text");
+    }
     let trimmed = text.trim();
     match spec.kind {
         Kind::LIST => words(split_list(text).collect::<Vec<_>>().join(",")),

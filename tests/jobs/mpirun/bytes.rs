@@ -52,3 +52,9 @@ fn wrappers_pass_on_flags_unchanged() {
     );
     job.env("ODD", odd()).run().success().quiet();
 }
+
+#[test]
+fn a_setting_in_the_environment_is_refused_rather_than_changed() {
+    let job = mpirun("-n 1 true").env("MORTISE_MCA_coll_tuned_dynamic_rules_filename", odd());
+    job.run().failure().says("is not UTF-8");
+}

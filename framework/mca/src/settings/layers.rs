@@ -1,7 +1,8 @@
 //! Decides which source gives a setting its value.
 //!
 //! Each [`Source`] is one layer of a [`Config`], which merges them and keeps the winning value of
-//! each name with its origin. Nothing here knows which parameters exist.
+//! each name with its origin. Between a parameter's synonyms, and against an object's overrides, the
+//! order of [`Source`] decides. Nothing here knows which parameters exist.
 
 use std::fmt;
 
@@ -48,6 +49,15 @@ impl Source {
         Self::OverrideFile,
     ];
 }
+
+// The layers are all sources but the default, in their own order.
+const _: () = {
+    let mut index = 0;
+    while index < Source::OverrideFile as usize {
+        assert!(Source::LAYERS[index] as usize == index + 1);
+        index += 1;
+    }
+};
 
 /// A source, down to the line.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
