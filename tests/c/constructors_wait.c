@@ -1,12 +1,15 @@
-/* No rank leaves a call that makes a communicator before the late one has entered it. Each call is
- * made once with each rank as the late one, which counts in shared memory just before it enters. */
+/* No rank leaves a call that makes a communicator, or is collective on a window, before the late one has entered it.
+ * Each call is made once with each rank as the late one, which counts in shared memory just before it enters. */
 #include "api.h"
 #include <unistd.h>
 
 enum { DUP, DUP_WITH_INFO, IDUP, CREATE, CREATE_GROUP, SPLIT, SPLIT_TYPE, FROM_GROUP, CART, CART_SUB, GRAPH,
-       ADJACENT, DIST_GRAPH, INTER, INTER_DUP, INTER_CREATE, INTER_SPLIT, MERGE, FROM_GROUPS, CALLS };
+       ADJACENT, DIST_GRAPH, INTER, INTER_DUP, INTER_CREATE, INTER_SPLIT, MERGE, FROM_GROUPS,
+       WIN_CREATE, WIN_SET_INFO, WIN_FENCE, WIN_FREE, CALLS };
 
 static MPI_Comm half, inter, grid;
+static MPI_Win windows[64];
+static int window_count;
 static MPI_Group everyone, ours, theirs;
 
 static MPI_Comm make(int call) {
@@ -35,6 +38,10 @@ static MPI_Comm make(int call) {
     case INTER_CREATE: OK(MPI_Comm_create(inter, ours, &new)); break;
     case INTER_SPLIT: OK(MPI_Comm_split(inter, 0, 0, &new)); break;
     case MERGE: OK(MPI_Intercomm_merge(inter, rank % 2, &new)); break;
+    case WIN_CREATE: OK(MPI_Win_create(NULL, 0, 1, MPI_INFO_NULL, WORLD, &windows[window_count++])); break;
+    case WIN_SET_INFO: OK(MPI_Win_set_info(windows[0], MPI_INFO_ENV)); break;
+    case WIN_FENCE: OK(MPI_Win_fence(MPI_MODE_NOSUCCEED, windows[0])); break;
+    case WIN_FREE: OK(MPI_Win_free(&windows[--window_count])); break;
     case FROM_GROUPS:
         OK(MPI_Intercomm_create_from_groups(ours, 0, theirs, 0, "both", MPI_INFO_NULL, MPI_ERRORS_RETURN, &new));
         break;

@@ -1,4 +1,5 @@
 /* Programs that hang unless every call, repeated, moves everything else. Two ranks. */
+#include <pthread.h>
 #include <unistd.h>
 
 #include "api.h"
@@ -63,16 +64,16 @@ static void post_behind_sends(void) {
 }
 
 /* A long array gives each index once, whichever way its requests end and are asked for. */
-static void long_arrays(int any) {
-    enum { COUNT = 5000 };
-    static MPI_Request receives[COUNT];
-    static int got[COUNT], indices[COUNT];
-    for (int i = 0; i < COUNT; i++) OK(MPI_Irecv(&got[i], 1, MPI_INT, left, i, WORLD, &receives[i]));
+static void long_arrays(MPI_Comm comm, int any) {
+    enum { COUNT = 3000 };
+    MPI_Request receives[COUNT];
+    int got[COUNT], indices[COUNT];
+    for (int i = 0; i < COUNT; i++) OK(MPI_Irecv(&got[i], 1, MPI_INT, left, i, comm, &receives[i]));
     int ended = 0, count;
     for (int sent = 0; ended < COUNT; ended += count) {
         for (int more = 0; more < 7 && sent < COUNT; more++) {
             int tag = sent++ * 37 % COUNT;
-            OK(MPI_Send(&tag, 1, MPI_INT, right, tag, WORLD));
+            OK(MPI_Send(&tag, 1, MPI_INT, right, tag, comm));
         }
         count = 1;
         if (any) OK(MPI_Waitany(COUNT, receives, indices, MPI_STATUS_IGNORE));
@@ -83,20 +84,31 @@ static void long_arrays(int any) {
         }
         for (; ended + count == COUNT && sent < COUNT; sent++) {
             int tag = sent * 37 % COUNT;
-            OK(MPI_Send(&tag, 1, MPI_INT, right, tag, WORLD));
+            OK(MPI_Send(&tag, 1, MPI_INT, right, tag, comm));
         }
     }
     OK(MPI_Waitsome(COUNT, receives, &count, indices, MPI_STATUSES_IGNORE));
     CHECK(count == MPI_UNDEFINED);
-    OK(MPI_Barrier(WORLD));
+    OK(MPI_Barrier(comm));
+}
+
+static void *both_ways(void *comm) {
+    for (int any = 0; any < 6; any++) long_arrays(*(MPI_Comm *)comm, any % 2);
+    return NULL;
 }
 
 int main(int argc, char **argv) {
-    begin(argc > 1 && strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
+    int threads = argc > 1 && strcmp(argv[1], "threads") == 0;
+    begin(threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     sends_before_receives(right);
     sends_before_receives(rank);
-    long_arrays(0);
-    long_arrays(1);
+
+    MPI_Comm comms[2];
+    pthread_t other;
+    for (int i = 0; i < 2; i++) OK(MPI_Comm_dup(WORLD, &comms[i]));
+    if (threads) CHECK(pthread_create(&other, NULL, both_ways, &comms[1]) == 0);
+    both_ways(&comms[0]);
+    if (threads) CHECK(pthread_join(other, NULL) == 0);
 
     OK(MPI_Win_allocate(sizeof word, sizeof word, MPI_INFO_NULL, WORLD, &exposed, &window));
     post_behind_sends();

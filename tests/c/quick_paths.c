@@ -1,4 +1,4 @@
-/* Calls that qualify for a shortcut, beside their neighbours that just do not. On two ranks. */
+/* The commonest calls, beside neighbours that differ in one thing. On two ranks. */
 #include <unistd.h>
 
 #include "api.h"

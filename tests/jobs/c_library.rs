@@ -48,7 +48,11 @@ fn making_a_communicator_waits_for_every_rank() {
 fn every_call_makes_progress() {
     let tree = Tree::installed();
     let program = tree.compile("progress");
-    for (machine, level) in [("", "single"), ("", "threads"), ("--virtual-nodes 2", "single")] {
+    for (machine, level) in [
+        ("", "single"),
+        ("--mca mpi_yield_when_idle 1", "threads"),
+        ("--virtual-nodes 2", "single"),
+    ] {
         let job = tree.mpirun(machine).words("-n 2 --mca pml_ob1_eager_credit 64KiB");
         assert_eq!(job.arg(&program).arg(level).run().success().quiet().stdout, "ok\n");
     }

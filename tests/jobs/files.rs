@@ -85,12 +85,14 @@ fn explain_names_the_parts_that_served() {
 fn verbosity_tells_how_a_file_was_set_up() {
     let verbose = ["io", "fs", "fbtl", "fcoll", "sharedfp"]
         .map(|name| format!("--mca {name}_base_verbose 40"));
-    run(&format!("-n 2 --mca sharedfp lockedfile {}", verbose.join(" ")), "file_views", "1 1")
-        .says("ompio: opened `")
-        .says("ufs: opened \"")
-        .says("data sieving for reads is on")
-        .says("with cb_nodes=")
-        .says("lockedfile: the pointer of ");
+    let job =
+        run(&format!("-n 2 --mca sharedfp lockedfile {}", verbose.join(" ")), "file_views", "1 1");
+    job.says("[rank 0] io/ompio: opened `")
+        .says("[rank 1] fs/ufs: opened \"")
+        .says("[rank 0] sharedfp/lockedfile: the pointer of ");
+    for text in ["data sieving for reads is on", "with cb_nodes="] {
+        assert_eq!(job.stderr.matches(text).count(), 2, "{}", job.stderr);
+    }
 }
 
 #[test]

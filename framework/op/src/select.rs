@@ -13,7 +13,7 @@ use crate::operators::*;
 use crate::{Builtin, Kernel, wide};
 
 /// The fastest kernel for `op` on `element`; `None` where the standard does not define the pair.
-#[inline]
+#[inline(always)]
 pub fn kernel(op: Builtin, element: Predefined) -> Option<Kernel> {
     TABLE[element as usize][op as usize].as_ref().map(Variants::best)
 }

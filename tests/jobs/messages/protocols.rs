@@ -81,14 +81,18 @@ fn a_send_that_found_no_room_is_cancelled_without_its_receiver() {
 }
 
 #[test]
-fn a_receiver_holds_no_more_than_twice_the_credit() {
-    let (job, data) =
-        (job(2, &[("pml_ob1_eager_credit", "20000")]), Bytes::new(&content(0, 1000), 1));
+fn a_busy_receiver_holds_twice_the_credit_and_a_waiting_one_its_limit_more() {
+    let job = job(2, &[("pml_ob1_eager_credit", "20000"), ("pml_ob1_unexpected_limit", "50000")]);
+    let data = Bytes::new(&content(0, 1000), 1);
     let requests: Vec<_> =
         (0..100).map(|tag| (0, send(&job, &data, tag, Mode::Standard))).collect();
+    let ended = || requests.iter().filter(|request| is_done(&job, request.1)).count();
+    for turn in 0..40 {
+        job.ranks()[turn % 2].poll();
+    }
+    assert!((15..=40).contains(&ended()), "{} sends ended", ended());
     settle(&job);
-    let ended = requests.iter().filter(|request| is_done(&job, request.1)).count();
-    assert!((15..=40).contains(&ended), "{ended} sends ended");
+    assert!((55..=90).contains(&ended()), "{} sends ended", ended());
     (0..100).rev().for_each(|tag| receive(&job, 1000, tag));
     job.wait(&requests).unwrap();
 }

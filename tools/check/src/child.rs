@@ -26,7 +26,7 @@ pub fn serve(file: &Path) -> ! {
         let json = std::fs::read(file).map_err(Error::other)?;
         let request: ChildRequest = serde_json::from_slice(&json).map_err(Error::other)?;
         match &request.work {
-            Work::Survey => survey(&request.setup),
+            Work::ListComponents => survey(&request.setup),
             Work::Cases { subject, cases, quota } => run(&request, subject, cases, *quota),
         }
     };
@@ -129,8 +129,11 @@ impl Harness<'_> {
             Some(runtime) => Ok(runtime),
             None => {
                 static ACTIVITY: Activity = Activity::new();
-                let runtime =
-                    Runtime::start(Rc::new(self.mca(&[])?), Default::default(), &ACTIVITY)?;
+                let runtime = Runtime::start(
+                    Rc::new(self.mca(&[])?),
+                    mortise_runtime::RuntimeLock::held(),
+                    &ACTIVITY,
+                )?;
                 Ok(self.runtime.get_or_init(|| runtime))
             }
         }

@@ -69,7 +69,7 @@ impl Kit {
 
     fn subjects(&self) -> Result<Vec<Subject>> {
         let cannot = || Error::other(format!("cannot check {}", self.setup.file.display()));
-        let survey = self.supervise(Launch::Alone, Work::Survey)?;
+        let survey = self.supervise(Launch::Alone, Work::ListComponents)?;
         if let Some(fault) = survey.fault {
             return Err(cannot().because(fault.text));
         }

@@ -31,7 +31,7 @@ pub(crate) struct ChildRequest {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Work {
     /// Say what the plugin holds.
-    Survey,
+    ListComponents,
     /// Run these, until the component has served `quota` of each contract.
     Cases { subject: Subject, cases: Vec<Case>, quota: usize },
 }

@@ -197,14 +197,14 @@ impl Btl for Ofi {
     }
 
     fn send(&mut self, peer: Peer, client: Client, header: &[u8], payload: &[u8]) -> Result<bool> {
-        let room = self.reserve(peer, client, header.len() + payload.len())?;
-        if room.is_null() {
+        let frame = self.reserve(peer, client, header.len() + payload.len())?;
+        if frame.is_null() {
             return Ok(false);
         }
         // SAFETY: the room was reserved for both.
         unsafe {
-            room.copy_from_nonoverlapping(header.as_ptr(), header.len());
-            room.add(header.len()).copy_from_nonoverlapping(payload.as_ptr(), payload.len());
+            frame.copy_from_nonoverlapping(header.as_ptr(), header.len());
+            frame.add(header.len()).copy_from_nonoverlapping(payload.as_ptr(), payload.len());
         }
         self.commit(peer).map(|()| true)
     }

@@ -89,10 +89,10 @@ impl Btl for Loopback {
     fn reserve(&mut self, _: Peer, client: Client, len: usize) -> Result<*mut u8> {
         let mut frame = self.empty_frame();
         frame.resize(len, 0);
-        let room = frame.as_mut_ptr();
+        let start = frame.as_mut_ptr();
         // No poll can come before the commit.
         self.pending.push_back(Pending::Frame(client, frame));
-        Ok(room)
+        Ok(start)
     }
 
     fn commit(&mut self, _: Peer) -> Result<()> {

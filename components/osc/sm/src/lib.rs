@@ -70,6 +70,11 @@ impl Window for SmWindow {
                 let placement = if apart { Placement::Apart } else { Placement::Contiguous };
                 let members = (0..heard.len() as u32).collect();
                 let node = self.node.insert(Node::new(&self.host, &self.site, members, placement)?);
+                let accumulates = if single { "the processor's atomics" } else { "a lock" };
+                mortise_sdk::tracing::debug!(
+                    "maps {} ranks' windows, apart: {apart}; accumulates use {accumulates}",
+                    heard.len()
+                );
                 if single {
                     node.use_cpu_atomics();
                 }

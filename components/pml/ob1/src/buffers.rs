@@ -89,14 +89,14 @@ impl Source {
 #[inline(never)]
 fn pack(channel: &Channel, header: &[u8], Source(data): &Source) -> Result<bool> {
     let btl = channel.route.btl();
-    let room = btl.reserve(channel.peer, Client::PML, header.len() + data.len())?;
-    if room.is_null() {
+    let frame = btl.reserve(channel.peer, Client::PML, header.len() + data.len())?;
+    if frame.is_null() {
         return Ok(false);
     }
     // SAFETY: the contract of `of`, and the room holds both.
     unsafe {
-        ptr::copy_nonoverlapping(header.as_ptr(), room, header.len());
-        data.read(0, room.add(header.len()), data.len());
+        ptr::copy_nonoverlapping(header.as_ptr(), frame, header.len());
+        data.read(0, frame.add(header.len()), data.len());
     }
     btl.commit(channel.peer).map(|()| true)
 }
@@ -146,8 +146,8 @@ pub fn append(buffer: &mut Vec<u8>, data: &[u8]) {
     buffer.reserve(data.len());
     // SAFETY: the write fills the room that was just reserved.
     unsafe {
-        let room = Buffer::contiguous(buffer.as_mut_ptr().add(buffer.len()), data.len());
-        room.write(0, data.as_ptr(), data.len());
+        let spare = Buffer::contiguous(buffer.as_mut_ptr().add(buffer.len()), data.len());
+        spare.write(0, data.as_ptr(), data.len());
         buffer.set_len(buffer.len() + data.len());
     }
 }

@@ -24,7 +24,7 @@ pub enum Job {
     /// The next step of a send, unless that has been withdrawn: its serial number tells.
     Send(RequestId, u64),
     /// A frame without data.
-    Say(Header),
+    Control(Header),
     /// Asking for the data of a matched rendezvous.
     Fetch(TransferId),
 }
@@ -61,17 +61,18 @@ pub struct Channel {
 impl Channel {
     pub fn new(peer: Peer, route: Route, params: &Ob1Params) -> Self {
         let limits = route.limits;
-        let room = limits.max_frame - ENVELOPE_HEADER;
-        let max_fragment = limits.fragment.clamp(1, room);
+        let capacity = limits.max_frame - ENVELOPE_HEADER;
+        let max_fragment = limits.fragment.clamp(1, capacity);
         // A network gains nothing from fragments that are smaller than they must be.
         let pipelined = limits.abilities.has(Abilities::SHARED_MEMORY);
-        let min_fragment = max_fragment.min(if pipelined { params.min_fragment.0 } else { room });
+        let min_fragment =
+            max_fragment.min(if pipelined { params.min_fragment.0 } else { capacity });
         let eager = limits.eager.min(u32::MAX as usize);
         Self {
             peer,
             route,
             eager,
-            single_frame: eager.min(if pipelined { min_fragment } else { room }),
+            single_frame: eager.min(if pipelined { min_fragment } else { capacity }),
             credit: params.eager_credit.0,
             owed: 0,
             lent: 0,

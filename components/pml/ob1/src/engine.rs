@@ -1,6 +1,7 @@
 //! The pml's state: it finds the channel, and hands on to `outbound` and `inbound`.
 
 use crate::buffers::Source;
+use mortise_sdk::btl::Limits;
 use mortise_sdk::btl::{Event, News};
 use mortise_sdk::pml::{Envelope, MessageId, Pml, Receipt, ReceiveRequest, SendRequest, Unmatched};
 use mortise_sdk::{Buffer, RequestId};
@@ -43,6 +44,11 @@ impl Channels {
             return Err(Class::INTERN.error(format!("pml/ob1 knows no {peer}")));
         }
         let channel = Channel::new(peer, self.host.route(peer)?, &self.params);
+        let Limits { eager, fragment, .. } = self.host.route(peer)?.btl().limits();
+        let credit = self.params.eager_credit.0;
+        mortise_sdk::tracing::debug!(
+            "to {peer}: eager up to {eager} bytes on a credit of {credit}, fragments of {fragment}"
+        );
         Ok(self.open.insert(peer, channel))
     }
 }
@@ -160,7 +166,7 @@ impl Ob1 {
                     !self.outbound.has(request, serial)
                         || self.outbound.advance(channel, request)?
                 }
-                Job::Say(header) => channel.send(header, &[])?,
+                Job::Control(header) => channel.send(header, &[])?,
                 Job::Fetch(transfer) => self.inbound.fetch(channel, transfer)?,
             };
             if !finished {

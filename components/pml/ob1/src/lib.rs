@@ -14,6 +14,9 @@ mod outbound;
 mod store;
 mod wire;
 
+use std::fs::read_to_string;
+use std::path::Path;
+
 use mortise_sdk::{ByteSize, Host, Params};
 
 mortise_sdk::component! {
@@ -43,8 +46,23 @@ impl Ob1Params {
     fn loan_limit(&self, host: &Host) -> usize {
         let share = || {
             let machine = rustix::system::sysinfo();
-            machine.totalram as usize * machine.mem_unit as usize / 4 / host.local_peers().len()
+            let installed = machine.totalram as usize * machine.mem_unit as usize;
+            installed.min(cgroup_limit().unwrap_or(usize::MAX)) / 4 / host.local_peers().len()
         };
         if self.unexpected_limit.0 > 0 { self.unexpected_limit.0 } else { share() }
     }
+}
+
+/// The memory that a container or a batch system allows: the least limit of this process's control groups.
+fn cgroup_limit() -> Option<usize> {
+    let groups = read_to_string("/proc/self/cgroup").ok()?;
+    let paths = groups.lines().filter_map(|line| line.splitn(3, ':').nth(2));
+    let files = paths.flat_map(|path| Path::new(path).ancestors()).flat_map(|group| {
+        let group = group.display();
+        [
+            format!("/sys/fs/cgroup{group}/memory.max"),
+            format!("/sys/fs/cgroup/memory{group}/memory.limit_in_bytes"),
+        ]
+    });
+    files.filter_map(|file| read_to_string(file).ok()?.trim().parse().ok()).min()
 }

@@ -168,7 +168,7 @@ impl Outbound {
         match self.sends.get(request.0).map(|send| send.stage) {
             Some(Stage::New) => return self.finish(channel, request, &Receipt::CANCELLED),
             Some(Stage::Announced) => {
-                channel.backlog.push_back(Job::Say(Header::Cancel { send: request }));
+                channel.backlog.push_back(Job::Control(Header::Cancel { send: request }));
             }
             _ => {}
         }
@@ -223,7 +223,7 @@ impl Send {
     fn request_to_send(&mut self, channel: &Channel, send: RequestId) -> Result<Option<Stage>> {
         let (envelope, len) = (*self.request.envelope(), self.data.len() as u64);
         let (terms, key) = match self.only_lacks_credit(channel) {
-            true => (Terms::Early, &[][..]),
+            true => (Terms::LacksCredit, &[][..]),
             false => self.expose(channel).unwrap_or((Terms::Plain, &[])),
         };
         let sent = channel.send(Header::RequestToSend { envelope, send, len, terms }, key)?;

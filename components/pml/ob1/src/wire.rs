@@ -46,7 +46,7 @@ pub enum Header {
 pub enum Terms {
     Plain,
     /// Accept it unmatched: the sender only lacked credit, and may not have heard of new one.
-    Early,
+    LacksCredit,
     /// Fetch it from this address; the frame's payload is the key.
     Get(u64),
 }
@@ -56,7 +56,7 @@ mod kind {
     pub const MORE: u32 = 2;
     pub const SYNCHRONOUS: u32 = 3;
     pub const RTS: u32 = 4;
-    pub const RTS_EARLY: u32 = 5;
+    pub const RTS_LACKS_CREDIT: u32 = 5;
     pub const RTS_GET: u32 = 6;
     pub const CTS: u32 = 7;
     pub const CTS_BULK: u32 = 8;
@@ -149,7 +149,7 @@ impl Header {
                 let header = |kind| Encoded::new(kind, send.0).envelope(envelope).word(len);
                 match terms {
                     Terms::Plain => header(kind::RTS),
-                    Terms::Early => header(kind::RTS_EARLY),
+                    Terms::LacksCredit => header(kind::RTS_LACKS_CREDIT),
                     Terms::Get(address) => header(kind::RTS_GET).word(address),
                 }
             }
@@ -182,11 +182,11 @@ impl Header {
             kind::EAGER => Self::Eager { envelope: rest.envelope()?, len: number },
             kind::MORE => Self::More,
             kind::SYNCHRONOUS => Self::Synchronous { envelope: rest.envelope()?, send },
-            kind::RTS | kind::RTS_EARLY | kind::RTS_GET => {
+            kind::RTS | kind::RTS_LACKS_CREDIT | kind::RTS_GET => {
                 let (envelope, len) = (rest.envelope()?, rest.word()?);
                 let terms = match kind {
                     kind::RTS => Terms::Plain,
-                    kind::RTS_EARLY => Terms::Early,
+                    kind::RTS_LACKS_CREDIT => Terms::LacksCredit,
                     _ => Terms::Get(rest.word()?),
                 };
                 Self::RequestToSend { envelope, send, len, terms }

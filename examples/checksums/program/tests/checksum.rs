@@ -31,6 +31,8 @@ fn the_plugin_is_loaded_and_chosen_by_priority() {
     assert_eq!(
         run("sum_base_verbose", "component"),
         [
+            &format!("sum: found crc32 in {}", target.join("debug/libmca_sum_crc32.so").display()),
+            "sum: found adler32, which is linked in",
             "sum: crc32 (priority 20) eligible",
             "sum: adler32 (priority 10) eligible",
             "sum/crc32: using the polynomial 0xedb88320",

@@ -1,8 +1,8 @@
 //! The way into every call: it takes the lock, paces progress, stops panics and raises errors.
 //!
 //! G1. The [`Process`] is reached only through this module, under the lock.
-//! G2. The lock favours a thread only while MPI runs and nobody watches the calls. So a thread that
-//!     enters by its bias has nothing more to check.
+//! G2. The lock favours a thread only while MPI runs. So a thread that enters by its bias need not
+//!     look at the phase.
 //! G3. The standard lets any thread make some calls at any time, while a single-threaded program may
 //!     hold the lock through a long wait. Those calls have [`Subject::ANY_THREAD`], take no lock in
 //!     such a program, and use only the parts of the process that lock themselves.
@@ -10,8 +10,9 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -56,6 +57,8 @@ pub(crate) enum Phase {
 struct Gate {
     phase: AtomicCell<Phase>,
     lock: OnceLock<Arc<RuntimeLock>>,
+    /// The same lock while MPI runs and nothing times the calls or listens to events; else null.
+    unwatched: AtomicPtr<RuntimeLock>,
     has_listeners: AtomicBool,
     process: Process,
 }
@@ -66,6 +69,7 @@ unsafe impl Sync for Gate {}
 static GATE: Gate = Gate {
     phase: AtomicCell::new(Phase::Fresh),
     lock: OnceLock::new(),
+    unwatched: AtomicPtr::new(ptr::null_mut()),
     has_listeners: AtomicBool::new(false),
     process: Process::new(),
 };
@@ -91,7 +95,10 @@ fn lock() -> &'static Arc<RuntimeLock> {
 fn set_phase(phase: Phase) {
     GATE.phase.store(phase);
     let is_watched = GATE.has_listeners.load(Relaxed) || ACTIVITY.start_timer().is_some();
-    lock().allow_bias(phase.is_running() && !is_watched);
+    let lock = lock();
+    lock.allow_bias(phase.is_running());
+    let unwatched = if phase.is_running() && !is_watched { Arc::as_ptr(lock) } else { ptr::null() };
+    GATE.unwatched.store(unwatched.cast_mut(), Release);
 }
 
 /// Runs `start`, and if it succeeds lets other calls in.
@@ -171,15 +178,16 @@ pub fn lockless(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
     }
 }
 
-/// Runs a body that is worth inlining. For a thread that the lock does not favour, `otherwise` runs
-/// the same body through [`cold`].
+/// Runs a body that is worth inlining. For a watched call, or a thread that the lock does not favour,
+/// `otherwise` runs the same body through [`cold`].
 #[inline(always)]
 pub fn hot(
     call: Call,
     otherwise: impl FnOnce() -> i32,
     body: impl FnOnce(&Process) -> Result<()>,
 ) -> i32 {
-    match GATE.lock.get().and_then(|lock| lock.enter_favoured()) {
+    // SAFETY: the gate keeps the lock for ever.
+    match unsafe { GATE.unwatched.load(Acquire).as_ref() }.and_then(RuntimeLock::enter_favoured) {
         Some(_inside) => run(call, body),
         None => otherwise(),
     }

@@ -166,7 +166,6 @@ extern "C" fn exit_handler() {
     let _the_panic_was_printed = std::panic::catch_unwind(|| {
         guard::locked(|mpi| {
             let Instance { runtime, .. } = mpi.instance();
-            let _inside = runtime.lock().enter();
             mpi.instance().leave_job().unwrap_or_else(|error| exit_with(&error));
             runtime.outlive_children();
         });

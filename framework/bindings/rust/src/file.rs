@@ -71,7 +71,7 @@ impl OpenOptions {
         let raw =
             comm.raw.call(function!(File_open), |comm| rt::File::open(comm, path, mode, &info))?;
         let raw = Guarded::new(comm.library(), raw);
-        Ok(File { raw, farewell: comm.duplicate(), is_closed: false })
+        Ok(File { raw, barrier_comm: comm.duplicate(), is_closed: false })
     }
 }
 
@@ -128,7 +128,7 @@ pub enum Representation {
 pub struct File<'m> {
     raw: Guarded<'m, rt::File>,
     /// Tells when all ranks have dropped it.
-    farewell: Comm<'m>,
+    barrier_comm: Comm<'m>,
     is_closed: bool,
 }
 
@@ -206,7 +206,7 @@ fn offset_and_whence(to: SeekFrom) -> (i64, Whence) {
 impl Drop for File<'_> {
     fn drop(&mut self) {
         if !self.is_closed {
-            let (library, comm) = (self.raw.library, self.farewell.raw.inside());
+            let (library, comm) = (self.raw.library, self.barrier_comm.raw.inside());
             self.raw.with(|raw| library.linger_for_all(comm, Box::new(raw.clone())));
         }
     }

@@ -125,9 +125,10 @@ fn given_handler(function: &Function) -> Option<String> {
 fn communicates(function: &Function) -> bool {
     const MODULES: &str = "point_to_point partitioned completion request collective reduction \
                            one_sided window file_access";
+    const LOCAL: &str = "reduce_local op_create op_commutative op_free group info shared_query";
     let body = function.body.as_deref().and_then(|body| body.split_once("::"));
     body.is_some_and(|(module, name)| {
-        MODULES.split(' ').any(|known| known == module) && name != "reduce_local"
+        MODULES.split(' ').any(|known| known == module) && !LOCAL.split(' ').any(|it| it == name)
     })
 }
 
@@ -201,13 +202,13 @@ fn check(function: &Function, argument: &Argument) -> String {
         parameters.iter().zip(&wrapped).map(bind).collect()
     };
     let all = wrapped.join(", ");
-    if let Some(room) = &argument.room {
-        let room = match text::parenthesised(room) {
+    if let Some(capacity) = &argument.capacity {
+        let capacity = match text::parenthesised(capacity) {
             Some((measure, of, _)) => format!("kind::measure::{measure}(&{of})"),
-            None => room.clone(),
+            None => capacity.clone(),
         };
         let check = if *array { "array" } else { check };
-        return format!("let {name} = kind::{check}(mpi, {all}, {room})?;\n");
+        return format!("let {name} = kind::{check}(mpi, {all}, {capacity})?;\n");
     }
     let input = match (direction, array, context) {
         _ if argument.absent => "Statuses::IGNORED".into(),
@@ -220,7 +221,7 @@ fn check(function: &Function, argument: &Argument) -> String {
             let input = format!("let {name} = kind::{check}(mpi, {name}_out.get(0))?;\n");
             return outputs(".required()?") + &input;
         }
-        (Direction::Early, ..) => format!("kind::out_param(mpi, {all})?"),
+        (Direction::OutParam, ..) => format!("kind::out_param(mpi, {all})?"),
         (Direction::Later | Direction::InOut, ..) | (Direction::In, true, None) => all,
         (Direction::In, true, Some(length)) => format!("{all}.read(mpi, {length}, kind::{check})?"),
         (Direction::In, false, Some(other)) => format!("kind::{check}(mpi, {all}, &{other})?"),
@@ -245,7 +246,7 @@ impl Glue {
         if !matches!(direction, Direction::Out | Direction::Optional) {
             self.inputs.push(name.clone());
         }
-        let by_body = direction == Direction::Early || (direction == Direction::InOut && *array);
+        let by_body = direction == Direction::OutParam || (direction == Direction::InOut && *array);
         if !direction.writes() || by_body {
             return;
         }

@@ -95,7 +95,7 @@ pub struct Argument {
     /// The argument that the check needs, the length of an array, or the limit of a string.
     pub context: Option<String>,
     /// How many elements the program gives, if the body reaches them itself.
-    pub room: Option<String>,
+    pub capacity: Option<String>,
     /// The row has it but this form does not: the status of a nonblocking form.
     pub absent: bool,
 }
@@ -116,7 +116,7 @@ pub enum Direction {
     /// `out`: returned by the body, then stored.
     Out,
     /// `early`: an output that the body stores itself, because it counts even if the call fails.
-    Early,
+    OutParam,
     /// `optional`: an output that the caller may decline with a null pointer.
     Optional,
     /// `inout`: both. The body reads and writes an array itself.
@@ -250,12 +250,12 @@ fn split_off<'a>(text: &'a str, separator: &str) -> (&'a str, Option<&'a str>) {
 
 impl Argument {
     fn parse(text: &str) -> Option<Argument> {
-        let (text, room) = split_off(text, " for ");
+        let (text, capacity) = split_off(text, " for ");
         let (names, rest) = text.split_once(": ").unwrap_or(("", text));
         let (direction, rest) = match rest.split_once(' ') {
             Some(("later", rest)) => (Direction::Later, rest),
             Some(("out", rest)) => (Direction::Out, rest),
-            Some(("early", rest)) => (Direction::Early, rest),
+            Some(("early", rest)) => (Direction::OutParam, rest),
             Some(("optional", rest)) => (Direction::Optional, rest),
             Some(("inout", rest)) => (Direction::InOut, rest),
             _ => (Direction::In, rest),
@@ -289,7 +289,7 @@ impl Argument {
         for (parameter, name) in parameters.iter_mut().zip(names) {
             parameter.name = name.into();
         }
-        let (context, room) = (context.map(String::from), room.map(String::from));
-        Some(Argument { parameters, direction, check, context, room, absent: false })
+        let (context, capacity) = (context.map(String::from), capacity.map(String::from));
+        Some(Argument { parameters, direction, check, context, capacity, absent: false })
     }
 }

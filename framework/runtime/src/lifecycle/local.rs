@@ -3,10 +3,10 @@
 //! Nothing here may wait, since the others could not run meanwhile. Start the nonblocking form
 //! of an operation on each rank, and then drive them all with [`Job::run_until`] or [`Job::wait`].
 
+use crate::progress::lock::RuntimeLock;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use mortise_abi::btl::{Abilities, BtlRef};
@@ -79,7 +79,7 @@ impl Job {
             };
             let file = files.entry(process.node_of(me)).or_insert_with(create).clone();
             process.node.get_or_init(|| Ok(Node::new(file?, None, &process.locals, me)));
-            engines.push(Engine::new(process, Arc::default(), super::boot::join));
+            engines.push(Engine::new(process, RuntimeLock::held(), super::boot::join));
         }
 
         engines.iter().zip(btls).try_for_each(|(engine, btl)| engine.open_components(btl))?;

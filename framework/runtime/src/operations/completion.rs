@@ -121,13 +121,14 @@ impl<R: Fn(usize) -> Result<Option<Request>>, F: FnMut(usize)> Search<R, F> {
 
     #[inline(never)]
     fn run_long(mut self, engine: &Engine) -> Result<Outcome> {
-        let (Cursor(cursor), requests) = (engine.state(), &engine.requests);
+        let (Cursor(shared), requests) = (engine.state(), &engine.requests);
         if self.wants_many {
             engine.progress();
         }
         loop {
             let (mut scanned, mut any_ended, mut any_active) = (0, false, false);
-            let mut taken = requests.ended_taken();
+            // Other threads move the shared cursor whenever this one lets go of the lock.
+            let (mut taken, mut cursor) = (requests.ended_taken(), shared.get());
             // Another thread's search may have taken this one's requests from the list.
             let mut is_disturbed = false;
             loop {
@@ -141,8 +142,9 @@ impl<R: Fn(usize) -> Result<Option<Request>>, F: FnMut(usize)> Search<R, F> {
                 }
                 let (stretch, mut has_news) = (STRETCH.min(self.len - scanned), false);
                 for _ in 0..stretch {
-                    let index = if cursor.get() < self.len { cursor.get() } else { 0 };
-                    cursor.set(index + 1);
+                    let index = if cursor < self.len { cursor } else { 0 };
+                    cursor = index + 1;
+                    shared.set(cursor);
                     let Some(request) = (self.request)(index)? else { continue };
                     let record = requests.find(request)?;
                     match record.state() {

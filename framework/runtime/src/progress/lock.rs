@@ -14,9 +14,9 @@ use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, compiler_fence};
+use std::sync::{Arc, OnceLock};
 use std::thread::{sleep, yield_now};
 use std::time::{Duration, Instant};
 
@@ -67,6 +67,8 @@ pub struct RuntimeLock {
     favoured: AtomicPtr<Slot>,
     biased_to: AtomicPtr<Slot>,
     waiting: AtomicU32,
+    /// How often a thread has been given the bias.
+    grants: AtomicU32,
     has_sleepers: AtomicBool,
     shared: AtomicBool,
     allows_bias: AtomicBool,
@@ -103,6 +105,7 @@ impl RuntimeLock {
             favoured: AtomicPtr::new(ptr::null_mut()),
             biased_to: AtomicPtr::new(ptr::null_mut()),
             waiting: AtomicU32::new(0),
+            grants: AtomicU32::new(0),
             has_sleepers: AtomicBool::new(false),
             shared: AtomicBool::new(false),
             allows_bias: AtomicBool::new(false),
@@ -114,6 +117,14 @@ impl RuntimeLock {
             alarm: OnceLock::new(),
             page: OnceLock::new(),
         }
+    }
+
+    /// A lock that the calling thread holds for good, for a runtime that only this thread uses.
+    pub fn held() -> Arc<Self> {
+        let lock = Arc::new(Self::new());
+        lock.allow_bias(true);
+        std::mem::forget(lock.enter());
+        lock
     }
 
     /// From now on, several threads may call at once. It comes before any bias is allowed.
@@ -149,6 +160,11 @@ impl RuntimeLock {
     /// Like [`RuntimeLock::enter`], but gives up after `patience`. The caller may be a signal handler
     /// that has interrupted the holder.
     pub fn try_enter_for(&self, patience: Duration) -> Option<LockGuard<'_>> {
+        if !self.is_shared()
+            && let Some(inside) = self.enter_favoured()
+        {
+            return Some(inside);
+        }
         let deadline = Instant::now() + patience;
         if !self.mutex.try_lock_until(deadline) {
             return None;
@@ -185,38 +201,53 @@ impl RuntimeLock {
     #[inline(never)]
     fn acquire(&self) {
         let is_free = self.favoured.load(Relaxed).is_null() && !self.is_wanted();
-        let (mut share, mut was_in_use) = (0, true);
-        if !(is_free && self.mutex.try_lock()) {
-            self.waiting.fetch_add(1, Relaxed);
-            was_in_use = self.let_holder_finish();
-            self.waiting.fetch_add(URGENT, Relaxed);
-            share = 1 + URGENT;
-            self.mutex.lock();
-        }
+        let is_contended = !(is_free && self.mutex.try_lock());
+        let was_in_use = is_contended && self.await_turn();
         // SAFETY: this thread holds the mutex.
         let history = unsafe { &mut *self.history.get() };
         if self.withdraw_bias(None) == Some(true) {
             let doubled = (2 * history.needed_streak).min(STREAK.1);
-            history.needed_streak = if was_in_use { STREAK.0 } else { doubled };
+            (history.needed_streak, history.streak) =
+                if was_in_use { (STREAK.0, STREAK.0) } else { (doubled, 0) };
         }
-        if share > 0 {
-            self.waiting.fetch_sub(share, Relaxed);
+        if is_contended {
+            self.waiting.fetch_sub(1 + URGENT, Relaxed);
         }
         let thread = thread_id();
-        let is_again = std::mem::replace(&mut history.last_thread, thread) == thread;
-        history.streak = if is_again { history.streak.saturating_add(1) } else { 0 };
-        let has_earned = history.streak >= history.needed_streak || !self.is_shared();
-        if has_earned
-            && self.allows_bias.load(Relaxed)
-            && !self.has_sleepers()
-            && !self.is_demanded()
-        {
+        // Threads that keep colliding earn the bias too, and then take turns in batches.
+        let goes_on = std::mem::replace(&mut history.last_thread, thread) == thread || is_contended;
+        history.streak = if goes_on { history.streak.saturating_add(1) } else { 0 };
+        let is_only_caller =
+            !self.is_shared() && history.slots.keys().all(|known| *known == thread);
+        let has_earned = history.streak >= history.needed_streak || is_only_caller;
+        if has_earned && self.allows_bias.load(Relaxed) && !self.has_sleepers() {
+            self.grants.fetch_add(1, Relaxed);
             let new = || Box::new(Slot { thread, inside: AtomicBool::new(false) });
             let slot = &**history.slots.entry(thread).or_insert_with(new);
             slot.inside.store(true, Relaxed);
             self.biased_to.store(ptr::from_ref(slot).cast_mut(), Release);
             self.favoured.store(ptr::from_ref(slot).cast_mut(), Release);
             // SAFETY: this thread holds the mutex. It holds the lock by its bias from now on.
+            unsafe { self.mutex.unlock() };
+        }
+    }
+
+    /// Takes the mutex as an urgent waiter. Says `false` if a favoured thread had stopped calling.
+    fn await_turn(&self) -> bool {
+        self.waiting.fetch_add(1, Relaxed);
+        let mut may_defer = true;
+        loop {
+            let grants = self.grants.load(Relaxed);
+            let was_in_use = self.let_holder_finish();
+            self.waiting.fetch_add(URGENT, Relaxed);
+            self.mutex.lock();
+            let has_just_begun =
+                self.grants.load(Relaxed) != grants && !self.favoured.load(Relaxed).is_null();
+            if !(has_just_begun && std::mem::take(&mut may_defer)) {
+                return was_in_use;
+            }
+            self.waiting.fetch_sub(URGENT, Relaxed);
+            // SAFETY: this thread holds the mutex, but not yet the lock.
             unsafe { self.mutex.unlock() };
         }
     }
@@ -249,12 +280,13 @@ impl RuntimeLock {
             let _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
             let _ = membarrier(MembarrierCommand::PrivateExpedited);
         }
-        let start = Instant::now();
+        let mut looks = 0;
         while slot.inside.load(Acquire) {
+            looks += 1;
             if deadline.is_some_and(|deadline| Instant::now() > deadline) {
                 return None;
             }
-            if start.elapsed() < TURN { yield_now() } else { sleep(TURN) }
+            if looks < 64 * LOOKS { yield_now() } else { sleep(TURN) }
         }
         self.biased_to.store(ptr::null_mut(), Relaxed);
         Some(by_force)

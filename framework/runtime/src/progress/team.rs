@@ -70,7 +70,7 @@ impl Team {
             modules: selector.members.iter().map(|_| OnceCell::new()).collect(),
             selector: selector.clone(),
             stack: selector.stack(shape)?,
-            watched: selector.layers > 0,
+            watched: selector.addon_count > 0,
             errand: Cell::new(None),
             calls: engine.mismatches.new_series(context),
             engine: engine.clone(),

@@ -132,10 +132,10 @@ impl Engine {
         awaited: &dyn Fn() -> Awaited,
         done: &mut dyn FnMut() -> bool,
     ) -> u32 {
-        let idle = idle.get_or_insert_with(|| Idle {
-            since: None,
-            yielding: false,
-            slow: SlowWait::new(self),
+        let idle = idle.get_or_insert_with(|| {
+            // What this call did before it began to wait may have ended a sleeper's request.
+            self.lock.wake_sleepers();
+            Idle { since: None, yielding: false, slow: SlowWait::new(self) }
         });
         // A count that this function has not returned means that something has happened since.
         if rounds <= IDLE_ROUNDS {

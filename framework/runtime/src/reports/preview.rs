@@ -50,7 +50,7 @@ impl Preview {
         stack.decide(
             &team.selector,
             &team.engine,
-            SelectionKey::new(call).below(team.selector.layers),
+            SelectionKey::new(call).below(team.selector.addon_count),
             "",
         )
     }

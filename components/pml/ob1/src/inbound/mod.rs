@@ -159,7 +159,7 @@ impl Inbound {
                 Message {
                     peer: from,
                     len,
-                    body: Body::Rendezvous(Rendezvous { send, terms: Terms::Early, .. }),
+                    body: Body::Rendezvous(Rendezvous { send, terms: Terms::LacksCredit, .. }),
                 },
             ) => (*from == peer).then_some((*len, *send)),
             _ => None,
@@ -316,7 +316,7 @@ impl Inbound {
             self.accept(channel, rendezvous, receive, receipt(&envelope, len));
             return Ok(());
         }
-        let (send, only_lacks_credit) = (rendezvous.send, rendezvous.terms == Terms::Early);
+        let (send, only_lacks_credit) = (rendezvous.send, rendezvous.terms == Terms::LacksCredit);
         let id = self.keep(
             envelope,
             Message { peer: channel.peer, len, body: Body::Rendezvous(rendezvous) },
@@ -396,5 +396,5 @@ impl Inbound {
 
 #[inline(never)]
 fn send_control(channel: &mut Channel, header: Header) {
-    channel.backlog.push_back(Job::Say(header));
+    channel.backlog.push_back(Job::Control(header));
 }

@@ -102,6 +102,7 @@ pub fn fetch_and_op(
     window.accumulate(origin, Some(items.data(1)?), items.target(rank, displacement), &op)
 }
 
+#[inline(always)]
 pub fn compare_and_swap(
     _: &Process,
     items: Singles<3>,

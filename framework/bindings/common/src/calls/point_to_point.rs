@@ -137,14 +137,17 @@ pub fn sendrecv_replace(
     exchange(&comm, (items.data(), dest, sendtag), (None, source, recvtag), status, form)
 }
 
+#[inline(always)]
 fn probe_with(comm: &Comm, source: i32, tag: i32, status: Statuses, wait: bool) -> Result<bool> {
     Ok(comm.probe(source, tag, wait)?.inspect(|found| status.set(0, *found)).is_some())
 }
 
+#[inline(always)]
 pub fn probe(_: &Process, source: i32, tag: i32, comm: Comm, status: Statuses) -> Result<()> {
     probe_with(&comm, source, tag, status, true).map(drop)
 }
 
+#[inline(always)]
 pub fn iprobe(_: &Process, source: i32, tag: i32, comm: Comm, status: Statuses) -> Result<bool> {
     probe_with(&comm, source, tag, status, false)
 }

@@ -6,6 +6,7 @@ use crate::status::{Fields, Status};
 use crate::value::bad;
 use crate::{Class, Process, Result};
 
+#[inline(always)]
 pub fn get_count(_: &Process, status: Status, datatype: Type) -> Result<Option<usize>> {
     let (bytes, size) = (status.get().bytes, datatype.size());
     Ok(bytes.is_multiple_of(size).then(|| bytes.checked_div(size).unwrap_or(0)))

@@ -74,8 +74,7 @@ pub fn group(_: &Process, window: Window) -> Result<Group> {
 }
 
 pub fn set_info(_: &Process, window: Window, info: Info) -> Result<()> {
-    window.set_info(&info);
-    Ok(())
+    window.set_info(&info)
 }
 
 pub fn info(_: &Process, window: Window) -> Result<Info> {
@@ -118,6 +117,7 @@ pub fn test(_: &Process, window: Window) -> Result<bool> {
     window.end_exposure(false)
 }
 
+#[inline(always)]
 pub fn lock(_: &Process, kind: i32, rank: i32, bits: i32, window: Window) -> Result<()> {
     let kind = match kind {
         MPI_LOCK_SHARED => Lock::Shared,
@@ -130,6 +130,7 @@ pub fn lock(_: &Process, kind: i32, rank: i32, bits: i32, window: Window) -> Res
     window.lock(kind, rank, assertions(bits, MPI_MODE_NOCHECK)?)
 }
 
+#[inline(always)]
 pub fn unlock(mpi: &Process, rank: i32, window: Window) -> Result<()> {
     mpi.sections.completing(&window, Some(rank), || window.unlock(rank))
 }
@@ -156,6 +157,7 @@ pub fn flush_all(mpi: &Process, window: Window) -> Result<()> {
     mpi.sections.completing(&window, None, || window.flush(None, false))
 }
 
+#[inline(always)]
 pub fn flush_local(mpi: &Process, rank: i32, window: Window) -> Result<()> {
     mpi.sections.completing(&window, Some(rank), || window.flush(Some(rank), true))
 }

@@ -51,7 +51,7 @@ pub enum Lock {
 pub struct Window<'m, T> {
     raw: Guarded<'m, rt::Window>,
     /// Only for the barrier of W3.
-    farewell: Comm<'m>,
+    barrier_comm: Comm<'m>,
     is_released: bool,
     len: usize,
     items: PhantomData<*mut T>,
@@ -82,9 +82,9 @@ impl<'m> Comm<'m> {
         let raw = self.raw.call(function!(Win_allocate), |comm| unsafe {
             rt::Window::new(comm, memory, &info)
         })?;
-        let (raw, farewell) = (Guarded::new(self.library(), raw), self.duplicate());
+        let (raw, barrier_comm) = (Guarded::new(self.library(), raw), self.duplicate());
         let window: Window<T> =
-            Window { raw, farewell, is_released: false, len: items.len(), items: PhantomData };
+            Window { raw, barrier_comm, is_released: false, len: items.len(), items: PhantomData };
         // SAFETY: it has room for them, and no rank has a window to access it by before the barrier.
         unsafe { window.base().copy_from_nonoverlapping(items.as_ptr(), items.len()) };
         window.raw.call(function!(Win_allocate), |raw| {
@@ -131,7 +131,7 @@ impl<T: Datatype> Window<'_, T> {
     /// Runs `work` on this rank's part, under an exclusive lock. It waits while any other rank has
     /// that part locked, as by [`Window::lock_all`].
     pub fn local<R>(&mut self, work: impl FnOnce(&mut [T]) -> R) -> Result<R> {
-        let (base, len, own) = (self.base(), self.len, self.farewell.rank());
+        let (base, len, own) = (self.base(), self.len, self.barrier_comm.rank());
         self.lock(Lock::Exclusive, own, |_| {
             // SAFETY: they are initialised, and the lock keeps all others out (W2).
             Ok(work(unsafe { slice::from_raw_parts_mut(base, len) }))
@@ -190,7 +190,7 @@ impl<T: Datatype> Window<'_, T> {
     ) -> Result<R> {
         let library = self.raw.library;
         // Checked first, since a post cannot be taken back.
-        self.farewell.raw.with(|comm| comm.require_subset(targets.0.inside()))?;
+        self.barrier_comm.raw.with(|comm| comm.require_subset(targets.0.inside()))?;
         let open = |raw: &rt::Window| {
             raw.post(origins.0.inside(), PLAIN)?;
             library.or_abort(raw.start(targets.0.inside(), PLAIN));
@@ -203,7 +203,7 @@ impl<T: Datatype> Window<'_, T> {
 
     /// Waits until all ranks have dropped or closed it, and frees it.
     pub fn close(mut self) -> Result<()> {
-        self.farewell.scope(|scope| scope.barrier().map(drop))?;
+        self.barrier_comm.scope(|scope| scope.barrier().map(drop))?;
         self.is_released = true;
         Ok(())
     }
@@ -236,7 +236,7 @@ impl<T: Datatype> Window<'_, T> {
 impl<T> Drop for Window<'_, T> {
     fn drop(&mut self) {
         if !self.is_released {
-            let (library, comm) = (self.raw.library, self.farewell.raw.inside());
+            let (library, comm) = (self.raw.library, self.barrier_comm.raw.inside());
             self.raw.with(|raw| library.linger_for_all(comm, Box::new(raw.clone())));
         }
     }

@@ -322,7 +322,7 @@ fn intent(argument: &Argument, parameter: &Parameter, role: Role) -> Intent {
         (_, Role::Word(_) | Role::Variable) if !argument.direction.writes() => Intent::In,
         (_, Role::Text(Text::Commands | Text::Arguments | Text::ArgumentLists)) => Intent::In,
         (Direction::In | Direction::Later, _) if !written_in_c => Intent::In,
-        (Direction::Out | Direction::Early, _) if !parameter.array => Intent::Out,
+        (Direction::Out | Direction::OutParam, _) if !parameter.array => Intent::Out,
         _ => Intent::Unstated,
     }
 }

@@ -88,13 +88,16 @@ impl Job {
     /// failed, goes on with empty pieces until all have.
     async fn run_converting(self: &Rc<Self>, task: &Task) -> Result<usize> {
         let Transfer { direction, file, memory, collective, .. } = self.transfer;
-        let room = if self.transfer.atomic { file.len() } else { CONVERSION_ROOM.min(file.len()) };
-        let stored = task.scratch(room)?;
-        let fill = |start, room| self.view.representation.fill(start, &self.ty, memory.len(), room);
+        let capacity =
+            if self.transfer.atomic { file.len() } else { CONVERSION_ROOM.min(file.len()) };
+        let stored = task.scratch(capacity)?;
+        let fill = |start, capacity| {
+            self.view.representation.fill(start, &self.ty, memory.len(), capacity)
+        };
         let (mut done, mut file_done, mut outcome) = (Piece::default(), 0, Ok(()));
         let mut has_more = !file.is_empty();
         while if collective { task.any_rank(has_more).await? } else { has_more } {
-            let mut piece = if has_more { fill(done, room) } else { done };
+            let mut piece = if has_more { fill(done, capacity) } else { done };
             if direction == Direction::Write && piece.stored > 0 {
                 outcome = self.convert(task, piece, stored).await;
                 piece = if outcome.is_ok() { piece } else { done };

@@ -6,7 +6,7 @@ use mortise_datatype::Predefined;
 use mortise_op::Builtin;
 use mortise_plugin::{Error, Result};
 
-use super::Window;
+use super::{Extent, Window};
 use crate::objects::{Data, Op, Type};
 use crate::progress::reduction::predefined_reduction;
 
@@ -108,19 +108,40 @@ impl Window {
     #[inline(always)]
     fn check_target(&self, rank: u32, target: &Target<'_>) -> Result<(*mut u8, usize)> {
         let extent = self.0.extents.at(rank);
-        let start = target.displacement.checked_mul(extent.unit as isize);
         let len = target.ty.bytes_in(target.count)?;
-        let span = match target.ty.contiguous_start() {
-            Some(low) => Some((low, len)),
-            None => target.ty.span(target.count),
-        };
-        let inside =
-            range(start, span).is_some_and(|(low, high)| low >= 0 && high as usize <= extent.size);
-        if !inside && len > 0 && self.0.flavor != Flavor::Dynamic {
-            return Err(outside(target.rank, target.displacement, range(start, span), extent.size));
+        // A negative displacement turns into one that is too large.
+        let start = (target.displacement as usize).checked_mul(extent.unit);
+        let end = start.and_then(|start| start.checked_add(len));
+        if target.ty.contiguous_start() != Some(0) || end.is_none_or(|end| end > extent.size) {
+            self.check_span(
+                extent,
+                target.rank,
+                target.displacement,
+                target.ty.span(target.count),
+                len,
+            )?;
         }
         self.enter(rank)?;
-        Ok((std::ptr::without_provenance_mut(start.unwrap_or(0) as usize), len))
+        let start = (target.displacement as usize).wrapping_mul(extent.unit);
+        Ok((std::ptr::without_provenance_mut(start), len))
+    }
+
+    /// Checks the range of data that may have gaps, or begin before or after its base.
+    #[inline(never)]
+    fn check_span(
+        &self,
+        extent: Extent,
+        rank: i32,
+        displacement: isize,
+        span: Option<(isize, usize)>,
+        len: usize,
+    ) -> Result<()> {
+        let range = range(displacement.checked_mul(extent.unit as isize), span);
+        let is_inside = range.is_some_and(|(low, high)| low >= 0 && high as usize <= extent.size);
+        if is_inside || len == 0 || self.0.flavor == Flavor::Dynamic {
+            return Ok(());
+        }
+        Err(outside(rank, displacement, range, extent.size))
     }
 
     #[inline(always)]
@@ -176,13 +197,13 @@ fn mixed_types() -> Error {
 }
 
 #[inline(always)]
-fn fits((source, len): (&str, usize), (sink, room): (&str, usize)) -> Result<()> {
-    if len <= room { Ok(()) } else { Err(too_long(source, len, sink, room)) }
+fn fits((source, len): (&str, usize), (sink, capacity): (&str, usize)) -> Result<()> {
+    if len <= capacity { Ok(()) } else { Err(too_long(source, len, sink, capacity)) }
 }
 
 #[cold]
-fn too_long(source: &str, len: usize, sink: &str, room: usize) -> Error {
-    Class::TRUNCATE.error(format!("the {source} has {len} bytes, but the {sink} holds {room}"))
+fn too_long(source: &str, len: usize, sink: &str, capacity: usize) -> Error {
+    Class::TRUNCATE.error(format!("the {source} has {len} bytes, but the {sink} holds {capacity}"))
 }
 
 #[cold]

@@ -68,7 +68,7 @@ impl Window {
         Ok(Self(Rc::new(WindowState {
             base: if allocates { module.address_of(comm.rank()) } else { base },
             mappings: mappings.unwrap_or_default(),
-            epochs: RefCell::new(Epochs::new(comm.size())),
+            epochs: Epochs::new(comm.size()),
             attached: RefCell::default(),
             requests: RefCell::default(),
             hints,

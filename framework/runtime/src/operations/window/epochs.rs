@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+use std::cell::{Cell, RefCell};
+
 use mortise_abi::Class;
 use mortise_plugin::{Error, Result};
 
@@ -38,67 +40,75 @@ pub(super) enum Mode {
 }
 
 pub(super) struct Epochs {
-    pub mode: Mode,
-    holds: Vec<TargetState>,
+    pub mode: Cell<Mode>,
+    holds: Box<[Cell<TargetState>]>,
     /// The targets whose hold is not `None`.
-    held: Vec<u32>,
+    held: RefCell<Vec<u32>>,
     /// Where each of those is in `held`.
-    places: Vec<u32>,
+    places: Box<[Cell<u32>]>,
     /// Open locks of `PROC_NULL`, which make a passive epoch with no target.
-    pub null_locks: u32,
+    pub null_locks: Cell<u32>,
     /// After `MPI_Win_post`: a receive for each origin's notice of completion.
-    pub exposure: Option<Vec<Request>>,
+    pub exposure: RefCell<Option<Vec<Request>>>,
 }
 
 impl Epochs {
     pub fn new(ranks: u32) -> Self {
-        let holds = vec![TargetState::None; ranks as usize];
+        let (held, null_locks, exposure) = Default::default();
+        let (holds, places) =
+            (vec![TargetState::None.into(); ranks as usize], vec![0.into(); ranks as usize]);
         Self {
-            mode: Mode::Closed,
-            holds,
-            held: Vec::new(),
-            places: vec![0; ranks as usize],
-            null_locks: 0,
-            exposure: None,
+            mode: Mode::Closed.into(),
+            holds: holds.into(),
+            held,
+            places: places.into(),
+            null_locks,
+            exposure,
         }
+    }
+
+    /// Whether the window has such a rank.
+    #[inline(always)]
+    pub fn has(&self, rank: i32) -> bool {
+        (rank as usize) < self.holds.len()
     }
 
     #[inline(always)]
     pub fn hold(&self, target: u32) -> TargetState {
-        self.holds[target as usize]
+        self.holds[target as usize].get()
     }
 
-    #[inline]
-    pub fn set_hold(&mut self, target: u32, hold: TargetState) {
-        let was_held =
-            std::mem::replace(&mut self.holds[target as usize], hold) != TargetState::None;
+    #[inline(always)]
+    pub fn set_hold(&self, target: u32, hold: TargetState) {
+        let was_held = self.holds[target as usize].replace(hold) != TargetState::None;
+        let (mut held, place) = (self.held.borrow_mut(), &self.places[target as usize]);
         if was_held && hold == TargetState::None {
-            let place = self.places[target as usize];
-            self.held.swap_remove(place as usize);
-            self.held.get(place as usize).inspect(|moved| self.places[**moved as usize] = place);
+            held.swap_remove(place.get() as usize);
+            held.get(place.get() as usize)
+                .inspect(|moved| self.places[**moved as usize].set(place.get()));
         } else if !was_held && hold != TargetState::None {
-            self.places[target as usize] = self.held.len() as u32;
-            self.held.push(target);
+            place.set(held.len() as u32);
+            held.push(target);
         }
-        if self.mode == Mode::Locks && self.held.is_empty() {
-            self.mode = Mode::Closed;
+        if self.mode.get() == Mode::Locks && held.is_empty() {
+            self.mode.set(Mode::Closed);
         }
     }
 
     pub fn held(&self) -> Vec<u32> {
-        let mut held = self.held.clone();
+        let mut held = self.held.borrow().clone();
         held.sort_unstable();
         held
     }
 
     /// Notes an access to `target`. Returns whether its lock must first be taken or waited for.
     #[inline(always)]
-    pub fn access(&mut self, target: u32) -> Result<bool> {
-        match (self.hold(target), self.mode) {
+    pub fn access(&self, target: u32) -> Result<bool> {
+        match (self.hold(target), self.mode.get()) {
             (TargetState::Locked(_) | TargetState::Unchecked, _) => Ok(false),
             (_, Mode::LockAll { checked }) => Ok(checked),
             (_, Mode::Fence | Mode::AfterFence) => {
-                self.mode = Mode::Fence;
+                self.mode.set(Mode::Fence);
                 Ok(false)
             }
             _ => Err(self.no_epoch(target)),
@@ -108,17 +118,17 @@ impl Epochs {
     /// Checks a flush of `target`, or of all. Returns whether its lock must first be taken.
     #[inline(always)]
     pub fn flush(&self, target: u32) -> Result<bool> {
-        match self.holds.get(target as usize) {
+        match self.holds.get(target as usize).map(Cell::get) {
             Some(TargetState::Locked(_)) => Ok(false),
-            _ if self.mode == (Mode::LockAll { checked: false }) => Ok(false),
+            _ if self.mode.get() == (Mode::LockAll { checked: false }) => Ok(false),
             hold => self.flush_without_lock(target, hold),
         }
     }
 
     #[inline(never)]
-    fn flush_without_lock(&self, target: u32, hold: Option<&TargetState>) -> Result<bool> {
+    fn flush_without_lock(&self, target: u32, hold: Option<TargetState>) -> Result<bool> {
         self.require_passive()?;
-        match (hold, self.mode) {
+        match (hold, self.mode.get()) {
             (None | Some(TargetState::Unchecked), _) => Ok(false),
             (_, Mode::LockAll { checked }) => Ok(checked),
             _ => Err(self.no_epoch(target)),
@@ -127,31 +137,34 @@ impl Epochs {
 
     #[inline(always)]
     pub fn require_passive(&self) -> Result<()> {
-        match self.mode {
+        match self.mode.get() {
             Mode::Locks | Mode::LockAll { .. } => Ok(()),
-            _ if self.null_locks > 0 => Ok(()),
+            _ if self.null_locks.get() > 0 => Ok(()),
             _ => Err(self.wrong("it needs an epoch of MPI_Win_lock or MPI_Win_lock_all")),
         }
     }
 
     /// Opens an epoch. Only single locks can join one that is open.
-    pub fn open(&mut self, mode: Mode) -> Result<()> {
-        match (self.mode, mode) {
-            (Mode::Closed | Mode::AfterFence, _) | (Mode::Locks, Mode::Locks) => self.mode = mode,
+    #[inline(always)]
+    pub fn open(&self, mode: Mode) -> Result<()> {
+        match (self.mode.get(), mode) {
+            (Mode::Closed | Mode::AfterFence, _) | (Mode::Locks, Mode::Locks) => {
+                self.mode.set(mode)
+            }
             _ => return Err(self.wrong("it cannot open an epoch inside another")),
         }
         Ok(())
     }
 
     pub fn require_all_closed(&self) -> Result<()> {
-        match self.mode {
+        match self.mode.get() {
             Mode::Closed | Mode::AfterFence => self.require_unexposed(),
             _ => Err(self.wrong("an access epoch is still open")),
         }
     }
 
     pub fn require_unexposed(&self) -> Result<()> {
-        match self.exposure {
+        match *self.exposure.borrow() {
             Some(_) => Err(Class::RMA_SYNC.error("the epoch of MPI_Win_post is still open")),
             None => Ok(()),
         }
@@ -160,7 +173,7 @@ impl Epochs {
     /// An error that says what is wrong, and which epoch is open.
     #[cold]
     pub fn wrong(&self, what: &str) -> Error {
-        Class::RMA_SYNC.error(what).because(match self.mode {
+        Class::RMA_SYNC.error(what).because(match self.mode.get() {
             Mode::Closed => "no access epoch is open".to_owned(),
             Mode::AfterFence => "the last synchronisation was MPI_Win_fence".to_owned(),
             Mode::Fence => "accesses since MPI_Win_fence wait for another fence".to_owned(),

@@ -75,7 +75,7 @@ struct WindowState {
     extents: Extents,
     /// One for each rank, or none.
     mappings: Box<[MappedWindow]>,
-    epochs: RefCell<Epochs>,
+    epochs: Epochs,
     /// The start and length of each piece of a dynamic window.
     attached: RefCell<BTreeMap<usize, usize>>,
     /// The requests of accesses that have not ended, by target.
@@ -141,14 +141,16 @@ impl Window {
     }
 
     /// Changes the standard's hints. Others are ignored: the component read its own at creation.
-    pub fn set_info(&self, hints: &Info) {
+    /// It waits for all ranks, as in other libraries.
+    pub fn set_info(&self, hints: &Info) -> Result<()> {
         let known = hints.iter().filter(|(key, _)| DEFAULT_HINTS.iter().any(|hint| hint.0 == *key));
         known.for_each(|(key, value)| self.0.hints.report(key, value));
+        self.0.comm.collective(&Collective::barrier())
     }
 
     /// Waits until no rank uses it any more. Its memory goes when the last clone is dropped.
     pub fn close(&self) -> Result<()> {
-        self.0.epochs.borrow().require_all_closed()?;
+        self.0.epochs.require_all_closed()?;
         self.0.comm.collective(&Collective::barrier())
     }
 
@@ -156,7 +158,7 @@ impl Window {
     #[inline(always)]
     fn rank(&self, argument: &str, rank: i32) -> Result<Option<u32>> {
         match rank {
-            _ if (rank as u32) < self.0.comm.size() => Ok(Some(rank as u32)),
+            _ if self.0.epochs.has(rank) => Ok(Some(rank as u32)),
             crate::PROC_NULL => Ok(None),
             _ => Err(self.0.comm.bad_rank(Class::RANK, argument, rank)),
         }

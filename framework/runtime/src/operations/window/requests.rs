@@ -14,7 +14,7 @@ impl Window {
         if rank == PROC_NULL {
             return issue().map(|()| Request::DONE);
         }
-        self.0.epochs.borrow().require_passive()?;
+        self.0.epochs.require_passive()?;
         issue()?;
         let ticket = self.0.module.begin(Goal::FlushLocal, rank as u32)?;
         if ticket == Ticket::REACHED {

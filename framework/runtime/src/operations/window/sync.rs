@@ -35,44 +35,43 @@ pub struct Assertions {
 impl Window {
     /// Completes all accesses on all ranks.
     pub fn fence(&self, assertions: Assertions) -> Result<()> {
-        let mode = self.0.epochs.borrow().mode;
+        let mode = self.0.epochs.mode.get();
         match mode {
-            Mode::Fence => self.0.epochs.borrow().require_unexposed()?,
-            _ => self.0.epochs.borrow().require_all_closed()?,
+            Mode::Fence => self.0.epochs.require_unexposed()?,
+            _ => self.0.epochs.require_all_closed()?,
         }
         let flushed =
             if mode == Mode::Fence { self.reach(Goal::Flush, ALL_TARGETS) } else { Ok(()) };
-        self.0.epochs.borrow_mut().mode =
-            if assertions.no_succeed { Mode::Closed } else { Mode::AfterFence };
+        self.0.epochs.mode.set(if assertions.no_succeed { Mode::Closed } else { Mode::AfterFence });
         self.0.comm.collective(&Collective::barrier()).and(flushed)
     }
 
     /// Exposes this rank's window to `origins`.
     pub fn post(&self, origins: &Group, assertions: Assertions) -> Result<()> {
-        self.0.epochs.borrow().require_unexposed()?;
+        self.0.epochs.require_unexposed()?;
         let origins = self.ranks_of(origins)?;
-        self.0.epochs.borrow_mut().exposure = Some(self.expect_notices(&origins, COMPLETED)?);
+        self.0.epochs.exposure.replace(Some(self.expect_notices(&origins, COMPLETED)?));
         if assertions.no_check { Ok(()) } else { self.notify(&origins, POSTED) }
     }
 
     /// Opens an epoch on `targets`, once they have all posted.
     pub fn start(&self, targets: &Group, assertions: Assertions) -> Result<()> {
         let targets = self.ranks_of(targets)?;
-        self.0.epochs.borrow_mut().open(Mode::Started)?;
+        self.0.epochs.open(Mode::Started)?;
         if !assertions.no_check {
             self.await_notices(&self.expect_notices(&targets, POSTED)?)?;
         }
-        let mut epochs = self.0.epochs.borrow_mut();
+        let epochs = &self.0.epochs;
         targets.iter().for_each(|target| epochs.set_hold(*target, TargetState::Unchecked));
         Ok(())
     }
 
     /// Closes the epoch of [`Window::start`].
     pub fn complete(&self) -> Result<()> {
-        if self.0.epochs.borrow().mode != Mode::Started {
-            return Err(self.0.epochs.borrow().wrong("there is no MPI_Win_start to complete"));
+        if self.0.epochs.mode.get() != Mode::Started {
+            return Err(self.0.epochs.wrong("there is no MPI_Win_start to complete"));
         }
-        let targets = self.0.epochs.borrow().held();
+        let targets = self.0.epochs.held();
         let released = self.release_all();
         self.notify(&targets, COMPLETED).and(released)
     }
@@ -80,7 +79,7 @@ impl Window {
     /// Closes the epoch of [`Window::post`] if its origins have completed, or else with `wait`
     /// once they have. Returns whether it did.
     pub fn end_exposure(&self, wait: bool) -> Result<bool> {
-        let notices = self.0.epochs.borrow().exposure.clone();
+        let notices = self.0.epochs.exposure.borrow().clone();
         let notices = notices.ok_or_else(|| Class::RMA_SYNC.error("no MPI_Win_post is open"))?;
         let engine = self.0.comm.engine();
         if !wait {
@@ -93,18 +92,19 @@ impl Window {
             }
         }
         self.await_notices(&notices)?;
-        self.0.epochs.borrow_mut().exposure = None;
+        self.0.epochs.exposure.replace(None);
         Ok(true)
     }
 
     /// Opens an epoch on one target, once its lock is held.
+    #[inline(always)]
     pub fn lock(&self, kind: Lock, rank: i32, assertions: Assertions) -> Result<()> {
         let Some(target) = self.rank("rank", rank)? else {
-            self.0.epochs.borrow_mut().null_locks += 1;
+            self.0.epochs.null_locks.update(|locks| locks + 1);
             return Ok(());
         };
-        let mut epochs = self.0.epochs.borrow_mut();
-        if epochs.mode == Mode::Locks && epochs.hold(target) != TargetState::None {
+        let epochs = &self.0.epochs;
+        if epochs.mode.get() == Mode::Locks && epochs.hold(target) != TargetState::None {
             return Err(epochs.wrong(&format!("rank {target} is locked already")));
         }
         epochs.open(Mode::Locks)?;
@@ -112,34 +112,32 @@ impl Window {
             epochs.set_hold(target, TargetState::Unchecked);
             return Ok(());
         }
-        drop(epochs);
         self.acquire(kind, target)
     }
 
     /// Completes the accesses to one target, and closes its epoch.
+    #[inline(always)]
     pub fn unlock(&self, rank: i32) -> Result<()> {
         let Some(target) = self.rank("rank", rank)? else {
-            let null_locks = &mut self.0.epochs.borrow_mut().null_locks;
-            *null_locks = null_locks.saturating_sub(1);
+            self.0.epochs.null_locks.update(|locks| locks.saturating_sub(1));
             return Ok(());
         };
-        let epochs = self.0.epochs.borrow();
-        if epochs.mode != Mode::Locks
+        let epochs = &self.0.epochs;
+        if epochs.mode.get() != Mode::Locks
             || matches!(epochs.hold(target), TargetState::None | TargetState::Acquiring)
         {
             return Err(epochs.wrong(&format!("rank {target} is not locked by MPI_Win_lock")));
         }
         let goal = release_goal(epochs.hold(target));
-        drop(epochs);
         let released = self.reach(goal, target);
-        self.0.epochs.borrow_mut().set_hold(target, TargetState::None);
+        self.0.epochs.set_hold(target, TargetState::None);
         released
     }
 
     /// Opens a shared epoch on all ranks. Only those that the program could load and store are
     /// locked now, so that a large job does not connect every pair.
     pub fn lock_all(&self, assertions: Assertions) -> Result<()> {
-        self.0.epochs.borrow_mut().open(Mode::LockAll { checked: !assertions.no_check })?;
+        self.0.epochs.open(Mode::LockAll { checked: !assertions.no_check })?;
         let comm = &self.0.comm;
         let in_reach =
             |rank: &u32| *rank == comm.rank() || !self.0.module.address_of(*rank).is_null();
@@ -149,8 +147,8 @@ impl Window {
 
     /// Completes all accesses, and closes the epoch of [`Window::lock_all`].
     pub fn unlock_all(&self) -> Result<()> {
-        if !matches!(self.0.epochs.borrow().mode, Mode::LockAll { .. }) {
-            return Err(self.0.epochs.borrow().wrong("there is no MPI_Win_lock_all to undo"));
+        if !matches!(self.0.epochs.mode.get(), Mode::LockAll { .. }) {
+            return Err(self.0.epochs.wrong("there is no MPI_Win_lock_all to undo"));
         }
         self.release_all()
     }
@@ -166,7 +164,7 @@ impl Window {
                 None => return Ok(()),
             },
         };
-        let needs_lock = self.0.epochs.borrow().flush(target)?;
+        let needs_lock = self.0.epochs.flush(target)?;
         if needs_lock {
             self.acquire(Lock::Shared, target)?;
         }
@@ -182,38 +180,38 @@ impl Window {
     /// Checks that `target` may be accessed, and takes its lock if that was put off.
     #[inline(always)]
     pub(super) fn enter(&self, target: u32) -> Result<()> {
-        let needs_lock = self.0.epochs.borrow_mut().access(target)?;
+        let needs_lock = self.0.epochs.access(target)?;
         if needs_lock { self.acquire(Lock::Shared, target) } else { Ok(()) }
     }
 
     #[inline(never)]
     fn acquire(&self, kind: Lock, target: u32) -> Result<()> {
-        let is_acquiring = || self.0.epochs.borrow().hold(target) == TargetState::Acquiring;
+        let is_acquiring = || self.0.epochs.hold(target) == TargetState::Acquiring;
         if is_acquiring() {
             self.0.comm.engine().wait_until(|| !is_acquiring());
             return Ok(());
         }
-        self.0.epochs.borrow_mut().set_hold(target, TargetState::Acquiring);
+        self.0.epochs.set_hold(target, TargetState::Acquiring);
         let goal = if kind == Lock::Shared { Goal::LockShared } else { Goal::LockExclusive };
         let locked = self.reach(goal, target);
         let hold = if locked.is_ok() { TargetState::Locked(kind) } else { TargetState::None };
-        self.0.epochs.borrow_mut().set_hold(target, hold);
+        self.0.epochs.set_hold(target, hold);
         locked
     }
 
     /// Closes the access epoch at all its targets at once.
     fn release_all(&self) -> Result<()> {
-        let targets = self.0.epochs.borrow().held();
-        let each = targets.iter().map(|t| (release_goal(self.0.epochs.borrow().hold(*t)), *t));
+        let targets = self.0.epochs.held();
+        let each = targets.iter().map(|t| (release_goal(self.0.epochs.hold(*t)), *t));
         // One flush of all serves the targets that have no lock to give up.
         let mut goals: Vec<_> = each.filter(|(goal, _)| *goal != Goal::Flush).collect();
         goals.push((Goal::Flush, ALL_TARGETS));
         let tickets: Vec<_> =
             goals.iter().map(|(goal, at)| self.0.module.begin(*goal, *at)).collect();
         let outcomes: Vec<_> = tickets.into_iter().map(|ticket| self.wait_for(ticket?)).collect();
-        let mut epochs = self.0.epochs.borrow_mut();
+        let epochs = &self.0.epochs;
         targets.iter().for_each(|target| epochs.set_hold(*target, TargetState::None));
-        epochs.mode = Mode::Closed;
+        epochs.mode.set(Mode::Closed);
         outcomes.into_iter().collect()
     }
 

@@ -1,5 +1,5 @@
-//! Which algorithm runs a call: `search` chooses it, and this caches the choice. It depends only on shapes and settings that are equal on
-//! all ranks, so they all give the same one.
+//! Caches which algorithm runs a call; `search` makes the choice. That depends only on shapes and
+//! settings that are equal on all ranks, so every rank chooses alike.
 
 #![forbid(unsafe_code)]
 
@@ -109,9 +109,9 @@ impl SelectionKey {
         Self { via, nested: true, ..self }
     }
 
-    /// The key once the first `layers` members have all passed the call down.
-    pub fn below(self, layers: usize) -> Self {
-        Self { passed: self.passed | (bit(layers) - 1), ..self }
+    /// The key once the first `count` members have all passed the call down.
+    pub fn below(self, count: usize) -> Self {
+        Self { passed: self.passed | (bit(count) - 1), ..self }
     }
 
     pub fn was_passed_by(self, component: usize) -> bool {

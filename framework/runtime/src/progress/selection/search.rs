@@ -29,9 +29,10 @@ pub(crate) struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// `via` is the `component[:algorithm]` that an outer collective asks for, or empty.
     pub fn run(&self, via: &str) -> Result<Decision> {
         if !self.key.nested
-            && let Some(decision) = self.layer()?
+            && let Some(decision) = self.next_addon()?
         {
             return Ok(decision);
         }
@@ -75,13 +76,13 @@ impl Search<'_> {
 
     /// Those of them that selection chooses among.
     fn members(&self) -> impl Iterator<Item = (usize, &Member)> {
-        let components = self.remaining().filter(|index| *index >= self.selector.layers);
+        let components = self.remaining().filter(|index| *index >= self.selector.addon_count);
         components.map(|index| (index, &self.selector.members[index]))
     }
 
     /// The next add-on that takes the call.
-    fn layer(&self) -> Result<Option<Decision>> {
-        for component in self.remaining().take_while(|index| *index < self.selector.layers) {
+    fn next_addon(&self) -> Result<Option<Decision>> {
+        for component in self.remaining().take_while(|index| *index < self.selector.addon_count) {
             let (tuning, reason) = (Tuning::default(), Reason::Forced("addon".into()));
             let selected =
                 self.try_select(&Preference { component, pick: &Pick::Any, tuning, reason });
@@ -243,7 +244,8 @@ impl Search<'_> {
 
     /// A call that was handed down counts for both components, so the second one's reason says so.
     fn reported_reason(&self, reason: &Reason) -> Reason {
-        let mut components = self.selector.members.iter().enumerate().skip(self.selector.layers);
+        let mut components =
+            self.selector.members.iter().enumerate().skip(self.selector.addon_count);
         match components.rfind(|(index, _)| self.key.was_passed_by(*index)) {
             Some((_, above)) if matches!(reason, Reason::DefaultRule(_) | Reason::Priority) => {
                 Reason::HandedDown { by: above.name().to_owned(), then: reason.clone().into() }

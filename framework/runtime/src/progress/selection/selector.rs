@@ -95,7 +95,7 @@ pub(crate) struct Selector {
     /// The add-ons' and then the others, each by falling priority.
     pub members: Vec<Member>,
     /// How many of them are the add-ons'.
-    pub layers: usize,
+    pub addon_count: usize,
     /// The rule files that the user named.
     pub user_rules: Vec<Rules>,
     pub(crate) record: Record,
@@ -113,9 +113,9 @@ impl Selector {
         let BaseParams { rules } = mca.params_for("coll_base", overrides)?;
         let mut user_rules =
             Vec::from_iter(rules.map(|path| Rules::load(&path, None)).transpose()?);
-        let layers = engine.addons.layers().map(|(name, coll)| Member::new(name, None, coll));
-        let mut members = layers.collect::<Result<Vec<_>>>()?;
-        let layers = members.len();
+        let addons = engine.addons.layers().map(|(name, coll)| Member::new(name, None, coll));
+        let mut members = addons.collect::<Result<Vec<_>>>()?;
+        let addon_count = members.len();
         for candidate in ranking.candidates {
             let name = candidate.name();
             let coll = match engine.open(&candidate) {
@@ -134,7 +134,7 @@ impl Selector {
         }
         let this = Self {
             members,
-            layers,
+            addon_count,
             user_rules,
             record: ranking.record,
             overrides: overrides.clone(),
