@@ -24,6 +24,10 @@ const FAIR_ROUNDS: u32 = 1024;
 /// Calls that need no progress poll the costly btls this seldom at most.
 const COSTLY_INTERVAL: Duration = Duration::from_micros(50);
 
+/// Turns of [`Engine::pace`] that pass unused after a wait. A program that waits often needs none,
+/// and one in the middle of a burst would make its messages unexpected, or cut a TCP batch short.
+const SKIPPED_TURNS: u32 = 4;
+
 /// A rank that has found nothing for this long is stalled: the pml should take more early messages.
 const STALL: Duration = Duration::from_micros(200);
 
@@ -45,6 +49,9 @@ pub(crate) struct Pacer {
     rounds: Cell<u32>,
     fruitless_polls: Cell<u32>,
     last_fruitless_look: Cell<Option<Instant>>,
+    /// `rounds` at the last turn of [`Engine::pace`], and for how many turns it has stood still.
+    paced_rounds: Cell<u32>,
+    turns_without_wait: Cell<u32>,
     last_costly_poll: Cell<Option<Instant>>,
     backoff: YieldBackoff,
     epoll: OnceCell<Option<OwnedFd>>,
@@ -207,6 +214,12 @@ impl Engine {
     /// at once holds up nothing else.
     #[inline(never)]
     pub fn pace(&self) {
+        let Pacer { rounds, paced_rounds, turns_without_wait: turns, .. } = &self.pacer;
+        let has_waited = paced_rounds.replace(rounds.get()) != rounds.get();
+        turns.set(if has_waited { 0 } else { turns.get().saturating_add(1) });
+        if turns.get() < SKIPPED_TURNS {
+            return;
+        }
         if self.transports().has_costly() {
             let (now, last) = (Instant::now(), &self.pacer.last_costly_poll);
             if last.get().is_none_or(|last| now - last >= COSTLY_INTERVAL) {
