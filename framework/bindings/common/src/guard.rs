@@ -6,7 +6,7 @@
 //! G3. The standard lets any thread make some calls at any time, while a single-threaded program may
 //!     hold the lock through a long wait. Those calls have [`Subject::ANY_THREAD`], take no lock in
 //!     such a program, and use only the parts of the process that lock themselves.
-//! G4. `MPI_Abort` must work whoever holds the lock, so its body uses only [`if_unlocked_soon`].
+//! G4. `MPI_Abort` must work whoever holds the lock, so its body uses only `if_unlocked_soon`.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};

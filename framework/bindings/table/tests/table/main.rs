@@ -21,8 +21,8 @@ fn reference_header(name: &str, test: &str) -> Option<PathBuf> {
     let Some(prefix) = env::var_os("MORTISE_TEST_MPICH") else {
         assert!(env::var("CI").as_deref() != Ok("true"), "CI must set MORTISE_TEST_MPICH");
         // The harness hides what `eprintln!` writes in a test that passes.
-        writeln!(std::io::stderr(), "SKIPPED {test}: MORTISE_TEST_MPICH names no MPICH 5 prefix")
-            .unwrap();
+        let line = format!("SKIPPED {test}: MORTISE_TEST_MPICH names no MPICH 5 prefix\n");
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
         return None;
     };
     Some(Path::new(&prefix).join("include").join(name))
