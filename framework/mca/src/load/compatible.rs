@@ -12,7 +12,10 @@ pub fn check(host: &FrameworkInfo, plugin: &FrameworkInfo) -> Result<(), String>
     }
     if plugin.version.major != ours.major {
         let theirs = plugin.version;
-        return Err(format!("was built for {name} interface {theirs}; this Mortise has {ours}"));
+        let step = "rebuild it with this version of the SDK";
+        return Err(format!(
+            "was built for {name} interface {theirs}; this Mortise has {ours}: {step}"
+        ));
     }
     if host.fingerprint != 0 && host.fingerprint == plugin.fingerprint {
         return Ok(());
