@@ -43,13 +43,13 @@ impl Channels {
         if peer.0 >= self.host.peer_count() {
             return Err(Class::INTERN.error(format!("pml/ob1 knows no {peer}")));
         }
-        let channel = Channel::new(peer, self.host.route(peer)?, &self.params);
-        let Limits { eager, fragment, .. } = self.host.route(peer)?.btl().limits();
+        let route = self.host.route(peer)?;
+        let Limits { eager, fragment, .. } = route.limits;
         let credit = self.params.eager_credit.0;
         mortise_sdk::tracing::debug!(
             "to {peer}: eager up to {eager} bytes on a credit of {credit}, fragments of {fragment}"
         );
-        Ok(self.open.insert(peer, channel))
+        Ok(self.open.insert(peer, Channel::new(peer, route, &self.params)))
     }
 }
 

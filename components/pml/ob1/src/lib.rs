@@ -14,6 +14,7 @@ mod outbound;
 mod store;
 mod wire;
 
+use std::cell::LazyCell;
 use std::fs::read_to_string;
 use std::path::Path;
 
@@ -42,15 +43,21 @@ struct Ob1Params {
     min_fragment: ByteSize,
 }
 
+/// Finding the default takes several files, so that waits until a peer needs a loan.
+type LoanLimit = LazyCell<usize, Box<dyn FnOnce() -> usize>>;
+
 impl Ob1Params {
-    fn loan_limit(&self, host: &Host) -> usize {
-        let share = || {
-            let machine = rustix::system::sysinfo();
-            let installed = machine.totalram as usize * machine.mem_unit as usize;
-            installed.min(cgroup_limit().unwrap_or(usize::MAX)) / 4 / host.local_peers().len()
-        };
-        if self.unexpected_limit.0 > 0 { self.unexpected_limit.0 } else { share() }
+    fn loan_limit(&self, host: &Host) -> LoanLimit {
+        let (given, host) = (self.unexpected_limit.0, host.clone());
+        LazyCell::new(Box::new(move || if given > 0 { given } else { memory_share(&host) }))
     }
+}
+
+/// This rank's share of a quarter of the node's memory.
+fn memory_share(host: &Host) -> usize {
+    let machine = rustix::system::sysinfo();
+    let installed = machine.totalram as usize * machine.mem_unit as usize;
+    installed.min(cgroup_limit().unwrap_or(usize::MAX)) / 4 / host.local_peers().len()
 }
 
 /// The memory that a container or a batch system allows: the least limit of this process's control groups.

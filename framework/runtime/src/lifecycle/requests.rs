@@ -12,7 +12,6 @@ use crate::operations::completion::{Outcome, Search};
 use crate::operations::partitioned;
 use crate::progress::request::{Failure, Finished, Kind, Request, State};
 use crate::progress::section::StagedSection;
-use crate::progress::slow_waits::Awaited;
 
 impl Failure {
     /// The communicator whose handler is to hear of it.
@@ -55,15 +54,6 @@ impl Runtime {
     #[inline(always)]
     pub fn wait(&self, request: Request) -> Result<Finished> {
         Ok(self.engine.wait_out_of_line(self.engine.requests.find(request)?))
-    }
-
-    /// Waits until `request` is not active, if it exists. `awaited` explains a long wait.
-    #[inline(always)]
-    pub fn await_end(&self, request: Request, awaited: impl Fn() -> Awaited) {
-        let engine = &*self.engine;
-        if let Some(record) = engine.requests.try_find(request) {
-            engine.wait_on(awaited, || !record.is_active.get());
-        }
     }
 
     /// Makes progress once, and finishes `request` if it has ended.

@@ -8,6 +8,7 @@ use mortise_sdk::{Counter, Host, Peer, RequestId, Result};
 use std::collections::HashMap;
 
 use self::transfer::{Sink, Transfer};
+use crate::LoanLimit;
 use crate::buffers::append;
 use crate::channel::{Channel, Job, cost};
 use crate::matching::{Posted, Unexpected};
@@ -62,7 +63,7 @@ pub struct Inbound {
     /// What each peer starts with.
     credit: usize,
     /// The most that all peers together may be lent, and what they have been.
-    loan_limit: usize,
+    loan_limit: LoanLimit,
     lent: usize,
     /// The peers that may have [starved](Channel::starved) sends.
     pub starved: Vec<Peer>,
@@ -78,7 +79,7 @@ pub fn receipt(envelope: &Envelope, len: usize) -> Receipt {
 }
 
 impl Inbound {
-    pub fn new(host: &Host, credit: usize, loan_limit: usize) -> Self {
+    pub fn new(host: &Host, credit: usize, loan_limit: LoanLimit) -> Self {
         Self {
             posted: Posted::default(),
             unexpected: Unexpected::default(),
@@ -135,7 +136,7 @@ impl Inbound {
         let mut loan = 0;
         while let Some(&id) = channel.starved.front() {
             if let Some((len, send)) = self.starved_send(channel.peer, id) {
-                if self.lent + loan + cost(len) > self.loan_limit {
+                if self.lent + loan + cost(len) > *self.loan_limit {
                     self.host.warn(&self.out_of_room());
                     break;
                 }
@@ -144,7 +145,7 @@ impl Inbound {
             }
             channel.starved.pop_front();
         }
-        let ahead = if loan > 0 { self.credit.min(self.loan_limit - self.lent - loan) } else { 0 };
+        let ahead = if loan > 0 { self.credit.min(*self.loan_limit - self.lent - loan) } else { 0 };
         if ahead > 0 {
             send_control(channel, Header::Credit { bytes: ahead as u64 });
         }
@@ -172,7 +173,7 @@ impl Inbound {
         )
         .because(format!(
             "it holds {} MiB of them, so their senders wait too",
-            self.loan_limit >> 20
+            *self.loan_limit >> 20
         ))
         .help("post receives before sending, or raise `pml_ob1_unexpected_limit`")
     }

@@ -58,20 +58,34 @@ pub(crate) struct NodeFile {
     inode: u64,
     header: Map,
     slots: usize,
+    /// The kernel does not overcommit, so a page that it refused at its first touch would raise `SIGBUS`.
+    reserves_pages: bool,
 }
 
 impl NodeFile {
     pub fn create(slots: usize) -> Result<Self> {
         let fd = memfd_create("mortise", MemfdFlags::CLOEXEC).map_err(failed("create"))?;
-        extend(fd.as_fd(), 0, header_len(slots) as u64)?;
         let file = Self::open(fd, slots)?;
+        file.extend(0, header_len(slots) as u64)?;
         file.header().end.store(header_len(slots) as u64, Relaxed);
         Ok(file)
     }
 
     pub fn open(fd: OwnedFd, slots: usize) -> Result<Self> {
         let inode = fstat(&fd).map_err(failed("examine"))?.st_ino;
-        Ok(Self { header: Map::new(fd.as_fd(), 0, header_len(slots))?, fd, inode, slots })
+        let header = Map::new(fd.as_fd(), 0, header_len(slots))?;
+        let overcommit = std::fs::read("/proc/sys/vm/overcommit_memory");
+        let reserves_pages = overcommit.is_ok_and(|mode| mode.starts_with(b"2"));
+        Ok(Self { header, fd, inode, slots, reserves_pages })
+    }
+
+    /// Unlike `ftruncate`, this cannot shrink the file when ranks race.
+    fn extend(&self, offset: u64, len: u64) -> Result<()> {
+        require_file_size(offset + len)?;
+        let reserved = if self.reserves_pages { len } else { 1 };
+        let grow =
+            || fallocate(&self.fd, FallocateFlags::empty(), offset + len - reserved, reserved);
+        retry_on_intr(grow).map_err(failed("grow"))
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
@@ -93,7 +107,8 @@ impl NodeFile {
         let span = span(len)?;
         require_memory(span)?;
         let offset = self.change_free_space(|free| free.take(span as u64))?;
-        let map = extend(self.descriptor(), offset, span as u64)
+        let map = self
+            .extend(offset, span as u64)
             .and_then(|()| Map::new(self.descriptor(), offset, span))
             .inspect_err(|_| self.release(offset, span as u64))?;
         let stamp = self.inode << 32 | u64::from(self.header().segments_made.fetch_add(1, Relaxed));
@@ -218,21 +233,6 @@ fn require_file_size(end: u64) -> Result<()> {
         return Err(error.because("it would pass the limit on file size (`ulimit -f`)"));
     }
     Ok(())
-}
-
-/// Unlike `ftruncate`, this cannot shrink the file when ranks race.
-fn extend(fd: BorrowedFd<'_>, offset: u64, len: u64) -> Result<()> {
-    require_file_size(offset + len)?;
-    // Without overcommit, a page that is refused at its first touch raises `SIGBUS`.
-    let reserved = if std::fs::read("/proc/sys/vm/overcommit_memory")
-        .is_ok_and(|mode| mode.starts_with(b"2"))
-    {
-        len
-    } else {
-        1
-    };
-    let grow = || fallocate(fd, FallocateFlags::empty(), offset + len - reserved, reserved);
-    retry_on_intr(grow).map_err(failed("grow"))
 }
 
 fn failed(verb: &'static str) -> impl Fn(Errno) -> Error {
