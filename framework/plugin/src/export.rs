@@ -1,5 +1,7 @@
 //! The one symbol that a plugin exports. The layouts here never change.
 
+use std::sync::{Mutex, PoisonError};
+
 use crate::ComponentRef;
 use crate::framework::FrameworkInfo;
 use crate::log::{self, Sink};
@@ -14,9 +16,17 @@ pub struct Entry {
 
 inventory::collect!(Entry);
 
+static REGISTERED: Mutex<Vec<&'static Entry>> = Mutex::new(Vec::new());
+
+/// Declares a component at run time, as the constructors of a library in another language do.
+pub fn register(entry: Entry) {
+    REGISTERED.lock().unwrap_or_else(PoisonError::into_inner).push(Box::leak(Box::new(entry)));
+}
+
 /// The components that are linked into this program or library.
 pub fn linked_in() -> impl Iterator<Item = &'static Entry> {
-    inventory::iter::<Entry>.into_iter()
+    let registered = REGISTERED.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    inventory::iter::<Entry>.into_iter().chain(registered)
 }
 
 /// What the loader reads first.

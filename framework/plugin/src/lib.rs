@@ -46,7 +46,7 @@ pub use param_type::{ByteSize, ParamType, parse_bool};
 pub mod raw {
     pub use crate::component::{Declared, Wraps};
     pub use crate::cross::Opaque;
-    pub use crate::export::{Entry, Header, linked_in};
+    pub use crate::export::{Entry, Header, linked_in, register};
     pub use crate::framework::{FrameworkInfo, InterfaceInfo, MethodInfo, fingerprint};
     pub use crate::object::{Head, Table, enter, enter_mut, guard};
     pub use abi_stable::StableAbi;

@@ -175,7 +175,7 @@ impl<C: Collectives> Accepts<C> for Framework {
     }
 
     fn implied_params() -> Vec<ParamSpec> {
-        Operation::ALL.iter().flat_map(|&operation| operation_params::<C>(operation)).collect()
+        forcing_params(&describe(C::ALGORITHMS), C::TUNABLE)
     }
 }
 
@@ -184,21 +184,36 @@ pub fn layer<C: Collectives>(component: &Rc<C>) -> CollRef {
     CollRef::new(Opened(component.clone()))
 }
 
-/// The algorithms of one operation, with their numbers.
-fn numbered<C: Collectives>(operation: Operation) -> impl Iterator<Item = (i64, &'static str)> {
-    let own = C::ALGORITHMS.iter().filter(move |algorithm| algorithm.operation == operation);
-    (1..).zip(own.map(|algorithm| algorithm.name))
+fn describe<C: Collectives>(algorithms: &[Algorithm<C>]) -> Vec<AlgorithmInfo> {
+    let mut counts = [0; Operation::ALL.len()];
+    let describe = |&Algorithm { operation, name, needs, .. }: &Algorithm<C>| {
+        counts[operation.index()] += 1;
+        AlgorithmInfo { name: name.into(), operation, number: counts[operation.index()], needs }
+    };
+    algorithms.iter().map(describe).collect()
 }
 
-fn operation_params<C: Collectives>(operation: Operation) -> Vec<ParamSpec> {
-    if numbered::<C>(operation).next().is_none() {
+/// The parameters by which a user forces one of these algorithms.
+pub fn forcing_params(algorithms: &[AlgorithmInfo], is_tunable: bool) -> Vec<ParamSpec> {
+    let params = |&operation| operation_params(operation, algorithms, is_tunable);
+    Operation::ALL.iter().flat_map(params).collect()
+}
+
+fn operation_params(
+    operation: Operation,
+    algorithms: &[AlgorithmInfo],
+    is_tunable: bool,
+) -> Vec<ParamSpec> {
+    let own = algorithms.iter().filter(|algorithm| algorithm.operation == operation);
+    let mut numbered = own.map(|algorithm| (algorithm.number.into(), &*algorithm.name)).peekable();
+    if numbered.peek().is_none() {
         return Vec::new();
     }
     let name = format!("{operation}_algorithm");
-    let choices = [(0, "ignore")].into_iter().chain(numbered::<C>(operation));
+    let choices = [(0, "ignore")].into_iter().chain(numbered);
     let help = format!("Runs every {operation} that it can with this algorithm.");
     let mut specs = vec![ParamSpec::choice(&name, choices).help(&help).level(5).agreed()];
-    if C::TUNABLE {
+    if is_tunable {
         let param = |spec: fn(&str) -> ParamSpec, suffix: &str, default: &str, help: &str| {
             spec(&format!("{name}_{suffix}")).default(default).help(help).level(6).agreed()
         };
@@ -222,12 +237,7 @@ struct Opened<C>(Rc<C>);
 
 impl<C: Collectives> abi::Coll for Opened<C> {
     fn algorithms(&self) -> Result<Vec<AlgorithmInfo>> {
-        let mut counts = [0; Operation::ALL.len()];
-        let describe = |&Algorithm { operation, name, needs, .. }: &Algorithm<C>| {
-            counts[operation.index()] += 1;
-            AlgorithmInfo { name: name.into(), operation, number: counts[operation.index()], needs }
-        };
-        Ok(C::ALGORITHMS.iter().map(describe).collect())
+        Ok(describe(C::ALGORITHMS))
     }
 
     fn default_rules(&self) -> String {

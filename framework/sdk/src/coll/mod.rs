@@ -33,12 +33,17 @@ mod component;
 mod context;
 mod step;
 mod view;
+mod wrap;
 
 pub use buf::{Blocks, BlocksMut, Buf, BufMut, Read, Write};
-#[doc(hidden)]
-pub use component::Launch;
 pub use component::{Algorithm, Attached, Collectives, Framework, layer};
+#[doc(hidden)]
+pub use component::{Launch, forcing_params};
 pub use context::{Coll, Waker};
+/// The interface beneath [`Collectives`], for a wrapper that needs more than [`wrap`].
+pub use mortise_abi::coll::{
+    AlgorithmInfo, Coll as RawColl, CollWrapper, Module, ModuleRef, ModuleWrapper,
+};
 pub use mortise_abi::coll::{
     Call, CallShape, CollRef, Form, Level, Needs, Neighbor, Operation, Root, Signature, TeamRef,
     TeamShape, Tuning,
@@ -49,3 +54,4 @@ pub use view::{
     Allgather, Allreduce, Alltoall, AnyCall, Barrier, Bcast, Exscan, Gather, Inter, Neighborhood,
     Op, Reduce, ReduceScatter, Scatter, Sides, View,
 };
+pub use wrap::{Around, Inner, wrap};

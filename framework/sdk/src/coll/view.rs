@@ -165,6 +165,14 @@ macro_rules! view {
 #[derive(Clone, Copy, Debug)]
 pub struct AnyCall<'a>(&'a Call<'a>);
 
+impl<'a> AnyCall<'a> {
+    /// The call's operation, if it is a reduction. To reduce with that of any other call is an error.
+    #[inline(always)]
+    pub fn op(&self) -> Op<'a> {
+        Parts(self.0).op()
+    }
+}
+
 impl Sealed for AnyCall<'_> {}
 
 impl<'a> View<'a> for AnyCall<'a> {
