@@ -53,7 +53,7 @@ pub trait HostServices {
     /// last, while they are connected.
     fn local_peers(&self) -> Vec<Peer>;
 
-    /// What this same btl published on `peer`; `None` if it is not open there. It may ask the
+    /// What this same btl or pml published on `peer`; `None` if it is not open there. It may ask the
     /// launcher, so call it on first contact and keep the answer. Not available during `open`.
     fn card(&self, peer: Peer) -> Result<Option<Vec<u8>>>;
 
@@ -164,5 +164,21 @@ pub trait HostServices {
     #[doc(hidden)]
     fn keep(&self, fresh: Kept) -> *const u8 {
         std::ptr::null()
+    }
+
+    /// Whether the user prefers this component, or has left no other to take its place. It
+    /// should then serve if it can, and not only where it is the best.
+    fn is_asked_for(&self) -> bool {
+        true
+    }
+
+    /// Whether a model stands in for the machine's network, as in the simulator. Only the btls use it.
+    fn is_modelled(&self) -> bool {
+        false
+    }
+
+    /// Whether the pml has a network of its own, which is then likely to be faster than the btls'.
+    fn pml_has_network(&self) -> bool {
+        false
     }
 }

@@ -15,6 +15,7 @@ pub struct Candidate<F>(Rc<Configured>, PhantomData<F>);
 pub(crate) struct Configured {
     pub loaded: Rc<Loaded>,
     pub priority: i32,
+    pub is_asked_for: bool,
     /// The setting behind each of `values`, followed by the priority's.
     pub settings: Vec<Setting>,
     pub values: Vec<Value>,
@@ -40,6 +41,11 @@ impl<F: Framework> Candidate<F> {
     /// Its priority.
     pub fn priority(&self) -> i32 {
         self.0.priority
+    }
+
+    /// Whether the framework's preference names it, or no other candidate ranks below it.
+    pub fn is_asked_for(&self) -> bool {
+        self.0.is_asked_for
     }
 
     /// Makes a new module. The component may decline: see

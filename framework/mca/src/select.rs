@@ -88,7 +88,10 @@ impl Catalog {
         entries.sort_by_key(|(bid, _)| {
             Reverse(bid.priority.filter(|_| bid.verdict == Verdict::Eligible))
         });
-        let (bids, candidates): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+        let (bids, mut candidates): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+        if let Some(last) = candidates.iter_mut().flatten().next_back() {
+            last.is_asked_for = true;
+        }
         let record = Record {
             framework: self.name(),
             list: Some(lists.filter.1).filter(|list| list.given).map(Rc::new),
@@ -151,7 +154,8 @@ impl Catalog {
         let values = settings.iter().map(|setting| setting.value.clone()).collect();
         let bid = bid(Verdict::Eligible, Some(priority), Some(&priority_setting));
         settings.push(priority_setting);
-        Ok((bid, Some(Configured { loaded, priority, settings, values })))
+        let is_asked_for = preference.wants(name);
+        Ok((bid, Some(Configured { loaded, priority, is_asked_for, settings, values })))
     }
 
     /// Checks an assignment to the framework's list or preference.

@@ -43,11 +43,22 @@ struct Rdma {
     params: RdmaParams,
 }
 
+impl Rdma {
+    /// Beside a pml with a network of its own, the btls between nodes are TCP as a rule, and a user
+    /// may have left out all.
+    fn yields_to_pml(&self) -> bool {
+        self.host.pml_has_network() && !self.host.is_asked_for()
+    }
+}
+
 // SAFETY: each window is made for its site.
 unsafe impl Osc for Rdma {
     fn serves(&self, shape: &WindowShape) -> Result<()> {
         match shape.flavor {
             Flavor::Shared => Err(Error::declined("it does not lay out shared windows")),
+            _ if shape.team.nodes > 1 && self.yields_to_pml() => {
+                Err(Error::declined("the pml has a network of its own, which the btls may lack"))
+            }
             _ => Ok(()),
         }
     }
@@ -55,6 +66,9 @@ unsafe impl Osc for Rdma {
     fn create(&self, site: &SiteRef) -> Result<WindowRef> {
         let mut routes = Routes::new(&self.host, site, self.params.buffer_size.0);
         let (me, mut members) = (site.team().rank(), Vec::new());
+        if self.yields_to_pml() {
+            routes.to((me + 1) % site.shape().team.size)?;
+        }
         for rank in 0..site.shape().team.size {
             let mappable = site.shape().flavor == Flavor::Allocated && routes.is_on_node(rank);
             if rank == me

@@ -1,4 +1,4 @@
-//! `pml`: match messages to receives, and move them over the btls.
+//! `pml`: match messages to receives, and move them over the btls or a network of its own.
 
 mod request;
 
@@ -42,7 +42,7 @@ pub struct Receipt {
     pub source: i32,
     pub tag: i32,
     /// The message's length as it was sent. If the receive buffer was shorter, it was filled and
-    /// the rest dropped.
+    /// the rest dropped. A network that matches messages itself may have dropped all.
     pub len: usize,
     pub cancelled: bool,
 }
@@ -75,11 +75,15 @@ pub struct Unmatched {
 
 mortise_plugin::plain!(Envelope, Receipt, MessageId, Unmatched);
 
-/// The point-to-point layer. It never waits, and needs no notice of new contexts or peers.
+/// The point-to-point layer. It never waits, and needs no notice of new peers.
 ///
 /// It completes each request that it is given, perhaps before the call that gave it returns. An
 /// error ends the job.
+///
+/// It moves messages over the btls, unless it has a [`card`](Pml::card), and so a network of its own.
+/// Only then are the methods after that one called.
 #[interface(PmlRef)]
+#[allow(unused_variables)]
 pub trait Pml {
     /// Sends a message at once, so that no request is needed, or does nothing and says `false`.
     ///
@@ -114,7 +118,7 @@ pub trait Pml {
     fn transfer_ended(&mut self, done: Done) -> Result<()>;
 
     /// Sends answers, and retries what the btls put off, after [`Host::poll_again`](crate::Host::poll_again).
-    /// Returns whether anything moved.
+    /// With a network of its own, it is called in every round. Returns whether anything moved.
     fn progress(&mut self) -> Result<bool>;
 
     /// Whether it holds nothing that a peer is waiting for.
@@ -130,9 +134,46 @@ pub trait Pml {
     fn stalled(&mut self) -> Result<bool> {
         Ok(false)
     }
+
+    /// What peers need to reach its own network, if it has one; they get it from
+    /// [`Host::card`](crate::Host::card). It does not change after `open`.
+    fn card(&mut self) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    /// A descriptor that turns readable when `progress` has work, once `may_sleep` has agreed.
+    fn descriptor(&mut self) -> Option<i32> {
+        None
+    }
+
+    /// Whether the host may now sleep on that descriptor. It sleeps for a tenth of a second at most.
+    fn may_sleep(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Announces the context of a communicator or a window, before this process uses it. Only in such a
+    /// context can a pattern have wildcards; those of collectives come and go unannounced.
+    ///
+    /// All its members announce it, but each in its own time, and so a peer may be first. They give the
+    /// same `ranks`, and every source is below that. `is_world` marks the job's `MPI_COMM_WORLD`.
+    fn open_context(&mut self, context: Context, ranks: u32, is_world: bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// This process will start nothing more in an announced context. The notice may come long after.
+    fn close_context(&mut self, context: Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// This process needs nothing more from its peers, so from now on losing one is no error. The pml is
+    /// still polled until they are as far, and may never be dropped.
+    fn leave(&mut self) {}
+
+    /// As `leave`, for one peer of another job. It holds until something is sent there again.
+    fn part_from(&mut self, peer: Peer) {}
 }
 
 mpi_framework! {
-    /// Matches messages to receives, and moves them over the btls.
+    /// Matches messages to receives, and moves them.
     Framework, "pml", version 2, PmlRef, BtlRef
 }

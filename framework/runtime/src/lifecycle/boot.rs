@@ -2,8 +2,8 @@
 //!
 //! The first fence lets each node's lowest rank hand out the node's shared memory. The second
 //! publishes the cards. A third is needed only if a one-node job cannot all use shared memory,
-//! and so opens the transports that it had spared. A rank that has met a [`subgroup`] goes through
-//! the same fences, with the shared memory that it has.
+//! and so opens the transports that it had spared; and another if the pml has a network of its own.
+//! A rank that has met a [`subgroup`] goes through the same fences, with the shared memory that it has.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -125,6 +125,7 @@ impl<'a> Boot<'a> {
         self.publish("card").await?;
         complain();
         agreement::compare_with_card(engine, Peer(0))?;
+        self.agree_on_pml().await?;
 
         let all_share = self.meet_locals().await?;
         if process.is_on_one_node() && !all_share && process.size() > 1 {
@@ -134,6 +135,28 @@ impl<'a> Boot<'a> {
         self.socket.take();
         has_joined.set(true);
         engine.use_transports()
+    }
+
+    /// All take the pml of rank 0. If that needs a network which some rank lacks, all take that rank's.
+    async fn agree_on_pml(&self) -> Result<()> {
+        let (process, mut leader) = (self.process(), Peer(0));
+        if process.size() == 1 {
+            return Ok(());
+        }
+        let first = agreement::pml_of(process, leader)?;
+        if process.card(leader)?.get(&format!("pml/{first}")).is_some() {
+            if process.me() == leader {
+                let mut odd = 1..process.size() as u32;
+                let differs = |rank| agreement::pml_of(process, Peer(rank)).map(|it| it != first);
+                let odd =
+                    odd.find_map(|rank| differs(rank).map(|is| is.then_some(rank)).transpose());
+                process.pmi.put("pml", &odd.transpose()?.unwrap_or(0).to_le_bytes())?;
+            }
+            self.fence().await?;
+            leader.0 =
+                process.pmi.get(0, "pml")?.first_chunk().copied().map_or(0, u32::from_le_bytes);
+        }
+        agreement::adopt_pml_of(self.engine, leader)
     }
 
     /// Meets the node's ranks that have another file. Says whether all use plain shared memory.

@@ -79,6 +79,7 @@ impl Job {
             let mut process = Process::new((plan.mca)(me), PmiRef::new(client), None)?;
             process.kept_warnings = Some(Rc::clone(&warnings));
             process.oversubscribed = false;
+            process.is_modelled = plan.btl.is_some();
             process.place = plan.places.get(me.index()).copied().unwrap_or_default().into();
             process.witness = plan.witness.clone();
             if let Some(clock) = &plan.clock {
@@ -142,7 +143,10 @@ impl Job {
         /// The kernel takes time to move bytes, and an add-on may hold frames back.
         const MILLISECONDS: usize = 10_000;
         let takes_time = |rank: &Runtime| {
-            rank.engine.transports().has_costly() || !rank.engine.addons.is_empty()
+            let transports = rank.engine.transports();
+            transports.has_costly()
+                || transports.network.is_some()
+                || !rank.engine.addons.is_empty()
         };
         if idle_rounds <= POLLS {
             return true;

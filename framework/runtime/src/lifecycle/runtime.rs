@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 
 use mortise_abi::Reduction;
 use mortise_abi::pmi::Environment;
-use mortise_abi::{Context, Peer, pmi};
+use mortise_abi::{Peer, pmi};
 use mortise_datatype::Predefined;
 use mortise_link::env;
 use mortise_mca::{Mca, Record};
@@ -87,7 +87,7 @@ impl Runtime {
         conventions::declare_all(&mca);
         mca.validate()?;
         let environment = Environment::new(ProcessEnvironment);
-        let (pmi, record) = open_best::<pmi::Framework>(&mca, |pmi| pmi.open(&environment))?;
+        let (pmi, record) = open_best::<pmi::Framework, _>(&mca, |pmi| pmi.open(&environment))?;
         let process = Process::new(mca, pmi, Some(activity))?;
         process.mca.set_log_label(&process.me().to_string());
         if process.params.show_crash_stack {
@@ -283,7 +283,13 @@ impl Runtime {
         Ok(self.engine.route(peer)?.name.clone())
     }
 
-    /// That btl itself, for tests of it.
+    /// The pml's name, if it moves messages over a network of its own, and not over the btls.
+    pub fn network_pml(&self) -> Option<String> {
+        let name = || self.engine.opened().pml_name.borrow().clone();
+        self.engine.transports().network.is_some().then(name)
+    }
+
+    /// The btl to `peer` itself, for tests of it.
     pub fn route_to(&self, peer: Peer) -> Result<mortise_abi::Route> {
         Ok(self.engine.route(peer)?.route.clone())
     }
@@ -337,7 +343,7 @@ impl Runtime {
             self.conclude_addons()?;
         }
         self.flush();
-        engine.transports().all.iter().for_each(|transport| transport.route.btl().leave());
+        engine.transports().drivers().for_each(|driver| driver.leave());
         engine.leave_other_jobs();
         engine.state::<Dynamic>().end(pmi);
         if is_first {
@@ -384,6 +390,6 @@ impl Runtime {
 }
 
 fn predefined(engine: &Rc<Engine>, label: u64, group: Group) -> Result<Comm> {
-    let job = Context::default().derive_named(&engine.process.job.name);
-    Comm::new(engine, &engine.opened().selector, job.derive(label), group, None)
+    let context = engine.process.predefined_context(label);
+    Comm::new(engine, &engine.opened().selector, context, group, None)
 }

@@ -33,6 +33,9 @@ pub(super) fn await_cards(engine: &Rc<Engine>, peers: &[Peer]) -> Result<()> {
     };
     await_key("card")?;
     peers.iter().try_for_each(|peer| agreement::compare_with_card(engine, *peer))?;
+    if !engine.opened().has_joined.get() {
+        peers.iter().try_for_each(|peer| agreement::adopt_pml_of(engine, *peer))?;
+    }
     if process.is_on_one_node() && peers.len() > 1 && !process.all_share_memory(peers)? {
         if !engine.opened().has_joined.get() && !process.has_announced_more.replace(true) {
             engine.opened().opener.borrow_mut().open(engine, None)?;

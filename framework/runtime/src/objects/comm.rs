@@ -16,6 +16,7 @@ use crate::objects::topology::Topology;
 use crate::objects::{Annotated, Annotations, Group, Info, ObjectKind, Similarity};
 use crate::process::peer_list::PeerList;
 use crate::progress::engine::Engine;
+use crate::progress::network::OpenContext;
 use crate::progress::request::{Kind, Owner, Record, Request, Restart};
 use crate::progress::selection::selector::Selector;
 use crate::progress::task::Task;
@@ -86,6 +87,7 @@ struct CommState {
     /// The program has called `MPI_Comm_disconnect` on it.
     disconnected: Cell<bool>,
     topology: OnceCell<Rc<Topology>>,
+    open_context: Cell<Option<OpenContext>>,
     engine: Rc<Engine>,
 }
 
@@ -108,8 +110,23 @@ impl Comm {
         let (calls, peers) =
             (context.derive(Use::Collectives as u64), peers_of(&local, remote.as_ref()));
         let team = Team::new(engine, selector, calls, peers, Level::GLOBAL)?;
-        engine.addons.note_communicator(context);
-        Ok(Self::around(team, context, local, remote))
+        Ok(Self::around(team, context, local, remote).announced())
+    }
+
+    /// Tells the add-ons and the pml that its context is a communicator's.
+    pub(crate) fn announced(self) -> Self {
+        let ranks = self.group().len().max(self.targets().len());
+        self.engine().addons.note_communicator(self.context());
+        self.0.open_context.set(self.engine().open_context(self.context(), ranks));
+        self
+    }
+
+    /// Takes that back before its first message, so that its context may be used again and again. Its
+    /// receives then take no wildcards.
+    pub(crate) fn withdraw_announcement(&self) {
+        self.engine().addons.communicators.borrow_mut().remove(&self.context());
+        self.0.open_context.take();
+        self.engine().report_closed_contexts();
     }
 
     pub(crate) fn around(
@@ -133,6 +150,7 @@ impl Comm {
             annotations: Annotations::default(),
             disconnected: Cell::new(false),
             topology: OnceCell::new(),
+            open_context: Cell::new(None),
         }));
         comm.engine().state::<Communicators>().add(&comm);
         comm

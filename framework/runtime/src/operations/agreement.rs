@@ -1,11 +1,13 @@
 //! Ranks that would choose different components could only hang, so they compare their settings.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use mortise_abi::{Class, Context, Peer};
 use mortise_plugin::Result;
 
 use crate::objects::{Comm, Info};
+use crate::process::Process;
 use crate::progress::engine::Engine;
 use crate::progress::request::Request;
 use crate::progress::task::Task;
@@ -30,6 +32,8 @@ pub(crate) fn between_jobs(engine: &Engine) -> Agreed {
     let mut agreed = engine.process.mca.agreed();
     agreed.retain(|(name, _)| name.starts_with("coll") || name.starts_with("pml"));
     agreed.push(("coll".into(), engine.opened().colls()));
+    agreed.retain(|(name, _)| name != "pml");
+    agreed.push(("pml".into(), engine.opened().pml_name.borrow().clone()));
     agreed
 }
 
@@ -78,6 +82,26 @@ pub(crate) fn compare_with_card(engine: &Engine, peer: Peer) -> Result<()> {
         .error("ranks have different `coll` components")
         .because(format!("{peer} has `{theirs}`, and {me} has `{ours}`"))
         .help("give every rank the same plugins, or list only those that all have in `coll`"))
+}
+
+/// The pml that `peer` had chosen when it made its card.
+pub(crate) fn pml_of(process: &Process, peer: Peer) -> Result<String> {
+    Ok(String::from_utf8_lossy(process.card(peer)?.get("pml").unwrap_or_default()).into())
+}
+
+/// Changes to the pml of `peer`, if that is another.
+pub(crate) fn adopt_pml_of(engine: &Rc<Engine>, peer: Peer) -> Result<()> {
+    let (me, ours) = (engine.process.me(), engine.opened().pml_name.borrow().clone());
+    let theirs = if peer == me { ours.clone() } else { pml_of(&engine.process, peer)? };
+    if theirs == ours {
+        return Ok(());
+    }
+    engine.switch_pml(&theirs, peer).map_err(|why| {
+        Class::NOT_SAME
+            .error(format!("{peer} has chosen pml `{theirs}`, and {me} `{ours}`"))
+            .because(why.summary())
+            .help("name one that every rank has in `pml`")
+    })
 }
 
 impl Comm {

@@ -158,7 +158,7 @@ impl Comm {
         struct Proposals(Cell<u64>);
         let Proposals(count) = self.engine().state();
         count.update(|count| count + 1);
-        self.engine().addons.communicators.borrow_mut().remove(&self.context());
+        self.withdraw_announcement();
         let (byte, rank) = (self.byte(), self.rank());
         let mut label = [count.get()];
         let (parent, children) = tree_neighbours(rank, self.size());

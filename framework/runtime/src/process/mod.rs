@@ -94,6 +94,8 @@ pub(crate) struct Process {
     /// The job's ranks on this node, in ascending order.
     pub locals: Vec<Peer>,
     pub oversubscribed: bool,
+    /// A btl that a test or the simulator has made stands in for the network.
+    pub is_modelled: bool,
     pub clock: Clock,
     pub witness: Option<Rc<dyn Witness>>,
     /// `None` for a rank that shares its process.
@@ -145,6 +147,7 @@ impl Process {
         Ok(Self {
             params,
             oversubscribed: ranks > cpus || is_throttled,
+            is_modelled: false,
             clock: Rc::new(move || started.elapsed().as_nanos() as u64),
             node: OnceCell::new(),
             card_key: Cell::new(None),
@@ -230,6 +233,11 @@ impl Process {
             true => Some(Peer(id.rank)).filter(|peer| !self.is_of_other_job(*peer)),
             false => self.remote_peers.borrow().place_of(id),
         }
+    }
+
+    /// That of the job's world for label 0, and of each rank's own communicator for 1.
+    pub fn predefined_context(&self, label: u64) -> Context {
+        Context::default().derive_named(&self.job.name).derive(label)
     }
 
     /// The child of `context` that belongs to exactly this group, of which this process is a member.

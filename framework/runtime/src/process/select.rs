@@ -38,10 +38,10 @@ pub(crate) fn choose<F: Framework, T>(
 }
 
 /// Opens the first candidate of `F` that does not decline.
-pub(crate) fn open_best<F: Framework>(
+pub(crate) fn open_best<F: Framework, T>(
     mca: &Mca,
-    open: impl Fn(&Candidate<F>) -> Result<F::Module>,
-) -> Result<(F::Module, Record)> {
+    open: impl Fn(&Candidate<F>) -> Result<T>,
+) -> Result<(T, Record)> {
     let mut ranking = mca.rank::<F>(&Overrides::default())?;
     let best = choose(&mut ranking, Wanted::Best, open)?.pop();
     Ok((best.ok_or_else(|| ranking.record.nobody())?, ranking.record))

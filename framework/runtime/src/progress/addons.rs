@@ -62,7 +62,7 @@ impl Addons {
         let mut open = Vec::new();
         for candidate in &ranking.candidates {
             let name = candidate.name();
-            let addon = candidate.open(&super::host::new(engine, "addon", name));
+            let addon = candidate.open(&super::host::new(engine, candidate));
             let unusable = format!("cannot use add-on `{name}`");
             open.push((name.to_owned(), addon.map_err(|error| error.context(unusable))?));
             ranking.record.note(name, Verdict::Chosen);

@@ -19,6 +19,7 @@ use super::append_only::AppendOnly;
 use super::lock::RuntimeLock;
 use super::meetings::Meetings;
 use super::mismatch::Mismatches;
+use super::network::Network;
 use super::reduction::Kernels;
 use super::request::{Kind, Record, Requests};
 use super::selection::selector::Selector;
@@ -79,7 +80,10 @@ pub(crate) struct Engine {
 
 /// What a rank opens by itself, before it joins the job.
 pub(crate) struct Opened {
-    pub pml: PmlRef,
+    /// It is replaced only by [`Engine::switch_pml`].
+    pml: UnsafeCell<PmlRef>,
+    pub pml_name: RefCell<String>,
+    pub network: RefCell<Option<Network>>,
     pub selector: Rc<Selector>,
     pub opener: RefCell<BtlOpener>,
     pub has_joined: Cell<bool>,
@@ -150,25 +154,58 @@ impl Engine {
         self.addons.open_all(self)?;
         self.update_observers();
         let opener = RefCell::new(BtlOpener::new(self, only_btl)?);
-        let (pml, pml_record) =
-            open_best::<pml::Framework>(&self.process.mca, |pml| self.open(pml))?;
-        self.records.borrow_mut().push(pml_record);
+        let (pml, name, network) = self.open_pml(|_| Ok(()))?;
         let selector = Selector::open(self, &Overrides::default())?;
         self.process.warn_of_settings();
-        let opened = self.opened.get_or_init(|| Opened {
-            pml,
+        self.opened.get_or_init(|| Opened {
+            pml: pml.into(),
+            pml_name: name.into(),
+            network: network.into(),
             selector,
             opener,
             has_joined: Cell::new(false),
         });
-        // SAFETY: no btl is being polled. The engine keeps the pml, and stays where it is.
-        unsafe {
-            self.delivery
-                .get()
-                .cast::<Delivery<'_>>()
-                .write(Delivery::to_host(&**self, &opened.pml))
-        };
+        self.connect_delivery();
         Ok(())
+    }
+
+    /// Opens the best pml of those that are `allowed`.
+    fn open_pml(
+        self: &Rc<Self>,
+        allowed: impl Fn(&str) -> Result<()>,
+    ) -> Result<(PmlRef, String, Option<Network>)> {
+        let ((pml, name), record) = open_best::<pml::Framework, _>(&self.process.mca, |pml| {
+            allowed(pml.name())?;
+            Ok((self.open(pml)?, pml.name().to_owned()))
+        })?;
+        let mut records = self.records.borrow_mut();
+        records.retain(|earlier| earlier.framework != record.framework);
+        records.push(record);
+        Network::of(&pml).map(|network| (pml, name, network))
+    }
+
+    /// Changes to the pml `name`, which `rank` has chosen. That can be done only while the job is being
+    /// joined, by a rank that has made no communicator.
+    pub fn switch_pml(self: &Rc<Self>, name: &str, rank: Peer) -> Result<()> {
+        if !self.transports().all.is_empty() {
+            return Err(Error::other("a session has begun to use the first"));
+        }
+        let refusal = || Err(Error::declined(format!("{rank} has chosen `{name}`")));
+        let (pml, name, network) =
+            self.open_pml(|it| if it == name { Ok(()) } else { refusal() })?;
+        let opened = self.opened();
+        // SAFETY: without transports there is no communicator and no progress, so none borrows the pml.
+        drop(unsafe { opened.pml.get().replace(pml) });
+        opened.pml_name.replace(name);
+        opened.network.replace(network);
+        self.connect_delivery();
+        Ok(())
+    }
+
+    fn connect_delivery(&self) {
+        let delivery = Delivery::to_host(self, self.pml());
+        // SAFETY: no btl is being polled. The engine keeps the pml, and stays where it is.
+        unsafe { self.delivery.get().cast::<Delivery<'_>>().write(delivery) };
     }
 
     /// Opens a component, and lets the add-ons wrap it.
@@ -176,7 +213,7 @@ impl Engine {
         self: &Rc<Self>,
         candidate: &Candidate<F>,
     ) -> Result<F::Module> {
-        let host = super::host::new(self, F::INFO.name.as_str(), candidate.name());
+        let host = super::host::new(self, candidate);
         self.addons.wrap::<F>(candidate.name(), candidate.open(&host)?)
     }
 
@@ -210,7 +247,8 @@ impl Engine {
             self.watch_sources();
             return Ok(());
         }
-        let (before, now) = (self.transports(), opener.transports(self.transports())?);
+        let before = self.transports();
+        let now = opener.transports(before, self.opened().network.borrow().clone())?;
         let mut records = self.records.borrow_mut();
         records.retain(|record| Some(record) != before.record.as_ref());
         records.extend(now.record.clone());
@@ -237,7 +275,8 @@ impl Engine {
 
     #[inline(always)]
     pub fn pml(&self) -> &PmlRef {
-        &self.opened().pml
+        // SAFETY: see `switch_pml`.
+        unsafe { &*self.opened().pml.get() }
     }
 
     #[inline(always)]

@@ -14,8 +14,9 @@ use mortise_abi::{
 };
 use mortise_datatype::Predefined;
 use mortise_link::Report;
+use mortise_mca::Candidate;
 use mortise_op::Builtin;
-use mortise_plugin::{Counter, Error, Result};
+use mortise_plugin::{Counter, Error, Framework, Result};
 
 use crate::process::{Process, launcher};
 use crate::progress::engine::Engine;
@@ -27,6 +28,7 @@ struct ComponentHost {
     process: Rc<Process>,
     framework: &'static str,
     name: String,
+    is_asked_for: bool,
 }
 
 /// What [`Host::common`] gives, by framework, component and type.
@@ -34,9 +36,16 @@ struct ComponentHost {
 struct CommonValues(RefCell<HashMap<(&'static str, String, u64), Kept>>);
 
 /// The host of one component.
-pub(crate) fn new(engine: &Rc<Engine>, framework: &'static str, name: &str) -> Host {
+pub(crate) fn new<F: Framework>(engine: &Rc<Engine>, candidate: &Candidate<F>) -> Host {
+    let (framework, name) = (F::INFO.name.as_str(), candidate.name().to_owned());
     let (engine, process) = (Rc::downgrade(engine), engine.process.clone());
-    Host::new(ComponentHost { engine, process, framework, name: name.to_owned() })
+    Host::new(ComponentHost {
+        engine,
+        process,
+        framework,
+        name,
+        is_asked_for: candidate.is_asked_for(),
+    })
 }
 
 impl ComponentHost {
@@ -176,6 +185,18 @@ impl HostServices for ComponentHost {
 
     fn is_communicator(&self, context: Context) -> bool {
         self.engine().is_ok_and(|engine| engine.addons.communicators.borrow().contains(&context))
+    }
+
+    fn is_asked_for(&self) -> bool {
+        self.is_asked_for
+    }
+
+    fn is_modelled(&self) -> bool {
+        self.process.is_modelled
+    }
+
+    fn pml_has_network(&self) -> bool {
+        self.engine().is_ok_and(|engine| engine.transports().network.is_some())
     }
 
     fn abort(&self, error: &Error) {

@@ -39,6 +39,11 @@ impl Engine {
     /// What others need to reach this process.
     pub fn card(&self) -> Result<Card> {
         let mut card = self.opened().opener.borrow().card();
+        let pml = self.opened().pml_name.borrow();
+        card.add("pml", pml.as_bytes());
+        if let Some(network) = &*self.opened().network.borrow() {
+            card.add(format!("pml/{pml}"), network.driver.card());
+        }
         self.process.describe(&mut card).map(|()| card)
     }
 
@@ -120,6 +125,7 @@ impl Engine {
 
     /// Gives back what is held for a process of another job, whose end is then no error.
     pub fn part_from(&self, peer: Peer) {
+        self.transports().network.iter().for_each(|network| network.driver.part_from(peer));
         self.transports().in_use_for(peer).inspect(|btl| btl.part_from(peer));
         self.process.node().ok().inspect(|node| node.forget(peer));
     }

@@ -24,9 +24,10 @@ const INTERVAL: Duration = Duration::from_millis(250);
 /// How many freed communicators are still answered for.
 const FREED: usize = 256;
 
-const CONTEXT: Context = Context(0).derive(u64::MAX);
-const QUERY: i32 = 0;
-const HOPELESS: i32 = 1;
+/// That of every notice. Its context is no communicator's, and so takes no wildcards.
+const NOTICE: Envelope = Envelope { context: Context(0).derive(u64::MAX), source: 0, tag: 0 };
+const QUERY: u64 = 0;
+const HOPELESS: u64 = 1;
 
 /// The collective calls of one team, or the starts of one persistent request.
 pub(crate) struct Series {
@@ -116,38 +117,36 @@ impl Engine {
     }
 
     /// A notice that cannot leave at once is dropped, since the query comes again.
-    fn notify(&self, peer: Peer, tag: i32, call: CallId, shape: u64) {
+    fn notify(&self, peer: Peer, kind: u64, call: CallId, shape: u64) {
         let me = self.process.id_of(self.process.me());
         let job = if self.process.is_of_other_job(peer) { me.job } else { 0 };
-        let mut words = [job, call.series.0, call.number, shape];
+        let mut words = [kind << 32 | u64::from(me.rank), job, call.series.0, call.number, shape];
         let data = Buffer::contiguous(words.as_mut_ptr().cast(), size_of_val(&words));
-        let envelope = Envelope { context: CONTEXT, source: me.rank as i32, tag };
         // SAFETY: the words outlive the call.
-        self.or_abort(unsafe { self.pml().send_now(peer, &envelope, &data) });
+        self.or_abort(unsafe { self.pml().send_now(peer, &NOTICE, &data) });
     }
 
     /// Acts on one notice, and says whether there was one.
     fn take_notice(&self) -> Result<bool> {
-        let (source, tag) = (Envelope::ANY_SOURCE, Envelope::ANY_TAG);
         let mut found = Receipt::SENT;
-        let pattern = Envelope { context: CONTEXT, source, tag };
-        let Some(message) = self.pml().claim(&pattern, &mut found)? else { return Ok(false) };
-        let words = Rc::new(Cell::new([0u64; 4]));
+        let Some(message) = self.pml().claim(&NOTICE, &mut found)? else { return Ok(false) };
+        let words = Rc::new(Cell::new([0u64; 5]));
         let into = Buffer::contiguous(words.as_ptr().cast(), size_of_val(&*words));
-        let record = self.requests.add_transfer(Kind::Receive, pattern, into)?;
+        let record = self.requests.add_transfer(Kind::Receive, NOTICE, into)?;
         record.with_extras(|extras| extras.keep = Some(Box::new(words.clone())));
         // SAFETY: the record is new, and keeps the words.
         self.pml().receive_claimed(message, unsafe { pml::Request::lend(record) })?;
         let has_arrived = !record.is_active.get();
         self.requests.release(record);
-        let ([job, series, number, shape], rank) = (words.get(), found.source as u32);
+        let [head, job, series, number, shape] = words.get();
+        let (kind, rank) = (head >> 32, head as u32);
         let peer = match job {
             0 => Some(Peer(rank)),
             job => self.process.peer_with(ProcessId { job, rank }),
         };
         let call = CallId { series: Context(series), number };
         match peer.filter(|_| has_arrived) {
-            Some(peer) if found.tag == HOPELESS => {
+            Some(peer) if kind == HOPELESS => {
                 self.mismatches.hopeless.borrow_mut().insert((call, peer));
             }
             Some(peer) if self.will_match_no_more(call, shape) => {

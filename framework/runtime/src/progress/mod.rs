@@ -9,6 +9,7 @@ pub(crate) mod layout;
 pub(crate) mod lock;
 mod meetings;
 pub(crate) mod mismatch;
+pub(crate) mod network;
 pub(crate) mod reduction;
 pub(crate) mod request;
 pub(crate) mod section;

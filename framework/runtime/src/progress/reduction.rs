@@ -89,7 +89,7 @@ impl Engine {
         let mut ranking = self.process.mca.rank::<op::Framework>(&Overrides::default())?;
         let open = choose(&mut ranking, Wanted::All, |candidate| {
             let name = candidate.name();
-            Ok((name.to_owned(), candidate.open(&super::host::new(self, "op", name))?))
+            Ok((name.to_owned(), candidate.open(&super::host::new(self, candidate))?))
         })?;
         self.note_selection(ranking.record.clone());
         Ok(self.kernels.components.get_or_init(|| (open, ranking.record)))

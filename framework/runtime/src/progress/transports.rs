@@ -15,6 +15,7 @@ use crate::process::Process;
 use crate::process::card::Card;
 use crate::process::events::EventType;
 use crate::progress::engine::Engine;
+use crate::progress::network::Network;
 
 #[derive(Clone)]
 pub(crate) struct Transport {
@@ -63,7 +64,7 @@ impl BtlOpener {
                 break;
             }
             let name = candidate.name().to_owned();
-            match candidate.open(&super::host::new(engine, "btl", &name)) {
+            match candidate.open(&super::host::new(engine, candidate)) {
                 Ok(btl) => {
                     self.record.note(&name, Verdict::Chosen);
                     self.open.push(Transport::new(engine, name, btl)?);
@@ -100,12 +101,13 @@ impl BtlOpener {
     }
 
     /// The btls that are open now. They begin with those of `before`, whose routes so stay valid.
-    pub fn transports(&self, before: &Transports) -> Result<Transports> {
+    pub fn transports(&self, before: &Transports, network: Option<Network>) -> Result<Transports> {
         if self.open.is_empty() {
             return Err(self.record.nobody());
         }
         Ok(Transports {
             all: self.open.clone(),
+            network,
             usage: before.usage.clone(),
             routes: before.routes.clone(),
             record: Some(self.record.clone()),
@@ -117,6 +119,8 @@ impl BtlOpener {
 pub(crate) struct Transports {
     /// By falling priority.
     pub all: Vec<Transport>,
+    /// The pml's own.
+    pub network: Option<Network>,
     pub usage: Cell<Usage>,
     /// An index into `all`, for the peers that have been contacted.
     pub routes: RefCell<BTreeMap<Peer, usize>>,
@@ -142,12 +146,19 @@ pub(crate) struct Polled {
 }
 
 impl Transports {
+    /// The btls, after the pml's own network.
+    pub fn drivers(&self) -> impl Iterator<Item = &BtlRef> {
+        let btls = self.all.iter().map(|transport| transport.route.btl());
+        self.network.iter().map(|network| &network.driver).chain(btls)
+    }
+
     pub fn has_costly(&self) -> bool {
         self.all.iter().any(|transport| transport.has(Abilities::COSTLY_POLL))
     }
 
     pub fn polled(&self) -> Polled {
         let (usage, mut polled) = (self.usage.get(), Polled::default());
+        polled.always.extend(self.network.iter().map(|network| network.driver.clone()));
         for transport in &self.all {
             let reaches_others =
                 transport.has(Abilities::NODE) || transport.has(Abilities::NETWORK);
@@ -158,7 +169,7 @@ impl Transports {
             }
         }
         polled.cheap = polled.always.len();
-        if !usage.cheap_reaches_others {
+        if !usage.cheap_reaches_others && self.network.is_none() {
             polled.always.append(&mut polled.seldom);
         }
         polled

@@ -279,11 +279,10 @@ impl Engine {
         self.tend_meetings();
         let node = self.process.node().ok();
         node.inspect(|node| node.announce_sleep());
-        let all = &self.transports().all;
         let quiet = !self.progress()
             && !done()
             && !self.report_stall()
-            && all.iter().all(|transport| self.or_abort(transport.route.btl().may_sleep()));
+            && self.transports().drivers().all(|driver| self.or_abort(driver.may_sleep()));
         match self.epoll().filter(|_| quiet) {
             Some(epoll) => {
                 let (began, mut is_awaited) = (Event::now(), false);
@@ -325,7 +324,7 @@ impl Engine {
     }
 
     fn add_sources(&self, epoll: &OwnedFd) -> Option<()> {
-        let btls = self.transports().all.iter().filter_map(|t| btl_descriptor(t.route.btl()));
+        let btls = self.transports().drivers().filter_map(btl_descriptor);
         let doorbell = self.process.node().ok().and_then(|node| node.socket());
         let alarm = if self.lock.is_shared() { Some(self.lock.alarm()?.as_fd()) } else { None };
         for fd in btls.chain(doorbell.map(|socket| socket.as_fd())).chain(alarm) {

@@ -53,7 +53,8 @@ fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
         _ => ranks.collect(),
     };
     let (last, is_apart) = (nodes.len() - 1, case.word("peers") == "other_nodes");
-    let job = Job::start(&Plan::new(harness.mca(&[])?, nodes))?;
+    // A pml with a network of its own would go around the btl.
+    let job = Job::start(&Plan::new(harness.mca(&[("pml_base_preference", "ob1")])?, nodes))?;
     if !harness.is_served_by(&job.ranks()[0].transport_to(peer(last))?) {
         return Ok(harness.not_selected(&job.ranks()[0]));
     }

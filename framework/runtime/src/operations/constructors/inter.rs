@@ -116,7 +116,8 @@ impl Comm {
                 }
             }
             engine.use_transports()?;
-            let has_network = opener.borrow().covers(&[Abilities::NETWORK]);
+            let has_network = opener.borrow().covers(&[Abilities::NETWORK])
+                || engine.transports().network.is_some();
             let (me, node, card) = (process.me(), process.node_name()?, engine.card()?.encode());
             Ok(PeerAddress {
                 id: process.id_of(me),
@@ -155,6 +156,7 @@ impl Comm {
             match engine.transports().in_use_for(peer) {
                 // It may be one that this process has disconnected from.
                 Some(btl) => btl.reach(peer)?,
+                None if engine.transports().network.is_some() => {}
                 // By the time that its message is read, it may have ended and freed its memory.
                 None if is_near(&peer) => engine.route(peer).map(drop)?,
                 None => {}

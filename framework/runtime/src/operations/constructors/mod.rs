@@ -51,13 +51,8 @@ impl Comm {
             }
         }
         let team = self.team().duplicate(context.derive(Use::Collectives as u64));
-        self.engine().addons.note_communicator(context);
-        self.inherit(Self::around(
-            team,
-            context,
-            self.group().clone(),
-            self.remote_group().cloned(),
-        ))
+        let (local, remote) = (self.group().clone(), self.remote_group().cloned());
+        self.inherit(Self::around(team, context, local, remote).announced())
     }
 
     /// A duplicate for the library's own use, whose calls add-ons do not take for the program's.

@@ -12,6 +12,7 @@ use super::Extents;
 use crate::ANY_SOURCE;
 use crate::objects::Comm;
 use crate::objects::info::Hints;
+use crate::progress::network::OpenContext;
 use crate::progress::request::Kind;
 use crate::progress::windows::Registration;
 
@@ -23,6 +24,7 @@ pub(super) struct WindowSite {
     hints: Rc<Hints>,
     context: Context,
     slot: u32,
+    _open_context: Option<OpenContext>,
 }
 
 impl WindowSite {
@@ -35,7 +37,8 @@ impl WindowSite {
     ) -> Self {
         let slot = comm.engine().windows.reserve();
         let (context, extents, hints) = (comm.next_child(), extents.clone(), hints.clone());
-        Self { comm: comm.clone(), shape, base, extents, hints, context, slot }
+        let _open_context = comm.engine().open_context(context, comm.group().len());
+        Self { comm: comm.clone(), shape, base, extents, hints, context, slot, _open_context }
     }
 
     /// Call it once: dropping the result frees the slot.
