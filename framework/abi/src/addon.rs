@@ -8,7 +8,7 @@ use mortise_plugin::{self as plugin, Interface, Object, Result, Text, interface}
 
 use crate::coll::{self, CollRef};
 use crate::pml::{self, Receipt};
-use crate::{Class, RequestId, io, osc, task};
+use crate::{Class, Context, RequestId, io, osc, task};
 
 /// A component of any framework that has just been opened.
 #[derive(StableAbi)]
@@ -88,9 +88,29 @@ pub trait Addon {
 
 /// An add-on's ear for requests.
 #[interface(ObserverRef)]
+#[allow(unused_variables)]
 pub trait Observer {
     /// The pml is ending a request, perhaps from inside a call to it.
     fn completed(&self, request: RequestId, receipt: &Receipt);
+
+    /// Whether it wants the four calls below, which slow each of the program's. It is asked once.
+    fn follows_calls(&self) -> bool {
+        false
+    }
+
+    /// The program enters `function`, such as `MPI_Send`. Calls nest through callbacks, and those of
+    /// different threads overlap.
+    fn entered(&self, function: &str) {}
+
+    /// This thread's innermost call returns. The call that starts MPI is seen only here.
+    fn left(&self) {}
+
+    /// A wait, a test or a blocking call takes the outcome of a send or a receive that has ended.
+    fn finished(&self, request: RequestId) {}
+
+    /// Likewise for the collective whose [`Call`](coll::Call) has this `context`, unless that ended
+    /// in its first poll.
+    fn collective_finished(&self, context: Context) {}
 }
 
 mpi_framework! {

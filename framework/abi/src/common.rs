@@ -49,10 +49,20 @@ impl Host {
     /// This component's one `T` in this rank. A component is opened again for a communicator with
     /// settings of its own, and this is what the copies share. It lives as long as the runtime.
     pub fn common<T: Default + 'static>(&self) -> Rc<T> {
+        self.first_of_kind(Self::keep)
+    }
+
+    /// Like [`Host::common`], for all the ranks of a simulated job together. It is for a table that
+    /// grows with the job, and that every rank would work out alike.
+    pub fn common_to_process<T: Default + 'static>(&self) -> Rc<T> {
+        self.first_of_kind(Self::keep_in_process)
+    }
+
+    fn first_of_kind<T: Default + 'static>(&self, keep: fn(&Self, Kept) -> *const u8) -> Rc<T> {
         let kind = BuildHasherDefault::<DefaultHasher>::new().hash_one(TypeId::of::<T>());
         let fresh = Rc::<T>::default();
         let value = Rc::into_raw(fresh.clone()).cast();
-        let first = self.keep(Kept { kind, value, drop: release::<T> }).cast::<T>();
+        let first = keep(self, Kept { kind, value, drop: release::<T> }).cast::<T>();
         if first.is_null() {
             return fresh;
         }

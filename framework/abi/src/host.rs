@@ -181,4 +181,10 @@ pub trait HostServices {
     fn pml_has_network(&self) -> bool {
         false
     }
+
+    /// The same for [`Host::common_to_process`].
+    #[doc(hidden)]
+    fn keep_in_process(&self, fresh: Kept) -> *const u8 {
+        std::ptr::null()
+    }
 }

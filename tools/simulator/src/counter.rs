@@ -70,4 +70,12 @@ impl Witness for MessageCounter {
             under_way.remove(&(at, *envelope));
         }
     }
+
+    fn kernel(&self, _: usize) -> Option<mortise_abi::Kernel> {
+        None
+    }
+
+    fn takes_reduction(&self, _: usize) -> bool {
+        false
+    }
 }

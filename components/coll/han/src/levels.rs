@@ -4,12 +4,13 @@
 //! rank from each node: that of local rank `i`, modulo the node's size. So every rank is in the up
 //! team of its own local rank, and a root needs no extra hop, however unequal the nodes are.
 
-use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+use std::rc::{Rc, Weak};
 
-use mortise_sdk::Result;
 use mortise_sdk::coll::{Attached, Coll, Level, Operation, Step, TeamRef, View};
 use mortise_sdk::tracing::debug;
+use mortise_sdk::{Context, Host, Peer, Result};
 
 use crate::Han;
 use crate::params::PerOperation;
@@ -20,10 +21,30 @@ use crate::pipeline::{Flow, Pieces};
 pub struct Teams(OnceCell<Hierarchy>);
 
 struct Hierarchy {
-    nodes: Nodes,
+    nodes: Rc<Nodes>,
     me: Place,
     low: TeamRef,
     up_teams: Vec<OnceCell<TeamRef>>,
+}
+
+/// The nodes of the teams that are alive, so that simulated ranks share them. The parts of a split have
+/// one context, and differ in their first peers.
+#[derive(Default)]
+struct KnownNodes(RefCell<HashMap<(Context, Peer), Weak<Nodes>>>);
+
+impl KnownNodes {
+    fn of(&self, host: &Host, team: &TeamRef) -> Rc<Nodes> {
+        let (key, mut known) = ((team.context(), team.peer(0)), self.0.borrow_mut());
+        known.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let labels = (0..team.shape().size).map(|rank| host.node_of(team.peer(rank)));
+            let nodes = Rc::new(Nodes::new(labels));
+            if known.len() == known.capacity() {
+                known.retain(|_, nodes| nodes.strong_count() > 0);
+            }
+            known.insert(key, Rc::downgrade(&nodes));
+            nodes
+        })
+    }
 }
 
 /// One call's view of the levels.
@@ -63,7 +84,7 @@ impl<'a> Levels<'a> {
     pub fn of(this: &'a Attached<Han>, cx: Coll<'a>, flow: Flow) -> Result<Self> {
         let hierarchy = get_or_try_init(&this.state.0, || {
             let (team, host) = (cx.team(), &this.component.host);
-            let nodes = Nodes::new((0..cx.size() as u32).map(|rank| host.node_of(team.peer(rank))));
+            let nodes = host.common_to_process::<KnownNodes>().of(host, &team);
             let me = nodes.place(cx.rank());
             let low = team.subset(nodes.members(me.node), Level::INTRA_NODE)?;
             debug!(

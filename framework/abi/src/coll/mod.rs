@@ -138,6 +138,11 @@ pub trait Team {
     /// What the library itself is calling collectives on it for, such as `MPI_Finalize`; `None`
     /// while they are the program's.
     fn errand(&self) -> Option<String>;
+
+    /// The processes of an intercommunicator's remote group, by rank.
+    fn remote_peers(&self) -> Vec<Peer> {
+        Vec::new()
+    }
 }
 
 /// An open coll component. An algorithm is named by its index in `algorithms`.

@@ -219,7 +219,10 @@ fn watched(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
         return raise(mpi, call.site, call.subject, error);
     }
     let started = ACTIVITY.start_timer();
+    let followed = (started.is_some() && phase().is_running()).then(|| mpi.runtime());
+    followed.inspect(|runtime| runtime.call_begins(&call.site.function));
     let code = run(call, body);
+    followed.inspect(|runtime| runtime.call_returns());
     started.inspect(|started| ACTIVITY.count(&call.site.function, *started));
     mpi.tools.listeners.deliver(mpi);
     code

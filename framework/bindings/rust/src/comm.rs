@@ -183,11 +183,18 @@ impl<'m> Comm<'m> {
 
     /// The btl that carries messages to `rank`.
     pub fn transport_to(&self, rank: usize) -> Result<String> {
-        self.library().with(|runtime| {
-            let peer = self.raw.inside().targets().get(rank_number(rank) as u32);
-            let absent = || Class::RANK.error(format!("the communicator has no rank {rank}"));
-            runtime.transport_to(peer.ok_or_else(absent)?)
-        })
+        self.library().with(|runtime| runtime.transport_to(self.peer(rank)?))
+    }
+
+    /// The smallest part of the machine that holds both this rank and `rank`.
+    pub fn distance_to(&self, rank: usize) -> Result<crate::Distance> {
+        self.library().with(|runtime| runtime.hardware_distance_to(self.peer(rank)?))
+    }
+
+    /// Call it under the lock.
+    fn peer(&self, rank: usize) -> Result<mortise_runtime::Peer> {
+        let peer = self.raw.inside().targets().get(rank_number(rank) as u32);
+        peer.ok_or_else(|| Class::RANK.error(format!("the communicator has no rank {rank}")))
     }
 }
 

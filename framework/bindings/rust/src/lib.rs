@@ -87,7 +87,7 @@ pub use mortise_mpi_macros::Datatype;
 #[cfg(feature = "testing")]
 pub use mortise_mpi_macros::test;
 // These are the SDK's too, and as stable as it is. No other type of the core may show here.
-pub use mortise_runtime::{Class, Error, Result, coll::Operation};
+pub use mortise_runtime::{Class, Error, Result, coll::Operation, local::Distance};
 pub use request::{Owned, Receive, Request, Scope, wait_any};
 pub use start::{AlgorithmRun, Builder, Mpi, run};
 pub use threads::SendComm;

@@ -60,14 +60,17 @@ impl Library {
     #[inline(always)]
     pub fn call<R>(&self, function: &'static Function, work: impl FnOnce(&Runtime) -> R) -> R {
         self.with(|runtime| {
-            let started = ACTIVITY.start_timer();
+            let started = ACTIVITY.start_timer().inspect(|_| runtime.call_begins(function));
             ACTIVITY.begin(function);
             if ACTIVITY.is_due() {
                 runtime.pace();
             }
             let outcome = work(runtime);
             ACTIVITY.end(function);
-            started.inspect(|started| ACTIVITY.count(function, *started));
+            if let Some(started) = started {
+                runtime.call_returns();
+                ACTIVITY.count(function, started);
+            }
             outcome
         })
     }

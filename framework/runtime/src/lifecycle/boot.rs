@@ -6,7 +6,6 @@
 //! A rank that has met a [`subgroup`] goes through the same fences, with the shared memory that it has.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
@@ -202,7 +201,7 @@ impl<'a> Boot<'a> {
     /// The first fence, before which each node's lowest rank says where to get its `file`.
     async fn offer_node_memory(&self, file: Option<Rc<NodeFile>>) -> Result<()> {
         let process = self.process();
-        if process.job.nodes.iter().collect::<HashSet<_>>().len() == process.size() {
+        if process.job_wide.node_count == process.size() {
             return Ok(());
         }
         if process.me() == process.locals[0] {

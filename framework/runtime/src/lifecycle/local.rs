@@ -12,19 +12,22 @@ use std::task::{Context, Poll, Waker};
 pub use mortise_abi::Distance;
 use mortise_abi::btl::{Abilities, BtlRef};
 use mortise_abi::pmi::{Pmi, PmiRef};
+use mortise_abi::pml::Envelope;
 use mortise_abi::{Class, Peer, pmi};
 use mortise_mca::Mca;
-use mortise_plugin::{Error, Result};
+use mortise_plugin::{Error, List, Result};
 
 use crate::Status;
 use crate::lifecycle::boot::Boot;
 use crate::lifecycle::runtime::Runtime;
+use crate::objects::Data;
 use crate::process::Process;
+use crate::process::job_wide::JobWide;
 use crate::process::node::{Node, NodeFile};
 pub use crate::process::place::Place;
 pub use crate::process::{Clock, Witness};
 use crate::progress::engine::Engine;
-use crate::progress::request::{Request, State};
+use crate::progress::request::{Kind, Request, State};
 
 /// What a job on one thread looks like.
 pub struct Plan<'a> {
@@ -66,7 +69,8 @@ impl Job {
     /// Starts all ranks.
     pub fn start(plan: &Plan<'_>) -> Result<Self> {
         let warnings = Rc::default();
-        let launcher = Rc::new(Launcher { nodes: plan.nodes.clone(), ..Launcher::default() });
+        let launcher = Rc::new(Launcher { size: plan.nodes.len(), ..Launcher::default() });
+        let job_wide = Rc::new(JobWide::new(&plan.nodes));
         let btls: Vec<_> = (0..plan.nodes.len() as u32)
             .map(|rank| plan.btl.as_ref().map(|btl| btl(Peer(rank))))
             .collect();
@@ -76,9 +80,10 @@ impl Job {
         let mut engines = Vec::new();
         for me in (0..plan.nodes.len() as u32).map(Peer) {
             let client = Client { launcher: launcher.clone(), rank: me.0, fences: 0 };
-            let mut process = Process::new((plan.mca)(me), PmiRef::new(client), None)?;
+            let pmi = PmiRef::new(client);
+            let job = pmi.job()?;
+            let mut process = Process::in_job((plan.mca)(me), pmi, job, job_wide.clone(), None)?;
             process.kept_warnings = Some(Rc::clone(&warnings));
-            process.oversubscribed = false;
             process.is_modelled = plan.btl.is_some();
             process.place = plan.places.get(me.index()).copied().unwrap_or_default().into();
             process.witness = plan.witness.clone();
@@ -136,6 +141,48 @@ impl Job {
         }
     }
 
+    /// Whether a rank that has nothing to do now could sleep until a frame arrives. If not, a btl or
+    /// an add-on has put something off, and wants to be polled again.
+    pub fn may_sleep(&self, rank: usize) -> Result<bool> {
+        let mut btls = self.ranks[rank].engine.transports().all.iter();
+        btls.try_fold(true, |all, transport| Ok(transport.route.btl().may_sleep()? && all))
+    }
+
+    /// Starts a send as the pml sees it, with no communicator.
+    pub fn send(
+        &self,
+        (rank, to): (usize, Peer),
+        envelope: Envelope,
+        data: Data<'_>,
+        synchronous: bool,
+    ) -> Result<Request> {
+        let pml = self.ranks[rank].engine.pml();
+        // SAFETY: `Data` vouches for the buffer.
+        if !synchronous && unsafe { pml.send_now(to, &envelope, &data.buffer()) }? {
+            return Ok(Request::DONE);
+        }
+        self.post(rank, Kind::Send { to, dest: to.0 as i32, synchronous }, envelope, data)
+    }
+
+    /// Likewise a receive.
+    pub fn receive(&self, rank: usize, pattern: Envelope, into: Data<'_>) -> Result<Request> {
+        self.post(rank, Kind::Receive, pattern, into)
+    }
+
+    /// Whether such a receive would match a message now.
+    pub fn probe(&self, rank: usize, pattern: &Envelope) -> Result<bool> {
+        self.ranks[rank].engine.pml().probe(pattern, &mut Status::default())
+    }
+
+    fn post(&self, rank: usize, kind: Kind, envelope: Envelope, data: Data<'_>) -> Result<Request> {
+        let engine = &self.ranks[rank].engine;
+        let record = engine.requests.add_transfer(kind, envelope, data.buffer())?;
+        record.with_extras(|extras| extras.keep = Some(Box::new(data.ty().clone())));
+        // SAFETY: `Data` vouches for the memory, and the record keeps the type.
+        unsafe { engine.post(record) };
+        Ok(record.handle())
+    }
+
     /// Whether another round is worth trying after so many in which no rank moved. It may sleep first.
     pub fn may_yet_move(&self, idle_rounds: usize) -> bool {
         /// A btl may take a few polls to notice room.
@@ -186,7 +233,7 @@ impl Job {
 
 #[derive(Default)]
 struct Launcher {
-    nodes: Vec<u32>,
+    size: usize,
     values: RefCell<HashMap<(u32, String), Vec<u8>>>,
     arrivals: Cell<usize>,
 }
@@ -199,7 +246,8 @@ struct Client {
 
 impl Pmi for Client {
     fn job(&mut self) -> Result<pmi::Job> {
-        let nodes = self.launcher.nodes.iter().copied().collect();
+        // All ranks share one list of nodes, which `Job::start` gives them.
+        let nodes = List::from_iter([]);
         Ok(pmi::Job { name: "local".into(), rank: self.rank, nodes, application: 0, universe: 0 })
     }
 
@@ -215,7 +263,7 @@ impl Pmi for Client {
     }
 
     fn fence_is_over(&mut self) -> Result<bool> {
-        Ok(self.launcher.arrivals.get() >= self.fences * self.launcher.nodes.len())
+        Ok(self.launcher.arrivals.get() >= self.fences * self.launcher.size)
     }
 
     fn descriptor(&mut self) -> Option<i32> {

@@ -22,7 +22,7 @@ use crate::lifecycle::{conventions, show_params};
 use crate::objects::send_buffer::{Attachment, SendBuffer};
 use crate::objects::{Comm, Data, Group, Op};
 use crate::process::Process;
-use crate::process::activity::Activity;
+use crate::process::activity::{Activity, Function};
 use crate::process::events::{Backlog, EventType};
 use crate::process::select::open_best;
 use crate::progress::engine::Engine;
@@ -54,7 +54,7 @@ impl Runtime {
         engine.join()?;
         let runtime = Self::assemble(engine)?;
         runtime.start_world()?;
-        activity.start_timing();
+        runtime.start_timing(activity);
         Ok(runtime)
     }
 
@@ -66,8 +66,24 @@ impl Runtime {
     ) -> Result<Self> {
         let engine = Self::open_engine(mca, lock, activity)?;
         boot::open_alone(&engine)?;
-        activity.start_timing();
-        Self::assemble(engine)
+        Self::assemble(engine).inspect(|runtime| runtime.start_timing(activity))
+    }
+
+    fn start_timing(&self, activity: &Activity) {
+        activity.start_timing(!self.engine.addons.followers().is_empty());
+        self.call_returns();
+    }
+
+    /// For a call that [is timed](Activity::start_timer): tells the add-ons that follow calls.
+    #[inline(never)]
+    pub fn call_begins(&self, function: &Function) {
+        self.engine.addons.followers().iter().for_each(|it| it.entered(function.name));
+    }
+
+    /// Likewise at its end.
+    #[inline(never)]
+    pub fn call_returns(&self) {
+        self.engine.addons.followers().iter().for_each(|it| it.left());
     }
 
     fn open_engine(
@@ -299,6 +315,11 @@ impl Runtime {
         let transports = self.engine.transports();
         let routes = transports.routes.borrow();
         routes.iter().map(|(peer, index)| (*peer, transports.all[*index].name.clone())).collect()
+    }
+
+    /// The smallest part of the machine that holds both this process and `peer`.
+    pub fn hardware_distance_to(&self, peer: Peer) -> Result<mortise_abi::Distance> {
+        self.engine.process.distance(self.me(), peer)
     }
 
     /// A number that is equal for the peers of one node.

@@ -45,12 +45,26 @@ struct TypeState {
 impl Type {
     /// A derived type, not yet committed.
     pub fn new(datatype: Datatype) -> Self {
+        let layout = LayoutRef::new(TypeLayout(datatype.clone()));
+        Self::with_layout(datatype.contiguous_offset(2), datatype, layout)
+    }
+
+    /// A committed type whose every access goes through `layout`, for a simulation without payloads.
+    ///
+    /// # Safety
+    /// It is used only for collectives whose witness takes all reductions, and for
+    /// [`Job::send`](crate::local::Job::send) and [`Job::receive`](crate::local::Job::receive).
+    pub unsafe fn behind(datatype: Datatype, layout: LayoutRef) -> Self {
+        Self::with_layout(None, datatype, layout).committed()
+    }
+
+    fn with_layout(contiguous_start: Option<isize>, datatype: Datatype, layout: LayoutRef) -> Self {
         Self(ManuallyDrop::new(Rc::new(TypeState {
             size: datatype.size(),
-            contiguous_start: datatype.contiguous_offset(2),
+            contiguous_start,
             committed: Cell::new(false),
             element: datatype.uniform(),
-            layout: LayoutRef::new(TypeLayout(datatype.clone())),
+            layout,
             datatype,
             large: Cell::new(false),
             signature: Cell::new(None),

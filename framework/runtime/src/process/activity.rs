@@ -119,15 +119,17 @@ impl Activity {
         usage.nanos += nanos;
     }
 
-    pub(crate) fn start_timing(&self) {
-        if std::env::var_os(env::PROFILE).is_some() {
+    /// Calls are timed for a profile, or if an add-on follows them.
+    pub(crate) fn start_timing(&self, is_followed: bool) {
+        if is_followed || std::env::var_os(env::PROFILE).is_some() {
             self.timed_since.get_or_init(Instant::now);
         }
     }
 
     /// Sends the profile to a launcher that has asked for it.
     pub(crate) fn report_profile(&self) {
-        let Some(started) = self.timed_since.get() else { return };
+        let is_wanted = std::env::var_os(env::PROFILE).is_some();
+        let Some(started) = self.timed_since.get().filter(|_| is_wanted) else { return };
         let functions =
             self.usage.lock().iter().map(|(name, usage)| (name.to_string(), *usage)).collect();
         let profile = Profile { nanos: started.elapsed().as_nanos() as u64, functions };

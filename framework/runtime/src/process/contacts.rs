@@ -155,7 +155,8 @@ impl Process {
         if self.remote_peers.borrow().nodes.is_empty() {
             let (mut seen, mut counts, mut names) =
                 (HashSet::new(), HashMap::new(), HashMap::new());
-            for (first, &node) in (0..).zip(self.job.nodes.iter()).filter(|(_, n)| seen.insert(**n))
+            for (first, &node) in
+                (0..).zip(self.job_wide.nodes.iter()).filter(|(_, n)| seen.insert(**n))
             {
                 let machine = self.machine_of(Peer(first))?;
                 let earlier = counts.entry(machine).and_modify(|count| *count += 1).or_insert(0);

@@ -4,6 +4,7 @@ pub mod activity;
 pub(crate) mod card;
 mod contacts;
 pub mod events;
+pub(crate) mod job_wide;
 pub(crate) mod launcher;
 pub(crate) mod node;
 pub(crate) mod peer_list;
@@ -21,16 +22,17 @@ use std::time::{Duration, Instant};
 
 use mortise_abi::pmi::{Job, PmiRef};
 use mortise_abi::pml::Envelope;
-use mortise_abi::{Class, Context, Peer, Segment};
+use mortise_abi::{Class, Context, Kernel, Peer, Segment};
 use mortise_hardware::limits;
 use mortise_link::page::Page;
 use mortise_link::{Report, env};
 use mortise_mca::Mca;
-use mortise_plugin::{Error, Params, Result};
+use mortise_plugin::{Error, List, Params, Result};
 
 use self::activity::Activity;
 use self::card::Card;
 use self::events::Events;
+use self::job_wide::JobWide;
 use self::node::Node;
 use self::peer_list::PeerList;
 use self::place::Place;
@@ -84,13 +86,21 @@ pub trait Witness {
 
     /// An algorithm's receive has ended.
     fn received(&self, at: Peer, envelope: &Envelope);
+
+    /// In a job without payloads, what stands in for every kernel on items of that many bytes.
+    fn kernel(&self, item: usize) -> Option<Kernel>;
+
+    /// Whether it stands in for a reduction of that many bytes that no kernel runs directly.
+    fn takes_reduction(&self, bytes: usize) -> bool;
 }
 
 pub(crate) struct Process {
     pub mca: Rc<Mca>,
     pub params: MpiParams,
     pub pmi: PmiRef,
+    /// Its list of nodes has moved to `job_wide`.
     pub job: Job,
+    pub job_wide: Rc<JobWide>,
     /// The job's ranks on this node, in ascending order.
     pub locals: Vec<Peer>,
     pub oversubscribed: bool,
@@ -129,24 +139,35 @@ pub(crate) struct Process {
 impl Process {
     pub fn new(mca: Rc<Mca>, pmi: PmiRef, activity: Option<&'static Activity>) -> Result<Self> {
         let job = pmi.job()?;
-        let Some(here) = job.nodes.get(job.rank as usize) else {
-            let (rank, size) = (job.rank, job.nodes.len());
-            return Err(Error::other(format!("the launcher says this is rank {rank} of {size}")));
-        };
-        let on_this_node = (0..).zip(job.nodes.iter()).filter(|(_, node)| *node == here);
-        let locals: Vec<_> = on_this_node.map(|(rank, _)| Peer(rank)).collect();
-        let started = Instant::now();
-        let mut params: MpiParams = mca.params("mpi")?;
-        let (ranks, cpus) = ranks_and_cpus(locals.len());
+        let job_wide = Rc::new(JobWide::new(&job.nodes));
+        let mut this = Self::in_job(mca, pmi, job, job_wide, activity)?;
+        let (ranks, cpus) = ranks_and_cpus(this.locals.len());
         let busy = ranks.min(cpus);
         // A yield on an idle core returns at once, and so would use up the others' quota.
         let is_throttled = busy > 1 && limits::cpu_quota().is_some_and(|quota| quota < busy);
         if is_throttled {
-            params.yield_time = Duration::ZERO;
+            this.params.yield_time = Duration::ZERO;
         }
+        this.oversubscribed = ranks > cpus || is_throttled;
+        Ok(this)
+    }
+
+    /// The rank that `job` names, on the nodes of `job_wide`. It is taken to have a core to itself.
+    pub fn in_job(
+        mca: Rc<Mca>,
+        pmi: PmiRef,
+        job: Job,
+        job_wide: Rc<JobWide>,
+        activity: Option<&'static Activity>,
+    ) -> Result<Self> {
+        let Some(&here) = job_wide.nodes.get(job.rank as usize) else {
+            let (rank, size) = (job.rank, job_wide.nodes.len());
+            return Err(Error::other(format!("the launcher says this is rank {rank} of {size}")));
+        };
+        let started = Instant::now();
         Ok(Self {
-            params,
-            oversubscribed: ranks > cpus || is_throttled,
+            params: mca.params("mpi")?,
+            oversubscribed: false,
             is_modelled: false,
             clock: Rc::new(move || started.elapsed().as_nanos() as u64),
             node: OnceCell::new(),
@@ -169,8 +190,9 @@ impl Process {
             held_warnings: RefCell::default(),
             mca,
             pmi,
-            job,
-            locals,
+            job: Job { nodes: List::from_iter([]), ..job },
+            locals: job_wide.ranks_on(here).to_vec(),
+            job_wide,
         })
     }
 
@@ -180,7 +202,7 @@ impl Process {
     }
 
     pub fn size(&self) -> usize {
-        self.job.nodes.len()
+        self.job_wide.nodes.len()
     }
 
     pub fn is_on_one_node(&self) -> bool {
@@ -207,7 +229,19 @@ impl Process {
     }
 
     pub fn node_of(&self, peer: Peer) -> u32 {
-        self.remote_peer(peer).map_or_else(|| self.job.nodes[peer.index()], |other| other.node)
+        self.remote_peer(peer).map_or_else(|| self.job_wide.nodes[peer.index()], |other| other.node)
+    }
+
+    /// How many nodes `group` spans.
+    pub fn nodes_spanned(&self, group: &PeerList) -> usize {
+        if matches!(*group, PeerList::Range { first: 0, step: 1, len } if len as usize == self.size())
+        {
+            return self.job_wide.node_count;
+        }
+        let mut nodes: Vec<_> = group.iter().map(|peer| self.node_of(peer)).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes.len()
     }
 
     /// A launcher may use a job's name again, so the secret goes into this too.

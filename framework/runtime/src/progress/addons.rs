@@ -17,6 +17,8 @@ pub(crate) struct Addons {
     /// By falling priority.
     open: OnceCell<Vec<(String, AddonRef)>>,
     observers: OnceCell<Vec<ObserverRef>>,
+    /// Those of them that follow the program's calls.
+    followers: OnceCell<Vec<ObserverRef>>,
     /// The contexts of the program's own messages. They are noted only for add-ons.
     pub communicators: RefCell<HashSet<Context>>,
 }
@@ -50,6 +52,10 @@ impl Addons {
         self.observers.get().map_or(&[], Vec::as_slice)
     }
 
+    pub fn followers(&self) -> &[ObserverRef] {
+        self.followers.get().map_or(&[], Vec::as_slice)
+    }
+
     pub fn note_communicator(&self, context: Context) {
         if !self.is_empty() {
             self.communicators.borrow_mut().insert(context);
@@ -72,6 +78,10 @@ impl Addons {
         }
         self.observers
             .get_or_init(|| open.iter().filter_map(|(_, addon)| addon.observer()).collect());
+        let following = self.observers().iter().filter(|observer| observer.follows_calls());
+        engine
+            .requests
+            .tell_of_finishing(self.followers.get_or_init(|| following.cloned().collect()));
         self.open.get_or_init(|| open);
         Ok(())
     }

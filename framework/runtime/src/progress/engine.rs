@@ -412,6 +412,7 @@ impl Engine {
     #[inline(never)]
     pub(super) fn after_end(&self, record: &Record, error: Option<Error>) {
         if self.requests.is_observed() {
+            self.requests.follow(record);
             self.observe(record);
         }
         if let Some((task, failure)) = self.requests.after_end(record, error) {

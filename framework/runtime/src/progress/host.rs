@@ -1,7 +1,5 @@
 //! The runtime as one component sees it.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::rc::{Rc, Weak};
@@ -18,6 +16,7 @@ use mortise_mca::Candidate;
 use mortise_op::Builtin;
 use mortise_plugin::{Counter, Error, Framework, Result};
 
+use crate::process::job_wide::CommonValues;
 use crate::process::{Process, launcher};
 use crate::progress::engine::Engine;
 use crate::progress::reduction::arithmetic;
@@ -30,10 +29,6 @@ struct ComponentHost {
     name: String,
     is_asked_for: bool,
 }
-
-/// What [`Host::common`] gives, by framework, component and type.
-#[derive(Default)]
-struct CommonValues(RefCell<HashMap<(&'static str, String, u64), Kept>>);
 
 /// The host of one component.
 pub(crate) fn new<F: Framework>(engine: &Rc<Engine>, candidate: &Candidate<F>) -> Host {
@@ -160,8 +155,11 @@ impl HostServices for ComponentHost {
 
     fn keep(&self, fresh: Kept) -> *const u8 {
         let Some(engine) = self.engine.upgrade() else { return std::ptr::null() };
-        let mut values = engine.state::<CommonValues>().0.borrow_mut();
-        values.entry((self.framework, self.name.clone(), fresh.kind())).or_insert(fresh).value()
+        engine.state::<CommonValues>().keep(self.framework, &self.name, fresh)
+    }
+
+    fn keep_in_process(&self, fresh: Kept) -> *const u8 {
+        self.process.job_wide.common.keep(self.framework, &self.name, fresh)
     }
 
     fn remove_on_failure(&self, prefix: &[u8]) {

@@ -78,8 +78,10 @@ impl Engine {
         }
         tracing::info!(target: "op", "{op} on {element}: {name}");
         self.kernels.chosen.borrow_mut().push((op, element, name.clone()));
-        self.kernels.table[element as usize][op as usize].set(Some(reducer.kernel()));
-        Ok(reducer.kernel())
+        let stand_in = self.process.witness.as_ref().and_then(|it| it.kernel(element.size()));
+        let kernel = stand_in.unwrap_or(reducer.kernel());
+        self.kernels.table[element as usize][op as usize].set(Some(kernel));
+        Ok(kernel)
     }
 
     fn op_components(self: &Rc<Self>) -> Result<&Components> {

@@ -1,7 +1,6 @@
 //! The ranks that a collective runs among, with the coll components' state for them.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::HashSet;
 use std::ops::Deref;
 use std::rc::Rc;
 
@@ -61,7 +60,7 @@ impl Team {
         let process = &engine.process;
         let rank = local.rank_of(process.me());
         let rank = rank.ok_or_else(|| Class::GROUP.error("the group lacks the calling process"))?;
-        let nodes = local.iter().map(|peer| process.node_of(peer)).collect::<HashSet<_>>().len();
+        let nodes = process.nodes_spanned(&local);
         let shape = TeamShape {
             size: local.len() as u32,
             remote_size: remote.as_ref().map_or(0, |remote| remote.len() as u32),
@@ -198,7 +197,7 @@ impl coll::Team for TeamState {
 
     fn subset(&self, ranks: &[u32], level: Level) -> Result<TeamRef> {
         let peers: Option<Vec<_>> = ranks.iter().map(|rank| self.local.get(*rank)).collect();
-        let peers = peers.filter(|peers| HashSet::<&Peer>::from_iter(peers).len() == ranks.len());
+        let peers = peers.filter(|_| are_distinct(ranks));
         let misnamed =
             || Class::RANK.error(format!("{ranks:?} are not distinct ranks of the team"));
         let group = PeerList::new(peers.ok_or_else(misnamed)?);
@@ -213,4 +212,14 @@ impl coll::Team for TeamState {
     fn errand(&self) -> Option<String> {
         self.errand.get().map(String::from)
     }
+
+    fn remote_peers(&self) -> Vec<Peer> {
+        self.remote.iter().flat_map(PeerList::iter).collect()
+    }
+}
+
+fn are_distinct(ranks: &[u32]) -> bool {
+    let mut sorted = ranks.to_vec();
+    sorted.sort_unstable();
+    sorted.is_sorted_by(|one, next| one < next)
 }

@@ -1,9 +1,10 @@
 //! The table that owns all records, and finds one by its handle.
 
-use std::cell::{Cell, RefCell, UnsafeCell};
+use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
 
+use mortise_abi::addon::ObserverRef;
 use mortise_abi::pml::Envelope;
 use mortise_abi::{Buffer, Class, RequestId};
 use mortise_plugin::{Error, Result};
@@ -23,6 +24,8 @@ pub(crate) struct Requests {
     ended: RefCell<VecDeque<(Request, u32)>>,
     /// How many of those have been taken.
     taken: Cell<u64>,
+    /// Those that want to hear when a request's outcome is taken.
+    followers: OnceCell<Box<[ObserverRef]>>,
 }
 
 impl Drop for Requests {
@@ -36,8 +39,9 @@ impl Drop for Requests {
 
 impl Requests {
     pub fn new() -> Self {
-        let (records, observed, ended, taken) = Default::default();
-        let table = Self { records, free: Cell::new(ptr::null()), observed, ended, taken };
+        let (records, observed, ended, taken, followers) = Default::default();
+        let table =
+            Self { records, free: Cell::new(ptr::null()), observed, ended, taken, followers };
         // `Request::DONE` and `Request::NULL_RECEIVE`, which are never freed.
         for status in [Request::EMPTY_STATUS, Request::NULL_STATUS] {
             let record = table.add(Kind::Local).expect("the table is empty");
@@ -128,6 +132,20 @@ impl Requests {
         self.in_use().filter(|_| observed).for_each(|record| record.notifies.set(true));
     }
 
+    /// It is called once, and only takes effect on requests that are [observed](Self::set_observed).
+    pub fn tell_of_finishing(&self, followers: &[ObserverRef]) {
+        if !followers.is_empty() {
+            self.followers.get_or_init(|| followers.into());
+        }
+    }
+
+    /// Keeps a request that has ended off the quick way of finishing, which tells nobody.
+    pub fn follow(&self, record: &Record) {
+        if self.followers.get().is_some() {
+            record.flags.update(|flags| flags | SPECIAL);
+        }
+    }
+
     /// Has the end of an active request noted for [`Self::next_ended`]. Says whether that is new.
     #[inline]
     pub fn watch(&self, record: &Record, place: u32) -> bool {
@@ -200,6 +218,15 @@ impl Requests {
     #[inline(never)]
     fn finish_special(&self, record: &Record) -> Finished {
         let outcome = record.outcome();
+        for follower in self.followers.get().into_iter().flatten() {
+            match record.kind.get() {
+                Kind::Send { .. } | Kind::Receive => follower.finished(record.id),
+                Kind::Collective { call, .. } => {
+                    follower.collective_finished(call.series.derive(call.number));
+                }
+                _ => {}
+            }
+        }
         if outcome.persistent {
             record.deactivate();
             record.with_extras(|extras| extras.error = None);

@@ -13,6 +13,7 @@ use mortise_plugin::{Error, Params, Result};
 use mortise_rules::{Pick, Rule, Rules};
 
 use super::Stack;
+use crate::process::job_wide::JobWide;
 use crate::progress::engine::Engine;
 
 #[derive(Params)]
@@ -33,15 +34,22 @@ pub(crate) struct Member {
     candidate: Option<Candidate<Framework>>,
     pub coll: CollRef,
     pub algorithms: Vec<AlgorithmInfo>,
-    default_rules: OnceCell<Result<Rules>>,
+    default_rules: OnceCell<Result<Rc<Rules>>>,
+    job_wide: Rc<JobWide>,
     forced: [OnceCell<Option<Box<Forced>>>; Operation::ALL.len()],
 }
 
 impl Member {
-    fn new(name: &str, candidate: Option<Candidate<Framework>>, coll: CollRef) -> Result<Self> {
+    fn new(
+        engine: &Engine,
+        name: &str,
+        candidate: Option<Candidate<Framework>>,
+        coll: CollRef,
+    ) -> Result<Self> {
         let (name, algorithms) = (name.to_owned(), coll.algorithms()?);
         let (default_rules, forced) = Default::default();
-        Ok(Self { name, candidate, coll, algorithms, default_rules, forced })
+        let job_wide = engine.process.job_wide.clone();
+        Ok(Self { name, candidate, coll, algorithms, default_rules, job_wide, forced })
     }
 
     pub fn name(&self) -> &str {
@@ -60,11 +68,8 @@ impl Member {
 
     /// They are parsed only if a call gets as far as this component.
     pub fn default_rules(&self) -> Result<&Rules> {
-        let parse = || match &*self.coll.default_rules() {
-            "" => Ok(Rules::default()),
-            text => Rules::parse(text, &format!("coll-{}.toml", self.name()), Some(self.name())),
-        };
-        self.default_rules.get_or_init(parse).as_ref().map_err(Error::clone)
+        let parse = || self.job_wide.default_rules(self.name(), self.coll.default_rules());
+        self.default_rules.get_or_init(parse).as_deref().map_err(Error::clone)
     }
 
     /// What forces one of its algorithms for `operation`.
@@ -114,7 +119,8 @@ impl Selector {
         let BaseParams { rules } = mca.params_for("coll_base", overrides)?;
         let mut user_rules =
             Vec::from_iter(rules.map(|path| Rules::load(&path, None)).transpose()?);
-        let addons = engine.addons.layers().map(|(name, coll)| Member::new(name, None, coll));
+        let addons =
+            engine.addons.layers().map(|(name, coll)| Member::new(engine, name, None, coll));
         let mut members = addons.collect::<Result<Vec<_>>>()?;
         let addon_count = members.len();
         for candidate in ranking.candidates {
@@ -131,7 +137,7 @@ impl Selector {
             if let Some(file) = file.filter(|file| !file.value.text.is_empty()) {
                 user_rules.push(Rules::load(Path::new(&*file.value.text), Some(name))?);
             }
-            members.push(Member::new(name, Some(candidate.clone()), coll)?);
+            members.push(Member::new(engine, name, Some(candidate.clone()), coll)?);
         }
         let this = Self {
             members,

@@ -180,7 +180,10 @@ impl Task for TaskState {
         right: &Buffer,
         out: &Buffer,
     ) -> Result<RequestId> {
-        let operands = [*left, *right, *out];
+        let (operands, witness) = ([*left, *right, *out], &self.team().engine.process.witness);
+        if witness.as_ref().is_some_and(|witness| witness.takes_reduction(out.len())) {
+            return Ok(RequestId::DONE);
+        }
         // SAFETY: the same contract.
         if out.is_empty() || unsafe { op.apply(&operands) } {
             return Ok(RequestId::DONE);
