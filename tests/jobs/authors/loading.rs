@@ -18,7 +18,8 @@ fn a_lone_program_makes_a_project_that_loads_from_an_older_sdk_and_another_compi
     let version = version_of(&rustc);
     assert_ne!(version, version_of(Path::new("rustc")), "MORTISE_TEST_RUSTC is our own version");
     let lone = Job::new("cp").arg(Tree::installed().bin("mortise")).arg(".").run();
-    let mut project = Project::made_by(&lone.success().folder().join("mortise"), "btl", "elder");
+    let mut project =
+        Project::made_by(&lone.success().folder().join("mortise"), "btl", "elder", &[]);
     project.rustc = Some(rustc);
     // The interface as it was before `leave`.
     let interface = project.read("mortise-sdk/framework/abi/src/btl/mod.rs");

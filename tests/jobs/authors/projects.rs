@@ -7,17 +7,7 @@ use super::*;
 /// Builds and checks a template, and gives it with what a job says of it.
 fn try_out(framework: &str) -> (Project, String) {
     let project = Project::new(framework, "mine");
-    assert!(!project.folder.join("mortise-sdk").exists(), "the tree has the SDK");
-    let plugin = project.build();
-    // The README's own example sets the parameter.
-    let readme = project.read("README.md");
-    let setting: Vec<_> = readme.split_once("--mca ").unwrap().1.split(' ').take(2).collect();
-    let report = check(&plugin, &format!("--mca {}", setting.join(" "))).run();
-    assert_holds(&report.success().quiet().stdout, &format!("{framework}/mine passed"));
-    let explanation = explained(&plugin, &format!("--mca {framework}_base_verbose 10"));
-    let is_chosen =
-        |line: &str| line.contains(&format!("{framework}: mine (")) && line.ends_with("chosen");
-    assert!(explanation.lines().any(is_chosen), "{explanation}");
+    let explanation = project.try_out(&project.build(), framework);
     (project, explanation)
 }
 
@@ -52,6 +42,16 @@ fn op() {
 }
 
 #[test]
+fn addon() {
+    assert_holds(&try_out("addon").1, "rank 3: 1 of allreduce ");
+}
+
+#[test]
+fn pml() {
+    assert_holds(&try_out("pml").1, "pml/mine");
+}
+
+#[test]
 fn osc() {
     assert_holds(&try_out("osc").1, "osc/mine");
 }
@@ -65,15 +65,41 @@ fn io_and_the_frameworks_below_it() {
 
 #[test]
 fn the_guides_code_is_a_component_that_passes() {
-    let guide = fs::read_to_string(repository().join("docs/writing-a-component.md")).unwrap();
-    let blocks = guide.split("```rust\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let project = Project::new("coll", "tiers");
-    fs::write(project.folder.join("src/lib.rs"), blocks.collect::<String>()).unwrap();
-    let plugin = project.build();
-    check(&plugin, "--cases 20").run().success();
-    let explanation = explained(&plugin, "--virtual-nodes 2");
-    assert_holds(&explanation, "allreduce tiers:two_level 1 call");
-    assert_holds(&explanation, "allreduce tuned:ring 1 call");
+    fs::write(project.folder.join("src/lib.rs"), code_of("writing-a-component.md", "rust"))
+        .unwrap();
+    assert_has_two_levels(&project.build());
+}
+
+#[test]
+fn a_project_names_no_path_of_this_machine_unless_asked_to() {
+    let (tree, project) = (Tree::installed(), Project::new("coll", "moved"));
+    let places = [tree.prefix(), repository(), &project.folder];
+    let grep = Job::new("grep").arg("-rlF").args(places.map(|it| format!("-e{}", it.display())));
+    grep.arg(&project.folder).run().exits(1);
+    assert_holds(&project.read("Cargo.toml"), r#"path = "mortise-sdk/framework/sdk""#);
+
+    let bound = Project::made_by(&tree.bin("mortise"), "coll", "bound", &["--installed-sdk"]);
+    assert!(!bound.folder.join("mortise-sdk").exists());
+    let sdk = tree.prefix().join("share/mortise/sdk/framework/sdk");
+    assert_holds(&bound.cargo("tree --depth 1"), &format!("({})", sdk.display()));
+}
+
+/// Cargo resolves each package against the others, as it would against a registry.
+#[test]
+fn the_authors_crates_can_be_packaged() {
+    let manifest = fs::read_to_string(repository().join("Cargo.toml")).unwrap();
+    let versioned = manifest.lines().filter(|it| it.contains("path =") && it.contains("version ="));
+    let crates: Vec<_> = versioned.map(|line| line.split(' ').next().unwrap()).collect();
+    for needed in ["mortise-sdk", "mortise-algorithms", "mortise-mca", "mortise-simulator"] {
+        assert!(crates.contains(&needed), "{needed} has no version in Cargo.toml");
+    }
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["package", "--no-verify", "--allow-dirty", "--package=mortise-conformance"]);
+    cargo.args(crates.iter().map(|name| format!("--package={name}")));
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("packages");
+    let output = cargo.env("CARGO_TARGET_DIR", target).current_dir(repository()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 #[test]

@@ -35,11 +35,24 @@ macro_rules! template {
     };
 }
 
-/// One for each framework that has one.
+macro_rules! c_template {
+    ($framework:literal, $parameter:literal = $value:literal) => {
+        Template {
+            framework: $framework,
+            source: include_str!(concat!("../templates/c/", $framework, ".c")),
+            helpers: &[],
+            setting: ($parameter, $value),
+        }
+    };
+}
+
+/// In Rust: one for each framework that has one.
 pub const TEMPLATES: &[Template] = &[
     template!("coll", ["algorithms"], "fanout" = "3"),
     template!("btl", ["ring"], "inbox_size" = "16KiB"),
     template!("op", [], "floats" = "false"),
+    template!("addon", [], "min_size" = "1KiB"),
+    template!("pml", [], "fragment" = "4KiB"),
     template!("osc", ["rma"], "padded" = "false"),
     template!("io", [], "write_through" = "true"),
     template!("fs", [], "permissions" = "0600"),
@@ -48,11 +61,29 @@ pub const TEMPLATES: &[Template] = &[
     template!("sharedfp", [], "folder" = "/tmp"),
 ];
 
+/// Each is both C and C++.
+pub const C_TEMPLATES: &[Template] = &[
+    c_template!("coll", "fanout" = "3"),
+    c_template!("btl", "slots" = "2"),
+    c_template!("op", "floats" = "false"),
+    c_template!("addon", "min_size" = "1KiB"),
+];
+
+/// What `mortise new` writes, and then tells the user.
+pub struct Project {
+    pub files: Vec<(String, Vec<u8>)>,
+    /// The file that holds the component.
+    pub source: String,
+    /// The command that builds it, and the file that this makes.
+    pub build: &'static str,
+    pub plugin: String,
+}
+
 impl Template {
-    /// The files of a project for the component `name`. Without an installed `sdk`, they include
-    /// a copy of it.
-    pub fn project(&self, name: &str, sdk: Option<&Path>) -> Vec<(String, Vec<u8>)> {
-        let folder = sdk.map_or(COPIED_SDK.into(), Path::to_string_lossy);
+    /// A Cargo project for the component `name`. It has a copy of the SDK, unless it is to use an
+    /// installed one.
+    pub fn cargo_project(&self, name: &str, installed_sdk: Option<&Path>) -> Project {
+        let folder = installed_sdk.map_or(COPIED_SDK.into(), Path::to_string_lossy);
         let dependency = |name: &str, group: &str| {
             format!("mortise-{name} = {{ path = {:?} }}", format!("{folder}/{group}/{name}"))
         };
@@ -60,35 +91,65 @@ impl Template {
         let dependencies: Vec<_> = helpers.chain([dependency("sdk", "framework")]).collect();
         let exclusion = format!("exclude = [{COPIED_SDK:?}]\n");
         let blanks = [
-            ("{framework}", self.framework),
-            ("{name}", name),
-            ("{parameter}", self.setting.0),
-            ("{value}", self.setting.1),
-            ("{exclusion}", if sdk.is_none() { &exclusion } else { "" }),
+            ("{exclusion}", if installed_sdk.is_none() { &*exclusion } else { "" }),
             ("{dependencies}", &dependencies.join("\n")),
             ("{kit}", &dependency("conformance", "helpers")),
         ];
-        let fill = |text: &str| {
-            blanks.iter().fold(text.to_owned(), |text, (blank, word)| text.replace(blank, word))
-        };
         let own = [
-            (".gitignore", "/target\n".to_owned()),
-            ("Cargo.toml", fill(include_str!("../templates/manifest.in"))),
-            ("README.md", fill(include_str!("../templates/readme.in"))),
-            ("rustfmt.toml", include_str!("../../../rustfmt.toml").to_owned()),
-            ("src/lib.rs", self.source.replace("\"template\"", &format!("{name:?}"))),
-            ("tests/conformance.rs", fill(include_str!("../templates/test.in"))),
+            (".gitignore", "/target\n"),
+            ("Cargo.toml", include_str!("../templates/manifest.in")),
+            ("README.md", include_str!("../templates/readme.in")),
+            ("rustfmt.toml", include_str!("../../../rustfmt.toml")),
+            ("tests/conformance.rs", include_str!("../templates/test.in")),
         ];
-        let mut files: Vec<_> = own.map(|(path, text)| (path.to_owned(), text.into_bytes())).into();
+        let source = "src/lib.rs".to_owned();
+        let mut files = self.files(name, &source, &own, &blanks);
         for &(path, content) in SDK {
             // The project starts with the versions that Mortise was tested with.
             if path == "Cargo.lock" {
                 files.push((path.to_owned(), content.into()));
             }
-            if sdk.is_none() {
+            if installed_sdk.is_none() {
                 files.push((format!("{COPIED_SDK}/{path}"), content.into()));
             }
         }
-        files
+        let plugin = format!("target/release/libmca_{}_{name}.so", self.framework);
+        Project { files, source, build: "cargo build --release", plugin }
+    }
+
+    /// A project that `make` builds. The `extension` of its source file decides the language.
+    pub fn make_project(&self, name: &str, extension: &str) -> Project {
+        let source = format!("{name}.{extension}");
+        let own = [
+            (".gitignore", "/build\n/*.so\n"),
+            ("Makefile", include_str!("../templates/c/makefile.in")),
+            ("README.md", include_str!("../templates/c/readme.in")),
+        ];
+        let files = self.files(name, &source, &own, &[("{source}", &source)]);
+        let plugin = format!("./libmca_{}_{name}.so", self.framework);
+        Project { files, source, build: "make", plugin }
+    }
+
+    /// The component in the file `source`, and `others` with their blanks filled in.
+    fn files(
+        &self,
+        name: &str,
+        source: &str,
+        others: &[(&str, &str)],
+        blanks: &[(&str, &str)],
+    ) -> Vec<(String, Vec<u8>)> {
+        let common = [
+            ("{framework}", self.framework),
+            ("{name}", name),
+            ("{parameter}", self.setting.0),
+            ("{value}", self.setting.1),
+        ];
+        let fill = |text: &str| {
+            let blanks = common.iter().chain(blanks);
+            blanks.fold(text.to_owned(), |text, (blank, word)| text.replace(blank, word))
+        };
+        let component = (source, self.source.replace("\"template\"", &format!("{name:?}")));
+        let files = others.iter().map(|&(path, text)| (path, fill(text))).chain([component]);
+        files.map(|(path, text)| (path.to_owned(), text.into_bytes())).collect()
     }
 }

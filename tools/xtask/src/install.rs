@@ -100,6 +100,7 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
     let modulefile = concat!("share/modulefiles/mortise/", env!("CARGO_PKG_VERSION"));
     tree.write(modulefile, include_bytes!("modulefile.tcl"), 0o644)?;
     install_sdk(&tree)?;
+    install_c_adapter(&tree, &workspace.root, artifact("mortise_c_adapter")?)?;
     tree.copy_folder(Path::new("etc"), &workspace.root.join("etc"))?;
     eprintln!("Installed Mortise and {} components in {}", components.len(), prefix.display());
     Ok(())
@@ -157,6 +158,19 @@ fn install_sdk(tree: &Tree) -> Result<()> {
     tree.prune_sources(Path::new(mortise_scaffold::INSTALLED_SDK), &written)
 }
 
+/// What a component in C is built with.
+fn install_c_adapter(tree: &Tree, root: &Path, archive: &Path) -> Result<()> {
+    const HEADER: &str = "include/mortise_component.h";
+    const EXPORTS: &str = "lib/mortise_component.map";
+    tree.copy(HEADER, &root.join("helpers/c-adapter").join(HEADER))?;
+    tree.copy("lib/libmortise_component.a", archive)?;
+    tree.write(EXPORTS, b"{ global: mortise_plugin; local: *; };\n", 0o644)?;
+    let flags =
+        format!("-Wl,--version-script=${{prefix}}/{EXPORTS} -lmortise_component -lpthread -ldl");
+    let text = pc_file("The interface for components in C and C++", &flags);
+    tree.write("lib/pkgconfig/mortise-component.pc", text.as_bytes(), 0o644)
+}
+
 /// All of Fortran's part but its libraries. Only the modules need a compiler.
 fn install_fortran(tree: &Tree, target: &Path) -> Result<()> {
     tree.link("lib/libmpifort_abi.so", "libmpifort_abi.so.1")?;
@@ -206,13 +220,14 @@ fn build(components: &[(&str, &Target)], profile: Profile) -> Result<HashMap<Str
     // Without its default feature the program has no component linked in.
     cargo.args(["--package", "mortise-cli", "--bin", "mortise", "--no-default-features"]);
     cargo.args(LIBRARIES.iter().flat_map(|(package, ..)| ["--package", package])).arg("--lib");
+    cargo.args(["--package", "mortise-c-adapter"]);
     cargo.args(components.iter().flat_map(|(package, _)| ["--package", package]));
     let examples = components.iter().filter(|(_, target)| target.is("example"));
     cargo.args(examples.flat_map(|(_, target)| ["--example", &target.name]));
     artifacts(&mut cargo)
 }
 
-/// Runs a build that reports in JSON, and gives the file of each program and shared library.
+/// Runs a build that reports in JSON, and gives the file of each program and C library.
 fn artifacts(cargo: &mut Command) -> Result<HashMap<String, PathBuf>> {
     #[derive(Deserialize)]
     struct Artifact {
@@ -225,6 +240,7 @@ fn artifacts(cargo: &mut Command) -> Result<HashMap<String, PathBuf>> {
     let files = artifacts.filter_map(|Artifact { target, filenames }| {
         let wanted = |file: &PathBuf| {
             target.is("bin")
+                || target.is("staticlib")
                 || target.is_shared_library() && file.extension() == Some("so".as_ref())
         };
         let file = filenames.into_iter().find(wanted)?;
@@ -234,16 +250,23 @@ fn artifacts(cargo: &mut Command) -> Result<HashMap<String, PathBuf>> {
 }
 
 fn pkg_config(languages: &str, libraries: &str) -> String {
+    pc_file(
+        &format!("An MPI library with the standard ABI, for {languages}"),
+        &format!("-Wl,-rpath,${{libdir}} {libraries}-lmpi_abi"),
+    )
+}
+
+fn pc_file(description: &str, libraries: &str) -> String {
     format!(
         "prefix=${{pcfiledir}}/../..\n\
          includedir=${{prefix}}/include\n\
          libdir=${{prefix}}/lib\n\
          \n\
          Name: Mortise\n\
-         Description: An MPI library with the standard ABI, for {languages}\n\
+         Description: {description}\n\
          Version: {}\n\
          Cflags: -I${{includedir}}\n\
-         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} {libraries}-lmpi_abi\n",
+         Libs: -L${{libdir}} {libraries}\n",
         env!("CARGO_PKG_VERSION")
     )
 }

@@ -78,4 +78,8 @@ pub trait Task {
 
     /// Whether the user chose what runs this task's own collective, by a parameter or a rule.
     fn is_named(&self) -> bool;
+
+    /// Polls the btls up to `spins` times in a row, until `step` has ended. It does nothing unless the
+    /// step is a message through shared memory. It calls the pml, windows and their wrappers.
+    fn spin_on(&self, _step: RequestId, _spins: u32) {}
 }

@@ -302,6 +302,18 @@ impl Engine {
             | self.run_deferred()
     }
 
+    /// Polls those same btls up to `rounds` times, until `done` holds. It runs no task, so one may call it.
+    #[inline(always)]
+    pub fn spin_until(&self, rounds: u32, mut done: impl FnMut() -> bool) {
+        for _ in 0..rounds {
+            if done() {
+                return;
+            }
+            let polled = self.polled.get();
+            self.take_events(&polled.always[..polled.cheap], &mut done);
+        }
+    }
+
     /// Polls the btls that are in use and does the deferred work, unless `enough` holds before that.
     #[inline(always)]
     pub(super) fn progress_until(&self, mut enough: impl FnMut() -> bool) -> bool {

@@ -47,6 +47,18 @@ impl<'a> Step<'a> {
         Ok(false)
     }
 
+    /// Gives a message through shared memory a moment to arrive, without giving way to the host. That
+    /// is cheaper than a wait if it comes. `spins` is [`Coll::spins`](super::Coll::spins).
+    #[inline(always)]
+    pub fn spin(&self, spins: u32) {
+        match self.state {
+            Ok(request) if request != RequestId::DONE && spins > 0 => {
+                self.task.spin_on(request, spins)
+            }
+            _ => {}
+        }
+    }
+
     /// Awaits each of `steps`, all of which are started first.
     pub async fn all(steps: impl IntoIterator<Item = Self>) -> Result<()> {
         for step in steps.into_iter().collect::<Vec<_>>() {

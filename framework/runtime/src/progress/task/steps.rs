@@ -245,6 +245,16 @@ impl Task for TaskState {
     fn is_named(&self) -> bool {
         self.decision().is_ok_and(|decision| decision.reason.is_the_users())
     }
+
+    fn spin_on(&self, step: RequestId, spins: u32) {
+        let (team, engine) = (self.team(), &self.team().engine);
+        let record = engine.requests.get(step);
+        if team.shape.shares_memory
+            && matches!(record.kind.get(), Kind::Receive | Kind::Send { .. })
+        {
+            engine.spin_until(spins, || !record.is_active.get());
+        }
+    }
 }
 
 #[cold]
