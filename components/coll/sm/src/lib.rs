@@ -20,13 +20,14 @@ mod team;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use mortise_sdk::coll::{self, Algorithm, Attached, CallShape, Coll, Collectives, Operation};
-use mortise_sdk::coll::{TeamShape, View};
+use mortise_sdk::coll::{
+    self, Algorithm, Attached, CallShape, Coll, Collectives, Operation, TeamShape,
+};
 use mortise_sdk::{Error, Host, Result, algorithm, component};
 
+use algorithms::round::{Served, later};
 use algorithms::{barrier, bcast, blocks, neighbors, reduction, scan};
 use levels::LevelCache;
-use link::Link;
 use params::SmParams;
 use pools::Pools;
 use team::Team;
@@ -48,34 +49,26 @@ fn open(host: &Host, params: SmParams) -> Result<Sm> {
     Ok(Sm { host: host.clone(), params, pools: host.common(), levels })
 }
 
-/// Takes an `async` block that is marked to be inlined. The mark on an `async fn` does not reach its body.
+/// `None` if the node has no memory for a pool.
 #[inline(always)]
-fn inlined<F: Future<Output = Result<()>>>(body: F) -> F {
-    body
+fn team_of<'a>(sm: &'a Attached<Sm>, cx: Coll<'a>) -> Option<&'a Team> {
+    sm.state.get_or_init(|| Team::new(&sm.component, cx)).as_ref()
 }
 
-/// Runs `algorithm`, or passes the call down if the node has no memory for a pool.
-#[inline(always)]
-fn serve<'a, Arguments: View<'a>>(
-    sm: &'a Attached<Sm>,
-    cx: Coll<'a>,
-    algorithm: impl AsyncFnOnce(&Link<'a>, &Arguments) -> Result<()>,
-) -> impl Future<Output = Result<()>> {
-    inlined(
-        #[inline(always)]
-        async move {
-            match sm.state.get_or_init(|| Team::new(&sm.component, cx)) {
-                Some(team) => algorithm(&Link::new(cx, team), &cx.view()?).await,
-                None => cx.pass_down().await,
-            }
-        },
-    )
-}
-
+/// An algorithm that begins with a first round or, after `async`, is an `async fn` from the start.
 macro_rules! served {
+    ($operation:ident, $name:literal, $view:ident, async $run:path) => {
+        served!($operation, $name, |round| later::<coll::$view>(round.link, $run))
+    };
     ($operation:ident, $name:literal, $view:ident, $run:path) => {
+        served!($operation, $name, |round| {
+            let call: coll::$view = round.link.cx.view()?;
+            $run(round, &call)
+        })
+    };
+    ($operation:ident, $name:literal, $first_round:expr) => {
         algorithm!($operation, $name, with |sm, cx, _: coll::AnyCall| {
-            serve::<coll::$view>(sm, cx, $run)
+            Served::new(cx, team_of(sm, cx), #[inline(always)] $first_round)
         })
     };
 }
@@ -108,24 +101,24 @@ impl Collectives for Sm {
     const ALGORITHMS: &[Algorithm<Self>] = &[
         served!(BARRIER, "auto", Barrier, barrier::auto),
         served!(BARRIER, "flat", Barrier, barrier::flat),
-        served!(BARRIER, "tree", Barrier, barrier::tree),
+        served!(BARRIER, "tree", Barrier, async barrier::tree),
         served!(BCAST, "auto", Bcast, bcast::auto),
         served!(BCAST, "flat", Bcast, bcast::flat),
-        served!(BCAST, "tree", Bcast, bcast::tree),
+        served!(BCAST, "tree", Bcast, async bcast::tree),
         served!(REDUCE, "auto", Reduce, reduction::auto),
-        served!(REDUCE, "flat", Reduce, reduction::flat),
-        served!(REDUCE, "tree", Reduce, reduction::tree),
-        served!(REDUCE, "sliced", Reduce, reduction::sliced),
+        served!(REDUCE, "flat", Reduce, async reduction::flat),
+        served!(REDUCE, "tree", Reduce, async reduction::tree),
+        served!(REDUCE, "sliced", Reduce, async reduction::sliced),
         served!(ALLREDUCE, "auto", Allreduce, reduction::auto),
-        served!(ALLREDUCE, "flat", Allreduce, reduction::flat),
-        served!(ALLREDUCE, "tree", Allreduce, reduction::tree),
-        served!(ALLREDUCE, "sliced", Allreduce, reduction::sliced),
+        served!(ALLREDUCE, "flat", Allreduce, async reduction::flat),
+        served!(ALLREDUCE, "tree", Allreduce, async reduction::tree),
+        served!(ALLREDUCE, "sliced", Allreduce, async reduction::sliced),
         served!(SCAN, "auto", Allreduce, scan::auto),
-        served!(SCAN, "chain", Allreduce, scan::chain),
-        served!(SCAN, "doubling", Allreduce, scan::doubling),
+        served!(SCAN, "chain", Allreduce, async scan::chain),
+        served!(SCAN, "doubling", Allreduce, async scan::doubling),
         served!(EXSCAN, "auto", Exscan, scan::auto),
-        served!(EXSCAN, "chain", Exscan, scan::chain),
-        served!(EXSCAN, "doubling", Exscan, scan::doubling),
+        served!(EXSCAN, "chain", Exscan, async scan::chain),
+        served!(EXSCAN, "doubling", Exscan, async scan::doubling),
         REDUCE_SCATTER,
         also(REDUCE_SCATTER, Operation::REDUCE_SCATTER_BLOCK, "flat"),
         ALLGATHER,

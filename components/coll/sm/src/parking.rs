@@ -12,8 +12,9 @@ use mortise_sdk::coll::{Coll, Waker};
 const POLLED: usize = 16;
 
 /// How one wait is kept going.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Waiting {
+    #[default]
     NotYet,
     Polled,
     Parked,
@@ -35,28 +36,28 @@ impl Parking {
         pool: &mut Pool<impl Bell>,
         cx: Coll<'_>,
         (key, readers): (u64, &[u32]),
-        waiting: &mut Waiting,
-    ) {
+        waiting: Waiting,
+    ) -> Waiting {
         let has_moved = pool.take_moved();
-        let moved = has_moved || *waiting == Waiting::NotYet;
-        if *waiting == Waiting::Parked {
+        if waiting == Waiting::Parked {
             self.parked.remove(&key);
         }
-        if *waiting != Waiting::Polled {
+        if waiting != Waiting::Polled {
             if self.polled == POLLED {
-                *waiting = Waiting::Parked;
                 // Its own piece may just have been set aside, which nobody would tell it.
-                if has_moved {
-                    return cx.poll_again(true);
+                match has_moved {
+                    true => cx.poll_again(true),
+                    false => self.park(pool, cx, key, readers),
                 }
-                return self.park(pool, cx, key, readers);
+                return Waiting::Parked;
             }
-            (*waiting, self.polled) = (Waiting::Polled, self.polled + 1);
+            self.polled += 1;
         }
         if !self.parked.is_empty() {
             self.wake_those_due(pool);
         }
-        cx.poll_again(moved);
+        cx.poll_again(has_moved || waiting == Waiting::NotYet);
+        Waiting::Polled
     }
 
     #[cold]

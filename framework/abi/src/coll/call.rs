@@ -221,17 +221,28 @@ pub struct Call<'a> {
 impl Clone for Call<'_> {
     #[inline]
     fn clone(&self) -> Self {
-        let size_of = size_of_copy::<Self>(self.size_of);
         let mut copy = Self::new(self.operation, Side::ABSENT, Side::ABSENT);
+        copy.clone_from(self);
+        copy
+    }
+
+    #[inline(always)]
+    fn clone_from(&mut self, source: &Self) {
+        let size_of = size_of_copy::<Self>(source.size_of);
+        let from = ptr::from_ref(source).cast::<u8>();
         // SAFETY: both have that many bytes, which end between fields. One from an older side has fewer.
         unsafe {
-            let (from, to) = (ptr::from_ref(self).cast::<u8>(), ptr::from_mut(&mut copy).cast());
-            match size_of as usize == std::mem::size_of::<Self>() {
-                true => from.copy_to_nonoverlapping(to, std::mem::size_of::<Self>()),
-                false => from.copy_to_nonoverlapping(to, size_of as usize),
+            if size_of as usize == std::mem::size_of::<Self>() {
+                from.copy_to_nonoverlapping(
+                    ptr::from_mut(self).cast(),
+                    std::mem::size_of::<Self>(),
+                );
+            } else {
+                *self = Self::new(source.operation, Side::ABSENT, Side::ABSENT);
+                from.copy_to_nonoverlapping(ptr::from_mut(self).cast(), size_of as usize);
             }
         }
-        Self { size_of, ..copy }
+        self.size_of = size_of;
     }
 }
 
@@ -286,17 +297,18 @@ impl<'a> Call<'a> {
         Self { in_place, ..self }
     }
 
-    /// The call on a topology: the first `sources` of `neighbors`, and then the destinations.
-    #[must_use]
-    pub fn among(self, neighbors: &'a [Neighbor], sources: usize) -> Self {
-        let destinations = neighbors[sources..].len() as u32;
-        Self { neighbors: neighbors.as_ptr(), sources: sources as u32, destinations, ..self }
+    /// Makes it a call on a topology: the first `sources` of `neighbors`, and then the destinations.
+    #[inline]
+    pub fn set_neighbors(&mut self, neighbors: &'a [Neighbor], sources: usize) {
+        self.destinations = neighbors[sources..].len() as u32;
+        (self.neighbors, self.sources) = (neighbors.as_ptr(), sources as u32);
     }
 
     /// The sources and the destinations of a neighbourhood collective.
+    #[inline]
     pub fn neighbors(&self) -> (&'a [Neighbor], &'a [Neighbor]) {
         let len = (self.sources + self.destinations) as usize;
-        // SAFETY: `among` took these from a slice that outlives the call.
+        // SAFETY: `set_neighbors` took these from a slice that outlives the call.
         unsafe { std::slice::from_raw_parts(self.neighbors, len) }.split_at(self.sources as usize)
     }
 }

@@ -175,7 +175,7 @@ impl Comm {
     /// An inactive request, which `restart` starts.
     pub(crate) fn add_persistent(&self, kind: Kind, restart: impl Restart) -> Result<Request> {
         let record = self.add_request(kind)?;
-        record.with_extras(|extras| extras.restart = Some(Rc::new(restart)));
+        record.set_restart(restart);
         Ok(record.make_persistent())
     }
 

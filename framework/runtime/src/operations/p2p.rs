@@ -4,7 +4,6 @@
 //! a copy. The request's record keeps that copy, or the buffer's layout.
 
 use std::any::Any;
-use std::rc::Rc;
 
 use mortise_abi::pml::{self, Envelope, MessageId};
 use mortise_abi::{Buffer, Class, LayoutRef, Peer};
@@ -262,8 +261,7 @@ impl Comm {
         };
         let record = self.add_transfer(send.kind(mode), send.envelope, send.buffer)?;
         if mode == Mode::Buffered {
-            let restart = AtOnce(self.clone(), Some(send), Status::SENT);
-            record.with_extras(|extras| extras.restart = Some(Rc::new(restart)));
+            record.set_restart(AtOnce(self.clone(), Some(send), Status::SENT));
         }
         Ok(record.make_persistent())
     }

@@ -67,6 +67,13 @@ impl<'a> Coll<'a> {
         })
     }
 
+    /// The operation of a reduction.
+    #[inline(always)]
+    pub fn op(&self) -> Op<'a> {
+        // SAFETY: C1.
+        unsafe { Op::of(self.call) }
+    }
+
     /// This process's rank.
     #[inline]
     pub fn rank(&self) -> usize {

@@ -73,6 +73,15 @@ impl Op<'static> {
     }
 }
 
+impl<'a> Op<'a> {
+    /// # Safety
+    /// The operation of `call` lives for `'a`.
+    #[inline(always)]
+    pub(super) unsafe fn of(call: &Call<'a>) -> Self {
+        Self { reduction: call.reduction, lives: PhantomData }
+    }
+}
+
 impl std::ops::Deref for Op<'_> {
     type Target = Reduction;
 
@@ -122,7 +131,8 @@ impl<'a> Parts<'a> {
 
     #[inline(always)]
     fn op(&self) -> Op<'a> {
-        Op { reduction: self.0.reduction, lives: PhantomData }
+        // SAFETY: the contract of `from_call`.
+        unsafe { Op::of(self.0) }
     }
 }
 

@@ -182,8 +182,9 @@ impl<B: Bell> Lane<B> {
                 2 => Kind::Mailbox,
                 _ => Kind::Slot,
             };
-            let data = match kind {
-                Kind::Inline | Kind::Crumb => cell.bytes(DATA),
+            // Tested apart from `kind`, which would take a table of jumps.
+            let data = match header & (Kind::Mailbox as u64) << 32 {
+                0 => cell.bytes(DATA),
                 _ => self.pool.bytes(cell.bytes(DATA).cast::<usize>().read()),
             };
             let (key, total) =

@@ -24,6 +24,7 @@ mod backlog;
 mod lane;
 mod shape;
 
+use std::ptr::read_volatile;
 use std::sync::atomic::Ordering::Relaxed;
 
 use self::lane::{Kind, Lane};
@@ -64,6 +65,19 @@ pub struct Piece {
     pub label: Label,
     /// `None` in the backlog.
     kind: Option<Kind>,
+}
+
+impl Piece {
+    /// Copies field by field. Otherwise the usual piece would share the cold one's place in memory.
+    #[inline(always)]
+    fn copied(&self) -> Self {
+        // SAFETY: these are references.
+        unsafe {
+            let (key, total) = (read_volatile(&self.label.key), read_volatile(&self.label.total));
+            let (data, len) = (read_volatile(&self.data), read_volatile(&self.len));
+            Self { data, len, label: Label { key, total }, kind: read_volatile(&self.kind) }
+        }
+    }
 }
 
 /// One member's end of a pool.
@@ -279,7 +293,7 @@ impl<B: Bell> Pool<B> {
                 return Some(first);
             }
         }
-        self.find(from, key)
+        self.find(from, key).as_ref().map(Piece::copied)
     }
 
     #[cold]

@@ -1,53 +1,44 @@
 //! Broadcast. Only the root's length counts, so its first piece takes a route that depends on no length.
 
+use std::future::poll_fn;
 use std::ops::Range;
+use std::task::{Poll, ready};
 
 use mortise_sdk::Result;
 use mortise_sdk::coll::Bcast;
 
-use super::transfer::{Transfer, check_truncation, copy_out};
-use super::{boxed, parts};
-use crate::inlined;
+use super::parts;
+use super::round::{Outcome, Round, ended, later};
+use super::transfer::{Rest, check_truncation, copy_out};
 use crate::link::Flow::OneWay;
 use crate::link::Link;
 
 /// The first piece takes the tree among many ranks, and the others take it where the node has levels.
 #[inline(always)]
-pub fn auto<'a>(link: &Link<'a>, call: &Bcast<'a>) -> impl Future<Output = Result<()>> {
-    inlined(
-        #[inline(always)]
-        async move {
-            if link.team.prefers_tree {
-                return boxed(|| tree_first(link, call, false)).await;
-            }
-            let mut transfer = Transfer::new(link);
-            begin_flat(link, call, &mut transfer).await?;
-            match transfer.unfinished() {
-                None => Ok(()),
-                Some((total, done)) => boxed(|| go_on(link, call, transfer, done..total)).await,
-            }
-        },
-    )
+pub fn auto<'a>(mut round: Round<'_, 'a>, call: &Bcast<'a>) -> Outcome<'a> {
+    if round.link.team.prefers_tree {
+        return later(round.link, async |link, call| tree_first(link, call, false).await);
+    }
+    ready!(begin_flat(&mut round, call))?;
+    match round.rest.take() {
+        None => ended(),
+        Some(rest) => later(round.link, async |link, call| go_on(link, call, rest).await),
+    }
 }
 
-async fn go_on<'a>(
-    link: &Link<'a>,
-    call: &Bcast<'a>,
-    transfer: Transfer<'_, 'a>,
-    rest: Range<usize>,
-) -> Result<()> {
-    let is_flat = rest.is_empty() || link.cx.size() == 2 || link.team.membership.oversubscribed;
+async fn go_on<'a>(link: &Link<'a>, call: &Bcast<'a>, rest: Box<Rest<'a>>) -> Result<()> {
+    let left = rest.unfinished().unwrap_or_default();
+    let is_flat = left.is_empty() || link.cx.size() == 2 || link.team.membership.oversubscribed;
     if is_flat || !link.team.levels(false)?.has_groups {
-        return transfer.finish().await;
+        return rest.run(link).await;
     }
-    relay(link, call, rest.end, rest, true).await
+    relay(link, call, left.end, left, true).await
 }
 
 /// The root fills its slots, as far ahead as they allow, and all others empty them.
-pub async fn flat<'a>(link: &Link<'a>, call: &Bcast<'a>) -> Result<()> {
-    let mut transfer = Transfer::new(link);
-    begin_flat(link, call, &mut transfer).await?;
-    transfer.finish().await
+pub fn flat<'a>(mut round: Round<'_, 'a>, call: &Bcast<'a>) -> Outcome<'a> {
+    ready!(begin_flat(&mut round, call))?;
+    round.finish()
 }
 
 /// Each rank passes every piece on to its neighbours in the tree.
@@ -56,25 +47,15 @@ pub async fn tree<'a>(link: &Link<'a>, call: &Bcast<'a>) -> Result<()> {
 }
 
 #[inline(always)]
-fn begin_flat<'l, 'a>(
-    link: &'l Link<'a>,
+fn begin_flat<'a>(
+    round: &mut Round<'_, 'a>,
     &Bcast { data, root }: &Bcast<'a>,
-    transfer: &mut Transfer<'l, 'a>,
-) -> impl Future<Output = Result<()>> {
-    inlined(
-        #[inline(always)]
-        async move {
-            let team = link.team;
-            match link.cx.rank() == root {
-                true => {
-                    transfer
-                        .give(team.others(), data.read_only(), team.fragment(data.len()), OneWay)
-                        .await
-                }
-                false => transfer.take(team.number(root), data, OneWay).await,
-            }
-        },
-    )
+) -> Poll<Result<()>> {
+    let Link { cx, team, .. } = round.link;
+    if cx.rank() != root {
+        return round.take(1, OneWay, |_| (team.number(root), data));
+    }
+    round.give(1, OneWay, |_| (team.others(), data.read_only(), team.fragment(data.len())))
 }
 
 async fn tree_first<'a>(link: &Link<'a>, call: &Bcast<'a>, stays_on_tree: bool) -> Result<()> {
@@ -99,7 +80,7 @@ async fn relay<'a>(
     range: Range<usize>,
     takes_tree: bool,
 ) -> Result<()> {
-    let (Link { cx, team, .. }, levels) = (*link, link.team.levels(false)?);
+    let (&Link { cx, team, .. }, levels) = (link, link.team.levels(false)?);
     let (source, readers) = match (takes_tree, cx.rank() == root) {
         (true, _) => (levels.source(root), levels.readers(root)),
         (false, true) => (None, team.others().into()),
@@ -112,7 +93,7 @@ async fn relay<'a>(
         let part = range.start + part.start..range.start + part.end;
         let piece = buffer.slice(part.clone());
         if let Some(source) = source {
-            link.receive_exactly(source, OneWay, total, None, &piece).await?;
+            poll_fn(|_| link.poll_receive_exactly(source, OneWay, total, None, piece)).await?;
             copy_out(cx, piece.read_only(), data, part.start);
         }
         link.await_invitations(&readers, &part).await?;

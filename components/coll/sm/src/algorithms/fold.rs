@@ -1,157 +1,139 @@
 //! Combining the pieces of several ranks. How they are grouped never depends on timing.
 
-use std::cell::Cell;
+use std::future::poll_fn;
+use std::task::{Poll, ready};
 
 use mortise_sdk::Result;
-use mortise_sdk::coll::{Buf, BufMut, Op};
+use mortise_sdk::coll::{Buf, BufMut};
 
-use super::boxed;
-use crate::inlined;
-use crate::link::{Flow, Link, Operand};
+use super::round::{Steps, stepwise};
+use crate::link::{Flow, Link, Operand, Spare};
 
 /// One rank's part in a reduction of `total` bytes, which are the same on all ranks.
+#[derive(Clone, Copy)]
 pub struct Reducer<'l, 'a> {
     pub link: &'l Link<'a>,
-    op: Op<'a>,
     pub total: usize,
-    flow: Flow,
-    spares: [Cell<Option<BufMut<'a>>>; 3],
+    pub flow: Flow,
 }
 
-/// What a piece of scratch memory is for.
-#[derive(Clone, Copy)]
-pub enum Spare {
-    /// A result for which the user has no place.
-    Result,
-    Partial,
-    Operand,
-}
-
-impl<'l, 'a> Reducer<'l, 'a> {
-    #[inline(always)]
-    pub fn new(link: &'l Link<'a>, op: Op<'a>, total: usize, flow: Flow) -> Self {
-        Self { link, op, total, flow, spares: Default::default() }
-    }
-
+impl<'a> Reducer<'_, 'a> {
     /// Whether operands must stay in rank order.
-    pub fn keeps_order(&self) -> bool {
-        !self.op.is_commutative()
+    pub fn keeps_order(self) -> bool {
+        !self.link.cx.op().is_commutative()
     }
 
-    pub fn item(&self) -> usize {
-        self.op.item()
+    pub fn item(self) -> usize {
+        self.link.cx.op().item()
     }
 
     /// `most` bytes, cut down to whole items; at least one.
-    pub fn whole_items(&self, most: usize) -> usize {
+    pub fn whole_items(self, most: usize) -> usize {
         (most / self.item()).max(1) * self.item()
     }
 
-    /// Scratch memory, which every piece uses again.
-    #[inline(never)]
-    pub fn spare(&self, purpose: Spare, len: usize) -> Result<BufMut<'a>> {
-        let kept = &self.spares[purpose as usize];
-        let memory = kept
-            .get()
-            .filter(|it| it.len() >= len)
-            .map_or_else(|| self.link.cx.scratch(len), Ok)?;
-        kept.set(Some(memory));
-        Ok(memory.slice(..len))
+    #[inline(always)]
+    pub fn poll_give(self, readers: &[u32], data: Buf<'_>) -> Poll<Result<()>> {
+        self.link.poll_send(readers, data, self.total, self.flow)
     }
 
-    #[inline(always)]
-    pub fn give(&self, readers: &[u32], data: Buf<'_>) -> impl Future<Output = Result<()>> {
-        self.link.send(readers, data, self.total, self.flow)
+    pub async fn give(self, readers: &[u32], data: Buf<'_>) -> Result<()> {
+        self.link.send(readers, data, self.total, self.flow).await
     }
 
     /// Copies the next piece of `writer` to `out`.
-    #[inline(always)]
-    pub fn take(&self, writer: u32, out: BufMut<'a>) -> impl Future<Output = Result<()>> {
-        inlined(
-            #[inline(always)]
-            async move {
-                self.link.receive_exactly(writer, self.flow, self.total, None, &out).await
-            },
-        )
+    #[inline]
+    pub fn poll_take(self, writer: u32, out: BufMut<'a>) -> Poll<Result<()>> {
+        self.link.poll_receive_exactly(writer, self.flow, self.total, None, out)
     }
 
-    /// Reduces the next piece of `writer` with `data`, which is on its left or its right.
+    pub async fn take(self, writer: u32, out: BufMut<'a>) -> Result<()> {
+        poll_fn(|_| self.poll_take(writer, out)).await
+    }
+
+    /// Reduces the next piece of `writer` with `operand`.
     #[inline(always)]
-    pub fn combine(
-        &self,
+    pub fn poll_combine(
+        self,
         writer: u32,
-        data: Buf<'a>,
-        is_left: bool,
+        operand: Operand<'a>,
         out: BufMut<'a>,
-    ) -> impl Future<Output = Result<()>> {
-        inlined(
-            #[inline(always)]
-            async move {
-                if self.op.kernel().is_none() {
-                    return boxed(move || self.combine_by_user(writer, data, is_left, out)).await;
-                }
-                let operand = Operand { op: &self.op, data, is_left };
-                self.link.receive_exactly(writer, self.flow, self.total, Some(&operand), &out).await
-            },
-        )
+    ) -> Poll<Result<()>> {
+        if self.link.cx.op().kernel().is_none() {
+            return self.poll_combine_by_user(writer, operand, out);
+        }
+        self.link.poll_receive_exactly(writer, self.flow, self.total, Some(operand), out)
     }
 
     /// A user's function runs outside the lock, where no piece may be held.
-    async fn combine_by_user(
-        &self,
+    #[cold]
+    fn poll_combine_by_user(
+        self,
         writer: u32,
-        data: Buf<'a>,
-        is_left: bool,
+        Operand { data, is_left }: Operand<'a>,
         out: BufMut<'a>,
-    ) -> Result<()> {
-        let theirs = self.spare(Spare::Operand, out.len())?;
-        self.take(writer, theirs).await?;
-        self.link.cx.combine(self.op, data, theirs, !is_left, out).await
+    ) -> Poll<Result<()>> {
+        let cx = self.link.cx;
+        self.link.poll_step(|| {
+            let theirs = self.link.spare(Spare::Operand, out.len())?;
+            ready!(self.poll_take(writer, theirs))?;
+            Poll::Ready(Ok(cx.combine(cx.op(), data, theirs, !is_left, out)))
+        })
     }
 
     /// `out = first op (second op (...))` of the next pieces of two or more `ranks`, among which this one
     /// is `at` and has `own`. It starts on the right, where a user's function leaves its result.
     #[inline(always)]
-    pub fn fold(
-        &self,
-        ranks: &[u32],
-        at: usize,
+    pub fn poll_fold(
+        self,
+        steps: &mut Steps<'_>,
+        (ranks, at): (&[u32], usize),
         own: Buf<'a>,
         out: BufMut<'a>,
-    ) -> impl Future<Output = Result<()>> {
-        inlined(
+    ) -> Poll<Result<()>> {
+        let last = ranks.len() - 1;
+        let begins_with_own = at + 1 >= last;
+        if !begins_with_own {
+            ready!(self.poll_fold_right(steps, &ranks[at + 1..], own, out))?;
+        }
+        let count = if begins_with_own { last } else { at };
+        steps.each(
+            count,
             #[inline(always)]
-            async move {
-                let last = ranks.len() - 1;
-                let (mut data, mut is_left) = (own, at < last);
-                // The operand that is combined next, and how many lie to the left of it and of this rank's.
-                let (mut next, mut left) = if is_left { (last, at) } else { (last - 1, last - 1) };
-                if at + 1 < last {
-                    boxed(move || self.fold_right(&ranks[at + 1..], own, out)).await?;
-                    if at == 0 {
-                        return Ok(());
-                    }
-                    (data, is_left, next, left) = (out.read_only(), false, at - 1, at - 1);
-                }
-                loop {
-                    self.combine(ranks[next], data, is_left, out).await?;
-                    if left == 0 {
-                        return Ok(());
-                    }
-                    left -= 1;
-                    (data, is_left, next) = (out.read_only(), false, left);
-                }
+            |index| {
+                let (data, is_left) = match index == 0 && begins_with_own {
+                    true => (own, at < last),
+                    false => (out.read_only(), false),
+                };
+                let writer = ranks[if is_left { last } else { count - 1 - index }];
+                self.poll_combine(writer, Operand { data, is_left }, out)
             },
         )
     }
 
+    pub async fn fold(self, ranks: &[u32], at: usize, own: Buf<'a>, out: BufMut<'a>) -> Result<()> {
+        stepwise(|steps| self.poll_fold(steps, (ranks, at), own, out)).await
+    }
+
     /// `out = own op (first op (...))`, of two or more `ranks`.
-    async fn fold_right(&self, ranks: &[u32], own: Buf<'a>, out: BufMut<'a>) -> Result<()> {
-        let partial = if out.is(own) { self.spare(Spare::Partial, out.len())? } else { out };
-        self.take(ranks[ranks.len() - 1], partial).await?;
-        for &writer in ranks.iter().rev().skip(1) {
-            self.combine(writer, partial.read_only(), false, partial).await?;
-        }
-        self.link.cx.combine(self.op, own, partial, false, out).await
+    #[inline(never)]
+    fn poll_fold_right(
+        self,
+        steps: &mut Steps<'_>,
+        ranks: &[u32],
+        own: Buf<'a>,
+        out: BufMut<'a>,
+    ) -> Poll<Result<()>> {
+        let (link, last) = (self.link, ranks.len() - 1);
+        let partial = if out.is(own) { link.spare(Spare::Partial, out.len())? } else { out };
+        ready!(steps.once(|| self.poll_take(ranks[last], partial)))?;
+        let operand = Operand { data: partial.read_only(), is_left: false };
+        ready!(steps.each(last, |index| self.poll_combine(
+            ranks[last - 1 - index],
+            operand,
+            partial
+        )))?;
+        let add_own = || Poll::Ready(Ok(link.cx.combine(link.cx.op(), own, partial, false, out)));
+        steps.once(|| link.poll_step(add_own))
     }
 }

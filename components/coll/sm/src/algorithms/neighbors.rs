@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::slice;
+use std::task::{Poll, ready};
 
 use mortise_sdk::Result;
 use mortise_sdk::coll::{Neighbor, Neighborhood};
 
-use super::transfer::{Transfer, check_truncation, copy_out};
-use crate::inlined;
+use super::round::{Outcome, Round, later};
+use super::transfer::{check_truncation, copy_out};
 use crate::link::Flow::BothWays;
 use crate::link::Link;
 use crate::team::{Team, share};
@@ -66,51 +67,54 @@ impl Edges {
         let neighbors = [call.sources().to_vec(), call.destinations().to_vec()];
         Self { neighbors, outgoing, incoming, share, readers, writers, repeats }
     }
+
+    /// Fills the blocks that repeat another.
+    #[inline(always)]
+    fn repeat(&self, link: &Link<'_>, call: &Neighborhood<'_>) -> Result<()> {
+        self.repeats.iter().try_for_each(|&(block, first)| {
+            let (data, into) = (call.receive.block(first).read_only(), call.receive.block(block));
+            copy_out(link.cx, data, into, 0);
+            check_truncation(data.len(), into.len())
+        })
+    }
 }
 
 /// A rank writes its block once, and each neighbour reads it once.
 #[inline(always)]
-pub fn allgather<'a>(link: &Link<'a>, call: &Neighborhood<'a>) -> impl Future<Output = Result<()>> {
-    inlined(
-        #[inline(always)]
-        async move {
-            let edges = Edges::of(link, call);
-            let mut transfer = Transfer::new(link);
-            if !edges.readers.is_empty() {
-                transfer
-                    .give(&edges.readers, call.send.block(0), link.team.stride(), BothWays)
-                    .await?;
-            }
-            for &(block, writer) in &edges.writers {
-                transfer.take(writer, call.receive.block(block), BothWays).await?;
-            }
-            transfer.finish().await?;
-            edges.repeats.iter().try_for_each(|&(block, first)| {
-                let (data, into) =
-                    (call.receive.block(first).read_only(), call.receive.block(block));
-                copy_out(link.cx, data, into, 0);
-                check_truncation(data.len(), into.len())
-            })
-        },
-    )
+pub fn allgather<'a>(mut round: Round<'_, 'a>, call: &Neighborhood<'a>) -> Outcome<'a> {
+    let (link, edges) = (round.link, Edges::of(round.link, call));
+    ready!(round.give(usize::from(!edges.readers.is_empty()), BothWays, |_| {
+        (&edges.readers, call.send.block(0), link.team.stride())
+    }))?;
+    ready!(take(&mut round, call, &edges.writers))?;
+    let Some(rest) = round.rest.take() else {
+        return Poll::Ready(edges.repeat(link, call).map(|()| None));
+    };
+    later(link, async move |link, call| {
+        rest.run(link).await?;
+        edges.repeat(link, call)
+    })
 }
 
 #[inline(always)]
-pub fn alltoall<'a>(link: &Link<'a>, call: &Neighborhood<'a>) -> impl Future<Output = Result<()>> {
-    inlined(
-        #[inline(always)]
-        async move {
-            let edges = Edges::of(link, call);
-            let mut transfer = Transfer::new(link);
-            for (block, reader) in &edges.outgoing {
-                transfer
-                    .give(slice::from_ref(reader), call.send.block(*block), edges.share, BothWays)
-                    .await?;
-            }
-            for &(block, writer) in &edges.incoming {
-                transfer.take(writer, call.receive.block(block), BothWays).await?;
-            }
-            transfer.finish().await
-        },
-    )
+pub fn alltoall<'a>(mut round: Round<'_, 'a>, call: &Neighborhood<'a>) -> Outcome<'a> {
+    let edges = Edges::of(round.link, call);
+    ready!(round.give(edges.outgoing.len(), BothWays, |index| {
+        let (block, reader) = &edges.outgoing[index];
+        (slice::from_ref(reader), call.send.block(*block), edges.share)
+    }))?;
+    ready!(take(&mut round, call, &edges.incoming))?;
+    round.finish()
+}
+
+#[inline(always)]
+fn take<'a>(
+    round: &mut Round<'_, 'a>,
+    call: &Neighborhood<'a>,
+    edges: &[Edge],
+) -> Poll<Result<()>> {
+    round.take(edges.len(), BothWays, |index| {
+        let (block, writer) = edges[index];
+        (writer, call.receive.block(block))
+    })
 }

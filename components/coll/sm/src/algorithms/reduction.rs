@@ -1,32 +1,32 @@
 //! Reduce and allreduce, which differ only in who takes the result, and the reduce-scatters.
 
 use std::ops::Range;
+use std::task::{Poll, ready};
 
 use mortise_sdk::Result;
-use mortise_sdk::coll::{Allreduce, Buf, BufMut, Op, Reduce, ReduceScatter};
+use mortise_sdk::coll::{Allreduce, Buf, BufMut, Reduce, ReduceScatter, View};
 
-use super::fold::{Reducer, Spare};
-use super::{boxed, parts};
-use crate::inlined;
+use super::fold::Reducer;
+use super::parts;
+use super::round::{Outcome, Round, Steps, ended, later, stepwise};
 use crate::levels::Stage;
-use crate::link::{Flow, Link};
+use crate::link::{Flow, Link, Spare};
 
 /// Ranks share the work of no fewer bytes than this.
 const SMALLEST_SLICE: usize = 128;
 
 /// The arguments of either operation.
-pub trait Reduction<'a> {
+pub trait Reduction<'a>: View<'a> + 'a {
     const FLOW: Flow;
     fn send(&self) -> Buf<'a>;
     /// Where the result goes, if this rank takes it.
     fn receive(&self) -> Option<BufMut<'a>>;
-    fn op(&self) -> Op<'a>;
     /// The rank that takes the result, unless all do.
     fn root(&self) -> Option<usize>;
 
     #[inline(always)]
     fn reducer<'l>(&self, link: &'l Link<'a>) -> Reducer<'l, 'a> {
-        Reducer::new(link, self.op(), self.send().len(), Self::FLOW)
+        Reducer { link, total: self.send().len(), flow: Self::FLOW }
     }
 }
 
@@ -39,10 +39,6 @@ impl<'a> Reduction<'a> for Reduce<'a> {
 
     fn receive(&self) -> Option<BufMut<'a>> {
         self.receive
-    }
-
-    fn op(&self) -> Op<'a> {
-        self.op
     }
 
     fn root(&self) -> Option<usize> {
@@ -61,27 +57,20 @@ impl<'a> Reduction<'a> for Allreduce<'a> {
         Some(self.receive)
     }
 
-    fn op(&self) -> Op<'a> {
-        self.op
-    }
-
     fn root(&self) -> Option<usize> {
         None
     }
 }
 
 #[inline(always)]
-pub fn auto<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> impl Future<Output = Result<()>> {
-    inlined(
-        #[inline(always)]
-        async move {
-            let (team, len) = (link.team, call.send().len());
-            if team.prefers_tree || len > team.flat_size || len > flat_width(link, call) {
-                return boxed(|| choose(link, call)).await;
-            }
-            flat_piece(&call.reducer(link), call.root(), call.send(), call.receive()).await
-        },
-    )
+pub fn auto<'a, R: Reduction<'a>>(round: Round<'_, 'a>, call: &R) -> Outcome<'a> {
+    let Round { link, mut steps, .. } = round;
+    let (team, len) = (link.team, call.send().len());
+    if team.prefers_tree || len > team.flat_size || len > flat_width(link, call) {
+        return later::<R>(link, choose);
+    }
+    ready!(poll_flat(call.reducer(link), &mut steps, call.root(), call.send(), call.receive()))?;
+    ended()
 }
 
 async fn choose<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> Result<()> {
@@ -94,9 +83,9 @@ async fn choose<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> Result<()> {
     // Ranks that are wrong about the length may take the way for short data. They are found out on it.
     let nothing = call.receive().map(|_| BufMut::EMPTY);
     if team.prefers_tree {
-        tree_piece(&reducer, call.root(), Buf::EMPTY, nothing).await?;
+        tree_piece(reducer, call.root(), Buf::EMPTY, nothing).await?;
     } else if call.root().is_some() && team.levels(reducer.keeps_order())?.stages.len() > 1 {
-        flat_piece(&reducer, call.root(), Buf::EMPTY, nothing).await?;
+        flat_piece(reducer, call.root(), Buf::EMPTY, nothing).await?;
     }
     sliced(link, call).await
 }
@@ -118,31 +107,37 @@ pub async fn flat<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> Result<()> 
     for part in parts(reducer.total, reducer.whole_items(flat_width(link, call))) {
         link.await_invitations(readers, &part).await?;
         let out = call.receive().map(|receive| receive.slice(part.clone()));
-        flat_piece(&reducer, call.root(), call.send().slice(part), out).await?;
+        flat_piece(reducer, call.root(), call.send().slice(part), out).await?;
     }
     Ok(())
 }
 
-#[inline(always)]
-fn flat_piece<'a>(
-    reducer: &Reducer<'_, 'a>,
+async fn flat_piece<'a>(
+    reducer: Reducer<'_, 'a>,
     root: Option<usize>,
     own: Buf<'a>,
     out: Option<BufMut<'a>>,
-) -> impl Future<Output = Result<()>> {
-    inlined(
-        #[inline(always)]
-        async move {
-            let Link { cx, team, .. } = reducer.link;
-            if root != Some(cx.rank()) {
-                reducer.give(root.map_or(team.others(), |root| team.only(root)), own).await?;
-            }
-            match out {
-                Some(out) => reducer.fold(team.all(), cx.rank(), own, out).await,
-                None => Ok(()),
-            }
-        },
-    )
+) -> Result<()> {
+    stepwise(|steps| poll_flat(reducer, steps, root, own, out)).await
+}
+
+#[inline(always)]
+fn poll_flat<'a>(
+    reducer: Reducer<'_, 'a>,
+    steps: &mut Steps<'_>,
+    root: Option<usize>,
+    own: Buf<'a>,
+    out: Option<BufMut<'a>>,
+) -> Poll<Result<()>> {
+    let Link { cx, team, .. } = reducer.link;
+    if root != Some(cx.rank()) {
+        let readers = root.map_or_else(|| team.others(), |root| team.only(root));
+        ready!(steps.once(|| reducer.poll_give(readers, own)))?;
+    }
+    match out {
+        Some(out) => reducer.poll_fold(steps, (team.all(), cx.rank()), own, out),
+        None => Poll::Ready(Ok(())),
+    }
 }
 
 /// Each rank gives the result of its subtree to its parent, so rank 0 has the result of all.
@@ -159,13 +154,13 @@ pub async fn tree<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> Result<()> 
     for part in parts(reducer.total, reducer.whole_items(team.fragment(reducer.total))) {
         link.await_invitations(readers, &part).await?;
         let out = call.receive().map(|receive| receive.slice(part.clone()));
-        tree_piece(&reducer, call.root(), call.send().slice(part), out).await?;
+        tree_piece(reducer, call.root(), call.send().slice(part), out).await?;
     }
     Ok(())
 }
 
 async fn tree_piece<'a>(
-    reducer: &Reducer<'_, 'a>,
+    reducer: Reducer<'_, 'a>,
     root: Option<usize>,
     mut own: Buf<'a>,
     out: Option<BufMut<'a>>,
@@ -173,7 +168,7 @@ async fn tree_piece<'a>(
     let Link { cx, team, .. } = reducer.link;
     let levels = team.levels(reducer.keeps_order())?;
     if !levels.children().is_empty() {
-        let result = out.map_or_else(|| reducer.spare(Spare::Result, own.len()), Ok)?;
+        let result = out.map_or_else(|| reducer.link.spare(Spare::Result, own.len()), Ok)?;
         reducer.fold(levels.subtrees(), 0, own, result).await?;
         own = result.read_only();
     }
@@ -195,7 +190,7 @@ async fn tree_piece<'a>(
 /// the next level, and the results come back the same way.
 pub async fn sliced<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> Result<()> {
     let (team, total) = (link.team, call.send().len());
-    let reducer = Reducer::new(link, call.op(), total, Flow::BothWays);
+    let reducer = Reducer { link, total, flow: Flow::BothWays };
     let levels = team.levels(reducer.keeps_order())?;
     let innermost = levels.stages[0].members.len();
     let width =
@@ -211,7 +206,7 @@ pub async fn sliced<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> Result<()
     for part in parts(total, width * innermost) {
         let result = match call.receive() {
             Some(receive) => receive.slice(part.clone()),
-            None => reducer.spare(Spare::Result, part.len())?,
+            None => link.spare(Spare::Result, part.len())?,
         };
         let (mut data, mut own) = (call.send().slice(part.clone()), 0..part.len());
         wholes.clear();
@@ -250,63 +245,63 @@ pub async fn sliced<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> Result<()
 
 /// Reduce-scatter: each rank gives every other its block, and reduces those that it is given.
 #[inline(always)]
-pub fn scatter<'a>(link: &Link<'a>, call: &ReduceScatter<'a>) -> impl Future<Output = Result<()>> {
-    inlined(
-        #[inline(always)]
-        async move {
-            let reducer = Reducer::new(link, call.op, call.send.bytes(), Flow::BothWays);
-            let width = link.team.share.min(link.team.stride());
-            if reducer.total <= width || call.send.iter().all(|block| block.len() <= width) {
-                return scatter_piece(&reducer, call, 0..width).await;
-            }
-            let pieces = async {
-                let longest = call.send.iter().map(|block| block.len()).max().unwrap_or(0);
-                link.invite(link.team.others(), call.send.block(link.cx.rank()).len()).await?;
-                for part in parts(longest, reducer.whole_items(width)) {
-                    let waits_for = |rank: &usize| call.send.block(*rank).len() > link.team.window;
-                    for rank in link.cx.others().filter(waits_for) {
-                        link.await_invitations(link.team.only(rank), &part).await?;
-                    }
-                    scatter_piece(&reducer, call, part).await?;
-                }
-                Ok(())
-            };
-            Box::pin(pieces).await
-        },
-    )
+pub fn scatter<'a>(round: Round<'_, 'a>, call: &ReduceScatter<'a>) -> Outcome<'a> {
+    let Round { link, mut steps, .. } = round;
+    let (total, width) = (call.send.bytes(), scatter_width(link));
+    if total > width && call.send.iter().any(|block| block.len() > width) {
+        return later(link, scatter_in_pieces);
+    }
+    ready!(poll_scatter(
+        Reducer { link, total, flow: Flow::BothWays },
+        &mut steps,
+        call,
+        0..width
+    ))?;
+    ended()
 }
 
 #[inline(always)]
-fn scatter_piece<'a>(
-    reducer: &Reducer<'_, 'a>,
+fn scatter_width(link: &Link<'_>) -> usize {
+    link.team.share.min(link.team.stride())
+}
+
+async fn scatter_in_pieces<'a>(link: &Link<'a>, call: &ReduceScatter<'a>) -> Result<()> {
+    let reducer = Reducer { link, total: call.send.bytes(), flow: Flow::BothWays };
+    let longest = call.send.iter().map(|block| block.len()).max().unwrap_or(0);
+    link.invite(link.team.others(), call.send.block(link.cx.rank()).len()).await?;
+    for part in parts(longest, reducer.whole_items(scatter_width(link))) {
+        let waits_for = |rank: &usize| call.send.block(*rank).len() > link.team.window;
+        for rank in link.cx.others().filter(waits_for) {
+            link.await_invitations(link.team.only(rank), &part).await?;
+        }
+        stepwise(|steps| poll_scatter(reducer, steps, call, part.clone())).await?;
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn poll_scatter<'a>(
+    reducer: Reducer<'_, 'a>,
+    steps: &mut Steps<'_>,
     call: &ReduceScatter<'a>,
     part: Range<usize>,
-) -> impl Future<Output = Result<()>> {
-    inlined(
-        #[inline(always)]
-        async move {
-            let Link { cx, team, .. } = reducer.link;
-            // Even an empty block has a first piece, by which the lengths are compared.
-            let piece = |rank| {
-                let block = call.send.block(rank);
-                (part.start == 0 || part.start < block.len())
-                    .then(|| block.slice(part.start..part.end.min(block.len())))
-            };
-            for distance in 1..cx.size() {
-                if let Some(data) = piece(cx.ahead(distance)) {
-                    reducer.give(team.only(cx.ahead(distance)), data).await?;
-                }
-            }
-            let Some(own) = piece(cx.rank()) else { return Ok(()) };
-            let out = call.receive.slice(part.start..part.start + own.len());
-            // In place, the result lands on pieces that have left, and perhaps on a part of this rank's own.
-            let result = if call.in_place && !out.is(own) {
-                reducer.spare(Spare::Result, own.len())?
-            } else {
-                out
-            };
-            reducer.fold(team.all(), cx.rank(), own, result).await?;
-            cx.copy(result, out)
-        },
-    )
+) -> Poll<Result<()>> {
+    let link @ Link { cx, team, .. } = reducer.link;
+    // Even an empty block has a first piece, by which the lengths are compared.
+    let piece = |rank| {
+        let block = call.send.block(rank);
+        (part.start == 0 || part.start < block.len())
+            .then(|| block.slice(part.start..part.end.min(block.len())))
+    };
+    ready!(steps.each(cx.size() - 1, |index| {
+        let rank = cx.ahead(index + 1);
+        piece(rank).map_or(Poll::Ready(Ok(())), |data| reducer.poll_give(team.only(rank), data))
+    }))?;
+    let Some(own) = piece(cx.rank()) else { return Poll::Ready(Ok(())) };
+    let out = call.receive.slice(part.start..part.start + own.len());
+    // In place, the result lands on pieces that have left, and perhaps on a part of this rank's own.
+    let overlaps = call.in_place && !out.is(own);
+    let result = if overlaps { link.spare(Spare::Result, own.len())? } else { out };
+    ready!(reducer.poll_fold(steps, (team.all(), cx.rank()), own, result))?;
+    Poll::Ready(cx.copy(result, out))
 }

@@ -4,11 +4,14 @@
 //! no rank waits for one that is in a later round, and a piece has left before one lands in its place.
 //! The writer's length sets the pieces, whatever the reader expects.
 
-use mortise_sdk::coll::{Buf, BufMut, Coll, Operation};
-use mortise_sdk::{Class, Error, Result};
+use std::ops::Range;
+use std::task::{Poll, ready};
 
-use super::boxed;
-use crate::inlined;
+use mortise_sdk::coll::{AnyCall, Buf, BufMut, Coll, Operation};
+use mortise_sdk::{Class, Error, Result};
+use smallvec::SmallVec;
+
+use super::round::{Outcome, Round, ended, later};
 use crate::link::{Answer, Flow, Link};
 use crate::single_copy::{COPIED, Offer, Trial};
 
@@ -16,22 +19,19 @@ use crate::single_copy::{COPIED, Offer, Trial};
 const OFFERED: usize = 1 << (usize::BITS - 1);
 
 /// One rank's blocks that have more than one piece, and the first that was too long for its place.
-pub struct Transfer<'l, 'a> {
-    link: &'l Link<'a>,
-    rest: Option<Box<Rest<'l, 'a>>>,
-}
-
 #[derive(Default)]
-struct Rest<'l, 'a> {
-    outgoing: Vec<Outgoing<'l, 'a>>,
+pub struct Rest<'a> {
+    /// The first piece of the last outgoing block, and its total, until there is room for it.
+    unsent: Option<(Buf<'a>, usize)>,
+    outgoing: Vec<Outgoing<'a>>,
     own: Option<(Buf<'a>, BufMut<'a>)>,
     incoming: Vec<Incoming<'a>>,
     error: Option<Error>,
     trial: Option<Trial>,
 }
 
-struct Outgoing<'l, 'a> {
-    readers: &'l [u32],
+struct Outgoing<'a> {
+    readers: SmallVec<[u32; 4]>,
     data: Buf<'a>,
     width: usize,
     /// Zero after an offer.
@@ -47,52 +47,119 @@ struct Incoming<'a> {
 }
 
 /// Every rank first gives its blocks, then keeps its own, and then takes those of others.
-impl<'l, 'a> Transfer<'l, 'a> {
+impl<'a> Round<'_, 'a> {
+    /// Begins to give so many blocks. `block` has the readers of each, its data, and the bytes of its pieces.
     #[inline(always)]
-    pub fn new(link: &'l Link<'a>) -> Self {
-        Self { link, rest: None }
-    }
-
-    #[cold]
-    fn rest(&mut self) -> &mut Rest<'l, 'a> {
-        self.rest.get_or_insert_default()
-    }
-
-    /// Begins to give `data` to all of `readers`, in pieces of `width` bytes.
-    #[inline(always)]
-    pub fn give(
+    pub fn give<'l>(
         &mut self,
-        readers: &'l [u32],
+        count: usize,
+        flow: Flow,
+        block: impl Fn(usize) -> (&'l [u32], Buf<'a>, usize),
+    ) -> Poll<Result<()>> {
+        let Self { link, steps, rest } = self;
+        steps.each(
+            count,
+            #[inline(always)]
+            |index| {
+                let (readers, data, width) = block(index);
+                if data.len() > width || data.len() >= link.team.offered_size {
+                    return Rest::of(rest).give(link, readers, data, width, flow);
+                }
+                link.poll_send(readers, data, data.len(), flow)
+            },
+        )
+    }
+
+    /// Begins to copy this rank's block for itself.
+    #[inline(always)]
+    pub fn keep(&mut self, data: Buf<'a>, into: BufMut<'a>) -> Result<()> {
+        let Self { link, steps, rest } = self;
+        let keep = steps.once(
+            #[inline(always)]
+            || {
+                if data.len() <= into.len() && data.len() <= link.team.stride() {
+                    return Poll::Ready(link.cx.copy(data, into));
+                }
+                let rest = Rest::of(rest);
+                rest.note_truncation(data.len(), into.len());
+                rest.own = Some((data, into)).filter(|_| !data.is(into));
+                Poll::Ready(Ok(()))
+            },
+        );
+        let _is_ready = keep?;
+        Ok(())
+    }
+
+    /// Begins to take so many blocks. `block` has the writer of each, and its place.
+    #[inline(always)]
+    pub fn take(
+        &mut self,
+        count: usize,
+        flow: Flow,
+        block: impl Fn(usize) -> (u32, BufMut<'a>),
+    ) -> Poll<Result<()>> {
+        let Self { link, steps, rest } = self;
+        steps.each(
+            count,
+            #[inline(always)]
+            |index| {
+                let (writer, into) = block(index);
+                link.poll_receive(
+                    writer,
+                    flow,
+                    #[inline(always)]
+                    |piece, total| {
+                        if piece.len() != total || link.cx.copy(piece, into).is_err() {
+                            Rest::of(rest).take(link.cx, writer, piece, total, into);
+                        }
+                    },
+                )
+            },
+        )
+    }
+
+    /// Moves all that is left.
+    #[inline(always)]
+    pub fn finish(self) -> Outcome<'a> {
+        match self.rest.take() {
+            None => ended(),
+            Some(rest) => later(self.link, async |link, _: &AnyCall| rest.run(link).await),
+        }
+    }
+}
+
+impl<'a> Rest<'a> {
+    #[cold]
+    fn of(rest: &mut Option<Box<Self>>) -> &mut Self {
+        rest.get_or_insert_default()
+    }
+
+    /// Gives the first piece of a large block.
+    #[cold]
+    fn give(
+        &mut self,
+        link: &Link<'a>,
+        readers: &[u32],
         data: Buf<'a>,
         width: usize,
         flow: Flow,
-    ) -> impl Future<Output = Result<()>> {
-        let (first, total) = match data.len() > width || data.len() >= self.link.team.offered_size {
-            true => self.first_of_large(readers, data, width),
-            false => (data, data.len()),
-        };
-        self.link.send(readers, first, total, flow)
+    ) -> Poll<Result<()>> {
+        let (first, total) = self.unsent.unwrap_or_else(|| {
+            let offer = if readers.len() == 1 { self.offer(link, data) } else { None };
+            let done = if offer.is_some() { 0 } else { width.min(data.len()) };
+            if done < data.len() {
+                self.outgoing.push(Outgoing { readers: readers.into(), data, width, done });
+            }
+            offer.map_or((data.slice(..done), data.len()), |offer| (offer, data.len() | OFFERED))
+        });
+        self.unsent = Some((first, total));
+        ready!(link.poll_send(readers, first, total, flow))?;
+        self.unsent = None;
+        Poll::Ready(Ok(()))
     }
 
-    /// The first piece of a large block, and the total that goes with it.
-    #[cold]
-    fn first_of_large(
-        &mut self,
-        readers: &'l [u32],
-        data: Buf<'a>,
-        width: usize,
-    ) -> (Buf<'a>, usize) {
-        let offer = if readers.len() == 1 { self.offer(data) } else { None };
-        let done = if offer.is_some() { 0 } else { width.min(data.len()) };
-        if done < data.len() {
-            self.rest().outgoing.push(Outgoing { readers, data, width, done });
-        }
-        offer.map_or((data.slice(..done), data.len()), |offer| (offer, data.len() | OFFERED))
-    }
-
-    fn offer(&mut self, data: Buf<'a>) -> Option<Buf<'a>> {
+    fn offer(&mut self, &Link { cx, team, .. }: &Link<'a>, data: Buf<'a>) -> Option<Buf<'a>> {
         use Operation as O;
-        let Link { cx, team, .. } = *self.link;
         let (operation, copies) = (cx.call().operation, &team.membership.single_copies);
         // Writers that have nothing else to do had better take over half of the copying.
         let is_idle = [O::BCAST, O::GATHER, O::GATHERV].contains(&operation);
@@ -103,89 +170,40 @@ impl<'l, 'a> Transfer<'l, 'a> {
         }
         let begin =
             || copies.begin(&team.sm.host, team.sm.params.single_copy, operation, data.len());
-        self.rest().trial.get_or_insert_with(begin).offers().then_some(())?;
+        self.trial.get_or_insert_with(begin).offers().then_some(())?;
         let (offer, place) = (copies.offer(data)?, cx.scratch(size_of::<Offer>()).ok()?);
         place.write(offer.as_flattened());
         Some(place.read_only())
     }
 
-    /// Begins to copy this rank's block for itself.
-    #[inline(always)]
-    pub fn keep(&mut self, data: Buf<'a>, into: BufMut<'a>) -> Result<()> {
-        if data.len() <= into.len() && data.len() <= self.link.team.stride() {
-            return self.link.cx.copy(data, into);
-        }
-        self.note_truncation(data.len(), into.len());
-        self.rest().own = Some((data, into)).filter(|_| !data.is(into));
-        Ok(())
-    }
-
-    /// Begins to take a block from `writer`.
-    #[inline(always)]
-    pub fn take(
-        &mut self,
-        writer: u32,
-        into: BufMut<'a>,
-        flow: Flow,
-    ) -> impl Future<Output = Result<()>> {
-        self.link.receive(
-            writer,
-            flow,
-            #[inline(always)]
-            move |piece, total| {
-                if piece.len() != total || self.link.cx.copy(piece, into).is_err() {
-                    self.take_first_of_many(writer, piece, total, into);
-                }
-            },
-        )
-    }
-
+    /// Takes the first piece of a block that has more, or that is too long.
     #[cold]
-    fn take_first_of_many(&mut self, writer: u32, piece: Buf<'_>, total: usize, into: BufMut<'a>) {
+    fn take(&mut self, cx: Coll<'a>, writer: u32, piece: Buf<'_>, total: usize, into: BufMut<'a>) {
         let mut block = Incoming { writer, into, total: total & !OFFERED, done: 0, offer: None };
         if total & OFFERED == 0 {
-            copy_out(self.link.cx, piece, into, 0);
+            copy_out(cx, piece, into, 0);
             block.done = piece.len();
         } else {
             piece.read(block.offer.insert(Offer::default()).as_flattened_mut());
         }
         self.note_truncation(block.total, into.len());
-        self.rest().incoming.push(block);
+        self.incoming.push(block);
     }
 
     /// It is reported last, so that no peer is left waiting.
     fn note_truncation(&mut self, sent: usize, capacity: usize) {
         if let Err(error) = check_truncation(sent, capacity) {
-            self.rest().error.get_or_insert(error);
+            self.error.get_or_insert(error);
         }
     }
 
-    /// Moves all that is left.
-    #[inline(always)]
-    pub fn finish(self) -> impl Future<Output = Result<()>> {
-        inlined(
-            #[inline(always)]
-            async move {
-                match self.rest {
-                    None => Ok(()),
-                    Some(rest) => boxed(|| rest.run(self.link)).await,
-                }
-            },
-        )
+    /// The bytes that are left in a call that moves one block.
+    pub fn unfinished(&self) -> Option<Range<usize>> {
+        let outgoing = self.outgoing.first().map(|it| it.done..it.data.len());
+        outgoing.or(self.incoming.first().map(|it| it.done..it.total))
     }
 
-    /// What is left of a call that moves one block, once the first piece has moved: its total, and
-    /// how much of it is done.
-    #[inline(always)]
-    pub fn unfinished(&self) -> Option<(usize, usize)> {
-        let rest = self.rest.as_ref()?;
-        let outgoing = rest.outgoing.first().map(|it| (it.data.len(), it.done));
-        outgoing.or(rest.incoming.first().map(|it| (it.total, it.done)))
-    }
-}
-
-impl<'a> Rest<'_, 'a> {
-    async fn run(mut self: Box<Self>, link: &Link<'a>) -> Result<()> {
+    pub async fn run(mut self: Box<Self>, link: &Link<'a>) -> Result<()> {
         let copies = &link.team.membership.single_copies;
         for Incoming { writer, into, total, done, offer } in &mut self.incoming {
             if let Some(offer) = *offer {

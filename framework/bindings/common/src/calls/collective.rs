@@ -27,7 +27,7 @@ pub fn bcast(mpi: &Process, data: Side, root: Root, comm: Comm, form: Form) -> R
     run(&comm, &Collective::new(Operation::BCAST, Arg::Absent, data).rooted(root), form)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn transfer(
     mpi: &Process,
     operation: Operation,

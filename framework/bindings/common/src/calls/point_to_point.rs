@@ -41,6 +41,7 @@ pub fn send(
     send_in(Mode::Standard, items, dest, tag, comm, form)
 }
 
+#[inline(always)]
 pub fn ssend(
     _: &Process,
     items: Items,

@@ -33,6 +33,7 @@ fn combine(
     run(&comm, &Collective::new(operation, send, receive).rooted(root).reducing(&op), form)
 }
 
+#[inline(always)]
 pub fn reduce(
     mpi: &Process,
     operands: Operands,
@@ -40,12 +41,13 @@ pub fn reduce(
     comm: Comm,
     form: Form,
 ) -> Result<Started> {
+    #[cold]
+    fn stand_by(comm: Comm, form: Form) -> Result<Started> {
+        let idle = Collective::new(Operation::REDUCE, Arg::Absent, Arg::Absent);
+        run(&comm, &idle.rooted(Root::Beside), form)
+    }
     if root == Root::Beside {
-        return run(
-            &comm,
-            &Collective::new(Operation::REDUCE, Arg::Absent, Arg::Absent).rooted(root),
-            form,
-        );
+        return stand_by(comm, form);
     }
     let parts = (comm.talks_to_root(root), comm.is_root(root));
     combine(mpi, (Operation::REDUCE, root), operands, parts, comm, form)
@@ -56,11 +58,13 @@ pub fn allreduce(mpi: &Process, operands: Operands, comm: Comm, form: Form) -> R
     combine(mpi, (Operation::ALLREDUCE, Root::None), operands, (true, true), comm, form)
 }
 
+#[inline(always)]
 pub fn scan(mpi: &Process, operands: Operands, comm: Comm, form: Form) -> Result<Started> {
     comm.require_intra()?;
     combine(mpi, (Operation::SCAN, Root::None), operands, (true, true), comm, form)
 }
 
+#[inline(always)]
 pub fn exscan(mpi: &Process, operands: Operands, comm: Comm, form: Form) -> Result<Started> {
     comm.require_intra()?;
     // Rank 0 receives nothing, but would wait alone if the others were refused.
@@ -90,6 +94,7 @@ pub fn reduce_scatter(
     run(&comm, &Collective::new(Operation::REDUCE_SCATTER, send, receive).reducing(&op), form)
 }
 
+#[inline(always)]
 pub fn reduce_scatter_block(
     mpi: &Process,
     operands: Operands,

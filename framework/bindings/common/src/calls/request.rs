@@ -11,24 +11,29 @@ use crate::status::Status;
 use crate::value::bad;
 use crate::{Class, Process, Result};
 
+#[inline(always)]
 pub(super) fn required(request: Option<Request>) -> Result<Request> {
     request.ok_or_else(|| bad(Class::REQUEST, "request", "MPI_REQUEST_NULL", "a request is needed"))
 }
 
 /// Sends an error about `request` to the handler of its communicator.
+#[inline(always)]
 pub(super) fn about<T>(mpi: &Process, request: Request, outcome: Result<T>) -> Result<T> {
     outcome.inspect_err(|_| mpi.runtime().comm_of(request).iter().for_each(|comm| mpi.blame(comm)))
 }
 
+#[inline(always)]
 pub fn start(mpi: &Process, request: Requests) -> Result<()> {
     startall(mpi, 1, request)
 }
 
+#[inline(always)]
 pub fn startall(mpi: &Process, _count: usize, requests: Requests) -> Result<()> {
-    requests.indices().try_for_each(|index| {
+    for index in requests.indices() {
         let request = required(requests.get(mpi, index)?)?;
-        about(mpi, request, mpi.runtime().start_request(request))
-    })
+        about(mpi, request, mpi.runtime().start_request(request))?;
+    }
+    Ok(())
 }
 
 pub fn cancel(mpi: &Process, request: Requests) -> Result<()> {

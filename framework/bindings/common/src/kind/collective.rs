@@ -42,6 +42,7 @@ pub unsafe fn side(_: &Process, buffer: Value, count: Value, datatype: Value) ->
 
 /// # Safety
 /// See the top of this file.
+#[inline(always)]
 pub unsafe fn side_v(
     _: &Process,
     buffer: Value,
@@ -95,18 +96,18 @@ impl Side {
             (Role::Ignored | Role::Each(0), _) => Ok(Types::None),
             _ if self.is_in_place() => Ok(Types::None),
             (_, Self::Equal(block)) => block.datatype(mpi).map(Types::One),
+            (_, Self::Varied { datatype, .. })
+                if let Some(ty) = mpi.types.find(datatype.number) =>
+            {
+                Ok(Types::One(ty))
+            }
             (Role::Single, _) => self.listed_types(mpi, 1),
             (Role::Each(ranks), _) => self.listed_types(mpi, ranks),
         }
     }
 
     #[inline(never)]
-    fn listed_types(&self, mpi: &Process, ranks: usize) -> Result<Types> {
-        if let Self::Varied { datatype, .. } = self
-            && let Some(datatype) = mpi.types.find(datatype.number)
-        {
-            return Ok(Types::One(datatype));
-        }
+    fn listed_types(self, mpi: &Process, ranks: usize) -> Result<Types> {
         let each = (0..ranks).map(|rank| self.block(rank, 0)?.datatype(mpi));
         each.collect::<Result<_>>().map(Types::Each)
     }
@@ -130,7 +131,7 @@ impl Side {
         })
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn list<'t, 'b>(
         &self,
         mpi: &Process,
@@ -141,7 +142,7 @@ impl Side {
         if let (Self::Varied { buffer, counts, displacements, .. }, Types::One(ty)) = (self, types)
             && !(counts.address.is_null() || displacements.address.is_null())
         {
-            // It leaves a block that is wrong to the loop below, which knows the arguments' names.
+            // It leaves a block that is wrong to `list_rest`, which knows the arguments' names.
             let extent = ty.extent() as i64;
             for rank in 0..ranks {
                 // SAFETY: the program gives an element and a block for each rank; see the top of this file.
@@ -155,6 +156,20 @@ impl Side {
                 blocks.push(data);
             }
         }
+        if blocks.len() < ranks {
+            self.list_rest(mpi, ranks, types, blocks)?;
+        }
+        Ok(blocks)
+    }
+
+    #[inline(never)]
+    fn list_rest<'t>(
+        self,
+        mpi: &Process,
+        ranks: usize,
+        types: &'t Types,
+        blocks: &mut Blocks<'t>,
+    ) -> Result<()> {
         for rank in blocks.len()..ranks {
             let ty = match types {
                 Types::One(ty) => ty,
@@ -163,7 +178,7 @@ impl Side {
             };
             blocks.push(self.block(rank, ty.extent())?.data(mpi, ty)?);
         }
-        Ok(blocks)
+        Ok(())
     }
 
     #[inline(always)]

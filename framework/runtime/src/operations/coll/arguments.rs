@@ -92,7 +92,7 @@ impl Comm {
 
     /// The roles of the sending and of the receiving side of a call. A reduce-scatter sends a
     /// block for each local rank.
-    #[inline]
+    #[inline(always)]
     pub fn roles(&self, operation: Operation, root: Root) -> Result<[Role; 2]> {
         use Operation as O;
         use Role::{Each, Ignored, Single};

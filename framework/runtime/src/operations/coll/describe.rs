@@ -1,6 +1,6 @@
 //! Turns a collective's arguments into the descriptor that components see.
 
-use mortise_abi::coll::{Call, Form, Operation, Side};
+use mortise_abi::coll::{Call, Form, Neighbor, Operation, Side};
 use mortise_abi::{Buffer, Class};
 use mortise_plugin::{Error, Result};
 
@@ -51,8 +51,7 @@ impl Collective<'_> {
             call.reduction = op.bind(&team.engine, data.ty(), |bound| task.keep(bound))?;
         }
         if let Some((sources, destinations)) = self.neighbors {
-            let all = task.keep_list([sources, destinations].concat().into_iter())?;
-            *call = call.clone().among(all, sources.len());
+            call.set_neighbors(kept_neighbors(sources, destinations, task)?, sources.len());
         }
         Ok(())
     }
@@ -146,6 +145,17 @@ impl<'a> Arg<'a> {
             }
         }
     }
+}
+
+#[inline(never)]
+fn kept_neighbors<'t>(
+    sources: &[Neighbor],
+    destinations: &[Neighbor],
+    task: &'t Task,
+) -> Result<&'t [Neighbor]> {
+    let at =
+        |index: usize| *sources.get(index).unwrap_or_else(|| &destinations[index - sources.len()]);
+    task.keep_list((0..sources.len() + destinations.len()).map(at))
 }
 
 #[inline(never)]

@@ -49,10 +49,22 @@ impl Comm {
     #[inline(always)]
     fn begin_collective(&self, collective: &Collective<'_>, form: Form) -> Result<Option<&Record>> {
         let task = self.next_task(form);
-        match collective.describe(&task, form) {
-            Ok(()) => self.launch_collective(task, form),
-            Err(error) => Err(self.give_up(task, error)),
+        if let Err(error) = collective.describe(&task, form) {
+            return Err(self.give_up(task, error));
         }
+        let operation = collective.operation;
+        let key = SelectionKey::new(shape_of(task.team(), task.call(), operation, form, true));
+        let request = move |team: &Team| self.add_collective(operation, team);
+        if task.team().needs_agreed_size(operation) {
+            let team = task.team().clone();
+            return team.agreed_size(operation).run(task, self.engine(), key, request);
+        }
+        run(task, self.engine(), key, "", request)
+    }
+
+    #[inline(never)]
+    fn add_collective(&self, operation: Operation, team: &Team) -> Result<&Record> {
+        self.add_request(Kind::Collective { operation, call: team.last_call() })
     }
 
     #[inline(always)]
@@ -66,26 +78,19 @@ impl Comm {
         task.retire(self.engine()).unwrap_or(error)
     }
 
-    #[inline(never)]
-    fn launch_collective(&self, task: Task, form: Form) -> Result<Option<&Record>> {
-        let (engine, team) = (self.engine(), task.team().clone());
-        let key = SelectionKey::new(shape_of(&team, task.call(), form, true));
-        let operation = key.shape.operation;
-        let request = || self.add_request(Kind::Collective { operation, call: team.last_call() });
-        if team.needs_agreed_size(operation) {
-            return team.agreed_size(operation).run(task, engine, &team, key, request);
-        }
-        run(task, engine, &team, key, "", request)
-    }
-
     /// A persistent collective.
+    #[inline(never)]
     pub fn collective_init(&self, collective: &Collective<'_>) -> Result<Request> {
         let team = self.team().clone();
         let context = team.next_call();
         let starts = self.engine().mismatches.new_series(context);
         let size = team.needs_agreed_size(collective.operation).then(AgreedSize::default);
-        let plan = Plan { holder: Some(Task::begin(&team, context)), team, context, starts, size };
-        collective.describe(plan.holder(), Form::Persistent)?;
+        let holder = Task::begin(&team, context);
+        if let Err(error) = collective.describe(&holder, Form::Persistent) {
+            return Err(self.give_up(holder, error));
+        }
+        let shape = shape_of(&team, holder.call(), collective.operation, Form::Persistent, false);
+        let plan = Plan { holder: Some(holder), team, context, starts, size, shape };
         let kind = Kind::Collective { operation: collective.operation, call: plan.starts.last() };
         self.add_persistent(kind, plan)
     }
@@ -98,6 +103,7 @@ struct Plan {
     team: Team,
     context: Context,
     starts: Rc<Series>,
+    shape: CallShape,
     /// Its own, since ranks may start persistent calls in different orders.
     size: Option<AgreedSize>,
 }
@@ -113,10 +119,10 @@ impl Restart for Plan {
         let (team, call) = (&self.team, self.holder().call());
         let task = task_for(team, self.context.derive(self.starts.begin()), call);
         record.kind.set(Kind::Collective { operation: call.operation, call: self.starts.last() });
-        let key = SelectionKey::new(shape_of(team, call, Form::Persistent, false));
+        let key = SelectionKey::new(self.shape);
         let started = match &self.size {
-            Some(size) => size.run(task, &team.engine, team, key, || Ok(record)),
-            None => run(task, &team.engine, team, key, "", || Ok(record)),
+            Some(size) => size.run(task, &team.engine, key, |_| Ok(record)),
+            None => run(task, &team.engine, key, "", |_| Ok(record)),
         };
         match started {
             Ok(Some(_)) => {}

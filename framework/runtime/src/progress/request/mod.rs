@@ -116,7 +116,7 @@ pub(crate) trait Restart: Any {
 /// The bits of [`Record::flags`].
 const PERSISTENT: u8 = 1;
 const INACTIVE: u8 = 2;
-/// It has [`Extras`], or is the runtime's own work: finishing it takes more than its receipt.
+/// It has [`Extras`] beside a restart, or is the runtime's own work: finishing it takes more than its receipt.
 const SPECIAL: u8 = 4;
 
 /// [`Record::place`] while no wait on an array has an eye on it.
@@ -147,7 +147,7 @@ pub(crate) struct Extras {
     error: Option<Error>,
     /// Its error if it turns out to be cancelled.
     pub if_cancelled: Option<Error>,
-    pub restart: Option<Rc<dyn Restart>>,
+    restart: Option<Rc<dyn Restart>>,
     /// That of a buffer with gaps.
     pub layout: Option<LayoutRef>,
     /// Anything else that must live as long as the operation.
@@ -238,6 +238,11 @@ impl Record {
     pub fn with_extras<R>(&self, change: impl FnOnce(&mut Extras) -> R) -> R {
         self.flags.update(|flags| flags | SPECIAL);
         change(self.extras.borrow_mut().get_or_insert_default())
+    }
+
+    /// Unlike the other extras, this leaves a request that has ended well as quick to finish as any.
+    pub fn set_restart(&self, restart: impl Restart) {
+        self.extras.borrow_mut().get_or_insert_default().restart = Some(Rc::new(restart));
     }
 
     #[inline]

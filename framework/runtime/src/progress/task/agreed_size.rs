@@ -44,9 +44,8 @@ impl AgreedSize {
         &self,
         task: Task,
         engine: &'a Engine,
-        team: &Team,
         mut key: SelectionKey,
-        request: impl FnOnce() -> Result<&'a Record>,
+        request: impl FnOnce(&Team) -> Result<&'a Record>,
     ) -> Result<Option<&'a Record>> {
         // A later call may overtake one that waits for its size.
         key.shape.ordered &= key.shape.form == Form::Blocking;
@@ -55,10 +54,10 @@ impl AgreedSize {
         let agreement = self.latest.borrow().clone();
         if let Some(bytes) = agreement.bytes.get() {
             key.shape.bytes = bytes;
-            return run(task, engine, team, key, "", request);
+            return run(task, engine, key, "", request);
         }
         // The call keeps its own task and context, since it may start at once on other ranks.
-        let outer = Task::begin(team, task.context.get().derive(0));
+        let outer = Task::begin(task.team(), task.context.get().derive(0));
         let this = outer.clone();
         let future = async move {
             if let Some(own) = own {
@@ -66,7 +65,7 @@ impl AgreedSize {
             }
             key.shape.bytes = agreement.bytes(&this).await;
             let team = this.team();
-            let started = run(task, &team.engine, team, key, "", || add_step(team));
+            let started = run(task, &team.engine, key, "", |_| add_step(team));
             this.ended(this.adopt_collective(started)?).await
         };
         // SAFETY: the future borrows nothing, and the task drops it before it ends.

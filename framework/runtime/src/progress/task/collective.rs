@@ -16,10 +16,11 @@ use crate::progress::team::Team;
 const SPINS: u32 = 256;
 
 /// A fresh task for a call that something else keeps alive.
-pub(crate) fn task_for(team: &Team, context: Context, call: &Call) -> Task {
+#[inline(always)]
+pub(crate) fn task_for<'a>(team: &Team, context: Context, call: &Call<'a>) -> Task {
     let task = Task::begin(team, context);
     // SAFETY: the task has no routine yet, and the lists of the call outlive it.
-    unsafe { std::ptr::from_mut(task.call_mut()).cast::<Call<'_>>().write(call.clone()) };
+    unsafe { (*std::ptr::from_mut(task.call_mut()).cast::<Call<'a>>()).clone_from(call) };
     task
 }
 
@@ -28,11 +29,11 @@ pub(crate) fn task_for(team: &Team, context: Context, call: &Call) -> Task {
 pub(crate) fn run<'a>(
     task: Task,
     engine: &'a Engine,
-    team: &Team,
     key: SelectionKey,
     via: &str,
-    request: impl FnOnce() -> Result<&'a Record>,
+    request: impl FnOnce(&Team) -> Result<&'a Record>,
 ) -> Result<Option<&'a Record>> {
+    let team = task.team();
     let first_poll = team.decide(key, via).and_then(
         #[inline(always)]
         |decision| {
@@ -67,7 +68,7 @@ pub(crate) fn start_nested<'a>(
     let is_algorithm = parent.is_some_and(|it| it.component >= team.selector.addon_count);
     key.shape.ordered &=
         !(is_algorithm && is_parents_team && via.is_empty() && call.operation.reduces());
-    run(task_for(team, context, call), &team.engine, team, key, via, || add_step(team))
+    run(task_for(team, context, call), &team.engine, key, via, |_| add_step(team))
 }
 
 /// The algorithm that `via` has for `call` as a step of `parent`.
@@ -89,7 +90,7 @@ fn nested_key(team: &Team, call: &Call, via: &str, parent: Option<&Decision>) ->
     let outer = parent.map(|parent| parent.key.shape);
     let form = outer.map_or(Form::Nonblocking, |outer| outer.form);
     let ordered = outer.is_some_and(|outer| outer.ordered && outer.form == Form::Blocking);
-    SelectionKey::new(shape_of(team, call, form, ordered)).nested(via)
+    SelectionKey::new(shape_of(team, call, call.operation, form, ordered)).nested(via)
 }
 
 /// Starts the call of `running` again, on the next component down.
@@ -100,19 +101,25 @@ pub(crate) fn pass_down<'a>(
     running: &Decision,
 ) -> Result<Option<&'a Record>> {
     let key = running.key.without(running);
-    run(task_for(team, context, call), &team.engine, team, key, "", || add_step(team))
+    run(task_for(team, context, call), &team.engine, key, "", |_| add_step(team))
 }
 
 pub(super) fn add_step(team: &Team) -> Result<&Record> {
     team.engine.requests.add(Kind::Local)
 }
 
-/// What every rank knows alike of `call`.
+/// What every rank knows alike of `call`. Its `operation` is given apart, since most callers have a constant.
 #[inline(always)]
-pub(crate) fn shape_of(team: &Team, call: &Call, form: Form, ordered: bool) -> CallShape {
+pub(crate) fn shape_of(
+    team: &Team,
+    call: &Call,
+    operation: Operation,
+    form: Form,
+    ordered: bool,
+) -> CallShape {
     use Operation as O;
     let ranks = team.shape.size as usize;
-    let bytes = match call.operation {
+    let bytes = match operation {
         _ if team.shape.remote_size > 0 => 0,
         O::BCAST | O::ALLGATHER | O::ALLGATHERV | O::ALLTOALL => call.receive.bytes(),
         O::ALLREDUCE | O::REDUCE | O::SCAN | O::EXSCAN => call.send.bytes(),
@@ -122,5 +129,5 @@ pub(crate) fn shape_of(team: &Team, call: &Call, form: Form, ordered: bool) -> C
         _ => 0,
     };
     let (item, commutative) = (call.reduction.item(), call.reduction.is_commutative());
-    CallShape { bytes, item, operation: call.operation, form, commutative, ordered }
+    CallShape { bytes, item, operation, form, commutative, ordered }
 }

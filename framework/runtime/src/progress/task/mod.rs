@@ -110,7 +110,7 @@ impl Task {
         self,
         engine: &'a Engine,
         first_poll: Result<bool>,
-        request: impl FnOnce() -> Result<&'a Record>,
+        request: impl FnOnce(&Team) -> Result<&'a Record>,
     ) -> Result<Option<&'a Record>> {
         if let Err(error) = first_poll {
             self.note_failure(engine, error);
@@ -119,7 +119,7 @@ impl Task {
             return self.retire(engine).map_or(Ok(None), Err);
         }
         // Peers are already waiting for it, so there is no way back.
-        let record = request().inspect_err(|error| engine.fail(error.clone()))?;
+        let record = request(self.team()).inspect_err(|error| engine.fail(error.clone()))?;
         self.request.set(record.id);
         record.set_task(Some(self));
         Ok(Some(record))

@@ -105,7 +105,7 @@ impl TaskState {
         let future = future(task.clone());
         // SAFETY: by the contract above; the task drops the future before it ends.
         let first_poll = unsafe { task.slot.run::<Self, _>(task.handle(), future) };
-        let request = || team.engine.requests.add(Kind::Local);
+        let request = |_: &_| team.engine.requests.add(Kind::Local);
         self.adopt_collective(task.launched(&team.engine, first_poll, request))
     }
 
