@@ -120,7 +120,8 @@ impl Chooser {
         }
     }
 
-    fn cost(&self, way: usize) -> f32 {
+    /// Nanoseconds for a byte; infinite until that is known.
+    pub fn cost(&self, way: usize) -> f32 {
         let least = self.ways[way].costs.into_iter().fold(f32::INFINITY, f32::min);
         if way == 0 { least } else { least * HANDICAP }
     }

@@ -1,49 +1,95 @@
 //! How a long copy into memory that another core reads had best be stored.
 //!
-//! Ordinary stores must first take each line back from the reader's cache. That is quick if the two
-//! cores share a cache, and between dies or sockets several times slower than *streaming* the data
-//! to memory. Ranks and virtual cores move, so a writer times both ways now and then.
+//! Vector stores must first fetch each line from the reader's cache, which is slow if the two cores
+//! share none. On some processors a *string* copy overwrites whole lines without that, and on others it
+//! is the slowest of all. *Streaming* sends the data to memory. Ranks and virtual cores move, so a
+//! writer times each way now and then.
 //!
 //! Invariant: the parts of a copy make up just the bytes that its caller vouches for. Streaming
 //! stores go only to whole, aligned lines, and are fenced before the copy returns.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::{Duration, Instant};
 
-/// The shortest copy that may stream.
-pub const LONG: usize = 4096;
+use crate::LINE;
+use crate::chooser::Chooser;
+
+/// The shortest copy for which there is a choice.
+pub const LONG: usize = 2048;
+
+/// Each way has its own cost of starting, so copies from these lengths on are timed apart.
+const CLASSES: [usize; 3] = [LONG, 4 << 10, 16 << 10];
 
 /// The most of one copy that is timed. In a short piece, the fence hides much of the difference.
 const TIMED: usize = 32 << 10;
 
-/// Of this many long copies, the first times ordinary stores and the second streaming ones.
-const PERIOD: u32 = 32;
-const TRIALS: u32 = 2;
+/// After the first copies of a class, one in [`PERIOD`] is a turn of its chooser.
+const FIRST: u32 = 16;
+const PERIOD: u32 = 16;
 
-/// Each trial is a vote, so that one interruption changes nothing. Streaming takes a majority.
-const VOTES: u8 = 3;
+/// What the time of streaming is multiplied by, since the reader must then fetch the data from memory.
+const STREAMING_HANDICAP: f32 = 1.25;
+
+/// In the order of their numbers in a chooser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Way {
+    String,
+    Ordinary,
+    Streaming,
+}
+
+const WAYS: [Way; 3] = [Way::String, Way::Ordinary, Way::Streaming];
+
+struct Class {
+    copies: Cell<u32>,
+    best: Cell<Way>,
+    chooser: RefCell<Chooser>,
+}
+
+impl Class {
+    /// Counts a copy, and says whether it is a turn.
+    fn count(&self) -> bool {
+        let is_turn = self.is_turn();
+        self.copies.update(|copies| copies.wrapping_add(1));
+        is_turn
+    }
+
+    fn is_turn(&self) -> bool {
+        self.copies.get() < FIRST || self.copies.get().is_multiple_of(PERIOD)
+    }
+}
 
 /// One writer's experience.
-#[derive(Default)]
 pub struct Stores {
-    copies: Cell<u32>,
-    /// How long ordinary stores took for [`TIMED`] bytes.
-    ordinary: Cell<Duration>,
-    for_streaming: Cell<u8>,
-    /// It makes no trials.
-    is_fixed: bool,
+    classes: [Class; CLASSES.len()],
+    always_streams: bool,
+    is_far: Cell<bool>,
+}
+
+impl Default for Stores {
+    fn default() -> Self {
+        Self::new(None)
+    }
 }
 
 impl Stores {
-    /// One that always streams, where the processor can, or never.
-    pub fn fixed(streams: bool) -> Self {
-        let for_streaming = Cell::new(if streams { VOTES } else { 0 });
-        Self { copies: Cell::new(TRIALS), for_streaming, is_fixed: true, ..Self::default() }
+    /// With `streams`, it always streams where the processor can, or never.
+    pub fn new(streams: Option<bool>) -> Self {
+        let class = |least: usize| {
+            let ways = if streams.is_none() && least > LONG { 3 } else { 2 };
+            Class { copies: 0.into(), best: WAYS[0].into(), chooser: Chooser::new(ways).into() }
+        };
+        let always_streams = streams == Some(true);
+        Self { classes: CLASSES.map(class), always_streams, is_far: always_streams.into() }
     }
 
-    /// Copies `len` bytes, at least [`LONG`], by `ordinary` or by streaming. Either way, a later
-    /// `Release` store publishes them.
+    fn class(&self, len: usize) -> &Class {
+        &self.classes[CLASSES[1..].iter().filter(|least| len >= **least).count()]
+    }
+
+    /// Copies `len` bytes, at least [`LONG`], by `ordinary` or in a faster way. A later `Release` store
+    /// publishes them. Returns how many were streamed.
     ///
     /// # Safety
     /// As for [`std::ptr::copy_nonoverlapping`].
@@ -54,53 +100,63 @@ impl Stores {
         to: *mut u8,
         len: usize,
         ordinary: impl Fn(*const u8, *mut u8, usize),
-    ) {
-        if !cfg!(target_arch = "x86_64") {
-            return ordinary(from, to, len);
-        }
-        let part = |streams: bool, start: usize, len: usize| {
+    ) -> usize {
+        let part = |way: Way, start: usize, len: usize| {
             let (from, to) = (from.wrapping_add(start), to.wrapping_add(start));
             // SAFETY: the part lies within the bytes that the caller vouches for.
-            if streams { unsafe { stream(from, to, len) } } else { ordinary(from, to, len) }
+            unsafe {
+                match way {
+                    Way::String if !just_follows(to, from) => by_lines(from, to, len, string),
+                    Way::Streaming => stream(from, to, len),
+                    _ => ordinary(from, to, len),
+                }
+            }
+            if way == Way::Streaming { len } else { 0 }
         };
-        let piece = len.min(TIMED);
-        let trial = |streams| timed(|| part(streams, 0, piece)) * TIMED as u32 / piece as u32;
-        match self.take_turn() {
-            0 => self.ordinary.set(trial(false)),
-            1 => self.vote(trial(true)),
-            _ => return part(self.streams(), 0, len),
+        let class = self.class(len);
+        if !cfg!(target_arch = "x86_64") {
+            return part(Way::Ordinary, 0, len);
+        } else if self.always_streams {
+            return part(Way::Streaming, 0, len);
         }
-        part(self.streams(), piece, len - piece);
+        let turn = class.count().then(|| class.chooser.borrow_mut().next_turn());
+        let Some(turn) = turn.filter(|turn| turn.is_timed) else {
+            return part(class.best.get(), 0, len);
+        };
+        let (way, piece, mut streamed) = (WAYS[turn.way], len.min(TIMED), 0);
+        self.record(class, way, timed(|| streamed = part(way, 0, piece)), piece);
+        streamed + if piece < len { part(class.best.get(), piece, len - piece) } else { 0 }
     }
 
-    /// For a writer that could make long data in its place: whether to make it elsewhere and
-    /// [`copy`](Self::copy) it. Otherwise this counts as a copy by ordinary stores.
-    pub fn wants_copy(&self) -> bool {
-        let wants = cfg!(target_arch = "x86_64") && (self.streams() || self.copies.get() < TRIALS);
-        if !wants {
-            self.take_turn();
+    fn record(&self, class: &Class, way: Way, time: Duration, len: usize) {
+        let handicap = if way == Way::Streaming { STREAMING_HANDICAP } else { 1.0 };
+        let mut chooser = class.chooser.borrow_mut();
+        chooser.record(way as usize, (time.as_nanos() as f32 * handicap) as u64, len);
+        class.best.set(WAYS[chooser.best()]);
+        let [ordinary, streaming] = [Way::Ordinary, Way::Streaming].map(|it| chooser.cost(it as _));
+        if ordinary.is_finite() && streaming.is_finite() {
+            self.is_far.set(streaming < ordinary);
         }
-        wants
     }
 
-    fn take_turn(&self) -> u32 {
-        self.copies.replace((self.copies.get() + u32::from(!self.is_fixed)) % PERIOD)
+    /// For a writer that could make `len` bytes in their place: whether to make them elsewhere and
+    /// [`copy`](Self::copy) them. Otherwise this counts as a copy by ordinary stores.
+    pub fn wants_copy(&self, len: usize) -> bool {
+        let class = self.class(len);
+        let gains = self.always_streams || class.best.get() != Way::Ordinary;
+        cfg!(target_arch = "x86_64") && (gains || class.is_turn() || class.count())
     }
 
-    /// Whether long copies stream at present.
-    pub fn streams(&self) -> bool {
-        cfg!(target_arch = "x86_64") && self.for_streaming.get() > VOTES / 2
+    /// Whether lines that the reader has read are slower to write again than memory is.
+    pub fn is_far(&self) -> bool {
+        self.is_far.get()
     }
+}
 
-    /// Streaming must win clearly, since the reader then fetches the data from memory. A narrow
-    /// win changes nothing, or the votes would swing.
-    fn vote(&self, streaming: Duration) {
-        self.for_streaming.update(|votes| match self.ordinary.get() {
-            ordinary if ordinary > streaming * 5 / 4 => VOTES.min(votes + 1),
-            ordinary if ordinary < streaming => votes.saturating_sub(1),
-            _ => votes,
-        });
-    }
+/// Whether `to` lies less than a line further into its page than `from`. A string copy is then up to ten
+/// times slower on some processors.
+fn just_follows(to: *mut u8, from: *const u8) -> bool {
+    (1..LINE).contains(&(to.addr().wrapping_sub(from.addr()) % 4096))
 }
 
 fn timed(copy: impl FnOnce()) -> Duration {
@@ -115,15 +171,49 @@ fn timed(copy: impl FnOnce()) -> Duration {
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
 pub unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
-    let head = to.align_offset(crate::LINE).min(len);
-    let tail = len - (len - head) % crate::LINE;
+    // SAFETY: the same contract.
+    unsafe { by_lines(from, to, len, stream_lines) }
+}
+
+/// Copies the whole lines of the target with `lines`, and its two ends as usual.
+///
+/// # Safety
+/// As for `stream`.
+#[inline(always)]
+unsafe fn by_lines(
+    from: *const u8,
+    to: *mut u8,
+    len: usize,
+    lines: unsafe fn(*const u8, *mut u8, usize),
+) {
+    let head = to.align_offset(LINE).min(len);
+    let tail = len - (len - head) % LINE;
     // SAFETY: the three parts make up `len` bytes, and the middle one is whole lines of `to`.
     unsafe {
-        std::ptr::copy_nonoverlapping(from, to, head);
         if tail > head {
-            stream_lines(from.add(head), to.add(head), tail - head);
+            lines(from.add(head), to.add(head), tail - head);
         }
-        std::ptr::copy_nonoverlapping(from.add(tail), to.add(tail), len - tail);
+        for (start, len) in [(tail, len - tail), (0, head)] {
+            if len > 0 {
+                std::ptr::copy_nonoverlapping(from.add(start), to.add(start), len);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for `stream`.
+#[cfg(target_arch = "x86_64")]
+unsafe fn string(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: by the contract above. Its stores all come before any later one.
+    unsafe {
+        std::arch::asm!(
+            "rep movsb",
+            inout("rsi") from => _,
+            inout("rdi") to => _,
+            inout("rcx") len => _,
+            options(nostack, preserves_flags),
+        );
     }
 }
 
@@ -154,55 +244,53 @@ unsafe fn stream_lines(from: *const u8, to: *mut u8, len: usize) {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-use std::ptr::copy_nonoverlapping as stream_lines;
+use std::ptr::{copy_nonoverlapping as string, copy_nonoverlapping as stream_lines};
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn every_turn_and_both_ways_copy_just_their_bytes() {
-        let source: Vec<u8> = (0..TIMED + LONG).map(|index| (index % 251) as u8 + 1).collect();
+    fn every_way_and_trial_copies_just_its_bytes() {
+        let source: Vec<u8> = (0..TIMED + 4096).map(|index| (index % 251) as u8 + 1).collect();
         // SAFETY: `copy` passes on parts of what it was given.
         let ordinary = |from, to, len| unsafe { std::ptr::copy_nonoverlapping(from, to, len) };
-        for (turn, votes) in [0, 1, 2].into_iter().flat_map(|turn| [(turn, 0), (turn, VOTES)]) {
-            for (len, at) in [LONG, LONG + 1, LONG + 63, TIMED + 64]
+        for stores in [None, Some(false), Some(true)].map(Stores::new) {
+            for (len, at) in [LONG, LONG + 1, 4096 + 63, TIMED + 64]
                 .into_iter()
                 .flat_map(|len| (0..70).map(move |at| (len, at)))
             {
-                let stores = Stores {
-                    copies: turn.into(),
-                    for_streaming: votes.into(),
-                    ..Stores::default()
-                };
                 let (mut got, mut want) = (vec![0; source.len()], vec![0; source.len()]);
                 want[at..at + len].copy_from_slice(&source[..len]);
                 // SAFETY: the line above has checked both ranges.
                 unsafe { stores.copy(source.as_ptr(), got.as_mut_ptr().add(at), len, ordinary) };
-                assert!(got == want, "{len} bytes at {at} in turn {turn}");
+                assert!(got == want, "{len} bytes at {at}");
             }
         }
     }
 
+    /// A writer that has seen these nanoseconds for each way.
+    fn after(nanos: [u64; 3]) -> Stores {
+        let stores = Stores::default();
+        for (way, nanos) in WAYS.into_iter().zip(nanos) {
+            stores.record(stores.class(TIMED), way, Duration::from_nanos(nanos), TIMED);
+        }
+        stores
+    }
+
     #[test]
-    #[cfg(target_arch = "x86_64")]
-    fn data_is_made_in_place_between_trials_unless_it_streams() {
-        let stores = Stores { copies: TRIALS.into(), ..Stores::default() };
-        assert_eq!((0..).find(|_| stores.wants_copy()), Some(PERIOD - TRIALS));
-        let streaming = Stores { copies: TRIALS.into(), for_streaming: VOTES.into(), ..stores };
-        assert!(streaming.wants_copy());
+    fn streaming_must_win_clearly_and_tells_of_distance_even_if_it_loses() {
+        let verdict = |nanos| (after(nanos).class(TIMED).best.get(), after(nanos).is_far());
+        assert_eq!(verdict([900, 500, 450]), (Way::Ordinary, false));
+        assert_eq!(verdict([2500, 2000, 500]), (Way::Streaming, true));
+        assert_eq!(verdict([400, 2000, 500]), (Way::String, true));
     }
 
     #[test]
     #[cfg(target_arch = "x86_64")]
-    fn one_odd_trial_changes_nothing() {
-        let stores = Stores::default();
-        let streams_after = |ordinary| {
-            stores.ordinary.set(Duration::from_nanos(ordinary));
-            stores.vote(Duration::from_nanos(500));
-            stores.streams()
-        };
-        let decisions = [9000, 400, 2000, 2000, 2000, 300, 2000, 300, 300].map(streams_after);
-        assert_eq!(decisions, [false, false, false, true, true, true, true, true, false]);
+    fn data_is_made_in_place_between_turns_if_ordinary_stores_are_the_best() {
+        let stores = after([900, 500, 900]);
+        stores.class(TIMED).copies.set(FIRST + 1);
+        assert_eq!((1..).find(|_| stores.wants_copy(TIMED)), Some(PERIOD));
     }
 }

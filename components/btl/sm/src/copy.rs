@@ -6,16 +6,16 @@ use mortise_ring::stores::{LONG, Stores};
 use mortise_sdk::Buffer;
 
 /// Writes `header` and then `payload` at `slot`. The header goes last, since the reader may be
-/// polling its cache line, and would take it away between two writes that are far apart.
+/// polling its cache line, and would take it away between two writes that are far apart. Returns how many
+/// bytes were streamed.
 ///
 /// # Safety
 /// `slot` holds both, and overlaps neither.
 #[inline(always)]
-pub unsafe fn fill(slot: *mut u8, header: &[u8], payload: &[u8], stores: &Stores) {
+pub unsafe fn fill(slot: *mut u8, header: &[u8], payload: &[u8], stores: &Stores) -> usize {
     // SAFETY: by the contract above.
     unsafe {
-        copy(payload, slot.add(header.len()), stores);
-        copy(header, slot, stores);
+        copy(payload, slot.add(header.len()), stores) + copy(header, slot, stores)
     }
 }
 
@@ -35,16 +35,17 @@ pub unsafe fn fill_line(slot: *mut u8, header: &[u8], payload: &[u8]) {
 /// # Safety
 /// `to` has room for `from`, and does not overlap it.
 #[inline(always)]
-unsafe fn copy(from: &[u8], to: *mut u8, stores: &Stores) {
+unsafe fn copy(from: &[u8], to: *mut u8, stores: &Stores) -> usize {
     // SAFETY: the caller vouches for room at `to`.
     unsafe {
         let ordinary = |from, to, len| Buffer::contiguous(to, len).write(0, from, len);
         match from.len() {
             ..=SHORT => copy_short(from, to),
-            len @ LONG.. => stores.copy(from.as_ptr(), to, len, ordinary),
+            len @ LONG.. => return stores.copy(from.as_ptr(), to, len, ordinary),
             len => ordinary(from.as_ptr(), to, len),
         }
     }
+    0
 }
 
 /// The most that `copy_short` takes.

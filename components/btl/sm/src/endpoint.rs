@@ -100,7 +100,7 @@ impl Endpoint {
             label,
             stores: match params.streaming {
                 Streaming::Auto => Stores::default(),
-                fixed => Stores::fixed(fixed == Streaming::Always),
+                fixed => Stores::new(Some(fixed == Streaming::Always)),
             },
         })
     }
@@ -111,9 +111,9 @@ impl Endpoint {
         unsafe { &*self.layout.slots_in(&self.segment).add(index as usize % SLOTS) }
     }
 
-    /// Whether its long frames are streamed, since lines that the peer has read are slow to write again.
-    pub fn streams(&self) -> bool {
-        self.stores.streams()
+    /// Whether lines that the peer has read are slow to write again.
+    pub fn is_far(&self) -> bool {
+        self.stores.is_far()
     }
 
     pub fn wake(&self, local: &Local) {
@@ -214,31 +214,28 @@ impl Endpoint {
         Some(())
     }
 
-    /// Writes a frame. Scattered data that is to be streamed is packed elsewhere first.
+    /// Writes a frame. Scattered data is packed elsewhere first, if ordinary stores are not the best.
     ///
     /// # Safety
     /// `reserve` has given `slot`, for both parts at least.
     #[inline(always)]
     pub unsafe fn fill(&self, local: &mut Local, slot: *mut u8, header: &[u8], payload: &Payload) {
-        let is_long = payload.len() >= LONG;
         // SAFETY: the slot holds both, and nothing else refers to it.
-        unsafe {
+        let streamed = unsafe {
             match payload.as_slice() {
                 Some(bytes) => fill(slot, header, bytes, &self.stores),
-                None if is_long && self.stores.wants_copy() => {
+                None if payload.len() >= LONG && self.stores.wants_copy(payload.len()) => {
                     local.staging.clear();
                     payload.append_to(&mut local.staging);
-                    fill(slot, header, &local.staging, &self.stores);
+                    fill(slot, header, &local.staging, &self.stores)
                 }
                 None => {
                     payload.write_to(slot.add(header.len()));
-                    fill(slot, header, &[], &self.stores);
+                    fill(slot, header, &[], &self.stores)
                 }
             }
-        }
-        if is_long && self.stores.streams() {
-            local.bytes_streamed.add(payload.len() as u64);
-        }
+        };
+        local.bytes_streamed.add(streamed as u64);
     }
 
     /// Sends a frame.

@@ -141,7 +141,7 @@ impl<'a> Link<'a> {
             let ordinary = |from, to, len| Buffer::contiguous(to, len).write(0, from, len);
             match data.as_contiguous() {
                 Some(from) if len >= LONG => {
-                    membership.stores.copy(from.add(start), place, len, ordinary)
+                    membership.stores.copy(from.add(start), place, len, ordinary);
                 }
                 _ => data.read(start, place, len),
             }

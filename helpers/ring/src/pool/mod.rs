@@ -30,7 +30,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use self::lane::{Kind, Lane};
 pub use self::shape::Shape;
 use crate::memory::LINE_PAIR;
-use crate::stores::LONG;
 use crate::{LINE, Region};
 
 /// The most bytes that travel in a cell.
@@ -38,6 +37,9 @@ pub const INLINE: usize = 40;
 
 /// The longest piece that a header can describe.
 const LONGEST: usize = (1 << 30) - 1;
+
+/// Longer pieces take the slots in turn.
+const LONG: usize = 4096;
 
 /// How many cells ahead the writer of a stream asks for lines. The reader looks half as far.
 const PREFETCH: u64 = 8;

@@ -241,8 +241,8 @@ impl Link {
         let channel = &mut self.channel;
         match Note::decode(frame).ok_or(Corrupt)? {
             (Note::Request(request), _) => self.target.on_request(channel, common, request),
-            (Note::Unit { ticket, is_streamed }, data) => {
-                self.origin.ways.is_far = is_streamed;
+            (Note::Unit { ticket, is_far }, data) => {
+                self.origin.ways.is_far = is_far;
                 self.origin.on_unit(ticket, data).ok_or(Corrupt)?;
             }
             (Note::Put { ticket, address, is_timed }, data) => {

@@ -36,7 +36,7 @@ pub enum Note {
     /// The next unit of a get, which the target has claimed. It follows the header.
     Unit {
         ticket: Ticket,
-        is_streamed: bool,
+        is_far: bool,
     },
     /// The next unit of a put, for the target to claim and then to write at `address`.
     Put {
@@ -66,7 +66,7 @@ mod flag {
     pub const WRITES: u8 = 2;
     pub const RELEASES: u8 = 4;
     pub const HAS_KEY: u8 = 8;
-    pub const STREAMED: u8 = 16;
+    pub const FAR: u8 = 16;
 }
 
 /// A header as it travels. The first word holds its kind, flags, a way, a client and a 32-bit number.
@@ -123,8 +123,8 @@ impl Note {
                     .with([it.at_target, it.at_origin.unwrap_or(0)])
                     .with(it.origin_key.into_iter().flat_map(Key::to_words))
             }
-            Self::Unit { ticket, is_streamed } => {
-                Encoded::new([kind::UNIT, set(flag::STREAMED, is_streamed), 0, 0], 0)
+            Self::Unit { ticket, is_far } => {
+                Encoded::new([kind::UNIT, set(flag::FAR, is_far), 0, 0], 0)
                     .with([word_of(ticket)])
             }
             Self::Put { ticket, address, is_timed } => {
@@ -164,7 +164,7 @@ impl Note {
             }
             kind::UNIT => take(&mut frame).map(|[ticket]| Self::Unit {
                 ticket: ticket_of(ticket),
-                is_streamed: has(flag::STREAMED),
+                is_far: has(flag::FAR),
             })?,
             kind::PUT => {
                 let [ticket, address] = take(&mut frame)?;

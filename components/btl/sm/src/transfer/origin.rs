@@ -273,7 +273,7 @@ impl Origin {
         let (is_sent, nanos) = timed(is_timed, send);
         if is_sent {
             (it.framed, it.nanos) = (it.framed + 1, it.nanos + nanos);
-            self.ways.is_far = channel.endpoint.streams();
+            self.ways.is_far = channel.endpoint.is_far();
             common.counters.count_frame(header.bytes().len() + part.len());
         }
         is_sent

@@ -94,7 +94,7 @@ impl Job {
     /// this rank may leave MPI.
     fn send_unit(&mut self, channel: &mut Channel, common: &mut Common) -> Step {
         let Request { ticket, cut, is_timed, .. } = self.request;
-        let header = Note::Unit { ticket, is_streamed: channel.endpoint.streams() }.encode();
+        let header = Note::Unit { ticket, is_far: channel.endpoint.is_far() }.encode();
         let part = cut.bytes(self.own, 1);
         let (len, data) =
             (header.bytes().len() + part.len(), self.local().slice(part.start, part.len()));

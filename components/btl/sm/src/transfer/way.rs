@@ -105,7 +105,7 @@ pub struct Ways {
     choosers: BTreeMap<Situation, Chooser>,
     /// By size.
     histories: BTreeMap<u8, History>,
-    /// The pipeline's writer streams, as it does between cores that share no cache.
+    /// The pipeline's writer has found that the two cores share no cache.
     pub is_far: bool,
 }
 
