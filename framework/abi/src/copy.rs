@@ -57,11 +57,14 @@ const HUGE: usize = 8 << 20;
 
 /// AMD's `rep movsb` is half as fast as vectors on lines that another core has just written. It is
 /// ten times slower when the target lies a few bytes further into its page than the source, as a
-/// large block from `malloc` does beside a slot in shared memory. Only AMD has SSE4a.
+/// large block from `malloc` does beside a slot in shared memory. Zen 5 has neither fault.
+/// Only AMD has SSE4a, and AVX-VNNI from Zen 5 on.
 #[cfg(target_arch = "x86_64")]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     let apart = to.addr().abs_diff(from.addr()) >= len;
-    let prefers_vectors = is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx");
+    let prefers_vectors = is_x86_feature_detected!("sse4a")
+        && is_x86_feature_detected!("avx")
+        && !is_x86_feature_detected!("avxvnni");
     // SAFETY: the caller vouches for `len` bytes on each side, and the rest was just checked.
     unsafe {
         if prefers_vectors && apart && len <= HUGE {

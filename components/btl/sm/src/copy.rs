@@ -14,9 +14,7 @@ use mortise_sdk::Buffer;
 #[inline(always)]
 pub unsafe fn fill(slot: *mut u8, header: &[u8], payload: &[u8], stores: &Stores) -> usize {
     // SAFETY: by the contract above.
-    unsafe {
-        copy(payload, slot.add(header.len()), stores) + copy(header, slot, stores)
-    }
+    unsafe { copy(payload, slot.add(header.len()), stores) + copy(header, slot, stores) }
 }
 
 /// `fill`, where both are less than a cache line together. It calls nothing.

@@ -68,10 +68,7 @@ impl Pml for Ob1 {
     }
 
     fn send(&mut self, to: Peer, request: SendRequest, synchronous: bool) -> Result<()> {
-        self.with_channel(to, |_, outbound, channel| {
-            outbound.start(channel, request, synchronous);
-            Ok(())
-        })
+        self.with_channel(to, |_, outbound, channel| outbound.start(channel, request, synchronous))
     }
 
     #[inline]

@@ -73,8 +73,14 @@ impl Outbound {
         self.sends.get(request.0).map(|send| send.peer)
     }
 
-    /// Puts a send at the end of its channel's backlog.
-    pub fn start(&mut self, channel: &mut Channel, request: SendRequest, synchronous: bool) {
+    /// Takes a send as far as it can go now, and leaves the rest to its channel's backlog.
+    #[inline]
+    pub fn start(
+        &mut self,
+        channel: &mut Channel,
+        request: SendRequest,
+        synchronous: bool,
+    ) -> Result<()> {
         self.steps += 1;
         let (id, peer, serial, stage) = (request.id(), channel.peer, self.steps, Stage::New);
         // SAFETY: both stay in the table until `finish` takes them out together.
@@ -83,7 +89,10 @@ impl Outbound {
             id.0,
             Send { peer, request, serial, data, synchronous, stage, registration: None },
         );
-        channel.backlog.push_back(Job::Send(id, serial));
+        if !channel.backlog.is_empty() || !self.advance(channel, id)? {
+            channel.backlog.push_back(Job::Send(id, serial));
+        }
+        Ok(())
     }
 
     /// Whether the send that a job was made for has not been withdrawn.
@@ -230,6 +239,7 @@ impl Send {
     }
 
     /// Sends the fragment at `start`, and gives its end.
+    #[inline]
     fn send_fragment(
         &self,
         channel: &Channel,

@@ -57,16 +57,16 @@ fn entries(function: &Function, route: Route) -> String {
             "if calls::fortran::take_announcement({token}) {{ return {twin}::{twin}({passed}); }}\n{guarded}"
         );
     }
+    // The other name is a jump, so that the code is compiled once.
+    let jump = export("", name, &format!("P{name}({passed})"));
     if !function.has("hot") {
-        // A cold function has its code once; its other name is a jump.
-        return export("#[inline(never)]", &format!("P{name}"), &guarded)
-            + &export("", name, &format!("P{name}({passed})"));
+        return export("#[inline(never)]", &format!("P{name}"), &guarded) + &jump;
     }
     let direct = code(function, Some(&format!("guarded_{name}({passed})")));
     format!(
         "#[inline(never)]\nunsafe extern \"C\" fn guarded_{name}{signature} {{ unsafe {{ {guarded} }} }}\n"
-    ) + &export("", &format!("P{name}"), &direct)
-        + &export("", name, &direct)
+    ) + &export("#[inline(never)]", &format!("P{name}"), &direct)
+        + &jump
 }
 
 fn rust_type(kind: &Kind, large: bool) -> &'static str {

@@ -500,6 +500,7 @@ impl Dispatch for Engine {
     fn dispatch(&self, event: Event<'_>) -> Result<usize> {
         match event {
             Event::Frames(from, Client::OSC, frames) => {
+                self.pacer.is_target.set(true);
                 frames.iter().try_for_each(|frame| self.windows.deliver(from, frame))?;
                 Ok(frames.len())
             }

@@ -37,6 +37,13 @@ const FRUITLESS_POLLS: u32 = 128;
 /// A rank that makes that many in this time does nothing else.
 const BUSY_POLLING: Duration = Duration::from_millis(20);
 
+/// A blocking collective looks at shared memory this often at the start of each wait. That lasts as long
+/// as a cache line or two take between cores. More would delay a peer that needs an answer first.
+const SPINS: u32 = 256;
+
+/// The same, in a rank whose windows get messages. Their origins often need the answer to go on.
+const SPINS_AS_TARGET: u32 = 16;
+
 /// A wake-up is never lost, but a component may have timers of its own.
 const LONGEST_SLEEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
@@ -57,6 +64,15 @@ pub(crate) struct Pacer {
     epoll: OnceCell<Option<OwnedFd>>,
     /// Some thread is sleeping on the descriptors.
     is_asleep: Cell<bool>,
+    /// A message has come for a window, and some window is still open.
+    pub(super) is_target: Cell<bool>,
+}
+
+impl Pacer {
+    #[inline(always)]
+    pub(super) fn spins(&self) -> u32 {
+        if self.is_target.get() { SPINS_AS_TARGET } else { SPINS }
+    }
 }
 
 /// How long one wait has gone without anything happening.

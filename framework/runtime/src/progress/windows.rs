@@ -112,6 +112,7 @@ impl Drop for Registration {
         let mut table = self.engine.windows.0.borrow_mut();
         table.by_context.remove(&self.context.0);
         let _slot = table.slots.remove(self.slot as usize);
+        self.engine.pacer.is_target.update(|is_target| is_target && !table.slots.is_empty());
         drop(table);
     }
 }

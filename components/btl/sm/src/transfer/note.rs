@@ -124,8 +124,7 @@ impl Note {
                     .with(it.origin_key.into_iter().flat_map(Key::to_words))
             }
             Self::Unit { ticket, is_far } => {
-                Encoded::new([kind::UNIT, set(flag::FAR, is_far), 0, 0], 0)
-                    .with([word_of(ticket)])
+                Encoded::new([kind::UNIT, set(flag::FAR, is_far), 0, 0], 0).with([word_of(ticket)])
             }
             Self::Put { ticket, address, is_timed } => {
                 Encoded::new([kind::PUT, set(flag::TIMED, is_timed), 0, 0], 0)
@@ -162,10 +161,8 @@ impl Note {
                     is_timed: has(flag::TIMED),
                 })
             }
-            kind::UNIT => take(&mut frame).map(|[ticket]| Self::Unit {
-                ticket: ticket_of(ticket),
-                is_far: has(flag::FAR),
-            })?,
+            kind::UNIT => take(&mut frame)
+                .map(|[ticket]| Self::Unit { ticket: ticket_of(ticket), is_far: has(flag::FAR) })?,
             kind::PUT => {
                 let [ticket, address] = take(&mut frame)?;
                 Self::Put { ticket: ticket_of(ticket), address, is_timed: has(flag::TIMED) }

@@ -37,10 +37,10 @@ fn transfer(
     form: Form,
 ) -> Result<Started> {
     let [sent, received] = comm.roles(operation, root)?;
-    let types = (send.types(mpi, sent)?, receive.types(mpi, received)?);
+    let (sent_types, received_types) = (send.types(mpi, sent)?, receive.types(mpi, received)?);
     let (mut sent_blocks, mut received_blocks) = (Blocks::new(), Blocks::new());
-    let send = send.arg(mpi, sent, &types.0, &mut sent_blocks)?;
-    let receive = receive.arg(mpi, received, &types.1, &mut received_blocks)?;
+    let send = send.arg(mpi, sent, &sent_types, &mut sent_blocks)?;
+    let receive = receive.arg(mpi, received, &received_types, &mut received_blocks)?;
     let mut collective = Collective::new(operation, send, receive).rooted(root);
     if operation >= Operation::NEIGHBOR_ALLGATHER {
         collective.neighbors = Some(comm.neighbors()?);

@@ -66,10 +66,18 @@ pub unsafe fn side_w(
 }
 
 /// The datatypes of a side, which its [`Arg`] borrows.
-pub(crate) enum Types {
-    None,
-    One(Type),
-    Each(Vec<Type>),
+#[derive(Default)]
+pub(crate) struct Types {
+    /// That of all its blocks.
+    one: Option<Type>,
+    each: Option<Box<[Type]>>,
+}
+
+impl Types {
+    #[inline(always)]
+    fn one(ty: Type) -> Self {
+        Self { one: Some(ty), each: None }
+    }
 }
 
 /// Room for the blocks of a `v` or `w` form.
@@ -93,13 +101,13 @@ impl Side {
     #[inline(always)]
     pub(crate) fn types(&self, mpi: &Process, role: Role) -> Result<Types> {
         match (role, self) {
-            (Role::Ignored | Role::Each(0), _) => Ok(Types::None),
-            _ if self.is_in_place() => Ok(Types::None),
-            (_, Self::Equal(block)) => block.datatype(mpi).map(Types::One),
+            (Role::Ignored | Role::Each(0), _) => Ok(Types::default()),
+            _ if self.is_in_place() => Ok(Types::default()),
+            (_, Self::Equal(block)) => block.datatype(mpi).map(Types::one),
             (_, Self::Varied { datatype, .. })
                 if let Some(ty) = mpi.types.find(datatype.number) =>
             {
-                Ok(Types::One(ty))
+                Ok(Types::one(ty))
             }
             (Role::Single, _) => self.listed_types(mpi, 1),
             (Role::Each(ranks), _) => self.listed_types(mpi, ranks),
@@ -109,7 +117,7 @@ impl Side {
     #[inline(never)]
     fn listed_types(self, mpi: &Process, ranks: usize) -> Result<Types> {
         let each = (0..ranks).map(|rank| self.block(rank, 0)?.datatype(mpi));
-        each.collect::<Result<_>>().map(Types::Each)
+        each.collect::<Result<_>>().map(|all| Types { one: None, each: Some(all) })
     }
 
     /// Checks it. `types` are its own, in the same role.
@@ -121,11 +129,12 @@ impl Side {
         types: &'t Types,
         blocks: &'b mut Blocks<'t>,
     ) -> Result<Arg<'b>> {
-        Ok(match (role, self, types) {
+        Ok(match (role, self, &types.one) {
             (Role::Ignored, ..) => Arg::Absent,
             _ if self.is_in_place() => Arg::InPlace,
-            (Role::Single, Self::Equal(block), Types::One(ty)) => Arg::One(block.data(mpi, ty)?),
-            (Role::Each(_), Self::Equal(block), Types::One(ty)) => Arg::Equal(block.data(mpi, ty)?),
+            (Role::Single, Self::Equal(block), Some(ty)) => Arg::One(block.data(mpi, ty)?),
+            (Role::Each(_), Self::Equal(block), Some(ty)) => Arg::Equal(block.data(mpi, ty)?),
+            (_, Self::Equal(_), None) => Arg::Listed(&[]),
             (Role::Single, ..) => Arg::One(self.list(mpi, 1, types, blocks)?[0]),
             (Role::Each(ranks), ..) => Arg::Listed(self.list(mpi, ranks, types, blocks)?),
         })
@@ -139,7 +148,7 @@ impl Side {
         types: &'t Types,
         blocks: &'b mut Blocks<'t>,
     ) -> Result<&'b [Data<'t>]> {
-        if let (Self::Varied { buffer, counts, displacements, .. }, Types::One(ty)) = (self, types)
+        if let (Self::Varied { buffer, counts, displacements, .. }, Some(ty)) = (self, &types.one)
             && !(counts.address.is_null() || displacements.address.is_null())
         {
             // It leaves a block that is wrong to `list_rest`, which knows the arguments' names.
@@ -171,11 +180,8 @@ impl Side {
         blocks: &mut Blocks<'t>,
     ) -> Result<()> {
         for rank in blocks.len()..ranks {
-            let ty = match types {
-                Types::One(ty) => ty,
-                Types::Each(all) => &all[rank],
-                Types::None => unreachable!("a side with blocks has types"),
-            };
+            let ty = types.each.as_ref().map(|all| &all[rank]).or(types.one.as_ref());
+            let ty = ty.expect("a side with blocks has types");
             blocks.push(self.block(rank, ty.extent())?.data(mpi, ty)?);
         }
         Ok(())

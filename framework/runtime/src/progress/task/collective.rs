@@ -11,10 +11,6 @@ use crate::progress::selection::search::Search;
 use crate::progress::selection::{Decision, SelectionKey};
 use crate::progress::team::Team;
 
-/// A blocking call looks at shared memory this often at the start of each wait. That lasts as long
-/// as a cache line or two take between cores. More would delay a peer that needs an answer first.
-const SPINS: u32 = 256;
-
 /// A fresh task for a call that something else keeps alive.
 #[inline(always)]
 pub(crate) fn task_for<'a>(team: &Team, context: Context, call: &Call<'a>) -> Task {
@@ -44,7 +40,7 @@ pub(crate) fn run<'a>(
                 (team.rank, team.shape.size, team.shape.remote_size);
             (call.tuning, call.context) = (decision.tuning, task.context.get());
             let may_spin = key.shape.form == Form::Blocking && !engine.yields_at_once();
-            let spins = if may_spin { SPINS } else { 0 };
+            let spins = if may_spin { engine.pacer.spins() } else { 0 };
             let algorithm = decision.algorithm;
             task.running.set(Some(decision));
             // SAFETY: the algorithm is for this operation, and the task keeps all the rest (T2).
