@@ -20,6 +20,11 @@ fn point_to_point() {
 }
 
 #[test]
+fn matching_at_its_extremes() {
+    assert_eq!(run("matching", 3, "").success().quiet().stdout, "ok\n");
+}
+
+#[test]
 fn datatypes() {
     passes("api_datatypes");
 }

@@ -28,5 +28,6 @@ use mortise_pmi_pmi1 as _;
 use mortise_pmi_pmix as _;
 use mortise_pmi_singleton as _;
 use mortise_pml_ob1 as _;
+use mortise_pml_ucx as _;
 use mortise_sharedfp_lockedfile as _;
 use mortise_sharedfp_sm as _;

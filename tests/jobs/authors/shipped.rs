@@ -3,10 +3,10 @@
 use mortise_tests::Cluster;
 
 use super::*;
-use crate::transports::require_libfabric;
+use crate::transports::{UCX_TRANSPORTS, over_ucx, require_libfabric, require_ucx};
 
 /// Each needs something, and has a test below.
-const NEEDY: [&str; 2] = ["mca_btl_ofi.so", "mca_pmi_pmix.so"];
+const NEEDY: [&str; 3] = ["mca_btl_ofi.so", "mca_pmi_pmix.so", "mca_pml_ucx.so"];
 
 fn plugin(file: &str) -> PathBuf {
     Tree::installed().prefix().join("lib/mortise").join(file)
@@ -43,6 +43,13 @@ fn ofi_with_a_provider() {
     if require_libfabric() {
         let provider = "--mca btl_ofi_provider_include tcp --mca btl_ofi_domain lo";
         check(&plugin(NEEDY[0]), provider).run().success();
+    }
+}
+
+#[test]
+fn ucx_over_shared_memory_and_tcp() {
+    for transports in UCX_TRANSPORTS.into_iter().filter(|_| require_ucx()) {
+        over_ucx(check(&plugin(NEEDY[2]), ""), transports).run().success().quiet();
     }
 }
 

@@ -28,3 +28,29 @@ fn libfabric() {
 fn pmix() {
     check("pmix", &["pmix.h"], mortise_pmi_pmix::ffi::facts());
 }
+
+/// UCX's structs go by their typedefs. C++ can also take the type of a function apart.
+#[test]
+fn ucx() {
+    const SIZES: &str = r#"
+        #include <ucp/api/ucp.h>
+        #include <ucs/debug/log_def.h>
+        #include <utility>
+        template <class T> constexpr size_t size = sizeof(T);
+        template <> constexpr size_t size<void> = 0;
+        template <class R, class... A> std::index_sequence<size<R>, size<A>...> sizes(R (*)(A...));
+    "#;
+    let facts = mortise_pml_ucx::ffi::facts().into_iter().map(|fact| fact.replace("struct ", ""));
+    check("ucx", &["ucp/api/ucp.h", "ucs/debug/log_def.h"], facts.collect());
+    if !(super::require_ucx() && mortise_tests::require("c++")) {
+        return;
+    }
+    let mut source = SIZES.to_owned();
+    for (name, arguments, result) in mortise_pml_ucx::ffi::signatures() {
+        let sizes: String = arguments.iter().map(|size| format!(", {size}")).collect();
+        let types = format!("decltype(sizes({name})), std::index_sequence<{result}{sizes}>");
+        source += &format!("static_assert(std::is_same_v<{types}>, \"{name}\");\n");
+    }
+    let compile = "c++ -std=c++17 -fsyntax-only $(pkg-config --cflags ucx) functions.cpp";
+    Job::new("sh").arg("-c").arg(compile).file("functions.cpp", source).run().success();
+}

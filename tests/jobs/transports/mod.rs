@@ -7,5 +7,7 @@ mod ofi;
 mod pmi;
 mod rig;
 mod tcp;
+mod ucx;
 
 pub use ofi::require_libfabric;
+pub use ucx::{UCX_TRANSPORTS, over_ucx, require_ucx};

@@ -181,9 +181,15 @@ impl<'m> Comm<'m> {
         bids.filter(|bid| bid.verdict == Verdict::Chosen).map(|bid| bid.name).collect()
     }
 
-    /// The btl that carries messages to `rank`.
+    /// The btl that reaches `rank`.
     pub fn transport_to(&self, rank: usize) -> Result<String> {
         self.library().with(|runtime| runtime.transport_to(self.peer(rank)?))
+    }
+
+    /// The component that carries messages to `rank`: that btl, as `btl/NAME`, or a pml with a network
+    /// of its own, as `pml/NAME`.
+    pub fn carrier_to(&self, rank: usize) -> Result<String> {
+        self.library().with(|runtime| runtime.carrier_to(self.peer(rank)?))
     }
 
     /// The smallest part of the machine that holds both this rank and `rank`.

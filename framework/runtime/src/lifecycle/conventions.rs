@@ -24,7 +24,7 @@ pub const DIALECT: Dialect = Dialect {
     component_aliases: &[("btl", "vader", "sm")],
     absent_components: &[
         ("btl", &["ofi", "openib", "portals4", "smcuda", "uct", "ugni", "usnic"]),
-        ("pml", &["bfo", "cm", "monitoring", "ubcl", "ucx", "v", "yalla"]),
+        ("pml", &["bfo", "cm", "monitoring", "ubcl", "v", "yalla"]),
         ("coll", &["accelerator", "acoll", "adapt", "cuda", "fca", "ftagree", "hcoll", "ml"]),
         ("coll", &["monitoring", "portals4", "sync", "ucc", "xhc"]),
         ("osc", &["monitoring", "portals4", "ubcl", "ucx"]),
@@ -37,7 +37,7 @@ pub const DIALECT: Dialect = Dialect {
     counterparts: &[
         ("btl", &["openib", "portals4", "uct", "ugni", "usnic"], &["ofi", "tcp"]),
         ("btl", &["smcuda"], &["sm"]),
-        ("pml", &["bfo", "cm", "ubcl", "ucx", "yalla"], &["ob1"]),
+        ("pml", &["bfo", "cm", "ubcl", "yalla"], &["ob1"]),
         ("coll", &["acoll", "adapt", "fca", "hcoll", "ml", "portals4", "ucc"], &["han", "tuned"]),
         ("coll", &["xhc"], &["sm"]),
         ("osc", &["portals4", "ubcl", "ucx"], &["pt2pt", "rdma", "sm"]),

@@ -305,6 +305,14 @@ impl Runtime {
         self.engine.transports().network.is_some().then(name)
     }
 
+    /// The component that carries messages to `peer`, as `btl/NAME` or `pml/NAME`.
+    pub fn carrier_to(&self, peer: Peer) -> Result<String> {
+        match self.network_pml() {
+            Some(pml) => Ok(format!("pml/{pml}")),
+            None => self.transport_to(peer).map(|btl| format!("btl/{btl}")),
+        }
+    }
+
     /// The btl to `peer` itself, for tests of it.
     pub fn route_to(&self, peer: Peer) -> Result<mortise_abi::Route> {
         Ok(self.engine.route(peer)?.route.clone())

@@ -107,7 +107,7 @@ impl Case for Messages<'_> {
     }
 
     fn via(&self) -> Result<String> {
-        let name = self.partner.map(|partner| self.comm.transport_to(partner)).transpose()?;
-        Ok(name.map(|name| format!("btl/{name}")).unwrap_or_default())
+        let name = self.partner.map(|partner| self.comm.carrier_to(partner)).transpose()?;
+        Ok(name.unwrap_or_default())
     }
 }

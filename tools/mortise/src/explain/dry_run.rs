@@ -47,10 +47,8 @@ pub fn report(
     let mut sections = vec![format!("{ranks} on {node_count}\n")];
     sections.extend(records.iter().map(framework));
     let route = |peer| {
-        let btl = rank
-            .transport_to(peer)
-            .map_or_else(|_| "unreachable".into(), |btl| format!("btl/{btl}"));
-        [peers(rank.distance_to(peer)), btl]
+        let carrier = rank.carrier_to(peer).unwrap_or_else(|_| "unreachable".into());
+        [peers(rank.distance_to(peer)), carrier]
     };
     let routes = columns((0..job.ranks().len() as u32).map(Peer).map(route));
     sections.push(format!("{}\n{routes}", bold("Messages", &stdout())));

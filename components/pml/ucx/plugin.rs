@@ -1,0 +1,1 @@
+use mortise_pml_ucx as _;
