@@ -27,6 +27,7 @@ fn matching_at_its_extremes() {
 #[test]
 fn datatypes() {
     passes("api_datatypes");
+    assert_eq!(run("strides", 1, "").success().quiet().stdout, "ok\n");
 }
 
 #[test]

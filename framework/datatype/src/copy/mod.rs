@@ -6,6 +6,9 @@
 //!     range and for as many packed bytes; the two do not overlap.
 //! C2. The walk hands over exactly those blocks, and `packed` advances by the length of each.
 
+#[cfg(target_arch = "aarch64")]
+mod neon;
+
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow::Continue;
 use std::ptr;
@@ -177,6 +180,16 @@ impl<const PACK: bool> Sink for Copier<PACK> {
     }
 
     fn strided(&mut self, at: isize, stride: isize, count: usize, len: usize) -> Flow {
+        #[cfg(target_arch = "aarch64")]
+        let (at, count) = if PACK {
+            let from = ptr::with_exposed_provenance(self.base.wrapping_add_signed(at));
+            // SAFETY: C1, C2.
+            let done = unsafe { neon::pack(from, self.packed, stride, len, count) };
+            self.advance(done * len)?;
+            (nth(at, stride, done), count - done)
+        } else {
+            (at, count)
+        };
         by_width!(len, self.column(Column { at, stride, start: 0, pitch: len, count, len }));
         self.advance(count * len)
     }
