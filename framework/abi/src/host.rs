@@ -187,4 +187,9 @@ pub trait HostServices {
     fn keep_in_process(&self, fresh: Kept) -> *const u8 {
         std::ptr::null()
     }
+
+    /// The launcher's name for this job, which its ranks share and no other running job has.
+    fn job_name(&self) -> String {
+        String::new()
+    }
 }

@@ -39,6 +39,22 @@ fn ofi_on_both_providers() {
     expect(rxd, "ok ranks=3 nodes=2 closed");
 }
 
+#[test]
+fn ofi_leaves_no_file_behind_however_the_job_ends() {
+    if !require_libfabric() || !mortise_tests::require_root() {
+        return;
+    }
+    let tree = Tree::installed();
+    let job = "$0 -n 2 --mca btl ofi,self --mca btl_ofi_provider_include shm $1";
+    for (scene, status) in [("traffic", 0), ("cut 'kill -KILL $PPID'", 137)] {
+        let list = "for _ in $(seq 100); do [ -z \"$(ls -A /dev/shm)\" ] || sleep 0.1; done; ls -A /dev/shm";
+        let script = format!("mount -t tmpfs tmpfs /dev/shm; {job} {scene} >&2; echo $?; {list}");
+        let job = Job::new("unshare").arg("--mount").shell(&script);
+        let job = job.arg(tree.bin("mpirun")).arg(tree.compile("links")).run();
+        assert_eq!(job.stdout, format!("{status}\n"), "{}", job.stderr);
+    }
+}
+
 /// Each node gets an address that is preferred and leads nowhere: on node1 and node2 a link that
 /// swallows packets, and on node3 one that is down.
 #[test]

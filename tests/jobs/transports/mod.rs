@@ -3,6 +3,7 @@
 mod contract;
 mod headers;
 mod jobs;
+mod links;
 mod ofi;
 mod pmi;
 mod rig;

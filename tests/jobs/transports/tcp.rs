@@ -43,7 +43,7 @@ fn address_of(rig: &Rig, rank: usize) -> SocketAddr {
 fn put_address_first(rig: &Rig, rank: usize, listener: &TcpListener) {
     let [low, high] = listener.local_addr().unwrap().port().to_le_bytes();
     rig.directory.borrow_mut().cards[rank]
-        .splice(ADDRESSES..ADDRESSES, [4, 127, 0, 0, 1, low, high]);
+        .splice(ADDRESSES..ADDRESSES, [4, 127, 0, 0, 1, 8, 0, 0, low, high]);
 }
 
 fn is_dropped(mut stream: &TcpStream) -> bool {
@@ -90,7 +90,7 @@ fn a_burst_arrives_without_another_call_of_its_sender() {
 fn strangers_are_dropped_and_do_no_harm() {
     let mut rig = open_with(2, &[("btl_tcp_handshake_timeout", "200ms")]).unwrap();
     let identities = [1, 0].map(|rank| rig.directory.borrow().cards[rank][..16].to_vec()).concat();
-    let hello = [&b"MORTTCP1"[..], &identities, &[0; 20]].concat();
+    let hello = [&b"MORTTCP2"[..], &identities, &[0; 24]].concat();
     let frame = [1, 0, 1, 0, 0, 0, 0, 0, b'x'];
     let messages = [
         Vec::new(),
@@ -184,7 +184,7 @@ fn addresses_that_refuse_or_lead_elsewhere_are_passed_over() {
         stream.read_to_end(&mut heard).unwrap()
     });
     rig.deliver(0, 1, b"found");
-    assert_eq!(impostor.join().unwrap(), 60, "it gets the hello, and no proof");
+    assert_eq!(impostor.join().unwrap(), 64, "it gets the hello, and no proof");
 }
 
 #[test]

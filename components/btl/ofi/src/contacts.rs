@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 use mortise_sdk::{Error, Host, Peer, Result};
 
-use crate::fabric::{Endpoint, random};
+use crate::fabric::{Endpoint, job_key, random};
+use crate::health::Health;
 
 pub struct Contact {
     pub address: u64,
@@ -17,6 +18,7 @@ pub struct Contact {
     /// The sequence numbers of the next frame each way.
     pub next_out: u32,
     pub next_in: u32,
+    pub health: Health,
 }
 
 /// Who sent a frame.
@@ -43,7 +45,10 @@ impl Contacts {
         let provider = endpoint.provider();
         let mut network =
             format!("{} with address format {}", provider.name, provider.address_format);
-        if provider.domain == "lo" {
+        if let Some(key) = job_key::of(provider.core()) {
+            network += &format!(" and job key {key}");
+        }
+        if provider.is_local() {
             network += &format!(" inside {}", rustix::system::uname().nodename().to_string_lossy());
         }
         Ok(Self {
@@ -87,6 +92,7 @@ impl Contacts {
             token_in: token(&self.host.secret(self.host.me())?, identity, self.identity),
             next_out: 0,
             next_in: 0,
+            health: Health::default(),
         };
         self.by_peer.insert(peer, contact);
         self.by_identity.insert(identity, peer);

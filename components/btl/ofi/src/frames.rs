@@ -12,8 +12,8 @@ use mortise_sdk::btl::{Client, Delivery, Payload};
 use mortise_sdk::tracing::debug;
 use mortise_sdk::{Peer, Result};
 
-use crate::contacts::{Contacts, Sender};
-use crate::fabric::{Endpoint, Operation, Pool};
+use crate::contacts::{Contact, Contacts, Sender};
+use crate::fabric::{Endpoint, Local, Operation, Pool};
 
 pub const HEADER: usize = 24;
 
@@ -56,8 +56,8 @@ pub struct Frames {
     count: usize,
     size: usize,
     free: Vec<usize>,
-    /// The receiver of each send buffer's latest frame.
-    receivers: Vec<Peer>,
+    /// The receiver of each send buffer's frame, while that is under way.
+    receivers: Vec<Option<Peer>>,
     /// At most one for each peer, so that a slow peer does not hold up the rest.
     refused: Vec<Unsent>,
     unposted: Vec<usize>,
@@ -78,7 +78,7 @@ impl Frames {
             count,
             size,
             free: (count..2 * count).collect(),
-            receivers: vec![Peer(0); count],
+            receivers: vec![None; count],
             refused: Vec::new(),
             unposted: (0..count).collect(),
             arrived: VecDeque::new(),
@@ -90,6 +90,20 @@ impl Frames {
 
     pub fn is_sending(&self) -> bool {
         self.free.len() < self.count
+    }
+
+    /// The peers to which frames are under way.
+    pub fn receivers(&self) -> impl Iterator<Item = Peer> {
+        self.receivers.iter().flatten().copied()
+    }
+
+    /// No bytes of a registered buffer.
+    pub fn nothing(&self) -> Local {
+        self.pool.get(self.count, 0)
+    }
+
+    pub fn deregister(&mut self) {
+        self.pool.deregister();
     }
 
     pub fn has_arrivals(&self) -> bool {
@@ -113,7 +127,8 @@ impl Frames {
         let header =
             Header { identity, token: contact.token_out, sequence: contact.next_out, client };
         contact.next_out = contact.next_out.wrapping_add(1);
-        self.receivers[index - self.count] = peer;
+        contact.health.note_start();
+        self.receivers[index - self.count] = Some(peer);
         let len = HEADER + head.len() + payload.len();
         let start = self.pool.get(index, len).address;
         // SAFETY: the buffer is ours, and has room for all three.
@@ -158,14 +173,14 @@ impl Frames {
     pub fn end(&mut self, index: usize, len: Option<usize>) -> Option<Peer> {
         if index >= self.count {
             self.free.push(index);
-            return Some(self.receivers[index - self.count]);
+            return self.receivers[index - self.count].take();
         }
         match len {
-            Some(len) => {
+            Some(len @ 1..) => {
                 self.arrived.push_back(Message::InBuffer { index, len: len.min(self.size) })
             }
-            // It was too long to be a peer's, or its sender has gone.
-            None => self.unposted.push(index),
+            // It was a greeting, or too long to be a peer's, or its sender has gone.
+            Some(0) | None => self.unposted.push(index),
         }
         None
     }
@@ -187,7 +202,8 @@ impl Frames {
             };
             match sender {
                 Some((Sender::Known(peer), Header { sequence, client, .. })) => {
-                    let expected = &mut contacts.get(peer)?.next_in;
+                    let Contact { next_in: expected, health, .. } = contacts.get(peer)?;
+                    health.note_arrival();
                     if sequence == *expected {
                         *expected = expected.wrapping_add(1);
                         if let Some(following) = self.ahead.remove(&(peer, *expected)) {

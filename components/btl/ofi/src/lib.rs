@@ -1,13 +1,14 @@
 //! Frames, bulk data, RMA and atomics on one reliable connectionless endpoint of libfabric.
 //!
 //! `fabric` wraps the library, which is loaded at run time. `frames` adds order and proof of the
-//! job's secret to its messages, and `tasks` runs everything else.
+//! job's secret to its messages, and `tasks` runs everything else. `health` knows which peers answer.
 
 mod contacts;
 mod fabric;
 mod frames;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+mod health;
 mod params;
 mod sleep;
 mod tasks;
@@ -22,5 +23,5 @@ mortise_sdk::component!(
 );
 
 fn probe(params: params::OfiParams) -> mortise_sdk::Result<()> {
-    fabric::Provider::choose(&params, false).map(drop)
+    fabric::Provider::choose(&params, fabric::Place::default(), "").map(drop)
 }

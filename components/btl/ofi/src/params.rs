@@ -13,7 +13,7 @@ pub struct OfiParams {
     /// Use none of these providers. It counts only if `btl_ofi_provider_include` is empty.
     #[param(default = "shm,sm2,sockets,tcp,udp,rstream,usnic,net", level = 1)]
     pub provider_exclude: Vec<String>,
-    /// The device or interface to use, such as mlx5_0 or eth0; by default the provider's first.
+    /// The device or interface to use, such as mlx5_0 or eth0; by default ranks take the nearest in turn.
     #[param(level = 2)]
     pub domain: String,
     /// The libfabric library: a name for the dynamic linker to find, or a path.
@@ -28,7 +28,7 @@ pub struct OfiParams {
     /// How many buffers there are for sending frames, and again for receiving them.
     #[param(default = 64, range = "2..=4096")]
     pub buffer_count: usize,
-    /// Register local buffers even if the provider does not ask for it.
+    /// Register the buffer of each transfer, in place of leaving that to the provider.
     #[param(level = 9)]
     pub register_local: bool,
     /// Accepted for Open MPI's sake. Messages and one-sided operations are both always offered.

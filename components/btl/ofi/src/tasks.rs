@@ -20,6 +20,9 @@ pub const MAX_TASKS: usize = 64;
 /// Both ends cut bulk data alike, whatever their layouts.
 const MAX_PIECE: usize = 4 << 20;
 
+/// Stand-ins for scattered buffers that are kept, since a new one would be registered afresh.
+const SPARE_PACKED: usize = 4;
+
 pub struct Task {
     pub peer: Peer,
     pub address: u64,
@@ -31,6 +34,11 @@ pub struct Task {
 }
 
 impl Task {
+    /// Whether it ends without more from the peer than its progress.
+    pub fn is_initiated_here(&self) -> bool {
+        !self.buffer.is_empty() && !matches!(self.operation, Operation::ReceiveTagged(_))
+    }
+
     pub fn is_incoming(&self) -> bool {
         matches!(self.operation, Operation::ReceiveTagged(_) | Operation::Get(_))
     }
@@ -56,6 +64,7 @@ pub struct Tasks {
     /// Slots whose piece the provider had no room for.
     refused: Vec<usize>,
     atomic_words: Pool,
+    spare_packed: Vec<Vec<u8>>,
     max_piece: usize,
     pub finished: VecDeque<(Peer, Completion)>,
 }
@@ -69,6 +78,7 @@ impl Tasks {
             free_for_receives: (MAX_TASKS..2 * MAX_TASKS).take(max_receives).collect(),
             refused: Vec::new(),
             atomic_words: Pool::new(endpoint, MAX_TASKS, size_of::<AtomicWords>())?,
+            spare_packed: Vec::new(),
             max_piece: MAX_PIECE.min(endpoint.provider().max_message),
             finished: VecDeque::new(),
         })
@@ -105,7 +115,9 @@ impl Tasks {
         };
         let Some(slot) = slot else { return Ok(false) };
         let piece = self.atomic_words.get(slot % MAX_TASKS, size_of::<AtomicWords>());
-        let mut running = Running { task, moved: 0, piece, region: None, packed: Vec::new() };
+        let is_scattered = task.buffer.as_contiguous().is_none();
+        let packed = self.spare_packed.pop_if(|_| is_scattered).unwrap_or_default();
+        let mut running = Running { task, moved: 0, piece, region: None, packed };
         match running.task.operation {
             // SAFETY: these words are aligned, and belong to the slot, which is idle.
             Operation::Atomic { .. } => unsafe {
@@ -119,6 +131,12 @@ impl Tasks {
         }
         self.slots[slot] = Some(running);
         self.post(endpoint, slot).map(|()| true)
+    }
+
+    /// For the endpoint's end, after which no task goes on.
+    pub fn deregister(&mut self) {
+        self.atomic_words.deregister();
+        self.slots.iter_mut().flatten().for_each(|running| running.region = None);
     }
 
     pub fn retry(&mut self, endpoint: &mut Endpoint) -> Result<()> {
@@ -139,6 +157,9 @@ impl Tasks {
             return self.post(endpoint, slot).map(|()| len);
         }
         self.finished.push_back((running.task.peer, running.task.done));
+        if running.packed.capacity() > 0 && self.spare_packed.len() < SPARE_PACKED {
+            self.spare_packed.push(std::mem::take(&mut running.packed));
+        }
         self.slots[slot] = None;
         if slot < MAX_TASKS {
             self.free_for_others.push(slot);

@@ -10,9 +10,10 @@ use mortise_sdk::btl::{
 use mortise_sdk::tracing::debug;
 use mortise_sdk::{Buffer, Class, Context, Counter, Error, Host, Peer, Result};
 
-use crate::contacts::Contacts;
-use crate::fabric::{self, CqEntry, Endpoint, Operation, Provider, Region, Target};
+use crate::contacts::{Contact, Contacts};
+use crate::fabric::{self, CqEntry, Endpoint, Operation, Place, Provider, Region, Subject, Target};
 use crate::frames::{self, Frames};
+use crate::health::Greeting;
 use crate::params::OfiParams;
 use crate::sleep::Alarm;
 use crate::tasks::{MAX_TASKS, Task, Tasks};
@@ -27,14 +28,14 @@ const BUSY_SLEEP: Duration = Duration::from_millis(1);
 const IDLE_SLEEP: Duration = Duration::from_millis(100);
 
 struct Failure {
-    peer: Peer,
+    /// `None` if it is of the whole endpoint.
+    peer: Option<Peer>,
     /// When it is to be reported.
     due: Instant,
     error: Error,
 }
 
 pub struct Ofi {
-    /// First, so that it is closed before the memory that it uses goes.
     endpoint: Endpoint,
     frames: Frames,
     tasks: Tasks,
@@ -48,8 +49,10 @@ pub struct Ofi {
     ended: Vec<CqEntry>,
     /// The first failure with each peer, oldest first.
     failures: Vec<Failure>,
+    /// The peers whose greeting has not been answered.
+    greeted: BTreeSet<Peer>,
     is_finalizing: bool,
-    /// The peers of other jobs that are no longer needed.
+    /// The peers that are no longer needed: those of other jobs, and those that another btl serves.
     disconnected: BTreeSet<Peer>,
     bytes_sent: Counter,
     bytes_received: Counter,
@@ -65,8 +68,12 @@ impl Ofi {
     }
 
     fn start(host: &Host, params: &OfiParams) -> Result<Self> {
-        let peers = host.peer_count() as usize;
-        let provider = Provider::choose(params, host.local_peers().len() == peers)?;
+        let locals = host.local_peers();
+        let place = Place {
+            is_on_one_node: locals.len() == host.peer_count() as usize,
+            turn: locals.iter().position(|peer| *peer == host.me()).unwrap_or(0),
+        };
+        let provider = Provider::choose(params, place, &host.job_name())?;
         debug!("using the provider {} on {}", provider.name, provider.domain);
         // Receives of bulk data must never take the room of those for frames.
         let half_the_receives = (provider.max_receives / 2).max(1);
@@ -74,7 +81,7 @@ impl Ofi {
         let size = params.max_send_size.0.min(provider.max_message);
         let first_task = 2 * buffers;
         let operations = first_task + 2 * MAX_TASKS;
-        let endpoint = Endpoint::open(provider, peers, operations, params.register_local)?;
+        let endpoint = Endpoint::open(provider, host, operations, params.register_local)?;
 
         let abilities = abilities_of(&endpoint);
         let max_frame = size - frames::HEADER;
@@ -90,6 +97,7 @@ impl Ofi {
             first_task,
             ended: Vec::new(),
             failures: Vec::new(),
+            greeted: BTreeSet::new(),
             is_finalizing: false,
             disconnected: BTreeSet::new(),
             bytes_sent: host.counter("bytes_sent", "Bytes sent or put to peers, with framing"),
@@ -118,10 +126,15 @@ impl Ofi {
         if !self.limits.abilities.has(needed) {
             return Err(Class::INTERN.error("btl/ofi was asked for more than its provider offers"));
         }
-        let address = self.contacts.get(peer)?.address;
-        let task = Task { peer, address, operation, buffer: *buffer, done };
+        let contact = self.contacts.get(peer)?;
+        let task = Task { peer, address: contact.address, operation, buffer: *buffer, done };
+        let is_initiated_here = task.is_initiated_here();
         // SAFETY: by the contract above, and the check.
-        unsafe { self.tasks.start(&mut self.endpoint, task, operands) }
+        let has_started = unsafe { self.tasks.start(&mut self.endpoint, task, operands) }?;
+        if has_started && is_initiated_here {
+            contact.health.note_start();
+        }
+        Ok(has_started)
     }
 
     fn deliver_next(&mut self, to: &mut Delivery) -> Result<bool> {
@@ -136,16 +149,16 @@ impl Ofi {
     fn progress(&mut self) -> Result<()> {
         let mut ended = std::mem::take(&mut self.ended);
         self.endpoint.progress(|operation| ended.push(operation))?;
-        for CqEntry { number, outcome } in ended.drain(..) {
-            let peer = if number < self.first_task {
-                // A late frame, such as a credit, may find that another job has ended.
-                let receiver = self.frames.end(number, outcome.as_ref().ok().copied());
-                receiver.filter(|peer| !self.disconnected.contains(peer))
-            } else {
-                self.end_task(number, outcome.is_ok())?
-            };
-            if let (Some(peer), Err(cause)) = (peer, outcome) {
-                self.note_failure(peer, cause);
+        for CqEntry { subject, outcome } in ended.drain(..) {
+            match subject {
+                Subject::Operation(number) if number < self.first_task => {
+                    self.end_frame(number, outcome)?;
+                }
+                Subject::Operation(number) => self.end_task(number, outcome)?,
+                Subject::Greeting(peer) => {
+                    self.contacts.get(peer)?.health.note_greeting(outcome.map(drop));
+                }
+                Subject::Endpoint => outcome.map(drop).or_else(|it| self.note_trouble(it))?,
             }
         }
         self.ended = ended;
@@ -157,25 +170,91 @@ impl Ofi {
         }
     }
 
-    #[cold]
-    fn note_failure(&mut self, peer: Peer, cause: impl std::fmt::Display) {
-        if self.failures.iter().any(|known| known.peer == peer) {
-            return;
+    fn end_frame(&mut self, number: usize, outcome: Result<usize, String>) -> Result<()> {
+        let Some(peer) = self.frames.end(number, outcome.as_ref().ok().copied()) else {
+            return Ok(());
+        };
+        self.contacts.get(peer)?.health.note_end(true);
+        // A late frame, such as a credit, may find that another job has ended.
+        if let Err(cause) = outcome
+            && !self.disconnected.contains(&peer)
+        {
+            self.note_failure(Some(peer), cause);
         }
-        let error =
-            Error::other(format!("btl/ofi failed in a transfer with {peer}")).because(cause);
-        self.failures.push(Failure { peer, due: Instant::now() + GRACE, error });
+        Ok(())
     }
 
-    /// Gives the task's peer. A provider also reports trouble that belongs to no operation.
-    fn end_task(&mut self, number: usize, succeeded: bool) -> Result<Option<Peer>> {
-        let Some(task) = self.tasks.get(number) else { return Ok(None) };
-        let peer = task.peer;
-        if succeeded {
-            let counter = if task.is_incoming() { self.bytes_received } else { self.bytes_sent };
-            counter.add(self.tasks.advance(&mut self.endpoint, number)? as u64);
+    fn end_task(&mut self, number: usize, outcome: Result<usize, String>) -> Result<()> {
+        let Some(task) = self.tasks.get(number) else { return Ok(()) };
+        let (peer, is_initiated_here) = (task.peer, task.is_initiated_here());
+        if let Err(cause) = outcome {
+            self.note_failure(Some(peer), cause);
+            return Ok(());
         }
-        Ok(Some(peer))
+        let counter = if task.is_incoming() { self.bytes_received } else { self.bytes_sent };
+        counter.add(self.tasks.advance(&mut self.endpoint, number)? as u64);
+        let is_last = is_initiated_here && self.tasks.get(number).is_none();
+        self.contacts.get(peer)?.health.note_end(is_last);
+        Ok(())
+    }
+
+    /// An error that names no operation ends the job, unless a peer that is being greeted or that has
+    /// left may be its cause. If an operation was lost with it, `check_progress` then shows that.
+    #[cold]
+    fn note_trouble(&mut self, cause: String) -> Result<()> {
+        debug!("the provider reports: {cause}");
+        for &peer in &self.greeted {
+            self.contacts.get(peer)?.health.cause = Some(cause.clone());
+        }
+        if self.greeted.is_empty() && self.disconnected.is_empty() {
+            self.note_failure(None, cause);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn note_failure(&mut self, peer: Option<Peer>, cause: String) {
+        if self.failures.iter().all(|known| known.peer != peer) {
+            let with = peer.map(|peer| format!(" in a transfer with {peer}")).unwrap_or_default();
+            let error = self.report(&format!("failed{with}")).because(cause);
+            self.failures.push(Failure { peer, due: Instant::now() + GRACE, error });
+        }
+    }
+
+    /// An error that names the device, and what to try.
+    fn report(&self, what: &str) -> Error {
+        let Provider { name, domain, .. } = self.endpoint.provider();
+        Error::other(format!("btl/ofi {what} on {domain} (provider {name})")).help(format!(
+            "test {domain} between the nodes with `fi_pingpong -e rdm -p '{name}' -d {domain}`; name \
+             another device in btl_ofi_domain, or leave the fabric out with `--mca btl ^ofi`"
+        ))
+    }
+
+    /// Offers the provider the greetings that are due, and forgets those that have been answered.
+    #[cold]
+    fn greet(&mut self) -> Result<()> {
+        for peer in self.greeted.clone() {
+            let Contact { address, health, .. } = self.contacts.get(peer)?;
+            if health.greeting == Greeting::Due {
+                match self.endpoint.greet(peer, *address, self.frames.nothing()) {
+                    Ok(true) => health.greeting = Greeting::Posted,
+                    Ok(false) => {}
+                    Err(error) => health.note_greeting(Err(error.summary())),
+                }
+            } else if !health.is_greeting() {
+                self.greeted.remove(&peer);
+            }
+        }
+        Ok(())
+    }
+
+    fn close_endpoint(&mut self) {
+        if self.endpoint.provider().binds_regions() {
+            self.regions.clear();
+            self.frames.deregister();
+            self.tasks.deregister();
+        }
+        self.endpoint.close();
     }
 
     /// The token keeps the tags of peers apart, and keeps strangers from guessing them.
@@ -215,6 +294,12 @@ impl Btl for Ofi {
     }
 
     fn poll(&mut self, to: &mut Delivery) -> Result<bool> {
+        if self.endpoint.is_closed() {
+            return Ok(false);
+        }
+        if !self.greeted.is_empty() {
+            self.greet()?;
+        }
         self.frames.retry(&mut self.endpoint, &self.contacts)?;
         if self.deliver_next(to)? {
             return Ok(true);
@@ -224,7 +309,9 @@ impl Btl for Ofi {
     }
 
     fn is_flushed(&mut self) -> bool {
-        !self.frames.is_sending() && !self.tasks.is_sending()
+        // A frame for a job that has ended would be refused for ever.
+        self.frames.receivers().all(|peer| self.disconnected.contains(&peer))
+            && !self.tasks.is_sending()
     }
 
     fn descriptor(&mut self) -> Option<i32> {
@@ -232,11 +319,14 @@ impl Btl for Ofi {
     }
 
     fn may_sleep(&mut self) -> Result<bool> {
+        if self.endpoint.is_closed() {
+            return self.alarm.set(IDLE_SLEEP).map_err(cannot_wait).map(|()| true);
+        }
         let has_events = self.frames.has_arrivals() || !self.tasks.finished.is_empty();
         if has_events || !self.endpoint.may_sleep() {
             return Ok(false);
         }
-        let is_busy = self.frames.is_sending() || self.tasks.is_busy();
+        let is_busy = self.frames.is_sending() || self.tasks.is_busy() || !self.greeted.is_empty();
         let sleep_time =
             if is_busy || self.endpoint.wait_object().is_none() { BUSY_SLEEP } else { IDLE_SLEEP };
         self.alarm.set(sleep_time).map_err(cannot_wait).map(|()| true)
@@ -337,12 +427,56 @@ impl Btl for Ofi {
 
     fn part_from(&mut self, peer: Peer) {
         self.disconnected.insert(peer);
-        self.failures.retain(|failure| failure.peer != peer);
+        self.failures.retain(|failure| failure.peer.is_some_and(|other| other != peer));
+        if self.greeted.remove(&peer)
+            && let Ok(Contact { health, .. }) = self.contacts.get(peer)
+            && health.is_greeting()
+        {
+            health.greeting = Greeting::Unasked;
+        }
+    }
+
+    fn open_link(&mut self, peer: Peer, _: u32) -> Result<bool> {
+        let health = &mut self.contacts.get(peer)?.health;
+        if health.greeting == Greeting::Unasked {
+            health.greeting = Greeting::Due;
+            self.greeted.insert(peer);
+            return self.greet().map(|()| false);
+        }
+        Ok(health.greeting == Greeting::Answered)
+    }
+
+    fn check_progress(&mut self, peer: Peer) -> Result<()> {
+        let health = &mut self.contacts.get(peer)?.health;
+        if health.greeting == Greeting::Failed {
+            health.greeting = Greeting::Due;
+        }
+        if !health.check() || self.disconnected.contains(&peer) {
+            return Ok(());
+        }
+        let cause = health.cause.clone().unwrap_or_default();
+        Err(self.report(&format!("gets no answer from {peer}")).because(cause))
+    }
+
+    /// Where nothing would outlive the process, that is left to close the endpoint: `verbs;ofi_rxm`
+    /// of libfabric 1.17 can crash if it is closed with completions unread.
+    fn close(&mut self) {
+        if self.endpoint.provider().may_keep_files() {
+            self.close_endpoint();
+        }
+    }
+}
+
+impl Drop for Ofi {
+    /// The endpoint must be closed before the memory that it uses goes.
+    fn drop(&mut self) {
+        self.close_endpoint();
     }
 }
 
 fn abilities_of(endpoint: &Endpoint) -> Abilities {
-    let mut abilities = Abilities::NODE | Abilities::NETWORK | Abilities::BULK;
+    let mut abilities =
+        Abilities::NODE | Abilities::NETWORK | Abilities::BULK | Abilities::MAY_STALL;
     if endpoint.provider().has_rma {
         abilities = abilities | Abilities::PUT | Abilities::GET;
     }

@@ -51,7 +51,7 @@ pub struct TcpParams {
     /// How long an incoming connection may take to send a hello that is signed with the job's secret.
     #[param(default = "10s")]
     pub handshake_timeout: Duration,
-    /// Accepted for Open MPI's sake. There is always one connection per peer.
+    /// Accepted for Open MPI's sake. There is one connection for each network shared with a peer.
     #[param(default = 1, range = "1..", level = 9)]
     pub links: u32,
     /// Accepted for Open MPI's sake. This component has no thread.

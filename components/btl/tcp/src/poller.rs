@@ -19,11 +19,13 @@ use rustix::time::{
 };
 use socket2::Socket;
 
+use crate::LinkId;
+
 /// What a descriptor is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
-    Connection(Peer),
-    Dial(Peer),
+    Connection(LinkId),
+    Dial(LinkId),
     /// An incoming connection that is not yet authenticated, by its serial number.
     Unauthenticated(u32),
     Listener(u32),
@@ -32,21 +34,22 @@ pub enum Source {
 
 impl Source {
     fn pack(self) -> EventData {
-        let (kind, index) = match self {
-            Self::Connection(peer) => (0, peer.0),
-            Self::Dial(peer) => (1, peer.0),
-            Self::Unauthenticated(serial) => (2, serial),
-            Self::Listener(index) => (3, index),
-            Self::Timer => (4, 0),
+        let (kind, number, index) = match self {
+            Self::Connection(link) => (0, link.number, link.peer.0),
+            Self::Dial(link) => (1, link.number, link.peer.0),
+            Self::Unauthenticated(serial) => (2, 0, serial),
+            Self::Listener(index) => (3, 0, index),
+            Self::Timer => (4, 0, 0),
         };
-        EventData::new_u64(kind << 32 | u64::from(index))
+        EventData::new_u64(kind << 48 | u64::from(number) << 32 | u64::from(index))
     }
 
     fn unpack(data: EventData) -> Self {
         let index = data.u64() as u32;
-        match data.u64() >> 32 {
-            0 => Self::Connection(Peer(index)),
-            1 => Self::Dial(Peer(index)),
+        let link = LinkId { peer: Peer(index), number: u32::from((data.u64() >> 32) as u16) };
+        match data.u64() >> 48 {
+            0 => Self::Connection(link),
+            1 => Self::Dial(link),
             2 => Self::Unauthenticated(index),
             3 => Self::Listener(index),
             _ => Self::Timer,

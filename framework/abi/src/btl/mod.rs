@@ -22,6 +22,8 @@ impl Client {
     pub const PML: Self = Self(0);
     /// One-sided communication.
     pub const OSC: Self = Self(1);
+    /// The host itself, as it stripes data over several links and watches them.
+    pub const HOST: Self = Self(2);
 }
 
 /// A set of things that a btl can do or is. The host ignores those that it does not know.
@@ -53,6 +55,9 @@ impl Abilities {
     pub const PREFERS_GET: Self = Self(1 << 9);
     /// `register` and `pull`.
     pub const PULL: Self = Self(1 << 10);
+    /// It cannot tell an unreachable peer from one that computes. So the host tries `open_link`
+    /// before the first frame, calls `check_progress`, and asks a silent peer through another btl.
+    pub const MAY_STALL: Self = Self(1 << 11);
 
     /// Whether all of `wanted` are in the set.
     #[inline]
@@ -157,8 +162,9 @@ mortise_plugin::plain!(Client, Limits, Completion, Registration, Remote, Atomic)
 ///   again later. When there is room again the btl must wake this process, by its descriptor or
 ///   through a peer's doorbell.
 /// - A frame that was accepted and that the transport has room for leaves without another call.
-/// - An error, from any method but `reach` and `register`, ends the job. `put`, `get` and `pull` may
-///   [decline](Error::declined) a peer whose memory is closed to them; the client then uses frames.
+/// - An error, from any method but `reach`, `register` and `check_progress`, ends the job. `put`,
+///   `get` and `pull` may [decline](Error::declined) a peer whose memory is closed to them; the
+///   client then uses frames.
 #[interface(BtlRef)]
 #[allow(unused_variables)]
 pub trait Btl {
@@ -312,6 +318,67 @@ pub trait Btl {
     ) -> Result<bool> {
         Err(lacks("pull"))
     }
+
+    /// Until this is called, every peer shares this process's loopback interface, so the btl need
+    /// accept nothing from outside. It may be called again, and `card` is asked for afterwards.
+    fn serve_other_machines(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// How many links may lead to `peer`; both ends must give the same answer. Link 0 carries the
+    /// frames. The host stripes large bulk data over those that are open.
+    #[not_forwarded]
+    fn link_count(&mut self, peer: Peer) -> u32 {
+        1
+    }
+
+    /// Whether a link to `peer` is known to work; if not, the btl starts to try it. It
+    /// [declines](Error::declined) a link that has failed, which by itself ends no job.
+    fn open_link(&mut self, peer: Peer, link: u32) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// As `receive_bulk`, over an open link other than 0.
+    ///
+    /// # Safety
+    /// That of `receive_bulk`.
+    #[not_forwarded]
+    unsafe fn receive_bulk_over(
+        &mut self,
+        peer: Peer,
+        link: u32,
+        name: u64,
+        buffer: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        Err(lacks("receive_bulk_over"))
+    }
+
+    /// As `send_bulk`, over the link on which `peer` expects the data.
+    ///
+    /// # Safety
+    /// That of `send_bulk`.
+    #[not_forwarded]
+    unsafe fn send_bulk_over(
+        &mut self,
+        peer: Peer,
+        link: u32,
+        name: u64,
+        buffer: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        Err(lacks("send_bulk_over"))
+    }
+
+    /// Fails if something for `peer` was under way at the last call, and nothing has ended since.
+    /// The error names the device and what to try. The host decides whether it ends the job.
+    fn check_progress(&mut self, peer: Peer) -> Result<()> {
+        Ok(())
+    }
+
+    /// The job has ended, and nothing more will be sent. The btl gives up what would outlive its
+    /// process, such as files.
+    fn close(&mut self) {}
 }
 
 impl BtlRef {

@@ -128,6 +128,9 @@ impl<'a> Boot<'a> {
 
         let all_share = self.meet_locals().await?;
         if process.is_on_one_node() && !all_share && process.size() > 1 {
+            if !process.all_share_loopback(&process.locals)? {
+                opener.borrow_mut().serve_other_machines()?;
+            }
             opener.borrow_mut().open(engine, None)?;
             self.publish("more").await?;
         }

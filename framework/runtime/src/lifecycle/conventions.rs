@@ -6,6 +6,7 @@ use mortise_plugin::Result;
 
 use crate::lifecycle::show_params::ShowParams;
 use crate::process::MpiParams;
+use crate::progress::links::LinkParams;
 use crate::progress::selection::selector::BaseParams;
 
 /// The names that users of Open MPI know.
@@ -135,6 +136,7 @@ pub fn declare_all(mca: &Mca) {
     mca.declare_framework::<io::fcoll::Framework>();
     mca.declare_framework::<io::sharedfp::Framework>();
     mca.declare_framework::<addon::Framework>();
+    mca.declare::<LinkParams>("btl_base");
     mca.declare::<BaseParams>("coll_base");
     mca.declare::<MpiParams>("mpi");
     mca.declare::<ShowParams>("mpi");

@@ -373,6 +373,7 @@ impl Runtime {
         }
         self.flush();
         engine.transports().drivers().for_each(|driver| driver.leave());
+        engine.links.stop_watching();
         engine.leave_other_jobs();
         engine.state::<Dynamic>().end(pmi);
         if is_first {
@@ -386,6 +387,7 @@ impl Runtime {
                 !matches!(over, Ok(false))
             });
             over?;
+            engine.transports().all.iter().for_each(|transport| transport.bare.close());
         }
         pmi.finalize()
     }

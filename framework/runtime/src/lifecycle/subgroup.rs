@@ -38,6 +38,9 @@ pub(super) fn await_cards(engine: &Rc<Engine>, peers: &[Peer]) -> Result<()> {
     }
     if process.is_on_one_node() && peers.len() > 1 && !process.all_share_memory(peers)? {
         if !engine.opened().has_joined.get() && !process.has_announced_more.replace(true) {
+            if !process.all_share_loopback(peers)? {
+                engine.opened().opener.borrow_mut().serve_other_machines()?;
+            }
             engine.opened().opener.borrow_mut().open(engine, None)?;
             engine.use_transports()?;
             process.pmi.announce("more", &boot::card(engine)?.encode())?;

@@ -111,6 +111,14 @@ impl Process {
         Ok(card.get("machine").and_then(<[u8]>::first_chunk).copied().map_or(0, u64::from_le_bytes))
     }
 
+    /// Whether `peers`, which are on this node, are in one network namespace. Wrappers such as
+    /// containers may give each its own.
+    pub fn all_share_loopback(&self, peers: &[Peer]) -> Result<bool> {
+        peers
+            .iter()
+            .try_fold(true, |all, peer| Ok(all && self.machine_of(*peer)? == self.machine()))
+    }
+
     /// How to meet `peer`, unless it has no shared memory, or is out of this process's reach.
     fn contact_of(&self, peer: Peer) -> Result<Option<Contact>> {
         let is_near = self.machine_of(peer)? == self.machine();

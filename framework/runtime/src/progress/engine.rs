@@ -16,6 +16,7 @@ use mortise_plugin::{Error, Framework, Result};
 
 use super::addons::Addons;
 use super::append_only::AppendOnly;
+use super::links::Links;
 use super::lock::RuntimeLock;
 use super::meetings::Meetings;
 use super::mismatch::Mismatches;
@@ -61,6 +62,7 @@ pub(crate) struct Engine {
     pub kernels: Kernels,
     pub mismatches: Mismatches,
     pub meetings: Meetings,
+    pub links: Links,
     pub addons: Addons,
     pub pacer: Pacer,
     pub waits: Waits,
@@ -120,6 +122,7 @@ impl Engine {
             kernels: Kernels::default(),
             mismatches: Mismatches::default(),
             meetings: Meetings::default(),
+            links: Links::default(),
             addons: Addons::default(),
             pacer: Pacer::default(),
             waits: Waits::default(),
@@ -361,9 +364,10 @@ impl Engine {
     #[inline(never)]
     fn resume_clients(&self) -> bool {
         self.clients_have_work.set(false);
+        let links_moved = self.links.has_work() && self.or_abort(self.advance_links());
         let moved = self.pml_has_work.replace(false) && self.or_abort(self.pml().progress());
         self.windows.run_ready(self);
-        moved
+        moved || links_moved
     }
 
     /// Something has been queued for the next round. With `moved`, this round does not count as idle.
@@ -504,10 +508,18 @@ impl Dispatch for Engine {
                 frames.iter().try_for_each(|frame| self.windows.deliver(from, frame))?;
                 Ok(frames.len())
             }
+            Event::Frames(from, Client::HOST, frames) => {
+                frames.iter().try_for_each(|frame| self.note_link_frame(from, frame))?;
+                Ok(frames.len())
+            }
             Event::Frames(_, Client(number), _) => Err(Class::INTERN
                 .error(format!("a frame arrived for client {number}, which does not exist"))),
             Event::Done(done) => match done.completion().client {
                 Client::PML => self.pml().transfer_ended(done).map(|()| 1),
+                Client::HOST => {
+                    self.note_stripe_ended(done);
+                    Ok(1)
+                }
                 _ => self.windows.transfer_ended(done).map(|()| 1),
             },
         }

@@ -75,6 +75,10 @@ impl HostServices for ComponentHost {
         self.process.secret(peer)
     }
 
+    fn job_name(&self) -> String {
+        self.process.job.name.to_string()
+    }
+
     fn is_crowded(&self) -> bool {
         self.process.oversubscribed
     }
@@ -118,7 +122,7 @@ impl HostServices for ComponentHost {
         if !matches!(self.framework, "pml" | "osc" | "addon") {
             return Err(Class::INTERN.error(format!("a {} cannot use a btl", self.framework)));
         }
-        Ok(self.engine()?.route(peer)?.route.clone())
+        self.engine()?.route_for_clients(peer)
     }
 
     unsafe fn complete(&self, request: RequestId, receipt: &Receipt) {

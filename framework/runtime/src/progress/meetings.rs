@@ -88,6 +88,7 @@ impl Engine {
         if is_due(&self.meetings.next_watch) {
             self.watch_neighbours();
         }
+        self.watch_links();
     }
 
     pub fn advance_joining(&self) {
@@ -126,7 +127,7 @@ impl Engine {
     /// Gives back what is held for a process of another job, whose end is then no error.
     pub fn part_from(&self, peer: Peer) {
         self.transports().network.iter().for_each(|network| network.driver.part_from(peer));
-        self.transports().in_use_for(peer).inspect(|btl| btl.part_from(peer));
+        self.btls_for(peer).iter().for_each(|btl| btl.part_from(peer));
         self.process.node().ok().inspect(|node| node.forget(peer));
     }
 

@@ -6,6 +6,7 @@ mod bias;
 pub(crate) mod engine;
 pub(crate) mod host;
 pub(crate) mod layout;
+pub(crate) mod links;
 pub(crate) mod lock;
 mod meetings;
 pub(crate) mod mismatch;

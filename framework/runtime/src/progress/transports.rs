@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use mortise_abi::btl::{Abilities, BtlRef};
-use mortise_abi::{Class, Peer, Route, btl};
+use mortise_abi::{Class, Context, Peer, Route, btl};
 use mortise_mca::{Candidate, Overrides, Record, Verdict};
 use mortise_plugin::{Error, Result};
 
@@ -20,16 +20,19 @@ use crate::progress::network::Network;
 #[derive(Clone)]
 pub(crate) struct Transport {
     pub name: String,
+    pub priority: i32,
     pub route: Route,
+    /// Without the add-ons' wrappers, which may be too old to pass on a call.
+    pub bare: BtlRef,
 }
 
 impl Transport {
-    fn new(engine: &Engine, name: String, bare: BtlRef) -> Result<Self> {
-        let route = Route::new(&engine.addons.wrap::<btl::Framework>(&name, bare)?);
-        Ok(Self { name, route })
+    fn new(engine: &Engine, name: String, priority: i32, bare: BtlRef) -> Result<Self> {
+        let route = Route::new(&engine.addons.wrap::<btl::Framework>(&name, bare.clone())?);
+        Ok(Self { name, priority, route, bare })
     }
 
-    fn has(&self, abilities: Abilities) -> bool {
+    pub fn has(&self, abilities: Abilities) -> bool {
         self.route.limits.abilities.has(abilities)
     }
 }
@@ -40,17 +43,37 @@ pub(crate) struct BtlOpener {
     unopened: VecDeque<Candidate<btl::Framework>>,
     record: Record,
     open: Vec<Transport>,
+    serves_other_machines: bool,
+    /// Equal for processes that rank and wrap their btls alike, and so count the same links.
+    pub lineup: [u8; 8],
 }
 
 impl BtlOpener {
     pub fn new(engine: &Engine, only: Option<BtlRef>) -> Result<Self> {
         let mut ranking = engine.process.mca.rank::<btl::Framework>(&Overrides::default())?;
-        let given = only.map(|btl| Transport::new(engine, "given".into(), btl)).transpose()?;
+        let given = only.map(|btl| Transport::new(engine, "given".into(), 0, btl)).transpose()?;
         if given.is_some() {
             ranking.candidates.clear();
         }
-        let (unopened, record) = (ranking.candidates.into(), ranking.record);
-        Ok(Self { unopened, record, open: given.into_iter().collect() })
+        let btls = ranking.candidates.iter().map(|btl| (btl.name(), btl.priority()));
+        let addons = engine.addons.all().iter().map(|(name, _)| (name.as_str(), 0));
+        let lineup = btls.chain(addons).fold(Context::default(), |hash, (name, priority)| {
+            hash.derive_named(name).derive(priority as u64)
+        });
+        Ok(Self {
+            unopened: ranking.candidates.into(),
+            record: ranking.record,
+            open: given.into_iter().collect(),
+            serves_other_machines: !engine.process.is_on_one_node()
+                && !engine.process.is_in_local_job(),
+            lineup: lineup.0.to_le_bytes(),
+        })
+    }
+
+    /// Lets the btls, those that are opened later too, accept peers beyond the loopback interface.
+    pub fn serve_other_machines(&mut self) -> Result<()> {
+        self.serves_other_machines = true;
+        self.open.iter().try_for_each(|transport| transport.bare.serve_other_machines())
     }
 
     pub fn covers(&self, abilities: &[Abilities]) -> bool {
@@ -64,10 +87,12 @@ impl BtlOpener {
                 break;
             }
             let name = candidate.name().to_owned();
-            match candidate.open(&super::host::new(engine, candidate)) {
+            let opened = candidate.open(&super::host::new(engine, candidate));
+            let serve = |btl: BtlRef| btl.serve_other_machines().map(|()| btl);
+            match if self.serves_other_machines { opened.and_then(serve) } else { opened } {
                 Ok(btl) => {
                     self.record.note(&name, Verdict::Chosen);
-                    self.open.push(Transport::new(engine, name, btl)?);
+                    self.open.push(Transport::new(engine, name, candidate.priority(), btl)?);
                 }
                 Err(why) if why.is_declined() => {
                     self.record.note(&name, Verdict::Declined(why.summary()));
@@ -90,7 +115,8 @@ impl BtlOpener {
 
     pub fn card(&self) -> Card {
         let mut card = Card::default();
-        for Transport { name, route } in &self.open {
+        card.add("btls", self.lineup);
+        for Transport { name, route, .. } in &self.open {
             card.add(format!("btl/{name}"), route.btl().card());
         }
         card
@@ -173,11 +199,6 @@ impl Transports {
             polled.always.append(&mut polled.seldom);
         }
         polled
-    }
-
-    /// The btl for `peer`, if it has been contacted.
-    pub fn in_use_for(&self, peer: Peer) -> Option<&BtlRef> {
-        self.routes.borrow().get(&peer).map(|index| self.all[*index].route.btl())
     }
 
     pub(super) fn route(&self, process: &Process, peer: Peer) -> Result<&Transport> {

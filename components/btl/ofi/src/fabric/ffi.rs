@@ -47,6 +47,9 @@ mortise_foreign::declare! {
     const FI_BXOR: c_int = 9;
     const FI_ATOMIC_WRITE: c_int = 11;
     const FI_CSWAP: c_int = 12;
+    const FI_BUS_PCI: c_int = 1;
+    const FI_LINK_DOWN: c_int = 1;
+    const FI_ECANCELED: c_int = libc::ECANCELED;
     const FI_EAGAIN: isize = libc::EAGAIN as isize;
     const FI_EAVAIL: isize = 259;
     const FI_ENOKEY: isize = 266;
@@ -66,6 +69,30 @@ mortise_foreign::declare! {
         ep_attr: *mut fi_ep_attr,
         domain_attr: *mut fi_domain_attr,
         fabric_attr: *mut fi_fabric_attr,
+        nic: *const fid_nic,
+    }
+    struct fid_nic (prefix) {
+        fid: fid,
+        device_attr: Unused,
+        bus_attr: *const fi_bus_attr,
+        link_attr: *const fi_link_attr,
+    }
+    struct fi_bus_attr {
+        bus_type: c_int,
+        attr: fi_pci_attr,
+    }
+    struct fi_pci_attr {
+        domain_id: u16,
+        bus_id: u8,
+        device_id: u8,
+        function_id: u8,
+    }
+    struct fi_link_attr (prefix) {
+        address: Unused,
+        mtu: usize,
+        speed: usize,
+        state: c_int,
+        network_type: *const c_char,
     }
     struct fi_tx_attr (prefix) {
         caps: u64,
@@ -228,7 +255,7 @@ mortise_foreign::declare! {
     }
     struct fi_ops_cm (prefix) {
         size: usize,
-        setname: Unused,
+        setname: unsafe extern "C" fn(*mut fid, *const c_char, usize) -> c_int,
         getname: unsafe extern "C" fn(*mut fid, *mut u8, *mut usize) -> c_int,
     }
     struct fi_ops_msg (prefix) {
@@ -293,11 +320,12 @@ mortise_foreign::declare! {
     }
 }
 
-/// The version of the interface that we ask for: 1.9.
-pub const VERSION: u32 = 1 << 16 | 9;
+/// The newest version of the interface that we ask for: 1.18, below which EFA does without RDMA.
+pub const NEWEST_VERSION: u32 = 1 << 16 | 18;
 
 #[derive(Clone, Copy)]
 pub struct Functions {
+    pub version: unsafe extern "C" fn() -> u32,
     pub getinfo: unsafe extern "C" fn(
         u32,
         *const c_char,

@@ -97,8 +97,8 @@ impl Endpoint {
             error.context(format!("cannot register {len} bytes")).help("check `ulimit -l`")
         })?;
         let handle = Handle(region);
-        if provider.mr_mode & FI_MR_ENDPOINT != 0 {
-            self.library.check("fi_mr_bind", handle.bind(&self.handle, 0))?;
+        if provider.binds_regions() {
+            self.library.check("fi_mr_bind", handle.bind(self.handle()?, 0))?;
             self.library.check("fi_mr_enable", handle.enable())?;
         }
         let origin =
@@ -124,6 +124,11 @@ impl Pool {
         // SAFETY: the region drops before the memory.
         let region = unsafe { endpoint.register_local(start, count * size, true) }?;
         Ok(Self { region, _memory: memory, start, count, size })
+    }
+
+    /// For the endpoint's end, after which no buffer is used.
+    pub fn deregister(&mut self) {
+        self.region = None;
     }
 
     /// The first `len` bytes of a buffer.

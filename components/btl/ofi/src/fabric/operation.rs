@@ -6,8 +6,8 @@
 use std::ffi::{c_int, c_void};
 use std::mem::offset_of;
 
-use mortise_sdk::Result;
 use mortise_sdk::btl::AtomicOp;
+use mortise_sdk::{Peer, Result};
 
 use super::Endpoint;
 use super::ffi::*;
@@ -68,12 +68,13 @@ pub fn atomic_op(op: AtomicOp) -> Option<c_int> {
 impl Endpoint {
     /// Whether the provider has every atomic operation, in both widths.
     pub fn has_atomics(&self) -> bool {
+        let Ok(handle) = self.handle() else { return false };
         let has = |op, datatype| {
             // SAFETY: F1, since the endpoint was opened with `FI_ATOMIC`.
             unsafe {
-                let ops = &*(*self.handle.0).atomic;
+                let ops = &*(*handle.0).atomic;
                 let valid = if op == FI_CSWAP { ops.compwritevalid } else { ops.readwritevalid };
-                valid(self.handle.0, datatype, op, &mut 0) == 0
+                valid(handle.0, datatype, op, &mut 0) == 0
             }
         };
         self.provider().has_atomics
@@ -90,12 +91,40 @@ impl Endpoint {
         &mut self,
         number: usize,
         operation: Operation,
-        Local { address, len, descriptor }: Local,
+        local: Local,
         peer: u64,
     ) -> Result<bool> {
         assert!(number < self.contexts.len(), "there is no operation {number}");
         let context = self.contexts.as_mut_ptr().wrapping_add(number).cast();
-        let (ep, anyone) = (self.handle.0, FI_ADDR_UNSPEC);
+        // SAFETY: by the contract above.
+        unsafe { self.post_with(context, operation, local, peer) }
+    }
+
+    /// Sends `peer` a message without bytes, whose end shows that the fabric gets through. `local`
+    /// is any registered buffer.
+    pub fn greet(&mut self, peer: Peer, address: u64, local: Local) -> Result<bool> {
+        let mut context = Box::new(fi_context2 { internal: [0; _] });
+        let (pointer, nothing) = (&raw mut *context, Local { len: 0, ..local });
+        // SAFETY: no byte is read, and the context is kept until the message has ended.
+        let is_posted =
+            unsafe { self.post_with(pointer.cast(), Operation::Send, nothing, address) }?;
+        if is_posted {
+            self.greetings.insert(pointer.addr(), (peer, context));
+        }
+        Ok(is_posted)
+    }
+
+    /// # Safety
+    /// As for `post`, with `context` in place of the number.
+    #[inline]
+    unsafe fn post_with(
+        &self,
+        context: *mut c_void,
+        operation: Operation,
+        Local { address, len, descriptor }: Local,
+        peer: u64,
+    ) -> Result<bool> {
+        let (ep, anyone) = (self.handle()?.0, FI_ADDR_UNSPEC);
         // SAFETY: F1, and by the contract above.
         let (name, result) = unsafe {
             let fid_ep { msg, tagged, rma, atomic, .. } = *ep;

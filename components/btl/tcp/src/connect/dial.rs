@@ -5,15 +5,16 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use mortise_auth::Challenge;
-use mortise_sdk::{Error, Peer, Result};
+use mortise_sdk::{Error, Result};
 
 use super::card::Identity;
 use super::handshake::{self, Ack, Hello, MessageReader};
 use super::{Local, sockets};
+use crate::LinkId;
 use crate::poller::{Source, Watched};
 
 /// The head start of one address over the next.
@@ -22,7 +23,9 @@ const STAGGER: Duration = Duration::from_millis(200);
 const TRIES: u32 = 4;
 
 pub struct Dial {
-    peer: Peer,
+    link: LinkId,
+    /// The address to call from, if the link is to use a certain network.
+    from: Option<IpAddr>,
     identity: Identity,
     secret: Vec<u8>,
     /// On one machine the first address is the peer's for sure, so the others wait for it to fail.
@@ -60,16 +63,17 @@ enum Awaits {
 
 impl Dial {
     pub fn new(
-        peer: Peer,
+        link: LinkId,
         identity: Identity,
         secret: Vec<u8>,
-        addresses: Vec<SocketAddr>,
+        (from, addresses): (Option<IpAddr>, Vec<SocketAddr>),
         one_at_a_time: bool,
     ) -> Self {
         let now = Instant::now();
         let target = |address| Target { address, tries_left: TRIES, not_before: now };
         Self {
-            peer,
+            link,
+            from,
             identity,
             secret,
             one_at_a_time,
@@ -101,7 +105,7 @@ impl Dial {
                 continue;
             }
             if start.is_none() && self.attempts.is_empty() {
-                return Err(Error::other(format!("btl/tcp cannot connect to {}", self.peer))
+                return Err(Error::other(format!("btl/tcp cannot connect to {}", self.link.peer))
                     .because(self.failures.join("\n"))
                     .help(
                         "if that rank is alive, let a firewall pass the ports from \
@@ -128,7 +132,7 @@ impl Dial {
     fn start_attempt(&mut self, local: &Local) -> Result<()> {
         let Some(target) = self.untried.pop_front() else { return Ok(()) };
         self.next_start = Instant::now() + STAGGER;
-        match Attempt::start(target, self.peer, self.identity, &self.secret, local) {
+        match Attempt::start(target, self, local) {
             Ok(attempt) => self.attempts.push(attempt),
             Err(error) if sockets::is_out_of_descriptors(&error) => {
                 return Err(sockets::out_of_descriptors());
@@ -182,24 +186,23 @@ impl Dial {
 }
 
 impl Attempt {
-    fn start(
-        target: Target,
-        peer: Peer,
-        to: Identity,
-        secret: &[u8],
-        local: &Local,
-    ) -> io::Result<Self> {
+    fn start(target: Target, dial: &Dial, local: &Local) -> io::Result<Self> {
         let socket = sockets::create(target.address, &local.params)?;
+        if let Some(from) = dial.from {
+            socket.bind(&SocketAddr::new(from, 0).into())?;
+        }
         match socket.connect(&target.address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
             _ => {}
         }
-        let (from, place) = (local.card.identity, local.host.me().0);
+        let (to, from, place) = (dial.identity, local.card.identity, local.host.me().0);
+        let hello =
+            Hello { to, from, place, link: dial.link.number, nonce: mortise_auth::random()? };
         Ok(Self {
             target,
-            socket: local.poller.watch(socket, Source::Dial(peer))?,
+            socket: local.poller.watch(socket, Source::Dial(dial.link))?,
             started: Instant::now(),
-            hello: Hello { to, from, place, nonce: mortise_auth::random()? }.signed(secret),
+            hello: hello.signed(&dial.secret),
             reader: MessageReader::default(),
             awaits: Awaits::Connection,
         })

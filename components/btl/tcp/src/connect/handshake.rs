@@ -22,7 +22,7 @@ use super::card::{Identity, take};
 use crate::poller::Watched;
 
 /// Its last byte is the version of the whole wire format.
-const MAGIC: [u8; 8] = *b"MORTTCP1";
+const MAGIC: [u8; 8] = *b"MORTTCP2";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hello {
@@ -30,21 +30,24 @@ pub struct Hello {
     pub from: Identity,
     /// The dialer's index in its own table of peers. Within a job, all tables agree.
     pub place: u32,
+    /// The number of the link that this connection is to be.
+    pub link: u32,
     pub nonce: Nonce,
 }
 
 impl Hello {
-    pub const LEN: usize = 60;
+    pub const LEN: usize = 64;
 
     pub fn encode(&self) -> Vec<u8> {
-        [&MAGIC[..], &self.to, &self.from, &self.place.to_le_bytes(), &self.nonce].concat()
+        let [place, link] = [self.place, self.link].map(u32::to_le_bytes);
+        [&MAGIC[..], &self.to, &self.from, &place, &link, &self.nonce].concat()
     }
 
     pub fn decode(mut bytes: &[u8]) -> Option<Self> {
         let bytes = &mut bytes;
         take(bytes).filter(|magic| *magic == MAGIC)?;
         let (to, from, place) = (take(bytes)?, take(bytes)?, u32::from_le_bytes(take(bytes)?));
-        Some(Self { to, from, place, nonce: take(bytes)? })
+        Some(Self { to, from, place, link: u32::from_le_bytes(take(bytes)?), nonce: take(bytes)? })
     }
 
     /// Replaces the second half of the nonce by a signature of all that comes before.
@@ -62,7 +65,7 @@ impl Hello {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ack {
-    /// This is the pair's connection.
+    /// This is the link's connection.
     Accepted,
     /// The two dialled each other, and the other connection wins.
     Crossed,
@@ -152,7 +155,7 @@ mod tests {
     use super::*;
     use crate::damage;
 
-    const HELLO: Hello = Hello { to: [1; 16], from: [2; 16], place: 3, nonce: [4; 16] };
+    const HELLO: Hello = Hello { to: [1; 16], from: [2; 16], place: 3, link: 1, nonce: [4; 16] };
 
     #[test]
     fn a_signature_needs_the_secret_and_covers_the_hello() {

@@ -35,6 +35,13 @@ impl Subnet {
     }
 }
 
+/// An address that may be used, and a number that is equal for those of one interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Interface {
+    pub subnet: Subnet,
+    pub number: u16,
+}
+
 /// An item of `if_include` or `if_exclude`.
 enum Pattern<'a> {
     Name(&'a str),
@@ -56,14 +63,18 @@ impl<'a> Pattern<'a> {
     fn matches(&self, interface: &str, address: IpAddr) -> bool {
         match self {
             // `eth0` covers its aliases, such as `eth0:1`.
-            Self::Name(name) => *name == interface || interface.split(':').next() == Some(name),
+            Self::Name(name) => *name == interface || *name == device(interface),
             Self::Subnet(subnet) => subnet.contains(address),
         }
     }
 }
 
-/// The allowed addresses of the links that are up.
-pub fn usable(params: &TcpParams) -> Result<Vec<Subnet>> {
+fn device(interface: &str) -> &str {
+    interface.split_once(':').map_or(interface, |(device, _alias)| device)
+}
+
+/// The allowed addresses of the links that are up, those of IPv4 first.
+pub fn usable(params: &TcpParams) -> Result<Vec<Interface>> {
     let including = !params.if_include.is_empty();
     let (parameter, list) = match including {
         true => ("btl_tcp_if_include", &params.if_include),
@@ -76,16 +87,22 @@ pub fn usable(params: &TcpParams) -> Result<Vec<Subnet>> {
     // A link-local IPv6 address means nothing without the interface at the other end.
     interfaces.retain(|it| it.is_oper_up() && !(it.ip().is_ipv6() && it.is_link_local()));
 
-    let subnets: Vec<_> = (interfaces.iter())
+    let mut allowed: Vec<_> = (interfaces.iter())
         .filter(|it| params.disable_family != if it.ip().is_ipv4() { 4 } else { 6 })
         .filter(|it| patterns.iter().any(|pattern| pattern.matches(&it.name, it.ip())) == including)
-        .map(|it| match &it.addr {
-            IfAddr::V4(v4) => Subnet { address: it.ip(), prefix: v4.prefixlen },
-            IfAddr::V6(v6) => Subnet { address: it.ip(), prefix: v6.prefixlen },
+        .map(|it| {
+            let prefix = match &it.addr {
+                IfAddr::V4(v4) => v4.prefixlen,
+                IfAddr::V6(v6) => v6.prefixlen,
+            };
+            let first = interfaces.iter().position(|other| device(&other.name) == device(&it.name));
+            let subnet = Subnet { address: it.ip(), prefix };
+            Interface { subnet, number: first.unwrap_or_default() as u16 }
         })
         .collect();
-    if !subnets.is_empty() {
-        return Ok(subnets);
+    if !allowed.is_empty() {
+        allowed.sort_by_key(|it| it.subnet.address.is_ipv6());
+        return Ok(allowed);
     }
     if list.is_empty() && interfaces.is_empty() {
         return Err(Error::declined("no network interface is up"));

@@ -1,4 +1,4 @@
-//! Makes one authenticated connection for each pair of peers that communicate.
+//! Makes one authenticated connection for each link that is used.
 
 #![forbid(unsafe_code)]
 
@@ -17,12 +17,13 @@ use std::time::Instant;
 use mortise_sdk::tracing::debug;
 use mortise_sdk::{Error, Host, Peer, Result};
 
+use crate::LinkId;
 use crate::params::TcpParams;
 use crate::poller::{Poller, Source, Watched};
-use card::Card;
+use card::{Card, Listener, MAX_NETWORKS};
 use dial::Dial;
 use handshake::{Ack, Hello, Unauthenticated};
-use interfaces::Subnet;
+use interfaces::Interface;
 
 /// How many unauthenticated connections are kept, beyond one for each peer.
 const SPARE_PENDING: usize = 64;
@@ -37,60 +38,76 @@ struct Local {
     params: TcpParams,
     poller: Rc<Poller>,
     card: Card,
-    subnets: Vec<Subnet>,
 }
 
 pub struct Connector {
     local: Local,
     listeners: Vec<Watched>,
+    /// The allowed addresses that are not listened on while all peers are on this machine.
+    outward: Vec<Interface>,
     cards: BTreeMap<Peer, Option<Card>>,
-    dials: BTreeMap<Peer, Dial>,
+    dials: BTreeMap<LinkId, Dial>,
     /// By serial number, so the oldest is first.
     pending: BTreeMap<u32, Unauthenticated>,
     next_serial: u32,
-    connected: BTreeSet<Peer>,
+    connected: BTreeSet<LinkId>,
     /// The connections that were made and the dials that failed, for the owner to take.
-    pub outcomes: Vec<(Peer, Result<Watched>)>,
+    pub outcomes: Vec<(LinkId, Result<Watched>)>,
 }
 
 impl Connector {
-    /// Starts to listen.
+    /// Starts to listen: on loopback alone, unless the parameters rule that out.
     pub fn new(host: &Host, params: TcpParams, poller: &Rc<Poller>) -> Result<Self> {
-        let mut subnets = interfaces::usable(&params)?;
-        let (mut listeners, mut addresses) = (Vec::new(), Vec::new());
-        for is_ipv4 in [true, false] {
-            let ips = subnets.iter().map(|subnet| subnet.address);
-            let ips: Vec<_> = ips.filter(|ip| ip.is_ipv4() == is_ipv4).collect();
-            if ips.is_empty() {
-                continue;
-            }
-            match sockets::listen(&ips, &params, host.me().0) {
-                Ok((socket, port)) => {
-                    let source = Source::Listener(listeners.len() as u32);
-                    listeners.push(poller.watch(socket, source).map_err(system_failure)?);
-                    addresses.extend(ips.iter().map(|&ip| SocketAddr::new(ip, port)));
-                }
-                // Many machines have IPv6 only in part.
-                Err(error) if !listeners.is_empty() => {
-                    debug!("going on without IPv6: {}", error.summary());
-                    subnets.retain(|subnet| subnet.address.is_ipv4());
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        debug!("listening on {addresses:?}");
+        let (loopback, outward): (Vec<_>, _) = interfaces::usable(&params)?
+            .into_iter()
+            .partition(|it| it.subnet.address.is_loopback());
         let identity = mortise_auth::random().map_err(system_failure)?;
-        let card = Card { identity, stack: interfaces::network_stack(), addresses };
-        Ok(Self {
-            local: Local { host: host.clone(), params, poller: poller.clone(), card, subnets },
-            listeners,
+        let card = Card { identity, stack: interfaces::network_stack(), listeners: Vec::new() };
+        let mut connector = Self {
+            local: Local { host: host.clone(), params, poller: poller.clone(), card },
+            listeners: Vec::new(),
+            outward,
             cards: BTreeMap::new(),
             dials: BTreeMap::new(),
             pending: BTreeMap::new(),
             next_serial: 0,
             connected: BTreeSet::new(),
             outcomes: Vec::new(),
-        })
+        };
+        match loopback.is_empty() {
+            true => connector.listen_outward()?,
+            false => connector.listen(loopback)?,
+        }
+        Ok(connector)
+    }
+
+    pub fn listen_outward(&mut self) -> Result<()> {
+        let outward = std::mem::take(&mut self.outward);
+        self.listen(outward)
+    }
+
+    fn listen(&mut self, interfaces: Vec<Interface>) -> Result<()> {
+        let Local { host, params, poller, card } = &mut self.local;
+        for interface in interfaces {
+            let ip = interface.subnet.address;
+            if card.interface_of(ip).is_some() {
+                continue;
+            }
+            match sockets::listen(ip, params, host.me().0) {
+                Ok((socket, port)) => {
+                    debug!("listening on {}", SocketAddr::new(ip, port));
+                    let source = Source::Listener(self.listeners.len() as u32);
+                    self.listeners.push(poller.watch(socket, source).map_err(system_failure)?);
+                    card.listeners.push(Listener { interface, port });
+                }
+                // Many machines have IPv6 only in part.
+                Err(error) if ip.is_ipv6() && !self.listeners.is_empty() => {
+                    debug!("going on without an address: {}", error.summary());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     pub fn card(&self) -> Vec<u8> {
@@ -112,19 +129,45 @@ impl Connector {
         self.addresses_of(peer).map(drop)
     }
 
-    pub fn dial(&mut self, peer: Peer) -> Result<()> {
-        let (card, addresses) = self.addresses_of(peer)?;
-        debug!("calling {peer} at {addresses:?}");
-        let (secret, nearby) = (self.local.host.secret(peer)?, card.stack == self.local.card.stack);
-        self.dials.insert(peer, Dial::new(peer, card.identity, secret, addresses, nearby));
-        self.advance_dial(peer);
+    /// The networks that are shared with `peer`. That at index `n` is link `n + 1`.
+    pub fn networks(&self, peer: Peer) -> Vec<[Listener; 2]> {
+        let card = self.cards.get(&peer).and_then(Option::as_ref);
+        card.map(|card| self.local.card.networks_with(card)).unwrap_or_default()
+    }
+
+    /// Whether `link` would go through an interface that `socket`, to the same peer, uses.
+    pub fn overlaps(&self, link: LinkId, socket: &Watched) -> bool {
+        let Some(Some(theirs)) = self.cards.get(&link.peer) else { return true };
+        let Some(ends) = self.network_of(link) else { return true };
+        let used = [(&self.local.card, socket.local_addr()), (theirs, socket.peer_addr())];
+        used.into_iter().zip(ends).any(|((card, address), end)| {
+            let ip = address.ok().and_then(|it| it.as_socket()).map(|it| it.ip());
+            ip.and_then(|ip| card.interface_of(ip)) == Some(end.interface.number)
+        })
+    }
+
+    fn network_of(&self, link: LinkId) -> Option<[Listener; 2]> {
+        self.networks(link.peer).get(link.number.checked_sub(1)? as usize).copied()
+    }
+
+    pub fn dial(&mut self, link: LinkId) -> Result<()> {
+        let (card, addresses) = self.addresses_of(link.peer)?;
+        let way = match self.network_of(link) {
+            Some([ours, theirs]) => (Some(ours.ip()), vec![theirs.address()]),
+            None => (None, addresses),
+        };
+        debug!("calling {} at {:?}", link.peer, way.1);
+        let (secret, nearby) =
+            (self.local.host.secret(link.peer)?, card.stack == self.local.card.stack);
+        self.dials.insert(link, Dial::new(link, card.identity, secret, way, nearby));
+        self.advance_dial(link);
         Ok(())
     }
 
-    pub fn advance_dial(&mut self, peer: Peer) {
-        let Some(dial) = self.dials.get_mut(&peer) else { return };
+    pub fn advance_dial(&mut self, link: LinkId) {
+        let Some(dial) = self.dials.get_mut(&link) else { return };
         if let Some(outcome) = dial.advance(&self.local).transpose() {
-            self.finish_connect(peer, outcome);
+            self.finish_connect(link, outcome);
         }
     }
 
@@ -162,8 +205,8 @@ impl Connector {
 
     /// Looks at all that may have a deadline.
     pub fn check_deadlines(&mut self) -> Result<()> {
-        for peer in self.dials.keys().copied().collect::<Vec<_>>() {
-            self.advance_dial(peer);
+        for link in self.dials.keys().copied().collect::<Vec<_>>() {
+            self.advance_dial(link);
         }
         let serials: Vec<_> = self.pending.keys().copied().collect();
         serials.into_iter().try_for_each(|serial| self.advance_pending(serial))
@@ -199,12 +242,16 @@ impl Connector {
             let _ = handshake::send_message(&socket, &[Ack::Later as u8]);
             return Ok(());
         };
+        if hello.link as usize > MAX_NETWORKS {
+            return Ok(());
+        }
+        let link = LinkId { peer, number: hello.link };
         let ours_wins = self.local.card.identity < hello.from
-            && self.dials.get(&peer).is_some_and(Dial::awaits_ack);
-        let is_spare = ours_wins || self.connected.contains(&peer);
+            && self.dials.get(&link).is_some_and(Dial::awaits_ack);
+        let is_spare = ours_wins || self.connected.contains(&link);
         let ack = if is_spare { Ack::Crossed } else { Ack::Accepted };
         if handshake::send_message(&socket, &[ack as u8]).is_ok() && !is_spare {
-            self.finish_connect(peer, Ok(socket));
+            self.finish_connect(link, Ok(socket));
         }
         Ok(())
     }
@@ -221,12 +268,12 @@ impl Connector {
         Ok(None)
     }
 
-    fn finish_connect(&mut self, peer: Peer, outcome: Result<Watched>) {
-        self.dials.remove(&peer);
+    fn finish_connect(&mut self, link: LinkId, outcome: Result<Watched>) {
+        self.dials.remove(&link);
         if outcome.is_ok() {
-            self.connected.insert(peer);
+            self.connected.insert(link);
         }
-        self.outcomes.push((peer, outcome));
+        self.outcomes.push((link, outcome));
     }
 
     fn card_of(&mut self, peer: Peer) -> Result<Option<&Card>> {
@@ -245,12 +292,13 @@ impl Connector {
         }
         let card = self.card_of(peer)?.cloned();
         let card = card.ok_or_else(|| Error::declined(format!("it is not open on {peer}")))?;
-        let Local { subnets, card: own, .. } = &self.local;
-        let addresses = card.candidates(subnets, card.stack == own.stack);
+        let own = &self.local.card;
+        let addresses = card.candidates(own);
         if addresses.is_empty() {
             return Err(Error::declined(format!(
                 "no address here, {:?}, can reach one of {peer}, {:?}",
-                own.addresses, card.addresses
+                own.addresses(),
+                card.addresses()
             )));
         }
         Ok((card, addresses))

@@ -1,7 +1,7 @@
 //! Makes sockets as the parameters ask.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
 use mortise_sdk::{Error, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -51,18 +51,13 @@ fn with_descriptor(open: impl Fn() -> io::Result<Socket>) -> io::Result<Socket> 
     })
 }
 
-/// Listens on `addresses`, which are of one family, and gives the port. Processes that pass
-/// different values of `spread` start their search at different ports.
-pub fn listen(addresses: &[IpAddr], params: &TcpParams, spread: u32) -> Result<(Socket, u16)> {
-    let (version, any, first, count) = match addresses[0] {
-        IpAddr::V4(_) => {
-            (4, Ipv4Addr::UNSPECIFIED.into(), params.port_min_v4, params.port_range_v4)
-        }
-        IpAddr::V6(_) => {
-            (6, Ipv6Addr::UNSPECIFIED.into(), params.port_min_v6, params.port_range_v6)
-        }
+/// Listens on `ip`, and gives the port. Processes that pass different values of `spread` start
+/// their search at different ports.
+pub fn listen(ip: IpAddr, params: &TcpParams, spread: u32) -> Result<(Socket, u16)> {
+    let (version, first, count) = match ip {
+        IpAddr::V4(_) => (4, params.port_min_v4, params.port_range_v4),
+        IpAddr::V6(_) => (6, params.port_min_v6, params.port_range_v6),
     };
-    let ip = if let [only] = addresses { *only } else { any };
     let last = first.saturating_add(count - 1);
     let count = u32::from(last - first) + 1;
     let ports = (0..count).map(|step| first + ((spread % count + step) % count) as u16);
@@ -87,9 +82,6 @@ fn listen_at(address: SocketAddr, params: &TcpParams) -> io::Result<(Socket, u16
     let socket = create(address, params)?;
     // Connections of the job before may still linger on a fixed port.
     socket.set_reuse_address(address.port() != 0)?;
-    if address.is_ipv6() {
-        socket.set_only_v6(true)?;
-    }
     socket.bind(&address.into())?;
     socket.listen(i32::MAX)?;
     let bound = socket.local_addr()?.as_socket().ok_or(ErrorKind::AddrNotAvailable)?;

@@ -1,6 +1,7 @@
 //! The `Btl` implementation and the send path. The receive path is in `progress`.
 
 mod handshake_wait;
+mod links;
 mod progress;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -10,57 +11,22 @@ use std::time::{Duration, Instant};
 use mortise_sdk::btl::{Abilities, Btl, Client, Completion, Delivery, Limits, Payload};
 use mortise_sdk::{Buffer, Class, Counter, Error, Host, Peer, Result};
 
+use crate::LinkId;
 use crate::connect::{Connector, system_failure};
 use crate::params::TcpParams;
 use crate::poller::{Poller, Ready};
 use crate::stream::wire::{self, Header};
 use crate::stream::{self, BurstPosition, Connection, RecvBuffer, Transfer};
 use handshake_wait::HandshakeWait;
-use progress::HotPeer;
+use links::{Link, Links};
+use progress::HotLink;
 
 /// Up to this length, copying a frame together is quicker than a vectored write.
 const GATHERED: usize = 2048;
 
-#[derive(Default)]
-enum Link {
-    #[default]
-    Unused,
-    /// A connection is being made, or an error is about to be reported.
-    Waiting,
-    Open(Box<Connection>),
-    /// The peer has finalised. Frames to it, such as late credits, are dropped.
-    Finalized,
-}
-
-/// By peer.
-#[derive(Default)]
-struct Links(Vec<Link>);
-
-impl Links {
-    #[inline]
-    fn of(&mut self, peer: Peer) -> &mut Link {
-        if self.0.len() <= peer.index() {
-            self.0.resize_with(peer.index() + 1, Link::default);
-        }
-        &mut self.0[peer.index()]
-    }
-
-    #[inline]
-    fn open(&mut self, peer: Peer) -> Option<&mut Connection> {
-        match self.0.get_mut(peer.index())? {
-            Link::Open(connection) => Some(connection),
-            _ => None,
-        }
-    }
-
-    fn connections(&self) -> impl Iterator<Item = &Connection> {
-        self.0.iter().filter_map(|link| if let Link::Open(it) = link { Some(&**it) } else { None })
-    }
-}
-
 /// A connection that broke or could not be made, and is not yet reported.
 struct Loss {
-    peer: Peer,
+    link: LinkId,
     due: Instant,
     error: Error,
 }
@@ -84,12 +50,12 @@ pub struct Tcp {
 
     recv_buffer: RecvBuffer,
     /// Whose bytes are in the receive buffer.
-    buffered_peer: Option<Peer>,
+    buffered_link: Option<LinkId>,
     /// The receive buffer may hold something complete.
     unparsed: bool,
     /// The last poll gave an event, so the client probably has what it waits for.
     just_delivered: bool,
-    hot_peer: HotPeer,
+    hot_link: HotLink,
     ready: VecDeque<Ready>,
     finished: VecDeque<(Peer, Completion)>,
     /// Oldest first.
@@ -121,10 +87,10 @@ impl Tcp {
             bursting: Vec::new(),
             polls: 0,
             recv_buffer: RecvBuffer::default(),
-            buffered_peer: None,
+            buffered_link: None,
             unparsed: false,
             just_delivered: false,
-            hot_peer: HotPeer::new(!host.is_crowded()),
+            hot_link: HotLink::new(!host.is_crowded()),
             ready: VecDeque::new(),
             finished: VecDeque::new(),
             losses: Vec::new(),
@@ -139,25 +105,32 @@ impl Tcp {
         if len > self.limits.max_frame {
             return Err(Class::INTERN.error(format!("btl/tcp was given a frame of {len} bytes")));
         }
-        match self.links.of(peer) {
+        match self.links.of(peer.into()) {
             Link::Open(connection) => Ok(connection.outgoing.takes_frame()),
             Link::Finalized => Ok(true),
-            Link::Waiting | Link::Unused => self.connect(peer).map(|()| false),
+            _ => self.connect(peer.into()).map(|()| false),
         }
     }
 
+    /// Makes sure that a link that is needed is open, or on its way.
     #[cold]
-    fn connect(&mut self, peer: Peer) -> Result<()> {
-        if let link @ Link::Unused = self.links.of(peer) {
-            *link = Link::Waiting;
-            if !self.connector.is_dialling() {
-                self.handshake_wait = HandshakeWait::default();
-                self.handshake_wait.enter();
-            }
-            self.connector.dial(peer)?;
-            self.take_outcomes()?;
+    fn connect(&mut self, id: LinkId) -> Result<()> {
+        match self.links.of(id) {
+            link @ Link::Trying => *link = Link::Waiting,
+            Link::Unused | Link::Failed(_) => self.dial(id, Link::Waiting)?,
+            Link::Waiting | Link::Open(_) | Link::Finalized => {}
         }
         Ok(())
+    }
+
+    fn dial(&mut self, id: LinkId, meanwhile: Link) -> Result<()> {
+        *self.links.of(id) = meanwhile;
+        if !self.connector.is_dialling() {
+            self.handshake_wait = HandshakeWait::default();
+            self.handshake_wait.enter();
+        }
+        self.connector.dial(id)?;
+        self.take_outcomes()
     }
 
     /// Sends a frame made of `parts`, or without them the one in `scratch`.
@@ -168,7 +141,7 @@ impl Tcp {
         (client, len): (Client, usize),
         parts: Option<[&[u8]; 2]>,
     ) -> Result<bool> {
-        let Some(Connection { socket, outgoing, burst, .. }) = self.links.open(peer) else {
+        let Some(Connection { socket, outgoing, burst, .. }) = self.links.open(peer.into()) else {
             return Ok(true);
         };
         let place = burst.count(self.polls, self.burst_threshold);
@@ -197,13 +170,15 @@ impl Tcp {
     }
 
     /// The connection for a bulk transfer, once there is one.
-    fn bulk_connection(&mut self, peer: Peer) -> Result<Option<&mut Connection>> {
-        self.connect(peer)?;
-        match self.links.of(peer) {
+    fn bulk_connection(&mut self, id: LinkId) -> Result<Option<&mut Connection>> {
+        self.connect(id)?;
+        match self.links.of(id) {
             Link::Open(connection) => Ok(Some(connection)),
-            Link::Finalized => Err(Error::other(format!("cannot finish a message with {peer}"))
-                .because("it has finalised")),
-            Link::Waiting | Link::Unused => Ok(None),
+            Link::Finalized => {
+                Err(Error::other(format!("cannot finish a message with {}", id.peer))
+                    .because("it has finalised"))
+            }
+            _ => Ok(None),
         }
     }
 }
@@ -262,7 +237,7 @@ impl Btl for Tcp {
 
     fn may_sleep(&mut self) -> Result<bool> {
         self.end_bursts();
-        self.hot_peer.forget();
+        self.hot_link.forget();
         self.handshake_wait = Default::default();
         Ok(!self.unparsed && self.ready.is_empty() && self.finished.is_empty())
     }
@@ -274,7 +249,21 @@ impl Btl for Tcp {
         buffer: &Buffer,
         done: Completion,
     ) -> Result<bool> {
-        let Some(connection) = self.bulk_connection(peer)? else { return Ok(false) };
+        // SAFETY: the same contract.
+        unsafe { self.receive_bulk_over(peer, 0, name, buffer, done) }
+    }
+
+    unsafe fn receive_bulk_over(
+        &mut self,
+        peer: Peer,
+        number: u32,
+        name: u64,
+        buffer: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        let Some(connection) = self.bulk_connection(LinkId { peer, number })? else {
+            return Ok(false);
+        };
         // SAFETY: by this method's contract.
         connection.incoming.expect(unsafe { Transfer::new(buffer, name, done) });
         Ok(true)
@@ -287,13 +276,55 @@ impl Btl for Tcp {
         buffer: &Buffer,
         done: Completion,
     ) -> Result<bool> {
-        let Some(connection) = self.bulk_connection(peer)? else { return Ok(false) };
+        // SAFETY: the same contract.
+        unsafe { self.send_bulk_over(peer, 0, name, buffer, done) }
+    }
+
+    unsafe fn send_bulk_over(
+        &mut self,
+        peer: Peer,
+        number: u32,
+        name: u64,
+        buffer: &Buffer,
+        done: Completion,
+    ) -> Result<bool> {
+        let id = LinkId { peer, number };
+        let Some(connection) = self.bulk_connection(id)? else { return Ok(false) };
         // SAFETY: by this method's contract; `Outgoing` only reads.
         connection.outgoing.push(unsafe { Transfer::new(buffer, name, done) });
         if !connection.outgoing.is_full() {
-            self.flush(peer)?;
+            self.flush(id)?;
         }
         Ok(true)
+    }
+
+    fn serve_other_machines(&mut self) -> Result<()> {
+        self.connector.listen_outward()
+    }
+
+    /// Link 0 takes whichever address answers, so each network has a number besides.
+    fn link_count(&mut self, peer: Peer) -> u32 {
+        match self.connector.networks(peer).len() as u32 {
+            0 | 1 => 1,
+            networks => 1 + networks,
+        }
+    }
+
+    fn open_link(&mut self, peer: Peer, number: u32) -> Result<bool> {
+        let id = LinkId { peer, number };
+        if let Link::Unused = self.links.of(id) {
+            match self.links.open(peer.into()) {
+                None if number > 0 => return Ok(false),
+                Some(first) if self.connector.overlaps(id, &first.socket) => {
+                    *self.links.of(id) = Link::Failed(Error::other("link 0 uses its interface"));
+                }
+                _ => self.dial(id, Link::Trying)?,
+            }
+        }
+        match self.links.of(id) {
+            Link::Failed(error) => Err(Error::declined(error.message())),
+            link => Ok(matches!(link, Link::Open(_))),
+        }
     }
 
     fn leave(&mut self) {
@@ -305,8 +336,8 @@ impl Btl for Tcp {
 
     fn part_from(&mut self, peer: Peer) {
         self.disconnected.insert(peer);
-        if self.losses.extract_if(.., |loss| loss.peer == peer).count() > 0 {
-            *self.links.of(peer) = Link::Finalized;
+        for loss in self.losses.extract_if(.., |loss| loss.link.peer == peer) {
+            *self.links.of(loss.link) = Link::Finalized;
         }
     }
 }

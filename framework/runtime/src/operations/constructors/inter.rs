@@ -108,7 +108,8 @@ impl Comm {
             engine.join()?;
             process.job_id()?;
             let opener = &engine.opened().opener;
-            opener.borrow_mut().open(engine, Some(&[Abilities::NODE, Abilities::NETWORK]))?;
+            opener.borrow_mut().serve_other_machines()?;
+            opener.borrow_mut().open(engine, None)?;
             if let Ok(node) = process.node() {
                 node.listen()?;
                 if process.locals.len() == 1 {
@@ -153,13 +154,12 @@ impl Comm {
         engine
             .meet(&self.group().iter().chain(remote.iter()).filter(is_near).collect::<Vec<_>>())?;
         for peer in remote.iter().filter(|peer| process.is_of_other_job(*peer)) {
-            match engine.transports().in_use_for(peer) {
-                // It may be one that this process has disconnected from.
-                Some(btl) => btl.reach(peer)?,
-                None if engine.transports().network.is_some() => {}
-                // By the time that its message is read, it may have ended and freed its memory.
-                None if is_near(&peer) => engine.route(peer).map(drop)?,
-                None => {}
+            let btls = engine.btls_for(peer);
+            // It may be one that this process has disconnected from.
+            btls.iter().try_for_each(|btl| btl.reach(peer))?;
+            // By the time that its message is read, it may have ended and freed its memory.
+            if btls.is_empty() && is_near(&peer) && engine.transports().network.is_none() {
+                engine.route(peer)?;
             }
         }
         Ok(())
