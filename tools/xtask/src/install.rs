@@ -59,10 +59,41 @@ const OTHER_SONAMES: [(&str, &str); 7] = [
 /// The site edits this, so installing again leaves it alone.
 const SITE_SETTINGS: &str = "etc/mortise.toml";
 
+/// What a tree is built for.
+pub struct Platform<'a> {
+    /// Makes one of cargo's commands, such as `build`.
+    pub cargo: &'a dyn Fn(&str) -> Command,
+    pub cc: &'a str,
+}
+
 pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()> {
-    let tree = Tree(prefix);
+    let cargo = |command: &str| {
+        let mut cargo = cargo();
+        cargo.arg(command);
+        cargo
+    };
+    let platform = Platform { cargo: &cargo, cc: "cc" };
+    for_platform(workspace, prefix, profile, &platform)?;
+    let tree = Tree(prefix, &platform);
+    install_fortran(&tree, &workspace.target)?;
+    for (name, page) in man::pages(&prefix.join("bin/mortise"), &ALIASES)? {
+        tree.write(format!("share/man/man1/{name}.1"), page.as_bytes(), 0o644)?;
+    }
+    let components = components(workspace).len();
+    eprintln!("Installed Mortise and {components} components in {}", prefix.display());
+    Ok(())
+}
+
+/// All that can be made for another machine too: no Fortran modules, and no manual pages.
+pub fn for_platform(
+    workspace: &Workspace,
+    prefix: &Path,
+    profile: Profile,
+    platform: &Platform,
+) -> Result<()> {
+    let tree = Tree(prefix, platform);
     let components = components(workspace);
-    let built = build(&components, profile)?;
+    let built = build(platform, &components, profile)?;
     let artifact = |name: &str| built.get(name).with_context(|| format!("cargo built no `{name}`"));
 
     tree.copy("bin/mortise", artifact("mortise")?)?;
@@ -91,19 +122,13 @@ pub fn run(workspace: &Workspace, prefix: &Path, profile: Profile) -> Result<()>
             0o644,
         )?;
     }
-    install_fortran(&tree, &workspace.target)?;
     install_audit_module(&tree, &workspace.target)?;
     tree.copy_folder(Path::new("share/mortise"), &workspace.root.join("share"))?;
-    for (name, page) in man::pages(&prefix.join("bin/mortise"), &ALIASES)? {
-        tree.write(format!("share/man/man1/{name}.1"), page.as_bytes(), 0o644)?;
-    }
     let modulefile = concat!("share/modulefiles/mortise/", env!("CARGO_PKG_VERSION"));
     tree.write(modulefile, include_bytes!("modulefile.tcl"), 0o644)?;
     install_sdk(&tree)?;
     install_c_adapter(&tree, &workspace.root, artifact("mortise_c_adapter")?)?;
-    tree.copy_folder(Path::new("etc"), &workspace.root.join("etc"))?;
-    eprintln!("Installed Mortise and {} components in {}", components.len(), prefix.display());
-    Ok(())
+    tree.copy_folder(Path::new("etc"), &workspace.root.join("etc"))
 }
 
 /// What makes the dynamic loader open our libraries in place of others. They must be installed.
@@ -112,8 +137,8 @@ fn install_audit_module(tree: &Tree, target: &Path) -> Result<()> {
         eprintln!("Left out the audit module, which is written for x86-64 and AArch64");
         return Ok(());
     }
-    let mut cargo = cargo();
-    cargo.args(["rustc", "--quiet", "--package=mortise-audit", "--features=module"]);
+    let mut cargo = (tree.1.cargo)("rustc");
+    cargo.args(["--quiet", "--package=mortise-audit", "--features=module"]);
     cargo.args([
         "--profile=audit",
         "--crate-type=cdylib",
@@ -214,9 +239,13 @@ fn components(workspace: &Workspace) -> Vec<(&str, &Target)> {
 /// Builds everything at once, so that cargo keeps all cores busy, and gives each target's file.
 ///
 /// Cargo strips the standard library's debug information whenever a profile asks for none.
-fn build(components: &[(&str, &Target)], profile: Profile) -> Result<HashMap<String, PathBuf>> {
-    let mut cargo = cargo();
-    cargo.args(["build", "--message-format=json-render-diagnostics", "--profile", profile.name()]);
+fn build(
+    platform: &Platform,
+    components: &[(&str, &Target)],
+    profile: Profile,
+) -> Result<HashMap<String, PathBuf>> {
+    let mut cargo = (platform.cargo)("build");
+    cargo.args(["--message-format=json-render-diagnostics", "--profile", profile.name()]);
     // Without its default feature the program has no component linked in.
     cargo.args(["--package", "mortise-cli", "--bin", "mortise", "--no-default-features"]);
     cargo.args(LIBRARIES.iter().flat_map(|(package, ..)| ["--package", package])).arg("--lib");
@@ -272,7 +301,7 @@ fn pc_file(description: &str, libraries: &str) -> String {
 }
 
 /// The installed tree. Files are replaced by renaming, since running jobs may have them mapped.
-struct Tree<'a>(&'a Path);
+struct Tree<'a>(&'a Path, &'a Platform<'a>);
 
 impl Tree<'_> {
     fn copy(&self, name: impl AsRef<Path>, source: &Path) -> Result<()> {
@@ -336,7 +365,7 @@ impl Tree<'_> {
     /// A library that only needs those among the linker's `arguments`.
     fn empty_library(&self, name: &Path, arguments: &[&OsStr], scratch: &Path) -> Result<()> {
         let built = scratch.join(format!("empty-library.{}", std::process::id()));
-        let mut cc = Command::new("cc");
+        let mut cc = Command::new(self.1.cc);
         cc.args(["-shared", "-nostdlib", "-Wl,--no-as-needed,-z,noexecstack"]);
         execute(cc.args(arguments).arg("-o").arg(&built))?;
         self.copy(name, &built)?;

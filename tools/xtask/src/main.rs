@@ -2,7 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+mod arm;
 mod c_program;
+mod checklist;
 mod demo;
 mod dist;
 mod docs;
@@ -14,6 +16,7 @@ mod install;
 mod instructions;
 mod man;
 mod mpi4py;
+mod rdma;
 mod soak;
 mod test;
 mod tsan;
@@ -134,6 +137,10 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         prefix: Option<PathBuf>,
     },
+    /// Run the kit and C tests over real verbs, on soft-RoCE in a virtual machine
+    Rdma(rdma::Options),
+    /// Build for AArch64, and run the kit and C tests under qemu-user
+    Arm(arm::Options),
     /// Fuzz every parser
     Fuzz {
         /// For each target
@@ -175,6 +182,8 @@ fn main() -> Result<()> {
         Task::Cycles { prefix, fraction } => growth::cycles(&workspace, prefix, fraction.get()),
         Task::Valgrind { prefix, sources } => valgrind::run(&workspace, prefix, sources),
         Task::Tsan { prefix } => tsan::run(&workspace, prefix),
+        Task::Rdma(options) => rdma::run(&workspace, options),
+        Task::Arm(options) => arm::run(&workspace, options),
         Task::Fuzz { seconds, target } => fuzz::run(&workspace, seconds.get(), target.as_deref()),
         Task::Scaling { prefix, runs } => growth::scaling(&workspace, prefix, runs.get()),
     }
