@@ -19,7 +19,7 @@ const MODULES: &str = "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legac
 /// What the guest needs of this machine, beside the tree and the programs.
 const SYSTEM: [&str; 3] = ["/usr", "/etc/alternatives", "/etc/libibverbs.d"];
 
-/// Without btl/tcp nothing can go another way, and the guest's UCX is kept to verbs.
+/// Nothing can go another way: btl/tcp is left out, and the guest keeps UCX to verbs.
 const OFI: &str = "--mca pml ob1 --mca btl ofi,self";
 const UCX: &str = "--mca pml ucx";
 
@@ -95,9 +95,15 @@ pub fn run(workspace: &Workspace, options: Options) -> Result<()> {
 fn checklist(mut list: Checklist, is_short: bool) -> Checklist {
     let cases = if is_short { "--cases 1" } else { "--cases 6" };
     let nodes = |ranks| format!("-n {ranks} --virtual-nodes {ranks} --oversubscribe");
-    let verbose = format!("{} --mca pml ob1 --mca btl_base_verbose 100", nodes(2));
-    list.job("ofi is on verbs", &verbose, "links rate 1 1", "provider verbs;ofi_rxm on rxe0");
-    list.job("ucx is the default", &format!("{} --explain", nodes(2)), "links rate 1 1", "pml/ucx");
+    let mut shows = |name, options, text| {
+        list.job(name, &format!("{} {options}", nodes(2)), "links rate 1 1", text);
+    };
+    shows("ofi is on verbs", "--mca btl_base_verbose 100", "provider verbs;ofi_rxm on rxe0");
+    // pml/ucx takes only Mellanox's devices for real ones, unless it is told of others.
+    shows("ucx is the default", "--explain --mca pml_ucx_devices rxe0", "pml/ucx");
+    if !is_short {
+        shows("ucx is not for soft-RoCE", "--explain", "pml/ob1");
+    }
     for (name, plugin, options) in [("ofi", "btl_ofi", OFI), ("ucx", "pml_ucx", UCX)] {
         list.kit(name, plugin, cases);
         for (ranks, words) in &JOBS[..if is_short { SHORT } else { JOBS.len() }] {

@@ -30,5 +30,7 @@ ulimit -l unlimited
 
 # libfabric's default asks for a longer completion queue than the device has.
 export FI_UNIVERSE_SIZE=8 UCX_TLS=rc_verbs,ud_verbs,self UCX_NET_DEVICES=rxe0:1
+# UCX 1.13 cannot connect through soft-RoCE's IPv4 address, so it takes the link-local one.
+export UCX_IB_GID_INDEX=0
 /bin/sh /checks
 /busybox poweroff -f
