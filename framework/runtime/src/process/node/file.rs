@@ -22,7 +22,7 @@ use rustix::fs::{
     FallocateFlags, FlockOperation, MemfdFlags, fallocate, fcntl_lock, fstat, memfd_create,
 };
 use rustix::io::{Errno, pread, pwrite, retry_on_intr};
-use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
@@ -408,10 +408,12 @@ impl Map {
 }
 
 impl Drop for Map {
+    /// Pages go back through the C library, where UCX and libfabric watch for that. rustix would call
+    /// the kernel itself, and their caches would go on sending from the old pages at this address.
     fn drop(&mut self) {
         if self.len > 0 {
             // SAFETY: it is this value's own mapping.
-            let _cannot_fail = unsafe { munmap(self.address.cast(), self.len) };
+            let _cannot_fail = unsafe { libc::munmap(self.address.cast(), self.len) };
         }
     }
 }
@@ -443,7 +445,7 @@ impl Mapping for Range {
         if start < end && !self.file.reserves_pages {
             let pages = self.map.address.wrapping_add(start).cast();
             // SAFETY: they lie in the segment, and the caller vouches that nobody needs them.
-            let _then_they_stay = unsafe { madvise(pages, end - start, Advice::LinuxRemove) };
+            let _then_they_stay = unsafe { libc::madvise(pages, end - start, libc::MADV_REMOVE) };
         }
     }
 }
