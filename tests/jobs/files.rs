@@ -53,6 +53,13 @@ fn modes_pointers_far_offsets_and_representations() {
 }
 
 #[test]
+fn nonblocking_calls_go_on_outside_mpi() {
+    for options in ["-n 1", "-n 3", "-n 2 --mca fcoll individual", "-n 4 --virtual-nodes 2"] {
+        run(options, "file_overlap", "").quiet();
+    }
+}
+
+#[test]
 fn writes_leave_all_other_bytes_alone() {
     for options in ["-n 3", "-n 3 --mca fcoll individual", "-n 3 --virtual-nodes 2"] {
         run(options, "file_writers", "").quiet();

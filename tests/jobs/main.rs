@@ -27,6 +27,7 @@ mod released;
 mod reliability;
 mod rust;
 mod takeover;
+mod topologies;
 mod transports;
 mod windows;
 mod wrappers;

@@ -59,7 +59,7 @@ impl Opened {
 #[allow(unused_variables)]
 pub trait Addon {
     /// Returns a component as it is, or [wrapped](Opened::wrap). The host offers those of every
-    /// framework but `pmi` and `op`.
+    /// framework of Mortise's but `pmi` and `op`.
     fn wrap(&self, component: Opened) -> Opened {
         component
     }
@@ -119,5 +119,5 @@ mpi_framework! {
     task::TaskRef, osc::OscRef, osc::WindowRef, osc::SiteRef, io::IoRef, io::SiteRef, io::FileRef,
     io::fs::FsRef, io::fs::StorageRef, io::fbtl::FbtlRef, io::fbtl::ChannelRef,
     io::fcoll::FcollRef, io::fcoll::StrategyRef, io::sharedfp::SharedfpRef,
-    io::sharedfp::PointerRef
+    io::sharedfp::PointerRef, crate::topo::TopoRef
 }

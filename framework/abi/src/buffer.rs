@@ -35,7 +35,8 @@ pub struct Run {
 /// A datatype, as the host's datatype engine offers it.
 ///
 /// Its *stream* is the data of item 0, item 1 and so on without end, with no gaps. Every
-/// `offset` is a byte of that stream.
+/// `offset` is a byte of that stream. A layout never changes, so any thread may use a [`Buffer`] that
+/// has one. Only cloning and dropping its handle are left to the calls of the host.
 #[interface(LayoutRef)]
 pub trait Layout {
     /// Bytes of data in one item.

@@ -89,10 +89,12 @@ classes! {
     SESSION = 60, "invalid session";
     ERRHANDLER = 61, "invalid error handler";
     ABI = 62, "incompatible ABI setting";
+    // Not the standard's: only the extension for fault tolerance returns it.
+    REVOKED = 63, "the communicator has been revoked";
 }
 
 impl Class {
-    /// The class with this number, if the standard has one.
+    /// The class with this number, if there is one.
     pub fn from_number(number: i32) -> Option<Self> {
         (0..CLASSES.len() as i32).contains(&number).then_some(Self(number))
     }

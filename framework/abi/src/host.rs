@@ -1,7 +1,9 @@
 //! What the runtime offers every component.
 
 use abi_stable::StableAbi;
-use mortise_plugin::{Counter, Cross, Error, Interface, Object, Result, interface};
+use mortise_plugin::{
+    AnyFramework, Counter, Cross, Error, Framework, Interface, Object, Result, interface,
+};
 
 use crate::btl::{BtlRef, Limits};
 use crate::pml::Receipt;
@@ -191,5 +193,45 @@ pub trait HostServices {
     /// The launcher's name for this job, which its ranks share and no other running job has.
     fn job_name(&self) -> String {
         String::new()
+    }
+
+    /// Has each write to this eventfd or pipe end the rank's sleep, until it is closed. It need not be
+    /// read. Without that, a task that waits for another thread may be polled up to 0.1 s late.
+    fn wake_on(&self, descriptor: i32) {}
+
+    /// What [`Host::open_best`] and [`Host::open_all`] call. It calls that framework's components.
+    ///
+    /// # Safety
+    /// `host` has the host interface of `framework`.
+    #[doc(hidden)]
+    unsafe fn open_components(
+        &self,
+        framework: AnyFramework,
+        host: &Object,
+        all: bool,
+    ) -> Result<Vec<Object>> {
+        Err(Error::declined("this host does not know frameworks that plugins declare"))
+    }
+}
+
+/// Frameworks that plugins declare. The component that asks lists `F` among its `frameworks`. The user
+/// chooses and configures the components of `F` like any others.
+impl Host {
+    /// Opens the best component of `F` that does not decline. If all do, the error has their reasons.
+    pub fn open_best<F: Framework>(&self, host: &F::Host) -> Result<F::Module> {
+        Ok(self.open_modules::<F>(host, false)?.swap_remove(0))
+    }
+
+    /// Opens every component of `F` that does not decline, best first. There may be none.
+    pub fn open_all<F: Framework>(&self, host: &F::Host) -> Result<Vec<F::Module>> {
+        self.open_modules::<F>(host, true)
+    }
+
+    fn open_modules<F: Framework>(&self, host: &F::Host, all: bool) -> Result<Vec<F::Module>> {
+        // SAFETY: the host and the modules are those of `F`, whose interfaces the loader compared.
+        unsafe {
+            let modules = self.open_components(AnyFramework::of::<F>(), host.object(), all)?;
+            Ok(modules.into_iter().map(|module| F::Module::from_object(module)).collect())
+        }
     }
 }

@@ -38,6 +38,7 @@ pub mod pml;
 mod reduction;
 mod shared;
 pub mod task;
+pub mod topo;
 
 pub use buffer::{Buffer, Layout, LayoutRef, MemoryKind, Run};
 pub use class::Class;

@@ -31,3 +31,4 @@ use mortise_pml_ob1 as _;
 use mortise_pml_ucx as _;
 use mortise_sharedfp_lockedfile as _;
 use mortise_sharedfp_sm as _;
+use mortise_topo_bisect as _;

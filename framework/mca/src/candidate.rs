@@ -3,7 +3,8 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use mortise_plugin::{Framework, Interface, Result, Value};
+use mortise_plugin::raw::FrameworkInfo;
+use mortise_plugin::{Framework, Interface, Object, Result, Value};
 
 use crate::Setting;
 use crate::catalog::Loaded;
@@ -11,6 +12,9 @@ use crate::dialect::after_prefix;
 
 /// A component with its settings, ready to be opened.
 pub struct Candidate<F>(Rc<Configured>, PhantomData<F>);
+
+/// Stands for a framework whose type the host does not have.
+pub enum Untyped {}
 
 pub(crate) struct Configured {
     pub loaded: Rc<Loaded>,
@@ -27,7 +31,7 @@ impl<F> Clone for Candidate<F> {
     }
 }
 
-impl<F: Framework> Candidate<F> {
+impl<F> Candidate<F> {
     /// `configured` must come from the catalog of `F`: [`Candidate::open`] relies on that.
     pub(crate) fn new(configured: Rc<Configured>) -> Self {
         Self(configured, PhantomData)
@@ -48,15 +52,28 @@ impl<F: Framework> Candidate<F> {
         self.0.is_asked_for
     }
 
+    pub(crate) fn built_for(&self) -> &'static FrameworkInfo {
+        self.0.loaded.built_for
+    }
+
+    /// [`Candidate::open`], without the framework's type.
+    ///
+    /// # Safety
+    /// `host` has the host interface of the framework that was ranked.
+    pub unsafe fn open_untyped(&self, host: &Object) -> Result<Object> {
+        // SAFETY: the same contract; the loader compared the framework's interfaces.
+        let module = unsafe { self.0.loaded.component.open(host, &self.0.values) }?;
+        self.0.loaded.opened.set(true);
+        Ok(module)
+    }
+}
+
+impl<F: Framework> Candidate<F> {
     /// Makes a new module. The component may decline: see
     /// [`Error::is_declined`](mortise_plugin::Error::is_declined).
     pub fn open(&self, host: &F::Host) -> Result<F::Module> {
-        // SAFETY: the component is of the framework `F`, whose interfaces the loader compared.
-        unsafe {
-            let module = self.0.loaded.component.open(host.object(), &self.0.values)?;
-            self.0.loaded.opened.set(true);
-            Ok(F::Module::from_object(module))
-        }
+        // SAFETY: the component is of the framework `F`.
+        unsafe { Ok(F::Module::from_object(self.open_untyped(host.object())?)) }
     }
 
     /// The value of its parameter `<framework>_<name>_<short_name>`.

@@ -31,12 +31,27 @@ pub(crate) struct Discovered {
     /// `None` if it is linked in.
     pub file: Option<PathBuf>,
     /// Set if it had to be loaded to learn its name.
-    found: Option<(ComponentRef, Option<Plugin>)>,
+    found: Option<Created>,
     loaded: OnceCell<Result<Rc<Loaded>>>,
+}
+
+#[derive(Clone)]
+struct Created {
+    component: ComponentRef,
+    built_for: &'static FrameworkInfo,
+    /// `None` if it is linked in.
+    plugin: Option<Plugin>,
+}
+
+impl Created {
+    fn new(entry: &Entry, plugin: Option<Plugin>) -> Self {
+        Self { component: (entry.create)(), built_for: entry.framework, plugin }
+    }
 }
 
 pub(crate) struct Loaded {
     pub component: ComponentRef,
+    pub built_for: &'static FrameworkInfo,
     pub about: About,
     pub priority: Rc<Parameter>,
     /// In the order of their declaration.
@@ -90,8 +105,9 @@ impl Mca {
 
     /// Loads every component of every declared framework, and so declares all their parameters.
     pub fn load_all(&self) -> Result<Vec<FrameworkSummary>> {
-        let catalogs = self.catalogs.borrow().clone();
-        catalogs.iter().map(|catalog| catalog.load_all(self)).collect()
+        // The list grows as components declare frameworks of their own.
+        let catalogs = (0..).map_while(|index| self.catalogs.borrow().get(index).cloned());
+        catalogs.map(|catalog| catalog.load_all(self)).collect()
     }
 
     /// The framework and the name of each component that has been opened, and did not decline.
@@ -150,8 +166,8 @@ impl Catalog {
                 loaded: OnceCell::new(),
             };
             let created = |entry: &Entry, file, plugin| {
-                let component = (entry.create)();
-                (component.about().name.to_string(), found(file, Some((component, plugin))))
+                let created = Created::new(entry, plugin);
+                (created.component.about().name.to_string(), found(file, Some(created)))
             };
             let mut discovered = BTreeMap::new();
             discovered.extend(self.own(linked_in()).map(|entry| created(entry, None, None)));
@@ -160,7 +176,7 @@ impl Catalog {
                 .extend(on_path.map(|(name, file)| (name.to_owned(), found(Some(file), None))));
             for (file, plugin) in mca.named_plugins()? {
                 for entry in self.own(plugin.entries()) {
-                    load::check(file, entry, self.info)
+                    load::check(file, entry, self.info, mca.program)
                         .map_err(|e| unusable_plugin(e.message()))?;
                     discovered.extend([created(entry, Some(file), Some(*plugin))]);
                 }
@@ -173,9 +189,9 @@ impl Catalog {
     pub fn load(&self, mca: &Mca, name: &str, found: &Discovered) -> Result<Rc<Loaded>> {
         let verbosity = self.verbosity(mca)?;
         let load = || {
-            let (component, plugin) = match (&found.found, &found.file) {
+            let Created { component, built_for, plugin } = match (&found.found, &found.file) {
                 (Some(found), _) => found.clone(),
-                (None, file) => self.open(name, file.as_deref().unwrap_or(Path::new("")))?,
+                (None, file) => self.open(mca, name, file.as_deref().unwrap_or(Path::new("")))?,
             };
             let (framework, about) = (self.name(), component.about());
             if verbosity > 0 {
@@ -190,7 +206,17 @@ impl Catalog {
                 });
             let priority = mca.declare_specs(&prefix, [priority]).remove(0);
             let parameters = mca.declare_specs(&prefix, component.params()?);
-            Ok(Rc::new(Loaded { component, about, priority, parameters, opened: Cell::new(false) }))
+            for declared in component.frameworks() {
+                mca.catalog(declared.info());
+            }
+            Ok(Rc::new(Loaded {
+                component,
+                built_for,
+                about,
+                priority,
+                parameters,
+                opened: Cell::new(false),
+            }))
         };
         found.loaded.get_or_init(load).clone()
     }
@@ -216,7 +242,8 @@ impl Catalog {
                 .is_some()
         };
         let found = self.discovered(mca).ok().and_then(|discovered| discovered.get(name));
-        let is_given = found.is_some_and(|found| matches!(found.found, Some((_, Some(_)))));
+        let is_given =
+            found.is_some_and(|found| matches!(found.found, Some(Created { plugin: Some(_), .. })));
         let is_set = mca.settings.borrow().all().iter().any(sets_it);
         !filter.excludes(name) && (filter.wants(name) || is_given || is_set)
     }
@@ -247,13 +274,13 @@ impl Catalog {
         entries.filter(|entry| entry.framework.name == self.info.name)
     }
 
-    fn open(&self, name: &str, file: &Path) -> Result<(ComponentRef, Option<Plugin>)> {
-        let plugin = Plugin::open(file)?;
+    fn open(&self, mca: &Mca, name: &str, file: &Path) -> Result<Created> {
+        let plugin = Plugin::open(file, mca.program)?;
         for entry in self.own(plugin.entries()) {
-            load::check(file, entry, self.info)?;
-            let component = (entry.create)();
-            if &*component.about().name == name {
-                return Ok((component, Some(plugin)));
+            load::check(file, entry, self.info, mca.program)?;
+            let created = Created::new(entry, Some(plugin));
+            if &*created.component.about().name == name {
+                return Ok(created);
             }
         }
         let (file, framework) = (file.display(), self.name());

@@ -5,8 +5,12 @@ use mortise_plugin::parse_bool;
 /// The names under which users of another product know the same things. The default has none.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Dialect {
-    /// Further prefixes for environment variables, weakest first, and weaker than `MORTISE_MCA_`.
+    /// Further prefixes for environment variables, weakest first, and weaker than the program's own.
     pub environment_prefixes: &'static [&'static str],
+    /// `STEM.conf` and `STEM-override.conf` are read beside the program's own files, and are weaker.
+    pub file_stem: Option<&'static str>,
+    /// A command that lists the parameters here, for a user who has named an unknown one.
+    pub listing_command: Option<&'static str>,
     /// What may stand in front of any parameter's name.
     pub name_prefixes: &'static [&'static str],
     /// A parameter's other name, and its name here.
@@ -103,7 +107,7 @@ impl Dialect {
     pub(crate) fn advice(&self, name: &str) -> Option<&'static str> {
         let mut rows = self.ineffective_parameters.iter();
         let row = rows.find(|(patterns, _)| patterns.iter().any(|pattern| matches(pattern, name)));
-        let absent = "remove it: Mortise does not have that component";
+        let absent = "remove it: this library does not have that component";
         row.map(|(_, advice)| *advice).or(self.is_of_absent_component(name).then_some(absent))
     }
 

@@ -61,7 +61,7 @@ mod text;
 mod validate;
 mod value;
 
-pub use candidate::Candidate;
+pub use candidate::{Candidate, Untyped};
 pub use catalog::{ComponentSummary, FrameworkSummary};
 pub use dialect::Dialect;
 pub use mca::{Mca, NamedCounter};

@@ -16,6 +16,7 @@ use crate::{Assignment, Dialect, Origin, Source, Sources, logging};
 
 /// A process's settings, parameters, components and counters.
 pub struct Mca {
+    pub(crate) program: &'static str,
     pub(crate) dialect: Dialect,
     pub(crate) base: Base,
     pub(crate) settings: RefCell<Settings>,
@@ -49,6 +50,7 @@ impl Mca {
     /// Reads the settings of `sources`. No plugin is opened yet.
     pub fn new(sources: &Sources, dialect: Dialect) -> Result<Self> {
         let mut mca = Self {
+            program: sources.program,
             dialect,
             base: Base::default(),
             settings: sources.gather(&dialect)?.into(),
@@ -70,14 +72,15 @@ impl Mca {
         Ok(mca)
     }
 
-    /// Reads this process's environment, its user's files and those of the installation at `prefix`.
-    pub fn for_process(prefix: Option<&Path>) -> Result<Self> {
-        Self::new(&Sources::of_process(prefix), Dialect::default())
+    /// Reads the variables and the user's files of the program of that name, and those of its
+    /// installation at `prefix`. See [`Sources`].
+    pub fn for_process(program: &'static str, prefix: Option<&Path>) -> Result<Self> {
+        Self::new(&Sources::of_process(program, prefix), Dialect::default())
     }
 
     /// Has only these settings, as if from `--mca`.
     pub fn with_settings(pairs: &[(&str, &str)]) -> Result<Self> {
-        let mut sources = Sources::default();
+        let mut sources = Sources::new("program");
         pairs.iter().try_for_each(|(name, value)| sources.mca(name, value))?;
         Self::new(&sources, Dialect::default())
     }
@@ -163,7 +166,7 @@ impl Mca {
             }
             // Whoever can write here can replace the library itself.
             if let Some(prefix) = &self.prefix {
-                plugin_index.add(&prefix.join("lib/mortise"));
+                plugin_index.add(&prefix.join("lib").join(self.program.to_lowercase()));
             }
             plugin_index
         })
@@ -173,7 +176,8 @@ impl Mca {
     pub(crate) fn named_plugins(&self) -> Result<&[(PathBuf, Plugin)]> {
         let open = |file: PathBuf| {
             let file = std::path::absolute(&file).unwrap_or(file);
-            let plugin = Plugin::open(&file).map_err(|error| unusable_plugin(error.message()))?;
+            let plugin = Plugin::open(&file, self.program)
+                .map_err(|error| unusable_plugin(error.message()))?;
             match plugin.entries().next() {
                 Some(_) => Ok((file, plugin)),
                 None => Err(unusable_plugin(&format!("{} declares no component", file.display()))),

@@ -5,15 +5,17 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
+use mortise_plugin::raw::FrameworkInfo;
 use mortise_plugin::{Error, Framework, Result};
 
-use crate::candidate::{Candidate, Configured};
+use crate::candidate::{Candidate, Configured, Untyped};
 use crate::catalog::{Catalog, Discovered};
 use crate::dialect::is_listed;
 use crate::list::NameList;
 use crate::logging::Route;
 use crate::{
-    Assignment, Bid, Mca, Origin, Overrides, Record, Setting, Source, Verdict, logging, nearest,
+    Assignment, Bid, Mca, Origin, Overrides, Record, Setting, Source, Verdict, load, logging,
+    nearest,
 };
 
 /// The components that may serve, and the record of how they were found.
@@ -34,7 +36,30 @@ pub(crate) struct Ranked {
 impl Mca {
     /// Ranks the components of `F`. Only those that its list admits are loaded.
     pub fn rank<F: Framework>(&self, overrides: &Overrides) -> Result<Ranking<F>> {
-        let catalog = self.catalog(F::INFO);
+        self.rank_catalog(F::INFO, overrides)
+    }
+
+    /// As [`Mca::rank`], for a framework that only a plugin has the type of.
+    pub fn rank_untyped(&self, framework: &'static FrameworkInfo) -> Result<Ranking<Untyped>> {
+        let ranking = self.rank_catalog(framework, &Overrides::default())?;
+        // Another plugin may have declared the framework first, in another version.
+        for candidate in &ranking.candidates {
+            load::check_component(
+                candidate.name(),
+                candidate.built_for(),
+                framework,
+                self.program,
+            )?;
+        }
+        Ok(ranking)
+    }
+
+    fn rank_catalog<F>(
+        &self,
+        framework: &'static FrameworkInfo,
+        overrides: &Overrides,
+    ) -> Result<Ranking<F>> {
+        let catalog = self.catalog(framework);
         // A synonym need not start with its framework's name.
         let own = |given: &Assignment| {
             given.name.starts_with(catalog.name())
@@ -184,7 +209,10 @@ impl Catalog {
             let ours = names.substitute(dialect, framework, &known().collect::<Vec<_>>());
             if !ours.is_empty() {
                 let what = format!("using {framework} `{}` instead", ours.join(","));
-                let cause = "the list asks for a component that does not come with Mortise";
+                let cause = format!(
+                    "the list asks for a component that does not come with {}",
+                    mca.program
+                );
                 let warning = Error::other(what).asked_by(asker()).because(cause);
                 mca.warn_of(origin, warning.help(format!("change or remove `{parameter}`")));
             }
@@ -215,7 +243,8 @@ impl Catalog {
                 None if is_filter && !is_merged(name) => {
                     let mut cause = not_found(mca, &format!("mca_{framework}_{name}.so"));
                     if is_listed(dialect.absent_components, framework, name) {
-                        cause += "; it belongs to another library, and does not come with Mortise";
+                        cause += "; it belongs to another library, and does not come with ";
+                        cause += mca.program;
                     }
                     return Err(unusable().asked_by(asker()).because(cause).help(advice(name)));
                 }

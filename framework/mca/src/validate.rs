@@ -13,9 +13,10 @@ impl Mca {
     /// settings name, unless it has to search for what a misspelt name meant.
     pub fn validate(&self) -> Result<()> {
         for (file, plugin) in self.named_plugins()? {
-            let catalogs = self.catalogs.borrow().clone();
             for entry in plugin.entries() {
                 let name = entry.framework.name.as_str();
+                self.find_framework_of(name)?;
+                let catalogs = self.catalogs.borrow().clone();
                 let catalog = catalogs.iter().find(|c| c.name() == name).ok_or_else(|| {
                     unusable_plugin(&format!(
                         "{} is for the unknown framework `{name}`",
@@ -65,10 +66,22 @@ impl Mca {
             .try_for_each(|catalog| catalog.check_list(self, given))
     }
 
+    /// If `name` starts with a framework that only plugins know, loads the component that declares it.
+    fn find_framework_of(&self, name: &str) -> Result<()> {
+        let owns = |framework| name == framework || after_prefix(name, framework).is_some();
+        let is_known = self.catalogs.borrow().iter().any(|catalog| owns(catalog.name()));
+        if !is_known && self.parameter(name).is_none() && self.may_be_declared(name) {
+            self.load_all()?;
+        }
+        Ok(())
+    }
+
     /// Loads the components whose prefix `name` has, and says whether there is one.
     pub(crate) fn load_owner(&self, name: &str) -> Result<bool> {
+        self.find_framework_of(name)?;
         let mut found = false;
-        for catalog in self.catalogs.borrow().clone() {
+        let catalogs = self.catalogs.borrow().clone();
+        for catalog in catalogs {
             let Some(rest) = after_prefix(name, catalog.name()) else { continue };
             for (component, known) in catalog.discovered(self)? {
                 found |= after_prefix(rest, component).is_some()
@@ -90,13 +103,17 @@ impl Mca {
         if let Some(advice) = self.dialect.advice(&given.name)
             && !self.is_likely_typo(&given.name)
         {
-            let complaint = Error::other(format!("`{}` has no effect in Mortise", given.spelling));
+            let complaint =
+                Error::other(format!("`{}` has no effect in {}", given.spelling, self.program));
             return self.unknown_name(&given.origin, complaint.asked_by(given).help(advice));
         }
         let parameters = self.parameters();
         let advice = match nearest(&given.name, parameters.iter().map(|known| known.name())) {
             Some(guess) => format!("did you mean `{guess}`?"),
-            None => "`mortise info --all` lists the parameters".to_owned(),
+            None => match self.dialect.listing_command {
+                Some(command) => format!("`{command}` lists the parameters"),
+                None => "remove it, or install the plugin that it belongs to".to_owned(),
+            },
         };
         let complaint = Error::other(format!("unknown parameter `{}`", given.spelling));
         self.unknown_name(&given.origin, complaint.asked_by(given).help(advice))

@@ -2,6 +2,7 @@
 
 use abi_stable::StableAbi;
 
+use crate::framework::FrameworkInfo;
 use crate::{
     Framework, Interface, Object, ParamSpec, Params, Result, Text, Value, Values, interface,
 };
@@ -20,6 +21,26 @@ pub struct About {
 }
 
 crate::plain!(About);
+
+/// A framework, as it crosses the boundary.
+#[derive(Clone, Copy, StableAbi)]
+#[repr(transparent)]
+pub struct AnyFramework(*const u8);
+
+crate::plain!(AnyFramework);
+
+impl AnyFramework {
+    /// The framework `F`.
+    pub fn of<F: Framework>() -> Self {
+        Self(std::ptr::from_ref(F::INFO).cast())
+    }
+
+    #[doc(hidden)]
+    pub fn info(self) -> &'static FrameworkInfo {
+        // SAFETY: `of` made the pointer. The layout never changes, and no plugin is unloaded.
+        unsafe { &*self.0.cast() }
+    }
+}
 
 /// A component of any framework.
 #[interface(ComponentRef)]
@@ -41,6 +62,11 @@ pub trait Component {
     #[allow(unused_variables)]
     fn probe(&self, values: &[Value]) -> Result<()> {
         Ok(())
+    }
+
+    /// Frameworks of its own, whose components it opens. The host then knows their parameters.
+    fn frameworks(&self) -> Vec<AnyFramework> {
+        Vec::new()
     }
 }
 
@@ -66,6 +92,7 @@ pub struct Declared<F: Framework, P, M> {
     pub about: About,
     pub open: fn(&F::Host, P) -> Result<M>,
     pub probe: Option<fn(P) -> Result<()>>,
+    pub frameworks: Vec<AnyFramework>,
 }
 
 impl<F: Accepts<M>, P: Params, M> Component for Declared<F, P, M> {
@@ -87,19 +114,24 @@ impl<F: Accepts<M>, P: Params, M> Component for Declared<F, P, M> {
     fn probe(&self, values: &[Value]) -> Result<()> {
         self.probe.map_or(Ok(()), |probe| probe(P::from_values(&mut Values::new(values))))
     }
+
+    fn frameworks(&self) -> Vec<AnyFramework> {
+        self.frameworks.clone()
+    }
 }
 
 /// Declares a component of a framework.
 ///
 /// `open` is a `fn(&Host, P) -> Result<M>`: `P` derives [`Params`](crate::Params) or is `()`, and
 /// `M` implements the framework's trait. The component is then found wherever its crate is linked,
-/// be that a program or a `cdylib`. An optional `probe = fn(P) -> Result<()>` is [`Component::probe`].
+/// be that a program or a `cdylib`. An optional `probe = fn(P) -> Result<()>` is [`Component::probe`],
+/// and an optional `frameworks = [..]` is [`Component::frameworks`].
 #[macro_export]
 macro_rules! component {
     (
         $(#[doc = $help:literal])+
         $framework:ty, $name:literal, priority = $priority:expr, open = $open:expr
-        $(, probe = $probe:expr)? $(,)?
+        $(, probe = $probe:expr)? $(, frameworks = [$($own:ty),* $(,)?])? $(,)?
     ) => {
         const _: () = {
             extern "C" fn create() -> $crate::ComponentRef {
@@ -114,6 +146,7 @@ macro_rules! component {
                     about,
                     open: $open,
                     probe: None$(.or(Some($probe as fn(_) -> _)))?,
+                    frameworks: ::std::vec![$($($crate::AnyFramework::of::<$own>()),*)?],
                 })
             }
 

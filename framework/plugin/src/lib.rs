@@ -30,7 +30,7 @@ mod owned;
 mod param;
 mod param_type;
 
-pub use component::{About, Accepts, Component, ComponentRef};
+pub use component::{About, Accepts, AnyFramework, Component, ComponentRef};
 pub use counter::Counter;
 pub use cross::{Cross, Plain};
 pub use error::{Error, Result};

@@ -101,7 +101,7 @@ pub use mortise_abi::io::{fbtl, fcoll, fs, sharedfp};
 pub use mortise_abi::osc;
 pub use mortise_abi::{
     Arithmetic, Class, Context, Distance, Doorbell, Kernel, LayoutRef, MemoryKind, Number, Peer,
-    Reduction, RequestId, Route, Run, Segment, SegmentId, addon, op, pmi, pml, task,
+    Reduction, RequestId, Route, Run, Segment, SegmentId, addon, op, pmi, pml, task, topo,
 };
 /// A user writes a variant's name in snake case.
 ///

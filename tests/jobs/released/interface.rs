@@ -9,14 +9,14 @@ use mortise_abi::coll::{Level, Needs, Operation};
 use mortise_abi::op::{Operator, Scalar};
 use mortise_abi::pml::Envelope;
 use mortise_abi::{
-    Class, Context, Distance, MemoryKind, RequestId, addon, btl, coll, io, op, osc, pmi, pml,
+    Class, Context, Distance, MemoryKind, RequestId, addon, btl, coll, io, op, osc, pmi, pml, topo,
 };
 use mortise_plugin::raw::{FrameworkInfo, Header, InterfaceInfo};
 use mortise_plugin::{Error, Framework, Kind};
 
 use super::assert_recorded;
 
-const FRAMEWORKS: [&FrameworkInfo; 12] = [
+const FRAMEWORKS: [&FrameworkInfo; 13] = [
     addon::Framework::INFO,
     btl::Framework::INFO,
     coll::Framework::INFO,
@@ -29,6 +29,7 @@ const FRAMEWORKS: [&FrameworkInfo; 12] = [
     osc::Framework::INFO,
     pmi::Framework::INFO,
     pml::Framework::INFO,
+    topo::Framework::INFO,
 ];
 
 /// They start with their size, and may get more fields. The loader does not look inside.

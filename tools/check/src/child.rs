@@ -10,7 +10,7 @@ use mortise_mca::{Mca, Sources};
 use mortise_plugin::{Error, Result};
 use mortise_runtime::Runtime;
 use mortise_runtime::coll::Collective;
-use mortise_runtime::conventions::{DIALECT, declare_all};
+use mortise_runtime::conventions::{DIALECT, NAME, declare_all};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::Setup;
@@ -86,7 +86,7 @@ fn run(request: &ChildRequest, subject: &Subject, cases: &[Case], quota: usize) 
 impl Setup {
     /// The user's settings beat `defaults`. Their files are not read, so that a run can be repeated.
     fn mca(&self, defaults: &[(&str, &str)]) -> Result<Mca> {
-        let mut sources = Sources::of_process(Some(&self.prefix));
+        let mut sources = Sources::of_process(NAME, Some(&self.prefix));
         sources.mca("mca_base_param_files", "none")?;
         sources.plugin(&self.file)?;
         // Every rank is on this machine, so no port need be open to others.

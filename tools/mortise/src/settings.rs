@@ -7,7 +7,7 @@ use mortise_launcher::{Error, Options, Result, options, parameters};
 use mortise_mca::{Mca, Source, Sources};
 use mortise_plugin::{Kind, ParamSpec};
 use mortise_runtime::account;
-use mortise_runtime::conventions::{DIALECT, LAUNCHER_DIALECT, declare_all};
+use mortise_runtime::conventions::{DIALECT, LAUNCHER_DIALECT, NAME, declare_all};
 use mortise_runtime::local::{Job, Plan};
 
 /// The settings that ranks will have.
@@ -25,7 +25,7 @@ impl Settings {
     /// Reads `--mca`, `--tune`, `--plugin`, `-x`, the environment and the files, and adds the tune
     /// files' `-x` options to `options`. It opens no plugin.
     pub fn read(options: &mut Options) -> Result<Self> {
-        let mut sources = Sources::of_process(Some(&crate::prefix()?));
+        let mut sources = Sources::of_process(NAME, Some(&crate::prefix()?));
         let mut exports = Vec::new();
         for file in &options.tune {
             for item in sources.tune(&find_tune_file(file)?).map_err(failure)? {

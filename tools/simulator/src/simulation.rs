@@ -11,7 +11,7 @@ use mortise_abi::{Context, Peer};
 use mortise_datatype::Predefined;
 use mortise_mca::{Mca, Sources};
 use mortise_plugin::{Error, Result};
-use mortise_runtime::conventions::DIALECT;
+use mortise_runtime::conventions::{DIALECT, NAME};
 use mortise_runtime::local::{Clock, Job, Plan};
 
 use crate::buffers::BufferFactory;
@@ -40,7 +40,7 @@ pub struct Simulation {
 impl Simulation {
     /// Starts the ranks with no settings but the machine's. A misspelt one is an error.
     pub fn new(machine: &Machine) -> Result<Self> {
-        let mut sources = Sources::default();
+        let mut sources = Sources::new(NAME);
         sources.mca("mca_base_strict", "true")?;
         machine.settings.iter().try_for_each(|(name, value)| sources.mca(name, value))?;
         let simulation = Self::with_mca(machine, Mca::new(&sources, DIALECT)?)?;

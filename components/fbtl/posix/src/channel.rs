@@ -1,23 +1,29 @@
-//! One file's reads and writes.
+//! One open file: blocking transfers run on the caller's thread, and nonblocking ones on the worker.
 //!
-//! Runs that lie close together are read as one range, through a buffer: data sieving. Writes are
-//! never sieved, since putting back the bytes between the runs would undo another process's write.
+//! Invariant: the storage keeps `fd` open. The file outlives its routines, and so its jobs.
 
 use std::os::fd::RawFd;
+use std::rc::Rc;
 
 use mortise_sdk::fbtl::Channel;
 use mortise_sdk::fs::StorageRef;
+use mortise_sdk::io::{Direction, Transfer};
+use mortise_sdk::task::{Routine, TaskRef};
 use mortise_sdk::tracing::debug;
 use mortise_sdk::{Buffer, Class, Result, Run};
 
+use crate::Posix;
 use crate::mapped::MappedWriter;
-use crate::{Posix, PosixParams, vectored};
+use crate::mover::Mover;
+use crate::worker::{Job, Worker};
 
 pub struct PosixChannel {
     posix: Posix,
     fd: RawFd,
-    mapped: Option<MappedWriter>,
-    bounce: Vec<u8>,
+    is_mappable: bool,
+    mover: Mover,
+    /// From its first transfer in the background on.
+    worker: Option<Rc<Worker>>,
     _storage: StorageRef,
 }
 
@@ -25,151 +31,69 @@ impl PosixChannel {
     pub fn new(posix: Posix, storage: &StorageRef) -> Result<Self> {
         let fd = storage.descriptor();
         let fd = fd.ok_or_else(|| Class::IO.error("fbtl/posix needs a file with a descriptor"))?;
-        let mapped = MappedWriter::new(storage, &posix.staging);
+        let obstacle = MappedWriter::obstacle(storage);
         debug!(
             "descriptor {fd}: data sieving for reads is {}",
             if posix.params.read_datasieving { "on" } else { "off" }
         );
-        match &mapped {
-            Ok(_) => debug!("descriptor {fd}: small strided writes go through a mapping"),
-            Err(reason) => debug!("descriptor {fd}: one write call for each run, because {reason}"),
-        }
-        Ok(Self { posix, fd, mapped: mapped.ok(), bounce: Vec::new(), _storage: storage.clone() })
-    }
-
-    /// Fills the bounce buffer with the cluster's span. Returns how much of it the file has.
-    fn load(&mut self, cluster: &Cluster<'_>) -> Result<usize> {
-        self.bounce.resize(self.bounce.len().max(cluster.span), 0);
-        let span = Buffer::contiguous(self.bounce.as_mut_ptr(), cluster.span);
-        // SAFETY: the bounce buffer is that long, and the storage keeps the descriptor open.
-        unsafe { vectored::read(self.fd, cluster.start, &span, 0) }
-    }
-
-    unsafe fn read_sieved(&mut self, cluster: &Cluster<'_>, into: &Buffer) -> Result<usize> {
-        let (present, mut read) = (self.load(cluster)?, 0);
-        for (at, offset, len) in cluster.places() {
-            let len = len.min(present.saturating_sub(at));
-            // SAFETY: `into` has room for the cluster's data, and the run lies in the span.
-            unsafe { into.write(offset, self.bounce[at..].as_ptr(), len) };
-            read += len;
-        }
-        Ok(read)
-    }
-
-    unsafe fn write_cluster(&mut self, cluster: &Cluster<'_>, data: &Buffer) -> Result<()> {
-        let max_packed = self.posix.params.max_tmpbuf_size.0;
-        // SAFETY: `data` has the cluster's data, of which `front` has the start.
-        unsafe {
-            let (Some(mapped), Some(front)) = (&mut self.mapped, cluster.without_last()) else {
-                return self.write_each(cluster, data);
-            };
-            // A mapping cannot extend the file. Writing the last run does so by exactly enough, and
-            // unlike `ftruncate` never cuts off what another process has just added.
-            let last = cluster.runs[front.runs.len()];
-            let last_data = data.slice(front.bytes, last.len);
-            vectored::write(self.fd, last.displacement as u64, &last_data, max_packed)?;
-            let data = data.slice(0, front.bytes);
-            match MappedWriter::suits(&front) && mapped.write(&front, &data, max_packed).is_some() {
-                true => Ok(()),
-                // If the file is at fault, these calls return the error.
-                false => self.write_each(&front, &data),
+        match obstacle {
+            None => debug!("descriptor {fd}: small strided writes go through a mapping"),
+            Some(reason) => {
+                debug!("descriptor {fd}: one write call for each run, because {reason}")
             }
         }
+        let is_mappable = obstacle.is_none();
+        // SAFETY: the invariant.
+        let mover = unsafe { Mover::new(fd, posix.params, is_mappable.then_some(&posix.staging)) };
+        Ok(Self { posix, fd, is_mappable, mover, worker: None, _storage: storage.clone() })
     }
 
-    unsafe fn write_each(&self, cluster: &Cluster<'_>, data: &Buffer) -> Result<()> {
-        let max_packed = self.posix.params.max_tmpbuf_size.0;
-        cluster.places().try_for_each(|(at, offset, len)| {
-            // SAFETY: `data` has the cluster's data.
-            unsafe {
-                vectored::write(
-                    self.fd,
-                    cluster.start + at as u64,
-                    &data.slice(offset, len),
-                    max_packed,
-                )
-            }
-        })
+    /// The worker, if a transfer of `len` bytes is to go to it.
+    fn worker_for(&mut self, len: usize) -> Option<Rc<Worker>> {
+        let params = &self.posix.params;
+        // A small one still queues behind others, so that transfers keep their order.
+        let is_busy = self.worker.as_ref().is_some_and(|worker| worker.is_busy());
+        if !params.background || (len < params.background_min_size.0 && !is_busy) {
+            return None;
+        }
+        if self.worker.is_none() {
+            let started = Worker::shared(&self.posix.host, params.background_keeps_binding);
+            self.worker = started.inspect_err(|cause| debug!("no thread for files: {cause}")).ok();
+        }
+        self.worker.clone()
     }
 }
 
 impl Channel for PosixChannel {
-    unsafe fn read(&mut self, mut runs: &[Run], into: &Buffer) -> Result<usize> {
-        let (params, mut done) = (self.posix.params, 0);
-        while !runs.is_empty() {
-            let cluster = Cluster::first(runs, &params, params.read_datasieving);
-            let part = into.slice(done, cluster.bytes);
-            // SAFETY: the same contract.
-            let read = unsafe {
-                match cluster.runs {
-                    [_] => vectored::read(self.fd, cluster.start, &part, params.max_tmpbuf_size.0)?,
-                    _ => self.read_sieved(&cluster, &part)?,
-                }
-            };
-            (done, runs) = (done + read, &runs[cluster.runs.len()..]);
-            if read < cluster.bytes {
-                break;
-            }
-        }
-        self.posix.bytes_read.add(done as u64);
-        Ok(done)
+    unsafe fn read(&mut self, runs: &[Run], into: &Buffer) -> Result<usize> {
+        // SAFETY: the same contract.
+        let read = unsafe { self.mover.read(runs, into) }?;
+        self.posix.bytes_read.add(read as u64);
+        Ok(read)
     }
 
-    unsafe fn write(&mut self, mut runs: &[Run], data: &Buffer, _locked: bool) -> Result<()> {
-        let mut done = 0;
-        while !runs.is_empty() {
-            let cluster = Cluster::first(runs, &self.posix.params, self.mapped.is_some());
-            // SAFETY: the same contract.
-            unsafe { self.write_cluster(&cluster, &data.slice(done, cluster.bytes)) }?;
-            (done, runs) = (done + cluster.bytes, &runs[cluster.runs.len()..]);
-        }
-        self.posix.bytes_written.add(done as u64);
+    unsafe fn write(&mut self, runs: &[Run], data: &Buffer, _locked: bool) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { self.mover.write(runs, data) }?;
+        self.posix.bytes_written.add(data.len() as u64);
         Ok(())
     }
-}
 
-/// Runs in ascending order that are handled together.
-pub struct Cluster<'a> {
-    pub runs: &'a [Run],
-    pub start: u64,
-    /// From the start of the first to the end of the last.
-    pub span: usize,
-    pub bytes: usize,
-}
-
-impl<'a> Cluster<'a> {
-    /// The first runs that lie close together; only one unless `joining`.
-    pub fn first(runs: &'a [Run], params: &PosixParams, joining: bool) -> Self {
-        let PosixParams { max_gap_size, max_tmpbuf_size, .. } = params;
-        let (start, mut span, mut bytes, mut count) =
-            (runs[0].displacement, runs[0].len, runs[0].len, 1);
-        for run in runs[1..].iter().take_while(|_| joining) {
-            let gap = run.displacement - start - span as isize;
-            if gap < 0
-                || gap as usize > max_gap_size.0
-                || span + gap as usize + run.len > max_tmpbuf_size.0
-            {
-                break;
-            }
-            (span, bytes, count) = (span + gap as usize + run.len, bytes + run.len, count + 1);
+    unsafe fn start(&mut self, transfer: &Transfer, task: &TaskRef) -> Result<Option<Routine>> {
+        let Some(worker) = self.worker_for(transfer.memory.len()) else { return Ok(None) };
+        let Posix { params, bytes_read, bytes_written, background_transfers, .. } = self.posix;
+        let counter =
+            if transfer.direction == Direction::Read { bytes_read } else { bytes_written };
+        background_transfers.add(1);
+        // SAFETY: the transfer and the task outlive the routine. By the invariant, so does `fd`.
+        unsafe {
+            let pending = worker.submit(Job::new(transfer, self.fd, params, self.is_mappable));
+            let future = async move {
+                transfer.moved.set(pending.end(task).await?);
+                counter.add(transfer.moved.get() as u64);
+                Ok(())
+            };
+            Routine::new::<Self, _>(task, future).map(Some)
         }
-        Self { runs: &runs[..count], start: start as u64, span, bytes }
-    }
-
-    /// All but its last run.
-    pub fn without_last(&self) -> Option<Self> {
-        let (dropped, runs) = self.runs.split_last()?;
-        let span =
-            runs.last().map(|run| run.displacement as usize + run.len - self.start as usize)?;
-        Some(Self { runs, start: self.start, span, bytes: self.bytes - dropped.len })
-    }
-
-    /// Each run's place in the span, and in the cluster's data.
-    pub fn places(&self) -> impl Iterator<Item = (usize, usize, usize)> + use<'a> {
-        let (start, mut next) = (self.start, 0);
-        self.runs.iter().map(move |run| {
-            next += run.len;
-            ((run.displacement as u64 - start) as usize, next - run.len, run.len)
-        })
     }
 }

@@ -5,7 +5,7 @@
 //! `preadv` scatters it from there into the mapping. A bad page is then only a failed call.
 //!
 //! Invariant: a `Mapping` is mapped until it is dropped, and this process never touches its memory.
-//! Each `iovec` is a run of a cluster that the mapping covers. `storage` keeps `fd` open.
+//! Each `iovec` is a run of a cluster that the mapping covers. `fd` is open.
 
 use std::cell::OnceCell;
 use std::ffi::c_void;
@@ -19,7 +19,7 @@ use mortise_sdk::fs::StorageRef;
 use rustix::fs::{FileType, MemfdFlags, StatFs, fstat, fstatfs, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
-use crate::channel::Cluster;
+use crate::mover::Cluster;
 use crate::vectored::{self, IOV_MAX};
 
 /// File systems on which all writers share one page cache: ext2-4, XFS, Btrfs, F2FS, bcachefs,
@@ -37,7 +37,7 @@ const ALIGNMENT: u64 = 2 << 20;
 const MIN_RUNS: usize = 4;
 const MAX_STRIDE: usize = 2048;
 
-/// The file in memory. One serves all files, and is made at the first need.
+/// The file in memory. One serves all files of a thread, and is made at the first need.
 #[derive(Default)]
 pub struct Staging(OnceCell<OwnedFd>);
 
@@ -54,24 +54,29 @@ pub struct MappedWriter {
     fd: RawFd,
     staging: Rc<Staging>,
     mapping: Option<Mapping>,
-    _storage: StorageRef,
 }
 
 impl MappedWriter {
-    /// Fails, with the reason, unless the file can be mapped and is local.
-    pub fn new(storage: &StorageRef, staging: &Rc<Staging>) -> Result<Self, &'static str> {
-        let fd = storage.descriptor().ok_or("the file has no descriptor")?;
+    /// # Safety
+    /// `fd` stays open as long as the result is used.
+    pub unsafe fn new(fd: RawFd, staging: &Rc<Staging>) -> Self {
+        Self { fd, staging: staging.clone(), mapping: None }
+    }
+
+    /// Why the file must not be written so, unless it can be mapped and is local.
+    pub fn obstacle(storage: &StorageRef) -> Option<&'static str> {
+        let Some(fd) = storage.descriptor() else { return Some("the file has no descriptor") };
         // SAFETY: the storage keeps it open.
         let file = unsafe { BorrowedFd::borrow_raw(fd) };
         let is_local = |system: StatFs| LOCAL.contains(&(system.f_type as u32));
         if !storage.is_readable() {
-            Err("the file is not readable")
+            Some("the file is not readable")
         } else if storage.needs_locks() || !fstatfs(file).is_ok_and(is_local) {
-            Err("the file system is not known to be local")
+            Some("the file system is not known to be local")
         } else if !fstat(file).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file()) {
-            Err("it is not a regular file")
+            Some("it is not a regular file")
         } else {
-            Ok(Self { fd, staging: staging.clone(), mapping: None, _storage: storage.clone() })
+            None
         }
     }
 
@@ -117,7 +122,7 @@ impl MappedWriter {
         self.mapping.take_if(|old| range.start < old.range.start || range.end > old.range.end);
         if self.mapping.is_none() {
             let start = range.start - range.start % ALIGNMENT;
-            // SAFETY: the storage keeps it open.
+            // SAFETY: the invariant.
             let file = unsafe { BorrowedFd::borrow_raw(self.fd) };
             self.mapping = Mapping::map(file, start..range.end.max(start + MAPPING_LEN));
         }

@@ -39,7 +39,7 @@ impl Fcoll for Individual {
 struct IndependentAccess(StorageRef, ChannelRef);
 
 impl Method for IndependentAccess {
-    async fn transfer<'a>(&'a self, _: Coll<'a>, transfer: Live<'a>, _: bool) -> Result<()> {
-        transfer.run_alone(&self.0, &self.1)
+    async fn transfer<'a>(&'a self, cx: Coll<'a>, transfer: Live<'a>, _: bool) -> Result<()> {
+        transfer.overlap(cx, &self.0, &self.1).await
     }
 }

@@ -58,6 +58,11 @@ impl Share {
         Self { bytes: self.bytes.start..self.bytes.start + self.count_before(end), ..self }
     }
 
+    /// None of its bytes.
+    pub fn emptied(self) -> Self {
+        Self { bytes: self.bytes.start..self.bytes.start, ..self }
+    }
+
     /// Which of its bytes lie in a range of the file.
     pub fn within(&self, range: &Range<u64>) -> Range<usize> {
         self.count_before(range.start)..self.count_before(range.end)
@@ -105,6 +110,8 @@ pub struct Summary {
     pub piece: usize,
     /// It can take part in aggregation.
     pub can_aggregate: bool,
+    /// It moves its own data, and has left them out of `len`.
+    pub went_ahead: bool,
     pub file_size: u64,
     /// Rank 0's hints hold for all.
     pub stripe: u64,
@@ -112,7 +119,7 @@ pub struct Summary {
     pub buffer_size: usize,
 }
 
-const WORDS: usize = 11;
+const WORDS: usize = 12;
 
 impl Summary {
     pub fn share(&self, view: LayoutRef) -> Share {
@@ -122,7 +129,15 @@ impl Summary {
     pub fn encode(&self) -> Vec<u8> {
         let Self { displacement, first, last, file_size, stripe, .. } = *self;
         let Self { start, len, piece, aggregators, buffer_size, can_aggregate, .. } = *self;
-        let sizes = [start, len, piece, aggregators, buffer_size, can_aggregate.into()];
+        let sizes = [
+            start,
+            len,
+            piece,
+            aggregators,
+            buffer_size,
+            can_aggregate.into(),
+            self.went_ahead.into(),
+        ];
         let words = [displacement, first, last, file_size, stripe].into_iter();
         words.chain(sizes.map(|size| size as u64)).flat_map(u64::to_le_bytes).collect()
     }
@@ -130,9 +145,9 @@ impl Summary {
     pub fn decode(bytes: &[u8; 8 * WORDS]) -> Self {
         let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
         let [displacement, first, last, file_size, stripe] = std::array::from_fn(word);
-        let [start, len, piece, aggregators, buffer_size, can_aggregate] =
+        let [start, len, piece, aggregators, buffer_size, can_aggregate, went_ahead] =
             std::array::from_fn(|at| word(5 + at) as usize);
-        let can_aggregate = can_aggregate != 0;
+        let (can_aggregate, went_ahead) = (can_aggregate != 0, went_ahead != 0);
         Self {
             displacement,
             start,
@@ -141,6 +156,7 @@ impl Summary {
             last,
             piece,
             can_aggregate,
+            went_ahead,
             file_size,
             stripe,
             aggregators,

@@ -48,20 +48,49 @@ struct Views {
 
 impl Method for TwoPhase {
     async fn transfer<'a>(&'a self, cx: Coll<'a>, transfer: Live<'a>, last: bool) -> Result<()> {
+        // Hearing from the others takes calls of MPI. Large pieces gain nothing from aggregation,
+        // so they start at once, and this rank takes its part with no data.
         let own = Share::of(transfer);
-        let summaries = exchange_summaries(cx, self.summary(transfer, &own)).await?;
-        let decline = |reason: &'static str| match last {
-            true => transfer.run_alone(&self.storage, &self.channel),
-            false => Err(Error::declined(reason)),
-        };
-        if let Some(reason) = self.reason_to_decline(transfer, &summaries, last) {
-            return decline(reason);
+        let is_large = !last && own.summary().piece >= self.params.large_piece.0;
+        let start = || transfer.start_alone(cx, &self.storage, &self.channel);
+        let ahead = if is_large { start().transpose() } else { None };
+        let own = if ahead.is_some() { own.emptied() } else { own };
+        let summary = Summary { went_ahead: ahead.is_some(), ..self.summary(transfer, &own) };
+        let summaries = exchange_summaries(cx, summary).await?;
+        let outcome = self.aggregate(cx, transfer, own, &summaries, last).await;
+        let is_declined = outcome.as_ref().is_err_and(Error::is_declined);
+        match ahead {
+            Some(background) => {
+                let moved = async { background?.await }.await;
+                if is_declined { moved } else { outcome.and(moved) }
+            }
+            // The next component would move the data of a rank that went ahead once more.
+            None if is_declined && (last || summaries.iter().any(|each| each.went_ahead)) => {
+                transfer.overlap(cx, &self.storage, &self.channel).await
+            }
+            None => outcome,
+        }
+    }
+}
+
+impl TwoPhase {
+    /// Moves every rank's share through the aggregators, or declines on all ranks.
+    async fn aggregate<'a>(
+        &'a self,
+        cx: Coll<'a>,
+        transfer: Live<'a>,
+        own: Share,
+        summaries: &[Summary],
+        last: bool,
+    ) -> Result<()> {
+        if let Some(reason) = self.reason_to_decline(transfer, summaries, last) {
+            return Err(Error::declined(reason));
         }
 
         let aggregators = &self.candidates[..summaries[0].aggregators];
         let stripes = Stripes { size: summaries[0].stripe, aggregators };
-        if !self.exchange_views(cx, transfer, &own, aggregators, &summaries).await? {
-            return decline("the ranks' file types do not fit in `cb_buffer_size`");
+        if !self.exchange_views(cx, transfer, &own, aggregators, summaries).await? {
+            return Err(Error::declined("the ranks' file types do not fit in `cb_buffer_size`"));
         }
         // What lies past the end of the file is not read, by anyone. A rank that came early may have
         // seen the file before another's last write.
@@ -87,9 +116,7 @@ impl Method for TwoPhase {
         transfer.moved.set(own.len());
         Ok(())
     }
-}
 
-impl TwoPhase {
     /// Ranks the candidates for aggregator, and reports the hints that the program left out.
     pub fn new(
         host: &Host,

@@ -137,10 +137,10 @@ impl File for OmpioFile {
         let Open { storage, channel, .. } = self.opened()?;
         // SAFETY: the same contract.
         unsafe {
-            io::routine::<Self, _>(task, |_| async move {
+            io::routine::<Self, _>(task, |cx| async move {
                 match transfer.collective {
                     true => self.try_each_strategy(transfer, task).await,
-                    false => Live::new(transfer).run_alone(storage, channel),
+                    false => Live::new(transfer).overlap(cx, storage, channel).await,
                 }
             })
         }

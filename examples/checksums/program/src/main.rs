@@ -37,7 +37,7 @@ fn checksum() -> Result<String> {
     let data = std::fs::read(&path).map_err(|cause| Error::other(cause).context(path.display()))?;
     let input = InputRef::new(FileSize(data.len()));
 
-    let mca = Mca::for_process(None)?;
+    let mca = Mca::for_process("checksum", None)?;
     let Ranking { candidates, mut record } = mca.rank::<Sum>(&Overrides::default())?;
     mca.validate()?;
     mca.take_warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));

@@ -16,8 +16,8 @@ fn the_plugin_is_loaded_and_chosen_by_priority() {
         let output = Command::new(env!("CARGO_BIN_EXE_checksum"))
             .arg(&digits)
             .env_clear()
-            .env("MORTISE_MCA_mca_base_component_path", target.join("debug"))
-            .env(format!("MORTISE_MCA_{name}"), value)
+            .env("CHECKSUM_MCA_mca_base_component_path", target.join("debug"))
+            .env(format!("CHECKSUM_MCA_{name}"), value)
             .output()
             .unwrap();
         let printed = String::from_utf8([output.stderr, output.stdout].concat()).unwrap();
@@ -40,4 +40,31 @@ fn the_plugin_is_loaded_and_chosen_by_priority() {
             crc
         ]
     );
+}
+
+#[test]
+fn it_reads_its_own_variables_and_files_and_none_of_mortises() {
+    let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("checksum-home");
+    for (file, text) in [
+        ("mortise/mortise.toml", "sum = 'theirs'"),
+        ("checksum/mortise.toml", "sum = 'theirs'"),
+        ("checksum/mca-params.conf", "sum = theirs"),
+        ("checksum/checksum.toml", "from_its_file = 1"),
+    ] {
+        let path = home.join(".config").join(file);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    let theirs = ["MORTISE_MCA_sum", "MORTISE_OPTION_sum", "OMPI_MCA_sum"];
+    let output = Command::new(env!("CARGO_BIN_EXE_checksum"))
+        .arg("/dev/null")
+        .env_clear()
+        .envs(theirs.map(|name| (name, "theirs")))
+        .env("HOME", &home)
+        .output()
+        .unwrap();
+    let warnings = String::from_utf8(output.stderr).unwrap().replace(home.to_str().unwrap(), "~");
+    assert_eq!(output.stdout, b"adler32 00000001\n", "{warnings}");
+    assert!(warnings.contains("`from_its_file`") && warnings.contains("checksum/checksum.toml"));
+    assert!(!warnings.to_lowercase().contains("mortise"), "{warnings}");
 }

@@ -85,16 +85,19 @@ pub struct Transfer {
     pub memory: Buffer,
     /// The component sets this to how many it moved: fewer only at the end of the file.
     pub moved: Cell<usize>,
+    /// Read it only through [`Transfer::is_nonblocking`].
+    nonblocking: bool,
 }
 
 impl Clone for Transfer {
     fn clone(&self) -> Self {
-        Self { size_of: size_of_copy::<Self>(self.size_of), moved: self.moved.clone(), ..*self }
+        let (size_of, moved) = (size_of_copy::<Self>(self.size_of), self.moved.clone());
+        Self { size_of, moved, nonblocking: self.is_nonblocking(), ..*self }
     }
 }
 
 impl Transfer {
-    /// An independent transfer that is not atomic.
+    /// An independent, blocking transfer that is not atomic.
     pub fn new(direction: Direction, file: Buffer, memory: Buffer) -> Self {
         Self {
             size_of: size_of::<Self>() as u32,
@@ -105,7 +108,19 @@ impl Transfer {
             file,
             memory,
             moved: Cell::new(0),
+            nonblocking: false,
         }
+    }
+
+    /// Whether the program goes on while it runs.
+    pub fn is_nonblocking(&self) -> bool {
+        self.size_of as usize > std::mem::offset_of!(Self, nonblocking) && self.nonblocking
+    }
+
+    /// The same transfer, for a program that goes on meanwhile or for one that waits.
+    #[must_use]
+    pub fn nonblocking(self, nonblocking: bool) -> Self {
+        Self { nonblocking, ..self }
     }
 }
 

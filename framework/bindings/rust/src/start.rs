@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_mca::{Mca, Sources};
-use mortise_runtime::conventions::DIALECT;
+use mortise_runtime::conventions::{DIALECT, NAME};
 use mortise_runtime::{Runtime, RuntimeLock};
 
 use crate::library::{ACTIVITY, Library};
@@ -113,7 +113,7 @@ impl Builder {
     }
 
     fn sources(&self) -> Result<Sources> {
-        let mut sources = Sources::of_process(self.installation.as_deref());
+        let mut sources = Sources::of_process(NAME, self.installation.as_deref());
         if !self.plugins.is_empty() {
             let given = Mca::new(&sources, DIALECT)?.assignments();
             let list = given.iter().rfind(|given| given.name == "mca_base_plugins");

@@ -1,4 +1,4 @@
-//! Virtual topologies. A rank keeps its number.
+//! Virtual topologies.
 
 #![forbid(unsafe_code)]
 
@@ -47,15 +47,24 @@ pub struct Grid<'m> {
 }
 
 impl<'m> Comm<'m> {
-    /// Arranges the lowest ranks as a grid. Those that are left over get none.
+    /// Arranges the lowest ranks as a grid, in their order. Those that are left over get none.
     pub fn grid(&self, axes: &[Axis]) -> Result<Option<Grid<'m>>> {
+        self.make_grid(axes, false)
+    }
+
+    /// As [`Comm::grid`], but ranks may get new numbers, so that more neighbours share a node.
+    pub fn reordered_grid(&self, axes: &[Axis]) -> Result<Option<Grid<'m>>> {
+        self.make_grid(axes, true)
+    }
+
+    fn make_grid(&self, axes: &[Axis], reorder: bool) -> Result<Option<Grid<'m>>> {
         if let Some(index) = axes.iter().position(|axis| axis.len == 0) {
             return Err(Class::DIMS.error(format!("axis {index} has no places")));
         }
         let axes = axes.iter().map(|&Axis { len, periodic }| rt::Axis { len, periodic });
         let shape = rt::Cartesian { axes: axes.collect() };
         let comm = self.derive_some(function!(Cart_create), |comm| {
-            comm.with_topology(Shape::Cartesian(shape.clone()))
+            comm.with_topology(Shape::Cartesian(shape.clone()), reorder)
         })?;
         Ok(comm.map(|comm| Grid::new(comm, shape)))
     }
@@ -74,7 +83,7 @@ impl<'m> Comm<'m> {
             weighted: false,
         };
         let graph = self.derive_some(function!(Dist_graph_create_adjacent), |comm| {
-            comm.with_topology(Shape::Distributed(own))
+            comm.with_topology(Shape::Distributed(own), false)
         })?;
         Ok(graph.expect("a distributed graph takes every rank"))
     }

@@ -4,17 +4,17 @@ use abi_stable::abi_stability::abi_checking::check_layout_compatibility;
 use mortise_plugin::raw::{FrameworkInfo, InterfaceInfo, MethodInfo};
 
 /// The error completes a sentence that starts with the plugin's name.
-pub fn check(host: &FrameworkInfo, plugin: &FrameworkInfo) -> Result<(), String> {
+pub fn check(host: &FrameworkInfo, plugin: &FrameworkInfo, program: &str) -> Result<(), String> {
     let (name, ours) = (host.name, host.version);
     if plugin.oldest_host > ours {
         let needed = plugin.oldest_host;
-        return Err(format!("needs {name} interface {needed}; this Mortise has {ours}"));
+        return Err(format!("needs {name} interface {needed}; this {program} has {ours}"));
     }
     if plugin.version.major != ours.major {
         let theirs = plugin.version;
         let step = "rebuild it with this version of the SDK";
         return Err(format!(
-            "was built for {name} interface {theirs}; this Mortise has {ours}: {step}"
+            "was built for {name} interface {theirs}; this {program} has {ours}: {step}"
         ));
     }
     if host.fingerprint != 0 && host.fingerprint == plugin.fingerprint {
@@ -59,7 +59,7 @@ fn compare_methods(
         }
     }
     let common = ours.methods.len().min(theirs.methods.len());
-    for (methods, other_side) in [(ours.methods, "it"), (theirs.methods, "this Mortise")] {
+    for (methods, other_side) in [(ours.methods, "it"), (theirs.methods, "the host")] {
         if let Some(method) = methods.iter().skip(common).find(|method| method.required) {
             return Err(format!("{other_side} lacks {}", full(method)));
         }

@@ -18,14 +18,14 @@ pub struct Plugin(pub &'static Header);
 
 impl Plugin {
     /// The message of an error names the file and the reason.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, program: &str) -> Result<Self> {
         let refuse = |reason: &str| Error::other(format!("{} {reason}", path.display()));
         elf::check(path).map_err(|reason| refuse(&reason))?;
         // SAFETY: to name a plugin is to trust its initialisers. It is never closed.
         let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
         let library = library.map_err(|error| refuse(&format!("cannot be loaded: {error}")))?;
         let library = std::mem::ManuallyDrop::new(library);
-        let no_plugin = || refuse("is a shared library, but not a Mortise plugin");
+        let no_plugin = || refuse(&format!("is a shared library, but not a {program} plugin"));
         // SAFETY: this only takes the symbol's address.
         let symbol = unsafe { library.get::<*const Header>(Header::SYMBOL.as_bytes()) };
         let header = *symbol.map_err(|_| no_plugin())?;
@@ -38,7 +38,7 @@ impl Plugin {
                 Header::FORMAT => Ok(Self(&*header)),
                 format => {
                     let ours = Header::FORMAT;
-                    Err(refuse(&format!("has plugin format {format}; this Mortise reads {ours}")))
+                    Err(refuse(&format!("has plugin format {format}; this {program} reads {ours}")))
                 }
             }
         }
@@ -50,7 +50,18 @@ impl Plugin {
 }
 
 /// Checks that the component `entry` of the plugin at `path` can run in a host with `ours`.
-pub fn check(path: &Path, entry: &Entry, ours: &FrameworkInfo) -> Result<()> {
-    compatible::check(ours, entry.framework)
+pub fn check(path: &Path, entry: &Entry, ours: &FrameworkInfo, program: &str) -> Result<()> {
+    compatible::check(ours, entry.framework, program)
         .map_err(|reason| Error::other(format!("{} {reason}", path.display())))
+}
+
+/// Likewise for a component that is loaded already.
+pub fn check_component(
+    name: &str,
+    built_for: &FrameworkInfo,
+    ours: &FrameworkInfo,
+    program: &str,
+) -> Result<()> {
+    compatible::check(ours, built_for, program)
+        .map_err(|reason| Error::other(format!("{}/{name} {reason}", ours.name)))
 }

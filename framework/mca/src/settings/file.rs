@@ -20,7 +20,7 @@ pub(super) struct Contents {
 }
 
 /// Reads `path`: as TOML if its name says so, else line by line. `None` if there is no such file.
-pub(super) fn read(path: &Path, source: Source) -> Result<Option<Contents>> {
+pub(super) fn read(path: &Path, source: Source, program: &str) -> Result<Option<Contents>> {
     let origin = Origin::new(source, path.display().to_string());
     let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
     let parsed = match is_toml {
@@ -32,16 +32,16 @@ pub(super) fn read(path: &Path, source: Source) -> Result<Option<Contents>> {
         Err(error) if is_absent(&error, path) => return Ok(None),
         Err(error) => return Err(malformed(&origin, error)),
     };
-    take_version(&mut contents.assignments)?;
+    take_version(&mut contents.assignments, program)?;
     Ok(Some(contents))
 }
 
 /// `version` is no parameter: it keeps a file of a later format from being misread as this one.
-fn take_version(assignments: &mut Vec<Assignment>) -> Result<()> {
+fn take_version(assignments: &mut Vec<Assignment>, program: &str) -> Result<()> {
     for Assignment { text, origin, .. } in assignments.extract_if(.., |it| it.name == "version") {
         if text != FORMAT_VERSION {
             let cause =
-                format!("its format has version {text}, and this Mortise reads {FORMAT_VERSION}");
+                format!("its format has version {text}, and this {program} reads {FORMAT_VERSION}");
             return Err(malformed(&origin, cause));
         }
     }

@@ -17,13 +17,13 @@ pub enum Source {
     Default,
     /// The installation's file in `etc/`.
     SiteFile,
-    /// The user's file in `~/.config/mortise/`.
+    /// The user's file, in the program's folder in `~/.config`.
     UserFile,
     /// A file given with `--tune`.
     TuneFile,
     /// A variable with the [`Dialect`](crate::Dialect)'s prefix.
     ForeignEnvironment,
-    /// A `MORTISE_MCA_` variable.
+    /// A variable with the program's own prefix, such as `MORTISE_MCA_`.
     Environment,
     /// `--mca`.
     CommandLine,

@@ -8,23 +8,25 @@ use mortise_plugin::{Error, Result};
 use super::{Assignment, Origin, Settings, Source, file, is_name};
 use crate::{Dialect, Mca, own_params, value};
 
-const ENVIRONMENT: &str = "MORTISE_MCA_";
+// Each of these follows the program's name, as in `MORTISE_MCA_`.
+const ENVIRONMENT: &str = "_MCA_";
 /// A launcher hands on its command line and its tune files in these, so that they keep their precedence.
-const FORWARDED_OPTION: &str = "MORTISE_OPTION_";
-const FORWARDED_TUNE: &str = "MORTISE_TUNED_";
+const FORWARDED_OPTION: &str = "_OPTION_";
+const FORWARDED_TUNE: &str = "_TUNED_";
 /// Hashes of the assignments that the launcher has validated, and warned of where it had to.
-const VALIDATED: &str = "MORTISE_SETTINGS_VALIDATED";
+const VALIDATED: &str = "_SETTINGS_VALIDATED";
 /// Keeps that variable below the kernel's limit.
 const MAX_VALIDATED: usize = 10_000;
 
-/// The files of a folder, weakest first.
-const FILES: [&str; 2] = ["mca-params.conf", "mortise.toml"];
-const OVERRIDE_FILES: [&str; 2] = ["mca-params-override.conf", "mortise-override.toml"];
-
-/// Everywhere that settings and plugins come from. The default is nowhere.
-#[derive(Clone, Debug, Default)]
+/// Everywhere that one program's settings and plugins come from.
+///
+/// A program called `Spell` reads variables that start with `SPELL_MCA_`, files called `spell.toml`,
+/// and plugins in `lib/spell/`. It reads none of another program's.
+#[derive(Clone, Debug)]
 pub struct Sources {
-    /// The installation, with `etc/` and `lib/mortise/`.
+    /// The program's name, as messages show it.
+    pub(crate) program: &'static str,
+    /// The installation, with `etc/` and the program's folder in `lib/`.
     pub prefix: Option<PathBuf>,
     /// The user's folder, with their files and `components/`.
     pub user_folder: Option<PathBuf>,
@@ -35,8 +37,13 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// This process's environment, its user's folder, and the installation at `prefix`.
-    pub fn of_process(prefix: Option<&Path>) -> Self {
+    /// Nowhere yet, for the program of that name.
+    pub fn new(program: &'static str) -> Self {
+        Self { program, prefix: None, user_folder: None, environment: vec![], given: vec![] }
+    }
+
+    /// This process's environment, the program's folder in `~/.config`, and the installation at `prefix`.
+    pub fn of_process(program: &'static str, prefix: Option<&Path>) -> Self {
         let config = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
         let config = config.filter(|folder| folder.is_absolute());
         // Not `home_dir`: asking the user database can take a network round trip.
@@ -47,10 +54,15 @@ impl Sources {
         });
         Self {
             prefix: prefix.map(Path::to_owned),
-            user_folder: config.map(|folder| folder.join("mortise")),
+            user_folder: config.map(|folder| folder.join(program.to_lowercase())),
             environment: environment.collect(),
-            given: Vec::new(),
+            ..Self::new(program)
         }
+    }
+
+    /// What the names of the program's variables start with.
+    fn variable_stem(&self) -> String {
+        self.program.to_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
     }
 
     /// Adds `--mca name value`. Of two values for one name, the later wins.
@@ -89,7 +101,7 @@ impl Sources {
 
     /// Adds `--tune file`, and returns the file's `-x` options: `NAME` or `NAME=value`.
     pub fn tune(&mut self, file: &Path) -> Result<Vec<String>> {
-        let contents = read_named(file, Source::TuneFile)?;
+        let contents = self.read_named(file, Source::TuneFile)?;
         self.given.extend(contents.assignments);
         Ok(contents.exports)
     }
@@ -97,20 +109,23 @@ impl Sources {
     /// The variables that hand the options on to other processes. These do not warn again of what
     /// `validated` has seen.
     pub fn forwarded(&self, validated: &Mca) -> Vec<(String, String)> {
+        let stem = self.variable_stem();
         let variables =
             self.given.iter().map(|Assignment { name, text, origin, .. }| match origin.line {
-                None => (format!("{FORWARDED_OPTION}{name}"), text.clone()),
-                Some(line) => {
-                    (format!("{FORWARDED_TUNE}{name}"), format!("{line}\n{}\n{text}", origin.place))
-                }
+                None => (format!("{stem}{FORWARDED_OPTION}{name}"), text.clone()),
+                Some(line) => (
+                    format!("{stem}{FORWARDED_TUNE}{name}"),
+                    format!("{line}\n{}\n{text}", origin.place),
+                ),
             });
         let hashes: BTreeSet<_> = validated.assignments().iter().map(Assignment::hash).collect();
         let hashes: Vec<_> = hashes.iter().take(MAX_VALIDATED).map(u32::to_string).collect();
-        variables.chain([(VALIDATED.to_owned(), hashes.join(" "))]).collect()
+        variables.chain([(format!("{stem}{VALIDATED}"), hashes.join(" "))]).collect()
     }
 
     pub(crate) fn validated(&self) -> BTreeSet<u32> {
-        let lists = self.environment.iter().filter(|(name, _)| name == VALIDATED);
+        let variable = self.variable_stem() + VALIDATED;
+        let lists = self.environment.iter().filter(|(name, _)| *name == variable);
         lists.flat_map(|(_, list)| list.split(' ')).filter_map(|hash| hash.parse().ok()).collect()
     }
 
@@ -119,27 +134,28 @@ impl Sources {
             assignment.name = dialect.parameter(&assignment.spelling);
             assignment
         };
-        let mut variables: Vec<_> =
-            self.environment.iter().filter_map(|(n, v)| from_variable(n, v, dialect)).collect();
+        let stem = self.variable_stem();
+        let read = |(name, value): &(String, String)| from_variable(name, value, &stem, dialect);
+        let mut variables: Vec<_> = self.environment.iter().filter_map(read).collect();
         variables.sort_by_key(|given| {
             dialect.environment_prefixes.iter().position(|it| given.origin.place.starts_with(it))
         });
         let variables = variables.into_iter();
         let direct: Vec<_> = variables.chain(self.given.iter().cloned()).map(respell).collect();
-        let mut all: Vec<_> = self.files(&direct)?.into_iter().map(respell).collect();
+        let mut all: Vec<_> = self.files(&direct, dialect)?.into_iter().map(respell).collect();
         all.extend(direct);
         Settings::layered(all)
     }
 
     /// What the files hold. The `direct` assignments can name other files.
-    fn files(&self, direct: &[Assignment]) -> Result<Vec<Assignment>> {
+    fn files(&self, direct: &[Assignment], dialect: &Dialect) -> Result<Vec<Assignment>> {
         let direct = Settings::layered(direct.to_vec())?;
         let site = self.prefix.as_ref().map(|prefix| prefix.join("etc"));
-        let mut folders = vec![(&site, OVERRIDE_FILES, Source::OverrideFile)];
+        let mut folders = vec![(&site, "-override", Source::OverrideFile)];
         let mut all = Vec::new();
         let mut read_list = |list: &Assignment, files: Vec<&str>, source| -> Result<()> {
             for file in files {
-                let contents = read_named(Path::new(file), source);
+                let contents = self.read_named(Path::new(file), source);
                 all.extend(contents.map_err(|error| error.asked_by(list))?.assignments);
             }
             Ok(())
@@ -151,27 +167,32 @@ impl Sources {
                 files.reverse();
                 read_list(list, files, Source::UserFile)?;
             }
-            None => folders.extend([
-                (&site, FILES, Source::SiteFile),
-                (&self.user_folder, FILES, Source::UserFile),
-            ]),
+            None => folders
+                .extend([(&site, "", Source::SiteFile), (&self.user_folder, "", Source::UserFile)]),
         }
         if let Some(list) = &direct.find([own_params::TUNE_FILES]) {
             read_list(list, value::split_list(&list.text).collect(), Source::TuneFile)?;
         }
-        for (folder, names, source) in folders {
-            for path in folder.iter().flat_map(|folder| names.map(|name| folder.join(name))) {
-                all.extend(file::read(&path, source)?.unwrap_or_default().assignments);
+        for (folder, suffix, source) in folders {
+            let Some(folder) = folder else { continue };
+            let foreign = dialect.file_stem.map(|stem| format!("{stem}{suffix}.conf"));
+            let own = format!("{}{suffix}.toml", self.program.to_lowercase());
+            for name in foreign.into_iter().chain([own]) {
+                let contents = file::read(&folder.join(name), source, self.program)?;
+                all.extend(contents.unwrap_or_default().assignments);
             }
         }
         Ok(all)
     }
-}
 
-fn read_named(path: &Path, source: Source) -> Result<file::Contents> {
-    file::read(path, source)?.ok_or_else(|| {
-        file::malformed(&Origin::new(source, path.display().to_string()), "there is no such file")
-    })
+    fn read_named(&self, path: &Path, source: Source) -> Result<file::Contents> {
+        file::read(path, source, self.program)?.ok_or_else(|| {
+            file::malformed(
+                &Origin::new(source, path.display().to_string()),
+                "there is no such file",
+            )
+        })
+    }
 }
 
 fn option_origin(name: &str) -> Origin {
@@ -186,17 +207,18 @@ fn absolute_folders(list: &str) -> String {
     list.split(':').map(absolute).collect::<Vec<_>>().join(":")
 }
 
-fn from_variable(variable: &str, text: &str, dialect: &Dialect) -> Option<Assignment> {
-    if let Some(name) = variable.strip_prefix(FORWARDED_OPTION) {
+fn from_variable(variable: &str, text: &str, stem: &str, dialect: &Dialect) -> Option<Assignment> {
+    let own = variable.strip_prefix(stem).unwrap_or_default();
+    if let Some(name) = own.strip_prefix(FORWARDED_OPTION) {
         return Some(Assignment::new(name, text, option_origin(name)));
     }
-    if let Some(name) = variable.strip_prefix(FORWARDED_TUNE) {
+    if let Some(name) = own.strip_prefix(FORWARDED_TUNE) {
         let (line, rest) = text.split_once('\n')?;
         let (file, text) = rest.split_once('\n')?;
         let origin = Origin::new(Source::TuneFile, file).at(line.parse().ok()?);
         return Some(Assignment::new(name, text, origin));
     }
-    let (name, source) = match variable.strip_prefix(ENVIRONMENT) {
+    let (name, source) = match own.strip_prefix(ENVIRONMENT) {
         Some(name) => (name, Source::Environment),
         None => {
             let mut prefixes = dialect.environment_prefixes.iter();

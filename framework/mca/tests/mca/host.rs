@@ -58,6 +58,8 @@ component! {
 
 pub const DIALECT: Dialect = Dialect {
     environment_prefixes: &["OTHER_MCA_"],
+    file_stem: Some("mca-params"),
+    listing_command: Some("mortise info --all"),
     name_prefixes: &["other_"],
     parameter_aliases: &[("other_favourites", "greet_base_preference")],
     ignored_parameters: &["wave_*"],
@@ -81,7 +83,7 @@ pub struct Site {
 impl Site {
     pub fn new() -> Self {
         let root = TempDir::new().unwrap();
-        let mut sources = Sources::default();
+        let mut sources = Sources::new("Mortise");
         sources.prefix = Some(root.path().to_owned());
         sources.user_folder = Some(root.path().join("user"));
         Self { root, sources }

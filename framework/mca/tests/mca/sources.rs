@@ -42,7 +42,7 @@ fn site(rungs: &[usize]) -> Site {
 
 /// What a process sees that a launcher with these sources has started.
 fn launched(launcher: &Sources) -> Mca {
-    let mut sources = Sources::default();
+    let mut sources = Sources::new("Mortise");
     (sources.prefix, sources.user_folder) = (launcher.prefix.clone(), launcher.user_folder.clone());
     let forwarded = launcher.forwarded(&Mca::new(launcher, DIALECT).unwrap());
     sources.environment = [launcher.environment.clone(), forwarded].concat();

@@ -1,6 +1,6 @@
 //! Open MPI's spellings, and the list of all that has parameters.
 
-use mortise_abi::{addon, btl, coll, io, op, osc, pmi, pml};
+use mortise_abi::{addon, btl, coll, io, op, osc, pmi, pml, topo};
 use mortise_mca::{Dialect, Mca, Parameter, Sources};
 use mortise_plugin::Result;
 
@@ -9,9 +9,14 @@ use crate::process::MpiParams;
 use crate::progress::links::LinkParams;
 use crate::progress::selection::selector::BaseParams;
 
+/// What Mortise's variables, files and folders are named after.
+pub const NAME: &str = "Mortise";
+
 /// The names that users of Open MPI know.
 pub const DIALECT: Dialect = Dialect {
     environment_prefixes: &["OMPI_MCA_"],
+    file_stem: Some("mca-params"),
+    listing_command: Some("mortise info --all"),
     name_prefixes: &["ompi_", "opal_"],
     parameter_aliases: &[
         ("ompi_comm_coll_preference", "coll_base_preference"),
@@ -34,6 +39,7 @@ pub const DIALECT: Dialect = Dialect {
         ("fbtl", &["ime", "pvfs2"]),
         ("fcoll", &["dynamic", "dynamic_gen2", "two_phase"]),
         ("sharedfp", &["individual"]),
+        ("topo", &["treematch"]),
     ],
     counterparts: &[
         ("btl", &["openib", "portals4", "uct", "ugni", "usnic"], &["ofi", "tcp"]),
@@ -47,8 +53,9 @@ pub const DIALECT: Dialect = Dialect {
         ("fbtl", &["ime", "pvfs2"], &["posix"]),
         ("fcoll", &["dynamic", "dynamic_gen2", "two_phase"], &["vulcan"]),
         ("sharedfp", &["individual"], &["lockedfile", "sm"]),
+        ("topo", &["treematch"], &["bisect"]),
     ],
-    merged_components: &[("coll", &["libnbc"]), ("op", &["aarch64", "avx"])],
+    merged_components: &[("coll", &["libnbc"]), ("op", &["aarch64", "avx"]), ("topo", &["basic"])],
     essential_components: &[("btl", &["self"]), ("op", &["cpu"])],
     optional_frameworks: &["addon"],
 };
@@ -135,6 +142,7 @@ pub fn declare_all(mca: &Mca) {
     mca.declare_framework::<io::fbtl::Framework>();
     mca.declare_framework::<io::fcoll::Framework>();
     mca.declare_framework::<io::sharedfp::Framework>();
+    mca.declare_framework::<topo::Framework>();
     mca.declare_framework::<addon::Framework>();
     mca.declare::<LinkParams>("btl_base");
     mca.declare::<BaseParams>("coll_base");
@@ -149,12 +157,12 @@ pub fn is_read_at_start(parameter: &Parameter) -> bool {
 
 /// This process's settings and components, in the installation at `prefix`.
 pub fn mca_for_process(prefix: Option<&std::path::Path>) -> Result<Mca> {
-    Mca::new(&Sources::of_process(prefix), DIALECT)
+    Mca::new(&Sources::of_process(NAME, prefix), DIALECT)
 }
 
 /// Only these settings, as if from `--mca`, and the components that are linked in.
 pub fn mca_with(settings: &[(&str, &str)]) -> Result<Mca> {
-    let mut sources = Sources::default();
+    let mut sources = Sources::new(NAME);
     settings.iter().try_for_each(|(name, value)| sources.mca(name, value))?;
     Mca::new(&sources, DIALECT)
 }

@@ -21,6 +21,7 @@ use super::dynamic::Dynamic;
 use crate::lifecycle::{conventions, show_params};
 use crate::objects::send_buffer::{Attachment, SendBuffer};
 use crate::objects::{Comm, Data, Group, Op};
+use crate::operations::file::Accesses;
 use crate::process::Process;
 use crate::process::activity::{Activity, Function};
 use crate::process::events::{Backlog, EventType};
@@ -371,6 +372,7 @@ impl Runtime {
             self.send_buffer().flush(&self.engine);
             self.conclude_addons()?;
         }
+        engine.wait_until(|| engine.state::<Accesses>().0.get() == 0);
         self.flush();
         engine.transports().drivers().for_each(|driver| driver.leave());
         engine.links.stop_watching();

@@ -1,6 +1,8 @@
 //! Where in its node a process runs, and how far apart two are.
 
-use mortise_abi::{Distance, Peer};
+use std::collections::HashMap;
+
+use mortise_abi::{Distance, Peer, topo};
 use mortise_hardware::topology::{Level, Topology};
 use mortise_plugin::Result;
 use serde::{Deserialize, Serialize};
@@ -64,6 +66,24 @@ impl Process {
         }
         let card = self.card(peer)?;
         Ok(card.get("place").and_then(|bytes| postcard::from_bytes(bytes).ok()).unwrap_or_default())
+    }
+
+    /// Where each of `peers` runs, in terms that are equal on every process.
+    pub fn places_of(&self, peers: &[Peer]) -> Result<Vec<topo::Place>> {
+        // The first rank that was seen in a part, by its level, its parent's first rank and its number.
+        let mut firsts = HashMap::new();
+        let mut locate = |(rank, &peer): (u32, &Peer)| {
+            let mut parts = [rank; topo::Place::LEVELS.len()];
+            let inner = self.place_of(peer)?.0.into_iter().map_while(|number| number);
+            let mut parent = 0;
+            let numbers = [self.node_of(peer) as usize].into_iter().chain(inner);
+            for (level, number) in numbers.enumerate() {
+                parent = *firsts.entry((level, parent, number)).or_insert(rank);
+                parts[level] = parent;
+            }
+            Ok(topo::Place { parts })
+        };
+        (0..).zip(peers).map(&mut locate).collect()
     }
 
     pub fn distance(&self, one: Peer, other: Peer) -> Result<Distance> {

@@ -13,7 +13,7 @@ pub(crate) enum Wanted {
 }
 
 /// What `ask` makes of the wanted candidates, best first. It is empty if all decline.
-pub(crate) fn choose<F: Framework, T>(
+pub(crate) fn choose<F, T>(
     ranking: &mut Ranking<F>,
     wanted: Wanted,
     mut ask: impl FnMut(&Candidate<F>) -> Result<T>,

@@ -1,6 +1,7 @@
 //! The runtime as one component sees it.
 
 use std::ffi::OsStr;
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::rc::{Rc, Weak};
 
@@ -14,9 +15,10 @@ use mortise_datatype::Predefined;
 use mortise_link::Report;
 use mortise_mca::Candidate;
 use mortise_op::Builtin;
-use mortise_plugin::{Counter, Error, Framework, Result};
+use mortise_plugin::{AnyFramework, Counter, Error, Framework, Object, Result};
 
 use crate::process::job_wide::CommonValues;
+use crate::process::select::{Wanted, choose};
 use crate::process::{Process, launcher};
 use crate::progress::engine::Engine;
 use crate::progress::reduction::arithmetic;
@@ -164,6 +166,31 @@ impl HostServices for ComponentHost {
 
     fn keep_in_process(&self, fresh: Kept) -> *const u8 {
         self.process.job_wide.common.keep(self.framework, &self.name, fresh)
+    }
+
+    fn wake_on(&self, descriptor: i32) {
+        if let Some(engine) = self.engine.upgrade().filter(|_| descriptor >= 0) {
+            // SAFETY: the kernel only looks the number up, during this call.
+            engine.wake_on(unsafe { BorrowedFd::borrow_raw(descriptor) });
+        }
+    }
+
+    unsafe fn open_components(
+        &self,
+        framework: AnyFramework,
+        host: &Object,
+        all: bool,
+    ) -> Result<Vec<Object>> {
+        let mut ranking = self.process.mca.rank_untyped(framework.info())?;
+        self.process.warn_of_settings();
+        let wanted = if all { Wanted::All } else { Wanted::Best };
+        // SAFETY: the same contract.
+        let modules = choose(&mut ranking, wanted, |each| unsafe { each.open_untyped(host) })?;
+        if modules.is_empty() && !all {
+            return Err(ranking.record.nobody());
+        }
+        self.engine()?.note_selection(ranking.record);
+        Ok(modules)
     }
 
     fn remove_on_failure(&self, prefix: &[u8]) {

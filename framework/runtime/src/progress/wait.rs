@@ -339,6 +339,15 @@ impl Engine {
         }
     }
 
+    /// Has each write to `descriptor` end a sleep, until it is closed.
+    pub fn wake_on(&self, descriptor: BorrowedFd<'_>) {
+        if let Some(set) = self.epoll() {
+            let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+            let _then_sleeps_time_out =
+                epoll::add(set, descriptor, epoll::EventData::new_u64(SOURCE), flags);
+        }
+    }
+
     fn add_sources(&self, epoll: &OwnedFd) -> Option<()> {
         let btls = self.transports().drivers().filter_map(btl_descriptor);
         let doorbell = self.process.node().ok().and_then(|node| node.socket());

@@ -117,6 +117,10 @@ impl<'a> Coll<'a> {
         self.call.tuning
     }
 
+    pub(crate) fn task(&self) -> &'a TaskRef {
+        self.task
+    }
+
     /// The ranks that it runs among. Keep subsets of it, but not the team itself, which owns
     /// the component's state.
     pub fn team(&self) -> TeamRef {

@@ -6,12 +6,12 @@
 
 use std::ops::Range;
 
-use mortise_abi::Class;
 use mortise_abi::coll::{Call, Operation, Side};
 use mortise_abi::io::fbtl::ChannelRef;
 use mortise_abi::io::fs::StorageRef;
 use mortise_abi::io::{Direction, Transfer, fcoll};
 use mortise_abi::task::{Routine, TaskRef};
+use mortise_abi::{Buffer, Class, Run};
 use mortise_plugin::Result;
 
 use super::Method;
@@ -49,9 +49,40 @@ impl<'a> Live<'a> {
         (self.direction == Direction::Read).then(|| unsafe { Buf::from_raw(self.memory) })
     }
 
-    /// Carries it out without the other ranks.
+    /// Carries it out without the other ranks: in the background if it can be, and else at once.
+    pub async fn overlap(
+        &self,
+        cx: Coll<'a>,
+        storage: &StorageRef,
+        channel: &ChannelRef,
+    ) -> Result<()> {
+        match self.start_alone(cx, storage, channel)? {
+            Some(background) => background.await,
+            None => self.run_alone(storage, channel),
+        }
+    }
+
+    /// Starts it in the background, if it is nonblocking, needs no lock, and the channel can do that.
+    pub fn start_alone(
+        &self,
+        cx: Coll<'a>,
+        storage: &StorageRef,
+        channel: &ChannelRef,
+    ) -> Result<Option<impl Future<Output = Result<()>> + use<'a>>> {
+        if !self.is_nonblocking() || self.file.is_empty() || self.needs_lock(storage) {
+            return Ok(None);
+        }
+        // SAFETY: the transfer and the task live for `'a`, which the result cannot outlast.
+        unsafe { channel.start(self.0, cx.task()) }
+    }
+
+    fn needs_lock(&self, storage: &StorageRef) -> bool {
+        self.atomic || storage.needs_locks()
+    }
+
+    /// Carries it out at once, without the other ranks.
     pub fn run_alone(&self, storage: &StorageRef, channel: &ChannelRef) -> Result<()> {
-        if self.file.is_empty() || !(self.atomic || storage.needs_locks()) {
+        if self.file.is_empty() || !self.needs_lock(storage) {
             return self.move_all(channel, false);
         }
         let (mut start, mut end) = (u64::MAX, 0);
@@ -79,17 +110,25 @@ impl<'a> Live<'a> {
     }
 
     fn move_all(&self, channel: &ChannelRef, locked: bool) -> Result<()> {
+        // SAFETY: the transfer is live, and its memory is writable if it is a read.
+        self.in_batches(|runs, memory| unsafe {
+            match self.direction {
+                Direction::Read => channel.read(runs, memory),
+                Direction::Write => channel.write(runs, memory, locked).map(|()| memory.len()),
+            }
+        })
+    }
+
+    /// Gives `access` some runs of the file at a time, with their part of the memory, until it
+    /// moves fewer bytes than they have. Sets `moved`.
+    pub fn in_batches(
+        &self,
+        mut access: impl FnMut(&[Run], &Buffer) -> Result<usize>,
+    ) -> Result<()> {
         let mut runs = self.runs();
         self.moved.set(0);
         while let Some((batch, bytes)) = runs.next_batch() {
-            let memory = self.memory.slice(self.moved.get(), bytes);
-            // SAFETY: the transfer is live, and its memory is writable if it is a read.
-            let moved = unsafe {
-                match self.direction {
-                    Direction::Read => channel.read(batch, &memory)?,
-                    Direction::Write => channel.write(batch, &memory, locked).map(|()| bytes)?,
-                }
-            };
+            let moved = access(batch, &self.memory.slice(self.moved.get(), bytes))?;
             self.moved.update(|before| before + moved);
             if moved < bytes {
                 break;

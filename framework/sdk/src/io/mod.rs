@@ -66,8 +66,8 @@ pub fn local_path(site: &SiteRef) -> PathBuf {
 /// struct Alone(StorageRef, ChannelRef);
 ///
 /// impl Method for Alone {
-///     async fn transfer<'a>(&'a self, _: Coll<'a>, transfer: Live<'a>, _: bool) -> Result<()> {
-///         transfer.run_alone(&self.0, &self.1)
+///     async fn transfer<'a>(&'a self, cx: Coll<'a>, transfer: Live<'a>, _: bool) -> Result<()> {
+///         transfer.overlap(cx, &self.0, &self.1).await
 ///     }
 /// }
 /// ```

@@ -1,4 +1,4 @@
-//! Grids and graphs of processes. Ranks are never reordered.
+//! Grids and graphs of processes.
 #![expect(clippy::too_many_arguments, reason = "they are the standard's")]
 
 use mortise_runtime::topology::{self, Adjacent, Axis, Cartesian, Edge, Graph, Shape};
@@ -102,9 +102,9 @@ pub fn cart_create(
     ndims: i32,
     dims: Array,
     periods: Array,
-    _reorder: bool,
+    reorder: bool,
 ) -> Result<Option<Comm>> {
-    comm.with_topology(read_grid(mpi, ndims, dims, periods)?)
+    comm.with_topology(read_grid(mpi, ndims, dims, periods)?, reorder)
 }
 
 pub fn cart_map(
@@ -114,9 +114,12 @@ pub fn cart_map(
     dims: Array,
     periods: Array,
 ) -> Result<Option<usize>> {
+    let is_about_grid = |error: &Error| [Class::DIMS, Class::ARG].contains(&Class::of(error));
     let place = read_grid(mpi, ndims, dims, periods).and_then(|grid| comm.place_in(&grid));
     match place {
-        Err(_) if mpi.dialect().maps_any_grid && !comm.is_inter() => Ok(Some(comm.rank() as usize)),
+        Err(error) if mpi.dialect().maps_any_grid && is_about_grid(&error) => {
+            Ok(Some(comm.rank() as usize))
+        }
         place => place,
     }
 }
@@ -169,9 +172,9 @@ pub fn graph_create(
     _nodes: usize,
     ends: Vec<usize>,
     edges: Array,
-    _reorder: bool,
+    reorder: bool,
 ) -> Result<Option<Comm>> {
-    comm.with_topology(read_graph(mpi, ends, edges)?)
+    comm.with_topology(read_graph(mpi, ends, edges)?, reorder)
 }
 
 pub fn graph_map(
@@ -224,14 +227,14 @@ pub fn dist_graph_create(
     destinations: Array,
     weights: Option<Array>,
     _info: Info,
-    _reorder: bool,
+    reorder: bool,
 ) -> Result<Option<Comm>> {
     let destinations = destinations.read(mpi, kind::int)?;
     let edges = weighted(mpi, members(&comm, "destinations", &destinations)?, weights)?;
     let sources = members(&comm, "sources", &sources)?.into_iter().zip(degrees);
     let sources = sources.flat_map(|(source, degree)| std::iter::repeat_n(source, degree));
     let adjacent = comm.deal_edges(sources.zip(edges), weights.is_some())?;
-    comm.with_topology(Shape::Distributed(adjacent))
+    comm.with_topology(Shape::Distributed(adjacent), reorder)
 }
 
 pub fn dist_graph_create_adjacent(
@@ -244,9 +247,9 @@ pub fn dist_graph_create_adjacent(
     destinations: Vec<i32>,
     destination_weights: Option<Array>,
     _info: Info,
-    _reorder: bool,
+    reorder: bool,
 ) -> Result<Option<Comm>> {
-    comm.with_topology(Shape::Distributed(Adjacent {
+    let own = Adjacent {
         sources: weighted(mpi, members(&comm, "sources", &sources)?, source_weights)?,
         destinations: weighted(
             mpi,
@@ -254,7 +257,8 @@ pub fn dist_graph_create_adjacent(
             destination_weights,
         )?,
         weighted: source_weights.is_some() && destination_weights.is_some(),
-    }))
+    };
+    comm.with_topology(Shape::Distributed(own), reorder)
 }
 
 pub fn dist_graph_neighbors_count(_: &Process, comm: Comm) -> Result<(usize, usize, bool)> {

@@ -5,6 +5,7 @@
 
 pub(crate) mod hardware;
 pub(crate) mod inter;
+mod reorder;
 mod topology;
 
 use mortise_abi::coll::Form;

@@ -37,7 +37,7 @@ impl File {
         together: Together,
         data: Data<'_>,
     ) -> Result<Status> {
-        self.finish(self.start_access(direction, position, together, data)?)
+        self.finish(self.start(direction, position, together, data, false)?)
     }
 
     /// Starts a read or a write. Pointers move at once, by all that was asked for.
@@ -47,6 +47,17 @@ impl File {
         position: Position,
         together: Together,
         data: Data<'_>,
+    ) -> Result<Request> {
+        self.start(direction, position, together, data, true)
+    }
+
+    fn start(
+        &self,
+        direction: Direction,
+        position: Position,
+        together: Together,
+        data: Data<'_>,
+        nonblocking: bool,
     ) -> Result<Request> {
         let (view, collective) = (self.view(), together == Together::Yes);
         self.require(direction)?;
@@ -60,7 +71,9 @@ impl File {
             Err(error) => return Err(error),
         };
         let memory = data.buffer().slice(0, if file.is_empty() { 0 } else { data.len() });
-        let mut transfer = Transfer::new(direction, file, memory);
+        let mut transfer = Transfer::new(direction, file, memory)
+            // Converted data moves piece by piece, and only inside MPI.
+            .nonblocking(nonblocking && !view.representation.converts(direction));
         (transfer.collective, transfer.atomic) = (collective, self.is_atomic());
         transfer.view_number = view.number;
 

@@ -27,6 +27,32 @@ pub(super) struct Job {
     transfer: Transfer,
 }
 
+/// How many nonblocking accesses a rank has under way, on all its files.
+#[derive(Default)]
+pub(crate) struct Accesses(pub Cell<usize>);
+
+/// Counts a nonblocking access there and in its file.
+struct UnderWay(File);
+
+impl UnderWay {
+    fn new(file: &File) -> Self {
+        let this = Self(file.clone());
+        this.counts().iter().for_each(|count| count.update(|count| count + 1));
+        this
+    }
+
+    fn counts(&self) -> [&Cell<usize>; 2] {
+        let File(file) = &self.0;
+        [&file.under_way, &file.comm.engine().state::<Accesses>().0]
+    }
+}
+
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        self.counts().iter().for_each(|count| count.update(|count| count - 1));
+    }
+}
+
 impl Job {
     /// The memory of `transfer` is `data`, or its start.
     pub fn new(file: &File, view: Rc<View>, data: &Data<'_>, transfer: Transfer) -> Self {
@@ -38,11 +64,13 @@ impl Job {
         let (comm, collective) = (self.file.0.comm.clone(), self.transfer.collective);
         let context = if collective { comm.team().next_call() } else { comm.context() };
         comm.start_task(context, |task| {
+            let under_way = self.transfer.is_nonblocking().then(|| UnderWay::new(&self.file));
             let job = Rc::new(self);
             task.keep(Box::new(job.clone()));
             async move {
                 let moved =
                     if collective { job.in_turn(&task).await } else { job.run(&task).await };
+                drop(under_way);
                 let len = checked.and(job.file.named(moved))?;
                 Ok(Status { len, ..Request::EMPTY_STATUS })
             }

@@ -18,6 +18,7 @@ use mortise_abi::io::FileRef;
 use mortise_plugin::{Error, Result};
 
 pub use self::access::{Position, Together};
+pub(crate) use self::job::Accesses;
 pub use self::open::AccessMode;
 use self::open::DirEntry;
 pub use self::pointers::Whence;
@@ -48,6 +49,8 @@ struct FileState {
     split: Cell<Option<Request>>,
     /// The queue of its collective accesses.
     turns: Turns,
+    /// How many nonblocking accesses have not ended.
+    under_way: Cell<usize>,
 }
 
 impl Annotated for File {
@@ -103,6 +106,7 @@ impl File {
     fn change_size(&self, size: i64, change: impl FnOnce(u64) -> Result<()>) -> Result<()> {
         self.require(Direction::Write)?;
         self.require_random_access()?;
+        self.finish_accesses();
         self.require_same("size", size as u64)?;
         let size = non_negative("size", size)?;
         self.agree(if self.0.comm.rank() == 0 { change(size) } else { Ok(()) })
@@ -111,6 +115,7 @@ impl File {
     /// Puts what all ranks wrote on the device, where all then see it.
     pub fn sync(&self) -> Result<()> {
         let split = self.require_no_split();
+        self.finish_accesses();
         self.0.comm.agree(split.and_then(|()| self.named(self.0.module.storage()?.sync())))
     }
 
@@ -121,6 +126,7 @@ impl File {
 
     /// Changes that, on all ranks together.
     pub fn set_atomic(&self, atomic: bool) -> Result<()> {
+        self.finish_accesses();
         self.require_same("flag", atomic.into())?;
         self.0.atomic.set(atomic);
         Ok(())
@@ -162,6 +168,14 @@ impl File {
     /// The extent of `ty` in the file's data representation.
     pub fn extent_of(&self, ty: &Type) -> Result<isize> {
         Ok(self.view().representation.lay_out(ty, &self.0.comm.engine().lock)?.extent())
+    }
+
+    /// The standard has the program wait for its nonblocking accesses first. One that has not, or that
+    /// has freed a request, must still lose no data.
+    fn finish_accesses(&self) {
+        if self.0.split.get().is_none() {
+            self.0.comm.engine().wait_until(|| self.0.under_way.get() == 0);
+        }
     }
 
     fn barrier(&self) -> Result<()> {

@@ -87,6 +87,7 @@ impl File {
             atomic: Cell::new(false),
             split: Cell::new(None),
             turns: Default::default(),
+            under_way: Cell::new(0),
             settings,
             comm,
             mode,
@@ -105,6 +106,7 @@ impl File {
         if !delete_on_close && !read_only {
             return self.sync();
         }
+        self.finish_accesses();
         self.0.comm.agree(self.require_no_split())?;
         if !delete_on_close {
             return Ok(());

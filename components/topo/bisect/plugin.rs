@@ -1,0 +1,1 @@
+use mortise_topo_bisect as _;
