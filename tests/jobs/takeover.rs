@@ -124,6 +124,16 @@ fn with_address_sanitizer_which_finds_no_leak() {
 }
 
 #[test]
+fn with_leak_sanitizer_alone_which_finds_only_the_programs_leak() {
+    let text = r#"
+        build -fsanitize=leak; $MPIRUN -n 2 ./a.out
+        echo 'void *malloc(); __attribute__((constructor)) void leak() { for (int i = 99; i--;) malloc(7L); }' >leak.c
+        build -w -fsanitize=leak leak.c
+        $MPIRUN -n 1 ./a.out 2>&1 | grep -o 'LeakSanitizer: detected memory leaks'"#;
+    assert_prints(text, &format!("{ON_MORTISE}LeakSanitizer: detected memory leaks\n"));
+}
+
+#[test]
 fn under_valgrind_which_finds_nothing() {
     if require("valgrind") {
         let text = "build; $MPIRUN -n 2 valgrind -q --error-exitcode=9 --leak-check=full \

@@ -61,6 +61,13 @@ impl ElfFile {
         CStr::from_bytes_until_nul(buffer).ok().map(CStr::to_bytes)
     }
 
+    /// The addresses that the loader protects once it has filled them in.
+    #[cfg(target_arch = "x86_64")]
+    pub fn read_only_after_relocation(&self) -> core::ops::Range<u64> {
+        let segment = self.segments(libc::PT_GNU_RELRO).next();
+        segment.map_or(0..0, |segment| segment.p_vaddr..segment.p_vaddr + segment.p_memsz)
+    }
+
     /// The bytes that its thread-local variables take in each thread, with padding.
     pub fn tls_size(&self) -> u64 {
         self.segments(PT_TLS).map(|segment| segment.p_memsz + segment.p_align).sum()
@@ -93,16 +100,72 @@ impl LinkMap {
         unsafe { CStr::from_ptr(self.name) }
     }
 
+    fn value(&self, tag: u64) -> Option<u64> {
+        // SAFETY: the dynamic section is mapped, and `value_of` stops at its last entry.
+        value_of(tag, (0..).map(|index| unsafe { *self.dynamic.add(index) }))
+    }
+
+    fn table<T>(&self, tag: u64) -> Option<*const T> {
+        // The loader has added the base already, unless the section is read-only.
+        self.value(tag).map(|at| (if at < self.base { at + self.base } else { at }) as *const T)
+    }
+
+    fn relocations_in(&self, table: u64, size: u64) -> &[Relocation] {
+        let (Some(table), Some(size)) = (self.table(table), self.value(size)) else { return &[] };
+        // SAFETY: the loader reads the same entries.
+        unsafe { core::slice::from_raw_parts(table, size as usize / size_of::<Relocation>()) }
+    }
+
+    /// Those of its data, but for the ones that only add its address.
+    fn relocations(&self) -> &[Relocation] {
+        let relative = self.value(DT_RELACOUNT).unwrap_or(0) as usize;
+        self.relocations_in(DT_RELA, DT_RELASZ).get(relative..).unwrap_or_default()
+    }
+
     /// Whether its code reaches thread-local variables at a fixed distance from the thread pointer.
     pub fn uses_static_tls(&self) -> bool {
-        // SAFETY: the dynamic section is mapped, and `value_of` stops at its last entry.
-        let value = |tag| value_of(tag, (0..).map(|index| unsafe { *self.dynamic.add(index) }));
-        let (Some(table), Some(size)) = (value(DT_RELA), value(DT_RELASZ)) else { return false };
-        // The loader has added the base already, unless the section is read-only.
-        let table = if table < self.base { table + self.base } else { table };
-        let mut indices = value(DT_RELACOUNT).unwrap_or(0)..size / size_of::<Relocation>() as u64;
-        // SAFETY: the loader is about to read the same entries.
-        let entry = |index| unsafe { *(table as *const Relocation).add(index as usize) };
-        indices.any(|index| entry(index)[1] as u32 == TLS_OFFSET)
+        self.relocations().iter().any(|[_, info, _]| *info as u32 == TLS_OFFSET)
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl LinkMap {
+    /// An address in it, as its file has it.
+    pub fn offset_of(&self, address: usize) -> u64 {
+        address as u64 - self.base
+    }
+
+    /// From the thread pointer to its thread-local variables, if that is fixed and it uses no others.
+    ///
+    /// # Safety
+    /// It has been relocated.
+    pub unsafe fn own_static_block(&self) -> Option<u64> {
+        /// The relocation that gives the number of a variable's module.
+        const TLS_MODULE: u32 = 16;
+        let mut all = self.relocations().iter();
+        if all.clone().any(|[_, info, _]| *info as u32 == TLS_MODULE && info >> 32 != 0) {
+            return None;
+        }
+        // Without a symbol, the addend is an offset in its own block.
+        let [place, _, addend] = all.find(|[_, info, _]| *info == u64::from(TLS_OFFSET))?;
+        // SAFETY: the loader has written there.
+        Some(unsafe { *((self.base + place) as *const u64) }.wrapping_sub(*addend))
+    }
+
+    /// Where it keeps the address of a function of another library.
+    pub fn jump_slot(&self, function: &CStr) -> Option<*mut u64> {
+        const DT_PLTRELSZ: u64 = 2;
+        const DT_SYMTAB: u64 = 6;
+        const DT_JMPREL: u64 = 23;
+        let (symbols, names) =
+            (self.table::<libc::Elf64_Sym>(DT_SYMTAB)?, self.table::<c_char>(DT_STRTAB)?);
+        // SAFETY: a relocation names one of its symbols, and that one of its strings.
+        let name = |info: u64| unsafe {
+            CStr::from_ptr(names.add((*symbols.add(info as usize >> 32)).st_name as usize))
+        };
+        let mut slots = self.relocations_in(DT_JMPREL, DT_PLTRELSZ).iter();
+        slots
+            .find(|[_, info, _]| name(*info) == function)
+            .map(|[place, ..]| (self.base + place) as *mut u64)
     }
 }

@@ -5,6 +5,8 @@
 mod elf;
 mod environment;
 mod freestanding;
+#[cfg(target_arch = "x86_64")]
+mod leak_sanitizer;
 mod search;
 mod static_tls;
 mod text;
@@ -25,6 +27,9 @@ struct State {
     search: Search,
     /// `None` once the libraries that the program starts with are loaded.
     static_tls: Option<StaticTls>,
+    /// If it is among those libraries.
+    #[cfg(target_arch = "x86_64")]
+    leak_sanitizer: Option<&'static LinkMap>,
 }
 
 struct Shared(UnsafeCell<State>);
@@ -32,7 +37,12 @@ struct Shared(UnsafeCell<State>);
 // SAFETY: by the invariant.
 unsafe impl Sync for Shared {}
 
-static STATE: Shared = Shared(UnsafeCell::new(State { search: Search::new(), static_tls: None }));
+static STATE: Shared = Shared(UnsafeCell::new(State {
+    search: Search::new(),
+    static_tls: None,
+    #[cfg(target_arch = "x86_64")]
+    leak_sanitizer: None,
+}));
 
 fn with_state<R>(hook: impl FnOnce(&mut State) -> R) -> R {
     // SAFETY: by the invariant, and no hook calls this twice.
@@ -82,8 +92,13 @@ unsafe extern "C" fn la_objsearch(
 unsafe extern "C" fn la_objopen(object: *const LinkMap, _: c_long, _: *mut usize) -> c_uint {
     with_state(|state| {
         if let Some(static_tls) = &mut state.static_tls {
-            // SAFETY: the loader passes an object that it has mapped.
-            static_tls.make_room_for(unsafe { &*object });
+            // SAFETY: the loader passes an object that it has mapped, and never unloads these.
+            let object = unsafe { &*object };
+            static_tls.make_room_for(object);
+            #[cfg(target_arch = "x86_64")]
+            if leak_sanitizer::is_it(object) {
+                state.leak_sanitizer = Some(object);
+            }
         }
     });
     0
@@ -93,5 +108,10 @@ unsafe extern "C" fn la_objopen(object: *const LinkMap, _: c_long, _: *mut usize
 extern "C" fn la_activity(_: *mut usize, what: c_uint) {
     if what == LA_ACT_CONSISTENT {
         with_state(|state| state.static_tls = None);
+        #[cfg(target_arch = "x86_64")]
+        if let Some(library) = with_state(|state| state.leak_sanitizer.take()) {
+            // SAFETY: the program's libraries are relocated, and none of their code has run.
+            unsafe { leak_sanitizer::redirect(library) };
+        }
     }
 }
