@@ -183,7 +183,6 @@ static void extensions(void) {
     flag = rank ? 6 : 3;
     OK(MPIX_Comm_iagree(comm, &flag, &request) || MPI_Wait(&request, MPI_STATUS_IGNORE));
     CHECK(flag == (rank ? 3 : 6));
-    FAILS(MPIX_Comm_revoke(comm), MPI_ERR_UNSUPPORTED_OPERATION, "revoke");
 #endif
 }
 

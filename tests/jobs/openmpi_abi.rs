@@ -47,6 +47,18 @@ fn what_its_programs_count_on_holds() {
 }
 
 #[test]
+fn a_revoked_communicator_ends_its_operations_on_every_rank() {
+    let Some([_, newer]) = open_mpi() else { return };
+    let jobs = [
+        "-n 2",
+        "-n 3 --mca coll_sm_single_copy always",
+        "-n 3 --mca btl tcp,self",
+        "-n 4 --virtual-nodes 2",
+    ];
+    passes(&newer, "cc c/openmpi_revoke.c", &jobs);
+}
+
+#[test]
 fn a_cpp_program_of_version_4_loads() {
     let Some([older, _]) = open_mpi() else { return };
     if require("g++") {

@@ -289,6 +289,16 @@ impl<'a> Link<'a> {
         poll_fn(|_| self.poll_take(reader, key, Flow::BothWays, |_, total| total)).await
     }
 
+    /// What to keep from a call's first offer until its last verdict.
+    pub fn open_offers(&self) -> OpenOffers<'a> {
+        OpenOffers { team: self.team, key: self.key }
+    }
+
+    /// Whether the offer of `writer` still held when it was copied.
+    pub fn offer_has_held(&self, writer: u32) -> bool {
+        !self.team.membership.pool.borrow().is_withdrawn(writer, self.key)
+    }
+
     /// Waits until `check` succeeds. If it posts, `readers` are those still to be served.
     #[inline(always)]
     fn poll_until<T>(
@@ -374,4 +384,24 @@ impl Drop for Link<'_> {
 pub struct Operand<'a> {
     pub data: Buf<'a>,
     pub is_left: bool,
+}
+
+/// Withdraws the offers of a call that ends before their verdicts, as on a revoked communicator. The
+/// program then has its buffer back, and a reader must not take what it finds there for the data.
+pub struct OpenOffers<'a> {
+    team: &'a Team,
+    key: u64,
+}
+
+impl OpenOffers<'_> {
+    /// Every reader has answered.
+    pub fn close(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for OpenOffers<'_> {
+    fn drop(&mut self) {
+        self.team.membership.pool.borrow().withdraw(self.team.others(), self.key);
+    }
 }

@@ -20,7 +20,7 @@ pub type Offer = [[u8; 8]; 4];
 
 /// What a reader answers to an offer.
 pub const COPIED: usize = 0;
-const REFUSED: usize = 1;
+pub const REFUSED: usize = 1;
 const FORBIDDEN: usize = 2;
 
 /// The ways that a chooser tells apart, of which the first is in pieces.

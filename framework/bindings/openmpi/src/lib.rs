@@ -33,7 +33,6 @@ const ABI: &Abi = &Abi {
         error_classes: &[
             (MPI_ERR_PROC_FAILED, "MPI_ERR_PROC_FAILED: a process has failed"),
             (MPI_ERR_PROC_FAILED_PENDING, "MPI_ERR_PROC_FAILED_PENDING: a sender may have failed"),
-            (MPI_ERR_REVOKED, "MPI_ERR_REVOKED: the communicator has been revoked"),
         ],
         split_types: &[
             (OMPI_COMM_TYPE_HWTHREAD, Some("PU")),

@@ -49,12 +49,13 @@ pub fn mpich() -> Vec<Constants> {
     read(include_str!("../data/mpich/constants.txt"))
 }
 
-/// Our numbers for datatypes that only other ABIs have. The two markers have MPICH's.
-const UNNUMBERED: [(&str, i64); 4] = [
+/// Our numbers for constants that only other ABIs have. The two markers have MPICH's.
+const UNNUMBERED: [(&str, i64); 5] = [
     ("MPI_LB", 0x4c00_0010),
     ("MPI_UB", 0x4c00_0011),
     ("MPI_2COMPLEX", 0x236),
     ("MPI_2DOUBLE_COMPLEX", 0x237),
+    ("MPI_ERR_REVOKED", 63),
 ];
 
 /// The number by which the bodies know each constant.
@@ -120,7 +121,7 @@ pub fn rust_constants() -> String {
     let unnumbered = unnumbered.concat();
     rust_values(&rows)
         + &format!(
-            "/// Datatypes that the standard ABI lacks.
+            "/// Constants that the standard ABI lacks.
             pub mod unnumbered {{ {unnumbered} }}
             /// A family of constants. `Plain` is for numbers that have no named values.
             #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -22,6 +22,7 @@ use crate::lifecycle::{conventions, show_params};
 use crate::objects::send_buffer::{Attachment, SendBuffer};
 use crate::objects::{Comm, Data, Group, Op};
 use crate::operations::file::Accesses;
+use crate::operations::revocation::tend_revocations;
 use crate::process::Process;
 use crate::process::activity::{Activity, Function};
 use crate::process::events::{Backlog, EventType};
@@ -114,6 +115,7 @@ impl Runtime {
         engine.records.borrow_mut().push(record);
         engine.waits.describe.set(Some(crate::describe_waits));
         engine.open_components(None)?;
+        engine.tend_revocations.set(tend_revocations);
         Ok(engine)
     }
 
@@ -398,6 +400,8 @@ impl Runtime {
     fn conclude_addons(&self) -> Result<()> {
         let (world, process, addons) =
             (self.world(), &self.engine.process, self.engine.addons.all());
+        // The program may have revoked the world.
+        let world = if addons.is_empty() { world.clone() } else { world.recovery()? };
         let warn = |name: &str, error: mortise_plugin::Error| {
             process.warn(&error.context(format!("add-on `{name}`")));
         };

@@ -1,6 +1,7 @@
 //! Communicators.
 
 use std::cell::{Cell, OnceCell, Ref, RefCell};
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::rc::{Rc, Weak};
 use std::task::Poll;
@@ -11,7 +12,6 @@ use mortise_abi::{Class, Context, Peer};
 use mortise_plugin::{Error, Result};
 
 use super::send_buffer::SendBuffer;
-use crate::Status;
 use crate::objects::topology::Topology;
 use crate::objects::{Annotated, Annotations, Group, Info, ObjectKind, Similarity};
 use crate::process::peer_list::PeerList;
@@ -20,7 +20,8 @@ use crate::progress::network::OpenContext;
 use crate::progress::request::{Kind, Owner, Record, Request, Restart};
 use crate::progress::selection::selector::Selector;
 use crate::progress::task::Task;
-use crate::progress::team::Team;
+use crate::progress::team::{Team, revoked};
+use crate::{ANY_TAG, Status};
 
 /// The children of a communicator's context. Its own is for point-to-point messages.
 #[derive(Clone, Copy)]
@@ -30,6 +31,7 @@ pub(crate) enum Use {
     Groups,
     Leaders,
     Partitions,
+    Recovery,
 }
 
 /// The standard's hints. They are promises of the program's, on which nothing here depends.
@@ -47,11 +49,18 @@ pub struct Comm(Rc<CommState>);
 
 /// A rank's communicators, which this list does not keep alive.
 #[derive(Default)]
-pub(crate) struct Communicators(RefCell<Vec<Weak<CommState>>>);
+pub(crate) struct Communicators {
+    all: RefCell<Vec<Weak<CommState>>>,
+    /// The latest that were revoked while this rank was still making them, or had freed them.
+    revoked: RefCell<VecDeque<Context>>,
+}
 
 impl Communicators {
     fn add(&self, comm: &Comm) {
-        let mut all = self.0.borrow_mut();
+        if self.revoked.borrow().contains(&comm.context()) {
+            comm.mark_revoked();
+        }
+        let mut all = self.all.borrow_mut();
         if all.len() == all.capacity() {
             all.retain(|comm| comm.strong_count() > 0);
             let alive = all.len();
@@ -61,7 +70,19 @@ impl Communicators {
     }
 
     pub fn alive(&self) -> Vec<Comm> {
-        self.0.borrow().iter().filter_map(Weak::upgrade).map(Comm).collect()
+        self.all.borrow().iter().filter_map(Weak::upgrade).map(Comm).collect()
+    }
+
+    /// The communicator that has this context. If there is none yet, it will start out revoked.
+    pub fn note_revocation(&self, context: Context) -> Option<Comm> {
+        const KEPT: usize = 1024;
+        let found = self.alive().into_iter().find(|comm| comm.context() == context);
+        let mut revoked = self.revoked.borrow_mut();
+        if found.is_none() && !revoked.contains(&context) {
+            revoked.push_front(context);
+            revoked.truncate(KEPT);
+        }
+        found
     }
 }
 
@@ -72,6 +93,9 @@ fn peers_of(local: &Group, remote: Option<&Group>) -> (PeerList, Option<PeerList
 struct CommState {
     context: Context,
     rank: u32,
+    /// A tag is valid if it is below the first as a `u32`, and in a receive also if it is the second.
+    /// Revoking changes both, so that the check of a message's tag is the check for that too.
+    tags: Cell<(u32, i32)>,
     /// The remote group if there is one, else the local.
     targets: Group,
     local: Group,
@@ -88,6 +112,7 @@ struct CommState {
     disconnected: Cell<bool>,
     topology: OnceCell<Rc<Topology>>,
     open_context: Cell<Option<OpenContext>>,
+    recovery: OnceCell<Comm>,
     engine: Rc<Engine>,
 }
 
@@ -138,6 +163,7 @@ impl Comm {
         let comm = Self(Rc::new(CommState {
             context,
             rank: team.rank,
+            tags: Cell::new((1 << 31, ANY_TAG)),
             inter: remote.is_some(),
             targets: remote.unwrap_or_else(|| local.clone()),
             local,
@@ -151,6 +177,7 @@ impl Comm {
             disconnected: Cell::new(false),
             topology: OnceCell::new(),
             open_context: Cell::new(None),
+            recovery: OnceCell::new(),
         }));
         comm.engine().state::<Communicators>().add(&comm);
         comm
@@ -283,6 +310,40 @@ impl Comm {
         &self.0.disconnected
     }
 
+    pub(crate) fn recovery_twin(&self) -> &OnceCell<Self> {
+        &self.0.recovery
+    }
+
+    /// Whether a message may be sent with this tag. None may once it is revoked.
+    #[inline(always)]
+    pub(crate) fn sends_tag(&self, tag: i32) -> bool {
+        (tag as u32) < self.0.tags.get().0
+    }
+
+    /// Likewise for a receive.
+    #[inline(always)]
+    pub(crate) fn receives_tag(&self, tag: i32) -> bool {
+        self.sends_tag(tag) || tag == self.0.tags.get().1
+    }
+
+    /// Whether this rank knows that it has been revoked.
+    #[inline]
+    pub fn is_revoked(&self) -> bool {
+        !self.sends_tag(0)
+    }
+
+    pub(crate) fn require_not_revoked(&self) -> Result<()> {
+        if self.is_revoked() { Err(revoked()) } else { Ok(()) }
+    }
+
+    /// Has every later message fail at its tag, and every collective when it looks for its module.
+    pub(crate) fn mark_revoked(&self) {
+        self.0.tags.set((0, i32::MIN));
+        self.0.nonblocking_team.take();
+        let team = self.team().revoked_copy();
+        self.0.team.replace(team);
+    }
+
     /// Whether both are one object.
     pub fn is(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
@@ -351,7 +412,7 @@ impl Comm {
         if form != Form::Nonblocking || team.watched {
             return team;
         }
-        let make = || team.duplicate(team.context.derive(u64::MAX));
+        let make = || team.nonblocking_twin();
         Ref::map(self.0.nonblocking_team.borrow(), |twin| twin.get_or_init(make))
     }
 

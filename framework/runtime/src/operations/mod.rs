@@ -8,4 +8,5 @@ pub(crate) mod exchange;
 pub mod file;
 pub(crate) mod p2p;
 pub(crate) mod partitioned;
+pub(crate) mod revocation;
 pub mod window;

@@ -13,7 +13,8 @@ use crate::objects::data::packed;
 use crate::objects::{Comm, Data, Session};
 use crate::progress::request::{Finished, Kind, Record, Request, Restart};
 use crate::progress::slow_waits::Awaited;
-use crate::{ANY_SOURCE, ANY_TAG, PROC_NULL, Status};
+use crate::progress::team::revoked;
+use crate::{ANY_SOURCE, PROC_NULL, Status};
 
 /// When a send may end. A ready send is a standard one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +53,8 @@ impl Comm {
     /// `None` for `PROC_NULL`.
     #[inline(always)]
     fn outgoing(&self, data: &Data<'_>, dest: i32, tag: i32) -> Result<Option<Outgoing>> {
-        if tag < 0 {
-            return Err(bad_tag(tag, "it must not be negative"));
+        if !self.sends_tag(tag) {
+            return Err(self.bad_tag(tag, "it must not be negative"));
         }
         let envelope = Envelope { context: self.context(), source: self.rank() as i32, tag };
         match self.targets().get(dest as u32) {
@@ -66,8 +67,8 @@ impl Comm {
     /// `None` for `PROC_NULL`.
     #[inline(always)]
     fn pattern(&self, source: i32, tag: i32) -> Result<Option<Envelope>> {
-        if tag < 0 && tag != ANY_TAG {
-            return Err(bad_tag(tag, "it must be MPI_ANY_TAG or not negative"));
+        if !self.receives_tag(tag) {
+            return Err(self.bad_tag(tag, "it must be MPI_ANY_TAG or not negative"));
         }
         if (source as usize) < self.targets().len() || source == ANY_SOURCE {
             return Ok(Some(Envelope { context: self.context(), source, tag }));
@@ -77,6 +78,12 @@ impl Comm {
         } else {
             Err(self.bad_rank(Class::RANK, "source", source))
         }
+    }
+
+    #[cold]
+    fn bad_tag(&self, tag: i32, rule: &str) -> Error {
+        let broken = || Class::TAG.error(format!("tag is {tag}, but {rule}"));
+        self.require_not_revoked().err().unwrap_or_else(broken)
     }
 
     /// Sends, and waits until the data may be used again.
@@ -243,11 +250,13 @@ impl Comm {
             let received = pattern.map(|it| self.post_receive(into.unwrap_or(send.0), it));
             let received = received.transpose()?.map(|record| record.id);
             self.start_task(self.context(), |task| async move {
-                if let Some(sent) = sent {
-                    task.finish(sent).await?;
-                }
-                let Some(received) = received else { return Ok(Request::NULL_STATUS) };
-                task.finish(received).await
+                // Both buffers are in use until both halves have ended, even if one has failed.
+                let sent = match sent {
+                    Some(sent) => task.finish(sent).await.map(drop),
+                    None => Ok(()),
+                };
+                let Some(received) = received else { return sent.and(Ok(Request::NULL_STATUS)) };
+                sent.and(task.finish(received).await)
             })
         };
         // What has been posted cannot be taken back, and would outlive its buffer.
@@ -286,7 +295,7 @@ impl Comm {
         };
         let (engine, mut status) = (self.engine(), Status::SENT);
         let found = self
-            .look(wait, &pattern, || engine.or_abort(engine.pml().probe(&pattern, &mut status)));
+            .look(wait, &pattern, || engine.or_abort(engine.pml().probe(&pattern, &mut status)))?;
         Ok(found.then(|| status.copied()))
     }
 
@@ -300,23 +309,23 @@ impl Comm {
         let found = self.look(wait, &pattern, || {
             id = engine.or_abort(engine.pml().claim(&pattern, &mut status));
             id.is_some()
-        });
+        })?;
         Ok(found.then(|| (message(id, pattern), status)))
     }
 
     /// `find` is not called again once it has succeeded.
     #[inline(always)]
-    fn look(&self, wait: bool, pattern: &Envelope, mut find: impl FnMut() -> bool) -> bool {
+    fn look(&self, wait: bool, pattern: &Envelope, mut find: impl FnMut() -> bool) -> Result<bool> {
         if !wait {
-            return find() || (self.engine().poll() && find());
+            return Ok(find() || (self.engine().poll() && find()));
         }
         let mut found = false;
         let is_found = || {
             found = found || find();
-            found
+            found || self.is_revoked()
         };
         self.engine().wait_on(|| Awaited::Message(*pattern), is_found);
-        true
+        if found { Ok(true) } else { Err(revoked()) }
     }
 }
 
@@ -358,9 +367,4 @@ impl Restart for AtOnce {
 fn layout_of(buffer: &Buffer) -> Option<LayoutRef> {
     // SAFETY: the call's datatype is alive.
     unsafe { buffer.layout() }.map(|layout| (*layout).clone())
-}
-
-#[cold]
-fn bad_tag(tag: i32, rule: &str) -> Error {
-    Class::TAG.error(format!("tag is {tag}, but {rule}"))
 }

@@ -18,11 +18,13 @@ use mortise_abi::{Buffer, Class, Context, RequestId};
 use mortise_plugin::{Error, Result};
 
 use super::p2p::Outgoing;
+use super::revocation::is_refused;
 use crate::objects::comm::Use;
 use crate::objects::{Comm, Data, Type};
 use crate::progress::request::{Kind, Record, Request, Restart, State};
 use crate::progress::section::StagedSection;
 use crate::progress::task::Task;
+use crate::progress::team::revoked;
 use crate::{PROC_NULL, Status, TAG_UB};
 
 /// What the receiver must know of a send.
@@ -64,6 +66,7 @@ impl Channel {
         other: (&str, i32),
         tag: i32,
     ) -> Result<Self> {
+        comm.require_not_revoked()?;
         if !(1..=TAG_UB as usize).contains(&partitions) {
             let rule = format!("partitions is {partitions}, but it must be from 1 to {TAG_UB}");
             return Err(Class::ARG.error(rule));
@@ -181,6 +184,7 @@ impl Restart for Rc<Sender> {
             Round { task: task.clone(), is_ready: vec![false; *partitions], unready: *partitions };
         self.round.replace(Some(round));
         let is_over = move || sender.round.borrow().is_none();
+        record.set_task(Some(task.clone()));
         task.spawn(comm.engine(), record, |_| {
             poll_fn(
                 move |_| {
@@ -218,7 +222,7 @@ impl Sender {
 struct Receiver {
     channel: Channel,
     header: Rc<Cell<Header>>,
-    /// The receive of the header, until the first round takes it.
+    /// The receive of the header, until the first round has finished it.
     awaited: Cell<Option<RequestId>>,
     /// The receive of each of the sender's partitions; none while the header has not come.
     steps: RefCell<Vec<RequestId>>,
@@ -227,7 +231,11 @@ struct Receiver {
 impl Drop for Receiver {
     fn drop(&mut self) {
         let requests = &self.channel.comm.engine().requests;
-        self.awaited.take().inspect(|header| drop(requests.release(requests.get(*header))));
+        // A round that was stopped has left its steps behind.
+        let steps = self.steps.take().into_iter().filter(|step| *step != RequestId::DONE);
+        for request in steps.chain(self.awaited.take()) {
+            requests.release(requests.get(request));
+        }
     }
 }
 
@@ -236,6 +244,7 @@ impl Restart for Rc<Receiver> {
         let comm = &self.channel.comm;
         self.steps.borrow_mut().clear();
         let task = Task::begin(&comm.team(), comm.context());
+        record.set_task(Some(task.clone()));
         task.spawn(comm.engine(), record, |task| self.clone().receive_round(task));
         Ok(())
     }
@@ -245,8 +254,10 @@ impl Receiver {
     async fn receive_round(self: Rc<Self>, task: Task) -> Result<Status> {
         let Channel { other, tag, buffer, .. } = self.channel;
         let Some(source) = other else { return Ok(Request::NULL_STATUS) };
-        if let Some(header) = self.awaited.take() {
-            task.finish(header).await?;
+        if let Some(header) = self.awaited.get() {
+            let outcome = task.finish(header).await;
+            self.awaited.set(None);
+            outcome?;
         }
         let Header { context, partitions, len } = self.header.get();
         let (sent, capacity) = (partitions.saturating_mul(len), buffer.len());
@@ -263,9 +274,10 @@ impl Receiver {
         self.steps.replace(steps.collect::<Result<_>>()?);
         for index in 0..partitions {
             let step = self.steps.borrow()[index];
-            task.ended(step).await?;
+            let outcome = task.ended(step).await;
             // Its number may now be given to another request.
             self.steps.borrow_mut()[index] = RequestId::DONE;
+            outcome?;
         }
         Ok(Status { source: source as i32, tag, len: sent.min(capacity), cancelled: false })
     }
@@ -320,5 +332,8 @@ pub(crate) fn has_arrived(record: &Record, partition: usize) -> Result<bool> {
 
 fn end_of<T: 'static>(record: &Record, noun: &str) -> Result<Rc<T>> {
     let end = record.restart().and_then(|it| (&*it as &dyn Any).downcast_ref().cloned());
-    end.ok_or_else(|| Class::REQUEST.error(format!("the request is no partitioned {noun}")))
+    end.ok_or_else(|| match is_refused(record) {
+        true => revoked(),
+        false => Class::REQUEST.error(format!("the request is no partitioned {noun}")),
+    })
 }

@@ -63,6 +63,8 @@ pub(crate) struct Engine {
     pub mismatches: Mismatches,
     pub meetings: Meetings,
     pub links: Links,
+    /// Acts on revocations of communicators, which are the affair of a layer above.
+    pub tend_revocations: Cell<fn(&Engine)>,
     pub addons: Addons,
     pub pacer: Pacer,
     pub waits: Waits,
@@ -123,6 +125,7 @@ impl Engine {
             mismatches: Mismatches::default(),
             meetings: Meetings::default(),
             links: Links::default(),
+            tend_revocations: Cell::new(|_| ()),
             addons: Addons::default(),
             pacer: Pacer::default(),
             waits: Waits::default(),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use mortise_abi::coll::{Level, ModuleRef, Operation, TeamRef, TeamShape};
 use mortise_abi::{Class, Context, Peer, coll};
-use mortise_plugin::{Interface, Result};
+use mortise_plugin::{Error, Interface, Result};
 
 use crate::process::peer_list::PeerList;
 use crate::progress::engine::Engine;
@@ -29,6 +29,8 @@ pub(crate) struct TeamState {
     pub rank: u32,
     /// Add-ons see its calls, and want their type signatures.
     pub watched: bool,
+    /// It gets no modules, and so runs no collective.
+    is_revoked: bool,
     /// See [`coll::Team::errand`].
     pub errand: Cell<Option<&'static str>>,
     calls: Rc<Series>,
@@ -77,6 +79,7 @@ impl Team {
             selector: selector.clone(),
             stack: selector.stack(shape)?,
             watched: selector.addon_count > 0,
+            is_revoked: false,
             errand: Cell::new(None),
             agreed_sizes: OnceCell::new(),
             calls: engine.mismatches.new_series(context),
@@ -91,7 +94,22 @@ impl Team {
 
     /// The same ranks and the same selection, in another context.
     pub fn duplicate(&self, context: Context) -> Self {
+        self.copy(context, false)
+    }
+
+    /// The duplicate for its nonblocking calls.
+    pub fn nonblocking_twin(&self) -> Self {
+        self.copy(self.context.derive(u64::MAX), self.is_revoked)
+    }
+
+    /// A duplicate on which every collective fails.
+    pub fn revoked_copy(&self) -> Self {
+        self.copy(self.context.derive(u64::MAX - 1), true)
+    }
+
+    fn copy(&self, context: Context, is_revoked: bool) -> Self {
         Self::of(TeamState {
+            is_revoked,
             modules: self.modules.iter().map(|_| OnceCell::new()).collect(),
             selector: self.selector.clone(),
             stack: self.stack.clone(),
@@ -177,6 +195,9 @@ impl TeamState {
 
     #[cold]
     fn attach(&self, component: usize) -> Result<&ModuleRef> {
+        if self.is_revoked {
+            return Err(revoked());
+        }
         let module = self.selector.members[component].coll.attach()?;
         Ok(self.modules[component].get_or_init(|| module))
     }
@@ -222,4 +243,11 @@ fn are_distinct(ranks: &[u32]) -> bool {
     let mut sorted = ranks.to_vec();
     sorted.sort_unstable();
     sorted.is_sorted_by(|one, next| one < next)
+}
+
+/// The error of an operation on a revoked communicator.
+#[cold]
+pub(crate) fn revoked() -> Error {
+    let error = Class::REVOKED.error("the communicator has been revoked");
+    error.help("call MPIX_Comm_shrink to get a new one")
 }

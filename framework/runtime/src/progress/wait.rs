@@ -140,9 +140,15 @@ impl Engine {
 
     #[cold]
     fn fair_round(&self) -> bool {
+        self.tend();
+        self.progress()
+    }
+
+    /// The work that can wait until a rank is idle, or has been busy for long.
+    fn tend(&self) {
+        self.tend_revocations.get()(self);
         self.look_for_mismatches();
         self.tend_meetings();
-        self.progress()
     }
 
     #[cold]
@@ -275,8 +281,7 @@ impl Engine {
                 self.report_stall();
             }
             self.waits.note_polling(self, is_first);
-            self.look_for_mismatches();
-            self.tend_meetings();
+            self.tend();
         }
         if self.yields_at_once() {
             self.lock.aside(std::thread::yield_now);
@@ -291,8 +296,7 @@ impl Engine {
             }
             return;
         }
-        self.look_for_mismatches();
-        self.tend_meetings();
+        self.tend();
         let node = self.process.node().ok();
         node.inspect(|node| node.announce_sleep());
         let quiet = !self.progress()

@@ -245,6 +245,12 @@ impl<B: Bell> Lane<B> {
         self.bell.ring();
     }
 
+    /// The key that this member has last announced.
+    pub fn own_failure(&self) -> u64 {
+        // SAFETY: the shape has two words there.
+        unsafe { word(&self.own_notices, FAILED) }.load(Acquire)
+    }
+
     /// The key of the last call that the peer gave up.
     #[inline]
     pub fn failure(&self) -> u64 {

@@ -25,7 +25,8 @@ mod lane;
 mod shape;
 
 use std::ptr::read_volatile;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
 
 use self::lane::{Kind, Lane};
 pub use self::shape::Shape;
@@ -399,6 +400,22 @@ impl<B: Bell> Pool<B> {
             lane.backlog.abandon(key);
             lane.announce_failure(key);
         }
+    }
+
+    /// Tells `readers` that memory which the call of `key` has shown them may change from now on.
+    /// Unlike [`Pool::abandon`], it does not make their calls fail.
+    pub fn withdraw(&self, readers: &[u32], key: u64) {
+        let lanes = readers.iter().map(|reader| &self.lanes[*reader as usize]);
+        lanes
+            .filter(|lane| lane.own_failure() != key)
+            .for_each(|lane| lane.announce_failure(key | 0xff));
+        fence(SeqCst);
+    }
+
+    /// Whether what has just been read from the memory of `writer` may have been changed by then.
+    pub fn is_withdrawn(&self, writer: u32, key: u64) -> bool {
+        fence(SeqCst);
+        call_of(self.lanes[writer as usize].failure()) == key
     }
 
     /// Whether crumbs have left or cells have been set aside since the last call.

@@ -12,8 +12,8 @@ use mortise_sdk::{Class, Error, Result};
 use smallvec::SmallVec;
 
 use super::round::{Outcome, Round, ended, later};
-use crate::link::{Answer, Flow, Link};
-use crate::single_copy::{COPIED, Offer, Trial};
+use crate::link::{Answer, Flow, Link, OpenOffers};
+use crate::single_copy::{COPIED, Offer, REFUSED, Trial};
 
 /// Set in the total of a first piece that is an offer.
 const OFFERED: usize = 1 << (usize::BITS - 1);
@@ -28,6 +28,7 @@ pub struct Rest<'a> {
     incoming: Vec<Incoming<'a>>,
     error: Option<Error>,
     trial: Option<Trial>,
+    offers: Option<OpenOffers<'a>>,
 }
 
 struct Outgoing<'a> {
@@ -146,6 +147,9 @@ impl<'a> Rest<'a> {
     ) -> Poll<Result<()>> {
         let (first, total) = self.unsent.unwrap_or_else(|| {
             let offer = if readers.len() == 1 { self.offer(link, data) } else { None };
+            if offer.is_some() && self.offers.is_none() {
+                self.offers = Some(link.open_offers());
+            }
             let done = if offer.is_some() { 0 } else { width.min(data.len()) };
             if done < data.len() {
                 self.outgoing.push(Outgoing { readers: readers.into(), data, width, done });
@@ -207,7 +211,10 @@ impl<'a> Rest<'a> {
         let copies = &link.team.membership.single_copies;
         for Incoming { writer, into, total, done, offer } in &mut self.incoming {
             if let Some(offer) = *offer {
-                let verdict = copies.take(offer, *total, *into);
+                let verdict = match copies.take(offer, *total, *into) {
+                    COPIED if !link.offer_has_held(*writer) => REFUSED,
+                    verdict => verdict,
+                };
                 link.answer(&[*writer], Answer::Verdict, verdict).await?;
                 *done = if verdict == COPIED { *total } else { 0 };
             }
@@ -233,6 +240,9 @@ impl<'a> Rest<'a> {
             keep(usize::MAX);
             let verdict = link.await_answer(readers[0], Answer::Verdict).await?;
             (*done, worst) = (if verdict == COPIED { data.len() } else { 0 }, worst.max(verdict));
+        }
+        if let Some(offers) = self.offers.take() {
+            offers.close();
         }
         self.outgoing.retain(|it| it.done < it.data.len());
         keep(step);

@@ -6,10 +6,11 @@ use mortise_runtime::{Comm, Group, StagedSection};
 
 use super::reduction;
 use crate::kind::Operands;
-use crate::{Class, Form, Process, Result, Started};
+use crate::{Form, Process, Result, Started};
 
 /// `flag` is a bitwise and, in place.
 pub fn agree(mpi: &Process, comm: Comm, flag: Operands, form: Form) -> Result<Started> {
+    let comm = comm.recovery()?;
     if !comm.is_inter() {
         return reduction::allreduce(mpi, flag, comm, form);
     }
@@ -25,16 +26,15 @@ pub fn agree(mpi: &Process, comm: Comm, flag: Operands, form: Form) -> Result<St
 
 /// Unlike a duplicate, it has no attributes and no topology.
 pub fn shrink(_: &Process, comm: Comm) -> Result<Option<Comm>> {
-    comm.split(Some(0), 0)
+    comm.recovery()?.split(Some(0), 0)
 }
 
-pub fn revoke(_: &Process, _: Comm) -> Result<()> {
-    let error = Class::UNSUPPORTED_OPERATION.error("Mortise cannot revoke a communicator");
-    Err(error.help("call MPI_Abort to end the job"))
+pub fn revoke(_: &Process, comm: Comm) -> Result<()> {
+    comm.revoke()
 }
 
-pub fn is_revoked(_: &Process, _: Comm) -> Result<bool> {
-    Ok(false)
+pub fn is_revoked(_: &Process, comm: Comm) -> Result<bool> {
+    Ok(comm.poll_revoked())
 }
 
 pub fn failed(_: &Process, _: Comm) -> Result<Group> {

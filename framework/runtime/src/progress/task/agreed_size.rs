@@ -9,6 +9,7 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
 
+use mortise_abi::Class;
 use mortise_abi::coll::Form;
 use mortise_plugin::Result;
 
@@ -59,13 +60,14 @@ impl AgreedSize {
         // The call keeps its own task and context, since it may start at once on other ranks.
         let outer = Task::begin(task.team(), task.context.get().derive(0));
         let this = outer.clone();
+        let unstarted = Unstarted(Some(task));
         let future = async move {
             if let Some(own) = own {
                 agreement.reach(&this, own).await;
             }
             key.shape.bytes = agreement.bytes(&this).await;
             let team = this.team();
-            let started = run(task, &team.engine, key, "", |_| add_step(team));
+            let started = run(unstarted.take(), &team.engine, key, "", |_| add_step(team));
             this.ended(this.adopt_collective(started)?).await
         };
         // SAFETY: the future borrows nothing, and the task drops it before it ends.
@@ -87,11 +89,33 @@ impl AgreedSize {
     }
 }
 
+/// A task that waits for its size. If that wait is stopped, the task must still be retired.
+struct Unstarted(Option<Task>);
+
+impl Unstarted {
+    fn take(mut self) -> Task {
+        self.0.take().expect("only this and `drop` take it")
+    }
+}
+
+impl Drop for Unstarted {
+    fn drop(&mut self) {
+        if let Some(task) = self.0.take() {
+            let engine = task.team().engine.clone();
+            task.retire(&engine);
+        }
+    }
+}
+
 impl Agreement {
     async fn reach(&self, task: &Task, own: usize) {
         let engine = &task.team().engine;
-        // Peers could only hang if this rank chose without them.
-        let largest = engine.or_abort(task.largest(own as u64).await);
+        let largest = match task.largest(own as u64).await {
+            // The call itself then fails for the same reason.
+            Err(error) if Class::of(&error) == Class::REVOKED => 0,
+            // Peers could only hang if this rank chose without them.
+            outcome => engine.or_abort(outcome),
+        };
         self.bytes.set(Some(largest as usize));
         self.waiting.take().iter().for_each(|waiting| waiting.wake(engine, true));
     }

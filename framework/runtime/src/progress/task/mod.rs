@@ -263,6 +263,15 @@ impl TaskState {
         !self.slot.is_filled() && self.open_steps.get() == 0
     }
 
+    /// Drops its future where that waits. The task then ends with `error`, once its steps have.
+    #[cold]
+    pub fn stop(&self, engine: &Engine, error: Error) {
+        self.note_failure(engine, error);
+        if self.slot.take().is_some() {
+            self.wake(engine, true);
+        }
+    }
+
     /// Keeps the first error. After a panic the other ranks could only hang, so that ends the job.
     #[cold]
     pub fn note_failure(&self, engine: &Engine, error: Error) {
