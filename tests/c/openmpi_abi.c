@@ -60,6 +60,22 @@ static void every_extent_is_padded(void) {
     OK(MPI_Win_free(&window));
 }
 
+static void an_empty_member_takes_up_its_place(void) {
+    MPI_Datatype empty, two, type;
+    OK(MPI_Type_contiguous(0, MPI_DOUBLE, &empty));
+    OK(MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){8, 20}, (MPI_Datatype[]){empty, empty}, &two));
+    struct { int length; MPI_Aint place; MPI_Datatype member; MPI_Aint lb, extent; } cases[] = {
+        {1, 41, empty, 0, 44}, {0, 41, empty, 0, 4}, {1, -9, empty, -9, 16}, {2, 100, two, 0, 132}};
+    for (int i = 0; i < 4; i++) {
+        MPI_Aint lb, extent, places[] = {0, cases[i].place};
+        OK(MPI_Type_create_struct(2, (int[]){1, cases[i].length}, places, (MPI_Datatype[]){MPI_INT, cases[i].member}, &type));
+        OK(MPI_Type_get_extent(type, &lb, &extent));
+        CHECK(lb == cases[i].lb && extent == cases[i].extent);
+        OK(MPI_Type_get_true_extent(type, &lb, &extent) || MPI_Type_free(&type));
+        CHECK(lb == 0 && extent == 4);
+    }
+}
+
 static void one_buffer_on_both_sides(int count) {
     int *all = malloc(sizeof(int) * count * size), *own = all + rank * count;
     int *counts = malloc(sizeof(int) * size), *places = malloc(sizeof(int) * size);
@@ -193,6 +209,7 @@ int main(void) {
     CHECK(!strncmp(version, "Mortise", 7));
     own_datatypes();
     every_extent_is_padded();
+    an_empty_member_takes_up_its_place();
     one_buffer_on_both_sides(1);
     one_buffer_on_both_sides(50000);
     tolerated_arguments();

@@ -29,7 +29,7 @@ impl TypeMap {
                 return Self::structure(blocklengths, displacements, types);
             }
             C::Dup { old } => (old.inner().geometry.clone(), old),
-            C::Padded { old } => (old.inner().geometry.clone().pad(), old),
+            C::Padded { old } => (padded(old)?, old),
             C::Contiguous { count, old } => (vector(*count, 1, extent(old), old)?, old),
             C::Vector { count, blocklength, stride, old } => {
                 (vector(*count, *blocklength, i128::from(*stride) * extent(old), old)?, old)
@@ -94,6 +94,18 @@ impl TypeMap {
         };
         Ok(Self { geometry, sequence, uniform })
     }
+}
+
+/// The bounds that Open MPI gives `old`. Of the types without data, only a struct and a vector keep theirs.
+fn padded(old: &Datatype) -> Result<Geometry, TypeError> {
+    use Constructor as C;
+    let keeps_bounds = old.size() > 0
+        || matches!(
+            old.mpi_constructor(),
+            C::Struct { .. } | C::Vector { .. } | C::Hvector { .. } | C::Dup { .. }
+        );
+    let geometry = if keeps_bounds { old.inner().geometry.clone() } else { Geometry::default() };
+    geometry.pad().ok_or_else(|| TypeError::overflow("extent", old.extent() as i64))
 }
 
 /// `length` items of `old`, an extent apart.

@@ -94,7 +94,7 @@ pub enum Constructor {
         old: Datatype,
     },
     /// No constructor of MPI's: `old`, with an extent that is rounded up to its alignment. As in
-    /// Open MPI, that padding counts towards the extent of an enclosing type.
+    /// Open MPI, that padding counts towards the extent of an enclosing type, even if `old` has no data.
     Padded {
         old: Datatype,
     },

@@ -146,9 +146,9 @@ impl Datatype {
 
     /// This type as a [`Constructor::Padded`], unless that would change nothing.
     pub fn padded(self) -> Result<Self, TypeError> {
-        match self.inner().geometry.missing_padding() {
-            0 => Ok(self),
-            _ => Self::new(Constructor::Padded { old: self }),
+        match self.inner().geometry.lacks_padding() {
+            false => Ok(self),
+            true => Self::new(Constructor::Padded { old: self }),
         }
     }
 

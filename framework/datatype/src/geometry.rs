@@ -4,7 +4,7 @@ use crate::Predefined;
 use crate::layout::Layout;
 
 /// A lower and an upper bound. Those of a resized type may be in either order.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Span {
     low: isize,
     high: isize,
@@ -31,17 +31,9 @@ impl Span {
 #[derive(Clone, Copy)]
 struct Entries {
     span: Span,
-    /// Bytes past the span that count towards the extent. Only [`Geometry::pad`] adds any.
-    padding: usize,
     alignment: usize,
     /// The displacement of the last entry, if no displacement is below the one before it.
     sorted_to: Option<isize>,
-}
-
-impl Entries {
-    fn padded_high(&self) -> i128 {
-        self.span.high as i128 + self.padding as i128
-    }
 }
 
 #[derive(Clone, Default)]
@@ -51,6 +43,8 @@ pub(crate) struct Geometry {
     entries: Option<Entries>,
     /// Bounds set by resizing. They stick: an enclosing type takes its bounds from them alone.
     markers: Option<Span>,
+    /// Counts towards the extent as data does, in an enclosing type too. Only [`Geometry::pad`] starts one.
+    padded: Option<Span>,
 }
 
 /// The answers to the standard's queries.
@@ -65,9 +59,8 @@ pub(crate) struct Bounds {
 impl Geometry {
     pub fn basic(element: Predefined) -> Self {
         let span = Span { low: 0, high: element.size() as isize };
-        let entries =
-            Entries { span, padding: 0, alignment: element.alignment(), sorted_to: Some(0) };
-        Self { layout: Layout::block(0, element.size()), entries: Some(entries), markers: None }
+        let entries = Entries { span, alignment: element.alignment(), sorted_to: Some(0) };
+        Self { layout: Layout::block(0, element.size()), entries: Some(entries), ..Self::default() }
     }
 
     pub fn alignment(&self) -> usize {
@@ -78,31 +71,32 @@ impl Geometry {
         self.entries.is_none_or(|entries| entries.sorted_to.is_some())
     }
 
-    fn unrounded_extent(&self) -> usize {
-        self.entries.map_or(0, |it| (it.span.high - it.span.low) as usize + it.padding)
+    /// Covers its data and its padding, in a multiple of `alignment` bytes.
+    fn rounded(&self, alignment: usize) -> Option<Span> {
+        let span = match self.entries {
+            Some(entries) => entries.span.union(self.padded)?,
+            None => self.padded.unwrap_or(Span { low: 0, high: 0 }),
+        };
+        let extent = ((span.high - span.low) as usize).next_multiple_of(alignment);
+        Span::new(span.low as i128, span.low as i128 + extent as i128)
     }
 
-    /// The bytes that [`pad`](Self::pad) would add.
-    pub fn missing_padding(&self) -> usize {
-        let extent = self.unrounded_extent();
-        if self.markers.is_some() { 0 } else { extent.next_multiple_of(self.alignment()) - extent }
+    /// Whether [`pad`](Self::pad) would change anything.
+    pub fn lacks_padding(&self) -> bool {
+        self.markers.is_none()
+            && (self.entries.is_none() || self.rounded(1) != self.rounded(self.alignment()))
     }
 
-    pub fn pad(mut self) -> Self {
-        let missing = self.missing_padding();
-        if let Some(entries) = &mut self.entries {
-            entries.padding += missing;
-        }
-        self
+    /// Rounds its extent up to its alignment. A type without data then still takes up its place.
+    pub fn pad(self) -> Option<Self> {
+        Some(Self { padded: Some(self.rounded(self.alignment())?), ..self })
     }
 
     /// Without markers, the extent is rounded up to a multiple of `alignment`.
     pub fn bounds(&self, alignment: usize) -> Option<Bounds> {
         let data = self.entries.map_or(Span { low: 0, high: 0 }, |entries| entries.span);
         let true_extent = data.high - data.low;
-        let padded = self.unrounded_extent().next_multiple_of(alignment);
-        let Span { low, high } =
-            self.markers.or_else(|| data.sweep(0, padded as i128 - true_extent as i128))?;
+        let Span { low, high } = self.markers.or_else(|| self.rounded(alignment))?;
         Some(Bounds { lb: low, extent: high - low, true_lb: data.low, true_extent })
     }
 
@@ -115,8 +109,8 @@ impl Geometry {
     }
 
     pub fn shift(mut self, by: i128) -> Option<Self> {
-        if let Some(markers) = &mut self.markers {
-            *markers = markers.sweep(by, by)?;
+        for span in [&mut self.markers, &mut self.padded].into_iter().flatten() {
+            *span = span.sweep(by, by)?;
         }
         if let Some(entries) = &mut self.entries {
             entries.span = entries.span.sweep(by, by)?;
@@ -135,9 +129,9 @@ impl Geometry {
         }
         let travel = stride.checked_mul(count as i128 - 1)?;
         let sweep = |span: Span| span.sweep(travel.min(0), travel.max(0));
-        let mut repeated = Self::default();
-        if let Some(markers) = self.markers {
-            repeated.markers = Some(sweep(markers)?);
+        let mut repeated = Self { markers: self.markers, padded: self.padded, ..Self::default() };
+        for span in [&mut repeated.markers, &mut repeated.padded].into_iter().flatten() {
+            *span = sweep(*span)?;
         }
         if let Some(entries) = self.entries {
             isize::try_from(self.layout.shape.size.checked_mul(count)?).ok()?;
@@ -158,6 +152,7 @@ pub(crate) struct GeometryBuilder {
     size: isize,
     entries: Option<Entries>,
     markers: Option<Span>,
+    padded: Option<Span>,
 }
 
 impl GeometryBuilder {
@@ -165,14 +160,15 @@ impl GeometryBuilder {
         if let Some(markers) = part.markers {
             self.markers = Some(markers.union(self.markers)?);
         }
+        if let Some(padded) = part.padded {
+            self.padded = Some(padded.union(self.padded)?);
+        }
         let Some(mut entries) = part.entries else { return Some(()) };
         if let Some(before) = self.entries {
             let in_order = before.sorted_to.is_some_and(|last| last <= entries.span.low);
             let span = entries.span.union(Some(before.span))?;
             entries = Entries {
                 span,
-                padding: (entries.padded_high().max(before.padded_high()) - span.high as i128)
-                    as usize,
                 alignment: entries.alignment.max(before.alignment),
                 sorted_to: entries.sorted_to.filter(|_| in_order),
             };
@@ -188,6 +184,7 @@ impl GeometryBuilder {
             layout: Layout::join(self.layouts),
             entries: self.entries,
             markers: self.markers,
+            padded: self.padded,
         }
     }
 }
