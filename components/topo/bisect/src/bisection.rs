@@ -16,14 +16,18 @@ const PASSES: usize = 8;
 /// A pass ends after this many swaps that have found no better cut.
 const FRUITLESS_SWAPS: usize = 64;
 
-/// The vertices of each side, ascending. The first has `size` of them.
-pub fn bisect(graph: &Graph, size: usize, axes: &[Axis]) -> [Vec<usize>; 2] {
-    let mut cuts = vec![Cut::of(graph, 0..size)];
+/// The vertices of each side, ascending. The first has `size` of them. With `straight`, a cut between two
+/// planes of the grid beats any other.
+pub fn bisect(graph: &Graph, size: usize, axes: &[Axis], straight: bool) -> [Vec<usize>; 2] {
+    let (mut cuts, mut planes) = (vec![Cut::of(graph, 0..size)], Vec::new());
     let mut stride = 1;
     for axis in axes.iter().rev().filter(|axis| axis.len > 1) {
         let mut order: Vec<_> = (0..graph.len()).collect();
-        order.sort_by_key(|vertex| graph.vertices[*vertex] / stride % axis.len);
-        cuts.push(Cut::of(graph, order.into_iter().take(size)));
+        let coordinate = |vertex: &usize| graph.vertices[*vertex] / stride % axis.len;
+        order.sort_by_key(coordinate);
+        let is_plane = straight && coordinate(&order[size - 1]) != coordinate(&order[size]);
+        let list = if is_plane { &mut planes } else { &mut cuts };
+        list.push(Cut::of(graph, order.into_iter().take(size)));
         stride *= axis.len;
     }
     if axes.is_empty() {
@@ -31,8 +35,9 @@ pub fn bisect(graph: &Graph, size: usize, axes: &[Axis]) -> [Vec<usize>; 2] {
         let seeds = [0, edge, graph.farthest_from(edge), graph.len() / 2];
         cuts.extend(seeds.map(|seed| Cut::grown(graph, seed, size)));
     }
-    let refined = cuts.into_iter().map(Cut::refined);
-    let best = refined.min_by_key(|cut| cut.weight).expect("there is a first cut");
+    let cuts =
+        if planes.is_empty() { cuts.into_iter().map(Cut::refined).collect() } else { planes };
+    let best = cuts.into_iter().min_by_key(|cut| cut.weight).expect("there is a first cut");
     // Programs often expect rank 0 to stay rank 0, and between equal halves that costs nothing.
     let first = best.is_first[0] || 2 * size != graph.len();
     [first, !first].map(|side| (0..graph.len()).filter(|at| best.is_first[*at] == side).collect())

@@ -81,10 +81,13 @@ impl Mapper<'_> {
         let mut shares = graph.split(&parts);
         if 1 < parts.len() && parts.len() < ranks.len() {
             let sizes: Vec<_> = parts.iter().map(Vec::len).collect();
-            let divided = self.divide(graph.clone(), &sizes);
             let inside = |shares: &[Graph]| shares.iter().map(Graph::weight).sum::<i64>();
-            if inside(&divided) > inside(&shares) {
-                shares = divided;
+            // A ragged cut may be the lightest, and yet spoil the later ones. So a grid tries both kinds.
+            for straight in [true, false].into_iter().skip(self.axes.is_empty().into()) {
+                let divided = self.divide(graph.clone(), &sizes, straight);
+                if inside(&divided) > inside(&shares) {
+                    shares = divided;
+                }
             }
         }
         for (share, part) in shares.iter().zip(parts) {
@@ -94,16 +97,17 @@ impl Mapper<'_> {
     }
 
     /// Cuts `graph` into pieces of these sizes.
-    fn divide(&self, graph: Graph, sizes: &[usize]) -> Vec<Graph> {
+    fn divide(&self, graph: Graph, sizes: &[usize], straight: bool) -> Vec<Graph> {
         if sizes.len() == 1 {
             return vec![graph];
         }
         // Nine pieces are cut as three and six, not four and five, so that a grid's cuts stay straight.
         let factor = largest_prime_factor(sizes.len());
         let (first, second) = sizes.split_at(sizes.len() / factor * (factor / 2));
-        let halves = graph.split(&bisection::bisect(&graph, first.iter().sum(), self.axes));
+        let halves =
+            graph.split(&bisection::bisect(&graph, first.iter().sum(), self.axes, straight));
         let pieces = halves.into_iter().zip([first, second]);
-        pieces.flat_map(|(half, sizes)| self.divide(half, sizes)).collect()
+        pieces.flat_map(|(half, sizes)| self.divide(half, sizes, straight)).collect()
     }
 }
 
