@@ -190,6 +190,15 @@ fn monitor_counts_a_known_pattern() {
 }
 
 #[test]
+fn monitor_charges_overlapping_calls_no_more_than_the_run() {
+    let job = run("-n 2 --mca addon monitor", "many_receives", "");
+    let seconds = |text: &str| mortise_mca::parse_duration(&text.replace('µ', "u")).unwrap();
+    let whole = seconds(after(&job.success().stderr, "monitor: calls of 2 ranks in")[0]);
+    let receives = after(&job.stderr, "receive");
+    assert!(receives[1] == "500" && seconds(receives[3]) <= whole, "{}", job.stderr);
+}
+
+#[test]
 fn monitor_refuses_a_bad_path_at_the_start() {
     let job = run("-n 2 --mca addon_monitor_timeline missing/calls.json", "addon_pattern", "");
     assert_eq!(job.failure().says("cannot write missing/calls.json").stdout, "");

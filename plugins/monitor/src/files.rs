@@ -41,12 +41,12 @@ impl FileWrapper for Watched<FileRef> {
             Direction::Read => Activity::FileRead,
             Direction::Write => Activity::FileWrite,
         };
-        let start = self.ledger.now();
+        let timer = self.ledger.start();
         // SAFETY: the same contract.
         let moving = unsafe { self.inner.start(transfer, task) }?;
         let timed = async move {
             let outcome = moving.await;
-            self.ledger.call(activity, start, transfer.moved.get(), None);
+            self.ledger.call(activity, timer, transfer.moved.get(), None);
             outcome
         };
         // SAFETY: it borrows `transfer` and this file, which outlive the routine.

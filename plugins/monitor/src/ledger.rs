@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::SystemTime;
 
 use mortise_sdk::coll::{Algorithm, AnyCall, Attached, Coll, Collectives, TeamShape};
@@ -9,6 +10,7 @@ use mortise_sdk::{Counter, Host, Peer, Result, algorithm};
 use serde::{Deserialize, Serialize};
 
 use crate::activity::{Activity, Traffic};
+use crate::clock::{Clock, Timer};
 
 /// One call that has ended. Times are the host's nanoseconds.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -26,7 +28,10 @@ pub struct Span {
 pub struct Tally {
     pub count: u64,
     pub bytes: u64,
+    /// What the [`Clock`] charged to them.
     pub time: u64,
+    /// From start to end, however they overlapped.
+    pub latency: u64,
     pub longest: u64,
 }
 
@@ -35,6 +40,7 @@ impl Tally {
         self.count += more.count;
         self.bytes += more.bytes;
         self.time += more.time;
+        self.latency += more.latency;
         self.longest = self.longest.max(more.longest);
     }
 }
@@ -49,6 +55,8 @@ pub struct Log {
     pub spans: Vec<Span>,
     /// The wall-clock time at which the host's clock stood at zero.
     pub epoch: u64,
+    /// For how long the rank has run.
+    pub nanos: u64,
 }
 
 impl Log {
@@ -59,6 +67,7 @@ impl Log {
 
 pub struct Ledger {
     pub host: Host,
+    clock: Rc<Clock>,
     log: RefCell<Log>,
     kept_calls: usize,
     /// Calls, bytes and nanoseconds.
@@ -78,6 +87,7 @@ impl Ledger {
         };
         Self {
             host: host.clone(),
+            clock: Clock::new(host),
             log: RefCell::default(),
             counters: Activity::all().map(counters).collect(),
             sent_to: RefCell::default(),
@@ -85,19 +95,19 @@ impl Ledger {
         }
     }
 
-    pub fn now(&self) -> u64 {
-        self.host.now()
+    pub fn start(&self) -> Timer {
+        self.clock.start()
     }
 
-    /// Notes a call that began at `start` and ends now.
-    pub fn call(&self, activity: Activity, start: u64, bytes: usize, peer: Option<Peer>) {
-        let (took, bytes) = (self.now() - start, bytes as u64);
-        for (counter, amount) in self.counters[&activity].iter().zip([1, bytes, took]) {
+    /// Notes a call that ends now.
+    pub fn call(&self, activity: Activity, timer: Timer, bytes: usize, peer: Option<Peer>) {
+        let (start, bytes, (took, time)) = (timer.start, bytes as u64, timer.stop());
+        for (counter, amount) in self.counters[&activity].iter().zip([1, bytes, time]) {
             counter.add(amount);
         }
         let mut log = self.log.borrow_mut();
         let size = if bytes == 0 { 0 } else { bytes.next_power_of_two() };
-        let tally = Tally { count: 1, bytes, time: took, longest: took };
+        let tally = Tally { count: 1, bytes, time, latency: took, longest: took };
         log.calls.entry((activity, size)).or_default().add(tally);
         if log.spans.len() < self.kept_calls {
             log.spans.push(Span { activity, start, took, bytes, peer: peer.map(|peer| peer.0) });
@@ -121,7 +131,8 @@ impl Ledger {
 
     pub fn take_log(&self) -> Log {
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        Log { epoch: wall.saturating_sub(self.now()), ..self.log.take() }
+        let nanos = self.host.now();
+        Log { epoch: wall.saturating_sub(nanos), nanos, ..self.log.take() }
     }
 }
 
@@ -139,8 +150,8 @@ async fn watch<'a>(this: &'a Attached<Ledger>, cx: Coll<'a>, _: AnyCall<'a>) -> 
     let (ledger, call) = (&this.component, cx.call());
     let activity = cx.team().errand().map_or(Activity::of(call.operation), |_| Activity::Internal);
     let data = if call.send.is_present() { call.send } else { call.receive };
-    let start = ledger.now();
+    let timer = ledger.start();
     let outcome = cx.pass_down().await;
-    ledger.call(activity, start, data.bytes(), None);
+    ledger.call(activity, timer, data.bytes(), None);
     outcome
 }

@@ -1,6 +1,7 @@
 //! addon/monitor: who sent how much to whom, and how long each kind of call took.
 
 mod activity;
+mod clock;
 mod files;
 mod ledger;
 mod messages;

@@ -11,10 +11,11 @@ use mortise_sdk::pml::{
 use mortise_sdk::{Buffer, Peer, RequestId, Result};
 
 use crate::activity::{Activity, Traffic};
+use crate::clock::Timer;
 use crate::ledger::Ledger;
 
 struct Started {
-    at: u64,
+    timer: Timer,
     len: usize,
     /// `None` for a receive.
     to: Option<Peer>,
@@ -32,15 +33,15 @@ impl Requests {
     }
 
     fn start(&self, request: RequestId, buffer: &Buffer, to: Option<Peer>) {
-        let started = Started { at: self.ledger.now(), len: buffer.len(), to };
+        let started = Started { timer: self.ledger.start(), len: buffer.len(), to };
         self.open.borrow_mut().insert(request, started);
     }
 
     pub fn end(&self, request: RequestId, receipt: &Receipt) {
         match self.open.borrow_mut().remove(&request).filter(|_| !receipt.cancelled) {
-            Some(Started { at, len, to: Some(to) }) => self.sent(at, len, to),
-            Some(Started { at, len, to: None }) => {
-                self.ledger.call(Activity::Receive, at, len.min(receipt.len), None);
+            Some(Started { timer, len, to: Some(to) }) => self.sent(timer, len, to),
+            Some(Started { timer, len, to: None }) => {
+                self.ledger.call(Activity::Receive, timer, len.min(receipt.len), None);
             }
             None => {}
         }
@@ -48,15 +49,15 @@ impl Requests {
 
     /// Counts the sends that the program has freed, and that go on during `MPI_Finalize`.
     pub fn end_sends(&self) {
-        for Started { at, len, to } in self.open.take().into_values() {
+        for Started { timer, len, to } in self.open.take().into_values() {
             if let Some(to) = to {
-                self.sent(at, len, to);
+                self.sent(timer, len, to);
             }
         }
     }
 
-    fn sent(&self, start: u64, len: usize, to: Peer) {
-        self.ledger.call(Activity::Send, start, len, Some(to));
+    fn sent(&self, timer: Timer, len: usize, to: Peer) {
+        self.ledger.call(Activity::Send, timer, len, Some(to));
         self.ledger.transfer(Traffic::PointToPoint, (self.ledger.host.me(), to), len);
     }
 
@@ -84,12 +85,12 @@ impl PmlWrapper for Watched {
     }
 
     unsafe fn send_now(&mut self, to: Peer, envelope: &Envelope, data: &Buffer) -> Result<bool> {
-        let start = self.requests.ledger.now();
+        let timer = self.requests.is_the_programs(envelope).then(|| self.requests.ledger.start());
         // SAFETY: the same contract.
         let sent = unsafe { self.inner.send_now(to, envelope, data) }?;
-        match (sent, self.requests.is_the_programs(envelope)) {
-            (true, true) => self.requests.sent(start, data.len(), to),
-            (true, false) => self.requests.sent_internally(data.len(), to),
+        match (sent, timer) {
+            (true, Some(timer)) => self.requests.sent(timer, data.len(), to),
+            (true, None) => self.requests.sent_internally(data.len(), to),
             (false, _) => {}
         }
         Ok(sent)

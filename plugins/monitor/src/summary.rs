@@ -15,15 +15,18 @@ const BUSIEST: usize = 12;
 
 #[derive(Default)]
 pub struct Summary {
-    ranks: usize,
+    ranks: u64,
+    /// The sum of their runs.
+    nanos: u64,
     calls: BTreeMap<(Activity, u64), Tally>,
     traffic: BTreeMap<Traffic, BTreeMap<(u32, u32), Tally>>,
 }
 
 impl Summary {
     pub fn of(logs: &[Log]) -> Self {
-        let mut all = Self { ranks: logs.len(), ..Self::default() };
+        let mut all = Self { ranks: logs.len() as u64, ..Self::default() };
         for log in logs {
+            all.nanos += log.nanos;
             for (key, tally) in &log.calls {
                 all.calls.entry(*key).or_default().add(*tally);
             }
@@ -48,10 +51,11 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "monitor: calls of {} ranks", self.ranks)?;
-        row(f, "", [&"up to", &"calls", &"bytes", &"time", &"mean", &"longest"])?;
-        for (&(activity, size), &Tally { count, bytes, time, longest }) in &self.calls {
-            let [time, mean, longest] = [time, time / count, longest]
+        let run = Duration::from_nanos(self.nanos / self.ranks);
+        writeln!(f, "monitor: calls of {} ranks in {run:.1?}", self.ranks)?;
+        row(f, "", [&"up to", &"calls", &"bytes", &"time/rank", &"mean", &"longest"])?;
+        for (&(activity, size), &Tally { count, bytes, time, latency, longest }) in &self.calls {
+            let [time, mean, longest] = [time / self.ranks, latency / count, longest]
                 .map(|time| format!("{:.1?}", Duration::from_nanos(time)));
             row(
                 f,

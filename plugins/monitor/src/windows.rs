@@ -11,6 +11,7 @@ use mortise_sdk::osc::{
 use mortise_sdk::{Peer, Result};
 
 use crate::activity::{Activity, Traffic};
+use crate::clock::Timer;
 use crate::ledger::Ledger;
 
 pub fn watch(inner: OscRef, ledger: &Rc<Ledger>) -> OscRef {
@@ -50,7 +51,7 @@ struct WatchedWindow {
 struct Wait {
     ticket: Ticket,
     activity: Activity,
-    start: u64,
+    timer: Timer,
     target: Option<Peer>,
 }
 
@@ -61,7 +62,7 @@ unsafe impl WindowWrapper for WatchedWindow {
     }
 
     unsafe fn access(&mut self, access: &Access) -> Result<bool> {
-        let start = self.ledger.now();
+        let timer = self.ledger.start();
         // SAFETY: the same contract.
         if !unsafe { self.inner.access(access) }? {
             return Ok(false);
@@ -72,7 +73,7 @@ unsafe impl WindowWrapper for WatchedWindow {
             _ => Activity::Accumulate,
         };
         let (me, target) = (self.ledger.host.me(), self.team.peer(access.target));
-        self.ledger.call(activity, start, access.remote.len(), Some(target));
+        self.ledger.call(activity, timer, access.remote.len(), Some(target));
         for (way, data) in [((me, target), access.origin), ((target, me), access.result)] {
             if !data.is_empty() {
                 self.ledger.transfer(Traffic::OneSided, way, data.len());
@@ -84,11 +85,11 @@ unsafe impl WindowWrapper for WatchedWindow {
     fn begin(&mut self, goal: Goal, target: u32) -> Result<Ticket> {
         let locks = matches!(goal, Goal::LockShared | Goal::LockExclusive);
         let activity = if locks { Activity::Lock } else { Activity::Flush };
-        let (start, ticket) = (self.ledger.now(), self.inner.begin(goal, target)?);
+        let (timer, ticket) = (self.ledger.start(), self.inner.begin(goal, target)?);
         let target = (target != ALL_TARGETS).then(|| self.team.peer(target));
         match ticket {
-            Ticket::REACHED => self.ledger.call(activity, start, 0, target),
-            _ => self.waits.push(Wait { ticket, activity, start, target }),
+            Ticket::REACHED => self.ledger.call(activity, timer, 0, target),
+            _ => self.waits.push(Wait { ticket, activity, timer, target }),
         }
         Ok(ticket)
     }
@@ -98,8 +99,8 @@ unsafe impl WindowWrapper for WatchedWindow {
         if !matches!(reached, Ok(false))
             && let Some(index) = self.waits.iter().position(|wait| wait.ticket == ticket)
         {
-            let Wait { activity, start, target, .. } = self.waits.swap_remove(index);
-            self.ledger.call(activity, start, 0, target);
+            let Wait { activity, timer, target, .. } = self.waits.swap_remove(index);
+            self.ledger.call(activity, timer, 0, target);
         }
         reached
     }
