@@ -24,6 +24,8 @@ const PYTHON_JOB: &str = r#"
     mpiexec -n 3 python -c 'from mpi4py import MPI
 total = MPI.COMM_WORLD.allreduce(MPI.COMM_WORLD.rank + 1)
 if MPI.COMM_WORLD.rank == 0: print(MPI.Get_library_version()[:7], total)'
+    printf 'from mpi4py import MPI\ndef meet():\n    MPI.COMM_WORLD.Barrier()\nmeet()\n' > meet.py
+    mortise profile -n 2 python meet.py | grep -c '^  MPI_Barrier .* meet (meet.py:3)'
 "#;
 
 /// The status with which a script says that it cannot reach a package index.
@@ -90,7 +92,7 @@ fn the_wheel_with_mpi4py() {
     if job.status == OFFLINE {
         return skip(&format!("a package index that has mpi4py: {}", job.stderr));
     }
-    assert_eq!(job.success().stdout, "3\nMortise 6\n");
+    assert_eq!(job.success().stdout, "3\nMortise 6\n1\n");
 }
 
 #[test]

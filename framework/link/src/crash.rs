@@ -136,28 +136,52 @@ impl Reporter {
         depth: usize,
         address: *mut c_void,
     ) -> io::Result<()> {
-        const RTLD_DL_LINKMAP: c_int = 2;
-        /// The start of the loader's `struct link_map`.
-        #[repr(C)]
-        struct LinkMap {
-            base: usize,
-            name: *const c_char,
-        }
-
-        // SAFETY: zeros are a valid `Dl_info`. On success the loader has set `object`, and the names
-        // are those of an object that is loaded.
-        let (function, file, base) = unsafe {
-            let (mut found, mut object): (libc::Dl_info, *mut c_void) = mem::zeroed();
-            if libc::dladdr1(address, &mut found, &mut object, RTLD_DL_LINKMAP) == 0 {
-                return writeln!(text, "#{depth} {address:p}");
-            }
-            let name = |name: *const c_char| OsStr::from_bytes(CStr::from_ptr(name).to_bytes());
-            let object = &*object.cast::<LinkMap>();
-            let function = Some(found.dli_sname).filter(|it| !it.is_null());
-            (function.map_or("??".as_ref(), name), name(object.name), object.base)
+        // SAFETY: the process is about to end, and unloads nothing.
+        let Some(Location { file, address, symbol }) = (unsafe { locate(address) }) else {
+            return writeln!(text, "#{depth} {address:p}");
         };
         let file = if file.is_empty() { self.program.as_os_str() } else { file };
-        let offset = address.addr().wrapping_sub(base);
-        writeln!(text, "#{depth} {} ({}+{offset:#x})", function.display(), file.display())
+        let function = symbol.unwrap_or("??".as_ref());
+        writeln!(text, "#{depth} {} ({}+{address:#x})", function.display(), file.display())
+    }
+}
+
+/// What the dynamic loader knows of an address.
+pub struct Location<'a> {
+    /// Empty for the program itself.
+    pub file: &'a OsStr,
+    /// As that file counts.
+    pub address: usize,
+    /// The exported symbol that covers it.
+    pub symbol: Option<&'a OsStr>,
+}
+
+/// It allocates nothing.
+///
+/// # Safety
+/// Whatever file is loaded at `address` stays so for `'a`.
+pub unsafe fn locate<'a>(address: *const c_void) -> Option<Location<'a>> {
+    const RTLD_DL_LINKMAP: c_int = 2;
+    /// The start of the loader's `struct link_map`.
+    #[repr(C)]
+    struct LinkMap {
+        base: usize,
+        name: *const c_char,
+    }
+
+    // SAFETY: zeros are a valid `Dl_info`. On success the loader has set `object`, and the names
+    // are those of an object that is loaded.
+    unsafe {
+        let (mut found, mut object): (libc::Dl_info, *mut c_void) = mem::zeroed();
+        if libc::dladdr1(address, &mut found, &mut object, RTLD_DL_LINKMAP) == 0 {
+            return None;
+        }
+        let name = |name: *const c_char| OsStr::from_bytes(CStr::from_ptr(name).to_bytes());
+        let object = &*object.cast::<LinkMap>();
+        Some(Location {
+            file: name(object.name),
+            address: address.addr().wrapping_sub(object.base),
+            symbol: Some(found.dli_sname).filter(|it| !it.is_null()).map(name),
+        })
     }
 }

@@ -6,8 +6,7 @@ use crate::page::Call;
 
 /// Milliseconds on a clock that all processes of a machine share.
 pub fn now() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
+    crate::profile::now() / 1_000_000
 }
 
 /// All that a rank waits for.

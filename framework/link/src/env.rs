@@ -27,10 +27,6 @@ pub const PARAMETER_PREFIX: &str = "MORTISE_MCA_";
 /// Set if each rank is to report what it ran, as data under this same name, when it finalizes.
 pub const EXPLAIN: &str = "MORTISE_EXPLAIN";
 
-/// Set if each rank is to time its MPI calls, and to report them as data under this same name when
-/// it finalizes.
-pub const PROFILE: &str = "MORTISE_PROFILE";
-
 /// `descriptor:device:inode` of the file that holds the rank's [`Page`](crate::page::Page).
 pub const PAGE: &str = "MORTISE_PAGE";
 

@@ -7,7 +7,8 @@
 //! N1. One thread at a time writes, so no write is a read-modify-write.
 //! N2. `version` is odd while the detail is rewritten. A reader drops what it read across a change.
 //! N3. All fields are atomic integers, so any bits are valid, whatever the other process writes.
-//! N4. `map` takes only a file of a page's size, which `create` has sealed against shrinking.
+//! N4. `map` takes only a file of a page's size, or of a page and a sheet, which `create` has sealed
+//!     against shrinking.
 
 use std::io;
 use std::ops::Deref;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::detail::Detail;
 use crate::env;
+use crate::profile::Sheet;
 use crate::socket::inherited;
 
 const TALLIES: usize = 1024;
@@ -106,14 +108,16 @@ impl Page {
         !ptr::eq(self, Self::unwatched())
     }
 
-    /// The page that this process inherited, if it did. It stays mapped for good.
-    pub fn from_env() -> Option<&'static Self> {
+    /// The page that this process inherited, if it did, and its sheet if it is to be profiled.
+    /// They stay mapped for good.
+    pub fn from_env() -> Option<(&'static Self, Option<&'static Sheet>)> {
         let (fd, _) = inherited(&crate::rejoin::variable(env::PAGE)?)?;
         // SAFETY: `inherited` has just found it open.
         let shared = SharedPage::map(unsafe { BorrowedFd::borrow_raw(fd) }).ok()?;
         shared.pid.store(std::process::id(), Relaxed);
+        let shared = std::mem::ManuallyDrop::new(shared);
         // SAFETY: the mapping is never undone.
-        Some(unsafe { std::mem::ManuallyDrop::new(shared).0.as_ref() })
+        Some(unsafe { (shared.page.as_ref(), shared.sheet.map(|sheet| sheet.as_ref())) })
     }
 
     #[inline(always)]
@@ -192,12 +196,19 @@ impl Page {
 }
 
 /// A mapping of a [`Page`].
-pub struct SharedPage(NonNull<Page>);
+pub struct SharedPage {
+    page: NonNull<Page>,
+    sheet: Option<NonNull<Sheet>>,
+}
+
+const fn file_size(has_sheet: bool) -> usize {
+    size_of::<Page>() + if has_sheet { size_of::<Sheet>() } else { 0 }
+}
 
 impl SharedPage {
     /// For the launcher: a blank page, and the file for a rank to inherit.
-    pub fn create() -> io::Result<(Self, OwnedFd)> {
-        let size = size_of::<Page>() as u64;
+    pub fn create(has_sheet: bool) -> io::Result<(Self, OwnedFd)> {
+        let size = file_size(has_sheet) as u64;
         // Passing this limit would raise SIGXFSZ.
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < size) {
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -209,14 +220,22 @@ impl SharedPage {
     }
 
     fn map(file: BorrowedFd<'_>) -> io::Result<Self> {
-        let (size, access) = (size_of::<Page>(), ProtFlags::READ | ProtFlags::WRITE);
+        let size = rustix::fs::fstat(file)?.st_size as usize;
+        let (has_sheet, access) = (size == file_size(true), ProtFlags::READ | ProtFlags::WRITE);
         // A launcher of another version may have another layout.
-        if rustix::fs::fstat(file)?.st_size as usize != size {
+        if size != file_size(has_sheet) {
             return Err(io::ErrorKind::InvalidData.into());
         }
         // SAFETY: the kernel chooses a free address.
         let address = unsafe { mmap(ptr::null_mut(), size, access, MapFlags::SHARED, file, 0) }?;
-        NonNull::new(address.cast()).map(Self).ok_or(io::ErrorKind::OutOfMemory.into())
+        let page = NonNull::new(address.cast::<Page>()).ok_or(io::ErrorKind::OutOfMemory)?;
+        let sheet = NonNull::new(page.as_ptr().wrapping_add(1).cast()).filter(|_| has_sheet);
+        Ok(Self { page, sheet })
+    }
+
+    pub fn sheet(&self) -> Option<&Sheet> {
+        // SAFETY: the mapping stays that long (N4), and any bits are valid (N3).
+        self.sheet.map(|sheet| unsafe { sheet.as_ref() })
     }
 }
 
@@ -225,14 +244,15 @@ impl Deref for SharedPage {
 
     fn deref(&self) -> &Page {
         // SAFETY: the mapping stays that long (N4), and any bits are valid (N3).
-        unsafe { self.0.as_ref() }
+        unsafe { self.page.as_ref() }
     }
 }
 
 impl Drop for SharedPage {
     fn drop(&mut self) {
+        let size = file_size(self.sheet.is_some());
         // SAFETY: it is this value's own mapping.
-        let _cannot_fail = unsafe { munmap(self.0.as_ptr().cast(), size_of::<Page>()) };
+        let _cannot_fail = unsafe { munmap(self.page.as_ptr().cast(), size) };
     }
 }
 
@@ -242,7 +262,7 @@ mod tests {
 
     #[test]
     fn what_a_rank_notes_is_read_through_another_mapping() {
-        let (launcher, file) = SharedPage::create().unwrap();
+        let (launcher, file) = SharedPage::create(false).unwrap();
         let rank = SharedPage::map(file.as_fd()).unwrap();
         assert!(ftruncate(&file, 0).is_err());
 

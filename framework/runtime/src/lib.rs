@@ -22,6 +22,7 @@ pub use mortise_abi::{Buffer, Class, Context, Peer};
 pub use mortise_plugin::{Error, Result};
 
 pub use crate::lifecycle::runtime::Runtime;
+pub use crate::lifecycle::watching::WatchedCall;
 pub use crate::lifecycle::{conventions, dynamic, local};
 pub use crate::objects::send_buffer::{Attachment, SendBuffer};
 pub use crate::objects::{
@@ -36,6 +37,7 @@ pub use crate::process::launcher::{abort_with, exit_with};
 pub use crate::process::single_instance::own_file;
 pub use crate::process::{activity, events};
 pub use crate::progress::lock::{LockGuard, RuntimeLock};
+pub use crate::progress::profiler::Linkage;
 pub use crate::progress::request::{Failure, Finished, Request, State};
 pub use crate::progress::section::StagedSection;
 pub use crate::progress::slow_waits::Awaited;

@@ -2,4 +2,5 @@
 
 mod bad_input;
 mod page;
+mod profiles;
 mod verdicts;

@@ -1,9 +1,9 @@
 //! What `compare` finds.
 
-use mortise_tests::Tree;
 use mortise_tests::comparison::{
     BY_SIZE, allreduces, assert_verdicts, compare, each, planted, result,
 };
+use mortise_tests::{Job, Tree, mpich};
 
 #[test]
 fn tcp_is_slower_than_shared_memory() {
@@ -26,6 +26,10 @@ fn a_slowed_build_of_a_plugin_fails_the_gate_and_the_time_is_in_its_function() {
     assert_verdicts(job.exits(1).says("and 10% is allowed"), &["baseline", "slower"]);
     assert!(!job.stderr.contains("ran the same"), "{}", job.stderr);
     let result = result(&job);
+    let mut plugins = result["variants"][1]["ran"]["plugins"].as_array().unwrap().iter();
+    let plugin = plugins.find(|plugin| plugin["component"] == "coll/planted").unwrap();
+    let recorded = format!("{}  {}\n", plugin["sha256"], plugin["file"]).replace('"', "");
+    assert_eq!(Job::new("sha256sum").arg(slowed).run().stdout, recorded);
     let parts = result["variants"][1]["parts"].as_array().unwrap();
     let allreduce = parts.iter().find(|part| part["operation"] == "MPI_Allreduce").unwrap();
     assert!(allreduce["median"].as_f64().unwrap() >= 0.2, "{allreduce}");
@@ -45,6 +49,48 @@ fn a_sweep_finds_the_planted_slow_algorithm() {
     assert_eq!(each(&result(&job)["variants"], "settings"), values.each_ref().map(String::as_str));
     // With no algorithm forced, the plugin's first runs.
     job.says(&format!("`{}` and `{}` ran the same", values[1], values[2]));
+}
+
+#[test]
+fn sweeps_are_crossed_and_the_number_of_ranks_varies() {
+    let options = "-n 2 --runs 1 --warmup 0 --sweep -n=1,2 --sweep mpi_yield_when_idle";
+    let job = allreduces(compare(options, &[]), "1 8").run();
+    let result = result(job.success().quiet());
+    let crossed = [(2, false), (2, true), (1, false), (1, true)];
+    let settings =
+        crossed.map(|(ranks, yields)| format!("-n {ranks} mpi_yield_when_idle={yields}"));
+    assert_eq!(each(&result["variants"], "settings"), settings.each_ref().map(String::as_str));
+    let ran = each(&result["variants"], "ran");
+    assert_eq!(Vec::from_iter(ran.iter().map(|ran| &ran["ranks"])), [2, 2, 1, 1]);
+}
+
+#[test]
+fn another_launcher_is_the_baseline_and_gets_the_options_in_its_own_words() {
+    let Some(mpich) = mpich() else { return };
+    let hydra = mpich.join("bin/mpiexec");
+    let options =
+        format!(r"-n 3 -N 3 -x TIME=7 --metric took=(\S+) --launcher {}", hydra.display());
+    let script = r#"[ $PMI_SIZE = 3 ] && if [ "$MORTISE_LINK" ]; then echo took=1; else echo took=$TIME; fi"#;
+    let job = compare(&options, &[]).shell(script).run();
+    assert_verdicts(job.success().quiet(), &["baseline", "faster"]);
+    assert!(job.stdout.contains("7.00 times faster") && job.stdout.contains("-ppn 3 -n 3 sh"));
+}
+
+#[test]
+fn another_launcher_is_held_to_the_time_limit_and_may_turn_out_to_run_mortise() {
+    let own = format!("--launcher {}", Tree::installed().bin("mpiexec").display());
+    let stuck = format!("{own} -- sh -c 'exec sleep 600'");
+    let job = compare("-n 2 --runs 1 --warmup 0 --timeout 5", &["", &own, &stuck]);
+    let job = allreduces(job, "1 8").run();
+    assert_verdicts(job.success().says("runs on Mortise too"), &["baseline", "unclear", "failed"]);
+    assert!(job.stdout.contains("passed its time limit"), "{}", job.stdout);
+}
+
+#[test]
+fn a_profiler_under_the_built_in_benchmark_draws_a_warning() {
+    let job = compare("-n 2 --runs 1 --warmup 0", &["", "-x LD_PRELOAD=libm.so.6"]);
+    let job = job.words("-- bench barrier --iterations 1 --samples 1").run();
+    job.success().says("`-x LD_PRELOAD=libm.so.6` preloads libm.so.6, but `bench` does not");
 }
 
 #[test]

@@ -6,7 +6,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use mortise_launcher::{Error, Result};
+use serde::Serialize;
 use tempfile::NamedTempFile;
+
+/// The content of a JSON file.
+pub fn json(report: &impl Serialize) -> String {
+    serde_json::to_string_pretty(report).expect("all its keys are text") + "\n"
+}
 
 /// Fails now if [`write`] would fail after an hour of measuring.
 pub fn check_writable(path: &Path) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Jobs that are checked once and run many times.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -29,6 +29,9 @@ pub trait Installation {
     /// Checks the settings, prints any warnings, and makes `options` hand them to the ranks.
     fn prepare(&self, options: &mut Options) -> Result<Mca>;
 
+    /// Runs a job just as `mpirun` does.
+    fn launch(&self, options: Options) -> Result<Outcome>;
+
     /// What all ranks of a job ran.
     fn account(&self, outcome: &Outcome) -> Account;
 
@@ -45,6 +48,21 @@ pub fn failure(error: mortise_plugin::Error) -> Error {
 pub fn set(options: &mut Options, name: &str, value: &str) {
     options.mca.retain(|(other, _)| other != name);
     options.mca.push((name.to_owned(), value.to_owned()));
+}
+
+/// Words as a shell would need them.
+pub fn quoted(words: &[impl AsRef<OsStr>]) -> String {
+    let words: Vec<_> = words.iter().map(|word| word.as_ref().to_string_lossy()).collect();
+    shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_else(|_| words.join(" "))
+}
+
+/// A job's programs and their arguments.
+pub fn program(options: &Options) -> String {
+    Vec::from_iter(options.apps.iter().map(|app| quoted(&app.command))).join(" : ")
+}
+
+pub fn own_command_line() -> Vec<String> {
+    std::env::args_os().map(|word| word.to_string_lossy().into()).collect()
 }
 
 /// A job that is ready to run, with its output kept and nothing on its standard input.
@@ -92,7 +110,13 @@ impl Job {
         let mut options = self.options.clone();
         options.apps.iter_mut().for_each(|app| app.command.extend_from_slice(more));
         let started = Instant::now();
-        let outcome = mortise_launcher::run(&options)?;
+        Run::of(mortise_launcher::run(&options)?, started)
+    }
+}
+
+impl Run {
+    /// Judges a job that has just ended.
+    pub fn of(outcome: Outcome, started: Instant) -> Result<Self, Stop> {
         let seconds = started.elapsed().as_secs_f64();
         if outcome.interrupted {
             return Err(Stop::Interrupted);

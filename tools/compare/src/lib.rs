@@ -1,6 +1,7 @@
 //! `mortise compare` and `mortise tune`, which run jobs again and again to see what is faster.
 //!
 //! Both take timings in pairs and in random order, and leave the verdict to `mortise-statistics`.
+//! `mortise profile` runs a job once, and says which of them is worth its time.
 
 #![forbid(unsafe_code)]
 
@@ -9,6 +10,8 @@ mod files;
 mod job;
 mod machine;
 mod option_values;
+mod page;
+pub mod profile;
 mod progress;
 pub mod tune;
 mod units;

@@ -8,9 +8,9 @@ use serde::Serialize;
 /// The machine that launched the jobs.
 #[derive(Serialize)]
 pub struct Machine {
-    host: String,
+    pub host: String,
     processor: String,
-    cpus: usize,
+    pub cpus: usize,
     system: String,
     mortise: &'static str,
 }

@@ -35,6 +35,17 @@ pub fn rounded(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
+/// `1536` as `1.50 KiB`.
+pub fn size(bytes: u64) -> String {
+    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let unit = bytes.checked_ilog2().unwrap_or(0) / 10;
+    let (name, scale) = (UNITS[unit as usize], 1 << (10 * unit));
+    match bytes % scale {
+        0 => format!("{} {name}", bytes / scale),
+        _ => format!("{} {name}", rounded(bytes as f64 / scale as f64)),
+    }
+}
+
 /// `0.025` as `2.5%`.
 pub fn percentage(share: f64) -> String {
     let percent = 100.0 * share;

@@ -9,6 +9,7 @@
 
 #![deny(unsafe_code)]
 
+mod command;
 mod daemon;
 mod error;
 mod head;
@@ -19,6 +20,7 @@ mod placement;
 mod protocol;
 mod status;
 mod stuck;
+pub mod symbols;
 #[allow(unsafe_code)]
 mod sys;
 pub mod table;
@@ -29,10 +31,11 @@ pub mod fuzz;
 #[cfg(test)]
 mod properties;
 
+pub use command::run_command;
 pub use daemon::serve;
 pub use daemon::takeover::takeover_variables;
 pub use error::{Error, Result};
-pub use head::{Outcome, RankData, run};
+pub use head::{Outcome, RankData, RankProfile, run};
 use mortise_hardware::{ranges, topology};
 pub use options::Options;
 pub use placement::{PlacedNode, PlacedRank, Placement, place};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use mortise_link::Report;
 use mortise_link::detail::Detail;
 use mortise_link::page::{Call, Tallies};
+use mortise_link::profile::Profile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -139,6 +140,11 @@ pub enum Up {
         #[serde(with = "ReportFields")]
         report: Report,
     },
+    /// A process that acted as this rank has ended.
+    Profile {
+        rank: usize,
+        profile: Profile,
+    },
     Exited {
         rank: usize,
         pid: i32,
@@ -231,6 +237,7 @@ pub struct Job {
     pub preloaded: Vec<CarriedFile>,
     /// The command line has settings for the ranks, which another MPI library would ignore.
     pub has_settings: bool,
+    pub is_profiled: bool,
     pub merge_stderr: bool,
     /// How long an unfinished line is held back; `None` is until it ends.
     pub flush_delay: Option<Duration>,

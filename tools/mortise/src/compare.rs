@@ -1,4 +1,4 @@
-//! `mortise compare` and `mortise tune`, which are in `mortise-compare`.
+//! `mortise profile`, `mortise compare` and `mortise tune`, which are in `mortise-compare`.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -13,6 +13,10 @@ use crate::{bench, explain};
 
 pub fn compare(_: &str, arguments: Vec<OsString>) -> Result<u8> {
     give(mortise_compare::compare::main(&ThisInstallation, arguments)?)
+}
+
+pub fn profile(_: &str, arguments: Vec<OsString>) -> Result<u8> {
+    give(mortise_compare::profile::main(&ThisInstallation, arguments)?)
 }
 
 pub fn tune(_: &str, arguments: Vec<OsString>) -> Result<u8> {
@@ -44,6 +48,10 @@ impl Installation for ThisInstallation {
 
     fn prepare(&self, options: &mut Options) -> Result<Mca> {
         Ok(Settings::prepare(options)?.mca)
+    }
+
+    fn launch(&self, options: Options) -> Result<Outcome> {
+        crate::run::job(options)
     }
 
     fn account(&self, outcome: &Outcome) -> Account {

@@ -89,6 +89,12 @@ const SUBCOMMANDS: &[Subcommand] = &[
         main: bench::main,
     },
     Subcommand {
+        name: "profile",
+        aliases: &[],
+        summary: "Show where a job's time goes, and what to try next",
+        main: compare::profile,
+    },
+    Subcommand {
         name: "compare",
         aliases: &[],
         summary: "Find out which settings are faster for a program",

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use mortise_launcher::options::HELP;
-use mortise_launcher::{Error, Options, Result};
+use mortise_launcher::{Error, Options, Outcome, Result};
 
 use crate::explain;
 use crate::settings::Settings;
@@ -13,19 +13,24 @@ pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
 }
 
 /// Runs the job that `options` describe, as the command `name`.
-pub fn launch(name: &str, mut options: Options) -> Result<u8> {
+pub fn launch(name: &str, options: Options) -> Result<u8> {
     if options.help {
         return crate::print(HELP);
     }
     if options.version {
         return crate::print(&format!("{name} (Mortise) {}\n", crate::VERSION));
     }
+    Ok(job(options)?.status)
+}
+
+/// Runs a job, and shows what its options ask to be shown afterwards.
+pub fn job(mut options: Options) -> Result<Outcome> {
     let settings = Settings::prepare(&mut options)?;
     let outcome = mortise_launcher::run(&options)?;
     if options.explain {
         eprint!("{}", explain::what_ran(&settings.mca, &explain::account(&outcome)));
     }
-    Ok(outcome.status)
+    Ok(outcome)
 }
 
 /// `mortise daemon`, which `mpirun` starts on each other host.

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use crossbeam::atomic::AtomicCell;
 use mortise_runtime::activity::{Activity, Function};
-use mortise_runtime::{LockGuard, RuntimeLock};
+use mortise_runtime::{Linkage, LockGuard, RuntimeLock};
 
 use crate::constants::MPI_SUCCESS;
 use crate::instance::require_no_failed_start;
@@ -57,7 +57,7 @@ pub(crate) enum Phase {
 struct Gate {
     phase: AtomicCell<Phase>,
     lock: OnceLock<Arc<RuntimeLock>>,
-    /// The same lock while MPI runs and nothing times the calls or listens to events; else null.
+    /// The same lock while MPI runs and nothing profiles the calls or listens to events; else null.
     unwatched: AtomicPtr<RuntimeLock>,
     has_listeners: AtomicBool,
     process: Process,
@@ -94,7 +94,7 @@ fn lock() -> &'static Arc<RuntimeLock> {
 
 fn set_phase(phase: Phase) {
     GATE.phase.store(phase);
-    let is_watched = GATE.has_listeners.load(Relaxed) || ACTIVITY.start_timer().is_some();
+    let is_watched = GATE.has_listeners.load(Relaxed) || ACTIVITY.is_watched();
     let lock = lock();
     lock.allow_bias(phase.is_running());
     let unwatched = if phase.is_running() && !is_watched { Arc::as_ptr(lock) } else { ptr::null() };
@@ -218,12 +218,10 @@ fn watched(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
     {
         return raise(mpi, call.site, call.subject, error);
     }
-    let started = ACTIVITY.start_timer();
-    let followed = (started.is_some() && phase().is_running()).then(|| mpi.runtime());
-    followed.inspect(|runtime| runtime.call_begins(&call.site.function));
+    let watched = (ACTIVITY.is_watched() && phase().is_running())
+        .then(|| mpi.runtime().watch_call(&call.site.function, Linkage::Shared));
     let code = run(call, body);
-    followed.inspect(|runtime| runtime.call_returns());
-    started.inspect(|started| ACTIVITY.count(&call.site.function, *started));
+    drop(watched);
     mpi.tools.listeners.deliver(mpi);
     code
 }

@@ -60,17 +60,17 @@ impl Library {
     #[inline(always)]
     pub fn call<R>(&self, function: &'static Function, work: impl FnOnce(&Runtime) -> R) -> R {
         self.with(|runtime| {
-            let started = ACTIVITY.start_timer().inspect(|_| runtime.call_begins(function));
+            let watched = match ACTIVITY.is_watched() {
+                true => Some(runtime.watch_call(function, rt::Linkage::Static)),
+                false => None,
+            };
             ACTIVITY.begin(function);
             if ACTIVITY.is_due() {
                 runtime.pace();
             }
             let outcome = work(runtime);
             ACTIVITY.end(function);
-            if let Some(started) = started {
-                runtime.call_returns();
-                ACTIVITY.count(function, started);
-            }
+            drop(watched);
             outcome
         })
     }

@@ -9,3 +9,4 @@ mod requests;
 pub(crate) mod runtime;
 pub(crate) mod show_params;
 mod subgroup;
+pub(crate) mod watching;

@@ -24,12 +24,13 @@ use crate::objects::{Comm, Data, Group, Op};
 use crate::operations::file::Accesses;
 use crate::operations::revocation::tend_revocations;
 use crate::process::Process;
-use crate::process::activity::{Activity, Function};
+use crate::process::activity::Activity;
 use crate::process::events::{Backlog, EventType};
 use crate::process::select::open_best;
 use crate::progress::engine::Engine;
 use crate::progress::host::ProcessEnvironment;
 use crate::progress::lock::RuntimeLock;
+use crate::progress::profiler::Profiler;
 use crate::progress::request::Request;
 use crate::progress::selection::tally::Usage;
 use crate::progress::slow_waits::Awaited;
@@ -56,7 +57,7 @@ impl Runtime {
         engine.join()?;
         let runtime = Self::assemble(engine)?;
         runtime.start_world()?;
-        runtime.start_timing(activity);
+        runtime.start_watching(activity);
         Ok(runtime)
     }
 
@@ -68,24 +69,7 @@ impl Runtime {
     ) -> Result<Self> {
         let engine = Self::open_engine(mca, lock, activity)?;
         boot::open_alone(&engine)?;
-        Self::assemble(engine).inspect(|runtime| runtime.start_timing(activity))
-    }
-
-    fn start_timing(&self, activity: &Activity) {
-        activity.start_timing(!self.engine.addons.followers().is_empty());
-        self.call_returns();
-    }
-
-    /// For a call that [is timed](Activity::start_timer): tells the add-ons that follow calls.
-    #[inline(never)]
-    pub fn call_begins(&self, function: &Function) {
-        self.engine.addons.followers().iter().for_each(|it| it.entered(function.name));
-    }
-
-    /// Likewise at its end.
-    #[inline(never)]
-    pub fn call_returns(&self) {
-        self.engine.addons.followers().iter().for_each(|it| it.left());
+        Self::assemble(engine).inspect(|runtime| runtime.start_watching(activity))
     }
 
     fn open_engine(
@@ -106,12 +90,15 @@ impl Runtime {
         mca.validate()?;
         let environment = Environment::new(ProcessEnvironment);
         let (pmi, record) = open_best::<pmi::Framework, _>(&mca, |pmi| pmi.open(&environment))?;
-        let process = Process::new(mca, pmi, Some(activity))?;
+        let mut process = Process::new(mca, pmi, Some(activity))?;
+        let profiler = activity.sheet().map(|sheet| Profiler::new(sheet, Comm::member_of));
+        process.witness = profiler.clone().map(|profiler| profiler as _);
         process.mca.set_log_label(&process.me().to_string());
         if process.params.show_crash_stack {
             mortise_link::crash::show_stack_on_crash(process.me());
         }
         let engine = Engine::new(process, lock, boot::join);
+        profiler.map(|profiler| engine.profiler.set(profiler));
         engine.records.borrow_mut().push(record);
         engine.waits.describe.set(Some(crate::describe_waits));
         engine.open_components(None)?;
@@ -368,7 +355,6 @@ impl Runtime {
         let (engine, pmi) = (&self.engine, &self.engine.process.pmi);
         let is_first = !self.has_finalized.replace(true);
         if is_first {
-            engine.process.activity.inspect(|activity| activity.report_profile());
             // The other ranks may be waiting for this one to join, though it never needed them.
             self.start_world()?;
             self.send_buffer().flush(&self.engine);
@@ -393,6 +379,7 @@ impl Runtime {
             over?;
             engine.transports().all.iter().for_each(|transport| transport.bare.close());
         }
+        engine.profiler.get().inspect(|profiler| profiler.set_running(false));
         pmi.finalize()
     }
 
@@ -422,6 +409,7 @@ impl Runtime {
     /// Makes it usable again after [`Runtime::finalize`], which must then be called once more.
     pub fn resume(&self) -> Result<()> {
         self.engine.watch_sources();
+        self.update_profile();
         self.engine.process.pmi.resume()
     }
 }

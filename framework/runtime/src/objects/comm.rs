@@ -187,6 +187,12 @@ impl Comm {
         owner.downcast().ok().map(Self)
     }
 
+    /// Whom `rank` addresses in the communicator `owner`, and whether that is the library's own.
+    pub(crate) fn member_of(owner: Owner, rank: u32) -> Option<(Peer, bool)> {
+        let comm = Self::from_owner(owner)?;
+        Some((comm.targets().get(rank)?, comm.team().errand.get().is_some()))
+    }
+
     /// Has `record` keep this communicator, whose handler is to hear of its errors.
     #[inline(always)]
     pub(crate) fn own<'a>(&self, record: &'a Record) -> &'a Record {

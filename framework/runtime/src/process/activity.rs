@@ -1,25 +1,16 @@
-//! What this process is doing: noted where its launcher can see it, and timed if that asks.
+//! What this process is doing: noted where its launcher can see it.
 //!
 //! A binding keeps one [`Activity`], and brackets each call with it under the runtime's lock. That
 //! is a few plain stores; detail is added only once a wait turns slow. It belongs to the process
 //! rather than to a runtime, since it also covers the calls that make and end one.
 
-use std::collections::BTreeMap;
 use std::ptr;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Once, OnceLock};
-use std::time::Instant;
 
 use mortise_link::page::{Call, Page};
-use mortise_link::{Report, env};
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-
-use super::launcher;
-
-/// The topic of the data that carries a [`Profile`] to the launcher, and the variable that asks.
-pub const TOPIC: &str = env::PROFILE;
+use mortise_link::profile::Sheet;
 
 /// Of this many calls that communicate, one makes progress even if none has to wait.
 const CALLS_PER_ROUND: u32 = 32;
@@ -43,8 +34,10 @@ pub struct Activity {
     /// Always a `&'static Page`, so that a note needs no test.
     page: AtomicPtr<Page>,
     attached: Once,
-    timed_since: OnceLock<Instant>,
-    usage: Mutex<BTreeMap<&'static str, Usage>>,
+    sheet: OnceLock<&'static Sheet>,
+    is_watched: AtomicBool,
+    /// By `MPI_Pcontrol`, which may come before there is a runtime.
+    is_profile_paused: AtomicBool,
 }
 
 impl Default for Activity {
@@ -58,8 +51,9 @@ impl Activity {
         Self {
             page: AtomicPtr::new(ptr::from_ref(Page::unwatched()).cast_mut()),
             attached: Once::new(),
-            timed_since: OnceLock::new(),
-            usage: Mutex::new(BTreeMap::new()),
+            sheet: OnceLock::new(),
+            is_watched: AtomicBool::new(false),
+            is_profile_paused: AtomicBool::new(false),
         }
     }
 
@@ -72,7 +66,8 @@ impl Activity {
     /// Moves the notes to the launcher's page, if there is one.
     pub(crate) fn attach(&self) {
         self.attached.call_once(|| {
-            if let Some(shared) = Page::from_env() {
+            if let Some((shared, sheet)) = Page::from_env() {
+                sheet.map(|sheet| self.sheet.set(sheet));
                 shared.begin_call(self.page().call());
                 self.page.store(ptr::from_ref(shared).cast_mut(), Release);
             }
@@ -103,61 +98,28 @@ impl Activity {
         self.page().set_call(Call::default());
     }
 
-    /// The time, if calls are timed. That is settled when the first runtime has started.
+    /// Whether a profiler or an add-on follows the calls. That is settled when the first runtime has
+    /// started.
     #[inline(always)]
-    pub fn start_timer(&self) -> Option<Instant> {
-        self.timed_since.get().map(|_| Instant::now())
+    pub fn is_watched(&self) -> bool {
+        self.is_watched.load(Relaxed)
     }
 
-    /// Counts a call that began at `started`.
-    #[inline(never)]
-    pub fn count(&self, function: &Function, started: Instant) {
-        let nanos = started.elapsed().as_nanos() as u64;
-        let mut all = self.usage.lock();
-        let usage = all.entry(function.name).or_default();
-        usage.calls += 1;
-        usage.nanos += nanos;
+    pub(crate) fn set_watched(&self, is_watched: bool) {
+        self.is_watched.store(is_watched, Relaxed);
     }
 
-    /// Calls are timed for a profile, or if an add-on follows them.
-    pub(crate) fn start_timing(&self, is_followed: bool) {
-        if is_followed || std::env::var_os(env::PROFILE).is_some() {
-            self.timed_since.get_or_init(Instant::now);
-        }
+    /// Where to record the calls, if the launcher has asked for a profile.
+    pub(crate) fn sheet(&self) -> Option<&'static Sheet> {
+        self.sheet.get().copied()
     }
 
-    /// Sends the profile to a launcher that has asked for it.
-    pub(crate) fn report_profile(&self) {
-        let is_wanted = std::env::var_os(env::PROFILE).is_some();
-        let Some(started) = self.timed_since.get().filter(|_| is_wanted) else { return };
-        let functions =
-            self.usage.lock().iter().map(|(name, usage)| (name.to_string(), *usage)).collect();
-        let profile = Profile { nanos: started.elapsed().as_nanos() as u64, functions };
-        if let Ok(body) = serde_json::to_string(&profile) {
-            launcher::to_launcher(&Report::Data { topic: TOPIC.into(), body });
-        }
+    /// A runtime follows this at its start, and in [`update_profile`](crate::Runtime::update_profile).
+    pub fn pause_profile(&self, is_paused: bool) {
+        self.is_profile_paused.store(is_paused, Relaxed);
     }
-}
 
-/// One rank's calls, from the end of its initialisation to the start of its finalisation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Profile {
-    /// The length of that span.
-    pub nanos: u64,
-    /// By name, such as `MPI_Send`.
-    pub functions: BTreeMap<String, Usage>,
-}
-
-/// How much one function was used. Its time includes that of the callbacks that it ran.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    pub calls: u64,
-    pub nanos: u64,
-}
-
-impl Profile {
-    /// Reads what a rank sent under [`TOPIC`].
-    pub fn decode(body: &str) -> Option<Self> {
-        serde_json::from_str(body).ok()
+    pub(crate) fn is_profile_paused(&self) -> bool {
+        self.is_profile_paused.load(Relaxed)
     }
 }

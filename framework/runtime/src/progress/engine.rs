@@ -21,6 +21,7 @@ use super::lock::RuntimeLock;
 use super::meetings::Meetings;
 use super::mismatch::Mismatches;
 use super::network::Network;
+use super::profiler::Profiler;
 use super::reduction::Kernels;
 use super::request::{Kind, Record, Requests};
 use super::selection::selector::Selector;
@@ -66,6 +67,7 @@ pub(crate) struct Engine {
     /// Acts on revocations of communicators, which are the affair of a layer above.
     pub tend_revocations: Cell<fn(&Engine)>,
     pub addons: Addons,
+    pub profiler: OnceCell<Rc<Profiler>>,
     pub pacer: Pacer,
     pub waits: Waits,
     pub lock: Arc<RuntimeLock>,
@@ -127,6 +129,7 @@ impl Engine {
             links: Links::default(),
             tend_revocations: Cell::new(|_| ()),
             addons: Addons::default(),
+            profiler: OnceCell::new(),
             pacer: Pacer::default(),
             waits: Waits::default(),
             lock,
@@ -445,8 +448,11 @@ impl Engine {
         self.requests.set_observed(is_watched || !self.addons.observers().is_empty());
     }
 
-    /// Tells the simulator's witness, and tools, of a request that has ended.
+    /// Tells the profiler, the simulator's witness and tools of a request that has ended.
     fn observe(&self, record: &Record) {
+        if let Some(profiler) = self.profiler.get() {
+            profiler.note_request(self, record);
+        }
         let (envelope, receipt) = (record.envelope.get(), record.receipt.get());
         let (event, rank, tag, len) = match record.kind.get() {
             Kind::Receive => (EventType::MessageReceived, receipt.source, receipt.tag, receipt.len),

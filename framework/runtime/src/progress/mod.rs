@@ -11,6 +11,7 @@ pub(crate) mod lock;
 mod meetings;
 pub(crate) mod mismatch;
 pub(crate) mod network;
+pub(crate) mod profiler;
 pub(crate) mod reduction;
 pub(crate) mod request;
 pub(crate) mod section;

@@ -75,6 +75,14 @@ impl Pacer {
     }
 }
 
+impl Pacer {
+    /// How many tests and probes in a row have found nothing. It wraps round.
+    #[inline(always)]
+    pub fn fruitless_polls(&self) -> u32 {
+        self.fruitless_polls.get()
+    }
+}
+
 /// How long one wait has gone without anything happening.
 struct Idle<'a> {
     since: Option<Instant>,
@@ -183,13 +191,16 @@ impl Engine {
             self.share_news();
             return 0;
         }
+        if let Some(profiler) = self.profiler.get() {
+            profiler.note_idle(rounds > IDLE_ROUNDS);
+        }
         idle.yielding |= waited >= params.spin_time;
         let yields = idle.yielding || self.lock.is_wanted();
         if waited >= params.spin_time + params.yield_time || (yields && backoff.is_costly(now)) {
             idle.slow.note_sleep(waited, awaited);
             self.sleep(done);
         } else if yields {
-            self.lock.aside(std::thread::yield_now);
+            self.yield_core();
             backoff.note_yield(now, Instant::now());
         }
         if idle.yielding { 2 * IDLE_ROUNDS - 1 } else { IDLE_ROUNDS }
@@ -284,14 +295,20 @@ impl Engine {
             self.tend();
         }
         if self.yields_at_once() {
-            self.lock.aside(std::thread::yield_now);
+            self.yield_core();
         }
+    }
+
+    fn yield_core(&self) {
+        let _resting = self.resting();
+        self.lock.aside(std::thread::yield_now);
     }
 
     #[inline(never)]
     fn sleep(&self, done: &mut dyn FnMut() -> bool) {
         if self.pacer.is_asleep.replace(true) {
             if !done() {
+                let _resting = self.resting();
                 self.lock.park();
             }
             return;
@@ -303,6 +320,7 @@ impl Engine {
             && !done()
             && !self.report_stall()
             && self.transports().drivers().all(|driver| self.or_abort(driver.may_sleep()));
+        let _resting = self.resting();
         match self.epoll().filter(|_| quiet) {
             Some(epoll) => {
                 let (began, mut is_awaited) = (Event::now(), false);

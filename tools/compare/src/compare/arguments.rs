@@ -13,8 +13,8 @@ use super::benchmark::Benchmark;
 use super::metric::{Metric, pattern};
 use super::report::Report;
 use super::show;
-use crate::Installation;
 use crate::option_values::{self, OwnOption, number, percent, store, time};
+use crate::{Installation, files, job};
 
 const DEFAULT_RUNS: usize = 60;
 /// Where only the time is limited.
@@ -29,6 +29,8 @@ pub struct Arguments {
     pub program: String,
     pub variants: Vec<String>,
     pub sweeps: Vec<String>,
+    /// Other MPI libraries' `mpiexec`.
+    pub launchers: Vec<String>,
     /// If the program is the built-in one.
     pub benchmark: Option<Benchmark>,
     pub metric: Metric,
@@ -48,6 +50,7 @@ pub struct Arguments {
 pub const OPTIONS: &[OwnOption<Arguments>] = &[
     ("variant", |own, words| words.text().map(|text| own.variants.push(text))),
     ("sweep", |own, words| words.text().map(|text| own.sweeps.push(text))),
+    ("launcher", launcher),
     ("metric", |own, words| store(&mut own.metric, Metric::parse(&words.text()?)?)),
     ("higher-is-better", |own, _| store(&mut own.higher_is_better, true)),
     ("check-output", |own, _| store(&mut own.check_output, true)),
@@ -58,7 +61,7 @@ pub const OPTIONS: &[OwnOption<Arguments>] = &[
     ("tolerance", |own, words| store(&mut own.tolerance, percent("--tolerance", words)?)),
     ("confidence", |own, words| store(&mut own.risk, risk(words)?)),
     ("seed", |own, words| store(&mut own.seed, number("--seed", words)?)),
-    ("json", |own, words| words.path().map(|path| own.files.push((path, show::json)))),
+    ("json", |own, words| words.path().map(|path| own.files.push((path, files::json)))),
     ("csv", |own, words| words.path().map(|path| own.files.push((path, show::csv)))),
     ("html", |own, words| words.path().map(|path| own.files.push((path, show::html)))),
     ("fail-if-slower", |own, words| {
@@ -74,6 +77,7 @@ impl Arguments {
             program: String::new(),
             variants: Vec::new(),
             sweeps: Vec::new(),
+            launchers: Vec::new(),
             benchmark: None,
             metric: Metric::Benchmark,
             higher_is_better: false,
@@ -100,8 +104,7 @@ impl Arguments {
         if own.higher_is_better && !matches!(own.metric, Metric::Printed(_)) {
             return Err(Error::usage("`--higher-is-better` needs `--metric REGEX`"));
         }
-        let commands: Vec<_> = own.common.apps.iter().map(|app| quoted(&app.command)).collect();
-        own.program = commands.join(" : ");
+        own.program = job::program(&own.common);
         own.check_output |= !own.ignored.is_empty();
         own.benchmark = Benchmark::substitute(installation, &mut own.common)?;
         if own.benchmark.is_none() && matches!(own.metric, Metric::Benchmark) {
@@ -127,7 +130,18 @@ fn risk(words: &mut Words) -> Result<Risk> {
     risk.ok_or_else(|| Error::usage("`--confidence` must be at least 50 and below 100"))
 }
 
-fn quoted(command: &[OsString]) -> String {
-    let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
-    shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_else(|_| words.join(" "))
+fn launcher(own: &mut Arguments, words: &mut Words) -> Result<()> {
+    match words.text()? {
+        // Hydra's option of this name says how to reach the hosts.
+        name if ["ssh", "rsh", "fork", "slurm", "ll", "lsf", "sge", "pbs"].contains(&&*name) => {
+            Err(Error::usage(format!(
+                "here `--launcher` takes another MPI's mpiexec, not `{name}`"
+            ))
+            .help(format!("write `-bootstrap {name}`")))
+        }
+        path => {
+            own.launchers.push(path);
+            Ok(())
+        }
+    }
 }

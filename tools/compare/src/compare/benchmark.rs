@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use mortise_bench::Measurement;
+use mortise_launcher::options::Edit;
 use mortise_launcher::{Error, Options, Result};
 use serde::Deserialize;
 
@@ -37,6 +38,22 @@ impl Benchmark {
         let given = given.iter().filter(|word| *word != "--json" && *word != "--csv").cloned();
         job.apps[0].command = installation.benchmark(job, own.chain(given).collect())?;
         Ok(Some(Self { scratch }))
+    }
+
+    /// A warning, if `job` preloads a library. That is how profilers get between a program and MPI.
+    pub fn bypassed_library(&self, job: &Options) -> Option<String> {
+        const NAME: &str = "LD_PRELOAD";
+        let exported = job.exports.iter().rfind(|(name, _)| name == NAME).map(|it| it.1.clone());
+        let added = job.edits.iter().find_map(|edit| match edit {
+            Edit::Extend { name, value, .. } if name == NAME => Some(value.clone()),
+            _ => None,
+        });
+        let library = added.or(exported).filter(|library| !library.is_empty())?;
+        Some(format!(
+            "preloads {}, but `bench` does not go through MPI's C functions, so a PMPI profiler \
+             sees none of its calls; compare on a C program instead",
+            library.display()
+        ))
     }
 
     /// A job that was cut short leaves its file behind, and the next would refuse to start.

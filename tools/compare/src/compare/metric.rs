@@ -1,12 +1,12 @@
 //! What is read from a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use mortise_launcher::{Error, Options, Result};
+use mortise_link::profile::Subject;
 use mortise_mca::parse_size;
 use mortise_plugin::ByteSize;
-use mortise_runtime::activity::{self, Profile};
 use regex_lite::{Captures, Regex};
 use serde::Serialize;
 
@@ -54,9 +54,7 @@ impl Metric {
 
     /// Makes the job produce what is to be read.
     pub fn configure(&self, options: &mut Options) {
-        if matches!(self, Self::Mpi) {
-            options.exports.push((activity::TOPIC.into(), "1".into()));
-        }
+        options.profile = matches!(self, Self::Mpi);
     }
 
     pub fn unit(&self) -> Unit {
@@ -103,12 +101,16 @@ impl Reading {
 }
 
 fn inside_mpi(run: &Run) -> Result<Reading, String> {
-    let sent = run.outcome.data.iter().filter(|data| data.topic == activity::TOPIC);
-    let ranks: Vec<_> = sent.filter_map(|data| Profile::decode(&data.body)).collect();
+    let profiles = &run.outcome.profiles;
+    let ranks = BTreeSet::from_iter(profiles.iter().map(|each| each.rank)).len();
     let mut parts = BTreeMap::new();
-    for (name, usage) in ranks.iter().flat_map(|rank| &rank.functions) {
-        let seconds = usage.nanos.max(1) as f64 * 1e-9 / ranks.len() as f64;
-        *parts.entry(Part { operation: name.clone(), bytes: None }).or_default() += seconds;
+    for (_, subject, tally) in profiles.iter().flat_map(|each| &each.profile.rows) {
+        if let Subject::Site { function, .. } = subject
+            && function != "MPI_Finalize"
+        {
+            let seconds = tally.nanos.max(1) as f64 * 1e-9 / ranks as f64;
+            *parts.entry(Part { operation: function.clone(), bytes: None }).or_default() += seconds;
+        }
     }
     if parts.is_empty() {
         return Err("no rank called MPI between MPI_Init and MPI_Finalize".into());

@@ -3,9 +3,12 @@
 mod arguments;
 mod benchmark;
 mod metric;
+mod other_launcher;
 mod output_check;
 mod report;
+mod runner;
 mod show;
+mod sweep;
 mod trial;
 mod usage;
 mod variant;

@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 use super::metric::{Part, Reading};
 use super::trial::{Candidate, Trial};
 use super::usage::Usage;
+use crate::job;
 use crate::machine::Machine;
 use crate::units::{Unit, percentage, rounded};
 
@@ -114,7 +115,7 @@ impl Report {
         Self {
             version: FORMAT_VERSION,
             program: arguments.program.clone(),
-            command: std::env::args_os().map(|word| word.to_string_lossy().into()).collect(),
+            command: job::own_command_line(),
             machine: Machine::this_one(),
             metric: arguments.metric.to_string(),
             unit: arguments.metric.unit(),
@@ -148,9 +149,10 @@ impl Report {
         self.variants.iter().enumerate().filter_map(complaint).collect()
     }
 
-    /// Zero for a program that does not use Mortise.
+    /// Zero for a program that does not use Mortise, and if the variants differ in it.
     pub fn ranks(&self) -> usize {
-        self.variants.iter().map(|variant| variant.ran.ranks).max().unwrap_or(0)
+        let mut counts = self.variants.iter().map(|variant| variant.ran.ranks).filter(|it| *it > 0);
+        counts.next().filter(|first| counts.all(|other| other == *first)).unwrap_or(0)
     }
 
     /// The functions or sizes that any variant has.
@@ -160,8 +162,10 @@ impl Report {
 
     /// Whether every variant that ran anything ran this component or algorithm.
     pub fn all_ran(&self, item: &String) -> bool {
-        let mut with_ranks = self.variants.iter().filter(|variant| variant.ran.ranks > 0);
-        with_ranks.all(|variant| variant.ran.items().any(|own| own == item))
+        let mut all = self.variants.iter().map(|variant| &variant.ran);
+        all.all(|ran| {
+            ran.items().any(|own| own == item) || (ran.ranks == 0 && ran.launcher.is_none())
+        })
     }
 }
 
@@ -275,5 +279,9 @@ fn warnings(trial: &Trial<'_>, variants: &[VariantResult]) -> Vec<String> {
              leave that out with `--ignore REGEX`"
         )
     });
-    duplicates.chain(unsteady).collect()
+    let own = trial.candidates.iter().zip(variants).flat_map(|(candidate, result)| {
+        let warnings = candidate.variant.warning.iter().chain(&result.ran.warning);
+        warnings.map(|warning| format!("`{}` {warning}", result.label))
+    });
+    own.chain(duplicates).chain(unsteady).collect()
 }

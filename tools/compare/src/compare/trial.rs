@@ -141,7 +141,7 @@ impl<'a> Trial<'a> {
 
     fn run_once(&mut self, index: usize, counts: bool, interrupts: &mut Interrupts) {
         let started = self.started.elapsed().as_secs_f64();
-        let sampled = self.candidates[index].variant.job.run(interrupts).and_then(|run| {
+        let sampled = self.candidates[index].variant.runner.run(interrupts).and_then(|run| {
             self.inspect(index, &run);
             let reading = self.arguments.metric.read(&run).map_err(Stop::Failed)?;
             Ok(Sample { started, wall: run.seconds, reading })
@@ -157,9 +157,7 @@ impl<'a> Trial<'a> {
     fn inspect(&mut self, index: usize, run: &Run) {
         let has_reference = index == 0 || self.candidates[0].ran.is_some();
         let candidate = &mut self.candidates[index];
-        candidate
-            .ran
-            .get_or_insert_with(|| Usage::of(self.installation, &candidate.variant.job, run));
+        candidate.ran.get_or_insert_with(|| candidate.variant.runner.usage(self.installation, run));
         if let Some(check) = self.output_check.as_mut().filter(|_| has_reference) {
             candidate.other_output =
                 candidate.other_output.take().or(check.difference(&run.stdout));

@@ -24,12 +24,35 @@ pub struct Usage {
     pub parameters: BTreeMap<String, String>,
     /// Settings that had no effect, each with the reason.
     pub idle: Vec<[String; 2]>,
+    /// Those of the components that were loaded from files.
+    pub plugins: Vec<Plugin>,
+    /// The command line of another MPI's launcher, and what that says of its version.
+    pub launcher: Option<[String; 2]>,
+    /// Why its result may not mean what the user thinks.
+    #[serde(skip)]
+    pub warning: Option<String>,
     /// A hash of all else that can make two variants differ.
     #[serde(skip)]
     identity: u64,
 }
 
+#[derive(Clone, Serialize)]
+pub struct Plugin {
+    /// As `framework/name`.
+    pub component: String,
+    pub file: String,
+    /// `None` if this machine cannot read the file.
+    pub sha256: Option<String>,
+    /// It came from `--plugin`.
+    #[serde(skip)]
+    pub is_given: bool,
+}
+
 impl Usage {
+    pub fn of_other_launcher(command: String, version: &str, warning: Option<String>) -> Self {
+        Self { launcher: Some([command, version.into()]), warning, ..Self::default() }
+    }
+
     pub fn of(installation: &dyn Installation, job: &Job, run: &Run) -> Self {
         let account = installation.account(&run.outcome);
         if account.ranks == 0 {
@@ -37,11 +60,15 @@ impl Usage {
         }
         let components = components(&account);
         let idle = installation.idle_settings(&job.mca, &account);
+        let plugins = plugins(job, &components);
         Self {
             ranks: account.ranks,
             algorithms: algorithms(&account),
             parameters: parameters(&job.mca, &idle),
-            identity: identity(job, &account, &components),
+            identity: identity(job, &account, &components, &plugins),
+            launcher: None,
+            warning: None,
+            plugins,
             components,
             idle,
         }
@@ -49,6 +76,17 @@ impl Usage {
 
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.ranks > 0 && (&self.parameters, self.identity) == (&other.parameters, other.identity)
+    }
+
+    /// What the user gave it: another launcher, plugins and parameters.
+    pub fn given(&self) -> impl Iterator<Item = String> {
+        let launcher = self.launcher.iter().flatten().filter(|it| !it.is_empty()).cloned();
+        let plugins = self.plugins.iter().filter(|plugin| plugin.is_given).map(|plugin| {
+            let hash = plugin.sha256.as_ref().map_or("unknown", |hash| &hash[..12]);
+            format!("{} from {} (SHA-256 {hash})", plugin.component, plugin.file)
+        });
+        let parameters = self.parameters.iter().map(|(name, value)| format!("{name} = {value}"));
+        launcher.chain(plugins).chain(parameters)
     }
 
     /// Its components and algorithms, one item each.
@@ -109,9 +147,38 @@ fn only_selects(parameter: &Parameter) -> bool {
         || (parameter.framework == "coll" && name.ends_with("_algorithm"))
 }
 
-/// The algorithms, the environment, the placement, and the code of the plugins that ran. The
+/// Those that ran, and those that the user gave whether they ran or not.
+fn plugins(job: &Job, components: &BTreeSet<String>) -> Vec<Plugin> {
+    let given: Vec<_> = job.options.plugins.iter().flat_map(fs::canonicalize).collect();
+    let mut plugins = Vec::new();
+    for framework in job.mca.load_all().unwrap_or_default() {
+        for each in framework.components {
+            let component = format!("{}/{}", framework.name, each.name);
+            let Some(file) = each.file else { continue };
+            let is_given = file.canonicalize().is_ok_and(|file| given.contains(&file));
+            if is_given || components.contains(&component) {
+                let hash = fs::read(&file).ok().map(|code| hmac_sha256::Hash::hash(&code));
+                let sha256 = hash.map(|hash| hash.map(|byte| format!("{byte:02x}")).concat());
+                plugins.push(Plugin {
+                    component,
+                    file: file.display().to_string(),
+                    sha256,
+                    is_given,
+                });
+            }
+        }
+    }
+    plugins
+}
+
+/// The algorithms, the environment, the ranks and their placement, and the code of the plugins that ran. The
 /// sizes of calls are left out, since they may vary from run to run.
-fn identity(job: &Job, account: &Account, components: &BTreeSet<String>) -> u64 {
+fn identity(
+    job: &Job,
+    account: &Account,
+    components: &BTreeSet<String>,
+    plugins: &[Plugin],
+) -> u64 {
     let mut hasher = DefaultHasher::new();
     let algorithms =
         account.collectives.iter().map(|(it, _)| [&it.operation, &it.component, &it.name]);
@@ -121,13 +188,10 @@ fn identity(job: &Job, account: &Account, components: &BTreeSet<String>) -> u64 
     let is_setting = |name: &str| name.starts_with("MORTISE_") || name.starts_with("OMPI_MCA_");
     let mut exports: BTreeMap<_, _> = options.exports.iter().cloned().collect();
     exports.retain(|name, _| !is_setting(&name.to_string_lossy()));
+    let per_node = Vec::from_iter(options.apps.iter().map(|app| app.ranks_per_node));
     format!("{exports:?}{:?}", options.placement).hash(&mut hasher);
-    for framework in job.mca.load_all().unwrap_or_default() {
-        for component in framework.components {
-            if components.contains(&format!("{}/{}", framework.name, component.name)) {
-                component.file.and_then(|file| fs::read(file).ok()).hash(&mut hasher);
-            }
-        }
-    }
+    (account.ranks, per_node, &account.libraries).hash(&mut hasher);
+    let ran = plugins.iter().filter(|plugin| components.contains(&plugin.component));
+    ran.for_each(|plugin| plugin.sha256.hash(&mut hasher));
     hasher.finish()
 }

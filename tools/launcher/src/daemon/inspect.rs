@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use mortise_link::detail::now;
 use mortise_link::page::{Call, SharedPage};
+use mortise_link::profile::{self, Profile};
 
 use crate::protocol::{PageSnapshot, RankState, Up};
 use crate::status::RunningJob;
@@ -41,6 +42,11 @@ impl PageMonitor {
         if std::mem::replace(&mut self.seen, seen) != seen {
             self.since = now();
         }
+    }
+
+    /// What a rank that has just ended has recorded, if anything.
+    pub fn profile(&self) -> Option<Profile> {
+        self.page.pid().and(self.page.sheet()).map(|sheet| sheet.read(profile::now()))
     }
 
     fn snapshot(&mut self) -> PageSnapshot {

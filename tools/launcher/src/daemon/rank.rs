@@ -45,9 +45,9 @@ pub struct Channels {
 }
 
 impl Channels {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(job: &Job) -> io::Result<Self> {
         let ((pmi, their_pmi), (link, their_link)) = (UnixStream::pair()?, UnixStream::pair()?);
-        let (page, their_page) = SharedPage::create().ok().unzip();
+        let (page, their_page) = SharedPage::create(job.is_profiled).ok().unzip();
         let theirs = [their_pmi.into(), their_link.into()].into_iter().chain(their_page).collect();
         Ok(Self { pmi: Endpoint::new(pmi)?, link: Endpoint::new(link)?, page, theirs })
     }
@@ -85,7 +85,7 @@ impl Rank {
         stdin: Option<OwnedFd>,
     ) -> io::Result<Self> {
         let pipe = || io::pipe().map(|(reader, writer)| (reader.into(), writer.into()));
-        let Channels { pmi, link, page, theirs } = Channels::new()?;
+        let Channels { pmi, link, page, theirs } = Channels::new(job)?;
         let (their_pmi, their_link) = (&theirs[0], &theirs[1]);
         let their_page = theirs.get(2).unwrap_or(&reserved[0]);
         let (their_lifeline, lifeline): (OwnedFd, OwnedFd) = pipe()?;
@@ -149,6 +149,11 @@ impl Rank {
     pub fn replace_channels(&mut self, Channels { pmi, link, page, .. }: Channels) {
         (self.pmi, self.link, self.watch) = (Some(pmi), Some(link), page.map(PageMonitor::new));
         self.is_rejoining = true;
+    }
+
+    /// The message with the profile of the process that has acted as this rank.
+    pub fn profile(&self) -> Option<Up> {
+        Some(Up::Profile { rank: self.number, profile: self.watch.as_ref()?.profile()? })
     }
 
     /// Whether no process holds its output any more.

@@ -223,11 +223,13 @@ impl Ranks {
         };
         self.serve_link(index, up);
         self.serve_pmi(index, up);
-        let channels = (!self.ranks[index].is_taken()).then(Channels::new).transpose();
+        let channels =
+            (!self.ranks[index].is_taken()).then(|| Channels::new(&self.job)).transpose();
         let mut theirs = Vec::new();
         let replaced = channels.and_then(|channels| {
             let Some(mut channels) = channels else { return Ok(()) };
             theirs = std::mem::take(&mut channels.theirs);
+            up.extend(self.ranks[index].profile());
             self.ranks[index].replace_channels(channels);
             self.watch_channels(&self.ranks[index], index)
         });
@@ -366,6 +368,7 @@ impl Ranks {
         self.serve_pmi(index, up);
         let rank = &mut self.ranks[index];
         rank.flush_output(up);
+        up.extend(rank.profile());
         self.foreign_mpi.on_exit(rank.number, up);
         up.push(Up::Exited {
             rank: rank.number,

@@ -267,6 +267,7 @@ impl<'a> Plan<'a> {
             files: std::mem::take(&mut self.files),
             preloaded: std::mem::take(&mut self.preloaded),
             has_settings: options.mca.iter().any(|(name, _)| !is_for_launcher(name)),
+            is_profiled: options.profile,
             merge_stderr: options.output.merge_stderr,
             flush_delay,
             kill_delay: kill_delay(options)?,

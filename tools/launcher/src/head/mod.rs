@@ -15,6 +15,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use mortise_link::Report;
+use mortise_link::profile::Profile;
 
 use self::console::Console;
 use self::diagnostics::Diagnostics;
@@ -59,6 +60,9 @@ pub struct Outcome {
     pub timed_out: bool,
     /// What ranks sent as `Report::Data`, in rank order.
     pub data: Vec<RankData>,
+    /// Under [`Options::profile`], those of the ranks that started MPI, however they ended. A rank
+    /// has several if its wrapper ran several programs.
+    pub profiles: Vec<RankProfile>,
     /// Filled only under `Output::capture`.
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -69,6 +73,13 @@ pub struct RankData {
     pub rank: usize,
     pub topic: String,
     pub body: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RankProfile {
+    pub rank: usize,
+    pub node: String,
+    pub profile: Profile,
 }
 
 /// Runs a job to its end, and leaves no process of it behind.
@@ -253,6 +264,10 @@ impl Head<'_> {
                 self.daemon.handle(Down::Reply { rank, line: self.names.answer(request) });
             }
             Up::Report { rank, report } => self.on_report(rank, report),
+            Up::Profile { rank, profile } => {
+                let node = self.diagnostics.node_of(rank).into();
+                self.outcome.profiles.push(RankProfile { rank, node, profile });
+            }
             Up::Exited { rank, pid, exit, unfinalized } => {
                 self.on_exit(rank, pid, exit, unfinalized)
             }

@@ -52,6 +52,8 @@ pub struct Options {
     /// Files to put into each part's working directory on each host.
     pub preload_files: Vec<PathBuf>,
     pub explain: bool,
+    /// Have the ranks record their calls, for [`Outcome::profiles`](crate::Outcome::profiles).
+    pub profile: bool,
     pub help: bool,
     pub version: bool,
 

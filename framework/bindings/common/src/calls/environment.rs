@@ -55,8 +55,14 @@ pub fn wtick() -> f64 {
     seconds(clock_getres(ClockId::Monotonic)).max(wtime() * f64::EPSILON)
 }
 
-/// The standard gives it no effect: it is there for a profiler to replace.
-pub fn pcontrol(_: &Process, _level: i32) -> Result<()> {
+/// Level 0 stops `mortise profile`, and 1 resumes it. Level 2 asks for a flush, which it never needs.
+pub fn pcontrol(mpi: &Process, level: i32) -> Result<()> {
+    if let 0 | 1 = level {
+        crate::guard::ACTIVITY.pause_profile(level == 0);
+        if crate::guard::phase().is_running() {
+            mpi.runtime().update_profile();
+        }
+    }
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use mortise_datatype::Predefined;
 use mortise_op::Builtin;
 use mortise_plugin::{Error, Result};
 
-use super::{Extent, Window};
+use super::Window;
 use crate::objects::{Data, Op, Type};
 use crate::progress::engine::Engine;
 
@@ -109,19 +109,13 @@ impl Window {
     /// window, and its bytes.
     #[inline(always)]
     fn check_target(&self, rank: u32, target: &Target<'_>) -> Result<(*mut u8, usize)> {
-        let extent = self.0.extents.at(rank);
+        let extent = self.0.plain_extents.at(rank);
         let len = target.ty.bytes_in(target.count)?;
         // A negative displacement turns into one that is too large.
         let start = (target.displacement as usize).checked_mul(extent.unit);
         let end = start.and_then(|start| start.checked_add(len));
         if target.ty.contiguous_start() != Some(0) || end.is_none_or(|end| end > extent.size) {
-            self.check_span(
-                extent,
-                target.rank,
-                target.displacement,
-                target.ty.span(target.count),
-                len,
-            )?;
+            self.check_span(rank, target.displacement, target.ty.span(target.count), len)?;
         }
         self.enter(rank)?;
         let start = (target.displacement as usize).wrapping_mul(extent.unit);
@@ -132,12 +126,17 @@ impl Window {
     #[inline(never)]
     fn check_span(
         &self,
-        extent: Extent,
-        rank: i32,
+        rank: u32,
         displacement: isize,
         span: Option<(isize, usize)>,
         len: usize,
     ) -> Result<()> {
+        let (extent, engine) = (self.0.extents.at(rank), self.0.comm.engine());
+        if let Some(profiler) = engine.profiler.get()
+            && let Some(target) = self.group().get(rank)
+        {
+            profiler.note_access(engine.process.me(), target, len);
+        }
         let range = range(displacement.checked_mul(extent.unit as isize), span);
         let is_inside = range.is_some_and(|(low, high)| low >= 0 && high as usize <= extent.size);
         if is_inside || len == 0 || self.0.flavor == Flavor::Dynamic {
@@ -210,7 +209,7 @@ fn too_long(source: &str, len: usize, sink: &str, capacity: usize) -> Error {
 }
 
 #[cold]
-fn outside(rank: i32, displacement: isize, range: Option<(isize, isize)>, size: usize) -> Error {
+fn outside(rank: u32, displacement: isize, range: Option<(isize, isize)>, size: usize) -> Error {
     let class = if displacement < 0 { Class::DISP } else { Class::RMA_RANGE };
     let bytes =
         range.map_or("past any address".into(), |(low, high)| format!("bytes {low} to {high}"));

@@ -72,6 +72,10 @@ impl Window {
             base: if allocates { module.address_of(comm.rank()) } else { base },
             mappings: mappings.unwrap_or_default(),
             epochs: Epochs::new(comm.size()),
+            plain_extents: match comm.engine().profiler.get() {
+                Some(_) => extents.emptied(),
+                None => extents.clone(),
+            },
             attached: RefCell::default(),
             requests: RefCell::default(),
             hints,

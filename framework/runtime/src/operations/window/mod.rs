@@ -59,6 +59,16 @@ impl Extents {
     fn at(&self, rank: u32) -> Extent {
         self.by_rank.get(rank as usize).copied().unwrap_or(self.common)
     }
+
+    /// Extents that no access fits.
+    fn emptied(&self) -> Self {
+        let empty = |extent: &Extent| Extent { size: 0, ..*extent };
+        Self {
+            by_rank: self.by_rank.iter().map(empty).collect(),
+            common: empty(&self.common),
+            ..*self
+        }
+    }
 }
 
 /// A window. Clones are the same object.
@@ -74,6 +84,8 @@ struct WindowState {
     flavor: Flavor,
     base: *mut u8,
     extents: Extents,
+    /// What an access must fit to need no closer look. In a profiled job none does, so each is counted.
+    plain_extents: Extents,
     /// One for each rank, or none.
     mappings: Box<[MappedWindow]>,
     epochs: Epochs,

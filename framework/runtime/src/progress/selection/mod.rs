@@ -114,6 +114,10 @@ impl SelectionKey {
         Self { passed: self.passed | (bit(count) - 1), ..self }
     }
 
+    pub fn is_handed_down(self) -> bool {
+        self.passed != 0
+    }
+
     pub fn was_passed_by(self, component: usize) -> bool {
         self.passed & bit(component) != 0
     }

@@ -49,7 +49,7 @@ pub(crate) struct TaskState {
     status: Cell<Status>,
     error: Cell<Option<Error>>,
     arena: Arena,
-    /// `kept` or `nested` may hold something.
+    /// `kept` or `nested` may hold something, or a profiler is to hear of its end.
     keeps: Cell<bool>,
     kept: Kept,
     /// How many collectives it has started on each team.
@@ -70,7 +70,7 @@ impl Deref for Task {
 
 impl Task {
     #[cold]
-    fn new() -> Self {
+    fn new(engine: &Engine) -> Self {
         let task = Self(TaskRef::new(TaskState {
             this: OnceCell::new(),
             team: UnsafeCell::new(None),
@@ -83,7 +83,7 @@ impl Task {
             status: Cell::new(Request::EMPTY_STATUS),
             error: Cell::new(None),
             arena: Arena::default(),
-            keeps: Cell::new(false),
+            keeps: Cell::new(engine.profiler.get().is_some()),
             kept: Kept::default(),
             nested: RefCell::default(),
             running: Cell::new(None),
@@ -96,7 +96,7 @@ impl Task {
     /// A task whose messages travel among `team` in `context`. It must be launched or retired.
     #[inline(always)]
     pub fn begin(team: &Team, context: Context) -> Self {
-        let task = team.engine.tasks.take_idle().unwrap_or_else(Self::new);
+        let task = team.engine.tasks.take_idle().unwrap_or_else(|| Self::new(&team.engine));
         // SAFETY: the task is idle.
         unsafe { *task.team.get() = Some(team.clone()) };
         task.context.set(context);
@@ -165,14 +165,14 @@ impl Task {
     /// Returns an ended task to the pool, and gives its error.
     #[inline(always)]
     pub fn retire(self, engine: &Engine) -> Option<Error> {
+        if self.keeps.get() {
+            self.let_go(engine);
+        }
         if let Some(running) = self.running.take() {
             running.count();
         }
         self.request.set(RequestId::DONE);
         self.arena.reset();
-        if self.keeps.get() {
-            self.let_go();
-        }
         // SAFETY: the task has ended, so nothing borrows its team.
         let _team = unsafe { (*self.team.get()).take() };
         let error = self.error.take();
@@ -242,8 +242,13 @@ impl TaskState {
     }
 
     #[inline(never)]
-    fn let_go(&self) {
-        self.keeps.set(false);
+    fn let_go(&self, engine: &Engine) {
+        self.keeps.set(engine.profiler.get().is_some());
+        if let Some(profiler) = engine.profiler.get() {
+            let running = self.running.take();
+            running.iter().for_each(|decision| profiler.note_collective(self, decision));
+            self.running.set(running);
+        }
         self.nested.borrow_mut().clear();
         self.kept.clear();
     }

@@ -2,54 +2,42 @@
 
 use std::collections::BTreeSet;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 use mortise_launcher::table::counted;
 
 use super::plots::{self, colour, with_samples};
-use super::scale::Scale;
 use crate::compare::report::{
     Comparison, FORMAT_VERSION, PartResult, Report, VariantResult, Verdict,
 };
+use crate::job::quoted;
+use crate::page::scale::Scale;
+use crate::page::{page, section, table};
 use crate::units::Unit;
 
 pub fn html(report: &Report) -> String {
     let runs = report.variants.iter().map(|variant| variant.samples.len() as u64).sum();
-    let command = shlex::try_join(report.command.iter().map(String::as_str)).unwrap_or_default();
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta name="format-version" content=(FORMAT_VERSION);
-                title { "mortise compare: " (report.program) }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
-            body {
-                header {
-                    p.brand { "mortise compare" }
-                    h1 { (headline(report)) }
-                    p { code { (report.program) } }
-                    p.muted {
-                        @if report.ranks() > 0 { (counted(report.ranks() as u64, "rank")) " · " }
-                        (report.metric) " · " (counted(runs, "run"))
-                        " in " (Unit::Seconds.show(report.seconds))
-                    }
-                }
-                @if report.interrupted {
-                    p.notice { "Interrupted: this is what was known by then." }
-                }
-                @for warning in &report.warnings { p.notice { (warning) } }
-                (verdicts(report))
-                @if runs > 0 { (run_plots(report)) }
-                (size_plots(report))
-                (parts(report))
-                (what_ran(report))
-                footer { p { code { (command) } } p { (report.machine) " · seed " (report.seed) } }
-            }
+    let header = html! {
+        h1 { (headline(report)) }
+        p { code { (report.program) } }
+        p.muted {
+            @if report.ranks() > 0 { (counted(report.ranks() as u64, "rank")) " · " }
+            (report.metric) " · " (counted(runs, "run")) " in " (Unit::Seconds.show(report.seconds))
         }
     };
-    page.into_string() + "\n"
+    let body = html! {
+        @if report.interrupted { p.notice { "Interrupted: this is what was known by then." } }
+        @for warning in &report.warnings { p.notice { (warning) } }
+        (verdicts(report))
+        @if runs > 0 { (run_plots(report)) }
+        (size_plots(report))
+        (parts(report))
+        (what_ran(report))
+        footer {
+            p { code { (quoted(&report.command)) } }
+            p { (report.machine) " · seed " (report.seed) }
+        }
+    };
+    page("compare", &report.program, FORMAT_VERSION, [header, body])
 }
 
 /// Names the fastest variant, or the slowest if none beats the baseline.
@@ -69,19 +57,6 @@ fn headline(report: &Report) -> Markup {
         }
         None => html! { "No variant clearly differs from " (baseline) },
     }
-}
-
-fn section(title: &str, note: &str, body: Markup) -> Markup {
-    html! { section { h2 { (title) } p.muted { (note) } (body) } }
-}
-
-/// A section with a table, or nothing if there are no rows.
-fn table(title: &str, note: &str, head: &[&str], rows: Markup) -> Markup {
-    if rows.0.is_empty() {
-        return rows;
-    }
-    let head = html! { tr { @for title in head { th { (title) } } } };
-    section(title, note, html! { div.scroll { table { (head) (rows) } } })
 }
 
 fn name(index: usize, variant: &VariantResult) -> Markup {
@@ -182,7 +157,7 @@ fn what_ran(report: &Report) -> Markup {
             @let VariantResult { ran, failure, .. } = variant;
             @let cell = html! {
                 @for item in ran.items() { code.chip.own[!report.all_ran(item)] { (item) } " " }
-                @for (name, value) in &ran.parameters { code.chip.own { (name) " = " (value) } " " }
+                @for given in ran.given() { code.chip.own { (given) } " " }
                 @for [setting, why] in &ran.idle {
                     p { small { "No effect: " (setting) ": " (why) } }
                 }

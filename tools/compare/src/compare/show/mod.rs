@@ -2,7 +2,6 @@
 
 mod html;
 mod plots;
-mod scale;
 mod text;
 
 use mortise_bench::csv_record;
@@ -10,10 +9,6 @@ use mortise_bench::csv_record;
 pub use self::html::html;
 pub use self::text::text;
 use super::report::{Comparison, FORMAT_VERSION, Report, VariantResult, Verdict};
-
-pub fn json(report: &Report) -> String {
-    serde_json::to_string_pretty(report).expect("all its keys are text") + "\n"
-}
 
 /// A row for each sample. A run's own value has neither an operation nor a size.
 pub fn csv(report: &Report) -> String {

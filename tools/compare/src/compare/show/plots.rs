@@ -6,8 +6,9 @@ use maud::{Markup, html};
 use mortise_plugin::ByteSize;
 use mortise_statistics::{Estimate, quantile};
 
-use super::scale::{Scale, thinned};
 use crate::compare::report::{Comparison, Report, VariantResult};
+use crate::page::scale::{Scale, thinned};
+use crate::page::{label, line, svg, tick};
 use crate::units::Unit;
 
 const WIDTH: f64 = 460.0;
@@ -29,35 +30,12 @@ pub fn colour(index: usize) -> String {
     format!("c{}", index.checked_sub(1).map_or(0, |other| 1 + other % COLOURS))
 }
 
-fn svg(width: f64, height: f64, description: &str, body: Markup) -> Markup {
-    let view = format!("0 0 {width} {height}");
-    html! { svg viewBox=(view) role="img" aria-label=(description) { (body) } }
-}
-
-fn line(class: &str, [x1, y1, x2, y2]: [f64; 4]) -> Markup {
-    html! { line class=(class) x1=(x1) y1=(y1) x2=(x2) y2=(y2) {} }
-}
-
 fn dot(x: f64, y: f64, radius: f64, tip: &str) -> Markup {
     html! { circle cx=(x) cy=(y) r=(radius) { title { (tip) } } }
 }
 
-fn label(x: f64, y: f64, anchor: &str, text: &str) -> Markup {
-    html! { text x=(x) y=(y) text-anchor=(anchor) { (text) } }
-}
-
 fn points(all: impl IntoIterator<Item = (f64, f64)>) -> String {
     all.into_iter().map(|(x, y)| format!("{x},{y} ")).collect()
-}
-
-/// A round number needs no zeros after its point.
-fn tick(unit: Unit, value: f64) -> String {
-    let shown = if value == 0.0 { "0".into() } else { unit.show(value) };
-    let (number, name) = shown.split_at(shown.find([' ', 'e']).unwrap_or(shown.len()));
-    let has_point = number.contains('.');
-    let number =
-        if has_point { number.trim_end_matches('0').trim_end_matches('.') } else { number };
-    format!("{number}{name}")
 }
 
 fn axis_below(bottom: f64, ticks: impl IntoIterator<Item = (f64, String)>) -> Markup {

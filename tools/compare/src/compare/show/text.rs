@@ -76,8 +76,7 @@ fn what_ran(report: &Report) -> String {
     }
     for VariantResult { label, ran, .. } in &report.variants {
         let own = ran.items().filter(|item| !report.all_ran(item)).cloned();
-        let parameters = ran.parameters.iter().map(|(name, value)| format!("{name} = {value}"));
-        list(label, own.chain(parameters).collect());
+        list(label, own.chain(ran.given()).collect());
     }
     columns(rows)
 }

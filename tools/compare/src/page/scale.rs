@@ -22,7 +22,7 @@ impl Scale {
 
     /// From zero to `high`.
     pub fn linear(high: f64, onto: Range<f64>) -> Self {
-        Self { low: 0.0, high: 1.02 * high.max(1e-3), is_logarithmic: false, onto }
+        Self { low: 0.0, high: 1.02 * high.max(1e-9), is_logarithmic: false, onto }
     }
 
     #[must_use]

@@ -1,0 +1,299 @@
+//! Records a rank's calls for `mortise profile`, on the sheet that it shares with its launcher.
+//!
+//! A profiled rank runs the same code as any other. The profiler hears of it only on branches that
+//! are out of line anyway: a watched call, an observed request, a wait that has found nothing.
+
+mod callers;
+mod python;
+mod sites;
+mod stopwatch;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+use std::rc::Rc;
+
+use mortise_abi::pml::Envelope;
+use mortise_abi::{Kernel, Peer};
+use mortise_link::profile::{Collective, Operation, Row, RowId, Sheet, Subject, Traffic, now};
+
+pub use self::callers::Linkage;
+use self::sites::Sites;
+use self::stopwatch::{Lap, Stopwatch};
+use super::engine::Engine;
+use super::request::{Kind, Owner, Record};
+use super::selection::{Decision, SelectionKey};
+use super::task::TaskState;
+use crate::process::Witness;
+use crate::process::activity::Function;
+use crate::process::sys::thread_id;
+
+/// Bytes from which the time of a message is recorded.
+const LARGE_MESSAGE: usize = 32 << 10;
+
+/// Fruitless polls in a row from which a rank is waiting, and not just looking now and then.
+const WAITING_POLLS: u32 = 2048;
+
+/// The process that has a rank in a request's communicator, and whether that is the library's own.
+pub(crate) type Member = fn(Owner, u32) -> Option<(Peer, bool)>;
+
+pub(crate) struct Profiler {
+    sheet: &'static Sheet,
+    member: Member,
+    stopwatch: RefCell<Stopwatch<'static>>,
+    sites: Sites,
+    traffic: RefCell<Table<(Traffic, u32, u32), Row<'static>>>,
+    /// By site, operation, and the classes of size and time.
+    ended: RefCell<Table<(RowId, OperationKey, u8, u8), Row<'static>>>,
+    awaited: RefCell<Table<(RowId, u32), Row<'static>>>,
+    /// Collectives that were handed down and have ended, while the task that did so has not.
+    handed_down: RefCell<Vec<SelectionKey>>,
+}
+
+/// Stands for an [`Operation`], which takes longer to make.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum OperationKey {
+    Message {
+        is_receive: bool,
+        is_on_node: bool,
+    },
+    /// The address of an algorithm's counts tells it from the others.
+    Collective {
+        algorithm: usize,
+        ranks: u32,
+        is_internal: bool,
+    },
+}
+
+/// A call that is being recorded, until this is dropped.
+pub(crate) struct ProfiledCall<'a> {
+    engine: &'a Engine,
+    profiler: &'a Profiler,
+    fruitless_polls: u32,
+}
+
+/// A thread sleeps or yields, until this is dropped.
+pub(crate) struct Resting<'a>(&'a Profiler);
+
+impl Engine {
+    /// Begins to record a call, unless the rank is not being recorded.
+    #[inline(never)]
+    pub fn profile_call(&self, function: &Function, linkage: Linkage) -> Option<ProfiledCall<'_>> {
+        let profiler = self.profiler.get().filter(|it| it.stopwatch.borrow().is_running())?;
+        let anchor = 0usize;
+        let anchor = std::ptr::from_ref(std::hint::black_box(&anchor)).expose_provenance();
+        // SAFETY: that is the address of a local of this function, which is never inlined.
+        let site = unsafe {
+            profiler.sites.recent(function, anchor).unwrap_or_else(|| {
+                let add = |caller| {
+                    let subject = Subject::Site { function: function.name.into(), caller };
+                    profiler.stopwatch.borrow_mut().add_site(profiler.sheet.add_row(&subject))
+                };
+                profiler.sites.find((function, linkage), anchor, &self.lock, &add)
+            })
+        };
+        profiler.stopwatch.borrow_mut().begin(site, thread_id(), now);
+        Some(ProfiledCall { engine: self, profiler, fruitless_polls: self.pacer.fruitless_polls() })
+    }
+
+    /// Tells a profiler that this thread is about to sleep or yield.
+    pub(super) fn resting(&self) -> Option<Resting<'_>> {
+        let profiler = self.profiler.get()?;
+        profiler.stopwatch.borrow_mut().rest(thread_id(), now());
+        Some(Resting(profiler))
+    }
+}
+
+impl Drop for ProfiledCall<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let polls = self.engine.pacer.fruitless_polls();
+        let polled_in_vain = polls >= WAITING_POLLS && polls != self.fruitless_polls;
+        self.profiler.stopwatch.borrow_mut().end(thread_id(), polled_in_vain, now);
+    }
+}
+
+impl Drop for Resting<'_> {
+    fn drop(&mut self) {
+        self.0.note_idle(true);
+    }
+}
+
+impl Profiler {
+    pub fn new(sheet: &'static Sheet, member: Member) -> Rc<Self> {
+        let (traffic, ended, awaited, handed_down) = Default::default();
+        let stopwatch = RefCell::new(Stopwatch::new(sheet, now));
+        Rc::new(Self {
+            sheet,
+            member,
+            stopwatch,
+            sites: Sites::new(),
+            traffic,
+            ended,
+            awaited,
+            handed_down,
+        })
+    }
+
+    pub fn set_running(&self, is_running: bool) {
+        self.stopwatch.borrow_mut().set_running(is_running, now());
+    }
+
+    /// This thread has found nothing to do. With `since_last_note`, nor had it then or in between.
+    pub fn note_idle(&self, since_last_note: bool) {
+        self.stopwatch.borrow_mut().note(thread_id(), since_last_note, now());
+    }
+
+    /// Counts a one-sided access.
+    pub fn note_access(&self, origin: Peer, target: Peer, bytes: usize) {
+        self.add_traffic(Traffic::OneSided, origin, target, bytes);
+    }
+
+    /// A request has ended. Traffic is counted where it arrives, since a send may have no request.
+    pub fn note_request(&self, engine: &Engine, record: &Record) {
+        let receipt = record.receipt.get();
+        let (rank, bytes, is_receive) = match record.kind.get() {
+            _ if receipt.cancelled => return,
+            Kind::Receive => (receipt.source, receipt.len.min(record.capacity()), true),
+            Kind::Send { dest, .. } => (dest, record.capacity(), false),
+            _ => return,
+        };
+        // The steps of collectives have no owner.
+        let member = record.owner().and_then(|owner| (self.member)(owner, rank as u32));
+        let Some((peer, is_internal)) = member else { return };
+        let (process, mut stopwatch) = (&engine.process, self.stopwatch.borrow_mut());
+        if !stopwatch.is_running() {
+            return;
+        }
+        if let Some((site, idle)) = stopwatch.take_idle(thread_id()) {
+            let new = || self.sheet.add_row(&Subject::Awaited { site, peer: peer.0 });
+            self.awaited
+                .borrow_mut()
+                .entry((site, peer.0))
+                .or_insert_with(new)
+                .add_time(idle, idle);
+        }
+        if bytes >= LARGE_MESSAGE
+            && let Some(lap) = stopwatch.lap(thread_id(), now())
+        {
+            let is_on_node = process.node_of(peer) == process.node_of(process.me());
+            let key = OperationKey::Message { is_receive, is_on_node };
+            self.add_ended(lap, key, bytes, || Operation::Message { is_receive, is_on_node });
+        }
+        drop(stopwatch);
+        if is_receive {
+            let kind = if is_internal { Traffic::Internal } else { Traffic::PointToPoint };
+            self.add_traffic(kind, peer, process.me(), bytes);
+        }
+    }
+
+    /// A task that ran an algorithm has ended.
+    pub fn note_collective(&self, task: &TaskState, decision: &Decision) {
+        if decision.key.nested || self.has_handed_down(decision) {
+            return;
+        }
+        let mut stopwatch = self.stopwatch.borrow_mut();
+        let Some(lap) = stopwatch.lap(thread_id(), now()) else { return };
+        // No one rank is to blame for that wait.
+        stopwatch.take_idle(thread_id());
+        let (team, call, shape) = (task.team(), task.call(), decision.shape());
+        let (ranks, is_internal) =
+            (team.shape.size + team.shape.remote_size, team.errand.get().is_some());
+        let bytes = match shape.bytes {
+            0 => call.send.bytes().max(call.receive.bytes()),
+            agreed => agreed,
+        };
+        let algorithm = Rc::as_ptr(&decision.counts).addr();
+        self.add_ended(
+            lap,
+            OperationKey::Collective { algorithm, ranks, is_internal },
+            bytes,
+            || {
+                let algorithm = format!("{}:{}", decision.component_name, decision.algorithm_name);
+                let operation = shape.operation.to_string();
+                Operation::Collective(Collective { operation, ranks, algorithm, is_internal })
+            },
+        );
+    }
+
+    /// Whether the call has been counted already, for the component that it was handed down to.
+    fn has_handed_down(&self, decision: &Decision) -> bool {
+        let (mut ended, below) = (self.handed_down.borrow_mut(), decision.key.without(decision));
+        let counted = ended.iter().position(|key| *key == below).map(|at| ended.swap_remove(at));
+        if decision.key.is_handed_down() {
+            ended.push(decision.key);
+        }
+        counted.is_some()
+    }
+
+    fn add_ended(
+        &self,
+        Lap { site, nanos }: Lap,
+        key: OperationKey,
+        bytes: usize,
+        operation: impl FnOnce() -> Operation,
+    ) {
+        let class = |amount: u64| (u64::BITS - amount.leading_zeros()) as u8;
+        let (size_class, time_class) = (class(bytes as u64), class(nanos));
+        let new =
+            || self.sheet.add_row(&Subject::Ended { site, operation: operation(), size_class });
+        let mut ended = self.ended.borrow_mut();
+        let row = ended.entry((site, key, size_class, time_class)).or_insert_with(new);
+        row.count(bytes as u64);
+        row.add_time(nanos, 0);
+    }
+
+    fn add_traffic(&self, kind: Traffic, Peer(from): Peer, Peer(to): Peer, bytes: usize) {
+        if self.stopwatch.borrow().is_running() {
+            let new = || self.sheet.add_row(&Subject::Traffic { kind, from, to });
+            let mut traffic = self.traffic.borrow_mut();
+            traffic.entry((kind, from, to)).or_insert_with(new).count(bytes as u64);
+        }
+    }
+}
+
+impl Witness for Profiler {
+    fn sent(&self, from: Peer, to: Peer, _: &Envelope, bytes: usize) {
+        self.add_traffic(Traffic::Internal, from, to, bytes);
+    }
+
+    fn received(&self, _: Peer, _: &Envelope) {}
+
+    fn kernel(&self, _: usize) -> Option<Kernel> {
+        None
+    }
+
+    fn takes_reduction(&self, _: usize) -> bool {
+        false
+    }
+}
+
+/// A map whose keys are a few words of our own making, and so need no costly hash.
+type Table<K, V> = HashMap<K, V, BuildHasherDefault<WordHasher>>;
+
+#[derive(Default)]
+struct WordHasher(u64);
+
+impl Hasher for WordHasher {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) {
+        let word = bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte));
+        self.write_u64(word);
+    }
+
+    #[inline(always)]
+    fn write_u64(&mut self, word: u64) {
+        self.0 = self.0.wrapping_add(word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    #[inline(always)]
+    fn write_usize(&mut self, word: usize) {
+        self.write_u64(word as u64);
+    }
+
+    #[inline(always)]
+    fn finish(&self) -> u64 {
+        // A product's best bits are its highest, and the map takes the lowest.
+        self.0.rotate_left(26)
+    }
+}
