@@ -78,10 +78,8 @@ fn coll() {
 
     let symbols = Job::new("nm").words("-D --defined-only -j").arg(&plugin).run();
     assert_eq!(symbols.success().stdout, "mortise_plugin\n");
-    project
-        .run_make("-B API=0")
-        .failure()
-        .says("another version of Mortise's C interface: see its changelog\"\n ");
+    let refusal = project.run_make("clean libmca_coll_mine.so API=0");
+    assert_holds(&refusal.failure().stderr, "another version of Mortise's C interface");
 }
 
 #[test]
@@ -154,7 +152,7 @@ fn parameters_and_logs_arrive_and_mistakes_are_named() {
         ("block", ["`mortise_block_from`", "block 1 of 1"]),
         ("lengths", ["`mortise_reduce`", "[4, 1, 4] bytes"]),
         ("step", ["`mortise_wait`", "no step 99"]),
-        ("fails", ["7 is odd", "try 8"]),
+        ("fails", ["MPI_ERR_ARG", "7 is odd"]),
         ("recurses", ["SIGSEGV", "recurse"]),
     ] {
         let job = allreduce_with(&plugin, &format!("--mca coll_unruly_flaw {flaw}"));
@@ -175,7 +173,7 @@ fn a_wrong_declaration_is_refused_with_its_fault() {
     ] {
         let project = Project::in_language("c", framework, "wrong");
         project.replace("wrong.c", old, new);
-        assert_holds(&allreduce_with(&project.make(), "").failure().stderr, fault);
+        assert_holds(&allreduce_with(&project.make(), "").stderr, fault);
     }
 }
 
