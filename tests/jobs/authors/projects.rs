@@ -52,6 +52,17 @@ fn pml() {
 }
 
 #[test]
+fn topo() {
+    let (tree, plugin) = (Tree::installed(), Project::new("topo", "mine").build());
+    let job = tree.mpirun("-n 16 --virtual-nodes 4 --explain --plugin").arg(&plugin);
+    let job = job.arg(tree.compile("reorder")).run();
+    assert_holds(&job.success().stderr, "topo/mine");
+    // The edges of a 4 by 4 grid that join two nodes, as it comes and reordered.
+    let cuts: Vec<_> = job.stdout.lines().filter_map(|line| line.split(' ').next()).collect();
+    assert_eq!(cuts, ["24", "16", "ok"]);
+}
+
+#[test]
 fn osc() {
     assert_holds(&try_out("osc").1, "osc/mine");
 }

@@ -53,6 +53,7 @@ pub const TEMPLATES: &[Template] = &[
     template!("op", [], "floats" = "false"),
     template!("addon", [], "min_size" = "1KiB"),
     template!("pml", [], "fragment" = "4KiB"),
+    template!("topo", [], "width" = "4"),
     template!("osc", ["rma"], "padded" = "false"),
     template!("io", [], "write_through" = "true"),
     template!("fs", [], "permissions" = "0600"),

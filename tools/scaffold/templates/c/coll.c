@@ -6,14 +6,15 @@ struct tree {
 };
 
 static const mortise_param params[] = {
-    {MORTISE_FIELD(struct tree, fanout), .help = "Children of each rank.", .default_value = "2",
-     .range = "1..=64", .agreed = true},
+    {MORTISE_FIELD(struct tree, fanout), .help = "Children of each rank, unless a rule sets `fanout`.",
+     .default_value = "2", .range = "1..=64", .agreed = true},
 };
 
 /* It serves the blocking, nonblocking and persistent forms. If a step fails, so does the call. */
 static mortise_error *allreduce(const mortise_call *call)
 {
-    long fanout = ((const struct tree *)call->component)->fanout;
+    const struct tree *tree = (const struct tree *)call->component;
+    long fanout = call->tuning.fanout ? (long)call->tuning.fanout : tree->fanout;
     long first = call->rank * fanout + 1;
     long end = first + fanout < call->size ? first + fanout : call->size;
     mortise_buffer sum = call->receive, theirs = mortise_scratch(call, mortise_len(sum));
