@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use mortise_sdk::addon::{Addon, Opened};
-use mortise_sdk::btl::{self, BtlRef, BtlWrapper};
+use mortise_sdk::btl::{self, Abilities, BtlRef, BtlWrapper};
 use mortise_sdk::coll::{self, Algorithm, AnyCall, Coll, CollRef, Collectives, TeamShape};
 use mortise_sdk::io::{self, IoRef, IoWrapper};
 use mortise_sdk::osc::{self, OscRef, OscWrapper};
@@ -44,6 +44,8 @@ impl Collectives for Idle {
 struct Around<T>(T);
 
 impl BtlWrapper for Around<BtlRef> {
+    const BYPASS: Abilities = Abilities::ALL;
+
     fn inner(&self) -> &BtlRef {
         &self.0
     }

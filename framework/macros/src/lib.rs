@@ -15,7 +15,9 @@ fn finish(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
 /// Lets a trait be called across the plugin boundary, through a handle of the given name.
 ///
 /// For a trait `Foo` it also declares `FooWrapper`, whose methods all forward to another `Foo`.
-/// One that is marked `#[not_forwarded]` keeps its default body there.
+/// One that is marked `#[not_forwarded]` keeps its default body there. The result of one that is
+/// marked `#[after_wrapper(function)]` goes through `function::<Wrapper>`, even if it is overridden.
+/// `#[wrapper_only(items)]` on the trait adds items to `FooWrapper`.
 #[proc_macro_attribute]
 pub fn interface(handle: TokenStream, item: TokenStream) -> TokenStream {
     finish(interface::expand(parse_macro_input!(handle), parse_macro_input!(item)))

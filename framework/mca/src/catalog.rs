@@ -2,6 +2,8 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -30,6 +32,8 @@ pub(crate) struct Catalog {
 pub(crate) struct Discovered {
     /// `None` if it is linked in.
     pub file: Option<PathBuf>,
+    /// Weaker files that hold a component of the same name.
+    shadowed: Vec<PathBuf>,
     /// Set if it had to be loaded to learn its name.
     found: Option<Created>,
     loaded: OnceCell<Result<Rc<Loaded>>>,
@@ -123,6 +127,13 @@ impl Mca {
         opened
     }
 
+    /// The file of a component; `None` if it is linked in, or has not been found.
+    pub fn file_of(&self, framework: &str, name: &str) -> Option<PathBuf> {
+        let catalogs = self.catalogs.borrow();
+        let catalog = catalogs.iter().find(|catalog| catalog.name() == framework)?;
+        catalog.discovered.get()?.as_ref().ok()?.get(name)?.file.clone()
+    }
+
     pub(crate) fn catalog(&self, info: &'static FrameworkInfo) -> Rc<Catalog> {
         let name = info.name.as_str();
         if let Some(found) = self.catalogs.borrow().iter().find(|found| found.name() == name) {
@@ -162,6 +173,7 @@ impl Catalog {
         let find = || {
             let found = |file: Option<&Path>, found| Discovered {
                 file: file.map(Path::to_owned),
+                shadowed: Vec::new(),
                 found,
                 loaded: OnceCell::new(),
             };
@@ -171,14 +183,25 @@ impl Catalog {
             };
             let mut discovered = BTreeMap::new();
             discovered.extend(self.own(linked_in()).map(|entry| created(entry, None, None)));
-            let on_path = mca.plugin_index().components(self.name());
-            discovered
-                .extend(on_path.map(|(name, file)| (name.to_owned(), found(Some(file), None))));
+            for (name, files) in mca.plugin_index().components(self.name()) {
+                let shadowed = files[1..].to_vec();
+                let first = Discovered { shadowed, ..found(Some(&files[0]), None) };
+                discovered.insert(name.to_owned(), first);
+            }
             for (file, plugin) in mca.named_plugins()? {
                 for entry in self.own(plugin.entries()) {
                     load::check(file, entry, self.info, mca.program)
                         .map_err(|e| unusable_plugin(e.message()))?;
-                    discovered.extend([created(entry, Some(file), Some(*plugin))]);
+                    let (name, mut named) = created(entry, Some(file), Some(*plugin));
+                    if let Some(Discovered { file: Some(other), shadowed, found, .. }) =
+                        discovered.remove(&name)
+                    {
+                        if found.is_some() && !is_same_plugin(file, &other) {
+                            return Err(self.named_twice(&name, [&other, file]));
+                        }
+                        named.shadowed = [vec![other], shadowed].concat();
+                    }
+                    discovered.insert(name, named);
                 }
             }
             Ok(discovered)
@@ -194,6 +217,7 @@ impl Catalog {
                 (None, file) => self.open(mca, name, file.as_deref().unwrap_or(Path::new("")))?,
             };
             let (framework, about) = (self.name(), component.about());
+            self.warn_of_shadowed(mca, name, found);
             if verbosity > 0 {
                 let (module, tag) = (about.module.to_string(), format!("{framework}/{name}"));
                 logging::show_component(Route { module, tag, verbosity }, plugin.map(|p| p.0));
@@ -267,6 +291,25 @@ impl Catalog {
         })
     }
 
+    fn named_twice(&self, name: &str, [one, other]: [&Path; 2]) -> Error {
+        let (framework, one, other) = (self.name(), one.display(), other.display());
+        unusable_plugin(&format!("both {one} and {other} hold the {framework} component `{name}`"))
+            .help("give only one of them, or rename one component")
+    }
+
+    fn warn_of_shadowed(&self, mca: &Mca, name: &str, found: &Discovered) {
+        let Some(file) = &found.file else { return };
+        let others = found.shadowed.iter().filter(|other| !is_same_plugin(file, other));
+        let others: Vec<_> = others.map(|other| other.display().to_string()).collect();
+        if !others.is_empty() {
+            mca.warn(
+                Error::other(format!("several plugins hold {} component `{name}`", self.name()))
+                    .because(format!("using {}\nand not {}", file.display(), others.join(" or ")))
+                    .help("remove one, or rename its component"),
+            );
+        }
+    }
+
     fn own(
         &self,
         entries: impl Iterator<Item = &'static Entry>,
@@ -286,4 +329,11 @@ impl Catalog {
         let (file, framework) = (file.display(), self.name());
         Err(Error::other(format!("{file} holds no {framework} component called `{name}`")))
     }
+}
+
+/// Whether two paths lead to one file, or to copies of it.
+fn is_same_plugin(one: &Path, other: &Path) -> bool {
+    let (Ok(first), Ok(second)) = (one.metadata(), other.metadata()) else { return false };
+    (first.dev(), first.ino()) == (second.dev(), second.ino())
+        || first.len() == second.len() && fs::read(one).ok() == fs::read(other).ok()
 }

@@ -1,6 +1,6 @@
 //! Open MPI's classic format: a stream of counted lists of integers.
 
-use mortise_abi::coll::Operation;
+use mortise_abi::coll::{Knobs, Operation};
 use mortise_plugin::Result;
 
 use crate::rule::open_mpi_tuning;
@@ -102,7 +102,18 @@ impl<'a> Reader<'a> {
             let max_requests = if has_limit { self.next("a limit on requests")? } else { 0 };
             let tuning = open_mpi_tuning(operation, fanout, segment, max_requests);
             let (when, component) = (When::default(), self.source.owner.map(String::from));
-            rules.push((size, Rule { operation, when, component, algorithm, tuning, origin }));
+            rules.push((
+                size,
+                Rule {
+                    operation,
+                    when,
+                    component,
+                    algorithm,
+                    tuning,
+                    demands: Knobs::NONE,
+                    origin,
+                },
+            ));
         }
         Ok(rules)
     }

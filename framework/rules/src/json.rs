@@ -5,7 +5,7 @@ use jsonc_parser::ast::{Object, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::ParseError;
 use jsonc_parser::tokens::Token;
-use mortise_abi::coll::Operation;
+use mortise_abi::coll::{Knobs, Operation};
 use mortise_plugin::Result;
 
 use crate::rule::open_mpi_tuning;
@@ -129,6 +129,14 @@ impl Reader<'_> {
             self.number(rule, "reqs", 0)?,
         );
         let (component, origin) = (self.0.owner.map(String::from), self.0.origin(rule.start()));
-        Ok(Entry::Rule(Rule { operation, when, component, algorithm, tuning, origin }))
+        Ok(Entry::Rule(Rule {
+            operation,
+            when,
+            component,
+            algorithm,
+            tuning,
+            demands: Knobs::NONE,
+            origin,
+        }))
     }
 }

@@ -90,7 +90,8 @@ fn rule(source: &Source<'_>, operation: Operation, written: &Spanned<DeValue<'_>
     }
     let (component, algorithm) =
         choice.ok_or_else(|| source.error(at, "the rule has no `use`").help(example))?;
-    Ok(Rule { operation, when, component, algorithm, tuning, origin: source.origin(at) })
+    let (demands, origin) = (tuning.knobs(), source.origin(at));
+    Ok(Rule { operation, when, component, algorithm, tuning, demands, origin })
 }
 
 /// One `key = value`, where a number may stand with quotes or without.

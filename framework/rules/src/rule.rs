@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use mortise_abi::coll::{AlgorithmInfo, Operation, Tuning};
+use mortise_abi::coll::{AlgorithmInfo, Knobs, Operation, Tuning};
 
 use crate::When;
 
@@ -53,6 +53,8 @@ pub struct Rule {
     pub component: Option<String>,
     pub algorithm: Pick,
     pub tuning: Tuning,
+    /// The knobs that its algorithm must take. Open MPI's formats state every knob, and demand none.
+    pub demands: Knobs,
     /// Where it stands: `FILE, line N`.
     pub origin: String,
 }

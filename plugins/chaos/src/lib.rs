@@ -8,8 +8,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use mortise_sdk::addon::{Addon, Opened};
 use mortise_sdk::btl::{
-    self, Atomic, BtlRef, BtlWrapper, Client, Completion, Delivery, Done, Event, Limits, Payload,
-    Remote,
+    self, Abilities, Atomic, BtlRef, BtlWrapper, Client, Completion, Delivery, Done, Event, Limits,
+    Payload, Remote,
 };
 use mortise_sdk::{Buffer, ByteSize, Context, Counter, Host, Params, Peer, Result, component};
 
@@ -143,6 +143,8 @@ impl ChaosBtl {
 }
 
 impl BtlWrapper for ChaosBtl {
+    const BYPASS: Abilities = Abilities::ALL.without(Abilities::SHARED_MEMORY);
+
     fn inner(&self) -> &BtlRef {
         &self.inner
     }
@@ -153,7 +155,7 @@ impl BtlWrapper for ChaosBtl {
             max_frame: limits.max_frame.min(frame),
             fragment: limits.fragment.min(frame),
             eager: limits.eager.min(frame),
-            abilities: limits.abilities.without(btl::Abilities::SHARED_MEMORY),
+            ..limits
         }
     }
 

@@ -42,6 +42,10 @@ fn the_report_says_what_ran_and_which_settings_did_nothing() {
         "barrier token:ring 3 calls highest priority \
          bcast basic:binomial 2 calls 8B to 64B forced by coll_basic_bcast_algorithm"
     );
+    let plugins = words("Plugins");
+    let ob1 = Tree::installed().prefix().join("lib/mortise/mca_pml_ob1.so");
+    assert!(plugins.contains(&format!("pml/ob1 {}", ob1.display())), "{report}");
+    assert!(plugins.contains("coll/token /") && plugins.contains("mca_coll_token.so"), "{report}");
     assert!(words("Counters").contains("coll_token_passes 18"), "{report}");
     assert_eq!(
         words("Settings that had no effect"),

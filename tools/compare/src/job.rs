@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Instant;
 
 use mortise_launcher::options::Stdin;
@@ -68,7 +69,7 @@ pub fn own_command_line() -> Vec<String> {
 /// A job that is ready to run, with its output kept and nothing on its standard input.
 pub struct Job {
     pub options: Options,
-    pub mca: Mca,
+    pub mca: Rc<Mca>,
 }
 
 /// A job that has ended well.
@@ -94,7 +95,7 @@ impl Job {
     pub fn prepare(installation: &dyn Installation, mut options: Options) -> Result<Self> {
         (options.output.capture, options.explain, options.stdin) = (true, true, Stdin::Nobody);
         options.time_limit()?;
-        let mca = installation.prepare(&mut options)?;
+        let mca = Rc::new(installation.prepare(&mut options)?);
         Ok(Self { options, mca })
     }
 

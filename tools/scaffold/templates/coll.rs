@@ -1,6 +1,6 @@
 //! An allreduce: up a tree to rank 0, and down again.
 
-use mortise_sdk::coll::{Algorithm, Allreduce, Attached, Coll, Collectives, Needs, Step};
+use mortise_sdk::coll::{Algorithm, Allreduce, Attached, Coll, Collectives, Knobs, Needs, Step};
 use mortise_sdk::{Host, Params, Result, algorithm, component};
 
 component! {
@@ -10,7 +10,7 @@ component! {
 
 #[derive(Params)]
 struct Tree {
-    /// Children of each rank.
+    /// Children of each rank, unless a rule sets `fanout`.
     #[param(default = 2, range = "1..=64", agreed)]
     fanout: usize,
 }
@@ -18,11 +18,11 @@ struct Tree {
 impl Collectives for Tree {
     type State = ();
     const ALGORITHMS: &[Algorithm<Self>] =
-        &[algorithm!(ALLREDUCE, "tree", with allreduce).needs(Needs::COMMUTATIVE)];
+        &[algorithm!(ALLREDUCE, "tree", with tree).needs(Needs::COMMUTATIVE).takes(Knobs::FANOUT)];
 }
 
-async fn allreduce<'a>(this: &Attached<Tree>, cx: Coll<'a>, call: Allreduce<'a>) -> Result<()> {
-    let (fanout, sum) = (this.component.fanout, call.receive);
+async fn tree<'a>(this: &Attached<Tree>, cx: Coll<'a>, call: Allreduce<'a>) -> Result<()> {
+    let (fanout, sum) = (cx.tuning().fanout_or(this.component.fanout), call.receive);
     let children = (cx.rank() * fanout + 1..cx.size()).take(fanout);
     let theirs = cx.scratch(sum.len())?;
     cx.copy(call.send, sum)?;

@@ -18,7 +18,7 @@ mod reduce;
 mod scatter;
 mod staging;
 
-use mortise_sdk::coll::{Algorithm, CallShape, Collectives, Level, TeamShape};
+use mortise_sdk::coll::{Algorithm, CallShape, Collectives, Knobs, Level, TeamShape};
 use mortise_sdk::{Error, Host, Result, algorithm, component};
 
 use self::params::HanParams;
@@ -48,25 +48,26 @@ impl Collectives for Han {
     const DEFAULT_RULES: &str = include_str!("../../../../etc/coll-han.toml");
 
     const ALGORITHMS: &[Algorithm<Self>] = &[
-        two_level!(ALLGATHER, "pipelined", allgather::run, Pipelined),
+        two_level!(ALLGATHER, "pipelined", allgather::run, Pipelined).takes(Knobs::SEGMENT),
         two_level!(ALLGATHER, "simple", allgather::run, Whole),
-        two_level!(ALLGATHERV, "pipelined", allgather::run, Pipelined),
+        two_level!(ALLGATHERV, "pipelined", allgather::run, Pipelined).takes(Knobs::SEGMENT),
         two_level!(ALLGATHERV, "simple", allgather::run, Whole),
-        two_level!(ALLREDUCE, "pipelined", allreduce::through_leaders, Pipelined),
+        two_level!(ALLREDUCE, "pipelined", allreduce::through_leaders, Pipelined)
+            .takes(Knobs::SEGMENT),
         two_level!(ALLREDUCE, "simple", allreduce::through_leaders, Whole),
-        two_level!(ALLREDUCE, "striped", allreduce::striped, Pipelined),
-        two_level!(ALLTOALL, "pipelined", alltoall::run, Pipelined),
+        two_level!(ALLREDUCE, "striped", allreduce::striped, Pipelined).takes(Knobs::SEGMENT),
+        two_level!(ALLTOALL, "pipelined", alltoall::run, Pipelined).takes(Knobs::SEGMENT),
         two_level!(ALLTOALL, "simple", alltoall::run, Whole),
         two_level!(BARRIER, "simple", barrier::run, Whole),
-        two_level!(BCAST, "pipelined", bcast::run, Pipelined),
+        two_level!(BCAST, "pipelined", bcast::run, Pipelined).takes(Knobs::SEGMENT),
         two_level!(BCAST, "simple", bcast::run, Whole),
-        two_level!(GATHER, "pipelined", gather::run, Pipelined),
+        two_level!(GATHER, "pipelined", gather::run, Pipelined).takes(Knobs::SEGMENT),
         two_level!(GATHER, "simple", gather::run, Whole),
         // Only the root of a `v` form knows how many pieces there would be.
         two_level!(GATHERV, "simple", gather::run, Whole),
-        two_level!(REDUCE, "pipelined", reduce::run, Pipelined),
+        two_level!(REDUCE, "pipelined", reduce::run, Pipelined).takes(Knobs::SEGMENT),
         two_level!(REDUCE, "simple", reduce::run, Whole),
-        two_level!(SCATTER, "pipelined", scatter::run, Pipelined),
+        two_level!(SCATTER, "pipelined", scatter::run, Pipelined).takes(Knobs::SEGMENT),
         two_level!(SCATTER, "simple", scatter::run, Whole),
         two_level!(SCATTERV, "simple", scatter::run, Whole),
     ];

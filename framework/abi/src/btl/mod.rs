@@ -38,8 +38,7 @@ impl Abilities {
     pub const NODE: Self = Self(1 << 1);
     /// It reaches other nodes.
     pub const NETWORK: Self = Self(1 << 2);
-    /// It is plain shared memory, so other components may go around it. A wrapper that must
-    /// see all traffic clears this.
+    /// It is plain shared memory, so other components may go around it.
     pub const SHARED_MEMORY: Self = Self(1 << 3);
     /// `poll` makes a system call, so the host calls it less often while another btl is busy.
     pub const COSTLY_POLL: Self = Self(1 << 4);
@@ -58,6 +57,8 @@ impl Abilities {
     /// It cannot tell an unreachable peer from one that computes. So the host tries `open_link`
     /// before the first frame, calls `check_progress`, and asks a silent peer through another btl.
     pub const MAY_STALL: Self = Self(1 << 11);
+    /// Every one, also those of later versions.
+    pub const ALL: Self = Self(u64::MAX);
 
     /// Whether all of `wanted` are in the set.
     #[inline]
@@ -67,7 +68,7 @@ impl Abilities {
 
     /// The set less `unwanted`.
     #[must_use]
-    pub fn without(self, unwanted: Self) -> Self {
+    pub const fn without(self, unwanted: Self) -> Self {
         Self(self.0 & !unwanted.0)
     }
 }
@@ -166,9 +167,15 @@ mortise_plugin::plain!(Client, Limits, Completion, Registration, Remote, Atomic)
 ///   `get` and `pull` may [decline](Error::declined) a peer whose memory is closed to them; the
 ///   client then uses frames.
 #[interface(BtlRef)]
+#[wrapper_only(
+    /// The abilities by which data may move outside frames, unseen by `send` and `poll`. All others
+    /// are taken out of its `limits`. One that changes no frame can say [`Abilities::ALL`].
+    const BYPASS: Abilities = Abilities(0);
+)]
 #[allow(unused_variables)]
 pub trait Btl {
     /// What it offers.
+    #[after_wrapper(without_bypasses)]
     fn limits(&mut self) -> Limits;
 
     /// What peers need to reach this process; they get it from [`Host::card`](crate::Host::card).
@@ -387,6 +394,13 @@ impl BtlRef {
     pub fn send_bytes(&self, peer: Peer, client: Client, frame: &[u8]) -> Result<bool> {
         self.send(peer, client, &[], &frame.into())
     }
+}
+
+/// The limits of the wrapper `W`, less the ways round it that it has not allowed.
+fn without_bypasses<W: BtlWrapper>(limits: Limits) -> Limits {
+    use Abilities as A;
+    let kept = A::SELF | A::NODE | A::NETWORK | A::COSTLY_POLL | A::MAY_STALL | W::BYPASS;
+    Limits { abilities: A(limits.abilities.0 & kept.0), ..limits }
 }
 
 fn lacks(method: &str) -> Error {

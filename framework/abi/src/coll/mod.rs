@@ -1,12 +1,14 @@
 //! `coll`: collective operations.
 
 mod call;
+mod knobs;
 mod operation;
 
 use abi_stable::StableAbi;
 use mortise_plugin::{Result, Text, interface};
 
 pub use self::call::{Call, Neighbor, Root, Side, Signature, Tuning};
+pub use self::knobs::Knobs;
 pub use self::operation::Operation;
 use crate::task::{Slot, TaskRef};
 use crate::{Context, Peer};
@@ -167,6 +169,11 @@ pub trait Coll {
 
     /// Its state for one team. It is made at the first call that needs it, without messages.
     fn attach(&self) -> Result<ModuleRef>;
+
+    /// The knobs that `algorithm` takes. A rule that sets another is an error.
+    fn knobs(&self, _algorithm: u32) -> Knobs {
+        Knobs::ALL
+    }
 }
 
 /// A coll component on one team.

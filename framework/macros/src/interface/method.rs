@@ -76,7 +76,7 @@ impl<'a> Method<'a> {
     pub fn caller(&self, index: usize) -> TokenStream {
         let Self { item, names, types, output, .. } = self;
         let (unsafety, method) = (&item.sig.unsafety, &item.sig.ident);
-        let attributes = item.attrs.iter().filter(|it| !it.path().is_ident(super::NOT_FORWARDED));
+        let attributes = item.attrs.iter().filter(|it| !super::is_ours(it));
         let ((raw_names, raw_inputs), raw_output) = (self.raw_inputs(), raw_type(output));
         let fallback = item
             .default
@@ -97,13 +97,18 @@ impl<'a> Method<'a> {
         }
     }
 
-    /// The method, with a body that calls the same one on the `member` of `self`.
-    pub fn forward(&self, member: TokenStream) -> TokenStream {
+    /// The method, with a body that calls the same one on the `member` of `self`, and hands the
+    /// result to the function `after`.
+    pub fn forward(&self, member: TokenStream, after: Option<&TokenStream>) -> TokenStream {
         let (signature, names) = (&self.item.sig, &self.names);
         let method = &signature.ident;
         // In a declarative macro, only the signature's own `self` names its receiver.
         let receiver = signature.receiver().map(|receiver| receiver.self_token);
-        quote!(#signature { unsafe { #receiver.#member.#method(#(#names),*) } })
+        let call = quote!(unsafe { #receiver.#member.#method(#(#names),*) });
+        match after {
+            Some(after) => quote!(#signature { #after::<T>(#call) }),
+            None => quote!(#signature { #call }),
+        }
     }
 
     /// What the loader compares when a plugin was built against another version.

@@ -8,11 +8,24 @@ mod method;
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use syn::{Error, Ident, ItemTrait, TraitItem};
+use syn::{Attribute, Error, Ident, ItemTrait, TraitItem};
 
 use method::Method;
 
 const NOT_FORWARDED: &str = "not_forwarded";
+const AFTER_WRAPPER: &str = "after_wrapper";
+const WRAPPER_ONLY: &str = "wrapper_only";
+
+/// Whether it is one of the attributes above, which the compiler must not see.
+fn is_ours(attribute: &Attribute) -> bool {
+    [NOT_FORWARDED, AFTER_WRAPPER, WRAPPER_ONLY].iter().any(|name| attribute.path().is_ident(name))
+}
+
+/// What stands in the parentheses of the attribute `name`.
+fn argument<'a>(attributes: &'a [Attribute], name: &str) -> Option<&'a TokenStream> {
+    let attribute = attributes.iter().find(|attribute| attribute.path().is_ident(name))?;
+    attribute.meta.require_list().ok().map(|list| &list.tokens)
+}
 
 pub fn expand(handle: Ident, item: ItemTrait) -> syn::Result<TokenStream> {
     let methods: Vec<_> = item.items.iter().map(Method::parse).collect::<Result<_, _>>()?;
@@ -29,9 +42,10 @@ pub fn expand(handle: Ident, item: ItemTrait) -> syn::Result<TokenStream> {
         format!("A shared handle to a [`{name}`], on either side of the plugin boundary.");
     let wrapper = wrapper(&handle, &item, &methods);
     let mut item = item.clone();
+    item.attrs.retain(|attribute| !is_ours(attribute));
     for member in &mut item.items {
         if let TraitItem::Fn(method) = member {
-            method.attrs.retain(|attribute| !attribute.path().is_ident(NOT_FORWARDED));
+            method.attrs.retain(|attribute| !is_ours(attribute));
         }
     }
     Ok(quote! {
@@ -68,6 +82,12 @@ pub fn expand(handle: Ident, item: ItemTrait) -> syn::Result<TokenStream> {
             impl<T: #name + 'static> raw::Wraps<T> for #handle {
                 fn wrap(value: T) -> Self {
                     Self::new(value)
+                }
+            }
+
+            impl raw::Wraps<Self> for #handle {
+                fn wrap(handle: Self) -> Self {
+                    handle
                 }
             }
 
@@ -127,15 +147,20 @@ fn wrapper(handle: &Ident, item: &ItemTrait, methods: &[Method]) -> TokenStream 
         if method.item.attrs.iter().any(|attribute| attribute.path().is_ident(NOT_FORWARDED)) {
             return quote!(#(#docs)* #[allow(unused_variables)] #signature #default);
         }
-        let forward = method.forward(quote!(inner()));
+        let forward = method.forward(quote!(inner()), None);
         quote!(#(#docs)* #forward)
     });
-    let forwards = methods.iter().map(|method| method.forward(quote!(0)));
+    let forwards = methods
+        .iter()
+        .map(|method| method.forward(quote!(0), argument(&method.item.attrs, AFTER_WRAPPER)));
+    let more = argument(&item.attrs, WRAPPER_ONLY);
     quote! {
         #[doc = #summary]
         #safety
         #[allow(dead_code, unused_unsafe, clippy::not_unsafe_ptr_arg_deref)]
         #visibility #unsafety trait #wrapper {
+            #more
+
             /// The next one down.
             fn inner(&self) -> &#handle;
 

@@ -13,8 +13,8 @@ use crate::dialect::after_prefix;
 pub struct PluginIndex {
     /// The folders that were searched, in order.
     pub folders: Vec<PathBuf>,
-    /// The first file for each `<framework>_<component>`.
-    pub files: BTreeMap<String, PathBuf>,
+    /// The files for each `<framework>_<component>`, the strongest first.
+    pub files: BTreeMap<String, Vec<PathBuf>>,
 }
 
 impl PluginIndex {
@@ -44,16 +44,16 @@ impl PluginIndex {
         for name in &names {
             let stem = name.strip_prefix("lib").unwrap_or(name).strip_prefix("mca_");
             if let Some(stem) = stem.and_then(|stem| stem.strip_suffix(".so")) {
-                self.files.entry(stem.to_owned()).or_insert_with(|| folder.join(name));
+                self.files.entry(stem.to_owned()).or_default().push(folder.join(name));
             }
         }
     }
 
     /// The components of `framework`, with their files.
-    pub fn components(&self, framework: &str) -> impl Iterator<Item = (&str, &Path)> {
+    pub fn components(&self, framework: &str) -> impl Iterator<Item = (&str, &[PathBuf])> {
         self.files
             .iter()
-            .filter_map(move |(stem, file)| Some((after_prefix(stem, framework)?, &**file)))
+            .filter_map(move |(stem, files)| Some((after_prefix(stem, framework)?, &**files)))
     }
 }
 

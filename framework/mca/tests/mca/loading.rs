@@ -52,6 +52,31 @@ fn an_option_beats_the_path_which_beats_what_is_linked_in() {
 }
 
 #[test]
+fn two_plugins_of_one_name_are_no_silent_choice_unless_they_are_copies() {
+    let mut site = Site::with(&[]);
+    let complaints = |site: &Site| {
+        let mca = site.mca().unwrap();
+        mca.load_all().unwrap();
+        site.tidy(warnings(&mca))
+    };
+    let changed = [built("current"), vec![0]].concat();
+    site.write("lib/mortise/mca_greet_plain.so", built("current"));
+    site.write("user/components/mca_greet_plain.so", built("current"));
+    assert_eq!(complaints(&site), "");
+    site.write("lib/mortise/mca_greet_plain.so", changed.clone());
+    let warning = complaints(&site);
+    for part in ["several plugins hold greet component `plain`", "using user/", "and not lib/"] {
+        assert!(warning.contains(part), "{warning}");
+    }
+    for (name, bytes) in [("one.so", built("current")), ("other.so", changed)] {
+        let file = site.write(name, bytes);
+        site.sources.plugin(&file).unwrap();
+    }
+    let refusal = site.mca().and_then(|mca| mca.load_all()).err().unwrap();
+    assert!(site.tidy(refusal).contains("both one.so and other.so hold the greet component"));
+}
+
+#[test]
 fn a_bad_file_is_an_error_if_requested_a_warning_if_not_and_unread_if_excluded() {
     let whole = built("older");
     for (name, content, reason) in [

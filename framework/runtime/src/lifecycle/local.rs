@@ -4,9 +4,11 @@
 //! of an operation on each rank, and then drive them all with [`Job::run_until`] or [`Job::wait`].
 
 use crate::progress::lock::RuntimeLock;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll, Waker};
 
 pub use mortise_abi::Distance;
@@ -16,6 +18,7 @@ use mortise_abi::pml::Envelope;
 use mortise_abi::{Class, Peer, pmi};
 use mortise_mca::Mca;
 use mortise_plugin::{Error, List, Result};
+use parking_lot::Mutex;
 
 use crate::Status;
 use crate::lifecycle::boot::Boot;
@@ -46,8 +49,8 @@ pub struct Plan<'a> {
 
 impl Plan<'_> {
     /// Ranks on the given nodes that share `mca`, with real btls and the real clock.
-    pub fn new(mca: Mca, nodes: Vec<u32>) -> Self {
-        let mca = Rc::new(mca);
+    pub fn new(mca: impl Into<Rc<Mca>>, nodes: Vec<u32>) -> Self {
+        let mca = mca.into();
         Self {
             nodes,
             places: Vec::new(),
@@ -69,7 +72,7 @@ impl Job {
     /// Starts all ranks.
     pub fn start(plan: &Plan<'_>) -> Result<Self> {
         let warnings = Rc::default();
-        let launcher = Rc::new(Launcher { size: plan.nodes.len(), ..Launcher::default() });
+        let launcher = Launcher::new(plan.nodes.clone());
         let job_wide = Rc::new(JobWide::new(&plan.nodes));
         let btls: Vec<_> = (0..plan.nodes.len() as u32)
             .map(|rank| plan.btl.as_ref().map(|btl| btl(Peer(rank))))
@@ -79,9 +82,8 @@ impl Job {
         let mut files = HashMap::new();
         let mut engines = Vec::new();
         for me in (0..plan.nodes.len() as u32).map(Peer) {
-            let client = Client { launcher: launcher.clone(), rank: me.0, fences: 0 };
-            let pmi = PmiRef::new(client);
-            let job = pmi.job()?;
+            // All ranks share one list of nodes, which is in `job_wide`.
+            let (pmi, job) = (launcher.client(me), describe(me.0, List::from_iter([])));
             let mut process = Process::in_job((plan.mca)(me), pmi, job, job_wide.clone(), None)?;
             process.kept_warnings = Some(Rc::clone(&warnings));
             process.is_modelled = plan.btl.is_some();
@@ -231,39 +233,54 @@ impl Job {
     }
 }
 
-#[derive(Default)]
-struct Launcher {
-    size: usize,
-    values: RefCell<HashMap<(u32, String), Vec<u8>>>,
-    arrivals: Cell<usize>,
+/// A launcher for ranks that share a process.
+pub struct Launcher {
+    nodes: Vec<u32>,
+    values: Mutex<HashMap<(u32, String), Vec<u8>>>,
+    /// How many fences each rank has entered, all together.
+    arrivals: AtomicUsize,
+}
+
+impl Launcher {
+    /// `nodes` holds the node of each rank.
+    pub fn new(nodes: Vec<u32>) -> Arc<Self> {
+        Arc::new(Self { nodes, values: Mutex::default(), arrivals: AtomicUsize::new(0) })
+    }
+
+    /// What the rank `me` talks to it through.
+    pub fn client(self: &Arc<Self>, me: Peer) -> PmiRef {
+        PmiRef::new(Client { launcher: self.clone(), rank: me.0, fences: 0 })
+    }
+}
+
+fn describe(rank: u32, nodes: List<u32>) -> pmi::Job {
+    pmi::Job { name: "local".into(), rank, nodes, application: 0, universe: 0 }
 }
 
 struct Client {
-    launcher: Rc<Launcher>,
+    launcher: Arc<Launcher>,
     rank: u32,
     fences: usize,
 }
 
 impl Pmi for Client {
     fn job(&mut self) -> Result<pmi::Job> {
-        // All ranks share one list of nodes, which `Job::start` gives them.
-        let nodes = List::from_iter([]);
-        Ok(pmi::Job { name: "local".into(), rank: self.rank, nodes, application: 0, universe: 0 })
+        Ok(describe(self.rank, self.launcher.nodes.iter().copied().collect()))
     }
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
-        self.launcher.values.borrow_mut().insert((self.rank, key.to_owned()), value.to_vec());
+        self.launcher.values.lock().insert((self.rank, key.to_owned()), value.to_vec());
         Ok(())
     }
 
     fn begin_fence(&mut self) -> Result<()> {
         self.fences += 1;
-        self.launcher.arrivals.update(|count| count + 1);
+        self.launcher.arrivals.fetch_add(1, SeqCst);
         Ok(())
     }
 
     fn fence_is_over(&mut self) -> Result<bool> {
-        Ok(self.launcher.arrivals.get() >= self.fences * self.launcher.size)
+        Ok(self.launcher.arrivals.load(SeqCst) >= self.fences * self.launcher.nodes.len())
     }
 
     fn descriptor(&mut self) -> Option<i32> {
@@ -271,7 +288,7 @@ impl Pmi for Client {
     }
 
     fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>> {
-        let value = self.launcher.values.borrow().get(&(rank, key.to_owned())).cloned();
+        let value = self.launcher.values.lock().get(&(rank, key.to_owned())).cloned();
         value.ok_or_else(|| Class::INTERN.error(format!("rank {rank} has not put `{key}`")))
     }
 

@@ -61,6 +61,15 @@ impl Runtime {
         Ok(runtime)
     }
 
+    /// Joins the job that `pmi` describes, as one of several ranks that are threads of this process.
+    pub fn start_as_thread(mca: Rc<Mca>, pmi: pmi::PmiRef) -> Result<Self> {
+        let engine = Engine::new(Process::new(mca, pmi, None)?, RuntimeLock::held(), boot::join);
+        engine.open_components(None)?;
+        engine.join()?;
+        let runtime = Self::assemble(engine)?;
+        runtime.start_world().map(|()| runtime)
+    }
+
     /// Starts for sessions. It waits for no other rank, and there is no world yet.
     pub fn start_alone(
         mca: Rc<Mca>,

@@ -24,6 +24,8 @@ pub struct Account {
     pub libraries: BTreeSet<String>,
     /// Each component that was opened, as `framework/name`.
     pub opened: BTreeSet<String>,
+    /// Those of them that came from a plugin, each with its file. Nodes may differ in that.
+    pub files: BTreeSet<[String; 2]>,
     /// Why a component, as `framework/name`, was passed over at the start.
     pub passed_over: BTreeMap<String, String>,
     /// For each class of peers and each btl, how often a rank contacted such a peer through it.
@@ -77,6 +79,7 @@ impl Account {
         self.ranks += other.ranks;
         self.libraries.extend(other.libraries);
         self.opened.extend(other.opened);
+        self.files.extend(other.files);
         self.kernels.extend(other.kernels);
         self.passed_over.extend(other.passed_over);
         for (distance, btls) in other.routes {
@@ -119,8 +122,12 @@ impl Runtime {
         let mut account = Account { ranks: 1, ..Account::default() };
         let library = own_file().and_then(|file| Some(file.file_name()?.display().to_string()));
         account.libraries.extend(library);
-        let opened = self.mca().opened().into_iter();
-        account.opened = opened.map(|(framework, name)| format!("{framework}/{name}")).collect();
+        for (framework, name) in self.mca().opened() {
+            let (component, file) =
+                (format!("{framework}/{name}"), self.mca().file_of(framework, &name));
+            account.files.extend(file.map(|file| [component.clone(), file.display().to_string()]));
+            account.opened.insert(component);
+        }
         for record in self.records() {
             let passed_over = record.bids.iter().filter(|bid| bid.verdict != Verdict::Chosen);
             account.passed_over.extend(passed_over.map(|bid| {

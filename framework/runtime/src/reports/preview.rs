@@ -4,9 +4,10 @@
 
 use std::rc::Rc;
 
-use mortise_abi::coll::{CallShape, Form, Operation, TeamShape};
+use mortise_abi::coll::{CallShape, Form, Knobs, Operation, TeamShape};
 use mortise_mca::Record;
 use mortise_plugin::Result;
+use mortise_rules::Pick;
 
 use crate::objects::Comm;
 use crate::progress::selection::{Decision, SelectionKey, Stack};
@@ -25,6 +26,13 @@ impl Comm {
         let team = self.team().clone();
         let stack = team.selector.stack(TeamShape { size, nodes, ..team.shape })?;
         Ok(Preview { team, stack })
+    }
+
+    /// The knobs that an algorithm takes; none if its component is not open.
+    pub fn knobs(&self, operation: Operation, component: &str, algorithm: &str) -> Knobs {
+        let selector = self.team().selector.clone();
+        let member = selector.members.iter().find(|member| member.name() == component);
+        member.map_or(Knobs::NONE, |member| member.knobs(operation, &Pick::parse(algorithm)))
     }
 }
 

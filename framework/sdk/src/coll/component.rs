@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use mortise_abi::coll::{
-    self as abi, AlgorithmInfo, Call, CallShape, CollRef, ModuleRef, Needs, Operation, TeamShape,
+    self as abi, AlgorithmInfo, Call, CallShape, CollRef, Knobs, ModuleRef, Needs, Operation,
+    TeamShape,
 };
 use mortise_abi::task::{Slot, TaskRef};
 use mortise_plugin::raw::FrameworkInfo;
@@ -48,7 +49,8 @@ pub trait Collectives: Sized + 'static {
     /// The text of a rule file that chooses among the algorithms.
     const DEFAULT_RULES: &'static str = "";
 
-    /// Whether the algorithms honour [`Coll::tuning`], and so get parameters for it.
+    /// Whether each operation gets Open MPI's parameters for all knobs. Otherwise it gets those for
+    /// the knobs that its algorithms [take](Algorithm::takes).
     const TUNABLE: bool = false;
 
     /// Agrees to work on such a team, or declines. By default it declines intercommunicators.
@@ -86,6 +88,7 @@ pub struct Algorithm<C: Collectives> {
     pub operation: Operation,
     pub name: &'static str,
     needs: Needs,
+    knobs: Knobs,
     start: Start<C>,
 }
 
@@ -110,13 +113,19 @@ impl<C: Collectives> Algorithm<C> {
 
     #[doc(hidden)]
     pub const fn new(operation: Operation, name: &'static str, start: Start<C>) -> Self {
-        Self { operation, name, needs: Needs::NOTHING, start }
+        Self { operation, name, needs: Needs::NOTHING, knobs: Knobs::NONE, start }
     }
 
     /// Declares what a call must be like.
     #[must_use]
     pub const fn needs(self, needs: Needs) -> Self {
         Self { needs: self.needs.and(needs), ..self }
+    }
+
+    /// Declares knobs that it reads from [`Coll::tuning`]. A rule that sets another is an error.
+    #[must_use]
+    pub const fn takes(self, knobs: Knobs) -> Self {
+        Self { knobs: self.knobs.and(knobs), ..self }
     }
 }
 
@@ -175,7 +184,13 @@ impl<C: Collectives> Accepts<C> for Framework {
     }
 
     fn implied_params() -> Vec<ParamSpec> {
-        forcing_params(&describe(C::ALGORITHMS), C::TUNABLE)
+        let algorithms = describe(C::ALGORITHMS);
+        let params = |&operation| {
+            let own = C::ALGORITHMS.iter().filter(|algorithm| algorithm.operation == operation);
+            let knobs = own.fold(Knobs::NONE, |all, algorithm| all.and(algorithm.knobs));
+            operation_params(operation, &algorithms, knobs, C::TUNABLE)
+        };
+        Operation::ALL.iter().flat_map(params).collect()
     }
 }
 
@@ -195,13 +210,14 @@ fn describe<C: Collectives>(algorithms: &[Algorithm<C>]) -> Vec<AlgorithmInfo> {
 
 /// The parameters by which a user forces one of these algorithms.
 pub fn forcing_params(algorithms: &[AlgorithmInfo], is_tunable: bool) -> Vec<ParamSpec> {
-    let params = |&operation| operation_params(operation, algorithms, is_tunable);
+    let params = |&operation| operation_params(operation, algorithms, Knobs::NONE, is_tunable);
     Operation::ALL.iter().flat_map(params).collect()
 }
 
 fn operation_params(
     operation: Operation,
     algorithms: &[AlgorithmInfo],
+    knobs: Knobs,
     is_tunable: bool,
 ) -> Vec<ParamSpec> {
     let own = algorithms.iter().filter(|algorithm| algorithm.operation == operation);
@@ -212,25 +228,30 @@ fn operation_params(
     let name = format!("{operation}_algorithm");
     let choices = [(0, "ignore")].into_iter().chain(numbered);
     let help = format!("Runs every {operation} that it can with this algorithm.");
-    let mut specs = vec![ParamSpec::choice(&name, choices).help(&help).level(5).agreed()];
-    if is_tunable {
-        let param = |spec: fn(&str) -> ParamSpec, suffix: &str, default: &str, help: &str| {
-            spec(&format!("{name}_{suffix}")).default(default).help(help).level(6).agreed()
-        };
-        specs.extend([
-            param(
-                ByteSize::spec,
-                "segmentsize",
-                "0",
-                "Segment of the forced algorithm; 0 for none.",
-            ),
-            param(u32::spec, "tree_fanout", "4", "Children of each node in its tree.").range("1.."),
-            param(u32::spec, "chain_fanout", "4", "Number of its chains.").range("1.."),
-            param(u32::spec, "knomial_radix", "4", "Radix of its k-nomial tree.").range("2.."),
-            param(u32::spec, "max_requests", "0", "Its transfers in flight; 0 for no limit."),
-        ]);
-    }
-    specs
+    let forcing = ParamSpec::choice(&name, choices).help(&help).level(5).agreed();
+    let param = |spec: fn(&str) -> ParamSpec, suffix: &str, default: &str, help: &str| {
+        spec(&format!("{name}_{suffix}")).default(default).help(help).level(6).agreed()
+    };
+    let has = |knob| is_tunable || knobs.has(knob);
+    let specs = [
+        Some(forcing),
+        has(Knobs::SEGMENT).then(|| {
+            let help = "Segment of the forced algorithm; 0 for none.";
+            param(ByteSize::spec, "segmentsize", "0", help)
+        }),
+        has(Knobs::FANOUT).then(|| {
+            param(u32::spec, "tree_fanout", "4", "Children of each node in its tree.").range("1..")
+        }),
+        is_tunable
+            .then(|| param(u32::spec, "chain_fanout", "4", "Number of its chains.").range("1..")),
+        has(Knobs::RADIX).then(|| {
+            param(u32::spec, "knomial_radix", "4", "Radix of its k-nomial tree.").range("2..")
+        }),
+        has(Knobs::MAX_REQUESTS).then(|| {
+            param(u32::spec, "max_requests", "0", "Its transfers in flight; 0 for no limit.")
+        }),
+    ];
+    specs.into_iter().flatten().collect()
 }
 
 struct Opened<C>(Rc<C>);
@@ -254,6 +275,10 @@ impl<C: Collectives> abi::Coll for Opened<C> {
 
     fn attach(&self) -> Result<ModuleRef> {
         Ok(ModuleRef::new(Attached { component: self.0.clone(), state: C::State::default() }))
+    }
+
+    fn knobs(&self, algorithm: u32) -> Knobs {
+        C::ALGORITHMS[algorithm as usize].knobs
     }
 }
 

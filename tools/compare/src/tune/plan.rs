@@ -1,11 +1,14 @@
 //! Which algorithms are tried, and at which sizes.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use mortise_bench::{Benchmark, Form};
 use mortise_launcher::Result;
 use mortise_mca::Mca;
 use mortise_mpi::Operation;
+use mortise_runtime::coll::Knobs;
+use mortise_runtime::local::{Job, Plan};
 
 use super::protocol::{Bucket, Choice, Span};
 use crate::job::failure;
@@ -17,17 +20,18 @@ const ALL_SIZES: std::ops::RangeInclusive<u32> = 3..=22;
 const SEGMENT: usize = 64 << 10;
 
 /// Every algorithm of every component, as its parameter for forcing one lists them.
-pub fn choices(mca: &Mca, operation: Operation) -> Result<Vec<Choice>> {
+pub fn choices(mca: &Rc<Mca>, operation: Operation) -> Result<Vec<Choice>> {
     let frameworks = mca.load_all().map_err(failure)?.into_iter();
     let components = frameworks.filter(|each| each.name == "coll").flat_map(|coll| coll.components);
-    let mut choices = Vec::new();
+    let job = Job::start(&Plan::new(mca.clone(), vec![0])).map_err(failure)?;
+    let (world, mut choices) = (job.ranks()[0].world(), Vec::new());
     for component in components.filter(|component| component.admitted).map(|each| each.name) {
         let forcing = format!("coll_{component}_{operation}_algorithm");
         let Some(parameter) = mca.parameter(&forcing) else { continue };
-        let pipelines = [Operation::BCAST, Operation::REDUCE].contains(&operation)
-            && mca.parameter(&format!("{forcing}_segmentsize")).is_some();
         for listed in parameter.spec.choices.iter().filter(|listed| listed.number > 0) {
             let (algorithm, number) = (listed.name.to_string(), listed.number);
+            let pipelines = [Operation::BCAST, Operation::REDUCE].contains(&operation)
+                && world.knobs(operation, &component, &algorithm).has(Knobs::SEGMENT);
             let whole = Choice { component: component.clone(), algorithm, number, segment: 0 };
             let segmented = pipelines.then(|| Choice { segment: SEGMENT, ..whole.clone() });
             choices.extend([whole].into_iter().chain(segmented));

@@ -46,6 +46,14 @@ pub fn report(
         (counted(nodes.len() as u64, "rank"), counted(crowds.len() as u64, "node"));
     let mut sections = vec![format!("{ranks} on {node_count}\n")];
     sections.extend(records.iter().map(framework));
+    let files = records.iter().flat_map(|record| {
+        record.bids.iter().filter(|bid| bid.priority.is_some()).filter_map(|bid| {
+            let file = bid.file.as_ref()?.display().to_string();
+            Some([format!("{}/{}", record.framework, bid.name), file])
+        })
+    });
+    let files = Some(columns(files)).filter(|rows| !rows.is_empty());
+    sections.extend(files.map(|rows| format!("{}\n{rows}", bold("Plugins", &stdout()))));
     let route = |peer| {
         let carrier = rank.carrier_to(peer).unwrap_or_else(|_| "unreachable".into());
         [peers(rank.distance_to(peer)), carrier]

@@ -50,6 +50,7 @@ pub fn what_ran(mca: &Mca, account: &Account) -> String {
     let sections = [
         ("ABI", columns(abis)),
         ("Components", columns([[others.cloned().collect::<Vec<_>>().join(", ")]])),
+        ("Plugins", columns(account.files.iter().cloned())),
         ("Messages", columns(routes)),
         ("Collectives", collectives(false)),
         ("Their steps", collectives(true)),

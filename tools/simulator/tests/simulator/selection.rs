@@ -187,3 +187,38 @@ fn open_mpis_rules_see_no_size_in_an_alltoallv() {
     let outcome = Harness::new(machine).run(&Case::new(Operation::ALLTOALLV, 100));
     assert_eq!((&*outcome.algorithm(), outcome.total().messages), ("tuned:pairwise", 6));
 }
+
+#[test]
+fn a_rules_knob_reaches_its_algorithm_or_is_refused_as_one_that_it_ignores() {
+    let knobs = [
+        ("segment", "segmentsize", 24),
+        ("fanout", "tree_fanout", 3),
+        ("radix", "knomial_radix", 3),
+        ("max_requests", "max_requests", 1),
+    ];
+    let machine = Machine::one_per_node(8).with("coll", "tuned,basic");
+    for &(operation, names) in TUNED.iter().chain(NEWER) {
+        let sent = |machine| Harness::new(machine).run(&Case::new(operation, 48)).sent;
+        for name in names.split_whitespace() {
+            let forcing = format!("coll_tuned_{operation}_algorithm");
+            let forced = machine.clone().with(&forcing, name);
+            let plain = sent(forced.clone());
+            for (key, suffix, value) in knobs {
+                let rule = format!("{operation} = [{{ use = \"tuned:{name}\", {key} = {value} }}]");
+                let rules = rule_file(&rule);
+                let ruled = machine.clone().with("coll_base_rules", rules.path().display());
+                let tuned = sent(forced.clone().with(&format!("{forcing}_{suffix}"), value));
+                match mortise_simulator::Simulation::new(&ruled) {
+                    Ok(_) => assert_eq!(sent(ruled), tuned, "{rule}"),
+                    Err(error) => {
+                        assert!(error.message().contains(&format!("takes no `{key}`")), "{error}");
+                        assert_eq!(tuned, plain, "{rule} is refused, but the knob is read");
+                    }
+                }
+            }
+        }
+    }
+    let rules = rule_file("allreduce = [{ use = \"tuned:ring\", radix = 3 }]");
+    let ruled = machine.with("coll_base_rules", rules.path().display());
+    assert!(mortise_simulator::Simulation::new(&ruled).is_err());
+}

@@ -6,7 +6,9 @@ mod describe;
 use std::rc::Rc;
 
 use mortise_abi::Context;
-pub use mortise_abi::coll::{CallShape, Form, Level, Neighbor, Operation, Root, TeamShape, Tuning};
+pub use mortise_abi::coll::{
+    CallShape, Form, Knobs, Level, Neighbor, Operation, Root, TeamShape, Tuning,
+};
 use mortise_plugin::{Error, Result};
 
 pub use self::arguments::{Arg, Collective, Role};

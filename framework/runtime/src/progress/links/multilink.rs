@@ -2,7 +2,9 @@
 
 use std::rc::{Rc, Weak};
 
-use mortise_abi::btl::{Atomic, BtlRef, BtlWrapper, Client, Completion, Limits, Payload, Remote};
+use mortise_abi::btl::{
+    Abilities, Atomic, BtlRef, BtlWrapper, Client, Completion, Limits, Payload, Remote,
+};
 use mortise_abi::{Buffer, Peer};
 use mortise_plugin::{Error, Result};
 
@@ -51,6 +53,8 @@ fn is_striped(carrier: &Carrier, buffer: &Buffer) -> bool {
 }
 
 impl BtlWrapper for Multilink {
+    const BYPASS: Abilities = Abilities::ALL;
+
     fn inner(&self) -> &BtlRef {
         self.path.preferred.btl()
     }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use mortise_abi::coll::{AlgorithmInfo, CollRef, Framework, Operation, TeamShape, Tuning};
+use mortise_abi::coll::{AlgorithmInfo, CollRef, Framework, Knobs, Operation, TeamShape, Tuning};
 use mortise_mca::{Candidate, Overrides, Record, Setting, Verdict, nearest};
 use mortise_plugin::{Error, Params, Result};
 use mortise_rules::{Pick, Rule, Rules};
@@ -66,9 +66,43 @@ impl Member {
         self.algorithms.iter().any(|info| pick.admits(info))
     }
 
+    /// The knobs that any of its algorithms for `operation` takes, of those that `pick` admits.
+    pub fn knobs(&self, operation: Operation, pick: &Pick) -> Knobs {
+        let admitted = (0..).zip(&self.algorithms);
+        let admitted =
+            admitted.filter(|(_, info)| info.operation == operation && pick.admits(info));
+        admitted.fold(Knobs::NONE, |all, (index, _)| all.and(self.coll.knobs(index)))
+    }
+
+    /// An error if `rule`, which names this component, sets a knob that would have no effect.
+    fn check_knobs(&self, rule: &Rule) -> Result<()> {
+        if rule.demands == Knobs::NONE {
+            return Ok(());
+        }
+        let taken = self.knobs(rule.operation, &rule.algorithm);
+        let Some(knob) = rule.demands.without(taken).names().next() else { return Ok(()) };
+        let Rule { operation, algorithm, origin, .. } = rule;
+        let others = match Vec::from_iter(taken.names()).join(", ") {
+            others if others.is_empty() => "no knob".to_owned(),
+            others => format!("only {others}"),
+        };
+        Err(Error::other(format!(
+            "the {operation} of `{}:{algorithm}` takes no `{knob}`",
+            self.name
+        ))
+        .because(format!("it takes {others}"))
+        .help(format!("remove `{knob}`; an algorithm that reads it says so with `takes`"))
+        .context(format!("cannot use the rule at {origin}")))
+    }
+
     /// They are parsed only if a call gets as far as this component.
     pub fn default_rules(&self) -> Result<&Rules> {
-        let parse = || self.job_wide.default_rules(self.name(), self.coll.default_rules());
+        let parse = || {
+            let rules = self.job_wide.default_rules(self.name(), self.coll.default_rules())?;
+            let is_own = |rule: &&Rule| rule.component.as_deref() == Some(self.name());
+            rules.iter().filter(is_own).try_for_each(|rule| self.check_knobs(rule))?;
+            Ok(rules)
+        };
         self.default_rules.get_or_init(parse).as_deref().map_err(Error::clone)
     }
 
@@ -210,7 +244,7 @@ impl Selector {
             return Ok(());
         };
         if member.of(rule.operation).any(|info| rule.algorithm.admits(info)) {
-            return Ok(());
+            return member.check_knobs(rule);
         }
         let error = no_such_algorithm(member, rule.operation, &rule.algorithm);
         Err(unusable(match self.member(&rule.algorithm.to_string()) {
