@@ -33,6 +33,7 @@ pub use crate::operations::completion::{Outcome, Search};
 pub use crate::operations::constructors::hardware::Resource;
 pub use crate::operations::p2p::{Message, Mode};
 pub use crate::operations::{coll, file, window};
+pub use crate::process::caller::calling_plugin;
 pub use crate::process::launcher::{abort_with, exit_with};
 pub use crate::process::single_instance::own_file;
 pub use crate::process::{activity, events};

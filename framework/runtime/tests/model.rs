@@ -7,6 +7,7 @@ use loom::sync::Mutex;
 use loom::thread;
 
 #[path = "../src/progress/bias.rs"]
+#[expect(dead_code, reason = "no thread enters twice here")]
 mod bias;
 
 use bias::{Bias, Slot};
@@ -15,6 +16,9 @@ mod atomic {
     /// Against a thread that calls `membarrier`, a compiler's fence is a real one.
     pub use loom::sync::atomic::{fence as compiler_fence, *};
 }
+
+/// The numbers of the two threads, which lie far apart.
+const THREADS: [usize; 2] = [100, 200];
 
 struct Lock {
     bias: Bias,
@@ -27,7 +31,7 @@ struct Lock {
 impl Lock {
     /// One call, in which the thread takes the bias if it lacks it.
     fn call(&self, thread: usize, gives_up: bool) {
-        if !self.bias.enter(thread) {
+        if !self.bias.enter(THREADS[thread]) {
             let _mutex = self.mutex.lock().unwrap();
             let pause = || {
                 thread::yield_now();
@@ -51,7 +55,7 @@ fn check(barrier: fn(), gives_up: bool) {
     model.preemption_bound.get_or_insert(3);
     model.check(move || {
         let (bias, mutex, count) = (Bias::default(), Mutex::new(()), UnsafeCell::new(0));
-        let lock = Rc::new(Lock { bias, mutex, slots: [0, 1].map(Slot::new), count, barrier });
+        let lock = Rc::new(Lock { bias, mutex, slots: THREADS.map(Slot::new), count, barrier });
         lock.call(0, false);
         let other = lock.clone();
         let second = thread::spawn(move || other.call(1, false));

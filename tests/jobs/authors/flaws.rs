@@ -32,7 +32,7 @@ fn caught_flaw(flaw: &str, symptom: &str) -> String {
 
 #[test]
 fn without_a_flaw_it_passes_though_it_is_off_by_default() {
-    assert_holds(&flawed("").run().success().stdout, "coll/flawed passed 120 cases");
+    assert_holds(&flawed("--cases 40").run().success().stdout, "coll/flawed passed 120 cases");
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn a_panic_a_crash_and_an_early_exit() {
 
 #[test]
 fn a_hang() {
-    let case = caught(flawed("--mca coll_flawed_flaw hang --timeout 10 --cases 4"), "it hung");
+    let case = caught(flawed("--mca coll_flawed_flaw hang --timeout 5"), "it hung");
     assert!(case.starts_with("allreduce:chain,ranks=3"), "{case}");
 }
 

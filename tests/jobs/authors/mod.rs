@@ -4,6 +4,7 @@ mod flaws;
 mod in_c;
 mod loading;
 mod projects;
+mod seeded;
 mod shipped;
 
 use std::fs;
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use mortise_tests::{Finished, Job, Tree};
 
-/// `mortise check`, with few cases since nothing here is optimised.
+/// `mortise check`, with few cases since time is short.
 fn check(plugin: &Path, options: &str) -> Job {
     let cases = if options.contains("--case") { "" } else { "--cases 3" };
     let job = Tree::installed().tool("mortise", "check --timeout 120").arg(plugin);

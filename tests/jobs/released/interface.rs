@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use abi_stable::StableAbi;
 use abi_stable::type_layout::{TLData, TLField, TypeLayout};
 use mortise_abi::btl::{Abilities, AtomicOp, Client, Limits};
-use mortise_abi::coll::{Level, Needs, Operation};
+use mortise_abi::coll::{Knobs, Level, Needs, Operation};
 use mortise_abi::op::{Operator, Scalar};
 use mortise_abi::pml::Envelope;
 use mortise_abi::{
@@ -200,6 +200,10 @@ fn constants() -> Vec<String> {
         Needs::EVEN_RANKS,
         Needs::TWO_RANKS,
         Needs::ORDERED,
+        Knobs::SEGMENT,
+        Knobs::FANOUT,
+        Knobs::RADIX,
+        Knobs::MAX_REQUESTS,
         Operator::SUM,
         Operator::PROD,
         Operator::MIN,

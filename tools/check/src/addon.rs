@@ -4,11 +4,12 @@ use mortise_mca::Mca;
 use mortise_plugin::Result;
 
 use crate::case::{Case, Dial};
-use crate::child::Harness;
+use crate::harness::Harness;
 use crate::protocol::{Contract, Verdict};
-use crate::suite::{Launch, Suite};
+use crate::suite::{Cost, Launch, Suite};
 
-pub(crate) const SUITE: Suite = Suite { contracts, dials, draws: 2, launch, run };
+pub(crate) const SUITE: Suite =
+    Suite { contracts, dials, cost, budget: 12_000_000, patience: 24, launches, run };
 
 fn contracts(mca: &Mca, _: &str, _: &str) -> Vec<Contract> {
     let mut all = Vec::new();
@@ -34,12 +35,33 @@ fn dials(contract: &str) -> Vec<Dial> {
     (suite.dials)(name)
 }
 
-fn launch(case: &Case) -> Launch {
-    (split(&case.contract).0.launch)(case)
+fn launches(contract: &str) -> &'static [Launch] {
+    let (suite, name) = split(contract);
+    let all = (suite.launches)(name);
+    if all == Launch::ALONE {
+        all
+    } else {
+        &[Launch::Job { ranks: 3, nodes: 1 }, Launch::Job { ranks: 4, nodes: 2 }]
+    }
+}
+
+/// The case as its own suite knows it.
+fn borrowed(case: &Case) -> (&'static Suite, Case) {
+    let ((suite, name), mut borrowed) = (split(&case.contract), case.clone());
+    borrowed.contract = name.to_owned();
+    // An add-on may wait for time to pass, and a modelled clock stands still meanwhile.
+    borrowed.set("network", "real");
+    (suite, borrowed)
+}
+
+fn cost(case: &Case) -> Option<Cost> {
+    /// An add-on may cut frames small, or delay them.
+    const SLOWDOWN: Cost = 2;
+    let (suite, case) = borrowed(case);
+    Some(SLOWDOWN * (suite.cost)(&case)?)
 }
 
 fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
-    let ((suite, name), mut borrowed) = (split(&case.contract), case.clone());
-    borrowed.contract = name.to_owned();
-    (suite.run)(harness, &borrowed)
+    let (suite, case) = borrowed(case);
+    (suite.run)(harness, &case)
 }

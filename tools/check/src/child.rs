@@ -1,33 +1,49 @@
 //! The process that loads the plugin.
 
-use mortise_runtime::activity::Activity;
-use std::cell::{Cell, OnceCell};
-use std::collections::HashMap;
 use std::path::Path;
-use std::rc::Rc;
 
-use mortise_mca::{Mca, Sources};
+use mortise_abi::Context;
 use mortise_plugin::{Error, Result};
-use mortise_runtime::Runtime;
-use mortise_runtime::coll::Collective;
-use mortise_runtime::conventions::{DIALECT, NAME, declare_all};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
 
-use crate::Setup;
 use crate::case::Case;
-use crate::protocol::{ChildMessage, ChildRequest, Subject, Verdict, Work};
-use crate::suite::{Launch, Suite};
+use crate::explore::{Explorer, Goal};
+use crate::harness::Harness;
+use crate::protocol::{ChildMessage, ChildRequest, Subject, Task, Work};
+use crate::suite::Suite;
+use crate::{Setup, crash};
 
 /// Carries out the request in `file`, and ends the process.
 pub fn serve(file: &Path) -> ! {
     let _best_effort = set_parent_process_death_signal(Some(Signal::KILL));
+    // Shrinking a crash would leave dozens of core files.
+    let _best_effort = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
     std::panic::set_hook(Box::new(|panic| fail(panic.payload_as_str().unwrap_or("a panic"))));
+    crash::on_signals(&[libc::SIGSEGV], |explanation| {
+        if let Some(text) = explanation {
+            fail(text)
+        }
+    });
     let work = || {
         let json = std::fs::read(file).map_err(Error::other)?;
-        let request: ChildRequest = serde_json::from_slice(&json).map_err(Error::other)?;
-        match &request.work {
-            Work::ListComponents => survey(&request.setup),
-            Work::Cases { subject, cases, quota } => run(&request, subject, cases, *quota),
+        let ChildRequest { setup, scratch, work } =
+            serde_json::from_slice(&json).map_err(Error::other)?;
+        match &work {
+            Work::ListComponents => {
+                let (subjects, warnings) = survey(&setup)?;
+                subjects.into_iter().for_each(|subject| ChildMessage::Found(subject).send());
+                warnings.iter().for_each(|it| ChildMessage::Warning(it.to_string()).send());
+                Ok(())
+            }
+            Work::Cases { subject, cases } => {
+                let harness = Harness::new(&setup, subject, &scratch, None);
+                cases.iter().try_for_each(|case| run(&harness, case).map(drop))?;
+                harness.finalize()
+            }
+            Work::Explore { subject, task, seed } => {
+                let harness = Harness::new(&setup, subject, &scratch, None);
+                explore(&harness, task, *seed).and_then(|()| harness.finalize())
+            }
         }
     };
     if let Err(error) = work() {
@@ -42,128 +58,51 @@ fn fail(text: &str) -> ! {
     std::process::exit(1)
 }
 
-fn survey(setup: &Setup) -> Result<()> {
+/// The plugin's components, and the warnings that loading it gives.
+pub(crate) fn survey(setup: &Setup) -> Result<(Vec<Subject>, Vec<Error>)> {
     let (mca, file) = (setup.mca(&[])?, std::path::absolute(&setup.file).ok());
     mca.validate()?;
+    let mut subjects = Vec::new();
     for framework in mca.load_all()? {
         for component in framework.components.into_iter().filter(|each| each.file == file) {
             component.about?;
             let (framework, name) = (framework.name.to_owned(), component.name);
             let contracts = (Suite::of(&framework)?.contracts)(&mca, &framework, &name);
-            ChildMessage::Found(Subject { framework, name, contracts }).send();
+            let stated = mca.parameter(&format!("{framework}_{name}_tolerance"));
+            let stated = stated.map(|parameter| mca.setting(&parameter)).transpose()?;
+            let stated = stated.and_then(|setting| Setup::parse_tolerance(&setting.value.text));
+            let tolerance = setup.tolerance.or(stated).unwrap_or(0.0);
+            let own = mca
+                .parameters()
+                .into_iter()
+                .filter(|it| it.framework == framework && it.name().contains(&name));
+            let parameters = own.map(|parameter| parameter.name().to_owned()).collect();
+            subjects.push(Subject { framework, name, contracts, parameters, tolerance });
         }
     }
-    mca.take_warnings()
-        .iter()
-        .for_each(|warning| ChildMessage::Warning(warning.to_string()).send());
-    Ok(())
+    Ok((subjects, mca.take_warnings()))
 }
 
-fn run(request: &ChildRequest, subject: &Subject, cases: &[Case], quota: usize) -> Result<()> {
-    let suite = Suite::of(&subject.framework)?;
-    let harness = Harness { request, subject, index: Cell::new(0), runtime: OnceCell::new() };
-    let mut served = HashMap::<&str, usize>::new();
-    for (index, case) in cases.iter().enumerate() {
-        let served = served.entry(&case.contract).or_default();
-        if *served >= quota {
-            continue;
-        }
-        harness.index.set(index);
-        ChildMessage::Began(index).send();
-        let verdict = (suite.run)(&harness, case)?;
-        // No rank may begin the next case yet, or a failure here would be blamed on that.
-        if let Some(runtime) =
-            harness.runtime.get().filter(|_| (suite.launch)(case) != Launch::Alone)
-        {
-            runtime.world().collective(&Collective::barrier())?;
-        }
-        *served += usize::from(!matches!(verdict, Verdict::Declined(_)));
-        ChildMessage::Ended(index, verdict).send();
-    }
-    harness.runtime.get().map_or(Ok(()), Runtime::finalize)
+fn explore(harness: &Harness<'_>, task: &Task, seed: u64) -> Result<()> {
+    let (suite, fixed) = (Suite::of(&harness.subject.framework)?, task.launch.fixed_dials());
+    let stage = Context(seed).derive((task.goal == Goal::Pairs).into());
+    let launch = fixed.iter().fold(stage, |context, (_, word)| context.derive_named(word));
+    task.contracts.iter().try_for_each(|(contract, budget)| {
+        let random = fastrand::Rng::with_seed(launch.derive_named(contract).0);
+        let explorer = Explorer::new(suite, contract, &fixed, (task.goal, *budget), random);
+        // A dial that the launch does not fix may still ask for another one.
+        let is_here = |case: &Case| suite.launch(case) == task.launch;
+        explorer.explore(&mut |case| if is_here(case) { run(harness, case) } else { Ok(false) })
+    })
 }
 
-impl Setup {
-    /// The user's settings beat `defaults`. Their files are not read, so that a run can be repeated.
-    fn mca(&self, defaults: &[(&str, &str)]) -> Result<Mca> {
-        let mut sources = Sources::of_process(NAME, Some(&self.prefix));
-        sources.mca("mca_base_param_files", "none")?;
-        sources.plugin(&self.file)?;
-        // Every rank is on this machine, so no port need be open to others.
-        if !self.settings.iter().any(|(name, _)| name.starts_with("btl_tcp_if_")) {
-            sources.mca("btl_tcp_if_include", "lo")?;
-        }
-        defaults.iter().try_for_each(|(name, value)| sources.mca(name, value))?;
-        self.settings.iter().try_for_each(|(name, value)| sources.mca(name, value))?;
-        let mca = Mca::new(&sources, DIALECT)?;
-        declare_all(&mca);
-        Ok(mca)
-    }
-}
-
-/// The component under test, and the means to start ranks with it.
-pub(crate) struct Harness<'a> {
-    request: &'a ChildRequest,
-    pub subject: &'a Subject,
-    index: Cell<usize>,
-    runtime: OnceCell<Runtime>,
-}
-
-impl Harness<'_> {
-    /// Settings that put the component first, even if it is off by default, and `more`.
-    pub fn mca(&self, more: &[(&str, &str)]) -> Result<Mca> {
-        let suffix = if self.is_addon() { "" } else { "_base_preference" };
-        let parameter = format!("{}{suffix}", self.subject.framework);
-        self.request.setup.mca(&[&[(&*parameter, &*self.subject.name)], more].concat())
-    }
-
-    /// An add-on that is asked for sees the calls of whichever component serves them. If it cannot
-    /// be opened, no rank starts.
-    pub fn is_addon(&self) -> bool {
-        self.subject.framework == "addon"
-    }
-
-    /// This process as a rank of its job.
-    pub fn runtime(&self) -> Result<&Runtime> {
-        match self.runtime.get() {
-            Some(runtime) => Ok(runtime),
-            None => {
-                static ACTIVITY: Activity = Activity::new();
-                let runtime = Runtime::start(
-                    Rc::new(self.mca(&[])?),
-                    mortise_runtime::RuntimeLock::held(),
-                    &ACTIVITY,
-                )?;
-                Ok(self.runtime.get_or_init(|| runtime))
-            }
-        }
-    }
-
-    /// The name of a file that only this case uses; the same on all ranks.
-    pub fn path(&self) -> std::path::PathBuf {
-        self.request.scratch.join(format!("case-{}", self.index.get()))
-    }
-
-    /// Whether a case that the component `server` serves tests the subject.
-    pub fn is_served_by(&self, server: &str) -> bool {
-        self.is_addon() || server == self.subject.name
-    }
-
-    /// What became of the component in each selection that `runtime` has recorded.
-    pub fn verdicts(&self, runtime: &Runtime) -> Vec<mortise_mca::Verdict> {
-        let records = runtime.records();
-        let own = records.iter().filter(|record| record.framework == self.subject.framework);
-        let bids = own.flat_map(|record| &record.bids).filter(|bid| bid.name == self.subject.name);
-        bids.map(|bid| bid.verdict.clone()).collect()
-    }
-
-    /// Why `runtime` did not select the component, the last time.
-    pub fn not_selected(&self, runtime: &Runtime) -> Verdict {
-        let mut reasons = self.verdicts(runtime).into_iter().filter_map(|verdict| match verdict {
-            mortise_mca::Verdict::Chosen => None,
-            mortise_mca::Verdict::Declined(reason) => Some(reason),
-            other => Some(other.to_string()),
-        });
-        Verdict::Declined(reasons.next_back().unwrap_or("another component was chosen".into()))
-    }
+/// Says whether the component served it, alike on all ranks.
+fn run(harness: &Harness<'_>, case: &Case) -> Result<bool> {
+    let index = harness.begin_case();
+    ChildMessage::Began(index, case.clone()).send();
+    let verdict = (Suite::of(&harness.subject.framework)?.run)(harness, case)?;
+    // No rank may begin the next case yet, or a failure here would be blamed on that.
+    let is_served = harness.holds_on_any_rank(verdict.is_served())?;
+    ChildMessage::Ended(index, verdict).send();
+    Ok(is_served)
 }

@@ -1,8 +1,8 @@
 //! The conformance kit: it holds each component of a plugin to the contract of its framework.
 //!
 //! A framework's *suite* has *contracts*, such as one algorithm or "back-pressure". A *case* is a
-//! contract with a value for each of its parameters, or *dials*. Cases are drawn from a seed, and a
-//! failing one is shrunk by giving its dials simpler values.
+//! contract with a value for each of its parameters, or *dials*. The explorer chooses cases that cover
+//! the values and their pairs, and a failing one is shrunk by giving its dials simpler values.
 //!
 //! The plugin is loaded only in child processes, so the kit survives whatever it does. There a
 //! broken contract is a panic, which ends the process on the spot: nothing that a transfer may
@@ -13,6 +13,11 @@ pub mod btl;
 mod case;
 mod child;
 mod coll;
+mod crash;
+mod data;
+mod debug;
+mod explore;
+mod harness;
 mod io;
 mod op;
 mod osc;
@@ -20,17 +25,16 @@ mod pmi;
 pub mod pml;
 mod protocol;
 mod report;
+mod schedule;
 mod shrink;
 mod suite;
 mod supervise;
+mod topo;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 pub use child::serve;
 use mortise_plugin::{Error, Result};
-use mortise_simulator::rng;
 pub use protocol::Setup;
 pub use report::{Grade, Report};
 
@@ -49,99 +53,82 @@ pub struct Kit {
     pub component: Option<String>,
     /// Only the case that has this text.
     pub case: Option<String>,
-    /// How many cases of each contract the component must serve.
-    pub cases: usize,
+    /// How many cases of each contract the component must serve, in place of the suite's budget.
+    pub cases: Option<usize>,
     pub seed: u64,
-    /// A case that takes longer has hung.
-    pub timeout: Duration,
 }
 
 impl Kit {
     /// Checks each component, and shows its report as soon as it is done. Gives the worst grade.
     pub fn run(&self, mut show: impl FnMut(&Report)) -> Result<Grade> {
+        let survey = self.supervise(Launch::Alone, Work::ListComponents, &|| false)?;
+        if let Some(fault) = survey.fault {
+            return Err(self.cannot_check().because(fault.text));
+        }
         let mut worst = Grade::Passed;
-        for subject in self.subjects()? {
-            let report = self.check(&subject)?;
+        for subject in self.wanted(survey.subjects)? {
+            let suite = Suite::of(&subject.framework)?;
+            let report = match &self.case {
+                Some(text) => self.check_case(suite, &subject, text)?,
+                None => self.check(suite, &subject)?,
+            };
             show(&report);
             worst = worst.max(report.grade());
         }
         Ok(worst)
     }
 
-    fn subjects(&self) -> Result<Vec<Subject>> {
-        let cannot = || Error::other(format!("cannot check {}", self.setup.file.display()));
-        let survey = self.supervise(Launch::Alone, Work::ListComponents)?;
-        if let Some(fault) = survey.fault {
-            return Err(cannot().because(fault.text));
-        }
-        let all: Vec<_> = survey.subjects.iter().map(Subject::to_string).collect();
-        let mut subjects = survey.subjects;
+    fn cannot_check(&self) -> Error {
+        Error::other(format!("cannot check {}", self.setup.file.display()))
+    }
+
+    /// Those that the user has asked for.
+    fn wanted(&self, mut subjects: Vec<Subject>) -> Result<Vec<Subject>> {
+        let all: Vec<_> = subjects.iter().map(Subject::to_string).collect();
         if let Some(wanted) = &self.component {
             subjects.retain(|subject| [&subject.name, &subject.to_string()].contains(&wanted));
         }
+        let cannot = self.cannot_check();
         match (&subjects[..], &self.component) {
-            ([], None) => Err(cannot().because("it holds no component of MPI's frameworks")),
-            ([], Some(name)) => Err(cannot()
+            ([], None) => Err(cannot.because("it holds no component of MPI's frameworks")),
+            ([], Some(name)) => Err(cannot
                 .because(format!("it holds no component `{name}`"))
                 .help(format!("it holds {}", all.join(", ")))),
             _ => Ok(subjects),
         }
     }
 
-    /// It stops at the component's first failure.
-    fn check(&self, subject: &Subject) -> Result<Report> {
-        let suite = Suite::of(&subject.framework)?;
-        let batches = self.batches(suite, subject)?;
-        let contracts = subject.contracts.iter().filter(|contract| {
-            batches.values().flatten().any(|case| case.contract == contract.name)
-        });
+    fn check_case(&self, suite: &Suite, subject: &Subject, text: &str) -> Result<Report> {
+        let case = suite.read_case(subject, text)?;
+        let contracts = subject.contracts.iter().filter(|it| it.name == case.contract);
         let mut report = Report::new(subject, contracts);
-        let quota = self.cases.div_ceil(batches.len().max(1));
-        for (launch, cases) in batches {
-            let work = Work::Cases { subject: subject.clone(), cases: cases.clone(), quota };
-            let run = self.supervise(launch, work)?;
-            for (index, verdict) in run.verdicts {
-                report.count(&cases[index], verdict);
-            }
-            if let Some(fault) = run.fault {
-                report.fail(self.shrink(suite, subject, &cases[run.current], fault)?);
-                break;
-            }
+        let work = Work::Cases { subject: subject.clone(), cases: vec![case.clone()] };
+        let run = self.supervise(suite.launch(&case), work, &|| false)?;
+        run.verdicts.into_values().for_each(|verdict| report.count(&case, verdict));
+        if let Some(fault) = run.fault {
+            report.fail(self.failure(suite, subject, case, fault, true));
         }
         Ok(report)
     }
+}
 
-    /// Cases, grouped by how they are launched. Some will be declined, so it draws spare ones.
-    fn batches(&self, suite: &Suite, subject: &Subject) -> Result<BTreeMap<Launch, Vec<Case>>> {
-        let mut cases = Vec::new();
-        if let Some(text) = &self.case {
-            cases.push(Case::parse(text, &subject.contracts, suite.dials)?);
-        }
-        for contract in subject.contracts.iter().filter(|_| self.case.is_none()) {
-            let name =
-                contract.name.bytes().fold(0, |hash, byte| word([hash as usize, byte.into()]));
-            let (dials, mut random) =
-                ((suite.dials)(&contract.name), rng(self.seed, [name as usize]));
-            let draws = suite.draws * (self.cases + 8);
-            cases.extend((0..draws).map(|_| Case::draw(&contract.name, &dials, &mut random)));
-        }
-        let mut batches = BTreeMap::<_, Vec<_>>::new();
-        for case in cases {
-            let batch = batches.entry((suite.launch)(&case)).or_default();
-            if !batch.contains(&case) {
-                batch.push(case);
+impl Suite {
+    fn read_case(&self, subject: &Subject, text: &str) -> Result<Case> {
+        /// More would take hours, or all memory.
+        const LARGEST: usize = 60_000_000;
+        let case = Case::parse(text, &subject.contracts, self.dials)?;
+        let refusal = Error::other(format!("cannot run the case `{text}`"));
+        match (self.cost)(&case) {
+            None => {
+                Err(refusal.because("its values do not go together, such as `op` and `element`"))
             }
+            Some(LARGEST..) => Err(refusal.because("it is too large").help("give it less data")),
+            Some(_) => Ok(case),
         }
-        Ok(batches)
     }
 }
 
 /// For the checks that report by panicking.
 fn must<T>(result: Result<T>) -> T {
     result.unwrap_or_else(|error| panic!("{error}"))
-}
-
-/// A word of test data that depends on each of `labels`, so that any rank can compute it.
-fn word<const N: usize>(labels: [usize; N]) -> u32 {
-    rng(0, labels).u32(..)
 }

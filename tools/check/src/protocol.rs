@@ -1,12 +1,16 @@
 //! What the kit and its children tell each other.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::case::Case;
+use crate::explore::Goal;
+use crate::suite::{Cost, Launch};
 
 /// What is checked, and among which other components.
 #[derive(Clone, Serialize, Deserialize)]
@@ -17,6 +21,10 @@ pub struct Setup {
     pub prefix: PathBuf,
     /// As if from `--mca`.
     pub settings: Vec<(String, String)>,
+    /// By what part of its size a real result may be off, in place of what the component states.
+    pub tolerance: Option<f64>,
+    /// A case that takes longer has hung.
+    pub timeout: Duration,
 }
 
 /// A child reads this from a file.
@@ -32,8 +40,19 @@ pub(crate) struct ChildRequest {
 pub(crate) enum Work {
     /// Say what the plugin holds.
     ListComponents,
-    /// Run these, until the component has served `quota` of each contract.
-    Cases { subject: Subject, cases: Vec<Case>, quota: usize },
+    /// Run these.
+    Cases { subject: Subject, cases: Vec<Case> },
+    /// Choose cases, and run them.
+    Explore { subject: Subject, task: Task, seed: u64 },
+}
+
+/// What one child explores.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub launch: Launch,
+    pub goal: Goal,
+    /// Each with its budget.
+    pub contracts: Vec<(String, Cost)>,
 }
 
 /// A component of the plugin.
@@ -42,6 +61,10 @@ pub(crate) struct Subject {
     pub framework: String,
     pub name: String,
     pub contracts: Vec<Contract>,
+    /// The full names of its parameters.
+    pub parameters: BTreeSet<String>,
+    /// By what part of its size a real result may be off.
+    pub tolerance: f64,
 }
 
 impl fmt::Display for Subject {
@@ -77,12 +100,19 @@ pub(crate) enum Verdict {
     NotOffered,
 }
 
+impl Verdict {
+    pub fn is_served(&self) -> bool {
+        matches!(self, Self::Passed | Self::PassedDown)
+    }
+}
+
 /// A line of a child's output, among whatever the plugin prints.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ChildMessage {
     Found(Subject),
     Warning(String),
-    Began(usize),
+    /// Cases are numbered as they begin.
+    Began(usize, Case),
     Ended(usize, Verdict),
     Failed(String),
     /// All the work is done. A plugin that calls `exit(0)` has not passed.

@@ -6,6 +6,9 @@ use crate::case::Case;
 use crate::protocol::{Contract, Subject, Verdict};
 use crate::supervise::Fault;
 
+/// A reason may hold a number, and so differ from case to case.
+const MAX_REASONS: usize = 4;
+
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grade {
@@ -18,6 +21,7 @@ pub enum Grade {
 /// One component's results. It displays as a table and a conclusion.
 pub struct Report {
     component: String,
+    tolerance: f64,
     rows: Vec<Row>,
     failure: Option<Failure>,
 }
@@ -54,6 +58,7 @@ impl Report {
         };
         Self {
             component: subject.to_string(),
+            tolerance: subject.tolerance,
             rows: contracts.cloned().map(row).collect(),
             failure: None,
         }
@@ -67,7 +72,8 @@ impl Report {
         match verdict {
             Verdict::Passed | Verdict::PassedDown => row.passed += 1,
             Verdict::NotOffered => row.is_offered = false,
-            Verdict::Declined(reason) if row.reasons.contains(&reason) => {}
+            Verdict::Declined(reason)
+                if row.reasons.len() == MAX_REASONS || row.reasons.contains(&reason) => {}
             Verdict::Declined(reason) => row.reasons.push(reason),
         }
     }
@@ -109,9 +115,18 @@ impl fmt::Display for Report {
             let note = if *repeats { "" } else { " (it passed when it was run again by itself)" };
             writeln!(f, "{name} FAILED\n  case:     {case}{note}")?;
             let text = fault.text.replace('\n', "\n            ");
-            return writeln!(f, "  because:  {text}\n  repeat:   {command}");
+            writeln!(f, "  because:  {text}\n  repeat:   {command}")?;
+            let help = "add --debug to run it in one process, as under `gdb --args`";
+            return if *repeats { writeln!(f, "  help:     {help}") } else { Ok(()) };
         }
         let lack = match self.grade() {
+            Grade::Passed if self.tolerance > 0.0 => {
+                let tolerance = self.tolerance;
+                return writeln!(
+                    f,
+                    "{name} passed {passed} cases, with a tolerance of {tolerance:e}"
+                );
+            }
             Grade::Passed => return writeln!(f, "{name} passed {passed} cases"),
             _ if passed == 0 => "it declined every case",
             _ => "it declined every case of a contract",

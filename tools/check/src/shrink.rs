@@ -1,5 +1,7 @@
 //! Makes a failing case as simple as it can be.
 
+use std::collections::HashSet;
+
 use mortise_plugin::Result;
 
 use crate::Kit;
@@ -9,8 +11,8 @@ use crate::report::Failure;
 use crate::suite::Suite;
 use crate::supervise::{Fault, Symptom};
 
-/// Each hang costs the whole timeout, so only this many more are waited for.
-const MAX_HANGS: usize = 3;
+/// Each hang costs a timeout, so only this many more are waited for.
+const MAX_HANGS: u32 = 4;
 
 struct Search<'a> {
     kit: &'a Kit,
@@ -18,9 +20,9 @@ struct Search<'a> {
     subject: &'a Subject,
     case: Case,
     fault: Fault,
-    tried: Vec<Case>,
-    hangs: usize,
-    /// The case has failed in a process of its own.
+    tried: HashSet<Case>,
+    hangs: u32,
+    /// The case has failed again, apart from those that came before it at first.
     repeats: bool,
 }
 
@@ -29,81 +31,106 @@ impl Kit {
         &self,
         suite: &Suite,
         subject: &Subject,
-        case: &Case,
+        case: Case,
         fault: Fault,
     ) -> Result<Failure> {
-        let dials = (suite.dials)(&case.contract);
-        let (case, tried, repeats) = (case.clone(), Vec::new(), self.case.is_some());
+        let (dials, tried) = ((suite.dials)(&case.contract), HashSet::new());
         let mut search =
-            Search { kit: self, suite, subject, case, fault, tried, hangs: 0, repeats };
-        if self.case.is_none() {
-            search.run(&dials)?;
-        }
-        let Search { case, fault, repeats, .. } = search;
-        let text = case.text(&dials);
-        let command = self.command_to_repeat(subject, repeats.then_some(&*text), fault.symptom);
-        Ok(Failure { contract: case.contract, case: text, fault, repeats, command })
+            Search { kit: self, suite, subject, case, fault, tried, hangs: 0, repeats: false };
+        search.run(&dials)?;
+        Ok(self.failure(suite, subject, search.case, search.fault, search.repeats))
     }
 
-    /// Without a `case` that fails by itself, it repeats the whole run.
-    fn command_to_repeat(&self, subject: &Subject, case: Option<&str>, symptom: Symptom) -> String {
+    /// Unless the case `repeats` by itself, the command repeats the whole run.
+    pub(crate) fn failure(
+        &self,
+        suite: &Suite,
+        subject: &Subject,
+        case: Case,
+        fault: Fault,
+        repeats: bool,
+    ) -> Failure {
+        let text = case.text(&(suite.dials)(&case.contract));
         let mut words =
             vec!["mortise".into(), "check".into(), self.setup.file.display().to_string()];
         let mut add = |more: &[&str]| words.extend(more.iter().map(|word| word.to_string()));
         add(&["--component", &subject.to_string()]);
         self.setup.settings.iter().for_each(|(name, value)| add(&["--mca", name, value]));
+        self.setup.tolerance.iter().for_each(|it| add(&["--tolerance", &format!("{it:e}")]));
         if !self.launcher.is_empty() {
             add(&["--launcher", &quoted(&self.launcher)]);
         }
-        if symptom == Symptom::Hang {
-            add(&["--timeout", &self.timeout.as_secs().to_string()]);
+        if fault.symptom == Symptom::Hang {
+            add(&["--timeout", &self.setup.timeout.as_secs_f64().to_string()]);
         }
-        match case {
-            Some(case) => add(&["--case", case]),
-            None => add(&["--seed", &self.seed.to_string(), "--cases", &self.cases.to_string()]),
+        if repeats {
+            add(&["--case", &text]);
+        } else {
+            add(&["--seed", &self.seed.to_string()]);
+            self.cases.iter().for_each(|count| add(&["--cases", &count.to_string()]));
         }
-        quoted(&words)
+        Failure { contract: case.contract, case: text, fault, repeats, command: quoted(&words) }
     }
 }
 
 impl Search<'_> {
     fn run(&mut self, dials: &[Dial]) -> Result<()> {
         let (first, simplest) = (self.case.clone(), Case::simplest(&self.case.contract, dials));
-        if self.attempt(simplest)? {
+        if self.attempt(vec![simplest.clone()])? {
             return Ok(());
         }
-        let mut is_simpler = self.attempt(first)?;
+        // Most faults need one dial beside the ranks, and such a case is quick.
+        let ranks = simplest.with("ranks", first.word("ranks"));
+        let single = |dial: &Dial| ranks.with(dial.name, first.word(dial.name));
+        let mut is_simpler =
+            self.attempt(dials.iter().map(single).chain([first.clone()]).collect())?;
         while std::mem::take(&mut is_simpler) {
-            for &dial in dials {
-                let now = self.case.word(dial.0).to_owned();
-                for word in dial.words().take_while(|word| *word != now) {
-                    if self.attempt(self.case.with(dial, word))? {
-                        is_simpler = true;
-                        break;
-                    }
-                }
+            for dial in dials {
+                let words = dial.distinct_words();
+                let simpler = words.iter().take_while(|word| *word != self.case.word(dial.name));
+                let is_smaller = |case: &Case| {
+                    let cost = self.suite.cost;
+                    dial.range.is_none() || cost(case) <= cost(&self.case)
+                };
+                let cases = simpler.map(|word| self.case.with(dial.name, word)).filter(is_smaller);
+                is_simpler |= self.attempt(cases.collect())?;
             }
         }
         Ok(())
     }
 
-    /// Moves on to `case` if it fails in the same way.
-    fn attempt(&mut self, case: Case) -> Result<bool> {
-        if self.hangs == MAX_HANGS || self.tried.contains(&case) {
-            return Ok(false);
+    /// Moves on to the first of `cases` that fails in the same way. They share a child where they can.
+    fn attempt(&mut self, mut cases: Vec<Case>) -> Result<bool> {
+        let Self { kit, suite, subject, .. } = *self;
+        while self.hangs < MAX_HANGS {
+            cases.retain(|case| !self.tried.contains(case) && (suite.cost)(case).is_some());
+            let Some(launch) = cases.first().map(|case| suite.launch(case)) else { break };
+            let batch = cases.iter().take_while(|case| suite.launch(case) == launch);
+            let mut run = self.run_together(batch.cloned().collect())?;
+            self.tried.extend(run.cases.values().chain(&cases[..1]).cloned());
+            let (Some(mut fault), Some((index, case))) = (run.fault, run.cases.pop_last()) else {
+                continue;
+            };
+            self.hangs += u32::from(fault.symptom == Symptom::Hang);
+            // An earlier case may have left something behind, so it must fail alone too.
+            if index > 0 && fault.symptom != Symptom::Hang {
+                let work = Work::Cases { subject: subject.clone(), cases: vec![case.clone()] };
+                let Some(alone) = kit.supervise(launch, work, &|| false)?.fault else { continue };
+                fault = alone;
+            }
+            if fault.symptom == self.fault.symptom {
+                (self.case, self.fault, self.repeats) = (case, fault, true);
+                return Ok(true);
+            }
         }
-        self.tried.push(case.clone());
-        let work =
-            Work::Cases { subject: self.subject.clone(), cases: vec![case.clone()], quota: 1 };
-        let Some(fault) = self.kit.supervise((self.suite.launch)(&case), work)?.fault else {
-            return Ok(false);
-        };
-        self.hangs += usize::from(fault.symptom == Symptom::Hang);
-        let is_alike = fault.symptom == self.fault.symptom;
-        if is_alike {
-            (self.case, self.fault, self.repeats) = (case, fault, true);
-        }
-        Ok(is_alike)
+        Ok(false)
+    }
+
+    fn run_together(&self, cases: Vec<Case>) -> Result<crate::supervise::Run> {
+        let share = if self.fault.symptom == Symptom::Hang { MAX_HANGS + 1 } else { 1 };
+        let (launch, subject) = (self.suite.launch(&cases[0]), self.subject.clone());
+        let timeout = self.kit.setup.timeout / share;
+        self.kit.supervise_within(timeout, launch, Work::Cases { subject, cases }, &|| false)
     }
 }
 

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use mortise_plugin::{Error, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Kit;
+use crate::case::Case;
 use crate::protocol::{ChildMessage, ChildRequest, Subject, Verdict, Work};
 use crate::suite::Launch;
 
@@ -20,13 +21,16 @@ const TAIL: usize = 12;
 /// Time for a launcher to end its ranks.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// Time is counted in steps of at most this, so that little counts while the kit is stopped too.
+const TICK: Duration = Duration::from_millis(50);
+
 /// What a child did.
 #[derive(Default)]
 pub(crate) struct Run {
     pub subjects: Vec<Subject>,
     pub verdicts: BTreeMap<usize, Verdict>,
-    /// The last case that it began.
-    pub current: usize,
+    /// Those that it began, up to the one that failed.
+    pub cases: BTreeMap<usize, Case>,
     pub fault: Option<Fault>,
     finished: bool,
     output: VecDeque<String>,
@@ -46,7 +50,23 @@ pub(crate) struct Fault {
 }
 
 impl Kit {
-    pub(crate) fn supervise(&self, launch: Launch, work: Work) -> Result<Run> {
+    /// Ends the child early, and without a fault, once `is_needless` says so.
+    pub(crate) fn supervise(
+        &self,
+        launch: Launch,
+        work: Work,
+        is_needless: &dyn Fn() -> bool,
+    ) -> Result<Run> {
+        self.supervise_within(self.setup.timeout, launch, work, is_needless)
+    }
+
+    pub(crate) fn supervise_within(
+        &self,
+        timeout: Duration,
+        launch: Launch,
+        work: Work,
+        is_needless: &dyn Fn() -> bool,
+    ) -> Result<Run> {
         let cannot = |cause| Error::other("cannot start the kit's child process").because(cause);
         let scratch = tempfile::TempDir::with_prefix("mortise-check-").map_err(cannot)?;
         let file = scratch.path().join("order");
@@ -56,19 +76,29 @@ impl Kit {
             .map_err(cannot)?;
         let (mut child, lines) = start(self.command(launch, &file)).map_err(cannot)?;
 
-        let (mut run, mut deadline) = (Run::default(), Instant::now() + self.timeout);
+        let (mut run, mut waited, mut status) = (Run::default(), Duration::ZERO, None);
         // A plugin that prints for ever has hung too.
-        while let Some(left) = deadline.checked_duration_since(Instant::now())
-            && let Ok(line) = lines.recv_timeout(left)
-        {
-            if run.handle_line(line) {
-                deadline = Instant::now() + self.timeout;
+        while status.is_none() && waited < timeout {
+            if run.fault.is_none() && is_needless() {
+                end(&mut child);
+                return Ok(run);
             }
+            let (before, mut has_moved) = (Instant::now(), false);
+            match lines.recv_timeout(TICK) {
+                Ok(line) => has_moved = run.handle_line(line),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    status = wait_until(&mut child, before + TICK)
+                }
+            }
+            waited =
+                if has_moved { Duration::ZERO } else { waited + before.elapsed().min(2 * TICK) };
         }
-        let fault = match wait_until(&mut child, deadline) {
+        // Something that the child started may have kept its output open.
+        let fault = match status.or_else(|| child.try_wait().ok().flatten()) {
             None => {
                 end(&mut child);
-                Some((Symptom::Hang, format!("it hung: no end after {:?}", self.timeout)))
+                Some((Symptom::Hang, format!("it hung: no end after {:?}", self.setup.timeout)))
             }
             Some(status) if status.success() && run.finished => None,
             Some(status) => Some((Symptom::Crash, format!("it crashed: {}", describe(status)))),
@@ -105,11 +135,17 @@ impl Run {
             Some(ChildMessage::Found(subject)) => self.subjects.push(subject),
             Some(ChildMessage::Warning(text)) => eprintln!("mortise: warning: {text}"),
             // The ranks of a job may report in any order, but the first failure is the cause.
-            Some(ChildMessage::Began(index)) if self.fault.is_none() => {
-                self.current = self.current.max(index)
+            Some(ChildMessage::Began(index, case)) if self.fault.is_none() => {
+                self.cases.insert(index, case);
             }
-            Some(ChildMessage::Began(_)) => {}
-            Some(ChildMessage::Ended(index, verdict)) => drop(self.verdicts.insert(index, verdict)),
+            // Where ranks are split, a case is served if one part of them is.
+            Some(ChildMessage::Ended(index, verdict))
+                if self.fault.is_none()
+                    && !self.verdicts.get(&index).is_some_and(Verdict::is_served) =>
+            {
+                self.verdicts.insert(index, verdict);
+            }
+            Some(ChildMessage::Began(..) | ChildMessage::Ended(..)) => {}
             Some(ChildMessage::Failed(text)) => {
                 self.fault.get_or_insert(Fault { symptom: Symptom::Wrong, text });
             }

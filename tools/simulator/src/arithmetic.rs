@@ -1,46 +1,42 @@
-//! The operations of reductions, on words.
+//! The operations of reductions.
+
+use mortise_op::Builtin;
 
 /// The operation of a reduction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Arithmetic {
-    /// `MPI_SUM` of integers.
+    /// `MPI_SUM`, of operands whose sum is exact in any order.
     Sum,
-    /// `MPI_SUM` of floats, whose bits depend on the order. An allreduce's must agree on all ranks.
+    /// `MPI_SUM` of reals, whose bits depend on the order. An allreduce's must agree on all ranks.
+    /// They are floats unless the case's element is another real.
     FloatSum,
-    /// The sum of integers, as a user's operation.
+    /// The sum of 32-bit integers, as a user's operation.
     UserSum,
-    /// A user's operation whose operands must keep their order.
+    /// A user's operation on 32-bit integers, whose operands must keep their order.
     NonCommutative,
+    /// Any of MPI's operations, with operands as for `Sum`.
+    Predefined(Builtin),
 }
 
 impl Arithmetic {
-    /// `left op right`.
-    pub(crate) fn apply(self, left: u32, right: u32) -> u32 {
+    /// `None` for a user's operation.
+    pub(crate) fn builtin(self) -> Option<Builtin> {
         match self {
-            Self::Sum | Self::UserSum => left.wrapping_add(right),
-            Self::FloatSum => (f32::from_bits(left) + f32::from_bits(right)).to_bits(),
-            // A word is the map x -> ax + b on 16 bits, and the operation composes two of them.
-            Self::NonCommutative => {
-                let [(a, b), (c, d)] = [left, right].map(|map| (map >> 16, map & 0xffff));
-                (a * c) << 16 | (c * b + d) & 0xffff
-            }
+            Self::Sum | Self::FloatSum => Some(Builtin::Sum),
+            Self::Predefined(op) => Some(op),
+            Self::UserSum | Self::NonCommutative => None,
         }
     }
 
-    /// An operand made from random `bits`.
-    pub(crate) fn operand(self, bits: u32) -> u32 {
-        match self {
-            Self::Sum | Self::UserSum => bits,
-            Self::FloatSum => (1.0 + bits as f32 / u32::MAX as f32).to_bits(),
-            // With `a` odd, no map forgets the ones before it.
-            Self::NonCommutative => bits | 1 << 16,
+    /// `left op right` under a user's operation.
+    pub(crate) fn on_words(self, left: u32, right: u32) -> u32 {
+        if self != Self::NonCommutative {
+            return left.wrapping_add(right);
         }
-    }
-
-    /// Whether a result is right, but for the order of rounding.
-    pub(crate) fn agrees(self, found: u32, expected: u32) -> bool {
-        let (sum, exact) = (f32::from_bits(found), f32::from_bits(expected));
-        found == expected || self == Self::FloatSum && (sum - exact).abs() <= exact * 1e-4
+        // A word is the map x -> ax + b on 16 bits, and the operation composes two of them. With `a`
+        // odd, no map forgets the ones before it.
+        let [(a, b), (c, d)] = [left, right].map(|map| (map >> 16 | 1, map & 0xffff));
+        (a * c) << 16 | (c * b + d) & 0xffff
     }
 }

@@ -2,9 +2,11 @@
 
 use mortise_abi::Context;
 use mortise_abi::coll::Operation;
+use mortise_datatype::Category;
 use mortise_plugin::{Error, Result};
 
-use crate::memory::{Memory, Shape};
+use crate::memory::{Access, Memory, Shape, Surroundings};
+use crate::numbers::Numbers;
 use crate::reference::{Block, ReductionCache, Reference};
 use crate::rng;
 
@@ -22,14 +24,26 @@ pub(crate) struct Buffers<'a> {
     pub send: Option<Memory<'a>>,
     pub receive: Option<Memory<'a>>,
     pub in_place: bool,
+    /// `receive` is the data of a broadcast's root.
+    receives_nothing: bool,
     rank: usize,
 }
 
 impl<'a> BufferFactory<'a> {
+    /// The datatypes that [`BufferFactory::new`] chooses among.
+    pub fn shapes(reference: &Reference<'_>) -> Result<Vec<Shape>> {
+        let (case, element) = (reference.case, reference.numbers.element);
+        let reduces_pairs = case.reduces() && element.category() == Category::Pair;
+        match case.item {
+            _ if reduces_pairs => Shape::contiguous(element, 1).map(|shape| vec![shape]),
+            1 if case.mixed_types => Shape::all(element),
+            item => Shape::contiguous(element, item).map(|shape| vec![shape]),
+        }
+    }
+
     pub fn new(reference: &'a Reference<'a>, shapes: &'a [Shape]) -> Self {
-        let fits = |shape: &&Shape| reference.grain().is_multiple_of(shape.offsets.len());
-        let most = if reference.case.mixed_types { shapes.len() } else { 1 };
-        let shapes = shapes.iter().filter(fits).take(most).collect();
+        let fits = |shape: &&Shape| reference.grain().is_multiple_of(shape.elements);
+        let shapes = shapes.iter().filter(fits).collect();
         Self {
             reference,
             shapes,
@@ -62,13 +76,14 @@ impl<'a> BufferFactory<'a> {
         };
         let filled = if in_place { send.as_ref().or(receive.as_ref()) } else { send.as_ref() };
         for (index, block) in (first..).zip(sent.iter().flatten()) {
-            if let Some((memory, words)) =
-                filled.zip(reference.words(block, call, &mut self.inputs))
+            if let Some((memory, pattern)) =
+                filled.zip(reference.pattern(block, call, &mut self.inputs))
             {
-                memory.write(index, words);
+                memory.write(index, pattern);
             }
         }
-        Buffers { send, receive, in_place, rank }
+        let receives_nothing = in_place && case.operation == O::BCAST;
+        Buffers { send, receive, in_place, receives_nothing, rank }
     }
 
     fn lay_out(&self, blocks: &[Block], rank: usize, side: usize) -> Memory<'a> {
@@ -89,7 +104,8 @@ impl<'a> BufferFactory<'a> {
         if scattered {
             rng(case.seed, [rank, side]).shuffle(&mut order);
         }
-        Memory::new(&shaped, &order, scattered.into())
+        let around = Surroundings { guard: case.guard, label: 2 * rank + side };
+        Memory::new(&shaped, &order, scattered.into(), around)
     }
 
     /// Compares with MPI's definition, and returns a hash of the result. It is quickest in the
@@ -97,6 +113,7 @@ impl<'a> BufferFactory<'a> {
     pub fn check(&mut self, buffers: &Buffers<'a>, call: usize) -> Result<u64> {
         let (reference, rank) = (self.reference, buffers.rank);
         let mut digest = Context::default();
+        buffers.protect(Access::ReadWrite, Access::ReadWrite);
         let sides = [
             ("send", &buffers.send, reference.sent(rank), &mut self.inputs),
             ("receive", &buffers.receive, reference.received(rank), &mut self.results),
@@ -107,35 +124,36 @@ impl<'a> BufferFactory<'a> {
                 Error::other(format!("rank {rank} has a wrong {side} buffer")).because(what)
             };
             for (index, block) in blocks.iter().flatten().enumerate() {
-                let Some(expected) = reference.words(block, call, cache) else {
+                let Some(expected) = reference.pattern(block, call, cache) else {
                     let Some(at) = memory.first_written(index) else { continue };
                     return Err(fault(format!(
                         "element {at} of block {index} was to be left alone"
                     )));
                 };
-                for (at, (found, &expected)) in
-                    memory.read(index, block.len).zip(expected).enumerate()
-                {
-                    if !reference.arithmetic().agrees(found, expected) {
-                        let place = format!("element {at} of block {index}");
-                        return Err(fault(format!("{place} is {found:#x}, not {expected:#x}")));
-                    }
-                    if side == "receive" {
-                        digest = digest.derive(found.into());
-                    }
+                // Not even a lossy component may change what it only reads.
+                let is_result = side == "receive" && !buffers.receives_nothing;
+                let tolerance = if is_result { reference.numbers.tolerance } else { 0.0 };
+                let numbers = Numbers { tolerance, ..reference.numbers };
+                let hash =
+                    memory.compare_from(index, block.len, expected, &numbers).map_err(fault)?;
+                if side == "receive" {
+                    digest = digest.derive(hash);
                 }
             }
-            if let Some(word) = memory.first_stray() {
-                return Err(fault(format!(
-                    "word {word}, which is no part of the data, was written"
-                )));
-            }
+            memory.require_blank_gaps().map_err(fault)?;
         }
         Ok(digest.0)
     }
 }
 
 impl Buffers<'_> {
+    /// Changes the access to what a call only reads, and to what it may write.
+    pub fn protect(&self, inputs: Access, outputs: Access) {
+        self.send.iter().for_each(|memory| memory.protect(inputs));
+        let access = if self.receives_nothing { inputs } else { outputs };
+        self.receive.iter().for_each(|memory| memory.protect(access));
+    }
+
     /// Takes the content of the same rank's buffers in another call.
     pub fn copy_from(&self, other: &Self) {
         for (own, theirs) in [(&self.send, &other.send), (&self.receive, &other.receive)] {

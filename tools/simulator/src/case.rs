@@ -1,11 +1,15 @@
 //! What to run.
 
 use mortise_abi::coll::{Form, Operation};
+use mortise_datatype::Predefined;
+use mortise_op::Builtin;
 use mortise_plugin::{Error, Result};
 
 use crate::Arithmetic;
+use crate::memory::Guard;
+use crate::numbers::Numbers;
 
-/// Bytes of one element: all data is 32-bit words.
+/// Bytes of one element of [`Case::new`].
 pub const ELEMENT: usize = size_of::<u32>();
 
 /// One collective call. Start from [`Case::new`].
@@ -16,15 +20,26 @@ pub struct Case {
     pub count: usize,
     /// Whether a `v` or `w` form has seeded counts, some of them zero, at shuffled places.
     pub uneven: bool,
-    /// A rank of the machine, also on an intercommunicator.
+    /// Counted among all [members](Case::members), also on an intercommunicator.
     pub root: usize,
     /// Ignored where MPI has no such form.
     pub in_place: bool,
     pub form: Form,
     pub arithmetic: Arithmetic,
     /// Each buffer has a seeded datatype of the same signature, most of them with gaps. A
-    /// reduction has one such type on all ranks, and so needs a user's operation.
+    /// reduction has one such type on all ranks.
     pub mixed_types: bool,
+    /// The type of the elements, unless the arithmetic needs another.
+    pub element: Predefined,
+    /// If it is above 1, every datatype is so many elements in a row. It divides `count`.
+    pub item: usize,
+    /// With a guard, buffers are read-only where MPI says so, and out of reach once their call has
+    /// ended. A component that touches what it must not then crashes.
+    pub guard: Guard,
+    /// By what part of its size a real result may be off, beyond rounding.
+    pub tolerance: f64,
+    /// The ranks of the machine that take part, in their order in the communicator; empty for all.
+    pub members: Vec<usize>,
     pub among: Among,
     /// How many times it runs, with new data. Nonblocking calls all run at once; a persistent one
     /// is started again.
@@ -59,6 +74,11 @@ impl Case {
             form: Form::Blocking,
             arithmetic: Arithmetic::Sum,
             mixed_types: false,
+            element: Predefined::Uint32,
+            item: 1,
+            guard: Guard::None,
+            tolerance: 0.0,
+            members: Vec::new(),
             among: Among::World,
             calls: 1,
             seed: 0,
@@ -91,6 +111,32 @@ impl Case {
         if has_blocks && !self.is_neighborhood() { ranks } else { 1 }
     }
 
+    /// Its data, on so many ranks.
+    pub fn numbers(&self, ranks: usize) -> Numbers {
+        let numbers = match self.arithmetic.builtin() {
+            _ if !self.reduces() => Numbers::exact(self.element, Builtin::Replace, 1),
+            Some(op) => Numbers::exact(self.element, op, ranks),
+            None => return Numbers::exact(Predefined::Uint32, Builtin::Sum, ranks),
+        };
+        match self.reduces() && self.arithmetic == Arithmetic::FloatSum {
+            true if !numbers.is_real() => {
+                Numbers { element: Predefined::Float, ..numbers }.rounding(self.tolerance)
+            }
+            false if self.tolerance == 0.0 || !numbers.is_real() => numbers,
+            _ => numbers.rounding(self.tolerance),
+        }
+    }
+
+    /// How many ranks take part, of the machine's.
+    pub(crate) fn size(&self, ranks: usize) -> usize {
+        if self.members.is_empty() { ranks } else { self.members.len() }
+    }
+
+    /// The machine's rank of the member `rank`.
+    pub(crate) fn member(&self, rank: usize) -> usize {
+        self.members.get(rank).copied().unwrap_or(rank)
+    }
+
     pub(crate) fn reduces(&self) -> bool {
         self.operation.reduces()
     }
@@ -110,10 +156,20 @@ impl Case {
 
     /// An error unless MPI has such a call on `ranks` ranks.
     pub(crate) fn validate(&self, ranks: usize) -> Result<()> {
+        let distinct = std::collections::BTreeSet::from_iter(&self.members);
+        let has_strangers = distinct.last().is_some_and(|last| **last >= ranks);
+        let (ranks, numbers) = (self.size(ranks), self.numbers(self.size(ranks)));
         let has_topology = matches!(self.among, Among::Grid(_) | Among::Graph(_));
         let scans = matches!(self.operation, Operation::SCAN | Operation::EXSCAN);
         let fault = match &self.among {
             _ if self.root >= ranks => "the root is not one of the ranks",
+            _ if has_strangers || distinct.len() < self.members.len() => {
+                "the members are not distinct ranks of the machine"
+            }
+            _ if !numbers.op.applies_to(numbers.element) => "the operation is not for that type",
+            _ if self.item == 0 || !self.count.is_multiple_of(self.item) => {
+                "the count is no multiple of the item"
+            }
             _ if self.calls == 0 => "there are no calls",
             _ if self.is_neighborhood() && !has_topology => "it needs a topology",
             Among::TwoGroups(_) if scans => "an intercommunicator has no scans",

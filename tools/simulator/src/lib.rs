@@ -18,9 +18,13 @@ mod counter;
 mod machine;
 pub mod memory;
 mod network;
+pub mod numbers;
 mod outcome;
+mod pages;
 mod program;
+mod real;
 mod reference;
+mod shape;
 mod simulation;
 
 pub use arithmetic::Arithmetic;

@@ -10,13 +10,12 @@ use std::rc::Rc;
 
 use mortise_abi::coll::{Form, Operation};
 use mortise_abi::{Context, Peer};
-use mortise_op::Builtin;
 use mortise_plugin::Result;
 use mortise_runtime::coll::{Arg, Collective};
 use mortise_runtime::{Comm, Group, Op, Request, Runtime, State, Type};
 
 use crate::buffers::{BufferFactory, Buffers};
-use crate::memory::Memory;
+use crate::memory::{Access, Memory};
 use crate::reference::Reference;
 use crate::{Among, Arithmetic};
 
@@ -31,7 +30,8 @@ pub(crate) struct Program<'a> {
     /// A persistent request and the buffers that it is bound to.
     persistent: Option<(Request, Buffers<'a>)>,
     started: usize,
-    active: Vec<Request>,
+    /// Each with the number of its call.
+    active: Vec<(usize, Request)>,
 }
 
 impl<'a> Program<'a> {
@@ -42,17 +42,21 @@ impl<'a> Program<'a> {
         op: &'a Op,
         context: Context,
     ) -> Result<Self> {
-        let (reference, rank) = (factory.reference, runtime.me().index());
-        let comm = match reference.case.among {
-            Among::TwoGroups(_) => {
-                let (own, other) = reference.groups(rank);
-                let [own, other] = [own, other]
-                    .map(|ranks| Group::from_peers(ranks.map(|rank| Peer(rank as u32)).collect()));
-                runtime.world().sibling(context, own, Some(other))?
-            }
-            _ => runtime.world().clone(),
+        let (reference, case, me) =
+            (factory.reference, factory.reference.case, runtime.me().index());
+        let place = case.members.iter().position(|&member| member == me);
+        let (rank, takes_part) = (place.unwrap_or(me), place.is_some() || case.members.is_empty());
+        let is_inter = matches!(case.among, Among::TwoGroups(_));
+        let comm = if takes_part && (is_inter || place.is_some()) {
+            let peer = |rank| Peer(case.member(rank) as u32);
+            let (own, other) = reference.groups(rank);
+            let [own, other] = [own, other].map(|it| Group::from_peers(it.map(peer).collect()));
+            runtime.world().sibling(context, own, is_inter.then_some(other))?
+        } else {
+            runtime.world().clone()
         };
-        let buffers = (0..reference.case.calls).map(|call| factory.make(rank, call)).collect();
+        let calls = if takes_part { case.calls } else { 0 };
+        let buffers = (0..calls).map(|call| factory.make(rank, call)).collect();
         let (persistent, started, active) = Default::default();
         Ok(Self { runtime, reference, rank, comm, op, buffers, persistent, started, active })
     }
@@ -75,13 +79,15 @@ impl<'a> Program<'a> {
     pub fn advance(&mut self) -> Result<bool> {
         let (runtime, form) = (self.runtime, self.reference.case.form);
         let mut moved = false;
-        while let Some(&request) = self.active.last()
+        while let Some(&(call, request)) = self.active.last()
             && runtime.state(request)? != State::Active
         {
             runtime.finish(request)?.result()?;
             if let Some((_, bound)) = &self.persistent {
-                self.buffers[self.ended()].copy_from(bound);
+                self.buffers[call].copy_from(bound);
+                bound.protect(Access::None, Access::None);
             }
+            self.buffers[call].protect(Access::None, Access::None);
             self.active.pop();
             moved = true;
         }
@@ -89,7 +95,7 @@ impl<'a> Program<'a> {
             && (self.active.is_empty() || form == Form::Nonblocking)
         {
             let request = self.start(form)?;
-            self.active.push(request);
+            self.active.push((self.started, request));
             self.started += 1;
             moved = true;
         }
@@ -103,6 +109,9 @@ impl<'a> Program<'a> {
 
     fn start(&mut self, form: Form) -> Result<Request> {
         let next = &self.buffers[self.started];
+        if form != Form::Persistent {
+            next.protect(Access::ReadOnly, Access::ReadWrite);
+        }
         // SAFETY: the program frees no buffers before all its calls have ended.
         let call = |buffers, how| unsafe { self.call(buffers, how) };
         let (request, bound) = match (form, &self.persistent) {
@@ -115,7 +124,9 @@ impl<'a> Program<'a> {
                 &*self.persistent.insert((request, bound))
             }
         };
+        bound.protect(Access::ReadWrite, Access::ReadWrite);
         bound.copy_from(next);
+        bound.protect(Access::ReadOnly, Access::ReadWrite);
         self.runtime.start_request(*request).map(|()| *request)
     }
 
@@ -211,17 +222,19 @@ impl Drop for Program<'_> {
 
 /// The operation of the factory's case.
 pub(crate) fn operation(factory: &BufferFactory<'_>) -> Op {
-    let (arithmetic, shape) = (factory.reference.arithmetic(), factory.common_shape());
-    if matches!(arithmetic, Arithmetic::Sum | Arithmetic::FloatSum) {
-        return Op::Builtin(Builtin::Sum);
+    let (case, shape) = (factory.reference.case, factory.common_shape());
+    let arithmetic = if case.reduces() { case.arithmetic } else { Arithmetic::Sum };
+    if let Some(op) = arithmetic.builtin() {
+        return Op::Builtin(op);
     }
-    let (words, per_item) = (shape.words(), shape.offsets.len());
+    let (runs, extent) = (shape.runs.clone(), shape.extent);
     let function = move |input: *mut u8, inout: *mut u8, items: usize, _: &Type| {
-        for at in words.clone().take(items * per_item) {
+        let words = runs.iter().flat_map(|run| run.clone().step_by(size_of::<u32>()));
+        for at in (0..items).flat_map(|item| words.clone().map(move |at| item * extent + at)) {
             // SAFETY: the runtime passes `items` aligned items of this shape in each.
             unsafe {
-                let (left, right) = (input.cast::<u32>().add(at), inout.cast::<u32>().add(at));
-                *right = arithmetic.apply(*left, *right);
+                let (left, right) = (input.add(at).cast::<u32>(), inout.add(at).cast::<u32>());
+                *right = arithmetic.on_words(*left, *right);
             }
         }
     };

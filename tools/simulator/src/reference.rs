@@ -3,8 +3,13 @@
 use std::ops::Range;
 
 use mortise_abi::coll::{Neighbor, Operation, Root};
+use mortise_op::Builtin;
 
-use crate::{Among, Arithmetic, Case, rng};
+use crate::numbers::{Numbers, Value};
+use crate::{Among, Case, rng};
+
+/// Data repeats after so many elements, so that megabytes cost little to work out. It is a prime.
+const PERIOD: usize = 509;
 
 /// One block of a buffer.
 #[derive(Clone, Debug)]
@@ -23,7 +28,8 @@ type Edge = Option<(usize, usize)>;
 
 pub(crate) struct Reference<'a> {
     pub case: &'a Case,
-    ranks: usize,
+    pub ranks: usize,
+    pub numbers: Numbers,
     /// Each rank's edges in a topology. Past the end of a grid there are `None`s.
     sources: Vec<Vec<Edge>>,
     destinations: Vec<Vec<Option<usize>>>,
@@ -34,7 +40,8 @@ pub(crate) struct Reference<'a> {
 pub(crate) struct ReductionCache {
     key: (usize, usize, usize),
     end: usize,
-    words: Vec<u32>,
+    values: Vec<Value>,
+    packed: Vec<u8>,
 }
 
 impl<'a> Reference<'a> {
@@ -44,7 +51,7 @@ impl<'a> Reference<'a> {
             Among::Graph(graph) => graph_edges(graph),
             Among::World | Among::TwoGroups(_) => Default::default(),
         };
-        Self { case, ranks, sources, destinations }
+        Self { case, ranks, numbers: case.numbers(ranks), sources, destinations }
     }
 
     /// The group of `rank`, and the group that it exchanges data with.
@@ -144,52 +151,56 @@ impl<'a> Reference<'a> {
         }
     }
 
-    /// What `block` holds in the given call; `None` if it must be left alone.
-    pub fn words<'m>(
+    /// The packed elements that `block` repeats in the given call; `None` if it must be left alone.
+    pub fn pattern<'m>(
         &self,
         block: &Block,
         call: usize,
         cache: &'m mut ReductionCache,
-    ) -> Option<&'m [u32]> {
-        let Block { len, from, block, offset } = block;
-        let operands = |rank| {
-            let stream = rng(self.case.seed, [call, rank, *block]).u64(..);
-            // A generator for each element, since a block may start at any offset.
-            let bits = move |at| fastrand::Rng::with_seed(stream ^ at as u64).u32(..);
-            (*offset..offset + len).map(move |at| self.arithmetic().operand(bits(at)))
-        };
+    ) -> Option<&'m [u8]> {
+        let (Block { from, block, offset, .. }, len) = (block, block.len.min(PERIOD));
+        let (numbers, arithmetic) = (&self.numbers, self.case.arithmetic);
+        let random = |rank| rng(self.case.seed, [call, rank, *block]);
         if from.is_empty() {
             return None;
+        } else if numbers.op == Builtin::Replace && !numbers.is_real() {
+            cache.packed.resize(len * numbers.element.size(), 0);
+            random(from.start).fill(&mut cache.packed);
+            return Some(&cache.packed);
         }
+        let operands = |rank| {
+            let stream = random(rank).u64(..);
+            (*offset..offset + len).map(move |at| numbers.operand(stream, rank, at % PERIOD))
+        };
         let key = (from.start, *offset, call);
-        if from.len() == 1 || cache.key != key || cache.words.len() != *len || cache.end > from.end
+        if from.len() == 1 || cache.key != key || cache.values.len() != len || cache.end > from.end
         {
-            *cache =
-                ReductionCache { key, end: from.start + 1, words: operands(from.start).collect() };
+            let values = operands(from.start).collect();
+            *cache = ReductionCache { key, end: from.start + 1, values, packed: Vec::new() };
         }
         for rank in cache.end..from.end {
-            for (word, operand) in cache.words.iter_mut().zip(operands(rank)) {
-                *word = self.arithmetic().apply(*word, operand);
+            for (value, operand) in cache.values.iter_mut().zip(operands(rank)) {
+                *value = match arithmetic.builtin() {
+                    Some(_) => numbers.apply(*value, operand),
+                    None => Value::word(arithmetic.on_words(value.as_word(), operand.as_word())),
+                };
             }
         }
-        cache.end = from.end;
-        Some(&cache.words)
-    }
-
-    /// The arithmetic that really applies.
-    pub fn arithmetic(&self) -> Arithmetic {
-        match self.case.arithmetic {
-            _ if !self.case.reduces() => Arithmetic::Sum,
-            Arithmetic::Sum | Arithmetic::FloatSum if self.case.mixed_types => Arithmetic::UserSum,
-            arithmetic => arithmetic,
+        if std::mem::replace(&mut cache.end, from.end) < from.end || cache.packed.is_empty() {
+            cache.packed = numbers.encode(cache.values.iter().copied());
         }
+        Some(&cache.packed)
     }
 
     /// Elements that every count is a multiple of, so that types can have several in an item.
     pub fn grain(&self) -> usize {
         let divides =
             |grain: &usize| self.case.mixed_types && self.case.count.is_multiple_of(*grain);
-        [6, 3, 2].into_iter().find(divides).unwrap_or(1)
+        [6, 3, 2]
+            .into_iter()
+            .find(divides)
+            .filter(|_| self.case.item == 1)
+            .unwrap_or(self.case.item)
     }
 
     fn given(&self, rank: usize, block: usize, to: usize) -> Block {

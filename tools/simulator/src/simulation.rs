@@ -8,7 +8,6 @@ use std::time::Duration;
 use mortise_abi::btl::BtlRef;
 use mortise_abi::coll::Operation;
 use mortise_abi::{Context, Peer};
-use mortise_datatype::Predefined;
 use mortise_mca::{Mca, Sources};
 use mortise_plugin::{Error, Result};
 use mortise_runtime::conventions::{DIALECT, NAME};
@@ -16,11 +15,10 @@ use mortise_runtime::local::{Clock, Job, Plan};
 
 use crate::buffers::BufferFactory;
 use crate::counter::MessageCounter;
-use crate::memory::Shape;
 use crate::network::{Fabric, Port, Time};
 use crate::program::{self, Program};
 use crate::reference::Reference;
-use crate::{Among, Arithmetic, Case, Machine, Network, Outcome, Ran, rng};
+use crate::{Among, Case, Machine, Network, Outcome, Ran, rng};
 
 /// Turns of all ranks in which nothing moves, before real btls are taken to be stuck.
 const MAX_IDLE_TURNS: usize = 100;
@@ -49,7 +47,7 @@ impl Simulation {
     }
 
     /// Starts the ranks with the settings and plugins of `mca`, in place of the machine's.
-    pub fn with_mca(machine: &Machine, mca: Mca) -> Result<Self> {
+    pub fn with_mca(machine: &Machine, mca: impl Into<Rc<Mca>>) -> Result<Self> {
         if machine.nodes.is_empty() {
             return Err(Error::other("cannot simulate a machine without ranks"));
         }
@@ -88,7 +86,7 @@ impl Simulation {
         }
         let outcome = self.execute(case, None)?;
         if case.operation == Operation::BARRIER {
-            let late = rng(case.seed, [self.runs as usize]).usize(..self.job.ranks().len());
+            let late = rng(case.seed, [self.runs as usize]).usize(..case.size(self.ranks().len()));
             self.execute(case, Some(late))?;
         }
         self.failed = false;
@@ -98,9 +96,8 @@ impl Simulation {
     /// A `late` rank starts only once the others can do no more, and none may be done by then.
     fn execute(&mut self, case: &Case, late: Option<usize>) -> Result<Outcome> {
         self.runs += 1;
-        let reference = Reference::new(case, self.job.ranks().len());
-        let floats = reference.arithmetic() == Arithmetic::FloatSum;
-        let shapes = Shape::all(if floats { Predefined::Float } else { Predefined::Uint32 })?;
+        let reference = Reference::new(case, case.size(self.job.ranks().len()));
+        let shapes = BufferFactory::shapes(&reference)?;
         let mut factory = BufferFactory::new(&reference, &shapes);
         let (op, context) = (program::operation(&factory), Context::default().derive(self.runs));
         let programs =
@@ -108,10 +105,11 @@ impl Simulation {
         let programs = programs.collect::<Result<Vec<_>>>()?;
 
         let start = self.fabric.as_ref().map_or(0, |fabric| fabric.borrow_mut().align_clocks());
-        let mut execution = Execution { simulation: self, programs, held_back: late, end: start };
+        let held_back = late.map(|late| case.member(late));
+        let mut execution = Execution { simulation: self, programs, held_back, end: start };
         execution.run_until_quiet()?;
-        if let Some(late) = execution.held_back.take() {
-            let is_through = |&rank: &usize| execution.programs[rank].ended() > 0;
+        if let Some(late) = execution.held_back.take().and(late) {
+            let is_through = |&rank: &usize| execution.programs[case.member(rank)].ended() > 0;
             if let Some(early) = reference.groups(late).1.find(is_through) {
                 return Err(Error::other(format!(
                     "rank {early} left a barrier before rank {late} came"
@@ -159,8 +157,8 @@ fn check<'a>(factory: &mut BufferFactory<'a>, programs: &[Program<'a>]) -> Resul
     let mut digest = Context::default();
     for call in 0..case.calls {
         let mut first = None;
-        for (rank, program) in programs.iter().enumerate() {
-            let result = factory.check(program.buffers(call), call)?;
+        for rank in 0..factory.reference.ranks {
+            let result = factory.check(programs[case.member(rank)].buffers(call), call)?;
             if all_alike && *first.get_or_insert(result) != result {
                 return Err(Error::other(format!(
                     "ranks 0 and {rank} have results with different bits"

@@ -212,6 +212,9 @@ pub fn cold(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
 
 #[inline(never)]
 fn watched(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
+    if lock().is_held_here() || phase() == Phase::Fresh && !call.site.anytime {
+        refuse_a_component(call.site);
+    }
     let (_inside, mpi) = (enter(), &GATE.process);
     if !phase().is_running()
         && let Err(error) = admit(call.site)
@@ -266,6 +269,16 @@ pub fn unsupported(call: Call) -> i32 {
     };
     let error = Class::UNSUPPORTED_OPERATION.error(what).help(help);
     locked(|mpi| raise(mpi, call.site, call.subject, error))
+}
+
+/// Ends the job if a component makes this call. No error handler can run in the middle of another call.
+#[cold]
+fn refuse_a_component(site: &Site) {
+    let Some(plugin) = mortise_runtime::calling_plugin() else { return };
+    let error = Error::other(format!("{} was called from inside a component", site.function.name))
+        .because(format!("{} calls it, but a component runs inside an MPI call", plugin.display()))
+        .help("a component cannot call MPI: ask its host, or run a nested collective");
+    mortise_runtime::abort_with(1, &error);
 }
 
 /// Checks a call that is made while MPI is not running.

@@ -23,7 +23,16 @@ impl Plugin {
         elf::check(path).map_err(|reason| refuse(&reason))?;
         // SAFETY: to name a plugin is to trust its initialisers. It is never closed.
         let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
-        let library = library.map_err(|error| refuse(&format!("cannot be loaded: {error}")))?;
+        let library = library.map_err(|error| {
+            let (error, rule) =
+                (error.to_string(), "a component cannot call the library that loads it");
+            match error.split_once("undefined symbol: ") {
+                Some((_, symbol)) => {
+                    refuse(&format!("needs `{symbol}`, which is undefined; {rule}"))
+                }
+                None => refuse(&format!("cannot be loaded: {error}")),
+            }
+        })?;
         let library = std::mem::ManuallyDrop::new(library);
         let no_plugin = || refuse(&format!("is a shared library, but not a {program} plugin"));
         // SAFETY: this only takes the symbol's address.

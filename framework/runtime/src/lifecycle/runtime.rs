@@ -70,6 +70,14 @@ impl Runtime {
         runtime.start_world().map(|()| runtime)
     }
 
+    /// Opens a component as the runtime would, for a tool that calls it directly.
+    pub fn open<F: mortise_plugin::Framework<Host = mortise_abi::Host>>(
+        &self,
+        candidate: &mortise_mca::Candidate<F>,
+    ) -> Result<F::Module> {
+        self.engine.open(candidate)
+    }
+
     /// Starts for sessions. It waits for no other rank, and there is no world yet.
     pub fn start_alone(
         mca: Rc<Mca>,

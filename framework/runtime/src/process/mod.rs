@@ -1,6 +1,7 @@
 //! This process's place in its job: what is known before any transport is open.
 
 pub mod activity;
+pub(crate) mod caller;
 pub(crate) mod card;
 mod contacts;
 pub mod events;

@@ -1,8 +1,8 @@
 //! Lets one thread enter and leave a lock by plain stores to its own [`Slot`]. Any other takes the
 //! lock's mutex, withdraws the bias, and waits for that thread to be outside.
 //!
-//! K1. The favoured thread stores `inside`, and then reads `favoured` again. Whoever withdraws the
-//!     bias clears `favoured`, has every thread execute a barrier, and then reads `inside`. So at
+//! K1. The favoured thread stores `state`, and then reads `favoured` again. Whoever withdraws the
+//!     bias clears `favoured`, has every thread execute a barrier, and then reads `state`. So at
 //!     least one of the two sees the other.
 //! K2. `biased_to` changes only under the mutex, while its thread is outside. So the holder of the
 //!     lock can tell from it in which way it holds the lock.
@@ -10,18 +10,34 @@
 use std::ptr;
 
 use super::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use super::atomic::{AtomicBool, AtomicPtr, compiler_fence};
+use super::atomic::{AtomicPtr, AtomicUsize, compiler_fence};
 
 /// A thread that has had the bias. Another thread never writes here.
 #[repr(align(128))]
 pub struct Slot {
     thread: usize,
-    inside: AtomicBool,
+    /// `thread`, plus how deep it is inside. So one comparison finds both that the caller is that
+    /// thread and that it is outside. The numbers of threads lie far apart.
+    state: AtomicUsize,
 }
 
 impl Slot {
     pub fn new(thread: usize) -> Self {
-        Self { thread, inside: AtomicBool::new(false) }
+        Self { thread, state: AtomicUsize::new(thread) }
+    }
+
+    #[inline(always)]
+    fn go_in(&self) {
+        self.state.store(self.state.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    #[inline(always)]
+    fn go_out(&self) {
+        self.state.store(self.state.load(Relaxed).wrapping_sub(1), Release);
+    }
+
+    fn is_inside(&self) -> bool {
+        self.state.load(Acquire) != self.thread
     }
 }
 
@@ -32,27 +48,39 @@ pub struct Bias {
 }
 
 impl Bias {
-    /// Takes the lock if it favours `thread`, which is the calling one.
+    /// Takes the lock if it favours `thread`, which is the calling one, and that is outside.
     #[inline(always)]
     pub fn enter(&self, thread: usize) -> bool {
         let favoured = self.favoured.load(Acquire);
         // SAFETY: the contract of `grant`.
-        let Some(slot) = unsafe { favoured.as_ref() }.filter(|slot| slot.thread == thread) else {
+        let Some(slot) =
+            unsafe { favoured.as_ref() }.filter(|slot| slot.state.load(Relaxed) == thread)
+        else {
             return false;
         };
-        slot.inside.store(true, Relaxed);
+        slot.go_in();
         compiler_fence(SeqCst);
         if self.favoured.load(Acquire) == favoured {
             return true;
         }
-        slot.inside.store(false, Release);
+        slot.go_out();
         false
+    }
+
+    /// Whether `thread`, which is the calling one, holds the lock by the bias.
+    pub fn is_held_by(&self, thread: usize) -> bool {
+        self.holder().is_some_and(|slot| slot.thread == thread && slot.is_inside())
+    }
+
+    /// Enters once more if [`Bias::is_held_by`] says so, as the call of a signal handler does.
+    pub fn reenter(&self, thread: usize) -> bool {
+        self.holder().filter(|_| self.is_held_by(thread)).inspect(|slot| slot.go_in()).is_some()
     }
 
     /// For the holder of the lock: leaves it, or says `false` if it holds the mutex instead (K2).
     #[inline(always)]
     pub fn leave(&self) -> bool {
-        self.holder().inspect(|slot| slot.inside.store(false, Release)).is_some()
+        self.holder().inspect(|slot| slot.go_out()).is_some()
     }
 
     #[inline(always)]
@@ -66,7 +94,7 @@ impl Bias {
     /// # Safety
     /// `slot` is the calling thread's, and lives as long as this does.
     pub unsafe fn grant(&self, slot: &Slot) {
-        slot.inside.store(true, Relaxed);
+        slot.go_in();
         self.biased_to.store(ptr::from_ref(slot).cast_mut(), Release);
         self.favoured.store(ptr::from_ref(slot).cast_mut(), Release);
     }
@@ -83,7 +111,7 @@ impl Bias {
         if by_force {
             barrier();
         }
-        while slot.inside.load(Acquire) {
+        while slot.is_inside() {
             pause().then_some(())?;
         }
         self.biased_to.store(ptr::null_mut(), Relaxed);
@@ -98,6 +126,6 @@ impl Bias {
     /// Whether the favoured thread, if there is one, is inside. It is only a hint.
     pub fn is_inside(&self) -> Option<bool> {
         // SAFETY: the contract of `grant`.
-        unsafe { self.favoured.load(Acquire).as_ref() }.map(|slot| slot.inside.load(Relaxed))
+        unsafe { self.favoured.load(Acquire).as_ref() }.map(Slot::is_inside)
     }
 }

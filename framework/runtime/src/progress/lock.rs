@@ -8,7 +8,7 @@ use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::thread::{sleep, yield_now};
 use std::time::{Duration, Instant};
@@ -61,6 +61,8 @@ pub struct RuntimeLock {
     /// Threads may overlap, and the kernel lacks the barrier of K1.
     lacks_barrier: AtomicBool,
     mutex: CachePadded<RawMutex>,
+    /// The thread that holds the lock by the mutex, or zero.
+    owner: AtomicUsize,
     history: UnsafeCell<History>,
     parked: SegQueue<Unparker>,
     poller_sleeps: AtomicBool,
@@ -96,6 +98,7 @@ impl RuntimeLock {
             allows_bias: AtomicBool::new(false),
             lacks_barrier: AtomicBool::new(false),
             mutex: CachePadded::new(RawMutex::INIT),
+            owner: AtomicUsize::new(0),
             history: UnsafeCell::new(history),
             parked: SegQueue::new(),
             poller_sleeps: AtomicBool::new(false),
@@ -145,10 +148,8 @@ impl RuntimeLock {
     /// Like [`RuntimeLock::enter`], but gives up after `patience`. The caller may be a signal handler
     /// that has interrupted the holder.
     pub fn try_enter_for(&self, patience: Duration) -> Option<LockGuard<'_>> {
-        if !self.is_shared()
-            && let Some(inside) = self.enter_favoured()
-        {
-            return Some(inside);
+        if !self.is_shared() && (self.bias.enter(thread_id()) || self.bias.reenter(thread_id())) {
+            return Some(LockGuard(self));
         }
         let deadline = Instant::now() + patience;
         if !self.mutex.try_lock_until(deadline) {
@@ -168,8 +169,16 @@ impl RuntimeLock {
         self.bias.enter(thread_id()).then(|| LockGuard(self))
     }
 
+    /// Whether the calling thread holds it.
+    pub fn is_held_here(&self) -> bool {
+        self.owner.load(Relaxed) == thread_id() || self.bias.is_held_by(thread_id())
+    }
+
     #[inline(never)]
     fn acquire(&self) {
+        if self.bias.reenter(thread_id()) {
+            return;
+        }
         let is_free = self.bias.is_inside().is_none() && !self.is_wanted();
         let is_contended = !(is_free && self.mutex.try_lock());
         let was_in_use = is_contended && self.await_turn();
@@ -198,6 +207,8 @@ impl RuntimeLock {
                 self.bias.grant(slot);
                 self.mutex.unlock();
             }
+        } else {
+            self.owner.store(thread, Relaxed);
         }
     }
 
@@ -296,6 +307,7 @@ impl RuntimeLock {
             self.bias.give_up();
         }
         if !self.bias.leave() {
+            self.owner.store(0, Relaxed);
             // SAFETY: the caller holds the lock, and so the mutex (K2).
             unsafe { self.mutex.unlock_fair() };
         }
@@ -352,6 +364,7 @@ impl RuntimeLock {
     #[inline(never)]
     fn release(&self) {
         self.wake_sleepers();
+        self.owner.store(0, Relaxed);
         // SAFETY: the guard holds the lock, and so the mutex (K2).
         unsafe { self.mutex.unlock() };
     }

@@ -1,7 +1,7 @@
 //! Large transfers into buffers that the receiver has named.
 //!
 //! Invariant: a transfer's memory and layouts are locals of the function that starts it, which
-//! waits for both completions before it reads or drops them. After a panic the rig is not polled
+//! reads or changes each only after its completion, and drops them after both. After a panic the rig is not polled
 //! again.
 
 use mortise_abi::btl::Client;
@@ -21,27 +21,40 @@ pub fn bulk_between_layouts(rig: &mut Rig, len: usize) {
         [(None, None), (coarse, fine), (fine, None), (None, coarse)].into_iter().enumerate()
     {
         let spread = |data: &[u8], run: Option<usize>| {
-            data.chunks(run.unwrap_or(usize::MAX)).collect::<Vec<_>>().join(&0xee)
+            let runs = data.chunks(run.unwrap_or(usize::MAX));
+            runs.chain([&[0xee; 64][..]]).collect::<Vec<_>>().join(&0xee)
         };
         let (data, name) = (pattern(case, len), u64::MAX - case as u64);
         let (mut source, mut target) = (spread(&data, from), spread(&vec![0; len], to));
         let [from_layout, to_layout] = [from, to].map(|run| run.map(gaps));
         let buffer = |memory: &mut [u8], layout: &Option<LayoutRef>| match layout {
             Some(layout) => Buffer::with_layout(memory.as_mut_ptr(), len, layout),
-            None => whole(memory),
+            None => whole(&mut memory[..len]),
         };
         let (out, into) = (buffer(&mut source, &from_layout), buffer(&mut target, &to_layout));
         // SAFETY: the memory and the layouts live until both ends are done.
         rig.retry(|| unsafe { receiver.receive_bulk(peer(0), name, &into, done(1)) });
         // SAFETY: as above.
         rig.retry(|| unsafe { sender.send_bulk(peer(last), name, &out, done(0)) });
-        rig.complete(&[(0, 0), (last, 1)]);
         let [from_runs, to_runs] = [from, to].map(|run| run.unwrap_or(len));
-        let is_right = target == spread(&data, to);
-        assert!(
-            is_right,
-            "{len} bytes changed on their way from runs of {from_runs} to runs of {to_runs}"
-        );
+        // Each end takes its buffer back the moment that it is told to.
+        let (mut is_sent, mut has_arrived) = (false, false);
+        rig.until(|rig| {
+            if !is_sent && rig.ranks[0].done.contains(&0) {
+                assert!(source == spread(&data, from), "a send of {len} bytes changed its buffer");
+                source.fill(0xdd);
+                is_sent = true;
+            }
+            if !has_arrived && rig.ranks[last].done.contains(&1) {
+                assert!(
+                    target == spread(&data, to),
+                    "{len} bytes changed on their way from runs of {from_runs} to runs of {to_runs}"
+                );
+                has_arrived = true;
+            }
+            rig.ranks.iter().map(|rank| rank.done.len()).sum::<usize>() >= 2
+        });
+        rig.complete(&[(0, 0), (last, 1)]);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::must;
 pub fn frames_in_order(rig: &mut Rig, count: usize, lengths: &[usize]) {
     let frame = |from: usize, to: usize, index: usize| {
         let len = lengths[index % lengths.len()];
-        (Client((index % 3 * 100) as u8), pattern(from + 3 * to + index, len))
+        (Client([0, 1, 0, 100, 0, 200, 255][index % 7]), pattern(from + 3 * to + index, len))
     };
     let mut pairs = Vec::new();
     for to in 0..rig.ranks.len() {
@@ -31,6 +31,16 @@ pub fn frames_in_order(rig: &mut Rig, count: usize, lengths: &[usize]) {
     for (from, to, _) in pairs {
         rig.expect(from, to, (0..count).map(|index| frame(from, to, index)));
     }
+}
+
+/// Every short length, and those around each power of two and up to the `longest`.
+pub(super) fn telling_lengths(longest: usize) -> Vec<usize> {
+    let powers = (10..=longest.ilog2()).map(|power| 1usize << power);
+    let around = powers.flat_map(|len| {
+        [64, 16, 8, 1].into_iter().flat_map(move |by| [len - by, len + by]).chain([len])
+    });
+    let last = [0, 1, 2, 3, 7, 8, 9, 16, 63, 64].map(|by| longest - by);
+    (0..=1100).chain(around).chain(last).filter(|len| *len <= longest).collect()
 }
 
 /// Floods a peer that does not poll with frames of `len` bytes, and loses none. Returns whether
@@ -69,15 +79,24 @@ pub fn flushed_frames_arrive_alone(rig: &mut Rig, len: usize) {
 }
 
 /// Cuts the frame into header and payload at a place that depends on `turn`. False means *not now*.
-fn try_send(btl: &BtlRef, to: usize, turn: usize, (client, bytes): (Client, Vec<u8>)) -> bool {
-    let (header, payload) = bytes.split_at(bytes.len().min([16, 0, 24, 16, 40][turn % 5]));
-    if turn % 5 < 3 {
-        return must(btl.send(peer(to), client, header, &payload.into()));
+fn try_send(btl: &BtlRef, to: usize, turn: usize, (client, mut bytes): (Client, Vec<u8>)) -> bool {
+    let cut = bytes.len().min([16, 0, 24, 16, 40, 0, 8, 3, 32, 64, 16][turn % 11]);
+    let ((header, payload), mut spread) = (bytes.split_at(cut), Vec::new());
+    let is_taken = if turn % 5 < 3 {
+        must(btl.send(peer(to), client, header, &payload.into()))
+    } else {
+        spread.extend(payload.iter().flat_map(|byte| [*byte, !*byte]));
+        let byte = Datatype::predefined(Predefined::Byte);
+        let every_other =
+            Type::new(Datatype::resized(&byte, 0, 2).expect("these bounds are valid"));
+        let data = Buffer::with_layout(spread.as_mut_ptr(), payload.len(), every_other.layout());
+        // SAFETY: the bytes and their type outlive the call.
+        must(btl.send(peer(to), client, header, unsafe { Payload::of(&data) }))
+    };
+    // Both are free again, so a btl that reads them later sends this.
+    for memory in [&mut bytes, &mut spread] {
+        memory.fill(0xdd);
+        std::hint::black_box(memory);
     }
-    let mut spread: Vec<_> = payload.iter().flat_map(|byte| [*byte, !*byte]).collect();
-    let byte = Datatype::predefined(Predefined::Byte);
-    let every_other = Type::new(Datatype::resized(&byte, 0, 2).expect("these bounds are valid"));
-    let scattered = Buffer::with_layout(spread.as_mut_ptr(), payload.len(), every_other.layout());
-    // SAFETY: the bytes and their type outlive the call.
-    must(btl.send(peer(to), client, header, unsafe { Payload::of(&scattered) }))
+    is_taken
 }

@@ -12,16 +12,24 @@ use crate::must;
 
 /// A put is there when it is done, and so is a get or a pull. The error is a btl's reason to decline.
 pub fn put_and_get(rig: &mut Rig, len: usize) -> Result<()> {
+    const MARGIN: usize = 64;
     let last = rig.ranks.len() - 1;
     let (origin, target) = (rig.btl(0, last), rig.btl(last, 0));
-    let (mut window, mut local) = (pattern(0, len + 6), pattern(1, len));
+    let (mut window, mut local) = (pattern(0, len + 6), pattern(1, len + MARGIN));
     let mut expected = window.clone();
     // SAFETY: the window lives until it is deregistered.
     let region = unsafe { target.register(window.as_mut_ptr(), window.len()) }?;
+    let mut other = pattern(2, MARGIN);
+    // SAFETY: as above. It is there for a btl that mixes up its registrations.
+    let other_region = unsafe { target.register(other.as_mut_ptr(), MARGIN) };
+    let release = || {
+        let regions = other_region.iter().chain([&region]);
+        regions.for_each(|region| must(target.deregister(region.id)));
+    };
     let remote = Remote { peer: peer(last), address: window.as_ptr() as u64 + 3 };
     let offered = [Abilities::GET, Abilities::PULL, Abilities::PUT].into_iter();
     for ability in offered.filter(|&ability| origin.limits().abilities.has(ability)) {
-        let (buffer, mut refusal) = (whole(&mut local), None);
+        let (buffer, mut refusal) = (whole(&mut local[..len]), None);
         rig.retry(|| {
             // SAFETY: the buffer lives until it is done, and the key covers the range.
             let started = unsafe {
@@ -35,22 +43,24 @@ pub fn put_and_get(rig: &mut Rig, len: usize) -> Result<()> {
             if refusal.is_some() { Ok(true) } else { started }
         });
         if let Some(reason) = refusal {
-            must(target.deregister(region.id));
+            release();
             return Err(reason);
         }
         rig.complete(&[(0, 0), (last, 1)][..if ability == Abilities::PULL { 2 } else { 1 }]);
         if ability != Abilities::PUT {
             assert!(
-                local == window[3..][..len],
+                local[..len] == window[3..][..len]
+                    && local[len..] == pattern(1, len + MARGIN)[len..],
                 "a get of {len} bytes is done, and has wrong data"
             );
-            local = pattern(1, len);
+            local = pattern(1, len + MARGIN);
         } else {
-            expected[3..][..len].copy_from_slice(&local);
+            expected[3..][..len].copy_from_slice(&local[..len]);
             assert!(window == expected, "a put of {len} bytes is done, and left wrong data");
         }
     }
-    must(target.deregister(region.id));
+    assert!(other == pattern(2, MARGIN), "it has written to another registered region");
+    release();
     Ok(())
 }
 
@@ -73,7 +83,9 @@ pub fn each_atomic(rig: &mut Rig) {
     // SAFETY: the words live until they are deregistered.
     let region = must(unsafe { target.register(words.cast(), 16) });
     let remote = Remote { peer: peer(last), address: words as u64 + 8 };
-    for ((op, compare, new), width) in cases.into_iter().flat_map(|it| [(it, 4), (it, 8)]) {
+    let upper_half_differs = ((AtomicOp::COMPARE_SWAP, OLD ^ 1 << 40, OLD), 8);
+    let cases = cases.into_iter().flat_map(|it| [(it, 4), (it, 8)]).chain([upper_half_differs]);
+    for ((op, compare, new), width) in cases {
         let (mut old, mask) = (0u64, u64::MAX >> (64 - 8 * width));
         let atomic = Atomic { op, width, operand: OPERAND, compare, result: (&raw mut old).cast() };
         // SAFETY: only the operation uses the words and `old`, until it is done.

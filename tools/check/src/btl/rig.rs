@@ -29,6 +29,8 @@ pub struct Rank {
 
 pub struct Rig {
     pub ranks: Vec<Rank>,
+    /// After so long without an event, the btl has stalled.
+    pub(super) patience: Duration,
     reached: RefCell<HashSet<(usize, usize)>>,
     /// No doorbell can wake a rank, so its descriptor must.
     only_descriptors: bool,
@@ -41,7 +43,13 @@ impl Rig {
     pub fn new(btls: impl IntoIterator<Item = BtlRef>) -> Self {
         let rank = |btl| Rank { btl: Some(btl), frames: Vec::new(), done: Vec::new() };
         let ranks = btls.into_iter().map(rank).collect();
-        Self { ranks, reached: RefCell::default(), only_descriptors: true, silent_moves: 0 }
+        Self {
+            ranks,
+            patience: STALL_TIMEOUT,
+            reached: RefCell::default(),
+            only_descriptors: true,
+            silent_moves: 0,
+        }
     }
 
     /// The modules that join the ranks of `job`, which must not be stepped any more.
@@ -109,7 +117,7 @@ impl Rig {
     pub fn run(&mut self, active: &[usize], mut goal: impl FnMut(&Self) -> bool) -> Result<()> {
         let mut last_event = Instant::now();
         while !goal(self) {
-            assert!(last_event.elapsed() < STALL_TIMEOUT, "it has stalled: nothing more arrives");
+            assert!(last_event.elapsed() < self.patience, "it has stalled: nothing more arrives");
             let mut moved = false;
             for &rank in active {
                 moved |= self.poll(rank)?;
@@ -119,7 +127,7 @@ impl Rig {
                 last_event = Instant::now();
             } else if !goal(self) && btls().all(|btl| must(btl.may_sleep())) {
                 let limit =
-                    if self.only_descriptors { STALL_TIMEOUT } else { Duration::from_millis(1) };
+                    if self.only_descriptors { self.patience } else { Duration::from_millis(1) };
                 let is_woken = wait_for_btls(btls(), limit);
                 assert!(
                     is_woken || !self.only_descriptors,

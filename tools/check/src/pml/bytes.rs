@@ -38,6 +38,11 @@ impl Bytes {
         unsafe { Data::new(base.cast_mut().cast(), count, &self.ty) }.unwrap()
     }
 
+    /// Uses the memory for something else, as a program may once its send has ended.
+    pub fn reuse(&self) {
+        self.memory.iter().for_each(|byte| byte.set(0xdd));
+    }
+
     /// Whether nothing has written past the data.
     pub fn is_intact_past_its_end(self) -> bool {
         self.memory.ends_with(&[Cell::new(Self::BLANK)])

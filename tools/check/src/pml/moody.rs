@@ -39,7 +39,7 @@ struct Moody {
     network: Shared,
 }
 
-pub fn job(ranks: usize, abilities: Abilities, mca: Mca) -> Result<(Job, Shared)> {
+pub fn job(ranks: usize, abilities: Abilities, mca: impl Into<Rc<Mca>>) -> Result<(Job, Shared)> {
     let network = Rc::new(RefCell::new(Network {
         inboxes: (0..ranks).map(|_| VecDeque::new()).collect(),
         registrations: 0,

@@ -22,12 +22,16 @@ fn receive(job: &Job, expected: &[u8]) -> Result<()> {
 
 pub fn synchronous(job: &Job, len: usize) -> Result<()> {
     let data = Bytes::new(&content(0, len), 1);
+    let (receiver, other) = (&job.ranks()[1], Bytes::blank(len, 1));
+    let unrelated = receiver.world().ireceive(other.data(), 0, TAG + 1)?;
     let request = send(job, &data, Mode::Synchronous)?;
+    job.run_until(|| matches!(receiver.world().probe(0, TAG, false), Ok(Some(_))))?;
     settle(job)?;
     let is_waiting = job.ranks()[0].state(request)? == State::Active;
     assert!(is_waiting, "a synchronous send ended before its receive was posted");
     receive(job, &content(0, len))?;
-    job.wait(&[(0, request)]).map(drop)
+    receiver.cancel(unrelated)?;
+    job.wait(&[(0, request), (1, unrelated)]).map(drop)
 }
 
 pub fn probe(job: &Job, len: usize) -> Result<()> {
@@ -47,6 +51,9 @@ pub fn probe(job: &Job, len: usize) -> Result<()> {
     };
     sees(len)?;
     assert!(world.probe(0, TAG + 1, false)?.is_none(), "a probe found a message of another tag");
+    assert!(world.probe(2, TAG, false)?.is_none(), "a probe found a message of another source");
+    let elsewhere = world.dup_at_once().probe(ANY_SOURCE, ANY_TAG, false)?;
+    assert!(elsewhere.is_none(), "a probe found a message of another communicator");
     let (message, _) =
         world.claim(0, TAG, false)?.expect("a matched probe finds what a probe does");
     sees(len + 1)?;
@@ -63,6 +70,24 @@ pub fn cancel(job: &Job, len: usize) -> Result<()> {
     let request = receiver.world().ireceive(into.data(), 0, TAG)?;
     receiver.cancel(request)?;
     assert!(job.wait(&[(1, request)])?[0].cancelled, "an unmatched receive was not cancelled");
+
+    // Of equal receives, only the one that is named goes. One that has its message stays.
+    let rooms = [(); 3].map(|()| Bytes::blank(len, 1));
+    let posted = rooms.iter().map(|room| receiver.world().ireceive(room.data(), 0, TAG));
+    let posted = posted.collect::<Result<Vec<_>>>()?;
+    receiver.cancel(posted[1])?;
+    let messages = [7, 8].map(|number| Bytes::new(&content(number, len), 1));
+    let sends = [
+        (0, send(job, &messages[0], Mode::Synchronous)?),
+        (0, send(job, &messages[1], Mode::Synchronous)?),
+    ];
+    job.wait(&sends)?;
+    receiver.cancel(posted[2])?;
+    let ends = job.wait(&Vec::from_iter(posted.iter().map(|request| (1, *request))))?;
+    let is_right = ends.iter().map(|end| end.cancelled).eq([false, true, false])
+        && rooms[0].holds(&content(7, len))
+        && rooms[2].holds(&content(8, len));
+    assert!(is_right, "of three receives, another than the second was cancelled");
 
     // A cancelled send ends without a receive, and arrives just if it says so.
     let [first, second] = [0, 1].map(|number| Bytes::new(&content(number, len), 1));

@@ -6,6 +6,7 @@ mod costs;
 mod defaults;
 mod han;
 mod newer;
+mod numbers;
 mod selection;
 mod sm;
 
