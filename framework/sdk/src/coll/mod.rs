@@ -40,7 +40,7 @@ pub use component::{Algorithm, Attached, Collectives, Framework, layer};
 #[doc(hidden)]
 pub use component::{Launch, forcing_params};
 pub use context::{Coll, Waker};
-/// The interface beneath [`Collectives`], for a wrapper that needs more than [`wrap`].
+/// The interface beneath [`Collectives`], for a wrapper that needs more than [`wrap()`].
 pub use mortise_abi::coll::{
     AlgorithmInfo, Coll as RawColl, CollWrapper, Module, ModuleRef, ModuleWrapper,
 };
