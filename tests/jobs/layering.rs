@@ -8,6 +8,9 @@ use serde_json::Value;
 
 const BUILTIN: &str = "framework/builtin";
 
+/// What components import: for MPI, and for the simulator's networks.
+const SDKS: [&str; 2] = ["framework/sdk", "framework/network"];
+
 /// A dependency of one of our packages on another. Folders are relative to the repository.
 #[derive(Debug)]
 struct Edge {
@@ -52,7 +55,7 @@ fn components_and_add_ons_depend_only_on_the_sdk_and_helpers() {
     assert!(edges.iter().any(|edge| edge.from.starts_with("plugins")), "no add-ons were found");
     edges.retain(|Edge { from, to, for_tests }| {
         ["components", "plugins", "helpers"].iter().any(|folder| from.starts_with(folder))
-            && !(*for_tests || to == Path::new("framework/sdk") || to.starts_with("helpers"))
+            && !(*for_tests || SDKS.map(Path::new).contains(&&**to) || to.starts_with("helpers"))
     });
     assert!(edges.is_empty(), "{edges:#?}");
 }

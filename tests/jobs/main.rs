@@ -25,6 +25,7 @@ mod openmpi_abi;
 mod packages;
 mod released;
 mod reliability;
+mod replay;
 mod rust;
 mod takeover;
 mod topologies;

@@ -4,8 +4,14 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 /// What a component may depend on. The folders keep their places, so no manifest of theirs changes.
-const FOLDERS: [&str; 5] =
-    ["framework/abi", "framework/macros", "framework/plugin", "framework/sdk", "helpers"];
+const FOLDERS: [&str; 6] = [
+    "framework/abi",
+    "framework/macros",
+    "framework/network",
+    "framework/plugin",
+    "framework/sdk",
+    "helpers",
+];
 
 fn main() -> io::Result<()> {
     let variable = |name| PathBuf::from(env::var_os(name).expect("cargo sets it"));

@@ -14,7 +14,7 @@ pub fn json(report: &impl Serialize) -> String {
     serde_json::to_string_pretty(report).expect("all its keys are text") + "\n"
 }
 
-/// Fails now if [`write`] would fail after an hour of measuring.
+/// Fails now if [`write()`] would fail after an hour of measuring.
 pub fn check_writable(path: &Path) -> Result<()> {
     let checked = match path.is_dir() {
         true => Err(io::ErrorKind::IsADirectory.into()),

@@ -6,7 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod compare;
-mod files;
+pub mod files;
 mod job;
 mod machine;
 mod option_values;
@@ -14,7 +14,7 @@ mod page;
 pub mod profile;
 mod progress;
 pub mod tune;
-mod units;
+pub mod units;
 
 pub use job::Installation;
 

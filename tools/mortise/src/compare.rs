@@ -9,9 +9,12 @@ use mortise_mca::Mca;
 use mortise_runtime::account::Account;
 
 use crate::settings::Settings;
-use crate::{bench, explain};
+use crate::{bench, explain, simulate};
 
 pub fn compare(_: &str, arguments: Vec<OsString>) -> Result<u8> {
+    if simulate::asks_for_replay(&arguments) {
+        return simulate::compare::main(arguments);
+    }
     give(mortise_compare::compare::main(&ThisInstallation, arguments)?)
 }
 
@@ -20,6 +23,9 @@ pub fn profile(_: &str, arguments: Vec<OsString>) -> Result<u8> {
 }
 
 pub fn tune(_: &str, arguments: Vec<OsString>) -> Result<u8> {
+    if simulate::asks_for_replay(&arguments) {
+        return simulate::tune::main(arguments);
+    }
     give(mortise_compare::tune::main(&ThisInstallation, arguments)?)
 }
 

@@ -102,9 +102,13 @@ fn candidates(before: &[&str], word: &str) -> Result<Vec<String>> {
                 .filter_map(|each| Some(format!("--{}", each.get_long()?)))
                 .collect()
         }
-        (Some("run" | "explain" | "bench" | "profile" | "compare" | "tune"), _)
-            if word.starts_with('-') =>
-        {
+        (
+            Some(
+                "run" | "explain" | "bench" | "profile" | "compare" | "tune" | "record"
+                | "calibrate",
+            ),
+            _,
+        ) if word.starts_with('-') => {
             let dashes = |name: &str| if name.len() <= 2 { "-" } else { "--" };
             let own: Vec<_> = match subcommand {
                 Some("bench") => crate::bench::OPTIONS.into(),

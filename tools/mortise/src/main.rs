@@ -4,6 +4,7 @@
 
 mod arguments;
 mod bench;
+mod calibrate;
 mod cc;
 mod check;
 mod compare;
@@ -12,6 +13,7 @@ mod exec;
 mod explain;
 mod info;
 mod new;
+mod record;
 mod run;
 mod settings;
 mod simulate;
@@ -109,8 +111,20 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand {
         name: "simulate",
         aliases: &[],
-        summary: "Run a collective on a modelled cluster",
+        summary: "Run a collective or a recorded program on a modelled cluster",
         main: simulate::main,
+    },
+    Subcommand {
+        name: "record",
+        aliases: &[],
+        summary: "Write a program's communication to a trace, for simulate",
+        main: record::main,
+    },
+    Subcommand {
+        name: "calibrate",
+        aliases: &[],
+        summary: "Measure a machine's figures, for simulate",
+        main: calibrate::main,
     },
     Subcommand {
         name: "status",

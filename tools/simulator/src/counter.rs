@@ -3,14 +3,15 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 
-use mortise_abi::Peer;
 use mortise_abi::pml::Envelope;
+use mortise_abi::{Kernel, Peer};
 use mortise_runtime::local::Witness;
 
-use crate::{Outcome, Traffic};
+use crate::{Machine, Outcome, Traffic, phantom};
 
 pub(crate) struct MessageCounter {
     nodes: Vec<u32>,
+    has_payloads: bool,
     counts: RefCell<Counts>,
 }
 
@@ -31,8 +32,12 @@ impl Counts {
 }
 
 impl MessageCounter {
-    pub fn new(nodes: &[u32]) -> Self {
-        Self { nodes: nodes.to_vec(), counts: Counts::new(nodes.len()).into() }
+    pub fn new(Machine { nodes, has_payloads, .. }: &Machine) -> Self {
+        Self {
+            nodes: nodes.clone(),
+            has_payloads: *has_payloads,
+            counts: Counts::new(nodes.len()).into(),
+        }
     }
 
     /// The figures since the last call, and the receiver of any message that nobody took.
@@ -71,11 +76,14 @@ impl Witness for MessageCounter {
         }
     }
 
-    fn kernel(&self, _: usize) -> Option<mortise_abi::Kernel> {
-        None
+    fn kernel(&self, item: usize) -> Option<Kernel> {
+        phantom::kernel(item).filter(|_| !self.has_payloads)
     }
 
-    fn takes_reduction(&self, _: usize) -> bool {
-        false
+    fn takes_reduction(&self, bytes: usize) -> bool {
+        if !self.has_payloads {
+            phantom::count_reduction(bytes);
+        }
+        !self.has_payloads
     }
 }

@@ -7,6 +7,8 @@ use mortise_hardware::topology::Topology;
 use mortise_plugin::{Error, Result};
 use mortise_runtime::local::Place;
 
+use crate::Model;
+
 /// Ranks, their nodes, what joins them, and their settings.
 #[derive(Clone, Debug)]
 pub struct Machine {
@@ -17,6 +19,10 @@ pub struct Machine {
     pub network: Network,
     /// As if from `--mca`.
     pub settings: Vec<(String, String)>,
+    /// See [`Machine::without_payloads`].
+    pub has_payloads: bool,
+    /// Each rank starts a run late by up to so much, as the model's seed chooses.
+    pub skew: Duration,
 }
 
 /// What carries the messages.
@@ -29,52 +35,6 @@ pub enum Network {
     Real,
 }
 
-/// The costs of a message, and how a modelled btl behaves.
-#[derive(Clone, Debug)]
-pub struct Model {
-    /// Between ranks of one node, each of which copies at this bandwidth.
-    pub inside: Link,
-    /// Between nodes. A node's ranks share this bandwidth, in each direction.
-    pub between: Link,
-    /// Each frame is late by up to so many latencies more.
-    pub jitter: f64,
-    /// Chooses those delays, and so the order of delivery.
-    pub seed: u64,
-    /// The most that is sent before the receive is known to be posted, and the size of a fragment.
-    pub eager_limit: usize,
-}
-
-/// The costs of one kind of path.
-#[derive(Clone, Copy, Debug)]
-pub struct Link {
-    pub latency: Duration,
-    /// Bytes a second.
-    pub bandwidth: f64,
-    /// The time that a frame costs its sender, and again its receiver.
-    pub overhead: Duration,
-}
-
-impl Default for Model {
-    /// Round numbers for a cluster with a 100 Gbit/s network.
-    fn default() -> Self {
-        let link = |latency, bandwidth, overhead| Link {
-            latency: Duration::from_nanos(latency),
-            bandwidth,
-            overhead: Duration::from_nanos(overhead),
-        };
-        let (inside, between) = (link(150, 10e9, 50), link(1500, 12.5e9, 250));
-        Self { inside, between, jitter: 0.05, seed: 0, eager_limit: 32 << 10 }
-    }
-}
-
-impl Model {
-    /// A network for finding faults: frames overtake each other freely, and all but the shortest
-    /// sends wait for their receives.
-    pub fn erratic(seed: u64) -> Self {
-        Self { jitter: 50.0, seed, eager_limit: 96, ..Self::default() }
-    }
-}
-
 impl Machine {
     /// Ranks on the given nodes, with the default model and settings.
     pub fn new(nodes: impl IntoIterator<Item = u32>) -> Self {
@@ -84,6 +44,8 @@ impl Machine {
             places: Vec::new(),
             network,
             settings: Vec::new(),
+            has_payloads: true,
+            skew: Duration::ZERO,
         }
     }
 
@@ -130,6 +92,13 @@ impl Machine {
     #[must_use]
     pub fn over(self, model: Model) -> Self {
         Self { network: Network::Modelled(model), ..self }
+    }
+
+    /// The same with buffers that hold no data, so that no result is checked and nearly any size fits.
+    /// Only then do copying and arithmetic cost time. It needs a model.
+    #[must_use]
+    pub fn without_payloads(self) -> Self {
+        Self { has_payloads: false, ..self }
     }
 
     /// The same over the real btls.

@@ -13,8 +13,11 @@ use mortise_runtime::coll::Reason;
 pub struct Outcome {
     /// The longest chain of messages in which each was sent after the one before had arrived.
     pub rounds: usize,
-    /// From the common start until the last rank ends; zero over the real btls.
+    /// From the common start until the last rank ends; zero over the real btls. With payloads, copying
+    /// and arithmetic are free.
     pub time: Duration,
+    /// The few that have carried most, for their bandwidth.
+    pub busiest_links: Vec<crate::LinkLoad>,
     /// Between ranks of one node.
     pub inside: Traffic,
     /// Between nodes.
@@ -27,7 +30,7 @@ pub struct Outcome {
     pub received: Vec<Traffic>,
     /// The algorithms that ran on any rank.
     pub ran: BTreeSet<Ran>,
-    /// A hash of all results.
+    /// A hash of all results; zero without payloads.
     pub digest: u64,
 }
 

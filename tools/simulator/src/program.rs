@@ -15,6 +15,7 @@ use mortise_runtime::coll::{Arg, Collective};
 use mortise_runtime::{Comm, Group, Op, Request, Runtime, State, Type};
 
 use crate::buffers::{BufferFactory, Buffers};
+use crate::execution::Programs;
 use crate::memory::{Access, Memory};
 use crate::reference::Reference;
 use crate::{Among, Arithmetic};
@@ -201,6 +202,16 @@ impl<'a> Program<'a> {
                 side(&buffers.receive, receives_blocks, &lists[1])?,
             )),
         }
+    }
+}
+
+impl Programs for Vec<Program<'_>> {
+    fn advance(&mut self, rank: usize) -> Result<bool> {
+        self[rank].advance()
+    }
+
+    fn is_done(&self, rank: usize) -> bool {
+        self[rank].is_done()
     }
 }
 

@@ -1,7 +1,7 @@
-//! A job on one thread, and the loop that drives it.
+//! A job on one thread, and the runs that it makes.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -15,19 +15,23 @@ use mortise_runtime::local::{Clock, Job, Plan};
 
 use crate::buffers::BufferFactory;
 use crate::counter::MessageCounter;
-use crate::network::{Fabric, Port, Time};
+use crate::execution::Execution;
+use crate::fabric::{Fabric, Port};
 use crate::program::{self, Program};
 use crate::reference::Reference;
-use crate::{Among, Case, Machine, Network, Outcome, Ran, rng};
+use crate::replay::{Player, Script};
+use crate::{Among, Case, Machine, Network, Outcome, Ran, Replayed, Span, Trace, rng};
 
-/// Turns of all ranks in which nothing moves, before real btls are taken to be stuck.
-const MAX_IDLE_TURNS: usize = 100;
+/// How many links an outcome names.
+const BUSIEST_LINKS: usize = 5;
 
 /// Running ranks. They keep their state from one case to the next, as in a real job.
 pub struct Simulation {
     job: Job,
     fabric: Option<Rc<RefCell<Fabric>>>,
     counter: Rc<MessageCounter>,
+    has_payloads: bool,
+    skew: Duration,
     /// The calls of each algorithm so far, on all ranks together.
     calls: BTreeMap<Ran, u64>,
     runs: u64,
@@ -51,11 +55,13 @@ impl Simulation {
         if machine.nodes.is_empty() {
             return Err(Error::other("cannot simulate a machine without ranks"));
         }
+        let mca: Rc<Mca> = mca.into();
         let fabric = match &machine.network {
-            Network::Modelled(model) => Some(Rc::new(Fabric::new(model, &machine.nodes).into())),
-            Network::Real => None,
+            Network::Modelled(model) => Some(Rc::new(Fabric::new(machine, model, &mca)?.into())),
+            Network::Real if machine.has_payloads => None,
+            Network::Real => return Err(Error::other("real btls need payloads")),
         };
-        let counter = Rc::new(MessageCounter::new(&machine.nodes));
+        let counter = Rc::new(MessageCounter::new(machine));
         let mut plan = Plan::new(mca, machine.nodes.clone());
         plan.places.clone_from(&machine.places);
         plan.witness = Some(counter.clone());
@@ -65,7 +71,17 @@ impl Simulation {
         }
         let job = Job::start(&plan)?;
         drop(plan);
-        Ok(Self { job, fabric, counter, calls: BTreeMap::new(), runs: 0, failed: false })
+        let Machine { has_payloads, skew, .. } = *machine;
+        Ok(Self {
+            job,
+            fabric,
+            counter,
+            has_payloads,
+            skew,
+            calls: BTreeMap::new(),
+            runs: 0,
+            failed: false,
+        })
     }
 
     /// The ranks, in order.
@@ -81,9 +97,14 @@ impl Simulation {
     /// Runs `case` and checks it. After a failure no other case can run.
     pub fn run(&mut self, case: &Case) -> Result<Outcome> {
         case.validate(self.job.ranks().len())?;
-        if std::mem::replace(&mut self.failed, true) {
-            return Err(Error::other("the simulation cannot go on after a failure"));
+        if !self.has_payloads {
+            let reference = Reference::new(case, case.size(self.job.ranks().len()));
+            let members =
+                HashMap::<_, _>::from_iter((0..reference.ranks).map(|it| (case.member(it), it)));
+            let script = |rank| Ok(reference.script(members.get(&rank).copied()));
+            return self.play(script, &mut |_| {}).map(|replayed| replayed.outcome);
         }
+        self.begin()?;
         let outcome = self.execute(case, None)?;
         if case.operation == Operation::BARRIER {
             let late = rng(case.seed, [self.runs as usize]).usize(..case.size(self.ranks().len()));
@@ -91,6 +112,49 @@ impl Simulation {
         }
         self.failed = false;
         Ok(outcome)
+    }
+
+    /// Runs a recorded program, and tells `observe` of each call as it ends. The machine has the
+    /// trace's ranks, and no payloads.
+    pub fn replay(
+        &mut self,
+        trace: &Trace,
+        observe: &mut dyn FnMut(&Span<'_>),
+    ) -> Result<Replayed> {
+        if self.has_payloads || self.job.ranks().len() != trace.ranks() {
+            return Err(Error::other(format!(
+                "the trace needs {} ranks without payloads",
+                trace.ranks()
+            )));
+        }
+        self.play(|rank| trace.script(rank), observe)
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        match std::mem::replace(&mut self.failed, true) {
+            true => Err(Error::other("the simulation cannot go on after a failure")),
+            false => Ok(()),
+        }
+    }
+
+    fn play<'a>(
+        &mut self,
+        script: impl Fn(usize) -> Result<Script<'a>>,
+        observe: &mut dyn FnMut(&Span<'_>),
+    ) -> Result<Replayed> {
+        let scripts = (0..self.job.ranks().len()).map(script).collect::<Result<_>>()?;
+        self.begin()?;
+        self.runs += 1;
+        let fabric = self.fabric.as_deref().expect("a job without payloads has a model");
+        let player =
+            Player::new(&self.job, fabric, Context::default().derive(self.runs), scripts, observe);
+        let mut execution = Execution::begin(&self.job, Some(fabric), self.skew, player);
+        execution.run_until_quiet()?;
+        execution.require_done()?;
+        let (time, costs) = (execution.time(), execution.programs.into_costs());
+        let outcome = self.outcome(time, 0)?;
+        self.failed = false;
+        Ok(costs.with(outcome))
     }
 
     /// A `late` rank starts only once the others can do no more, and none may be done by then.
@@ -104,9 +168,9 @@ impl Simulation {
             self.job.ranks().iter().map(|rank| Program::new(rank, &mut factory, &op, context));
         let programs = programs.collect::<Result<Vec<_>>>()?;
 
-        let start = self.fabric.as_ref().map_or(0, |fabric| fabric.borrow_mut().align_clocks());
-        let held_back = late.map(|late| case.member(late));
-        let mut execution = Execution { simulation: self, programs, held_back, end: start };
+        let mut execution =
+            Execution::begin(&self.job, self.fabric.as_deref(), self.skew, programs);
+        execution.held_back = late.map(|late| case.member(late));
         execution.run_until_quiet()?;
         if let Some(late) = execution.held_back.take().and(late) {
             let is_through = |&rank: &usize| execution.programs[case.member(rank)].ended() > 0;
@@ -120,11 +184,19 @@ impl Simulation {
         execution.require_done()?;
 
         let digest = check(&mut factory, &execution.programs)?;
-        let time = Duration::from_nanos((execution.end - start) / 1000);
+        let time = execution.time();
         drop(execution);
+        self.outcome(time, digest)
+    }
+
+    fn outcome(&mut self, time: Duration, digest: u64) -> Result<Outcome> {
+        let links = self.fabric.as_ref().map(|fabric| fabric.borrow().busiest_links(BUSIEST_LINKS));
+        let busiest_links = links.unwrap_or_default();
         match self.counter.close() {
             (_, Some(peer)) => Err(Error::other(format!("a message to {peer} was never received"))),
-            (figures, None) => Ok(Outcome { time, digest, ran: self.newly_run(), ..figures }),
+            (figures, None) => {
+                Ok(Outcome { time, digest, busiest_links, ran: self.newly_run(), ..figures })
+            }
         }
     }
 
@@ -147,7 +219,7 @@ impl Simulation {
 }
 
 fn clock(fabric: Rc<RefCell<Fabric>>, me: Peer) -> Clock {
-    Rc::new(move || fabric.borrow().clocks[me.index()] / 1000)
+    Rc::new(move || fabric.borrow().clock(me.index()) / 1000)
 }
 
 /// Checks every rank's buffers, and returns a hash of all results.
@@ -168,71 +240,4 @@ fn check<'a>(factory: &mut BufferFactory<'a>, programs: &[Program<'a>]) -> Resul
         }
     }
     Ok(digest.0)
-}
-
-/// One case under way.
-struct Execution<'a> {
-    simulation: &'a Simulation,
-    programs: Vec<Program<'a>>,
-    held_back: Option<usize>,
-    /// When the last call so far ended.
-    end: Time,
-}
-
-impl Execution<'_> {
-    fn run_until_quiet(&mut self) -> Result<()> {
-        let fabric = self.simulation.fabric.as_ref();
-        let mut idle_turns = 0;
-        while idle_turns == 0
-            || fabric.is_none() && !self.is_done() && self.may_yet_move(idle_turns)
-        {
-            idle_turns += 1;
-            for rank in 0..self.programs.len() {
-                if self.turn(rank)? {
-                    idle_turns = 0;
-                }
-            }
-            while let Some(rank) = fabric.and_then(|fabric| fabric.borrow_mut().deliver_next()) {
-                self.turn(rank)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn may_yet_move(&self, idle_turns: usize) -> bool {
-        // While one rank is held back, a standstill is what the others are expected to come to.
-        (self.held_back.is_none() || idle_turns < MAX_IDLE_TURNS)
-            && self.simulation.job.may_yet_move(idle_turns)
-    }
-
-    /// Lets one rank do all that it can. Returns whether that was anything.
-    fn turn(&mut self, rank: usize) -> Result<bool> {
-        let (Simulation { job, fabric, .. }, program) = (self.simulation, &mut self.programs[rank]);
-        let mut moved = false;
-        loop {
-            let called = self.held_back != Some(rank)
-                && program.advance().map_err(|error| error.context(format!("rank {rank}")))?;
-            if let Some(fabric) = fabric.as_ref().filter(|_| called) {
-                self.end = self.end.max(fabric.borrow().clocks[rank]);
-            }
-            if !job.step(rank)? && !called {
-                return Ok(moved);
-            }
-            moved = true;
-        }
-    }
-
-    fn is_done(&self) -> bool {
-        self.programs.iter().all(Program::is_done)
-    }
-
-    fn require_done(&self) -> Result<()> {
-        let mut stuck = (0..self.programs.len()).filter(|&rank| !self.programs[rank].is_done());
-        let Some(first) = stuck.next() else { return Ok(()) };
-        let who = match stuck.count() {
-            0 => format!("rank {first} waits"),
-            others => format!("rank {first} and {others} more wait"),
-        };
-        Err(Error::other("deadlock").because(format!("{who}, and no message is under way")))
-    }
 }

@@ -17,6 +17,7 @@ mod instructions;
 mod man;
 mod mpi4py;
 mod rdma;
+mod simulator;
 mod soak;
 mod test;
 mod tsan;
@@ -141,6 +142,14 @@ enum Task {
     Rdma(rdma::Options),
     /// Build for AArch64, and run the kit and C tests under qemu-user
     Arm(arm::Options),
+    /// Hold the simulator to SimGrid, to real runs or to its stated scale
+    Simulator {
+        /// Use this tree, instead of installing one under target/
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+        #[command(subcommand)]
+        check: simulator::Check,
+    },
     /// Fuzz every parser
     Fuzz {
         /// For each target
@@ -184,6 +193,7 @@ fn main() -> Result<()> {
         Task::Tsan { prefix } => tsan::run(&workspace, prefix),
         Task::Rdma(options) => rdma::run(&workspace, options),
         Task::Arm(options) => arm::run(&workspace, options),
+        Task::Simulator { prefix, check } => simulator::run(&workspace, prefix, check),
         Task::Fuzz { seconds, target } => fuzz::run(&workspace, seconds.get(), target.as_deref()),
         Task::Scaling { prefix, runs } => growth::scaling(&workspace, prefix, runs.get()),
     }

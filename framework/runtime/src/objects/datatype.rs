@@ -31,6 +31,8 @@ struct TypeState {
     size: usize,
     /// Where the data start, if any number of items are one run of bytes.
     contiguous_start: Option<isize>,
+    /// Unless it is [behind](Type::behind) a layout that is not its own.
+    has_data: bool,
     committed: Cell<bool>,
     datatype: Datatype,
     layout: LayoutRef,
@@ -46,7 +48,7 @@ impl Type {
     /// A derived type, not yet committed.
     pub fn new(datatype: Datatype) -> Self {
         let layout = LayoutRef::new(TypeLayout(datatype.clone()));
-        Self::with_layout(datatype.contiguous_offset(2), datatype, layout)
+        Self::with_layout(datatype, layout, true)
     }
 
     /// A committed type whose every access goes through `layout`, for a simulation without payloads.
@@ -55,13 +57,14 @@ impl Type {
     /// It is used only for collectives whose witness takes all reductions, and for
     /// [`Job::send`](crate::local::Job::send) and [`Job::receive`](crate::local::Job::receive).
     pub unsafe fn behind(datatype: Datatype, layout: LayoutRef) -> Self {
-        Self::with_layout(None, datatype, layout).committed()
+        Self::with_layout(datatype, layout, false).committed()
     }
 
-    fn with_layout(contiguous_start: Option<isize>, datatype: Datatype, layout: LayoutRef) -> Self {
+    fn with_layout(datatype: Datatype, layout: LayoutRef, has_data: bool) -> Self {
         Self(ManuallyDrop::new(Rc::new(TypeState {
             size: datatype.size(),
-            contiguous_start,
+            contiguous_start: datatype.contiguous_offset(2).filter(|_| has_data),
+            has_data,
             committed: Cell::new(false),
             element: datatype.uniform(),
             layout,
@@ -183,7 +186,7 @@ impl Type {
 impl TypeState {
     #[cold]
     fn single_item_start(&self, len: usize) -> Option<isize> {
-        (len <= self.size).then(|| self.datatype.contiguous_offset(1))?
+        (len <= self.size && self.has_data).then(|| self.datatype.contiguous_offset(1))?
     }
 }
 

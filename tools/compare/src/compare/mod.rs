@@ -8,7 +8,7 @@ mod output_check;
 mod report;
 mod runner;
 mod show;
-mod sweep;
+pub mod sweep;
 mod trial;
 mod usage;
 mod variant;

@@ -92,6 +92,7 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
         return crate::print(&names.iter().map(|name| format!("{name}\n")).collect::<String>());
     }
     let settings = Settings::read(&mut arguments.settings.options())?;
+    settings.mca.declare_framework::<mortise_network::Framework>();
     let mut listing = Listing::of(&settings.mca).map_err(failure)?;
     // The listing helps to find a bad setting, so it is printed even if validation fails.
     let verdict = settings.validate();

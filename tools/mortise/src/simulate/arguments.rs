@@ -1,12 +1,26 @@
 //! The command line of `mortise simulate`.
 
-use std::time::Duration;
+use std::path::PathBuf;
 
-use clap::{Parser, ValueEnum, value_parser};
+use clap::{Parser, value_parser};
 use mortise_launcher::Result;
-use mortise_simulator::{Among, Arithmetic, Case, ELEMENT, Link, Machine, Model, Operation};
+use mortise_simulator::{Among, Arithmetic, Case, ELEMENT, Operation};
+use mortise_trace::{MAX_BYTES, MAX_RANKS};
 
-use crate::arguments::SettingOptions;
+use super::setup::SetupOptions;
+
+/// What a trace says for itself.
+const CALL: [&str; 9] = [
+    "collective",
+    "ranks",
+    "root",
+    "in_place",
+    "non_commutative",
+    "mixed_types",
+    "uneven",
+    "inter",
+    "grid",
+];
 
 const EXAMPLES: &str =
     "SIZE is what rules measure: the vector of a bcast or a reduction, else all of one
@@ -16,37 +30,40 @@ Examples:
   mortise simulate -n 4096 allreduce 1KiB
   mortise simulate -n 512 --map-by node --mca coll ^han ibcast 1KiB 1MiB
   mortise simulate -n 64 -N 1 --sweep coll_tuned_allreduce_algorithm allreduce 8 64KiB
-  mortise simulate -n 33 --plugin ./libmca_coll_mine.so --non-commutative allreduce 4KiB";
+  mortise simulate -n 33 --plugin ./libmca_coll_mine.so --non-commutative allreduce 4KiB
+  mortise simulate -n 4096 -N 1 --network torus:64x64 --no-payloads allreduce 32MiB
+  mortise simulate --replay trace -N 8 --network fat-tree:16x8,oversubscription=2";
 
-/// Runs a collective with the real components over a modelled network, and checks its results.
+/// Runs a collective, or a recorded program, with the real components over a modelled network.
 #[derive(Parser)]
 #[command(bin_name = "mortise simulate", after_help = EXAMPLES)]
 pub struct Arguments {
     /// A name such as bcast, ibcast or bcast_init
-    collective: String,
+    #[arg(required_unless_present = "replay")]
+    collective: Option<String>,
     /// Sizes such as 4096, 8k or 1MiB
     #[arg(value_name = "SIZE", default_value = "8", value_parser = size)]
     sizes: Vec<usize>,
     /// Number of ranks
-    #[arg(short = 'n', long = "np", default_value_t = 64, value_parser = value_parser!(u32).range(1..))]
+    #[arg(short = 'n', long = "np", default_value_t = 64, value_parser = value_parser!(u32).range(1..=MAX_RANKS.into()))]
     ranks: u32,
-    /// The most ranks on a node
-    #[arg(short = 'N', long = "npernode", default_value_t = 16, value_parser = value_parser!(u32).range(1..))]
-    ranks_per_node: u32,
-    /// Fill each node in turn, or deal ranks round the nodes
-    #[arg(long, value_enum, default_value_t = MapBy::Slot)]
-    map_by: MapBy,
-    #[command(flatten)]
-    pub settings: SettingOptions,
-    /// Run once for each value of a parameter that has a list of them
+    /// Only model the time: check no results, and keep no data
+    #[arg(long)]
+    pub no_payloads: bool,
+    /// Run the program that `mortise record` has written to DIR
+    #[arg(long, value_name = "DIR", conflicts_with_all = CALL)]
+    pub replay: Option<PathBuf>,
+    /// Write a replay's calls to FILE, for Perfetto
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["collective", "sweep"])]
+    pub timeline: Option<PathBuf>,
+    /// Run once for each value of a parameter; NAME=A,B,C lists them
     #[arg(long, value_name = "NAME")]
-    pub sweep: Option<String>,
-    /// Chooses the data and the order of delivery
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
+    pub sweep: Vec<String>,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub setup: SetupOptions,
 
     /// The root's rank
     #[arg(long, default_value_t = 0, help_heading = "The call")]
@@ -69,40 +86,11 @@ pub struct Arguments {
     /// The periodic grid of a neighbourhood collective, such as 8x8; by default a ring
     #[arg(long, value_delimiter = 'x', conflicts_with = "inter", help_heading = "The call")]
     grid: Vec<usize>,
-
-    /// Between nodes: LATENCY in ns, BANDWIDTH of a node in GB/s, OVERHEAD in ns [default: 1500,12.5,250]
-    #[arg(long, value_name = "L,B,O", value_parser = link, help_heading = "The model")]
-    between: Option<Link>,
-    /// The same inside a node, with the bandwidth of one rank [default: 150,10,50]
-    #[arg(long, value_name = "L,B,O", value_parser = link, help_heading = "The model")]
-    inside: Option<Link>,
-    /// Delay each frame by up to so many percent of its latency
-    #[arg(long, value_name = "PERCENT", default_value_t = 5, help_heading = "The model")]
-    jitter: u16,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum MapBy {
-    Slot,
-    Node,
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {
-    mortise_mca::parse_size(text).ok_or("write it like 4096, 8k or 1MiB")
-}
-
-fn link(text: &str) -> Result<Link, &'static str> {
-    let numbers: Vec<f64> =
-        text.split(',').map(|word| word.trim().parse().unwrap_or(-1.0)).collect();
-    let time = |nanoseconds: f64| Duration::from_nanos(nanoseconds as u64);
-    match numbers[..] {
-        [latency @ 0.0..=1e9, bandwidth @ 1e-4..=1e6, overhead @ 0.0..=1e9] => Ok(Link {
-            latency: time(latency),
-            bandwidth: bandwidth * 1e9,
-            overhead: time(overhead),
-        }),
-        _ => Err("write nanoseconds, GB/s and nanoseconds, like 1500,12.5,250"),
-    }
+    let size = mortise_mca::parse_size(text).filter(|size| *size as u64 <= MAX_BYTES);
+    size.ok_or("write it like 4096, 8k or 1MiB, up to 1TiB")
 }
 
 impl Arguments {
@@ -110,28 +98,16 @@ impl Arguments {
         self.ranks as usize
     }
 
-    pub fn nodes(&self) -> u32 {
-        self.ranks.div_ceil(self.ranks_per_node)
-    }
-
-    pub fn machine(&self) -> Machine {
-        let node = |rank| match self.map_by {
-            MapBy::Slot => rank / self.ranks_per_node,
-            MapBy::Node => rank % self.nodes(),
-        };
-        let usual = Model::default();
-        Machine::new((0..self.ranks).map(node)).over(Model {
-            inside: self.inside.unwrap_or(usual.inside),
-            between: self.between.unwrap_or(usual.between),
-            jitter: f64::from(self.jitter) / 100.0,
-            seed: self.seed,
-            ..usual
-        })
+    /// The names of the swept parameters, if there are any.
+    pub fn swept(&self) -> Option<String> {
+        let names = self.sweep.iter().filter_map(|sweep| sweep.split('=').next());
+        Some(Vec::from_iter(names).join(",")).filter(|names| !names.is_empty())
     }
 
     /// One for each size.
     pub fn cases(&self) -> Result<Vec<Case>> {
-        let (operation, form) = crate::explain::collective(&self.collective)?;
+        let (operation, form) =
+            crate::explain::collective(self.collective.as_deref().unwrap_or_default())?;
         let grid = if self.grid.is_empty() { &[self.ranks()] } else { &self.grid[..] };
         let among = match self.inter {
             Some(split) => Among::TwoGroups(split),
@@ -150,7 +126,7 @@ impl Arguments {
             },
             mixed_types: self.mixed_types,
             among,
-            seed: self.seed,
+            seed: self.setup.cluster.seed.unwrap_or(0),
             ..Case::new(operation, 0)
         };
         if operation == Operation::BARRIER {

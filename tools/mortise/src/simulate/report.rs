@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use mortise_launcher::Result;
 use mortise_plugin::ByteSize;
-use mortise_simulator::{Operation, Outcome};
+use mortise_simulator::{LinkLoad, Operation, Outcome};
 use serde::Serialize;
 
 use super::Arguments;
-use crate::table::{columns, counted};
+use super::setup::Setup;
+use crate::table::columns;
 
 /// One size under one set of settings.
 #[derive(Serialize)]
@@ -23,6 +25,27 @@ pub struct Row {
     bytes_inside_nodes: usize,
     bytes_between_nodes: usize,
     modelled_nanoseconds: u128,
+    busiest_links: Vec<BusyLink>,
+}
+
+/// What a link has carried.
+#[derive(Serialize)]
+pub struct BusyLink {
+    pub name: String,
+    pub bytes: u64,
+    /// The share of the run that this takes at its full bandwidth.
+    pub utilisation: f64,
+}
+
+impl BusyLink {
+    pub fn all(outcome: &Outcome) -> Vec<Self> {
+        let link = |link: &LinkLoad| Self {
+            name: link.name.clone(),
+            bytes: link.bytes,
+            utilisation: link.busy.div_duration_f64(outcome.time).min(1.0),
+        };
+        outcome.busiest_links.iter().map(link).collect()
+    }
 }
 
 impl Row {
@@ -38,27 +61,40 @@ impl Row {
             bytes_inside_nodes: outcome.inside.bytes,
             bytes_between_nodes: outcome.between.bytes,
             modelled_nanoseconds: outcome.time.as_nanos(),
+            busiest_links: BusyLink::all(outcome),
         }
     }
 }
 
-pub fn json(operation: Operation, arguments: &Arguments, rows: &[Row]) -> String {
+pub fn json(
+    operation: Operation,
+    arguments: &Arguments,
+    setup: &Setup,
+    rows: &[Row],
+) -> Result<String> {
     let all = serde_json::json!({
         "version": 1,
         "operation": operation.name(),
         "ranks": arguments.ranks(),
-        "nodes": arguments.nodes(),
-        "sweep": arguments.sweep,
+        "nodes": setup.nodes(arguments.ranks())?,
+        "network": setup.model.shape,
+        "checked": !arguments.no_payloads,
+        "sweep": arguments.swept(),
         "runs": rows,
     });
-    format!("{all:#}\n")
+    Ok(format!("{all:#}\n"))
 }
 
-pub fn table(operation: Operation, arguments: &Arguments, rows: &[Row]) -> String {
+pub fn table(
+    operation: Operation,
+    arguments: &Arguments,
+    setup: &Setup,
+    rows: &[Row],
+) -> Result<String> {
     let titled = |title, is_used: bool| if is_used { title } else { "" };
     let heading = [
         "size",
-        titled("value", arguments.sweep.is_some()),
+        titled("value", !arguments.sweep.is_empty()),
         "algorithm",
         "rounds",
         "messages",
@@ -80,15 +116,15 @@ pub fn table(operation: Operation, arguments: &Arguments, rows: &[Row]) -> Strin
             Vec::from_iter(row.steps.iter().map(String::as_str)).join(", "),
         ]
     };
-    format!(
-        "{operation} on {} in {}: all results are right\n{}",
-        counted(arguments.ranks() as u64, "rank"),
-        counted(arguments.nodes().into(), "node"),
+    Ok(format!(
+        "{operation} on {}: {}\n{}",
+        setup.describe(arguments.ranks())?,
+        if arguments.no_payloads { "no result is checked" } else { "all results are right" },
         columns([heading.map(String::from)].into_iter().chain(rows.iter().map(cells)))
-    )
+    ))
 }
 
-fn amount(bytes: usize) -> String {
+pub fn amount(bytes: usize) -> String {
     match (bytes.max(1).ilog2() / 10).min(3) {
         0 => format!("{bytes} B"),
         unit => {

@@ -1,4 +1,5 @@
-//! The algorithms that Open MPI lacks have their published costs, and serve one rank and thousands.
+//! The algorithms that Open MPI lacks have their published costs, and serve one rank.
+//! `cargo xtask simulator newer` runs them on thousands.
 
 use mortise_algorithms::{
     allgather, allreduce, alltoall, barrier, bcast, gather, reduce, reduce_scatter, scatter,
@@ -217,24 +218,5 @@ fn each_serves_one_rank() {
             let outcome = harness.run(&Case::seeded(operation, 1, seed));
             assert_eq!(outcome.algorithm(), format!("alone:{name}"));
         }
-    }
-}
-
-#[test]
-#[ignore = "it takes minutes and gigabytes"]
-fn each_serves_4096_ranks() {
-    for &Algorithm { operation, name, .. } in Alone::ALGORITHMS {
-        let count = if matches!(operation, O::ALLREDUCE | O::BCAST | O::REDUCE) { 4096 } else { 1 };
-        let case = Case { root: 1234, ..Case::new(operation, count) };
-        let rounds = match name {
-            // At most 32 of the 4,095 sends are in flight.
-            "sparse" => 128,
-            "recursive_multiplying" | "k_bruck" | "k_dissemination" | "forwarding" => 6,
-            _ if operation == O::ALLREDUCE => 24,
-            "circulant" if matches!(operation, O::BCAST | O::REDUCE) => 14,
-            _ => 12,
-        };
-        let outcome = forced(Machine::one_per_node(4096), name, &case);
-        assert!(outcome.rounds <= rounds, "{operation} {name}: {} rounds", outcome.rounds);
     }
 }

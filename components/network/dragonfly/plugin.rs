@@ -1,0 +1,1 @@
+use mortise_network_dragonfly as _;
