@@ -10,6 +10,7 @@
 
 #include "api.h"
 #include "forbid.h"
+#include "repeats.h"
 
 enum { MOST = 1 << 17, BURST = 8 };
 
@@ -156,6 +157,7 @@ int main(int argc, char **argv) {
     begin(below(4) ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE);
     for (int round = 0, first = below(6); round < atoi(argv[2]); round++) {
         kinds[round < 6 ? (first + round) % 6 : below(6)](round * 16);
+        if (strcmp(hardship, "repeats") == 0) repeat_collectives(WORLD, 24);
         if (rank == 0) printf("round %d\n", round), fflush(stdout);
         if (restless) fork_a_child();
     }

@@ -42,7 +42,7 @@ fn an_add_on_is_loaded_only_when_asked_for() {
         let job = job.arg(tree.compile("addon_allreduces")).run();
         let is_loaded =
             |name: &&str| job.success().stderr.contains(&format!("mca_addon_{name}.so"));
-        ["ab", "chaos", "exact", "monitor", "verify"]
+        ["ab", "autotune", "chaos", "exact", "monitor", "verify"]
             .into_iter()
             .filter(is_loaded)
             .collect::<Vec<_>>()
@@ -246,10 +246,40 @@ fn ab_finds_a_planted_slow_algorithm() {
 }
 
 #[test]
+fn ab_takes_several_variants_with_knobs_and_parameters() {
+    let plugin = Tree::installed().plugin("mca_coll_planted");
+    let options = format!("-n 2 --plugin {} --mca addon_ab_sweep", plugin.display());
+    let job = run(
+        &format!("{options} coll_planted_delay=1ns,50ms --mca coll_planted_from 1k"),
+        "addon_allreduces",
+        "",
+    );
+    let (_, third) =
+        job.success().stderr.split_once("C = planted:slow coll_planted_delay=50ms").unwrap();
+    assert!(after(third, "4KiB").ends_with(&["C", "is", "slower"]), "{}", job.stderr);
+
+    let knobs = "-n 3 --mca addon_ab_variants tuned:knomial --mca addon_ab_sweep radix=2,3,4";
+    let job = run(knobs, "addon_allreduces", "");
+    job.success().says("bcast on 3 ranks, A = tuned:knomial radix=2, C = tuned:knomial radix=4");
+}
+
+#[test]
 fn ab_says_when_it_has_nothing_to_compare() {
     let ab = |options: &str| run(&format!("-n 2 {options}"), "addon_allreduces", "");
-    ab("--mca addon ab").failure().says("it compares two variants, not 0");
-    ab("--mca addon_ab_variants basic,basic").success().says("nothing was compared");
+    ab("--mca addon ab").failure().says("it has no variants");
+    let same = ab("--mca addon_ab_variants basic,basic");
+    same.success().says("nothing was compared").says("A and B both run basic:binomial");
+    let chosen = ab("--mca addon_ab_variants sm");
+    chosen.success().says("B runs sm:auto, which selection chooses anyway");
+    let unfit = ab("--mca addon_ab_variants han");
+    unfit.success().says("B, `han`, cannot run it").says("all ranks are on one node");
+    let seldom = ab("--mca addon_ab_variants basic --mca addon_ab_warm_up 100");
+    seldom.success().says("allreduce, bcast: no size came 202 times");
+    ab("--mca addon_ab_sweep btl_sm_eager_limit=1k").failure().says("is fixed when a job starts");
+    ab("--mca addon_ab_sweep coll_sm_flat_sise=1k").failure().says("mean `coll_sm_flat_size`?");
+    ab("--mca addon_ab_variants tuned:ring --mca addon_ab_sweep radix=2")
+        .failure()
+        .says("takes no");
     ab("--mca addon_ab_variants basic,tuned:rign")
         .failure()
         .says("`tuned` has no allreduce algorithm `rign`");

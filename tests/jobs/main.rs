@@ -2,6 +2,7 @@
 
 mod addons;
 mod authors;
+mod autotune;
 mod bench;
 mod build_systems;
 mod c_library;

@@ -84,6 +84,16 @@ pub trait Addon {
     fn conclude(&self, reports: Vec<Vec<u8>>) -> Result<String> {
         Ok(String::new())
     }
+
+    /// A coll component that is offered the calls for which the user has neither forced an algorithm
+    /// nor given a rule. It [hands each over](task::Task::hand_over), until it [pins](task::Task::pin)
+    /// a choice.
+    ///
+    /// A team's calls of one operation and form reach it in one order on all ranks, and with a size
+    /// that they have agreed on. For that, each persistent request has a team of its own.
+    fn chooser(&self) -> Option<CollRef> {
+        None
+    }
 }
 
 /// An add-on's ear for requests.

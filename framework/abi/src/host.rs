@@ -212,6 +212,12 @@ pub trait HostServices {
     ) -> Result<Vec<Object>> {
         Err(Error::declined("this host does not know frameworks that plugins declare"))
     }
+
+    /// How many calls of this rank have gone straight to what was [pinned](crate::task::Task::pin)
+    /// under `label`.
+    fn pinned_calls(&self, label: u64) -> u64 {
+        0
+    }
 }
 
 /// Frameworks that plugins declare. The component that asks lists `F` among its `frameworks`. The user

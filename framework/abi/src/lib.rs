@@ -50,7 +50,7 @@ pub use reduction::{Arithmetic, Kernel, Number, Reduction};
 pub use shared::{Doorbell, Mapping, Segment, SegmentId};
 
 /// How often methods have been added to any interface here.
-const MINOR: u16 = 3;
+const MINOR: u16 = 4;
 
 /// A hash of this crate's source, from `build.rs`.
 const FINGERPRINT: u64 = include!(concat!(env!("OUT_DIR"), "/fingerprint.rs"));

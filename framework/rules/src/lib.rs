@@ -22,7 +22,7 @@
 //! ```
 //!
 //! The conditions are `bytes`, `bytes_per_rank`, `ranks`, `ranks_multiple_of`, `nodes`,
-//! `ranks_per_node` and `level`; the knobs are `segment`, `fanout`, `radix` and `max_requests`.
+//! `ranks_per_node`, `level` and `form`; the knobs are `segment`, `fanout`, `radix` and `max_requests`.
 //! A range is written as in Rust.
 
 #![forbid(unsafe_code)]
@@ -39,7 +39,7 @@ use std::path::Path;
 use mortise_abi::coll::{CallShape, Operation, TeamShape};
 use mortise_plugin::Result;
 
-pub use self::rule::{Pick, Rule};
+pub use self::rule::{Pick, Rule, set_knob};
 use self::source::Source;
 pub use self::when::{Range, When};
 

@@ -1,13 +1,13 @@
 //! Our own format: TOML, with a list of rules under each operation's name.
 
-use mortise_abi::coll::{Level, Operation, Tuning};
+use mortise_abi::coll::{Operation, Tuning};
 use mortise_plugin::{Error, Result};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::source::{Source, TOO_DEEP};
-use crate::when::LEVELS;
-use crate::{Entry, FORMAT_VERSION, Pick, Range, Rule, When};
+use crate::when::{FORMS, LEVELS};
+use crate::{Entry, FORMAT_VERSION, Pick, Range, Rule, When, set_knob};
 
 const KEYS: &[&str] = &[
     "use",
@@ -18,10 +18,12 @@ const KEYS: &[&str] = &[
     "nodes",
     "ranks_per_node",
     "level",
+    "form",
     "segment",
     "fanout",
     "radix",
     "max_requests",
+    "beat",
 ];
 
 pub(crate) fn parse(source: &Source<'_>) -> Result<Vec<Entry>> {
@@ -80,11 +82,14 @@ fn rule(source: &Source<'_>, operation: Operation, written: &Spanned<DeValue<'_>
             "ranks_multiple_of" => when.ranks_multiple_of = field.factor()?,
             "nodes" => when.nodes = field.counts()?,
             "ranks_per_node" => when.ranks_per_node = field.counts()?,
-            "level" => when.level = Some(field.level()?),
-            "segment" => tuning.segment = field.size()?,
-            "fanout" => tuning.fanout = field.count()?,
-            "radix" => tuning.radix = field.radix()?,
-            "max_requests" => tuning.max_requests = field.count()?,
+            "level" => when.level = Some(field.one_of(LEVELS)?),
+            "form" => when.form = Some(field.one_of(FORMS)?),
+            "segment" | "fanout" | "radix" | "max_requests" => {
+                set_knob(&mut tuning, field.key, &field.text)
+                    .map_err(|why| source.error(field.at, why))?;
+            }
+            // What `--autotune` need not try again. It has no bearing on selection.
+            "beat" => {}
             other => return Err(source.unknown(key.span().start, "key", other, KEYS)),
         }
     }
@@ -127,14 +132,6 @@ impl<'a> Field<'a> {
         self.text.parse().ok().filter(|factor| *factor != 0).ok_or_else(|| self.is_not("1 or more"))
     }
 
-    fn radix(&self) -> Result<u32> {
-        self.text.parse().ok().filter(|radix| *radix != 1).ok_or_else(|| self.is_not("2 or more"))
-    }
-
-    fn size(&self) -> Result<usize> {
-        mortise_mca::parse_size(&self.text).ok_or_else(|| self.is_not("a size such as 64KiB"))
-    }
-
     fn counts(&self) -> Result<Range> {
         self.range(|word| word.parse().ok(), r#"write 4, "4..", "..8" or "4..=8""#)
     }
@@ -152,12 +149,12 @@ impl<'a> Field<'a> {
         }
     }
 
-    fn level(&self) -> Result<Level> {
-        let names = LEVELS.map(|(name, _)| name);
-        let found = LEVELS.iter().find(|(name, _)| name.eq_ignore_ascii_case(&self.text));
+    fn one_of<T: Copy, const N: usize>(&self, values: [(&str, T); N]) -> Result<T> {
+        let names = values.map(|(name, _)| name);
+        let found = values.iter().find(|(name, _)| name.eq_ignore_ascii_case(&self.text));
         found
-            .map(|(_, level)| *level)
-            .ok_or_else(|| self.source.unknown(self.at, "level", &self.text, &names))
+            .map(|(_, value)| *value)
+            .ok_or_else(|| self.source.unknown(self.at, self.key, &self.text, &names))
     }
 
     fn choice(&self) -> Result<(Option<String>, Pick)> {

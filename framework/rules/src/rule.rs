@@ -66,6 +66,26 @@ impl Rule {
     }
 }
 
+/// Sets the knob `name`. The error says what is wrong.
+pub fn set_knob(tuning: &mut Tuning, name: &str, value: &str) -> Result<(), String> {
+    let is_not = |expected: &str| format!("`{name}` is `{value}`, which is not {expected}");
+    let count = || value.parse().map_err(|_| is_not("a count"));
+    match name {
+        "segment" => {
+            let size = mortise_mca::parse_size(value);
+            tuning.segment = size.ok_or_else(|| is_not("a size such as 64KiB"))?;
+        }
+        "fanout" => tuning.fanout = count()?,
+        "radix" => {
+            let radix = value.parse().ok().filter(|radix| *radix != 1);
+            tuning.radix = radix.ok_or_else(|| is_not("2 or more"))?;
+        }
+        "max_requests" => tuning.max_requests = count()?,
+        _ => return Err(format!("`{name}` is none of segment, fanout, radix and max_requests")),
+    }
+    Ok(())
+}
+
 /// The tuning values of an Open MPI rule. Its fanout also serves as a reduction's radix.
 pub(crate) fn open_mpi_tuning(
     operation: Operation,

@@ -1,6 +1,6 @@
 //! The calls that a rule matches.
 
-use mortise_abi::coll::{CallShape, Level, Operation, TeamShape};
+use mortise_abi::coll::{CallShape, Form, Level, Operation, TeamShape};
 
 /// Whole numbers from `min` to `max`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +58,7 @@ pub struct When {
     /// The mean, rounded up.
     pub ranks_per_node: Range,
     pub level: Option<Level>,
+    pub form: Option<Form>,
 }
 
 impl When {
@@ -67,6 +68,7 @@ impl When {
         self.bytes.contains(bytes)
             && self.bytes_per_rank.contains(bytes / ranks)
             && self.item_times_ranks.contains((call.item as u64).saturating_mul(ranks))
+            && self.form.is_none_or(|form| form == call.form)
             && self.admits(team)
     }
 
@@ -92,6 +94,12 @@ impl When {
         }
     }
 }
+
+pub(crate) const FORMS: [(&str, Form); 3] = [
+    ("blocking", Form::Blocking),
+    ("nonblocking", Form::Nonblocking),
+    ("persistent", Form::Persistent),
+];
 
 pub(crate) const LEVELS: [(&str, Level); 3] = [
     ("global", Level::GLOBAL),

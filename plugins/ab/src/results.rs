@@ -1,32 +1,42 @@
-//! The pairs that were timed, and what they show.
+//! The calls that were timed and what they show, or why there were none.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
-use mortise_sdk::{ByteSize, Context, Error, Result};
-use mortise_statistics::{Pairs, Risk, Verdict, median};
+use mortise_racing::{Times, duration, table};
+use mortise_sdk::coll::Operation;
+use mortise_sdk::{ByteSize, Error, Result};
+use mortise_statistics::{Risk, Verdict};
 use serde::{Deserialize, Serialize};
 
-/// What one line of the comparison is about.
+use crate::variant::letter;
+
+/// What one table of the comparison is about.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct SeriesKey {
+pub struct Heading {
     pub operation: String,
     pub ranks: usize,
-    pub bytes: usize,
-    /// The algorithms that the two variants selected.
-    pub algorithms: [String; 2],
+    /// The index of the variant that is compared with the baseline.
+    pub rival: usize,
+    /// What the two ran.
+    pub labels: [String; 2],
 }
 
-/// The nanoseconds of the baseline and of its rival.
-type Pair = [u64; 2];
-
-/// For each key, the pairs of each communicator in their order.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Timings(BTreeMap<SeriesKey, BTreeMap<u64, Vec<Pair>>>);
+pub struct Results {
+    /// For each size, the times of the baseline and of its rival.
+    times: BTreeMap<Heading, BTreeMap<usize, [Times; 2]>>,
+    /// Each reason why calls were not compared, with their operations.
+    obstacles: BTreeMap<String, BTreeSet<String>>,
+}
 
-impl Timings {
-    pub fn add(&mut self, key: &SeriesKey, team: Context, pair: Pair) {
-        self.0.entry(key.clone()).or_default().entry(team.0).or_default().push(pair);
+impl Results {
+    pub fn add(&mut self, heading: &Heading, bytes: usize, round: u64, pair: [u64; 2]) {
+        let times = self.times.entry(heading.clone()).or_default().entry(bytes).or_default();
+        times.iter_mut().zip(pair).for_each(|(times, time)| times.add(round, time as f64));
+    }
+
+    pub fn add_obstacle(&mut self, operation: Operation, why: String) {
+        self.obstacles.entry(why).or_default().insert(operation.to_string());
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
@@ -37,65 +47,60 @@ impl Timings {
     pub fn of_slowest_ranks(reports: &[Vec<u8>]) -> Result<Self> {
         let mut all = Self::default();
         for report in reports {
-            let Self(series) = postcard::from_bytes(report).map_err(Error::other)?;
-            for (key, teams) in series {
-                let known = all.0.entry(key).or_default();
-                for (team, pairs) in teams {
-                    let slowest = known.entry(team).or_insert_with(|| pairs.clone());
-                    for (slowest, [baseline, rival]) in slowest.iter_mut().zip(pairs) {
-                        *slowest = [slowest[0].max(baseline), slowest[1].max(rival)];
-                    }
+            let Self { times, obstacles } = postcard::from_bytes(report).map_err(Error::other)?;
+            for (heading, sizes) in times {
+                let known = all.times.entry(heading).or_default();
+                for (bytes, pair) in sizes {
+                    let slowest = known.entry(bytes).or_default().iter_mut();
+                    slowest.zip(&pair).for_each(|(slowest, times)| slowest.merge_slowest(times));
                 }
+            }
+            for (why, operations) in obstacles {
+                all.obstacles.entry(why).or_default().extend(operations);
             }
         }
         Ok(all)
     }
 
-    pub fn compare(&self) -> String {
-        if self.0.is_empty() {
-            return "ab: nothing was compared: no blocking collective that the variants run with \
-                    different algorithms was repeated at one size beyond the warm-up\n"
-                .into();
-        }
-        let risk = Risk::USUAL.among(self.0.len());
+    pub fn text(&self, variants: usize) -> String {
+        let risk = Risk::USUAL.among(self.times.values().map(BTreeMap::len).sum());
         let mut text = String::new();
-        let mut heading = String::new();
-        for (SeriesKey { operation, ranks, bytes, algorithms: [a, b] }, teams) in &self.0 {
-            let this_heading = format!(
-                "ab: {operation} on {ranks} ranks, A = {a}, B = {b}\n{}",
-                line(
-                    ["size", "pairs", "median A", "median B", "B / A (95% sure)", ""]
-                        .map(String::from)
-                )
-            );
-            if this_heading != heading {
-                heading = this_heading;
-                text += &heading;
-            }
-            text += &comparison(*bytes, &teams.values().flatten().collect::<Vec<_>>(), risk);
+        for (Heading { operation, ranks, rival, labels: [a, b] }, sizes) in &self.times {
+            let name = letter(*rival);
+            let (median, ratio) = (format!("median {name}"), format!("{name} / A (95% sure)"));
+            let rows = sizes.iter().map(|(bytes, pair)| row(name, *bytes, pair, risk)).collect();
+            text += &format!("ab: {operation} on {ranks} ranks, A = {a}, {name} = {b}\n");
+            text += &table(["size", "pairs", "median A", &median, &ratio, ""], rows);
+        }
+        let is_missing = |rival: &usize| self.times.keys().all(|heading| heading.rival != *rival);
+        let missing =
+            Vec::from_iter((1..variants).filter(is_missing).map(letter).map(String::from));
+        if missing.is_empty() {
+            return text;
+        }
+        text += &match self.times.is_empty() {
+            true => "ab: nothing was compared\n".into(),
+            false => format!("ab: {} took part in no comparison\n", missing.join(", ")),
+        };
+        if self.obstacles.is_empty() {
+            text +=
+                "  The job made no collective call on an intracommunicator of two or more ranks\n";
+        }
+        for (why, operations) in &self.obstacles {
+            text += &format!("  {}: {why}\n", Vec::from_iter(operations.clone()).join(", "));
         }
         text
     }
 }
 
-fn comparison(bytes: usize, timed: &[&Pair], risk: Risk) -> String {
-    let mut pairs = Pairs::default();
-    timed.iter().for_each(|[baseline, rival]| pairs.push(*baseline as f64, *rival as f64));
-    let [baseline, rival] = [0, 1].map(|variant| {
-        let times = timed.iter().map(|pair| pair[variant] as f64);
-        format!("{:.2?}", Duration::from_nanos(median(times).unwrap_or(0.0) as u64))
-    });
-    let estimate = pairs.estimate(risk);
+fn row(name: char, bytes: usize, [baseline, rival]: &[Times; 2], risk: Risk) -> [String; 6] {
+    let estimate = rival.estimate(baseline, risk);
     let verdict = match estimate.map_or(Verdict::Unclear, |estimate| estimate.verdict()) {
         Verdict::Unclear => "unclear".into(),
-        clear => format!("B is {clear}"),
+        clear => format!("{name} is {clear}"),
     };
     let size = if bytes == 0 { "-".into() } else { ByteSize(bytes).to_string() };
+    let [a, b] = [baseline, rival].map(|times| duration(times.typical().unwrap_or(0.0)));
     let ratio = estimate.map_or("-".into(), |estimate| estimate.to_string());
-    line([size, timed.len().to_string(), baseline, rival, ratio, verdict])
-}
-
-fn line([size, pairs, baseline, rival, ratio, verdict]: [String; 6]) -> String {
-    let line = format!("{size:>10} {pairs:>6} {baseline:>10} {rival:>10}  {ratio:<24} {verdict}");
-    format!("{}\n", line.trim_end())
+    [size, rival.rounds().to_string(), a, b, ratio, verdict]
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use mortise_sdk::addon::Addon;
 use mortise_sdk::coll::{
-    self, Algorithm, Attached, Coll, CollRef, Collectives, Form, Sides, TeamShape,
+    self, Algorithm, Attached, Coll, CollRef, Collectives, Form, Operation, Sides, TeamShape,
 };
 use mortise_sdk::{Counter, Error, Host, Params, Result, algorithm, component};
 
@@ -63,15 +63,22 @@ impl Addon for Verify {
     }
 }
 
-/// Checks may end in any order, but components count on getting ordered calls in theirs.
+/// Checks may end in any order, but components count on getting calls in theirs.
 #[derive(Default)]
 struct Queue {
     arrived: Cell<u64>,
     passed_down: Cell<u64>,
 }
 
+#[derive(Default)]
+struct Queues {
+    ordered: Queue,
+    /// Nonblocking calls that have waited for their size keep their order only within an operation.
+    by_operation: [Queue; Operation::ALL.len()],
+}
+
 impl Collectives for Checker {
-    type State = Queue;
+    type State = Queues;
 
     const ALGORITHMS: &[Algorithm<Self>] = &algorithm!(*, "check", with check);
 
@@ -82,14 +89,17 @@ impl Collectives for Checker {
 
 /// A mistake ends the job whatever the error handler, as the program might ignore an error code.
 async fn check<'a>(this: &'a Attached<Checker>, cx: Coll<'a>, call: Sides<'a>) -> Result<()> {
-    let (Checker { host, params, checked, compared }, queue) = (&*this.component, &this.state);
+    let Checker { host, params, checked, compared } = &*this.component;
     let fatal = |error: Error| {
         let error = error.context("verify");
         host.abort(&error);
         error
     };
     let shape = cx.shape()?;
-    let place = shape.ordered.then(|| queue.arrived.replace(queue.arrived.get() + 1));
+    let Queues { ordered, by_operation } = &this.state;
+    let queue = if shape.ordered { ordered } else { &by_operation[shape.operation.index()] };
+    let is_in_order = shape.form != Form::Persistent;
+    let place = is_in_order.then(|| queue.arrived.replace(queue.arrived.get() + 1));
     let info = CallInfo::new(host, cx, call, shape.form, params.types);
     let timeout =
         Some(params.timeout).filter(|time| shape.form == Form::Blocking && !time.is_zero());

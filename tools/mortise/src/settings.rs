@@ -58,6 +58,7 @@ impl Settings {
         let settings = Self::read(options)?;
         settings.validate()?;
         settings.check_rule_files()?;
+        settings.check_learnt_rules()?;
         settings.resolve_launcher_parameters(options)?;
         options.files.extend(settings.named_files()?);
         // Virtual nodes need no port that other machines can reach.
@@ -110,6 +111,17 @@ impl Settings {
             }
         }
         Ok(files)
+    }
+
+    /// The file of `--autotune` may be missing or empty, and may name plugins that this job lacks.
+    fn check_learnt_rules(&self) -> Result<()> {
+        let given = self.mca.assignments().into_iter().rfind(|it| it.name == "addon_autotune_file");
+        let Some(name) = given.map(|given| given.text) else { return Ok(()) };
+        let path = Path::new(&name);
+        let Some(Ok(text)) = path.is_file().then(|| mortise_mca::read_text(path)) else {
+            return Ok(());
+        };
+        mortise_rules::Rules::parse(&text, &name, None).map(drop).map_err(failure)
     }
 
     /// Has one rank inside this process read the rule files that are here, as the job's will. Its

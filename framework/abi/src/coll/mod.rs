@@ -1,13 +1,15 @@
 //! `coll`: collective operations.
 
 mod call;
+mod choice;
 mod knobs;
 mod operation;
 
 use abi_stable::StableAbi;
-use mortise_plugin::{Result, Text, interface};
+use mortise_plugin::{Error, Result, Text, interface};
 
 pub use self::call::{Call, Neighbor, Root, Side, Signature, Tuning};
+pub use self::choice::Choice;
 pub use self::knobs::Knobs;
 pub use self::operation::Operation;
 use crate::task::{Slot, TaskRef};
@@ -120,6 +122,7 @@ mortise_plugin::plain!(Level, TeamShape, CallShape, AlgorithmInfo);
 
 /// The ranks that a collective runs among: a communicator, or some of its ranks.
 #[interface(TeamRef)]
+#[allow(unused_variables)]
 pub trait Team {
     /// Its size and layout.
     fn shape(&self) -> TeamShape;
@@ -144,6 +147,12 @@ pub trait Team {
     /// The processes of an intercommunicator's remote group, by rank.
     fn remote_peers(&self) -> Vec<Peer> {
         Vec::new()
+    }
+
+    /// The same ranks, with components that are opened anew under `settings`: words such as
+    /// `coll_sm_flat_size=1k`. As for [`Team::subset`], all pass the same, and keep the result.
+    fn with_settings(&self, settings: &str) -> Result<TeamRef> {
+        Err(Error::declined("this host cannot change a team's settings"))
     }
 }
 

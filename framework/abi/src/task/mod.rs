@@ -3,11 +3,11 @@
 mod routine;
 mod turns;
 
-use mortise_plugin::{Result, interface};
+use mortise_plugin::{Error, Result, interface};
 
 pub use self::routine::{Routine, Slot};
 pub use self::turns::{Turn, Turns};
-use crate::coll::{Call, CallShape, TeamRef};
+use crate::coll::{Call, CallShape, Choice, TeamRef};
 use crate::{Buffer, Reduction, RequestId};
 
 /// The host's side of one running future.
@@ -16,6 +16,7 @@ use crate::{Buffer, Reduction, RequestId};
 /// whenever one ends. The task itself ends once the future has, and so have all its steps: until
 /// then its scratch memory and the user's buffers stay alive.
 #[interface(TaskRef)]
+#[allow(unused_variables)]
 pub trait Task {
     /// The ranks that it runs among.
     fn team(&self) -> TeamRef;
@@ -50,7 +51,8 @@ pub trait Task {
 
     /// Runs a collective on this task's team or on one made from it. Within one task, the members
     /// of a team start their collectives on it in the same order. `via` is empty, or asks for a
-    /// `component` or a `component:algorithm`. It calls coll components.
+    /// `component` or a `component:algorithm`, which knobs such as ` segment=8KiB` may follow. It
+    /// calls coll components.
     ///
     /// # Safety
     /// All that `call` points to lives as long as the task.
@@ -82,4 +84,40 @@ pub trait Task {
     /// Polls the btls up to `spins` times in a row, until `step` has ended. It does nothing unless the
     /// step is a message through shared memory. It calls the pml, windows and their wrappers.
     fn spin_on(&self, _step: RequestId, _spins: u32) {}
+
+    /// As [`Task::offer`], on any team of the same ranks. It declines with the reason.
+    fn select(&self, team: &TeamRef, via: &str) -> Result<Choice> {
+        Err(too_old())
+    }
+
+    /// All that could run this task's own collective: first what each component would choose, by
+    /// priority, and then the other algorithms. The list is equal on all ranks.
+    fn candidates(&self) -> Result<Vec<Choice>> {
+        Err(too_old())
+    }
+
+    /// What the text of a rule file chooses for this task's own collective. Errors name `source`.
+    fn ruled(&self, rules: &str, source: &str) -> Result<Option<Choice>> {
+        Err(too_old())
+    }
+
+    /// Has `via` run this task's own collective or, if it cannot, the components by priority. Only
+    /// a blocking call stays [ordered](CallShape::ordered).
+    ///
+    /// As the first step of a task that sends nothing itself, it matches a rank on which `via` is
+    /// [pinned](Task::pin). So ranks need not pin between the same two calls.
+    fn hand_over(&self, via: &str) -> Result<RequestId> {
+        Err(too_old())
+    }
+
+    /// For a [chooser](crate::addon::Addon::chooser): this team's later calls of this operation and
+    /// form, of `least` to `most` bytes, go straight to `via`. They are
+    /// [counted](crate::HostServices::pinned_calls) under `label`, which is not zero.
+    fn pin(&self, least: usize, most: usize, via: &str, label: u64) -> Result<()> {
+        Err(too_old())
+    }
+}
+
+fn too_old() -> Error {
+    Error::other("this Mortise is too old to let an add-on choose algorithms")
 }

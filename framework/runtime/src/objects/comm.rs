@@ -395,7 +395,7 @@ impl Comm {
 
     /// Which coll components serve it, and why the others do not.
     pub fn coll_record(&self) -> mortise_mca::Record {
-        self.team().stack.record.clone()
+        (*self.team().stack.record).clone()
     }
 
     #[inline]

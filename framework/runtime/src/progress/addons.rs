@@ -48,6 +48,11 @@ impl Addons {
         self.all().iter().filter_map(|(name, addon)| Some((name.as_str(), addon.collectives()?)))
     }
 
+    /// Those that come between the user's choices and the priorities.
+    pub fn choosers(&self) -> impl Iterator<Item = (&str, CollRef)> {
+        self.all().iter().filter_map(|(name, addon)| Some((name.as_str(), addon.chooser()?)))
+    }
+
     pub fn observers(&self) -> &[ObserverRef] {
         self.observers.get().map_or(&[], Vec::as_slice)
     }

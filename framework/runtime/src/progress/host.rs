@@ -193,6 +193,10 @@ impl HostServices for ComponentHost {
         Ok(modules)
     }
 
+    fn pinned_calls(&self, label: u64) -> u64 {
+        self.engine().map_or(0, |engine| engine.tally.pinned_calls(label))
+    }
+
     fn remove_on_failure(&self, prefix: &[u8]) {
         if let Ok(path) = std::path::absolute(OsStr::from_bytes(prefix)) {
             launcher::to_launcher(&Report::Temporary { prefix: path.into() });

@@ -77,8 +77,8 @@ impl Team {
         Ok(Self::of(TeamState {
             modules: selector.members.iter().map(|_| OnceCell::new()).collect(),
             selector: selector.clone(),
-            stack: selector.stack(shape)?,
-            watched: selector.addon_count > 0,
+            stack: selector.stack(shape)?.for_new_team(selector),
+            watched: selector.layer_count > 0,
             is_revoked: false,
             errand: Cell::new(None),
             agreed_sizes: OnceCell::new(),
@@ -112,7 +112,7 @@ impl Team {
             is_revoked,
             modules: self.modules.iter().map(|_| OnceCell::new()).collect(),
             selector: self.selector.clone(),
-            stack: self.stack.clone(),
+            stack: self.stack.for_new_team(&self.selector),
             errand: Cell::new(None),
             agreed_sizes: OnceCell::new(),
             calls: self.engine.mismatches.new_series(context),
@@ -122,6 +122,15 @@ impl Team {
             context,
             ..**self
         })
+    }
+
+    /// The team of the persistent request in `context`. Ranks may start such requests in different
+    /// orders, so a chooser must decide for each apart.
+    pub fn for_request(&self, context: Context) -> Self {
+        match self.stack.has_chooser(&self.selector) {
+            true => self.copy(context.derive(u64::MAX), self.is_revoked),
+            false => self.clone(),
+        }
     }
 
     /// Not inlined, so that all teams have one table.
@@ -232,6 +241,13 @@ impl coll::Team for TeamState {
 
     fn errand(&self) -> Option<String> {
         self.errand.get().map(String::from)
+    }
+
+    fn with_settings(&self, settings: &str) -> Result<TeamRef> {
+        let selector = self.selector.with_settings(&self.engine, settings)?;
+        let (context, groups) =
+            (self.context.derive_named(settings), (self.local.clone(), self.remote.clone()));
+        Ok(Team::new(&self.engine, &selector, context, groups, self.shape.level)?.0)
     }
 
     fn remote_peers(&self) -> Vec<Peer> {

@@ -194,7 +194,8 @@ impl<C: Collectives> Accepts<C> for Framework {
     }
 }
 
-/// A component as what an add-on's [`collectives`](crate::addon::Addon::collectives) returns.
+/// A component as what an add-on's [`collectives`](crate::addon::Addon::collectives) or
+/// [`chooser`](crate::addon::Addon::chooser) returns.
 pub fn layer<C: Collectives>(component: &Rc<C>) -> CollRef {
     CollRef::new(Opened(component.clone()))
 }

@@ -4,8 +4,9 @@
 //!     buffers, scratch memory and what the component's state holds, never a future's locals.
 
 use std::marker::PhantomData;
+use std::ops::RangeInclusive;
 
-use mortise_abi::coll::{Call, CallShape, Operation, Side, TeamRef, Tuning};
+use mortise_abi::coll::{Call, CallShape, Choice, Operation, Side, TeamRef, Tuning};
 use mortise_abi::task::{TaskRef, Turn, Turns};
 use mortise_abi::{Buffer, Class, RequestId};
 use mortise_plugin::{Error, Result};
@@ -232,7 +233,7 @@ impl<'a> Coll<'a> {
 
     /// Starts a collective on `team`, which is this call's team or a subset of it. Its members
     /// start their collectives on it in the same order. `via` is empty to let selection decide,
-    /// or names a `component` or a `component:algorithm`.
+    /// or names a `component` or a `component:algorithm`, which knobs such as ` radix=8` may follow.
     pub fn nested<V: View<'a>>(
         &self,
         team: &TeamRef,
@@ -266,6 +267,31 @@ impl<'a> Coll<'a> {
     /// `None` if what `via` names cannot run it.
     pub fn offer(&self, via: &str) -> Result<Option<String>> {
         self.task.offer(via)
+    }
+
+    /// As [`Coll::offer`], on any team of the same ranks. It declines with the reason.
+    pub fn select(&self, team: &TeamRef, via: &str) -> Result<Choice> {
+        self.task.select(team, via)
+    }
+
+    /// All that could run this very call: first what each component would choose, by priority.
+    pub fn candidates(&self) -> Result<Vec<Choice>> {
+        self.task.candidates()
+    }
+
+    /// What the text of a rule file chooses for this very call. Errors name `source`.
+    pub fn ruled(&self, rules: &str, source: &str) -> Result<Option<Choice>> {
+        self.task.ruled(rules, source)
+    }
+
+    /// Has `via` run this very call; see [`Task::hand_over`](crate::task::Task::hand_over).
+    pub fn hand_over(&self, via: &str) -> Step<'a> {
+        self.step(self.task.hand_over(via))
+    }
+
+    /// Sends later calls like this one straight to `via`; see [`Task::pin`](crate::task::Task::pin).
+    pub fn pin(&self, bytes: RangeInclusive<usize>, via: &str, label: u64) -> Result<()> {
+        self.task.pin(*bytes.start(), *bytes.end(), via, label)
     }
 
     /// Waits until `condition` holds, for something that a peer writes to shared memory. That

@@ -45,8 +45,8 @@ pub use mortise_abi::coll::{
     AlgorithmInfo, Coll as RawColl, CollWrapper, Module, ModuleRef, ModuleWrapper,
 };
 pub use mortise_abi::coll::{
-    Call, CallShape, CollRef, Form, Knobs, Level, Needs, Neighbor, Operation, Root, Signature,
-    TeamRef, TeamShape, Tuning,
+    Call, CallShape, Choice, CollRef, Form, Knobs, Level, Needs, Neighbor, Operation, Root,
+    Signature, TeamRef, TeamShape, Tuning,
 };
 pub use mortise_abi::task::{Turn, Turns};
 pub use step::Step;

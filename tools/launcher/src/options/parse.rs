@@ -79,6 +79,12 @@ const OPTIONS: Table = &[
     (&["tune", "am", "amca"], |o, w| {
         w.items().map(|files| o.tune.extend(files.into_iter().map(PathBuf::from)))
     }),
+    (&["autotune"], |o, w| {
+        // Ranks may have other working directories.
+        let invalid = |cause| Error::usage("`--autotune` needs a file").because(cause);
+        let file = std::path::absolute(w.path()?).map_err(invalid)?;
+        o.add_mca("addon_autotune_file", file.to_string_lossy().into_owned())
+    }),
     (&["plugin"], |o, w| w.path().map(|file| o.plugins.push(file))),
     (&["abi"], |o, w| o.export(&crate::daemon::takeover::AbiChoice::assignment(&w.text()?)?)),
     (&["explain", "display-comm", "display-comm-finalize"], |o, _| set(&mut o.explain, true)),

@@ -71,6 +71,7 @@ pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, jobs: u64, first: u64
             folder: &folder,
             options: &options,
             seed,
+            autotunes: seed / 2 % 4 == 3,
             kill,
             must_end_promptly,
         };

@@ -39,6 +39,8 @@ pub struct Trial<'a> {
     pub folder: &'a Path,
     pub options: &'a str,
     pub seed: u64,
+    /// It learns its algorithms, and repeats collectives for that.
+    pub autotunes: bool,
     /// Whom, when, and which of several.
     pub kill: Option<(Victim, Duration, usize)>,
     /// Whether [`PROMPT_END`] holds for that kill.
@@ -68,7 +70,12 @@ impl Trial<'_> {
         let (log, shared_before) = (self.folder.join("stderr"), entries("/dev/shm".as_ref()));
         let mut mpirun = Command::new(&self.soak.mpirun);
         mpirun.args(self.options.split(' ')).args(["--mca", "plm_ssh_agent", LOCAL_AGENT]);
+        if self.autotunes {
+            mpirun.arg("--autotune").arg(self.folder.join("rules.toml"));
+            mpirun.args("--mca addon_autotune_report 0 --mca addon_autotune_budget 100".split(' '));
+        }
         mpirun.arg(&self.soak.program).args([&self.seed.to_string(), ROUNDS]);
+        mpirun.args(self.autotunes.then_some("repeats"));
         mpirun.current_dir(home).env("TMPDIR", home).stdin(Stdio::null()).stdout(Stdio::piped());
         let (begun, mut job) = (Instant::now(), mpirun.stderr(File::create(&log)?).spawn()?);
         let killed = self.kill_victim(&mut job);

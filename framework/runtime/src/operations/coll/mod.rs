@@ -83,8 +83,8 @@ impl Comm {
     /// A persistent collective.
     #[inline(never)]
     pub fn collective_init(&self, collective: &Collective<'_>) -> Result<Request> {
-        let team = self.team().clone();
-        let context = team.next_call();
+        let context = self.team().next_call();
+        let team = self.team().for_request(context);
         let starts = self.engine().mismatches.new_series(context);
         let size = team.needs_agreed_size(collective.operation).then(AgreedSize::default);
         let holder = Task::begin(&team, context);

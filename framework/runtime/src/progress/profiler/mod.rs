@@ -218,8 +218,9 @@ impl Profiler {
 
     /// Whether the call has been counted already, for the component that it was handed down to.
     fn has_handed_down(&self, decision: &Decision) -> bool {
-        let (mut ended, below) = (self.handed_down.borrow_mut(), decision.key.without(decision));
-        let counted = ended.iter().position(|key| *key == below).map(|at| ended.swap_remove(at));
+        let mut ended = self.handed_down.borrow_mut();
+        let counted =
+            ended.iter().position(|key| key.is_below(decision)).map(|at| ended.swap_remove(at));
         if decision.key.is_handed_down() {
             ended.push(decision.key);
         }

@@ -3,19 +3,21 @@
 
 #![forbid(unsafe_code)]
 
+pub(crate) mod choosing;
 pub(crate) mod search;
 pub(crate) mod selector;
 pub(crate) mod tally;
+mod via;
 
 use std::cell::{OnceCell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 
-use mortise_abi::Context;
-use mortise_abi::coll::{CallShape, Operation, TeamShape, Tuning};
+use mortise_abi::coll::{CallShape, Form, Operation, TeamShape, Tuning};
 use mortise_mca::Record;
 use mortise_plugin::Result;
 
+use self::choosing::Pin;
 use self::search::Search;
 use self::selector::Selector;
 use self::tally::Counts;
@@ -33,6 +35,10 @@ pub enum Reason {
     UserRule(String),
     /// The collective that this one is a step of asked for it.
     Asked,
+    /// An add-on that chooses algorithms handed it this call.
+    Tried,
+    /// This add-on has pinned it.
+    Pinned(String),
     /// One of a component's default rules, at this place.
     DefaultRule(String),
     /// It is the first that fits, in the highest component that has one.
@@ -43,7 +49,7 @@ pub enum Reason {
 
 impl Reason {
     pub(crate) fn is_the_users(&self) -> bool {
-        matches!(self, Self::Forced(_) | Self::UserRule(_))
+        matches!(self, Self::Forced(_) | Self::UserRule(_) | Self::Tried | Self::Pinned(_))
     }
 }
 
@@ -53,6 +59,8 @@ impl fmt::Display for Reason {
             Self::Forced(parameter) => write!(f, "forced by {parameter}"),
             Self::UserRule(place) => write!(f, "rule at {place}"),
             Self::Asked => write!(f, "asked for by the outer collective"),
+            Self::Tried => write!(f, "tried by an add-on"),
+            Self::Pinned(addon) => write!(f, "pinned by {addon}"),
             Self::DefaultRule(place) => write!(f, "default rule at {place}"),
             Self::Priority => write!(f, "highest priority"),
             Self::HandedDown { by, then } => write!(f, "handed down by {by}; {then}"),
@@ -71,12 +79,14 @@ pub struct Decision {
     pub(crate) algorithm: u32,
     pub(crate) counts: Rc<Counts>,
     pub(crate) key: SelectionKey,
+    /// The key as its algorithm sees it. That of a pinned call is as if it had been handed over.
+    pub(crate) effective: SelectionKey,
 }
 
 impl Decision {
     /// The call that it is for.
     pub(crate) fn shape(&self) -> CallShape {
-        self.key.shape
+        self.effective.shape
     }
 
     /// Counts a call that it has run.
@@ -105,8 +115,13 @@ impl SelectionKey {
     }
 
     pub fn nested(self, via: &str) -> Self {
-        let via = if via.is_empty() { 0 } else { Context(0).derive_named(via).0 };
-        Self { via, nested: true, ..self }
+        Self { via: via::hash(via), nested: true, ..self }
+    }
+
+    /// The key once an add-on has handed the call to `via`, which it may have put off.
+    pub fn handed_over(mut self, selector: &Selector, via: &str) -> Self {
+        self.shape.ordered &= self.shape.form == Form::Blocking;
+        Self { via: via::hash(via), ..self.below(selector.addon_count) }
     }
 
     /// The key once the first `count` members have all passed the call down.
@@ -116,6 +131,12 @@ impl SelectionKey {
 
     pub fn is_handed_down(self) -> bool {
         self.passed != 0
+    }
+
+    /// Whether it is the key of a call that `decision` has passed down or handed over.
+    pub fn is_below(self, decision: &Decision) -> bool {
+        let call = |key: Self| (CallShape { ordered: false, ..key.shape }, key.nested);
+        call(self) == call(decision.key) && self.was_passed_by(decision.component)
     }
 
     pub fn was_passed_by(self, component: usize) -> bool {
@@ -131,29 +152,51 @@ fn bit(component: usize) -> u64 {
     1 << component.min(63)
 }
 
-/// The components that serve teams of one shape, and the decisions made so far.
+/// The components that serve teams of one shape, and the decisions made so far. Such teams share
+/// it, unless a chooser serves them: what that pins holds for one team.
 pub(crate) struct Stack {
     pub(crate) team: TeamShape,
     /// Indices of the selector's members.
     pub(crate) serving: Vec<usize>,
-    pub record: Record,
+    pub record: Rc<Record>,
+    pins: RefCell<Vec<Pin>>,
     has_rule_on_size: [OnceCell<bool>; Operation::ALL.len()],
     decisions: RefCell<[Vec<Rc<Decision>>; Operation::ALL.len()]>,
 }
 
 impl Stack {
-    pub fn new(team: TeamShape, serving: Vec<usize>, record: Record) -> Self {
-        let (has_rule_on_size, decisions) = Default::default();
-        Self { team, serving, record, has_rule_on_size, decisions }
+    pub fn new(team: TeamShape, serving: Vec<usize>, record: Rc<Record>) -> Self {
+        let (pins, has_rule_on_size, decisions) = Default::default();
+        Self { team, serving, record, pins, has_rule_on_size, decisions }
     }
 
-    /// Whether some rule for `operation` on such teams holds only for some sizes.
+    pub(crate) fn has_chooser(&self, selector: &Selector) -> bool {
+        self.serving.iter().any(|index| selector.choosers().contains(index))
+    }
+
+    /// The stack for one more team of its shape.
+    pub(crate) fn for_new_team(self: &Rc<Self>, selector: &Selector) -> Rc<Self> {
+        match self.has_chooser(selector) {
+            true => Rc::new(Self::new(self.team, self.serving.clone(), self.record.clone())),
+            false => self.clone(),
+        }
+    }
+
+    pub(crate) fn pin(&self, pin: Pin) {
+        self.decisions.borrow_mut()[pin.operation.index()].clear();
+        self.pins.borrow_mut().push(pin);
+    }
+
+    /// Whether a rule or a chooser may tell calls of `operation` on such teams apart by size.
     #[inline]
     pub(crate) fn has_rule_on_size(&self, selector: &Selector, operation: Operation) -> bool {
         *self.has_rule_on_size[operation.index()].get_or_init(|| {
             let defaults = self.serving.iter().flat_map(|&it| selector.members[it].default_rules());
             let mut files = selector.user_rules.iter().chain(defaults);
-            self.team.remote_size == 0 && files.any(|it| it.depend_on_size(&self.team, operation))
+            let is_forced = || selector.members.iter().any(|it| it.forced(operation).is_some());
+            self.team.remote_size == 0
+                && (files.any(|it| it.depend_on_size(&self.team, operation))
+                    || (self.has_chooser(selector) && !is_forced()))
         })
     }
 
@@ -167,7 +210,7 @@ impl Stack {
     ) -> Result<Rc<Decision>> {
         match self.cached(key) {
             Some(decision) => Ok(decision),
-            None => self.search_and_cache(Search { stack: self, selector, engine, key }, via),
+            None => self.search_and_cache(Search::new(self, selector, engine, key), via),
         }
     }
 

@@ -1,38 +1,57 @@
-//! Where a call's algorithm is chosen. [`Search::run`] tries, in this order: the add-ons, what an
-//! outer collective asked for, a forced algorithm, the user's rules, and each component by priority.
+//! Where a call's algorithm is chosen. [`Search::run`] tries, in this order: the add-ons' layers,
+//! what an outer collective asked for, a forced algorithm, the user's rules, the add-ons' choosers
+//! with what they have pinned, and each component by priority.
 
 #![forbid(unsafe_code)]
 
 use mortise_abi::Class;
-use mortise_abi::coll::Tuning;
+use mortise_abi::coll::{Knobs, Operation, Tuning};
 use mortise_mca::Verdict;
 use mortise_plugin::{Error, Result};
-use mortise_rules::{Pick, Rule};
+use mortise_rules::{Pick, Rule, Rules};
 
 use super::selector::{Member, Selector, no_such_algorithm};
+use super::via::Via;
 use super::{Decision, Reason, SelectionKey, Stack};
 use crate::progress::engine::Engine;
 
 /// Something that names an algorithm, or a component to choose one.
-struct Preference<'a> {
-    component: usize,
-    pick: &'a Pick,
-    tuning: Tuning,
-    reason: Reason,
+pub(super) struct Preference<'a> {
+    pub component: usize,
+    pub pick: &'a Pick,
+    pub tuning: Tuning,
+    pub reason: Reason,
 }
 
 pub(crate) struct Search<'a> {
-    pub stack: &'a Stack,
-    pub selector: &'a Selector,
-    pub engine: &'a Engine,
-    pub key: SelectionKey,
+    pub(super) stack: &'a Stack,
+    pub(super) selector: &'a Selector,
+    pub(super) engine: &'a Engine,
+    pub(super) key: SelectionKey,
+    /// That of the pin which it follows, or zero.
+    pub(super) label: u64,
+}
+
+impl<'a> Search<'a> {
+    #[inline(always)]
+    pub fn new(
+        stack: &'a Stack,
+        selector: &'a Selector,
+        engine: &'a Engine,
+        key: SelectionKey,
+    ) -> Self {
+        Self { stack, selector, engine, key, label: 0 }
+    }
 }
 
 impl Search<'_> {
-    /// `via` is the `component[:algorithm]` that an outer collective asks for, or empty.
+    /// `via` is what an outer collective asks for or an add-on hands the call to, or empty.
     pub fn run(&self, via: &str) -> Result<Decision> {
+        if !self.key.nested && !via.is_empty() {
+            return self.handed_over(via, Reason::Tried);
+        }
         if !self.key.nested
-            && let Some(decision) = self.next_addon()?
+            && let Some(decision) = self.next_layer()?
         {
             return Ok(decision);
         }
@@ -47,12 +66,29 @@ impl Search<'_> {
             }
         }
         for rules in &self.selector.user_rules {
-            for rule in self.matching(rules).take_while(|rule| !rule.is_pass()) {
-                if let Some(decision) = self.follow(rule, Reason::UserRule(rule.origin.clone()))? {
-                    return Ok(decision);
-                }
+            if let Some(decision) = self.follow_first(rules)? {
+                return Ok(decision);
             }
         }
+        if !self.key.nested
+            && let Some(decision) = self.next_chooser()?
+        {
+            return Ok(decision);
+        }
+        self.by_priority()
+    }
+
+    /// The first of a user's rules that matches, and whose algorithm can serve the call.
+    pub(super) fn follow_first(&self, rules: &Rules) -> Result<Option<Decision>> {
+        for rule in self.matching(rules).take_while(|rule| !rule.is_pass()) {
+            if let Some(decision) = self.follow(rule, Reason::UserRule(rule.origin.clone()))? {
+                return Ok(Some(decision));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn by_priority(&self) -> Result<Decision> {
         let mut refusals = Vec::new();
         for (component, member) in self.members() {
             let (tuning, reason) = (Tuning::default(), Reason::Priority);
@@ -61,7 +97,7 @@ impl Search<'_> {
                 selected => return selected,
             }
         }
-        let mut record = self.stack.record.clone();
+        let mut record = (*self.stack.record).clone();
         for (member, why) in refusals {
             record.note(member.name(), Verdict::Declined(why.summary()));
         }
@@ -70,55 +106,41 @@ impl Search<'_> {
     }
 
     /// The members that serve the team and have not passed the call down.
-    fn remaining(&self) -> impl Iterator<Item = usize> {
+    pub(super) fn remaining(&self) -> impl Iterator<Item = usize> {
         self.stack.serving.iter().copied().filter(|index| !self.key.was_passed_by(*index))
     }
 
     /// Those of them that selection chooses among.
-    fn members(&self) -> impl Iterator<Item = (usize, &Member)> {
+    pub(super) fn members(&self) -> impl Iterator<Item = (usize, &Member)> {
         let components = self.remaining().filter(|index| *index >= self.selector.addon_count);
         components.map(|index| (index, &self.selector.members[index]))
     }
 
-    /// The next add-on that takes the call.
-    fn next_addon(&self) -> Result<Option<Decision>> {
-        for component in self.remaining().take_while(|index| *index < self.selector.addon_count) {
-            let (tuning, reason) = (Tuning::default(), Reason::Forced("addon".into()));
-            let selected =
-                self.try_select(&Preference { component, pick: &Pick::Any, tuning, reason });
-            if let Some(decision) = unless_declined(selected, |_| {})? {
-                return Ok(Some(decision));
-            }
-        }
-        Ok(None)
+    /// The next add-on's layer that takes the call.
+    fn next_layer(&self) -> Result<Option<Decision>> {
+        let layers = self.remaining().take_while(|index| *index < self.selector.layer_count);
+        layers.map(|layer| self.addon(layer)).find_map(Result::transpose).transpose()
     }
 
-    /// What `via` itself would run, with no falling back and no warning.
-    pub fn offer(&self, via: &str) -> Result<Option<Decision>> {
-        if via.is_empty() {
-            return self.run(via).map(Some);
-        }
-        let (name, algorithm) = via.split_once(':').unwrap_or((via, ""));
-        let pick = Pick::parse(algorithm);
-        let known = self.pick_for(name, pick.clone());
-        known.inspect_err(|error| self.engine.fail(error.clone().asked_by(format!("`{via}`"))))?;
-        let Some(component) = self.find(name) else { return Ok(None) };
-        self.select_named(component, &pick, |_| {})
+    pub(super) fn addon(&self, component: usize) -> Result<Option<Decision>> {
+        let (tuning, reason) = (Tuning::default(), Reason::Forced("addon".into()));
+        let selected = self.try_select(&Preference { component, pick: &Pick::Any, tuning, reason });
+        unless_declined(selected, |_| {})
     }
 
-    fn find(&self, name: &str) -> Option<usize> {
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
         self.members().find(|(_, member)| member.name() == name).map(|(index, _)| index)
     }
 
     /// The two sides of an intercommunicator differ in size, so rules would not agree there.
-    fn matching<'r>(&'r self, rules: &'r mortise_rules::Rules) -> impl Iterator<Item = &'r Rule> {
+    fn matching<'r>(&'r self, rules: &'r Rules) -> impl Iterator<Item = &'r Rule> {
         let team = &self.stack.team;
         rules.matching(team, &self.key.shape).filter(|_| team.remote_size == 0)
     }
 
     /// Why the component `name` is not among `members`, where the user would want to know: not if
     /// it passed the call down, and not on teams that have components of their own.
-    fn absence(&self, name: &str) -> Option<String> {
+    pub(super) fn absence(&self, name: &str) -> Option<String> {
         let team = &self.stack.team;
         let bid = self.stack.record.bids.iter().find(|bid| bid.name == name)?;
         let is_ordinary = team.size > 1 && team.remote_size == 0;
@@ -134,45 +156,50 @@ impl Search<'_> {
         self.engine.process.warn(&warning);
     }
 
-    fn asked_for(&self, via: &str) -> Result<Option<Decision>> {
+    fn asked_for(&self, text: &str) -> Result<Option<Decision>> {
         const ASKER: &str = "the component that runs the outer collective";
-        let (name, algorithm) = via.split_once(':').unwrap_or((via, ""));
-        let pick =
-            self.pick_for(name, Pick::parse(algorithm)).map_err(|error| error.asked_by(ASKER));
+        let via = Via::parse(text).and_then(|via| self.resolve(via));
         // Only this team's ranks would see an error, and the others would wait for them.
-        let pick = pick.inspect_err(|error| self.engine.fail(error.clone()))?;
+        let via = via.map_err(|error| error.asked_by(ASKER));
+        let Via { component: name, pick, tuning } =
+            via.inspect_err(|error| self.engine.fail(error.clone()))?;
         let Some(component) = self.find(name) else {
-            self.absence(name).inspect(|why| self.warn_of_fallback(via, ASKER, why));
+            self.absence(name).inspect(|why| self.warn_of_fallback(text, ASKER, why));
             return Ok(None);
         };
-        self.select_named(component, &pick, |why| self.warn_of_fallback(via, ASKER, &why.summary()))
+        let preference = Preference { component, pick: &pick, tuning, reason: Reason::Asked };
+        let warn = |why: Error| self.warn_of_fallback(text, ASKER, &why.summary());
+        unless_declined(self.select_named(&preference), warn)
     }
 
-    fn select_named(
-        &self,
-        component: usize,
-        pick: &Pick,
-        declined: impl FnOnce(Error),
-    ) -> Result<Option<Decision>> {
+    /// As [`Self::try_select`], but a component that is left to choose runs what is forced on it.
+    pub(super) fn select_named(&self, preference: &Preference<'_>) -> Result<Decision> {
+        let Preference { component, pick, tuning, .. } = *preference;
         if *pick == Pick::Any
             && let Some(forced) = self.forced(component, &self.selector.members[component])?
         {
-            return Ok(Some(forced));
+            return Ok(Decision { tuning: overlay(tuning, forced.tuning), ..forced });
         }
-        let preference =
-            Preference { component, pick, tuning: Tuning::default(), reason: Reason::Asked };
-        unless_declined(self.try_select(&preference), declined)
+        self.try_select(preference)
     }
 
     /// One name may stand for several steps, so an algorithm of another operation means any.
-    fn pick_for(&self, component: &str, pick: Pick) -> Result<Pick> {
+    pub(super) fn resolve<'v>(&self, via: Via<'v>) -> Result<Via<'v>> {
         let operation = self.key.shape.operation;
-        match self.selector.named(component)? {
-            Some(member) if !member.has_algorithm(&pick) => {
-                Err(no_such_algorithm(member, operation, &pick))
-            }
-            Some(member) if member.of(operation).any(|info| pick.admits(info)) => Ok(pick),
-            _ => Ok(Pick::Any),
+        let Some(member) = self.selector.named(via.component)? else { return Ok(via) };
+        if !member.has_algorithm(&via.pick) {
+            return Err(no_such_algorithm(member, operation, &via.pick));
+        }
+        let taken = Operation::ALL.iter().map(|operation| member.knobs(*operation, &via.pick));
+        if let Some(knob) = taken.fold(via.tuning.knobs(), Knobs::without).names().next() {
+            return Err(Error::other(format!(
+                "`{}:{}` takes no `{knob}`",
+                via.component, via.pick
+            )));
+        }
+        match member.of(operation).any(|info| via.pick.admits(info)) {
+            true => Ok(via),
+            false => Ok(Via { pick: Pick::Any, tuning: Tuning::default(), ..via }),
         }
     }
 
@@ -204,7 +231,7 @@ impl Search<'_> {
     }
 
     /// The decision that fulfils `preference`, or the reason why its component declines.
-    fn try_select(&self, preference: &Preference<'_>) -> Result<Decision> {
+    pub(super) fn try_select(&self, preference: &Preference<'_>) -> Result<Decision> {
         let member = &self.selector.members[preference.component];
         let (team, call) = (&self.stack.team, &self.key.shape);
         if *preference.pick == Pick::Any {
@@ -257,13 +284,16 @@ impl Search<'_> {
         let component_name = member.name().to_owned();
         let algorithm_name = member.algorithms[algorithm as usize].name.to_string();
         let reason = self.reported_reason(&preference.reason);
-        let counts = self.engine.tally.counts((
-            self.key.nested,
-            self.key.shape.operation,
-            component_name.clone(),
-            algorithm_name.clone(),
-            reason.clone(),
-        ));
+        let counts = self.engine.tally.counts(
+            (
+                self.key.nested,
+                self.key.shape.operation,
+                component_name.clone(),
+                algorithm_name.clone(),
+                reason.clone(),
+            ),
+            self.label,
+        );
         counts.chosen_for(self.key.shape.bytes);
         let Preference { component, tuning, .. } = *preference;
         Decision {
@@ -275,6 +305,7 @@ impl Search<'_> {
             algorithm,
             counts,
             key: self.key,
+            effective: self.key,
         }
     }
 }
@@ -290,7 +321,10 @@ fn overlay(upper: Tuning, lower: Tuning) -> Tuning {
     }
 }
 
-fn unless_declined<T>(result: Result<T>, declined: impl FnOnce(Error)) -> Result<Option<T>> {
+pub(super) fn unless_declined<T>(
+    result: Result<T>,
+    declined: impl FnOnce(Error),
+) -> Result<Option<T>> {
     match result {
         Err(why) if why.is_declined() => {
             declined(why);

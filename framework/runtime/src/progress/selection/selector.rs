@@ -4,6 +4,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -132,9 +133,10 @@ impl Member {
 /// The coll components under one set of settings. Communicators share it unless they have their
 /// own by info keys.
 pub(crate) struct Selector {
-    /// The add-ons' and then the others, each by falling priority.
+    /// The add-ons' layers, their choosers and then the components, each by falling priority.
     pub members: Vec<Member>,
-    /// How many of them are the add-ons'.
+    pub layer_count: usize,
+    /// How many of them are layers or choosers.
     pub addon_count: usize,
     /// The rule files that the user named.
     pub user_rules: Vec<Rules>,
@@ -153,9 +155,12 @@ impl Selector {
         let BaseParams { rules } = mca.params_for("coll_base", overrides)?;
         let mut user_rules =
             Vec::from_iter(rules.map(|path| Rules::load(&path, None)).transpose()?);
-        let addons =
-            engine.addons.layers().map(|(name, coll)| Member::new(engine, name, None, coll));
-        let mut members = addons.collect::<Result<Vec<_>>>()?;
+        let member = |(name, coll)| Member::new(engine, name, None, coll);
+        let mut members = engine.addons.layers().map(member).collect::<Result<Vec<_>>>()?;
+        let layer_count = members.len();
+        for chooser in engine.addons.choosers() {
+            members.push(member(chooser)?);
+        }
         let addon_count = members.len();
         for candidate in ranking.candidates {
             let name = candidate.name();
@@ -175,6 +180,7 @@ impl Selector {
         }
         let this = Self {
             members,
+            layer_count,
             addon_count,
             user_rules,
             record: ranking.record,
@@ -187,6 +193,36 @@ impl Selector {
             this.check_rule(engine, rule)?;
         }
         Ok(Rc::new(this))
+    }
+
+    /// A selector under these settings and, on top of them, words such as `coll_sm_slots=4`.
+    pub fn with_settings(&self, engine: &Rc<Engine>, settings: &str) -> Result<Rc<Self>> {
+        let mca = &engine.process.mca;
+        let added = settings.split_whitespace().map(|it| it.split_once('=').unwrap_or((it, "")));
+        for (name, _) in added.clone() {
+            mca.load_all()?;
+            let Some(parameter) = mca.parameter(name) else {
+                let known = mca.parameters();
+                let guess = nearest(name, known.iter().map(|known| known.name()));
+                let error = Error::other(format!("there is no parameter `{name}`"));
+                return Err(error.help(match guess {
+                    Some(guess) => format!("did you mean `{guess}`?"),
+                    None => "`mortise info --all` lists the parameters".into(),
+                }));
+            };
+            if parameter.framework != "coll" {
+                return Err(Error::other(format!("`{name}` is fixed when a job starts"))
+                    .help("only the parameters of `coll` are not; `mortise compare` varies any"));
+            }
+        }
+        let own = self.overrides.assignments().iter().map(|given| (&*given.name, &*given.text));
+        let own = own.filter(|(name, _)| added.clone().all(|(other, _)| other != *name));
+        Self::open(engine, &mca.overrides(own.chain(added.clone()), "an add-on"))
+    }
+
+    /// The indices of the add-ons' choosers.
+    pub fn choosers(&self) -> Range<usize> {
+        self.layer_count..self.addon_count
     }
 
     pub fn is_stale(&self, engine: &Engine) -> bool {
@@ -222,7 +258,7 @@ impl Selector {
             };
             record.note(member.name(), verdict);
         }
-        let stack = Rc::new(Stack::new(shape, serving, record));
+        let stack = Rc::new(Stack::new(shape, serving, record.into()));
         self.stacks.borrow_mut().insert(shape, stack.clone());
         Ok(stack)
     }

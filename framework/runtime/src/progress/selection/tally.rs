@@ -55,29 +55,38 @@ impl Counts {
 type Key = (bool, Operation, String, String, Reason);
 
 #[derive(Default)]
-pub(crate) struct UsageTable(RefCell<BTreeMap<Key, Rc<Counts>>>);
+pub(crate) struct UsageTable(RefCell<BTreeMap<Key, ByLabel>>);
+
+/// By the label of the pin that took the calls; zero for none.
+type ByLabel = BTreeMap<u64, Rc<Counts>>;
 
 impl UsageTable {
     /// The counts of `(nested, operation, component, algorithm, reason)`.
-    pub fn counts(&self, key: Key) -> Rc<Counts> {
+    pub fn counts(&self, key: Key, label: u64) -> Rc<Counts> {
         let none = || Counts {
             calls: 0.into(),
             least: usize::MAX.into(),
             most: 0.into(),
             sizes: RefCell::default(),
         };
-        self.0.borrow_mut().entry(key).or_insert_with(|| Rc::new(none())).clone()
+        let mut all = self.0.borrow_mut();
+        all.entry(key).or_default().entry(label).or_insert_with(|| Rc::new(none())).clone()
+    }
+
+    pub fn pinned_calls(&self, label: u64) -> u64 {
+        self.0.borrow().values().filter_map(|it| Some(it.get(&label)?.calls.get())).sum()
     }
 
     pub fn usage(&self) -> Vec<Usage> {
-        let all = self.0.borrow();
-        let used = all.iter().filter(|(_, counts)| counts.calls.get() > 0);
-        used.map(|(key, counts)| {
+        let of = |(key, by_label): (&Key, &ByLabel)| {
+            let used = || by_label.values().filter(|counts| counts.calls.get() > 0);
             let (nested, operation, component, algorithm, reason) = key.clone();
-            let (calls, bytes) = (counts.calls.get(), (counts.least.get(), counts.most.get()));
-            let sizes = counts.sizes.borrow().clone();
-            Usage { operation, component, algorithm, reason, nested, calls, bytes, sizes }
-        })
-        .collect()
+            let least = used().map(|counts| counts.least.get()).min()?;
+            let bytes = (least, used().map(|counts| counts.most.get()).max()?);
+            let calls = used().map(|counts| counts.calls.get()).sum();
+            let sizes = used().flat_map(|counts| counts.sizes.borrow().clone()).collect();
+            Some(Usage { operation, component, algorithm, reason, nested, calls, bytes, sizes })
+        };
+        self.0.borrow().iter().filter_map(of).collect()
     }
 }

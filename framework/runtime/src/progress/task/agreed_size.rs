@@ -3,14 +3,14 @@
 //! Now and then a call starts by finding the most bytes that any rank has had in a call since the
 //! last time. That call, and those that follow it, are selected by the result. The ranks count
 //! calls alike, so they agree on which result is in force, however late it comes to each.
+//! Calls that wait for it take turns, so they reach selection in the order in which they were made.
 
-use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
+use std::cell::Cell;
 use std::rc::Rc;
-use std::task::Poll;
 
 use mortise_abi::Class;
 use mortise_abi::coll::Form;
+use mortise_abi::task::Turns;
 use mortise_plugin::Result;
 
 use super::Task;
@@ -29,13 +29,13 @@ pub(crate) struct AgreedSize {
     calls: Cell<u64>,
     /// This rank's most bytes since the last agreement.
     largest: Cell<usize>,
-    latest: RefCell<Rc<Agreement>>,
+    agreement: Rc<Agreement>,
 }
 
 #[derive(Default)]
 struct Agreement {
-    bytes: Cell<Option<usize>>,
-    waiting: RefCell<Vec<Task>>,
+    bytes: Cell<usize>,
+    turns: Turns,
 }
 
 impl AgreedSize {
@@ -48,26 +48,32 @@ impl AgreedSize {
         mut key: SelectionKey,
         request: impl FnOnce(&Team) -> Result<&'a Record>,
     ) -> Result<Option<&'a Record>> {
-        // A later call may overtake one that waits for its size.
+        // A later call of another operation may overtake one that waits for its size.
         key.shape.ordered &= key.shape.form == Form::Blocking;
         let own =
             self.count(task.call().send.bytes().max(task.call().receive.bytes()), key.shape.form);
-        let agreement = self.latest.borrow().clone();
-        if let Some(bytes) = agreement.bytes.get() {
-            key.shape.bytes = bytes;
+        if own.is_none() && self.agreement.turns.is_idle() {
+            key.shape.bytes = self.agreement.bytes.get();
             return run(task, engine, key, "", request);
         }
         // The call keeps its own task and context, since it may start at once on other ranks.
         let outer = Task::begin(task.team(), task.context.get().derive(0));
-        let this = outer.clone();
+        let (this, agreement) = (outer.clone(), self.agreement.clone());
         let unstarted = Unstarted(Some(task));
         let future = async move {
+            let (turn, team) = (agreement.turns.take(this.handle()).await, this.team());
             if let Some(own) = own {
-                agreement.reach(&this, own).await;
+                let largest = match this.largest(own as u64).await {
+                    // The call itself then fails for the same reason.
+                    Err(error) if Class::of(&error) == Class::REVOKED => 0,
+                    // Peers could only hang if this rank chose without them.
+                    outcome => team.engine.or_abort(outcome),
+                };
+                agreement.bytes.set(largest as usize);
             }
-            key.shape.bytes = agreement.bytes(&this).await;
-            let team = this.team();
+            key.shape.bytes = agreement.bytes.get();
             let started = run(unstarted.take(), &team.engine, key, "", |_| add_step(team));
+            drop(turn);
             this.ended(this.adopt_collective(started)?).await
         };
         // SAFETY: the future borrows nothing, and the task drops it before it ends.
@@ -84,7 +90,6 @@ impl AgreedSize {
         if !is_due || (form == Form::Persistent && number > 0) {
             return None;
         }
-        self.latest.take();
         Some(self.largest.take())
     }
 }
@@ -104,26 +109,5 @@ impl Drop for Unstarted {
             let engine = task.team().engine.clone();
             task.retire(&engine);
         }
-    }
-}
-
-impl Agreement {
-    async fn reach(&self, task: &Task, own: usize) {
-        let engine = &task.team().engine;
-        let largest = match task.largest(own as u64).await {
-            // The call itself then fails for the same reason.
-            Err(error) if Class::of(&error) == Class::REVOKED => 0,
-            // Peers could only hang if this rank chose without them.
-            outcome => engine.or_abort(outcome),
-        };
-        self.bytes.set(Some(largest as usize));
-        self.waiting.take().iter().for_each(|waiting| waiting.wake(engine, true));
-    }
-
-    async fn bytes(&self, task: &Task) -> usize {
-        if self.bytes.get().is_none() {
-            self.waiting.borrow_mut().push(task.clone());
-        }
-        poll_fn(|_| self.bytes.get().map_or(Poll::Pending, Poll::Ready)).await
     }
 }

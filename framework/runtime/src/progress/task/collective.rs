@@ -67,17 +67,11 @@ pub(crate) fn start_nested<'a>(
     run(task_for(team, context, call), &team.engine, key, via, |_| add_step(team))
 }
 
-/// The algorithm that `via` has for `call` as a step of `parent`.
-pub(crate) fn offer(
-    team: &Team,
-    call: &Call,
-    via: &str,
-    parent: &Decision,
-) -> Result<Option<String>> {
-    let key = nested_key(team, call, via, Some(parent));
-    let (stack, selector, engine) = (&*team.stack, &*team.selector, &*team.engine);
-    let offered = Search { stack, selector, engine, key }.offer(via)?;
-    Ok(offered.map(|it| format!("{}:{}", it.component_name, it.algorithm_name)))
+/// The search that `call` would get on `team`, as a step of `parent`.
+pub(crate) fn search<'a>(team: &'a Team, call: &Call, via: &str, parent: &Decision) -> Search<'a> {
+    let mut key = nested_key(team, call, via, Some(parent));
+    key.shape.bytes = parent.key.shape.bytes;
+    Search::new(&team.stack, &team.selector, &team.engine, key)
 }
 
 #[inline]
@@ -96,8 +90,20 @@ pub(crate) fn pass_down<'a>(
     call: &Call,
     running: &Decision,
 ) -> Result<Option<&'a Record>> {
-    let key = running.key.without(running);
+    let key = running.effective.without(running);
     run(task_for(team, context, call), &team.engine, key, "", |_| add_step(team))
+}
+
+/// Starts the call of `running` again, on what `via` names.
+pub(crate) fn hand_over<'a>(
+    team: &'a Team,
+    context: Context,
+    call: &Call,
+    running: &Decision,
+    via: &str,
+) -> Result<Option<&'a Record>> {
+    let key = running.effective.handed_over(&team.selector, via);
+    run(task_for(team, context, call), &team.engine, key, via, |_| add_step(team))
 }
 
 pub(super) fn add_step(team: &Team) -> Result<&Record> {

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
 
-use mortise_abi::coll::{Call, CallShape, TeamRef};
+use mortise_abi::coll::{Call, CallShape, Choice, TeamRef};
 use mortise_abi::pml::Envelope;
 use mortise_abi::task::Task;
 use mortise_abi::{Buffer, Class, Context, Peer, Reduction, RequestId};
@@ -15,6 +15,7 @@ use crate::Status;
 use crate::progress::reduction::UserReduction;
 use crate::progress::request::{Kind, Record};
 use crate::progress::selection::Decision;
+use crate::progress::selection::choosing::Pin;
 use crate::progress::team::Team;
 
 impl TaskState {
@@ -239,7 +240,10 @@ impl Task for TaskState {
     }
 
     fn offer(&self, via: &str) -> Result<Option<String>> {
-        collective::offer(self.team(), self.call(), via, &*self.decision()?)
+        match self.select(self.team().handle(), via) {
+            Err(why) if why.is_declined() => Ok(None),
+            selected => Ok(Some(selected?.name.to_string())),
+        }
     }
 
     fn is_named(&self) -> bool {
@@ -254,6 +258,41 @@ impl Task for TaskState {
         {
             engine.spin_until(spins, || !record.is_active.get());
         }
+    }
+
+    fn select(&self, team: &TeamRef, via: &str) -> Result<Choice> {
+        let team = self.team().sibling(team)?;
+        collective::search(&team, self.call(), via, &*self.decision()?).select(via)
+    }
+
+    fn candidates(&self) -> Result<Vec<Choice>> {
+        collective::search(self.team(), self.call(), "", &*self.decision()?).candidates()
+    }
+
+    fn ruled(&self, rules: &str, source: &str) -> Result<Option<Choice>> {
+        collective::search(self.team(), self.call(), "", &*self.decision()?).ruled(rules, source)
+    }
+
+    fn hand_over(&self, via: &str) -> Result<RequestId> {
+        let (team, running) = (self.team(), self.decision()?);
+        let is_first_step = self.nested.borrow().is_empty();
+        let mut context = self.nested_context(team);
+        if is_first_step {
+            // The algorithm gets the call's own context, as it does where it is pinned.
+            context = self.context.replace(self.context.get().derive(u64::MAX));
+        }
+        self.adopt_collective(collective::hand_over(team, context, self.call(), &running, via))
+    }
+
+    fn pin(&self, least: usize, most: usize, via: &str, label: u64) -> Result<()> {
+        let (team, running) = (self.team(), self.decision()?);
+        let (chooser, CallShape { operation, form, .. }) = (running.component, running.shape());
+        if !team.selector.choosers().contains(&chooser) {
+            return Err(Class::INTERN.error("only an add-on's chooser can pin an algorithm"));
+        }
+        let (bytes, via) = (least..=most, via.to_owned());
+        team.stack.pin(Pin { chooser, operation, form, bytes, via, label });
+        Ok(())
     }
 }
 
