@@ -73,17 +73,45 @@ fn a_program_narrows_the_tuning_to_its_own_sizes() {
     let rules = read(job.success(), "mine.rules.toml");
     assert_eq!(rules.matches("use = ").count(), 1, "{rules}");
     assert!(rules.contains(r#"bytes = "4KiB..9KiB""#), "{rules}");
-    assert!(job.stdout.contains("--tune mine.conf"), "{}", job.stdout);
+    for said in [
+        "MPI_Allreduce",
+        "no setting can shorten the run by more",
+        "All was tried",
+        "--tune mine.conf",
+    ] {
+        assert!(job.stdout.contains(said), "{}", job.stdout);
+    }
 }
 
 #[test]
 fn a_bad_threshold_is_raised_and_other_settings_are_carried_over() {
     let _alone = have_the_machine();
-    let job = tune("-n 2 --only transports --tune old.conf --mca btl_sm_eager_limit 64k");
+    let job =
+        tune("-n 2 --only transports --min-gain 50 --tune old.conf --mca btl_sm_eager_limit 64k");
     let job = job.file("old.conf", "btl_sm_max_send_size = 64\nbtl_sm_fbox_max = 8\n").run();
     let settings = read(job.success(), "tuned.toml");
-    assert!(settings.contains("btl_sm_max_send_size = \"256B\"\n"), "{settings}{}", job.stdout);
+    let is_raised = |value| settings.contains(&format!("btl_sm_max_send_size = \"{value}\"\n"));
+    assert!(["1KiB", "4KiB"].into_iter().any(is_raised), "{settings}{}", job.stdout);
     assert!(settings.contains("btl_sm_fbox_max = \"8\"\n") && !settings.contains("eager"));
+}
+
+#[test]
+fn a_components_own_parameter_is_moved() {
+    let _alone = have_the_machine();
+    let options = format!("-n 2 {} --only allreduce --sizes 4k --min-gain 1000", planted());
+    let slow = "coll_planted_delay = 10ms\ncoll_planted_from = 2k\n";
+    let job = tune(&format!("{options} --tune old.conf")).file("old.conf", slow).run();
+    let settings = read(job.success(), "tuned.toml");
+    assert!(settings.contains("coll_planted_from = \"8KiB\"\n"), "{settings}{}", job.stdout);
+}
+
+#[test]
+fn time_runs_out_only_at_the_end_of_the_budget() {
+    let _alone = have_the_machine();
+    let job = Tree::installed().tool("mortise", "tune -n 2 --time 2s").run();
+    let (_, rest) = job.success().stdout.split_once("Time ran out after ").unwrap();
+    let (seconds, unit) = rest.split_once(' ').unwrap();
+    assert!(seconds.parse::<f64>().unwrap() >= 2.0 && unit.starts_with("s,"), "{}", job.stdout);
 }
 
 #[test]

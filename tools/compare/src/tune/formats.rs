@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use mortise_mpi::Operation;
-use mortise_plugin::ByteSize;
 use mortise_rules::FORMAT_VERSION;
 
 use super::collectives::Change;
+use super::parameters::Tunable;
 use super::protocol::{Choice, Layout, Span};
-use super::thresholds::Threshold;
 
 /// The parameter that names a rule file.
 pub const RULES: &str = "coll_base_rules";
@@ -20,9 +19,11 @@ fn quoted(text: &str) -> String {
 
 /// The keys of a rule that say what it uses.
 fn using(choice: &Choice) -> String {
-    let segment =
-        (choice.segment > 0).then(|| format!(", segment = \"{}\"", ByteSize(choice.segment)));
-    format!("use = {}{}", quoted(&choice.name()), segment.unwrap_or_default())
+    let knob = |(name, value): (&str, String)| match value.parse::<u32>() {
+        Ok(count) => format!(", {name} = {count}"),
+        Err(_) => format!(", {name} = {}", quoted(&value)),
+    };
+    format!("use = {}{}", quoted(&choice.name()), choice.settings().map(knob).collect::<String>())
 }
 
 /// A rule file that uses `choice` wherever it can.
@@ -62,10 +63,10 @@ pub fn rules(Layout { ranks, nodes, .. }: &Layout, changes: &[&Change]) -> Strin
     text
 }
 
-/// Lines that `--tune` reads alike as TOML and as a plain file. `carried` are settings of the tune
+/// Lines that `--tune` reads alike as TOML and as a plain file. `inherited` are settings of the tune
 /// files that were in force, and `rules` is absolute.
-pub fn settings(inherited: &[(String, String)], thresholds: &[Threshold], rules: &Path) -> String {
-    let tuned = thresholds.iter().map(|each| (each.name.clone(), each.new.to_string()));
+pub fn settings(inherited: &[(String, String)], parameters: &[Tunable], rules: &Path) -> String {
+    let tuned = parameters.iter().filter_map(|it| Some((it.name.clone(), it.kept()?.to_owned())));
     let mut all: std::collections::BTreeMap<_, _> =
         inherited.iter().cloned().chain(tuned).collect();
     all.insert(RULES.into(), rules.to_string_lossy().into());
@@ -98,8 +99,9 @@ pub fn open_mpi_rules(Layout { ranks, .. }: &Layout, changes: &[&Change]) -> Str
         text += &format!("{}{ranks} {} # ranks, rules\n", none(1), starts.len());
         for (from, choice) in starts {
             text += &match choice {
-                Some(Choice { algorithm, number, segment, .. }) => {
-                    format!("  {from} {number} {} {segment} # {algorithm}\n", fanout(operation))
+                Some(choice @ Choice { algorithm, number, .. }) => {
+                    let (fanout, segment) = (fanout(operation, choice), choice.knob("segment"));
+                    format!("  {from} {number} {fanout} {segment} # {algorithm}\n")
                 }
                 None => format!("  {from} 0 0 0\n"),
             };
@@ -110,8 +112,9 @@ pub fn open_mpi_rules(Layout { ranks, .. }: &Layout, changes: &[&Change]) -> Str
 }
 
 /// Open MPI's rules have no defaults, so they state the fanout that ours run with.
-fn fanout(operation: Operation) -> u32 {
+fn fanout(operation: Operation, choice: &Choice) -> usize {
     match operation {
+        _ if choice.knob("fanout") > 0 => choice.knob("fanout"),
         Operation::BCAST | Operation::REDUCE | Operation::ALLGATHER | Operation::ALLGATHERV => 4,
         _ => 0,
     }

@@ -4,29 +4,41 @@ mod arguments;
 mod collectives;
 mod formats;
 mod gain;
+mod jobs;
+mod parameters;
 mod plan;
+mod program;
 mod protocol;
 mod rank;
 mod results;
+mod rig;
 mod search;
 mod session;
-mod thresholds;
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use mortise_launcher::{Error, Interrupts, Options, Result};
 use mortise_mca::Source;
+use mortise_mpi::Operation;
 
 use self::arguments::{Arguments, OPTIONS};
-use self::collectives::Target;
-use self::protocol::{AS_RANK, Layout, Request};
+use self::collectives::{Collectives, Target};
+use self::jobs::Jobs;
+use self::program::Program;
+use self::protocol::{AS_RANK, Layout};
 use self::results::Results;
+use self::rig::Rig;
 use self::session::Session;
 use crate::job::{self, Stop};
 use crate::{Answer, INTERRUPTED, Installation, files};
 
-/// The share of the budget that thresholds may use, if collectives follow.
-const THRESHOLDS_SHARE: f64 = 0.25;
+/// The share of the remaining time that parameters get in one turn, while collectives want some too.
+const PARAMETERS_SHARE: f64 = 0.3;
+
+/// Without a program, these come first.
+const COMMON: [Operation; 4] =
+    [Operation::ALLREDUCE, Operation::BCAST, Operation::ALLTOALL, Operation::ALLGATHER];
 
 /// The names of the options that it adds to `mpirun`'s.
 pub fn option_names() -> impl Iterator<Item = &'static str> {
@@ -52,14 +64,26 @@ pub fn main(installation: &dyn Installation, words: Vec<OsString>) -> Result<Ans
     let (options, inherited) = starting_point(installation, &arguments)?;
 
     // Until the files are written, Ctrl-C only ends the measuring.
-    let mut interrupts = Interrupts::catch()?;
-    let mut session = Session::new(installation, &arguments, options, &mut interrupts);
-    let (layout, targets) = match survey(&mut session) {
+    let mut jobs = Jobs::new(installation, &arguments, options, Interrupts::catch()?);
+    tune(&mut jobs, &arguments, inherited)
+}
+
+fn tune(
+    rig: &mut dyn Rig,
+    arguments: &Arguments,
+    inherited: Vec<(String, String)>,
+) -> Result<Answer> {
+    let (layout, program) = match survey(rig) {
         Ok(found) => found,
         Err(Stop::Failed(why)) => return Err(Error::new(why)),
         Err(Stop::Interrupted) => return Ok(Answer { text: String::new(), status: INTERRUPTED }),
     };
-    let mut results = Results { layout, inherited, thresholds: Vec::new(), changes: Vec::new() };
+    let targets = targets(arguments, program.as_ref());
+    let (parameters, collectives) = (Vec::new(), Collectives::new(&layout, &targets));
+    let mut results =
+        Results { layout, inherited, program, parameters, collectives, spent: Duration::ZERO };
+    // The run of the program does not count against the budget.
+    let mut session = Session::new(rig, arguments);
     let status = match measure(&mut session, &targets, &mut results) {
         Ok(()) => 0,
         Err(Stop::Interrupted) => INTERRUPTED,
@@ -68,11 +92,12 @@ pub fn main(installation: &dyn Installation, words: Vec<OsString>) -> Result<Ans
             1
         }
     };
+    results.spent = session.spent();
     drop(session);
     // Files from a tuning that ran to its end are worth more than a part of this one.
     let text = match status != 0 && (results.is_empty() || arguments.settings_file.exists()) {
-        true => results.table() + "\nThe tuning did not end, so no file was written.\n",
-        false => results.table() + &results.write(&arguments)?,
+        true => results.text(arguments) + "\nThe tuning did not end, so no file was written.\n",
+        false => results.text(arguments) + &results.write(arguments)?,
     };
     Ok(Answer { text, status })
 }
@@ -94,39 +119,44 @@ fn starting_point(
     Ok((options, given.into_iter().map(|each| (each.name, each.text)).collect()))
 }
 
-/// What the job is like, and what is to be tuned in it.
-fn survey(session: &mut Session<'_>) -> Result<(Layout, Vec<Target>), Stop> {
-    let arguments = session.arguments;
-    let layout: Layout = session.ask(&session.probe(session.options.clone())?, &Request::Layout)?;
+/// What the job is like, and what the program does in it.
+fn survey(rig: &mut dyn Rig) -> Result<(Layout, Option<Program>), Stop> {
+    let layout = rig.layout()?;
     if layout.ranks < 2 {
         return Err(Error::usage("there is nothing to tune on one rank").help("give `-n`").into());
     }
-    if !arguments.has_program() {
-        let targets = arguments.operations().map(|each| (each, arguments.sizes.clone()));
-        return Ok((layout, targets.collect()));
-    }
-    let account = session.installation.account(&session.run_program()?.outcome);
-    if account.ranks == 0 {
-        let error = Error::new("the program told of no calls");
-        return Err(error.help("it must run on Mortise, and reach MPI_Finalize").into());
-    }
-    let targets = arguments.operations().filter_map(|operation| {
-        let sizes = account.sizes.get(operation.name())?;
-        // No rule has asked for these sizes yet, so the ranks have not agreed on any.
-        Some((operation, (!operation.has_local_size()).then(|| sizes.iter().copied().collect())))
-    });
-    Ok((layout, targets.collect()))
+    Ok((layout, rig.program()?))
 }
 
-/// Thresholds come first, since they bear on which algorithm is the fastest.
+/// What is to be tuned, the weightiest first.
+fn targets(arguments: &Arguments, program: Option<&Program>) -> Vec<Target> {
+    let mut operations = Vec::from_iter(arguments.operations());
+    let Some(program) = program else {
+        operations.sort_by_key(|operation| !COMMON.contains(operation));
+        return operations.into_iter().map(|each| (each, arguments.sizes.clone())).collect();
+    };
+    let share = |operation: &Operation| program.share_of(|it| it == *operation);
+    operations.sort_by(|a, b| share(b).total_cmp(&share(a)));
+    operations.into_iter().filter_map(|each| Some((each, program.sizes(each)?))).collect()
+}
+
+/// Parameters and collectives take turns, until both are done or the budget is spent. Parameters come
+/// first, since they bear on which algorithm is the fastest.
 fn measure(
     session: &mut Session<'_>,
     targets: &[Target],
-    Results { layout, thresholds, changes, .. }: &mut Results,
+    Results { layout, parameters, collectives, .. }: &mut Results,
 ) -> Result<(), Stop> {
-    if session.arguments.wants_transports() {
-        let share = if targets.is_empty() { 1.0 } else { THRESHOLDS_SHARE };
-        thresholds::tune(session, layout, share, thresholds)?;
+    *parameters = parameters::find(session, layout, targets)?;
+    let end = session.end();
+    while !end.has_passed() {
+        let share = if collectives.is_done() { 1.0 } else { PARAMETERS_SHARE };
+        parameters::tune(session, parameters, end.part(share))?;
+        if !collectives.is_done() {
+            collectives.tune(session, layout, end)?;
+        } else if parameters.iter().all(parameters::Tunable::is_done) {
+            break;
+        }
     }
-    collectives::tune(session, layout, targets, changes)
+    Ok(())
 }

@@ -7,7 +7,6 @@ use mortise_bench::{Benchmark, Form};
 use mortise_launcher::Result;
 use mortise_mca::Mca;
 use mortise_mpi::Operation;
-use mortise_runtime::coll::Knobs;
 use mortise_runtime::local::{Job, Plan};
 
 use super::protocol::{Bucket, Choice, Span};
@@ -15,9 +14,6 @@ use crate::job::failure;
 
 /// The powers of two that stand for all sizes: 8 B to 4 MiB.
 const ALL_SIZES: std::ops::RangeInclusive<u32> = 3..=22;
-
-/// Trees and chains are also tried as pipelines with stages of this size.
-const SEGMENT: usize = 64 << 10;
 
 /// Every algorithm of every component, as its parameter for forcing one lists them.
 pub fn choices(mca: &Rc<Mca>, operation: Operation) -> Result<Vec<Choice>> {
@@ -30,11 +26,9 @@ pub fn choices(mca: &Rc<Mca>, operation: Operation) -> Result<Vec<Choice>> {
         let Some(parameter) = mca.parameter(&forcing) else { continue };
         for listed in parameter.spec.choices.iter().filter(|listed| listed.number > 0) {
             let (algorithm, number) = (listed.name.to_string(), listed.number);
-            let pipelines = [Operation::BCAST, Operation::REDUCE].contains(&operation)
-                && world.knobs(operation, &component, &algorithm).has(Knobs::SEGMENT);
-            let whole = Choice { component: component.clone(), algorithm, number, segment: 0 };
-            let segmented = pipelines.then(|| Choice { segment: SEGMENT, ..whole.clone() });
-            choices.extend([whole].into_iter().chain(segmented));
+            let knobs = world.knobs(operation, &component, &algorithm).names();
+            let knobs = knobs.map(|name| (name.to_owned(), 0)).collect();
+            choices.push(Choice { component: component.clone(), algorithm, number, knobs });
         }
     }
     Ok(choices)

@@ -1,10 +1,12 @@
 //! What `tune` asks of the jobs that it starts. A request travels as an argument of the ranks, and
 //! its answer as a line of rank 0's output, both in JSON.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
 use mortise_plugin::ByteSize;
+use mortise_runtime::coll::{Knobs, Tuning};
 use serde::{Deserialize, Serialize};
 
 /// The first argument of `mortise tune` as a rank.
@@ -56,6 +58,7 @@ pub struct Workload {
 #[derive(Serialize, Deserialize)]
 pub struct Search {
     pub operation: String,
+    /// With no knob set.
     pub choices: Vec<Choice>,
     /// By rising size.
     pub buckets: Vec<Bucket>,
@@ -63,17 +66,18 @@ pub struct Search {
     pub worthwhile_ratio: f64,
     /// The bytes by which sizes can differ.
     pub step: usize,
+    pub ranks: usize,
 }
 
 /// What a rule can say to use.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Choice {
     pub component: String,
     pub algorithm: String,
     /// The algorithm's, within its component.
     pub number: i64,
-    /// Zero for the algorithm's own.
-    pub segment: usize,
+    /// The knobs that it takes, by name. Zero leaves a value to the algorithm.
+    pub knobs: BTreeMap<String, usize>,
 }
 
 /// A size to measure, and those that it stands for.
@@ -92,11 +96,22 @@ pub struct Span {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct SearchResult {
-    pub proposals: Vec<Proposal>,
-    /// How many buckets there was no time for.
-    pub unmeasured: usize,
+    /// For the first buckets: as many as there was time for, and at least one.
+    pub findings: Vec<Finding>,
+    /// Every choice that ran.
+    pub tried: BTreeSet<Choice>,
     /// Of algorithms that failed or gave wrong results.
     pub faults: Vec<String>,
+}
+
+/// What a search has found for one size.
+#[derive(Serialize, Deserialize)]
+pub struct Finding {
+    /// Its borders may have moved.
+    pub bucket: Bucket,
+    /// The fastest choice, and the ratio of its time to the baseline's.
+    pub best: Option<(Choice, f64)>,
+    pub proposal: Option<Proposal>,
 }
 
 /// A change that seemed worthwhile.
@@ -111,23 +126,56 @@ pub struct Proposal {
 }
 
 impl Choice {
-    /// Whether Open MPI has it, under the same number.
+    /// Whether Open MPI has it, under the same number, and its rules can say it.
     pub fn is_in_open_mpi(&self) -> bool {
-        self.component == "tuned" && !NOT_IN_OPEN_MPI.contains(&&*self.algorithm)
+        self.component == "tuned"
+            && !NOT_IN_OPEN_MPI.contains(&&*self.algorithm)
+            && self.knob("radix") + self.knob("max_requests") == 0
     }
 
     /// As `component:algorithm`.
     pub fn name(&self) -> String {
         format!("{}:{}", self.component, self.algorithm)
     }
+
+    pub fn knob(&self, name: &str) -> usize {
+        self.knobs.get(name).copied().unwrap_or(0)
+    }
+
+    /// The knobs that are set, with their values as a rule has them.
+    pub fn settings(&self) -> impl Iterator<Item = (&str, String)> {
+        self.knobs.iter().filter(|(_, value)| **value > 0).map(|(name, value)| match &**name {
+            "segment" => (&**name, ByteSize(*value).to_string()),
+            name => (name, value.to_string()),
+        })
+    }
+
+    /// The same algorithm, with each tuning that `vary` makes of its own and of the knobs that it takes.
+    pub fn varied<T: IntoIterator<Item = Tuning>>(
+        &self,
+        vary: impl FnOnce(Tuning, Knobs) -> T,
+    ) -> Vec<Self> {
+        let all = [Knobs::SEGMENT, Knobs::FANOUT, Knobs::RADIX, Knobs::MAX_REQUESTS].into_iter();
+        let taken = all.filter(|knob| knob.names().all(|name| self.knobs.contains_key(name)));
+        let [fanout, radix, max_requests] =
+            ["fanout", "radix", "max_requests"].map(|it| self.knob(it) as u32);
+        let own = Tuning { segment: self.knob("segment"), fanout, radix, max_requests };
+        let with = |Tuning { segment, fanout, radix, max_requests }| {
+            let values = [segment, fanout as usize, radix as usize, max_requests as usize];
+            let knobs = Knobs::ALL.names().map(String::from).zip(values);
+            Self {
+                knobs: knobs.filter(|(name, _)| self.knobs.contains_key(name)).collect(),
+                ..self.clone()
+            }
+        };
+        vary(own, taken.fold(Knobs::NONE, Knobs::and)).into_iter().map(with).collect()
+    }
 }
 
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.segment {
-            0 => f.write_str(&self.name()),
-            bytes => write!(f, "{} in segments of {}", self.name(), ByteSize(bytes)),
-        }
+        f.write_str(&self.name())?;
+        self.settings().try_for_each(|(name, value)| write!(f, " {name}={value}"))
     }
 }
 

@@ -1,5 +1,6 @@
 //! `mortise tune` as a rank of the jobs that it starts.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -79,29 +80,26 @@ fn seconds(benchmark: Benchmark, comm: &Comm<'_>, bytes: usize, effort: &Effort)
 }
 
 fn find_the_fastest(mpi: &Mpi<'_>, search: &Search) -> Result<SearchResult> {
-    let serving = mpi.world().coll_components();
-    let ruled = |choice: &Choice| {
-        let serves = serving.contains(&choice.component);
-        serves.then(|| duplicate_with_rule(mpi.world(), &search.operation, choice)).transpose()
-    };
     let batches = search.buckets.len() * search.choices.len().max(1) * BATCHES_PER_CHOICE;
     let time = (search.time / batches as u32).clamp(SHORTEST_BATCH, LONGEST_BATCH);
     let mut stopwatch = JobStopwatch {
         mpi,
         benchmark: Benchmark::named(&search.operation)?[0],
-        choices: &search.choices,
-        comms: search.choices.iter().map(ruled).collect::<Result<_>>()?,
+        serving: mpi.world().coll_components(),
+        comms: BTreeMap::new(),
         effort: Effort { time, samples: 1, ..Effort::default() },
         started: Instant::now(),
-        faults: Vec::new(),
+        faults: BTreeMap::new(),
     };
-    let mut findings = search::run(search, &mut stopwatch)?;
+    let mut found = search::run(search, &mut stopwatch)?;
     // What went wrong at one size is not to be trusted at any.
-    let is_sound =
-        |choice: &Choice| stopwatch.faults.iter().all(|(name, _)| *name != choice.name());
-    findings.proposals.retain(|proposal| is_sound(&proposal.choice));
+    let is_faulty = |choice: &Choice| stopwatch.faults.contains_key(&choice.name());
+    for finding in &mut found.findings {
+        finding.best.take_if(|(choice, _)| is_faulty(choice));
+        finding.proposal.take_if(|proposal| is_faulty(&proposal.choice));
+    }
     let faults = stopwatch.faults.iter().map(|(name, why)| format!("`{name}` is left out: {why}"));
-    Ok(SearchResult { faults: faults.collect(), ..findings })
+    Ok(SearchResult { faults: faults.collect(), ..found })
 }
 
 /// A duplicate under a rule for `choice`, so that what is timed is what would be written.
@@ -116,12 +114,12 @@ fn duplicate_with_rule<'m>(world: &Comm<'m>, operation: &str, choice: &Choice) -
 struct JobStopwatch<'a> {
     mpi: &'a Mpi<'a>,
     benchmark: Benchmark,
-    choices: &'a [Choice],
-    /// For each choice; `None` if it is out.
-    comms: Vec<Option<Comm<'a>>>,
+    /// The coll components of the world.
+    serving: Vec<String>,
+    comms: BTreeMap<Choice, Comm<'a>>,
     effort: Effort,
     started: Instant,
-    faults: Vec<(String, Error)>,
+    faults: BTreeMap<String, Error>,
 }
 
 impl JobStopwatch<'_> {
@@ -137,18 +135,24 @@ impl Stopwatch for JobStopwatch<'_> {
         seconds(self.benchmark, self.mpi.world(), bytes, &self.effort)
     }
 
-    fn choice(&mut self, index: usize, bytes: usize) -> Option<f64> {
-        let name = self.choices[index].name();
+    fn choice(&mut self, choice: &Choice, bytes: usize) -> Result<Option<f64>> {
+        let name = choice.name();
+        if !self.serving.contains(&choice.component) || self.faults.contains_key(&name) {
+            return Ok(None);
+        }
+        if !self.comms.contains_key(choice) {
+            let comm = duplicate_with_rule(self.mpi.world(), &self.benchmark.to_string(), choice)?;
+            self.comms.insert(choice.clone(), comm);
+        }
         let before = self.calls_of(&name);
-        match seconds(self.benchmark, self.comms[index].as_ref()?, bytes, &self.effort) {
+        Ok(match seconds(self.benchmark, &self.comms[choice], bytes, &self.effort) {
             // A rule whose algorithm cannot serve a call is passed over.
             Ok(seconds) => (self.calls_of(&name) > before).then_some(seconds),
             Err(why) => {
-                self.comms[index] = None;
-                self.faults.push((name, why));
+                self.faults.insert(name, why);
                 None
             }
-        }
+        })
     }
 
     fn elapsed(&mut self) -> Result<Duration> {

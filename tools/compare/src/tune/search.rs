@@ -1,18 +1,25 @@
 //! The search for the fastest algorithm at each size, which all ranks of one job make in step.
 //!
 //! Successive halving: each round times the candidates at every size, and drops the slower half.
+//! Variations of the leaders' knobs then join them.
 //! It only proposes: the best of many noisy timings looks better than it is, so fresh jobs must
 //! confirm it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
 use mortise_mpi::Result;
+use mortise_racing::knobs::{self, Calls};
 use mortise_statistics::median;
 
-use super::protocol::{Bucket, Proposal, Search, SearchResult};
+use super::protocol::{Bucket, Choice, Finding, Proposal, Search, SearchResult};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 8;
+/// After later rounds, a variation could not be timed often enough.
+const VARYING_ROUNDS: usize = 5;
+/// Knobs are not expected to make up for more than this factor.
+const HOPELESS: f64 = 1.5;
 /// Noise does not explain a ratio this large.
 const LARGE_FACTOR: f64 = 3.0;
 /// Within this factor of the fastest, the choice for the size before is kept, to have fewer rules.
@@ -25,8 +32,8 @@ pub trait Stopwatch {
     /// The seconds of a call as it is chosen without a rule.
     fn baseline(&mut self, bytes: usize) -> Result<f64>;
 
-    /// The seconds of a call with a choice of the [`Search`]; `None` if that cannot run it.
-    fn choice(&mut self, index: usize, bytes: usize) -> Option<f64>;
+    /// The seconds of a call with `choice`; `None` if that cannot run it.
+    fn choice(&mut self, choice: &Choice, bytes: usize) -> Result<Option<f64>>;
 
     fn elapsed(&mut self) -> Result<Duration>;
 }
@@ -34,13 +41,19 @@ pub trait Stopwatch {
 /// The timings at one size.
 struct Race {
     bucket: Bucket,
+    calls: Calls,
     baseline: Vec<f64>,
+    /// All that have been candidates, and those of them that could run.
+    entered: BTreeSet<Choice>,
+    tried: BTreeSet<Choice>,
+    /// The fastest of the last round, and its ratio.
+    best: Option<(Choice, f64)>,
     /// After each round, the fastest comes first.
     candidates: Vec<Candidate>,
 }
 
 struct Candidate {
-    choice: usize,
+    choice: Choice,
     times: Vec<f64>,
 }
 
@@ -51,26 +64,38 @@ pub fn run(search: &Search, stopwatch: &mut impl Stopwatch) -> Result<SearchResu
     // Seeing each size once and finding the edges are worth going over the time.
     let overtime = 2 * search.time;
     'rounds: for round in 0..ROUNDS {
-        for race in races.iter_mut().filter(|race| !race.candidates.is_empty()) {
-            if stopwatch.elapsed()? > if round == 0 { overtime } else { search.time } {
+        for (index, race) in races.iter_mut().enumerate() {
+            if round > 0 && race.candidates.is_empty() {
+                continue;
+            }
+            let limit = if round == 0 { overtime } else { search.time };
+            if (round, index) != (0, 0) && stopwatch.elapsed()? > limit {
                 break 'rounds;
             }
             race.run_round(stopwatch, &mut random)?;
+            let leaders = Vec::from_iter(race.leaders().filter(|_| round < VARYING_ROUNDS));
             race.drop_the_slow(search);
+            leaders.iter().for_each(|leader| race.enter_variations(leader));
         }
     }
+    races.retain(|race| !race.baseline.is_empty());
+    races.iter_mut().for_each(|race| race.candidates.retain(|it| !it.times.is_empty()));
     for upper in 1..races.len() {
         if let [lower, upper] = &mut races[upper - 1..=upper] {
-            upper.prefer(lower.candidates.first().map(|winner| winner.choice));
+            upper.prefer(lower.candidates.first().map(|winner| &winner.choice));
             if lower.bucket.span.below == Some(upper.bucket.span.from) {
                 find_edge(lower, upper, search.step, stopwatch, overtime)?;
             }
         }
     }
-    let unmeasured = |race: &&Race| race.baseline.is_empty() && !race.candidates.is_empty();
+    let finding = |race: &Race| Finding {
+        bucket: race.bucket,
+        best: race.best.clone(),
+        proposal: race.proposal(search),
+    };
     Ok(SearchResult {
-        proposals: races.iter().filter_map(|race| race.proposal(search)).collect(),
-        unmeasured: races.iter().filter(unmeasured).count(),
+        findings: races.iter().map(finding).collect(),
+        tried: races.into_iter().flat_map(|race| race.tried).collect(),
         faults: Vec::new(),
     })
 }
@@ -81,11 +106,30 @@ fn typical(times: &[f64]) -> f64 {
 
 impl Race {
     fn new(search: &Search, bucket: Bucket) -> Self {
-        // A pipeline needs more than one stage.
-        let fits = |index: &usize| search.choices[*index].segment * 2 <= bucket.bytes;
-        let candidates = (0..search.choices.len()).filter(fits);
-        let candidates = candidates.map(|choice| Candidate { choice, times: Vec::new() }).collect();
-        Self { bucket, baseline: Vec::new(), candidates }
+        let calls = Calls { bytes: bucket.bytes, ranks: search.ranks };
+        let (baseline, entered, tried, best, candidates) = Default::default();
+        let mut race = Self { bucket, calls, baseline, entered, tried, best, candidates };
+        for choice in &search.choices {
+            race.enter([choice.clone()]);
+            race.enter(choice.varied(|tuning, knobs| knobs::segmented(tuning, knobs, calls)));
+        }
+        race
+    }
+
+    fn enter(&mut self, choices: impl IntoIterator<Item = Choice>) {
+        let new = choices.into_iter().filter(|choice| self.entered.insert(choice.clone()));
+        self.candidates.extend(new.map(|choice| Candidate { choice, times: Vec::new() }));
+    }
+
+    /// The two fastest that have knobs, unless they are far behind.
+    fn leaders(&self) -> impl Iterator<Item = Choice> {
+        let has_a_chance = |it: &&Candidate| self.ratio(it) < HOPELESS * self.best_ratio();
+        let choices = self.candidates.iter().filter(has_a_chance).map(|it| it.choice.clone());
+        choices.filter(|choice| !choice.knobs.is_empty()).take(2)
+    }
+
+    fn enter_variations(&mut self, of: &Choice) {
+        self.enter(of.varied(|tuning, knobs| knobs::neighbours(tuning, knobs, self.calls)));
     }
 
     /// Its time over the baseline's; 1 if either is unknown.
@@ -110,27 +154,27 @@ impl Race {
                 self.baseline.push(stopwatch.baseline(self.bucket.bytes)?);
                 continue;
             };
-            match stopwatch.choice(candidate.choice, self.bucket.bytes) {
+            match stopwatch.choice(&candidate.choice, self.bucket.bytes)? {
                 Some(seconds) => candidate.times.push(seconds),
                 None => candidate.times.clear(),
             }
         }
         self.candidates.retain(|candidate| !candidate.times.is_empty());
         self.candidates.sort_by(|a, b| typical(&a.times).total_cmp(&typical(&b.times)));
+        self.tried.extend(self.candidates.iter().map(|candidate| candidate.choice.clone()));
+        self.best = self.candidates.first().map(|it| (it.choice.clone(), self.ratio(it)));
         Ok(())
     }
 
     fn drop_the_slow(&mut self, search: &Search) {
         let Some(leader) = self.candidates.first() else { return };
-        let (rounds, to_beat) = (leader.times.len(), typical(&self.baseline));
+        let to_beat = typical(&self.baseline);
         let (far_behind, places) =
             (LARGE_FACTOR * typical(&leader.times), self.candidates.len().div_ceil(2));
-        let is_in_open_mpi =
-            |candidate: &Candidate| search.choices[candidate.choice].is_in_open_mpi();
-        let for_open_mpi = self.candidates.iter().position(is_in_open_mpi);
+        let for_open_mpi = self.candidates.iter().position(|it| it.choice.is_in_open_mpi());
         let mut place = 0..;
         self.candidates.retain(|candidate| {
-            let place = place.next();
+            let (place, rounds) = (place.next(), candidate.times.len());
             let best = candidate.times.iter().copied().fold(f64::INFINITY, f64::min);
             // One timing may have been disturbed, so it takes a lot to drop out after the first.
             let is_placed = best <= far_behind && (rounds < 2 || place < Some(places.max(2)));
@@ -140,10 +184,10 @@ impl Race {
     }
 
     /// Puts `choice` first if it is as good as the winner.
-    fn prefer(&mut self, choice: Option<usize>) {
+    fn prefer(&mut self, choice: Option<&Choice>) {
         let good = self.best_ratio() * TIE;
         let tied = |candidate: &Candidate| {
-            Some(candidate.choice) == choice && self.ratio(candidate) <= good
+            Some(&candidate.choice) == choice && self.ratio(candidate) <= good
         };
         if let Some(place) = self.candidates.iter().position(tied) {
             self.candidates[..=place].rotate_right(1);
@@ -153,7 +197,7 @@ impl Race {
     fn proposal(&self, search: &Search) -> Option<Proposal> {
         let worthwhile =
             self.candidates.iter().filter(|it| self.ratio(it) < search.worthwhile_ratio);
-        let mut choices = worthwhile.map(|candidate| &search.choices[candidate.choice]);
+        let mut choices = worthwhile.map(|candidate| &candidate.choice);
         let choice = choices.clone().next()?.clone();
         let for_open_mpi = choices.find(|choice| choice.is_in_open_mpi()).cloned();
         Some(Proposal { bucket: self.bucket, choice, ratio: self.best_ratio(), for_open_mpi })
@@ -174,7 +218,7 @@ fn find_edge(
         return Ok(());
     }
     let (choice, halfway) =
-        (gaining.candidates[0].choice, (gaining.best_ratio() * other.best_ratio()).sqrt());
+        (gaining.candidates[0].choice.clone(), (gaining.best_ratio() * other.best_ratio()).sqrt());
     // Noise can give a large ratio of two short times, but not a large difference.
     let least_saving = typical(&gaining.baseline) * (1.0 - gaining.best_ratio()) / 4.0;
     // The last size known to be like the lower one, and the first like the upper, in steps.
@@ -189,7 +233,7 @@ fn find_edge(
         let (mut before, mut after) = (f64::INFINITY, f64::INFINITY);
         for _ in 0..3 {
             before = before.min(stopwatch.baseline(at * step)?);
-            after = after.min(stopwatch.choice(choice, at * step).unwrap_or(f64::INFINITY));
+            after = after.min(stopwatch.choice(&choice, at * step)?.unwrap_or(f64::INFINITY));
         }
         let gains = after / before < halfway && before - after > least_saving;
         *(if gains == lower_gains { &mut last } else { &mut first }) = at;
@@ -206,10 +250,9 @@ mod tests {
 
     use super::*;
     use crate::tune::plan::buckets;
-    use crate::tune::protocol::Choice;
 
-    /// The baseline is 20 times slower at some sizes. Choice 0 never runs, 1 is half as fast as
-    /// the baseline at its best, and 2 just as fast. Each timing takes a millisecond.
+    /// The baseline is 20 times slower at some sizes. `unfit` never runs, `tuned` is half as fast as
+    /// the baseline at its best, and `best` just as fast, given a radix of 16. Each timing takes a millisecond.
     struct Planted {
         slow: Range<usize>,
         random: Rng,
@@ -228,8 +271,15 @@ mod tests {
             Ok(self.noisy(if self.slow.contains(&bytes) { 20.0 } else { 1.0 }))
         }
 
-        fn choice(&mut self, index: usize, _: usize) -> Option<f64> {
-            [None, Some(2.0), Some(1.0)][index].map(|seconds| self.noisy(seconds))
+        fn choice(&mut self, choice: &Choice, _: usize) -> Result<Option<f64>> {
+            let seconds = match (&*choice.component, choice.knob("radix")) {
+                ("unfit", _) => return Ok(None),
+                ("tuned", _) => 2.0,
+                (_, 16) => 1.0,
+                (_, 8) => 1.3,
+                _ => 1.6,
+            };
+            Ok(Some(self.noisy(seconds)))
         }
 
         fn elapsed(&mut self) -> Result<Duration> {
@@ -242,7 +292,7 @@ mod tests {
             component: component.into(),
             algorithm: "x".into(),
             number: 1,
-            segment: 0,
+            knobs: (component == "best").then(|| ("radix".into(), 0)).into_iter().collect(),
         };
         let search = Search {
             operation: "allreduce".into(),
@@ -251,6 +301,7 @@ mod tests {
             time,
             worthwhile_ratio: 0.95,
             step: 8,
+            ranks: 64,
         };
         run(&search, &mut Planted { slow, random: Rng::with_seed(1), timings: 0 }).unwrap()
     }
@@ -258,19 +309,20 @@ mod tests {
     #[test]
     fn just_the_slow_sizes_get_the_fastest_choice() {
         for (slow, leeway) in [(4096..65536, 0), (1032..2056, 0), (3000..100_000, 1100)] {
-            let proposals = findings(slow.clone(), Duration::from_secs(60)).proposals;
+            let found = findings(slow.clone(), Duration::from_secs(60)).findings.into_iter();
+            let proposals = Vec::from_iter(found.filter_map(|finding| finding.proposal));
             let (first, last) = (&proposals[0], &proposals[proposals.len() - 1]);
             let (from, below) = (first.bucket.span.from, last.bucket.span.below.unwrap());
             assert!((slow.start - leeway / 30..=slow.start).contains(&from), "{from}");
             assert!((slow.end..=slow.end + leeway).contains(&below), "{below}");
-            assert!(proposals.iter().all(|each| each.choice.component == "best"));
+            assert!(proposals.iter().all(|each| each.choice.to_string() == "best:x radix=16"));
             assert!(proposals.iter().all(|each| each.for_open_mpi.is_some()));
         }
     }
 
     #[test]
-    fn sizes_that_there_was_no_time_for_are_counted_and_left_alone() {
-        let findings = findings(1 << 20..1 << 30, Duration::from_millis(7));
-        assert_eq!((findings.unmeasured, findings.proposals.len()), (15, 0));
+    fn sizes_that_there_was_no_time_for_are_left_for_later() {
+        let found = findings(1 << 20..1 << 30, Duration::from_millis(7)).findings;
+        assert!(found.len() == 5 && found.iter().all(|finding| finding.proposal.is_none()));
     }
 }

@@ -1,121 +1,81 @@
-//! The jobs of one `mortise tune`, and its budget.
+//! What the steps of one `mortise tune` share: the rig, the budget, and the settings kept so far.
 
 use std::time::{Duration, Instant};
 
-use mortise_launcher::{Interrupts, Options};
-use serde::de::DeserializeOwned;
-
 use super::arguments::Arguments;
-use super::protocol::{ANSWER, AS_RANK, Request, Workload};
-use crate::Installation;
-use crate::job::{self, Job, Run, Stop};
+use super::protocol::Workload;
+use super::rig::{Rig, Settings};
+use crate::job::Stop;
 use crate::progress::Progress;
 
-/// Beyond the whole budget, what a job gets before it counts as stuck.
-const GRACE: Duration = Duration::from_secs(60);
-
 pub struct Session<'a> {
-    pub installation: &'a dyn Installation,
+    pub rig: &'a mut dyn Rig,
     pub arguments: &'a Arguments,
-    /// The command line's options, with the changes that have been kept so far.
-    pub options: Options,
-    interrupts: &'a mut Interrupts,
+    /// The changes of parameters that have been kept.
+    pub settings: Settings,
     progress: Progress,
     started: Instant,
 }
 
-/// The end of a step's time.
+/// The end of a step's time. What the step leaves undone waits for its next turn.
 #[derive(Clone, Copy)]
-pub struct Deadline {
-    started: Instant,
-    after: Duration,
-}
+pub struct Deadline(Instant);
 
 impl Deadline {
-    /// The end of the first of `steps` that share what is left equally.
-    pub fn first_of(self, steps: usize) -> Self {
-        let spent = self.started.elapsed();
-        Self { after: spent + self.after.saturating_sub(spent) / steps as u32, ..self }
+    /// When this share of the time until it will be spent.
+    pub fn part(self, share: f64) -> Self {
+        Self(Instant::now() + self.time_left().mul_f64(share))
     }
 
-    /// An error if there is none.
-    pub fn time_left(self) -> Result<Duration, Stop> {
-        let time = self.after.checked_sub(self.started.elapsed());
-        time.ok_or_else(|| Stop::Failed("time ran out; raise `--time`".into()))
+    pub fn time_left(self) -> Duration {
+        self.0.saturating_duration_since(Instant::now())
+    }
+
+    pub fn has_passed(self) -> bool {
+        self.time_left().is_zero()
     }
 }
 
 impl<'a> Session<'a> {
-    pub fn new(
-        installation: &'a dyn Installation,
-        arguments: &'a Arguments,
-        options: Options,
-        interrupts: &'a mut Interrupts,
-    ) -> Self {
+    /// The budget starts now.
+    pub fn new(rig: &'a mut dyn Rig, arguments: &'a Arguments) -> Self {
         let (progress, started) = (Progress::new(), Instant::now());
-        Self { installation, arguments, options, interrupts, progress, started }
+        Self { rig, arguments, settings: Settings::new(), progress, started }
     }
 
-    /// When this share of what is left of the budget will be spent.
-    pub fn deadline(&self, share: f64) -> Deadline {
-        let spent = self.started.elapsed();
-        let after = spent + self.arguments.time.saturating_sub(spent).mul_f64(share);
-        Deadline { started: self.started, after }
+    /// The end of the budget.
+    pub fn end(&self) -> Deadline {
+        Deadline(self.started + self.arguments.time)
+    }
+
+    pub fn spent(&self) -> Duration {
+        self.started.elapsed()
     }
 
     pub fn show(&self, doing: String) {
-        self.progress.show(self.started.elapsed().div_duration_f64(self.arguments.time), doing);
+        self.progress.show(self.spent().div_duration_f64(self.arguments.time), doing);
     }
 
     pub fn warn(&self, warning: &str) {
         self.progress.say(&format!("warning: {warning}"));
     }
 
-    /// The present options, with one parameter changed.
-    pub fn with(&self, name: &str, value: &str) -> Options {
-        let mut options = self.options.clone();
-        job::set(&mut options, name, value);
-        options
+    /// The present settings, with one parameter changed.
+    pub fn with(&self, name: &str, value: &str) -> Settings {
+        let others = self.settings.iter().filter(|(other, _)| other != name).cloned();
+        others.chain([(name.to_owned(), value.to_owned())]).collect()
     }
 
-    /// A job whose ranks are this program, and which awaits a request.
-    pub fn probe(&self, mut options: Options) -> Result<Job, Stop> {
-        let program = self.installation.own_program(&options)?;
-        for app in &mut options.apps {
-            app.command = vec![program.clone().into(), "tune".into(), AS_RANK.into()];
-        }
-        options.output = Default::default();
-        options.timeout.get_or_insert(self.arguments.time.saturating_add(GRACE));
-        Ok(Job::prepare(self.installation, options)?)
-    }
-
-    /// Runs the user's program. That does not count against the budget.
-    pub fn run_program(&mut self) -> Result<Run, Stop> {
-        self.show("running the program".into());
-        let job = Job::prepare(self.installation, self.options.clone())?;
-        let run = job.run(self.interrupts)?;
-        self.started = Instant::now();
-        Ok(run)
-    }
-
-    pub fn ask<T: DeserializeOwned>(&mut self, probe: &Job, request: &Request) -> Result<T, Stop> {
-        let request = serde_json::to_string(request).expect("it is plain data");
-        let run = probe.run_with(&[request.into()], self.interrupts)?;
-        let answer = run.stdout.lines().rev().find_map(|line| line.strip_prefix(ANSWER));
-        let answer = answer.and_then(|answer| serde_json::from_str(answer).ok());
-        answer.ok_or_else(|| Stop::Failed("the job gave no answer".into()))
-    }
-
-    /// Times the workloads in a fresh job of each of two kinds, in random order, and gives pairs.
+    /// Times the workloads without a change and with it, in random order, and gives pairs.
     pub fn time_pair(
         &mut self,
-        jobs: [&Job; 2],
+        changed: &Settings,
         work: &[Workload],
     ) -> Result<Vec<(f64, f64)>, Stop> {
-        let (request, first) = (Request::Time(work.into()), fastrand::usize(..2));
+        let (both, first) = ([&self.settings, changed], fastrand::usize(..2));
         let mut times: [Vec<f64>; 2] = Default::default();
         for turn in [first, 1 - first] {
-            times[turn] = self.ask(jobs[turn], &request)?;
+            times[turn] = self.rig.time(both[turn], work)?.seconds;
         }
         let [before, after] = times;
         Ok(before.into_iter().zip(after).collect())
