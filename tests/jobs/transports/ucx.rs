@@ -119,11 +119,11 @@ fn it_is_the_default_only_if_every_rank_has_its_network() {
     let (with, without) = (AS_IF_ON_INFINIBAND, "-x MORTISE_MCA_pml_ucx_devices=absent0");
     assert!(!run([with; 3]).success().says("pml/ucx").stderr.contains("pml/ob1"));
     let (no_verbs, no_library) = (
-        "-x MORTISE_MCA_pml_ucx_devices=any",
+        "-x MORTISE_MCA_pml_ucx_devices=any -x MORTISE_MCA_pml_ucx_tls=rc_verbs",
         &format!("{with} -x MORTISE_MCA_pml_ucx_library=libabsent.so"),
     );
     for applications in [[without, with, with], [with, with, no_verbs], [with, no_library, with]] {
-        run(applications).success().says("btl/sm");
+        assert!(!run(applications).success().says("btl/sm").stderr.contains("pml/ucx"));
     }
 }
 

@@ -35,6 +35,9 @@ pub struct Contexts {
     streams: Streams,
     world: Block,
     me: Peer,
+    /// The last look-ups of open contexts, which the next message is likely to repeat.
+    last_send: Option<(Context, Peer, u32)>,
+    last_receive: Option<(Context, Block)>,
 }
 
 impl Contexts {
@@ -45,6 +48,8 @@ impl Contexts {
             streams: Streams::new(world.end(), tags::STREAMS),
             world,
             me,
+            last_send: None,
+            last_receive: None,
         }
     }
 
@@ -73,6 +78,7 @@ impl Contexts {
     }
 
     pub fn close(&mut self, context: Context) {
+        (self.last_send, self.last_receive) = (None, None);
         if let Some(open) = self.open.remove(&context) {
             self.streams.taken.remove(&open.block.base);
         }
@@ -81,11 +87,22 @@ impl Contexts {
     /// The tag of a message to `to`, if no more need be asked.
     #[inline(always)]
     pub fn tag(&mut self, to: Peer, envelope: &Envelope) -> Option<u64> {
+        match self.last_send {
+            Some((context, peer, base)) if (context, peer) == (envelope.context, to) => {
+                Some(tags::in_block(base, envelope))
+            }
+            _ => self.look_up_tag(to, envelope),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up_tag(&mut self, to: Peer, envelope: &Envelope) -> Option<u64> {
         let base = match self.open.get_mut(&envelope.context) {
             None => return Some(tags::derived(envelope)),
             Some(Open { remote: None, block }) => block.base,
             Some(Open { remote: Some(bases), .. }) => *bases.get_mut(to)?.get()?,
         };
+        self.last_send = Some((envelope.context, to, base));
         Some(tags::in_block(base, envelope))
     }
 
@@ -107,14 +124,25 @@ impl Contexts {
     }
 
     #[inline(always)]
-    pub fn pattern(&self, envelope: &Envelope) -> Result<Pattern> {
-        match self.open.get(&envelope.context) {
-            Some(open) => Ok(open.block.pattern(envelope)),
+    pub fn pattern(&mut self, envelope: &Envelope) -> Result<Pattern> {
+        let block = match self.last_receive {
+            Some((context, block)) if context == envelope.context => Some(block),
+            _ => self.look_up_block(envelope.context),
+        };
+        match block {
+            Some(block) => Ok(block.pattern(envelope)),
             None if envelope.source | envelope.tag >= 0 => {
                 Ok(Pattern::exactly(tags::derived(envelope)))
             }
             None => Err(wildcard_without_notice()),
         }
+    }
+
+    #[inline(never)]
+    fn look_up_block(&mut self, context: Context) -> Option<Block> {
+        let block = self.open.get(&context)?.block;
+        self.last_receive = Some((context, block));
+        Some(block)
     }
 
     /// The envelope of a message in a block, unless its context is closed.

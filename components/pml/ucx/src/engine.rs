@@ -103,8 +103,7 @@ impl Pml for Ucx {
             return Ok(false);
         }
         let Some((link, tag)) = self.outbound.clear_way(&mut self.contexts, to, envelope) else {
-            // A caller that only ever tries this must get through in the end.
-            return self.outbound.contact(&self.worker, to).map(|_| false);
+            return Ok(false);
         };
         // SAFETY: by this method's contract.
         let is_sent = unsafe { self.worker.send_now(&link.endpoint, tag, data) };

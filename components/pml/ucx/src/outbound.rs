@@ -111,7 +111,7 @@ impl Outbound {
 
     /// Makes the link to `peer`, unless there is one.
     #[inline(never)]
-    pub fn contact(&mut self, worker: &Worker, peer: Peer) -> Result<&mut Link> {
+    fn contact(&mut self, worker: &Worker, peer: Peer) -> Result<&mut Link> {
         if self.links.get_mut(peer).is_none() {
             let endpoint = worker.connect(&self.peers.address(peer)?).map_err(|why| {
                 Class::OTHER

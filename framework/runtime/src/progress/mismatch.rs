@@ -116,14 +116,19 @@ impl Engine {
         self.mismatches.waiting.replace(waiting);
     }
 
-    /// A notice that cannot leave at once is dropped, since the query comes again.
     fn notify(&self, peer: Peer, kind: u64, call: CallId, shape: u64) {
         let me = self.process.id_of(self.process.me());
         let job = if self.process.is_of_other_job(peer) { me.job } else { 0 };
-        let mut words = [kind << 32 | u64::from(me.rank), job, call.series.0, call.number, shape];
-        let data = Buffer::contiguous(words.as_mut_ptr().cast(), size_of_val(&words));
-        // SAFETY: the words outlive the call.
-        self.or_abort(unsafe { self.pml().send_now(peer, &NOTICE, &data) });
+        let words = [kind << 32 | u64::from(me.rank), job, call.series.0, call.number, shape];
+        let words = Rc::new(Cell::new(words));
+        let data = Buffer::contiguous(words.as_ptr().cast(), size_of_val(&*words));
+        let send = Kind::Send { to: peer, dest: 0, synchronous: false };
+        // Without memory the notice is dropped, and the query comes again.
+        let Ok(record) = self.requests.add_transfer(send, NOTICE, data) else { return };
+        record.with_extras(|extras| extras.keep = Some(Box::new(words)));
+        // SAFETY: the record is new, and keeps the words.
+        unsafe { self.post(record) };
+        self.requests.release(record);
     }
 
     /// Acts on one notice, and says whether there was one.

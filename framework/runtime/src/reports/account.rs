@@ -122,7 +122,10 @@ impl Runtime {
         let mut account = Account { ranks: 1, ..Account::default() };
         let library = own_file().and_then(|file| Some(file.file_name()?.display().to_string()));
         account.libraries.extend(library);
-        for (framework, name) in self.mca().opened() {
+        // A pml that some rank lacked has been opened, and then given up.
+        let pml = self.engine.opened().pml_name.borrow().clone();
+        let is_in_use = |(framework, name): &(&str, String)| *framework != "pml" || *name == pml;
+        for (framework, name) in self.mca().opened().into_iter().filter(is_in_use) {
             let (component, file) =
                 (format!("{framework}/{name}"), self.mca().file_of(framework, &name));
             account.files.extend(file.map(|file| [component.clone(), file.display().to_string()]));
