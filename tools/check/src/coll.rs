@@ -61,7 +61,8 @@ fn dials(contract: &str) -> Vec<Dial> {
     let (has_data, has_edges) = (name != "barrier", has(&["neighbor"]));
     let has_root = ["bcast", "reduce", "gather", "gatherv", "scatter", "scatterv"].contains(&name);
     let operations = "sum sum sum max max min prod land lor lxor band bor bxor minloc maxloc \
-                      float_sum float_sum user_sum non_commutative non_commutative";
+                      float_sum float_sum user_sum non_commutative non_commutative \
+                      user_long_items";
     Dial::applying([
         (true, Dial::number("ranks", "1..=33 48 64 65 128 257", 1..=65_536).edge("1")),
         (true, Dial::choice("nodes", "one one blocks round_robin uneven each_alone halves random")),
@@ -101,7 +102,7 @@ fn dials(contract: &str) -> Vec<Dial> {
 fn arithmetic(case: &Case) -> Arithmetic {
     match case.word("op") {
         "float_sum" => Arithmetic::FloatSum,
-        "user_sum" => Arithmetic::UserSum,
+        "user_sum" | "user_long_items" => Arithmetic::UserSum,
         "non_commutative" => Arithmetic::NonCommutative,
         word => data::builtin(word).map_or(Arithmetic::Sum, Arithmetic::Predefined),
     }
@@ -123,11 +124,16 @@ fn element(case: &Case) -> Option<Predefined> {
     }
 }
 
+/// The elements of a block. `user_long_items` adds enough that an item is longer than most segments.
+fn count(case: &Case, size: usize) -> usize {
+    case.count("count", size) + if case.word("op") == "user_long_items" { 18_000 } else { 0 }
+}
+
 fn cost(case: &Case) -> Option<Cost> {
     let (name, size) = (split(&case.contract).0.name(), element(case)?.size());
     // Three ranks show more than two, so the explorer should leave room for them.
     let ranks = if case.word("ranks").is_empty() { 3.0 } else { case.number("ranks") as f64 };
-    let count = case.count("count", size) as f64;
+    let count = count(case, size) as f64;
     let (blocks, is_personal) = match name {
         _ if name.starts_with("neighbor") => (4.0, false),
         _ if ["allgather", "alltoall", "reduce_scatter"].iter().any(|it| name.starts_with(it)) => {
@@ -307,7 +313,9 @@ fn call(case: &Case, operation: Operation) -> simulator::Case {
         _ => Among::World,
     };
     let element = element(case).expect("only valid cases are run");
-    let count = case.count("count", element.size());
+    let count = count(case, element.size());
+    // Only under a user's operation is a long item the unit that a reduction is cut in.
+    let has_long_items = case.word("items") == "long" || case.word("op") == "user_long_items";
     let items = [3, 2].into_iter().find(|items| count.is_multiple_of(*items)).unwrap_or(1);
     simulator::Case {
         count,
@@ -326,7 +334,7 @@ fn call(case: &Case, operation: Operation) -> simulator::Case {
         arithmetic: arithmetic(case),
         mixed_types: case.is_on("mixed_types"),
         element,
-        item: if case.word("items") == "long" { (count / items).max(1) } else { 1 },
+        item: if has_long_items { (count / items).max(1) } else { 1 },
         guard: data::guard(case),
         members: members(case),
         among,

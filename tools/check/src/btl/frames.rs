@@ -34,7 +34,7 @@ pub fn frames_in_order(rig: &mut Rig, count: usize, lengths: &[usize]) {
 }
 
 /// Every short length, and those around each power of two and up to the `longest`.
-pub(super) fn telling_lengths(longest: usize) -> Vec<usize> {
+pub(crate) fn telling_lengths(longest: usize) -> Vec<usize> {
     let powers = (10..=longest.ilog2()).map(|power| 1usize << power);
     let around = powers.flat_map(|len| {
         [64, 16, 8, 1].into_iter().flat_map(move |by| [len - by, len + by]).chain([len])

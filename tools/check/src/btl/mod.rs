@@ -8,6 +8,7 @@ mod remote;
 mod rig;
 
 pub use bulk::{bulk_between_layouts, bulk_crossing_frames};
+pub(crate) use frames::telling_lengths;
 pub use frames::{back_pressure, flushed_frames_arrive_alone, frames_in_order};
 use mortise_abi::btl::Abilities;
 use mortise_plugin::Result;
@@ -119,7 +120,7 @@ fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
             frames_in_order(rig, case.number("frames").div_ceil(excess), &frames);
         }
         "lengths" => {
-            let lengths = frames::telling_lengths(longest);
+            let lengths = telling_lengths(longest);
             frames_in_order(rig, lengths.len(), &lengths);
         }
         "back_pressure" => _ = back_pressure(rig, frames[0]),

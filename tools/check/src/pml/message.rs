@@ -10,7 +10,8 @@ use mortise_runtime::{Class, Data, Mode, Request, State, Type};
 use mortise_simulator::memory::{Access, Memory, Shape};
 use mortise_simulator::numbers::Numbers;
 
-use super::settle;
+use super::{Bytes, content, settle};
+use crate::btl::telling_lengths;
 use crate::case::Case;
 use crate::{data, must};
 
@@ -98,6 +99,22 @@ pub fn one(job: &Job, case: &Case) -> Result<()> {
     let error = end.result().err().map(|error| Class::of(&error));
     let truncated = (taken < len).then_some(Class::TRUNCATE);
     assert!(error == truncated, "the receive ended with {error:?}, not {truncated:?}");
+    Ok(())
+}
+
+/// One message after another, so that each can take the quickest way that its length allows.
+pub fn each_length(job: &Job, case: &Case) -> Result<()> {
+    let [sender, receiver] = [0, 1].map(|rank| job.ranks()[rank].world());
+    for len in telling_lengths(64 << 10) {
+        let (data, into) = (Bytes::new(&content(len, len), 1), Bytes::blank(len, 1));
+        let post = || receiver.ireceive(into.data(), 0, TAG);
+        let early = (case.word("first") == "receive").then(post).transpose()?;
+        let send = sender.isend(data.data(), 1, TAG, Mode::Standard)?;
+        let receive = early.map_or_else(|| settle(job).and_then(|()| post()), Ok)?;
+        let found = job.wait(&[(1, receive), (0, send)])?[0].len;
+        let is_right = found == len && into.holds(&content(len, len));
+        assert!(is_right, "a message of {len} bytes has changed on its way");
+    }
     Ok(())
 }
 

@@ -20,7 +20,7 @@ use crate::protocol::{Contract, Verdict};
 use crate::suite::{Cost, Launch, Suite};
 
 pub(crate) const SUITE: Suite = Suite {
-    contracts: |_, _, _| Contract::list("message traffic flood synchronous probe cancel"),
+    contracts: |_, _, _| Contract::list("message lengths traffic flood synchronous probe cancel"),
     dials,
     cost,
     budget: 10_000_000,
@@ -50,6 +50,7 @@ fn dials(contract: &str) -> Vec<Dial> {
             data::GUARD,
         ],
         "traffic" => [&[ranks("1 2 3 5 9 17")][..], &TRAFFIC].concat(),
+        "lengths" => vec![Dial::choice("first", "receive send")],
         "flood" => vec![
             Dial::number("messages", "2 300 5000 70000", 1..=10_000_000),
             Dial::choice("first", "receive send"),
@@ -67,6 +68,7 @@ fn cost(case: &Case) -> Option<Cost> {
         ["send_type", "receive_type"].iter().any(|it| !["", "plain"].contains(&case.word(it)));
     let own = match &*case.contract {
         "message" => case.number("count") / if is_moody || has_gaps { 20 } else { 300 },
+        "lengths" => 60_000,
         "traffic" => traffic_cost(case),
         // A pml may search its queues from their start.
         "flood" if case.word("tags") == "falling" && case.number("messages") > 5000 => return None,
@@ -105,6 +107,7 @@ fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
     }
     match &*case.contract {
         "message" => message::one(&job, case)?,
+        "lengths" => message::each_length(&job, case)?,
         "flood" => message::flood(&job, case)?,
         "traffic" => traffic(&job, case),
         "synchronous" => rules::synchronous(&job, case.number("length"))?,
