@@ -120,6 +120,7 @@ enum {
     MORTISE_ERR_SESSION = 60,
     MORTISE_ERR_ERRHANDLER = 61,
     MORTISE_ERR_ABI = 62,
+    MORTISE_ERR_REVOKED = 63,
     MORTISE_DECLINED = -3,
 };
 
@@ -224,6 +225,15 @@ enum {
     MORTISE_NEEDS_EVEN_RANKS = 4,
     MORTISE_NEEDS_TWO_RANKS = 8,
     MORTISE_NEEDS_ORDERED = 16,
+};
+
+/* Fields of a `mortise_tuning`, joined by `|`. */
+typedef uint32_t mortise_knobs;
+enum {
+    MORTISE_KNOB_SEGMENT = 1,
+    MORTISE_KNOB_FANOUT = 2,
+    MORTISE_KNOB_RADIX = 4,
+    MORTISE_KNOB_MAX_REQUESTS = 8,
 };
 
 /* A predefined reduction operation. */
@@ -745,6 +755,8 @@ struct mortise_algorithm {
     mortise_run run;
     /* The host never starts it on a call that does not meet these. */
     mortise_needs needs;
+    /* What it reads from `call->tuning`. A rule that sets another knob is an error. */
+    mortise_knobs knobs;
 };
 
 /* `MORTISE_LIST` makes it from an array. */
@@ -766,7 +778,7 @@ struct mortise_coll_component {
             const mortise_team_shape *team, const mortise_call_shape *call);
     /* The text of a rule file that chooses among the algorithms. */
     const char *default_rules;
-    /* Whether the algorithms honour `call->tuning`, and so get parameters for it. */
+    /* Whether each operation gets Open MPI's parameters for the knobs. */
     bool tunable;
     /* Bytes of the state that it keeps for each communicator, which starts as zeros. */
     size_t state_size;

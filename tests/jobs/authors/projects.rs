@@ -54,6 +54,7 @@ fn pml() {
 #[test]
 fn topo() {
     let (tree, plugin) = (Tree::installed(), Project::new("topo", "mine").build());
+    assert_holds(&check(&plugin, "").run().success().stdout, "topo/mine passed");
     let job = tree.mpirun("-n 16 --virtual-nodes 4 --explain --plugin").arg(&plugin);
     let job = job.arg(tree.compile("reorder")).run();
     assert_holds(&job.success().stderr, "topo/mine");

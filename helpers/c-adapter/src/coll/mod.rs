@@ -13,7 +13,7 @@ use std::ptr;
 use std::rc::Rc;
 
 use mortise_sdk::coll::{self, AlgorithmInfo, CallShape, Coll, CollRef, Level, Module, ModuleRef};
-use mortise_sdk::coll::{Needs, Operation, RawColl, TeamRef, TeamShape};
+use mortise_sdk::coll::{Knobs, Needs, Operation, RawColl, TeamRef, TeamShape};
 use mortise_sdk::plugin::{ComponentRef, ParamSpec};
 use mortise_sdk::task::{Slot, TaskRef};
 use mortise_sdk::{Error, Result};
@@ -37,6 +37,8 @@ pub struct Algorithm {
     pub run: Run,
     /// The host never starts it on a call that does not meet these.
     pub needs: Needs,
+    /// What it reads from `call->tuning`. A rule that sets another knob is an error.
+    pub knobs: Knobs,
 }
 
 /// `MORTISE_LIST` makes it from an array.
@@ -68,7 +70,7 @@ pub struct CollComponent {
     >,
     /// The text of a rule file that chooses among the algorithms.
     pub default_rules: *const c_char,
-    /// Whether the algorithms honour `call->tuning`, and so get parameters for it.
+    /// Whether each operation gets Open MPI's parameters for the knobs.
     pub tunable: bool,
     /// Bytes of the state that it keeps for each communicator, which starts as zeros.
     pub state_size: usize,
@@ -130,8 +132,9 @@ impl Declaration for CollComponent {
 
 /// The collectives of an add-on: `run` has every operation on every team.
 pub(crate) fn layer(run: Run, instance: Rc<Instance>) -> CollRef {
-    let (name, needs) = (c"collective".as_ptr(), Needs::NOTHING);
-    let all = Operation::ALL.iter().map(|&operation| Algorithm { operation, name, run, needs });
+    let (name, needs, knobs) = (c"collective".as_ptr(), Needs::NOTHING, Knobs::NONE);
+    let all =
+        Operation::ALL.iter().map(|&operation| Algorithm { operation, name, run, needs, knobs });
     Opened::handle(None, all.collect(), instance)
 }
 
@@ -198,6 +201,10 @@ impl RawColl for Opened {
         let algorithm = &declaration.algorithms()[algorithm as usize];
         // SAFETY: A1.
         self.0.instance.try_enter("accepts", |this| unsafe { ask(this, algorithm, team, call) })
+    }
+
+    fn knobs(&self, algorithm: u32) -> Knobs {
+        self.0.algorithms[algorithm as usize].knobs
     }
 
     fn attach(&self) -> Result<ModuleRef> {

@@ -1,7 +1,7 @@
 //! The SDK's types whose insides are private. Their sizes and constants come from the compiler.
 
 use mortise_sdk::btl::{Abilities, AtomicOp, Client, Limits};
-use mortise_sdk::coll::{Form, Level, Needs, Operation};
+use mortise_sdk::coll::{Form, Knobs, Level, Needs, Operation};
 use mortise_sdk::op::{Operator, Scalar};
 use mortise_sdk::plugin::Kind;
 use mortise_sdk::pml::Envelope;
@@ -81,6 +81,8 @@ pub fn all() -> String {
             GLOBAL INTRA_NODE INTER_NODE),
         integer!(Needs, "What an algorithm requires of a call, joined by `|`.", "NEEDS_":
             COMMUTATIVE POWER_OF_TWO EVEN_RANKS TWO_RANKS ORDERED),
+        integer!(Knobs, "Fields of a `mortise_tuning`, joined by `|`.", "KNOB_":
+            SEGMENT FANOUT RADIX MAX_REQUESTS),
         integer!(Operator, "A predefined reduction operation.", "":
             SUM PROD MIN MAX LAND LOR LXOR BAND BOR BXOR MINLOC MAXLOC REPLACE NO_OP),
         integer!(Scalar, "How one number is held. Logical values and bytes are unsigned.", "":

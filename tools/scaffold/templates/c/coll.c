@@ -37,7 +37,7 @@ static mortise_error *allreduce(const mortise_call *call)
 
 static const mortise_algorithm algorithms[] = {
     {.operation = MORTISE_ALLREDUCE, .name = "tree", .run = allreduce,
-     .needs = MORTISE_NEEDS_COMMUTATIVE},
+     .needs = MORTISE_NEEDS_COMMUTATIVE, .knobs = MORTISE_KNOB_FANOUT},
 };
 
 static const mortise_coll_component declaration = {
