@@ -189,6 +189,51 @@ static void absent_peer(int is_shareable) {
     CHECK(rank == 0 || holds(data, 20 * KIB, 699));
 }
 
+/* Likewise if the data has gaps at the sender: short or long ones, in blocks that go up or down. */
+static void absent_peer_with_gaps(void) {
+    enum { LEN = MIB, MANY = 96, EAGER = 60 * KIB };
+    static const int shapes[][2] = {{8, 16}, {4, 12}, {KIB, 4 * KIB}, {64, -128}, {LEN / 2, LEN}};
+    char *spread = allocate(4 * LEN, 0), *packed = allocate(LEN, 0), *data = allocate(2 * LEN, 0);
+    MPI_Request requests[MANY];
+    MPI_Datatype halves;
+    OK(MPI_Type_vector(LEN / 16, 16, 32, MPI_BYTE, &halves));
+    OK(MPI_Type_commit(&halves));
+    for (int round = 0; round < 7; round++) {
+        int block = shapes[round % 5][0], stride = shapes[round % 5][1], place = 0;
+        int count = round == 5 ? MANY : 1, len = round == 5 ? EAGER : LEN, is_receivers_turn = round == 6;
+        char *base = stride < 0 ? spread + 2 * LEN : spread;
+        MPI_Datatype type;
+        OK(MPI_Type_vector(len / block, block, stride, MPI_BYTE, &type));
+        OK(MPI_Type_commit(&type));
+        fill(packed, len, round);
+        OK(MPI_Unpack(packed, len, &place, base, 1, type, WORLD));
+        for (int i = 0; rank == 0 && i < count; i++) OK(MPI_Isend(base, 1, type, 1, i, WORLD, requests + i));
+        OK(MPI_Type_free(&type));
+        if (is_receivers_turn) {
+            if (rank == 0) OK(MPI_Wait(requests, MPI_STATUS_IGNORE));
+            else OK(MPI_Probe(0, 0, WORLD, MPI_STATUS_IGNORE)), OK(MPI_Irecv(data, len, MPI_BYTE, 0, 0, WORLD, requests));
+            meet_outside_mpi();
+            if (rank == 1) OK(MPI_Wait(requests, MPI_STATUS_IGNORE));
+            CHECK(rank == 0 || holds(data, len, round));
+            continue;
+        }
+        meet_outside_mpi();
+        if (rank == 1 && round == 0) {
+            OK(MPI_Recv(data, 1, halves, 0, 0, WORLD, MPI_STATUS_IGNORE));
+            for (int i = 0; i < LEN; i += 16) CHECK(holds(data + 2 * i, 16, i) && !data[2 * i + 16]);
+        } else if (rank == 1) {
+            for (int i = count; i--;) {
+                memset(data, 0, len);
+                OK(MPI_Recv(data, len, MPI_BYTE, 0, i, WORLD, MPI_STATUS_IGNORE));
+                CHECK(holds(data, len, round));
+            }
+        }
+        meet_outside_mpi();
+        if (rank == 0) OK(MPI_Waitall(count, requests, MPI_STATUSES_IGNORE));
+    }
+    OK(MPI_Type_free(&halves));
+}
+
 /* A message from or into such memory is copied once, and a window on it needs nothing of its target. */
 static void one_copy(void) {
     total("mapped_bytes"), total("bytes_sent");
@@ -300,6 +345,7 @@ int main(int argc, char **argv) {
     if (IS("forbidden") || IS("absent-shareable") || IS("one-copy") || (IS("forbidden-later") && rank == 0))
         forbid(SYS_process_vm_readv), forbid(SYS_process_vm_writev);
     if (IS("traffic") || IS("forbidden") || IS("forbidden-later")) traffic();
+    else if (IS("absent-gaps")) absent_peer_with_gaps();
     else if (IS("absent") || IS("absent-shareable")) absent_peer(IS("absent-shareable"));
     else if (IS("one-copy")) one_copy();
     else if (IS("forks")) forks();

@@ -72,6 +72,11 @@ pub trait Layout {
 
     /// A description from which another rank's host can make the same layout.
     fn serialize(&self) -> Vec<u8>;
+
+    /// The same bytes, made once and kept as long as the layout. Empty if it does not keep them.
+    fn description(&self) -> Buffer {
+        Buffer::EMPTY
+    }
 }
 
 /// A range of bytes of a message, wherever a datatype scatters them.

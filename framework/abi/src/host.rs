@@ -240,4 +240,9 @@ impl Host {
             Ok(modules.into_iter().map(|module| F::Module::from_object(module)).collect())
         }
     }
+
+    /// Makes a layout from another rank's [`Layout::serialize`](crate::Layout::serialize).
+    fn layout(&self, serialized: &[u8]) -> Result<crate::LayoutRef> {
+        Err(Error::declined("this host makes no layouts"))
+    }
 }

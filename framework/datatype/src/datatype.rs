@@ -56,6 +56,9 @@ impl Inner {
 /// Iterative, since recursion over a long chain of derived types would overflow the stack.
 impl Drop for Inner {
     fn drop(&mut self) {
+        if self.constructor.types().iter().all(|old| old.as_predefined().is_some()) {
+            return;
+        }
         let mut released = Vec::new();
         self.release_arguments(&mut released);
         while let Some(next) = released.pop() {

@@ -5,6 +5,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::ops::Range;
 use std::sync::Once;
 
 /// What a peer needs to reach a process. It names a word there by which to recognise the process,
@@ -111,11 +112,44 @@ impl Process {
         remote: u64,
         len: usize,
     ) -> io::Result<()> {
+        // SAFETY: by the contract above.
+        self.attempt(direction, |pid| unsafe { transfer(pid, direction, local, remote, len) })
+    }
+
+    /// Reads the peer's `ranges` into `bytes`, one after another. They are less than 2 GiB together.
+    pub fn gather(&mut self, ranges: &[Range<u64>], bytes: &mut Vec<u8>) -> io::Result<()> {
+        let piece = |range: &Range<u64>| libc::iovec {
+            iov_base: range.start as *mut _,
+            iov_len: (range.end - range.start) as usize,
+        };
+        bytes.clear();
+        ranges.chunks(libc::UIO_MAXIOV as usize).try_for_each(|ranges| {
+            let (there, start) = (Vec::from_iter(ranges.iter().map(piece)), bytes.len());
+            let len = there.iter().map(|piece| piece.iov_len).sum();
+            bytes.resize(start + len, 0);
+            let here = libc::iovec { iov_base: bytes[start..].as_mut_ptr().cast(), iov_len: len };
+            self.attempt(Direction::Read, |pid| {
+                // SAFETY: only `bytes` is written.
+                match unsafe {
+                    libc::process_vm_readv(pid as _, &here, 1, there.as_ptr(), there.len() as _, 0)
+                } {
+                    ..0 => Err(io::Error::last_os_error()),
+                    read if read as usize == len => Ok(()),
+                    _ => Err(io::Error::from_raw_os_error(libc::EFAULT)),
+                }
+            })
+        })
+    }
+
+    fn attempt(
+        &mut self,
+        direction: Direction,
+        copy: impl FnOnce(u32) -> io::Result<()>,
+    ) -> io::Result<()> {
         if !self.allows(direction) {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        // SAFETY: by the contract above.
-        unsafe { transfer(self.identity.pid, direction, local, remote, len) }
+        copy(self.identity.pid)
             .inspect_err(|cause| self.is_open = Some(cause.raw_os_error() == Some(libc::EFAULT)))
     }
 }

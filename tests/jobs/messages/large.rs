@@ -72,6 +72,7 @@ fn no_rank_waits_for_one_that_computes() {
     if require_kernel_copy() {
         for options in ["-n 2", "-n 2 --mca btl_sm_node_budget 0"] {
             run(options, "absent").quiet();
+            run(options, "absent-gaps").quiet();
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::endpoint::{Addressee, Endpoint, Local};
 use crate::inbox::{Inbox, overwritten};
 use crate::layout::Layout;
 use crate::params::{SingleCopy, SmParams};
-use crate::transfer::{Common, Key, Link, Order, Slots};
+use crate::transfer::{Common, Key, Link, Order, Scattered, Slots};
 
 /// Memory that goes unused from one look to the next is given back. The looks are at least this far apart.
 const IDLE_TIME: Duration = Duration::from_millis(500);
@@ -238,8 +238,16 @@ impl Sm {
             return Err(Class::INTERN.error("btl/sm was asked to put scattered data"));
         }
         self.admit_peers();
-        let key = Key::from_bytes(key);
-        let order = Order { direction, local: *local, remote: remote.address, key, done, released };
+        let (key, scattered) = (Key::from_bytes(key), Scattered::from_key(key));
+        let order = Order {
+            direction,
+            local: *local,
+            remote: remote.address,
+            key,
+            scattered,
+            done,
+            released,
+        };
         // SAFETY: the same contract.
         self.links.with(remote.peer, |link, common| unsafe { link.start(common, order) })??;
         self.inbox.has_chores = true;
@@ -311,6 +319,19 @@ impl Btl for Sm {
         let key = Key::of(&self.links.common.local.host, address, len);
         let key = key.map_or_else(Default::default, |key| key.to_bytes().into_iter().collect());
         Ok(Registration { id: self.links.common.register(), key })
+    }
+
+    unsafe fn register_scattered(&mut self, data: &Buffer) -> Result<Registration> {
+        self.admit_peers();
+        let common = &mut self.links.common;
+        let id = common.register();
+        // SAFETY: by this method's contract.
+        let Some(key) = (unsafe { Scattered::key(id, data) }) else {
+            common.deregister(id);
+            return Err(Error::declined("its layout has no description"));
+        };
+        common.scattered.insert(id, *data);
+        Ok(Registration { id, key: key.into_iter().collect() })
     }
 
     fn deregister(&mut self, id: u64) -> Result<()> {

@@ -7,7 +7,7 @@ use mortise_sdk::pml::{ReceiveRequest, SendRequest};
 use std::ops::Range;
 use std::ptr;
 
-use mortise_sdk::btl::{Client, Completion, Payload, Registration, Remote};
+use mortise_sdk::btl::{Abilities, Client, Completion, Payload, Registration, Remote};
 use mortise_sdk::{Buffer, Result};
 
 use crate::channel::Channel;
@@ -69,12 +69,18 @@ impl Source {
         unsafe { channel.route.btl().send_bulk(channel.peer, transfer.into(), &self.0, done) }
     }
 
-    /// Opens it to the peer's `get`, if it is contiguous and the btl agrees.
+    /// Opens it to the peer, if the btl agrees. Data with gaps can only be pulled.
     #[inline]
     pub fn register(&self, channel: &Channel) -> Option<Registration> {
-        let start = self.as_contiguous()?;
+        let btl = channel.route.btl();
         // SAFETY: the contract of `of`.
-        unsafe { channel.route.btl().register(start, self.len()) }.ok()
+        unsafe {
+            match self.as_contiguous() {
+                Some(start) => btl.register(start, self.len()).ok(),
+                None if channel.can(Abilities::PULL) => btl.register_scattered(&self.0).ok(),
+                None => None,
+            }
+        }
     }
 }
 

@@ -252,10 +252,7 @@ impl Send {
     }
 
     fn can_offer_rest(&self, channel: &Channel, sent: usize) -> bool {
-        channel.can(Abilities::PULL)
-            && !self.synchronous
-            && self.data.as_contiguous().is_some()
-            && self.data.len() - sent >= MIN_REST
+        channel.can(Abilities::PULL) && !self.synchronous && self.data.len() - sent >= MIN_REST
     }
 
     /// Lets the receiver fetch what is left of an eager message, since this rank may now go and compute.
@@ -291,7 +288,7 @@ impl Send {
 
     /// Opens the data to the receiver, if that is the best way and can be done. Gives its address and key.
     fn expose(&mut self, channel: &Channel) -> Option<(u64, &[u8])> {
-        let start = self.data.as_contiguous()?;
+        let start = self.data.as_contiguous().unwrap_or_default();
         let prefers_get =
             channel.can(Abilities::GET | Abilities::PREFERS_GET) && self.data.len() > channel.eager;
         if self.registration.is_none() && (prefers_get || channel.can(Abilities::PULL)) {

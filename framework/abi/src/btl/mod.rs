@@ -386,6 +386,15 @@ pub trait Btl {
     /// The job has ended, and nothing more will be sent. The btl gives up what would outlive its
     /// process, such as files.
     fn close(&mut self) {}
+
+    /// As `register`, for data with gaps, which peers may only `pull`. Their addresses count its bytes from 0.
+    ///
+    /// # Safety
+    /// The data and its layout are alive until `deregister`.
+    #[not_forwarded]
+    unsafe fn register_scattered(&mut self, data: &Buffer) -> Result<Registration> {
+        Err(Error::declined("it opens only contiguous memory"))
+    }
 }
 
 impl BtlRef {

@@ -12,7 +12,7 @@ use mortise_plugin::Result;
 
 use crate::objects::data::too_large;
 use crate::objects::{Annotated, Annotations, ObjectKind};
-use crate::progress::layout::TypeLayout;
+use crate::progress::layout::layout_of;
 
 /// A datatype as a program holds it. Clones are the same object.
 #[derive(Clone)]
@@ -47,7 +47,7 @@ struct TypeState {
 impl Type {
     /// A derived type, not yet committed.
     pub fn new(datatype: Datatype) -> Self {
-        let layout = LayoutRef::new(TypeLayout(datatype.clone()));
+        let layout = layout_of(datatype.clone());
         Self::with_layout(datatype, layout, true)
     }
 

@@ -232,6 +232,10 @@ impl HostServices for ComponentHost {
         self.engine().is_ok_and(|engine| engine.transports().network.is_some())
     }
 
+    fn layout(&self, serialized: &[u8]) -> Result<mortise_abi::LayoutRef> {
+        super::layout::deserialize(serialized)
+    }
+
     fn abort(&self, error: &Error) {
         if let Ok(engine) = self.engine() {
             engine.fail(error.clone());

@@ -1,19 +1,30 @@
 //! The datatype engine as components see it.
 
+use std::cell::OnceCell;
 use std::ops::ControlFlow;
 
-use mortise_abi::{Layout, LayoutRef, Run};
+use mortise_abi::{Buffer, Class, Layout, LayoutRef, Run};
 use mortise_datatype::Datatype;
-use mortise_plugin::Interface;
+use mortise_plugin::{Interface, Result};
 
 /// # Safety
-/// `layout` was made from a [`TypeLayout`].
+/// [`layout_of`] made `layout`.
 pub(crate) unsafe fn datatype_of(layout: &LayoutRef) -> &Datatype {
     // SAFETY: the same contract; its interface takes `&self`.
     &unsafe { layout.object().value::<TypeLayout>() }.0
 }
 
-pub(crate) struct TypeLayout(pub Datatype);
+pub(crate) fn layout_of(datatype: Datatype) -> LayoutRef {
+    LayoutRef::new(TypeLayout(datatype, OnceCell::new()))
+}
+
+/// The inverse of [`Layout::serialize`].
+pub(crate) fn deserialize(bytes: &[u8]) -> Result<LayoutRef> {
+    Datatype::deserialize(bytes).map(layout_of).map_err(|cause| Class::TYPE.error(cause))
+}
+
+/// A type, and its description once that has been asked for.
+struct TypeLayout(Datatype, OnceCell<Box<[u8]>>);
 
 impl Layout for TypeLayout {
     fn size(&self) -> usize {
@@ -59,5 +70,10 @@ impl Layout for TypeLayout {
 
     fn serialize(&self) -> Vec<u8> {
         self.0.serialize()
+    }
+
+    fn description(&self) -> Buffer {
+        let bytes = self.1.get_or_init(|| self.0.serialize().into());
+        Buffer::contiguous(bytes.as_ptr().cast_mut(), bytes.len())
     }
 }

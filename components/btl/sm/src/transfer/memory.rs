@@ -9,6 +9,8 @@ use mortise_sdk::tracing::info;
 use mortise_sdk::{Buffer, Host, Segment, SegmentId};
 
 use super::Common;
+use super::scattered::Scattered;
+use crate::endpoint::Local;
 
 /// How many of a peer's segments stay mapped, and how many bytes of them. The peer may have freed
 /// them, which gave back their pages but not their addresses here.
@@ -63,6 +65,8 @@ pub struct Place {
     pub address: u64,
     /// A segment that holds all of it, and its offset there.
     mapped: Option<(Segment, usize)>,
+    /// If it has gaps, `address` counts its bytes. It can then only be read.
+    pub scattered: Option<Scattered>,
 }
 
 impl Place {
@@ -89,7 +93,7 @@ impl PeerMemory {
                 (self.map(host, key.segment)?, address.checked_sub(key.start)? as usize);
             (offset.checked_add(len)? <= segment.size()).then_some((segment, offset))
         });
-        Place { address, mapped }
+        Place { address, mapped, scattered: None }
     }
 
     fn map(&mut self, host: &Host, id: SegmentId) -> Option<Segment> {
@@ -117,8 +121,7 @@ impl PeerMemory {
     /// Copies `part` of `local` from or to that of `place`. Returns whether it could.
     ///
     /// # Safety
-    /// Both are equally long and alive, and the one that is written is free to be. Only a read's
-    /// `local` may be scattered.
+    /// Both are equally long and alive, and the one that is written is free to be.
     pub unsafe fn copy(
         &mut self,
         common: &mut Common,
@@ -140,21 +143,28 @@ impl PeerMemory {
             common.counters.mapped.add(len as u64);
             return true;
         }
-        let (there, staging) = (place.address + part.start as u64, &mut common.local.staging);
-        // SAFETY: by the contract above; `staging` has room for what is read into it.
+        let (there, Local { host, staging, .. }) =
+            (place.address + part.start as u64, &mut common.local);
+        // SAFETY: by the contract above; `staging` has room for what is put into it.
         let copied = unsafe {
-            match here.as_contiguous() {
+            match here.as_contiguous().filter(|_| place.scattered.is_none()) {
                 Some(start) => self.process.copy(direction, start, there, len),
                 None => (0..len).step_by(STAGED).try_for_each(|at| {
-                    let len = STAGED.min(len - at);
+                    let (there, len) = (there + at as u64, STAGED.min(len - at));
                     staging.clear();
                     staging.reserve(len);
-                    self.process.copy(
-                        Direction::Read,
-                        staging.as_mut_ptr(),
-                        there + at as u64,
-                        len,
-                    )?;
+                    if direction == Direction::Write {
+                        here.read(at, staging.as_mut_ptr(), len);
+                        return self.process.copy(direction, staging.as_mut_ptr(), there, len);
+                    }
+                    match &place.scattered {
+                        Some(data) => data.read(
+                            (host, &mut self.process),
+                            there as usize..there as usize + len,
+                            staging,
+                        )?,
+                        None => self.process.copy(direction, staging.as_mut_ptr(), there, len)?,
+                    }
                     here.write(at, staging.as_ptr(), len);
                     Ok(())
                 }),

@@ -8,24 +8,26 @@
 mod memory;
 mod note;
 mod origin;
+mod scattered;
 mod slot;
 mod target;
 mod way;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use mortise_ring::Corrupt;
 use mortise_ring::single_copy::Identity;
 use mortise_sdk::btl::{Done, Payload};
-use mortise_sdk::{Counter, Host, Peer, Result};
+use mortise_sdk::{Buffer, Counter, Host, Peer, Result};
 
 pub use self::memory::Key;
 use self::memory::PeerMemory;
 use self::note::Note;
 pub use self::origin::Order;
 use self::origin::Origin;
+pub use self::scattered::Scattered;
 pub use self::slot::{SLOTS, Slot, Slots};
 use self::target::Target;
 use crate::endpoint::{Addressee, Endpoint, Local};
@@ -136,6 +138,8 @@ pub struct Common {
     /// The newest registration if it is still open, and the transfers that have begun since.
     newest: Option<(u64, u32)>,
     registrations: u64,
+    /// The open ones whose data has gaps.
+    pub scattered: BTreeMap<u64, Buffer>,
     /// When a transfer last ended, from or to this process.
     last_end: Instant,
 }
@@ -151,6 +155,7 @@ impl Common {
             is_crowded,
             newest: None,
             registrations: 0,
+            scattered: BTreeMap::new(),
             last_end: Instant::now(),
         }
     }
@@ -164,6 +169,7 @@ impl Common {
 
     pub fn deregister(&mut self, id: u64) {
         self.newest.take_if(|(newest, _)| *newest == id);
+        self.scattered.remove(&id);
         self.last_end = Instant::now();
     }
 

@@ -11,7 +11,7 @@ use super::slot::Ticket;
 use super::way::Way;
 
 const WORD: usize = size_of::<u64>();
-const MAX_WORDS: usize = 6 + Key::WORDS;
+const MAX_WORDS: usize = 7 + Key::WORDS;
 
 /// Asks a target to take part in a transfer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Request {
     pub direction: Direction,
     pub cut: Cut,
     pub at_target: u64,
+    /// The registration of the target's data, if that has gaps. `at_target` then counts its bytes.
+    pub scattered: Option<u64>,
     /// `None` if the data is scattered there, or must not be copied directly.
     pub at_origin: Option<u64>,
     pub origin_key: Option<Key>,
@@ -67,6 +69,7 @@ mod flag {
     pub const RELEASES: u8 = 4;
     pub const HAS_KEY: u8 = 8;
     pub const FAR: u8 = 16;
+    pub const SCATTERED: u8 = 32;
 }
 
 /// A header as it travels. The first word holds its kind, flags, a way, a client and a 32-bit number.
@@ -117,10 +120,12 @@ impl Note {
                 let flags = set(flag::TIMED, it.is_timed)
                     | set(flag::WRITES, it.direction == Direction::Write)
                     | set(flag::RELEASES, it.released.is_some())
+                    | set(flag::SCATTERED, it.scattered.is_some())
                     | set(flag::HAS_KEY, it.origin_key.is_some());
                 Encoded::new([kind::REQUEST, flags, it.way as u8, client.0], it.cut.unit as u32)
                     .with([word_of(it.ticket), it.cut.len as u64, token])
                     .with([it.at_target, it.at_origin.unwrap_or(0)])
+                    .with(it.scattered)
                     .with(it.origin_key.into_iter().flat_map(Key::to_words))
             }
             Self::Unit { ticket, is_far } => {
@@ -152,6 +157,10 @@ impl Note {
                     direction: if has(flag::WRITES) { Direction::Write } else { Direction::Read },
                     cut: Cut::new(len as usize, (first >> 32) as usize)?,
                     at_target,
+                    scattered: match has(flag::SCATTERED) {
+                        true => Some(take(&mut frame).map(|[id]| id)?),
+                        false => None,
+                    },
                     at_origin: (at_origin != 0).then_some(at_origin),
                     origin_key: match has(flag::HAS_KEY) {
                         true => Some(Key::from_words(take(&mut frame)?)),

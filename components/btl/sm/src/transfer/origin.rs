@@ -13,6 +13,7 @@ use mortise_sdk::{Buffer, Error, Result};
 
 use super::memory::{Key, Place};
 use super::note::{Note, Request};
+use super::scattered::Scattered;
 use super::slot::Ticket;
 use super::way::{Choice, Sample, Situation, Times, Way, Ways, size_of_transfer};
 use super::{Channel, Common, Cut, timed};
@@ -26,12 +27,16 @@ const MOST_IGNORED: u32 = 8;
 /// Shorter data is better left in the caches, which no timing of the copy shows.
 const MIN_STREAMED: usize = 4 << 20;
 
+/// Data with gaps takes its owner longer, and this end far longer, so it waits this many times as long.
+const SCATTERED_PATIENCE: u32 = 8;
+
 /// What a client asks for.
 pub struct Order {
     pub direction: Direction,
     pub local: Buffer,
     pub remote: u64,
     pub key: Option<Key>,
+    pub scattered: Option<Scattered>,
     pub done: Completion,
     pub released: Option<Completion>,
 }
@@ -89,7 +94,7 @@ impl Origin {
         &mut self,
         channel: &mut Channel,
         common: &mut Common,
-        order: Order,
+        mut order: Order,
     ) -> Result<()> {
         let (len, forced, host) =
             (order.local.len(), common.local.params.single_copy, &common.local.host);
@@ -99,13 +104,15 @@ impl Origin {
         };
         let (start, is_direct) = (order.local.as_contiguous(), forced != SingleCopy::None);
         let own_key = start.filter(|_| is_direct).and_then(|start| Key::of(host, start, len));
-        let place = channel.memory.place(host, order.remote, len, order.key.filter(|_| is_direct));
+        let mut place =
+            channel.memory.place(host, order.remote, len, order.key.filter(|_| is_direct));
+        place.scattered = order.scattered.take();
         let (is_put, size) = (order.direction == Direction::Write, size_of_transfer(len));
         let situation = Situation {
             is_put,
             size,
             is_fresh: is_put || self.ways.is_fresh(len, || common.last_end.elapsed()),
-            is_scattered: start.is_none(),
+            is_scattered: start.is_none() || place.scattered.is_some(),
             origin_maps: place.is_mapped(),
             target_maps: own_key.is_some(),
             is_busy: common.is_busy(),
@@ -339,6 +346,7 @@ impl Transfer {
             direction: if self.situation.is_put { Direction::Read } else { Direction::Write },
             cut: self.cut,
             at_target: self.place.address,
+            scattered: self.place.scattered.as_ref().map(|data| data.id),
             at_origin: start.map(|start| start.expose_provenance() as u64),
             origin_key,
             released: self.order.released,
@@ -353,7 +361,11 @@ impl Transfer {
     /// that takes their line away from it.
     fn is_abandoned(&mut self, common: &Common, is_absent: &mut bool) -> bool {
         let now = Instant::now();
-        let patience = if *is_absent { Duration::ZERO } else { common.patience(self.cut.len) };
+        let patience = match (*is_absent, &self.place.scattered) {
+            (true, _) => Duration::ZERO,
+            (false, None) => common.patience(self.cut.len),
+            (false, Some(_)) => SCATTERED_PATIENCE * common.patience(self.cut.len),
+        };
         if now - *self.idle_since.get_or_insert(now) < patience {
             return false;
         }

@@ -20,6 +20,8 @@ use crate::endpoint::Addressee;
 
 struct Job {
     request: Request,
+    /// This end's data.
+    local: Buffer,
     /// The origin's buffer, if that may be copied directly.
     place: Option<Place>,
     /// Units that this end has claimed.
@@ -51,12 +53,25 @@ impl Target {
         self.jobs.front().is_none_or(|job| job.full_since.is_some() && job.place.is_none())
     }
 
-    pub fn on_request(&mut self, channel: &mut Channel, common: &Common, request: Request) {
+    pub fn on_request(&mut self, channel: &mut Channel, common: &mut Common, request: Request) {
+        let (at, len) = (request.at_target as usize, request.cut.len);
+        let local = match request.scattered.map(|id| common.scattered.get(&id)) {
+            None => Buffer::contiguous(with_exposed_provenance_mut(at), len),
+            Some(Some(data)) => data.slice(at, len),
+            Some(None) => return channel.post(common, Note::Late),
+        };
         let place = |address| {
             channel.memory.place(&common.local.host, address, request.cut.len, request.origin_key)
         };
         let place = request.at_origin.map(place);
-        self.jobs.push_back(Job { request, place, own: 0, has_failed: false, full_since: None });
+        self.jobs.push_back(Job {
+            request,
+            local,
+            place,
+            own: 0,
+            has_failed: false,
+            full_since: None,
+        });
     }
 
     /// Does the next step of the oldest job. Returns whether there was one.
@@ -83,13 +98,6 @@ impl Target {
 }
 
 impl Job {
-    fn local(&self) -> Buffer {
-        Buffer::contiguous(
-            with_exposed_provenance_mut(self.request.at_target as usize),
-            self.request.cut.len,
-        )
-    }
-
     /// Sends the next unit of a get. Room comes first, since a unit that is claimed cannot wait:
     /// this rank may leave MPI.
     fn send_unit(&mut self, channel: &mut Channel, common: &mut Common) -> Step {
@@ -97,7 +105,7 @@ impl Job {
         let header = Note::Unit { ticket, is_far: channel.endpoint.is_far() }.encode();
         let part = cut.bytes(self.own, 1);
         let (len, data) =
-            (header.bytes().len() + part.len(), self.local().slice(part.start, part.len()));
+            (header.bytes().len() + part.len(), self.local.slice(part.start, part.len()));
         let endpoint = &mut channel.endpoint;
         if endpoint.slot(ticket.slot).unclaimed(ticket) == 0 {
             return Step::NothingLeft;
@@ -146,7 +154,7 @@ impl Job {
         if units == 0 {
             return Step::NothingLeft;
         }
-        let (local, part) = (self.local(), cut.bytes(self.own, units));
+        let (local, part) = (self.local, cut.bytes(self.own, units));
         // SAFETY: by the invariant, and these units are this end's.
         let copy = |place| unsafe { channel.memory.copy(common, direction, (&local, place), part) };
         let (has_copied, nanos) = timed(is_timed, || self.place.as_ref().is_some_and(copy));

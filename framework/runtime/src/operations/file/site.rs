@@ -10,11 +10,10 @@ use mortise_abi::io::fs::FsRef;
 use mortise_abi::io::sharedfp::SharedfpRef;
 use mortise_abi::io::{FileShape, Mode, Site, fbtl, fcoll, fs, sharedfp};
 use mortise_abi::{Class, Context, Host, LayoutRef};
-use mortise_datatype::Datatype;
 use mortise_plugin::{Error, Framework, Result};
 
 use crate::objects::info::Hints;
-use crate::objects::{Comm, Info, Type};
+use crate::objects::{Comm, Info};
 use crate::process::select;
 use crate::process::select::Wanted;
 
@@ -97,9 +96,7 @@ impl Site for FileSite {
     }
 
     fn layout(&self, serialized: &[u8]) -> Result<LayoutRef> {
-        let datatype =
-            Datatype::deserialize(serialized).map_err(|cause| Class::TYPE.error(cause))?;
-        Ok(Type::new(datatype).layout().clone())
+        crate::progress::layout::deserialize(serialized)
     }
 
     fn file_systems(&self) -> Result<Vec<FsRef>> {
