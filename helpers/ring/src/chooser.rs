@@ -13,6 +13,8 @@ pub const MAX_WAYS: usize = 6;
 const WARM_UP: u64 = 8;
 /// Turns in a trial. The first may find the caches cold.
 const TRIAL: u8 = 2;
+/// A way that takes this many times as long as the best gets no second turn.
+const HOPELESS: f32 = 2.0;
 /// Outside trials, one turn in this many is timed.
 const TIMED_EVERY: u64 = 4;
 /// Turns until a way that was the best is tried again: it may only have been interrupted.
@@ -39,7 +41,7 @@ struct Way {
     costs: [f32; 3],
     /// The turn of its next trial.
     due: u64,
-    /// The longest pause after that trial. It doubles, so one bad timing does little harm.
+    /// The longest pause after that trial. It grows fourfold each time, so one bad timing does little harm.
     longest_pause: u64,
 }
 
@@ -79,7 +81,7 @@ impl Chooser {
             && self.cost(self.best).is_finite()
             && let Some(index) = (0..MAX_WAYS).find(is_due)
         {
-            let longest_pause = PAUSE.1.min(2 * self.ways[index].longest_pause);
+            let longest_pause = PAUSE.1.min(4 * self.ways[index].longest_pause);
             self.ways[index] =
                 Way { due: self.turns + longest_pause, longest_pause, ..Way::UNTRIED };
             self.trial = (index, TRIAL);
@@ -105,6 +107,9 @@ impl Chooser {
             let due = self.turns + SECOND_CHANCE;
             self.ways[before] = Way { due, longest_pause: PAUSE.0, ..self.ways[before] };
         } else if way != self.best {
+            if self.trial.0 == way && self.cost(way) > HOPELESS * self.cost(self.best) {
+                self.trial.1 = 0;
+            }
             let loss = (self.cost(way) / self.cost(self.best) - 1.0) * f32::from(TRIAL);
             let pause = ((loss / LOSS) as u64).clamp(PAUSE.0, self.ways[way].longest_pause);
             self.ways[way].due = self.turns + pause;

@@ -78,7 +78,8 @@ impl Default for Slot {
 }
 
 impl Slot {
-    /// Polls `future` once, and keeps it unless that is its end, which it returns.
+    /// Polls `future` once, and keeps it unless that is its end, which it returns. A panic in that poll
+    /// is the caller's to stop.
     ///
     /// # Safety
     /// No routine of this slot's exists. It is the slot of `task`, and the rest is as for [`Routine::new`].
@@ -94,12 +95,11 @@ impl Slot {
         // SAFETY: the memory is unused, large enough and aligned, and then holds an `F`.
         unsafe {
             state.cast::<F>().write(future);
-            let ended: Result<bool> = Cross::from_raw(poll::<Owner, F>(state));
-            match ended {
-                Ok(false) => {
-                    self.put(Routine { state, poll: poll::<Owner, F>, drop: drop::<Owner, F> })
-                }
-                _ => drop::<Owner, F>(state),
+            let owned = InPlace(state.cast::<F>());
+            let ended = advance::<F>(state);
+            if let Ok(false) = ended {
+                std::mem::forget(owned);
+                self.put(Routine { state, poll: poll::<Owner, F>, drop: drop::<Owner, F> });
             }
             ended
         }
@@ -153,15 +153,32 @@ impl Drop for Routine {
     }
 }
 
-unsafe extern "C" fn poll<Owner, F: Future<Output = Result<()>>>(state: *mut u8) -> RawPoll {
+/// Owns a future that no [`Routine`] does yet.
+struct InPlace<F>(*mut F);
+
+impl<F> Drop for InPlace<F> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: `Slot::run` wrote it, and does not use it again.
+        unsafe { self.0.drop_in_place() }
+    }
+}
+
+/// Inlined, so that the first poll sees the state that was just written.
+#[inline(always)]
+unsafe fn advance<F: Future<Output = Result<()>>>(state: *mut u8) -> Result<bool> {
     // SAFETY: `state` holds an `F`, which never moves.
     let future = unsafe { Pin::new_unchecked(&mut *state.cast::<F>()) };
     // `Waker` has no stable ABI; the host knows when to poll from the task's steps.
-    let step = || match future.poll(&mut std::task::Context::from_waker(Waker::noop())) {
+    match future.poll(&mut std::task::Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => result.map(|()| true),
         Poll::Pending => Ok(false),
-    };
-    raw::guard::<Owner, _>("an algorithm", step).into_raw()
+    }
+}
+
+unsafe extern "C" fn poll<Owner, F: Future<Output = Result<()>>>(state: *mut u8) -> RawPoll {
+    // SAFETY: the same contract.
+    raw::guard::<Owner, _>("an algorithm", || unsafe { advance::<F>(state) }).into_raw()
 }
 
 unsafe extern "C" fn drop<Owner, F>(state: *mut u8) {

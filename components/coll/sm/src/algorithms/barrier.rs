@@ -18,7 +18,10 @@ pub fn auto<'a>(round: Round<'_, 'a>, call: &Barrier) -> Outcome<'a> {
 #[inline(always)]
 pub fn flat<'a>(Round { link, mut steps, .. }: Round<'_, 'a>, _: &Barrier) -> Outcome<'a> {
     let others = link.team.others();
-    ready!(steps.once(|| link.poll_send(others, Buf::EMPTY, 0, BothWays)))?;
+    ready!(steps.once(
+        #[inline(always)]
+        || link.poll_send(others, Buf::EMPTY, 0, BothWays)
+    ))?;
     ready!(hear(link, &mut steps, others))?;
     ended()
 }
@@ -34,5 +37,9 @@ pub async fn tree(link: &Link<'_>, _: &Barrier) -> Result<()> {
 
 #[inline(always)]
 fn hear(link: &Link<'_>, steps: &mut Steps<'_>, writers: &[u32]) -> Poll<Result<()>> {
-    steps.each(writers.len(), |index| link.poll_receive(writers[index], BothWays, |_, _| ()))
+    steps.each(
+        writers.len(),
+        #[inline(always)]
+        |index| link.poll_receive(writers[index], BothWays, |_, _| ()),
+    )
 }

@@ -132,7 +132,10 @@ fn poll_flat<'a>(
     let Link { cx, team, .. } = reducer.link;
     if root != Some(cx.rank()) {
         let readers = root.map_or_else(|| team.others(), |root| team.only(root));
-        ready!(steps.once(|| reducer.poll_give(readers, own)))?;
+        ready!(steps.once(
+            #[inline(always)]
+            || reducer.poll_give(readers, own)
+        ))?;
     }
     match out {
         Some(out) => reducer.poll_fold(steps, (team.all(), cx.rank()), own, out),

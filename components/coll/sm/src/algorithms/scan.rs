@@ -111,12 +111,18 @@ fn poll_piece<'a, S: Scan<'a>>(
     let mut distance = 1;
     while rank + distance < size || rank >= S::FIRST + distance {
         if way == Way::Doubling && rank + distance < size {
-            ready!(steps.once(|| reducer.poll_give(team.only(rank + distance), own)))?;
+            ready!(steps.once(
+                #[inline(always)]
+                || reducer.poll_give(team.only(rank + distance), own)
+            ))?;
         }
         if rank >= S::FIRST + distance {
             let (writer, operand) =
                 (team.number(rank - distance), Operand { data: own, is_left: false });
-            ready!(steps.once(|| reducer.poll_combine(writer, operand, out)))?;
+            ready!(steps.once(
+                #[inline(always)]
+                || reducer.poll_combine(writer, operand, out)
+            ))?;
             own = out.read_only();
         }
         if way == Way::Chain {
