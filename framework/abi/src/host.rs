@@ -218,6 +218,11 @@ pub trait HostServices {
     fn pinned_calls(&self, label: u64) -> u64 {
         0
     }
+
+    /// Makes a layout from another rank's [`Layout::serialize`](crate::Layout::serialize).
+    fn layout(&self, serialized: &[u8]) -> Result<crate::LayoutRef> {
+        Err(Error::declined("this host makes no layouts"))
+    }
 }
 
 /// Frameworks that plugins declare. The component that asks lists `F` among its `frameworks`. The user
@@ -239,10 +244,5 @@ impl Host {
             let modules = self.open_components(AnyFramework::of::<F>(), host.object(), all)?;
             Ok(modules.into_iter().map(|module| F::Module::from_object(module)).collect())
         }
-    }
-
-    /// Makes a layout from another rank's [`Layout::serialize`](crate::Layout::serialize).
-    fn layout(&self, serialized: &[u8]) -> Result<crate::LayoutRef> {
-        Err(Error::declined("this host makes no layouts"))
     }
 }
