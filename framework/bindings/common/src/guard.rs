@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use crossbeam::atomic::AtomicCell;
 use mortise_runtime::activity::{Activity, Function};
-use mortise_runtime::{Linkage, LockGuard, RuntimeLock};
+use mortise_runtime::{Linkage, LockGuard, RuntimeLock, WatchedCall};
 
 use crate::constants::MPI_SUCCESS;
 use crate::instance::require_no_failed_start;
@@ -178,18 +178,24 @@ pub fn lockless(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
     }
 }
 
-/// Runs a body that is worth inlining. For a watched call, or a thread that the lock does not favour,
-/// `otherwise` runs the same body through [`cold`].
+/// Runs a body that is worth inlining. Its subject is not [`Subject::ANY_THREAD`].
 #[inline(always)]
-pub fn hot(
-    call: Call,
-    otherwise: impl FnOnce() -> i32,
-    body: impl FnOnce(&Process) -> Result<()>,
-) -> i32 {
-    match enter_unwatched() {
-        Some(_inside) => run(call, body),
-        None => otherwise(),
+pub fn hot(call: Call, body: impl FnOnce(&Process) -> Result<()>) -> i32 {
+    let mut watch = None;
+    let _inside = match enter_unwatched() {
+        Some(inside) => inside,
+        None => match enter_watched(call, &mut watch) {
+            Ok(inside) => inside,
+            Err(code) => return code,
+        },
+    };
+    let code = run(call, body);
+    if watch.is_some() {
+        end_watch(&mut watch);
     }
+    // It holds nothing now, and its destructor would only look again.
+    std::mem::forget(watch);
+    code
 }
 
 #[inline(always)]
@@ -204,29 +210,38 @@ pub fn cold(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
     if call.subject == Subject::ANY_THREAD && phase().is_running() && !takes_threads() {
         return lockless(call, body);
     }
-    match enter_unwatched() {
-        Some(_inside) => run(call, body),
-        None => watched(call, body),
-    }
+    hot(call, body)
 }
 
+/// A call that tools may hear of.
+struct Watch {
+    _call: Option<WatchedCall<'static>>,
+}
+
+/// The way in for such a call, and for a thread that the lock does not favour. The error is the call's code.
+#[cold]
 #[inline(never)]
-fn watched(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
+fn enter_watched(call: Call, watch: &mut Option<Watch>) -> Result<LockGuard<'static>, i32> {
     if lock().is_held_here() || phase() == Phase::Fresh && !call.site.anytime {
         refuse_a_component(call.site);
     }
-    let (_inside, mpi) = (enter(), &GATE.process);
+    let (inside, mpi) = (enter(), &GATE.process);
     if !phase().is_running()
         && let Err(error) = admit(call.site)
     {
-        return raise(mpi, call.site, call.subject, error);
+        return Err(raise(mpi, call.site, call.subject, error));
     }
     let watched = (ACTIVITY.is_watched() && phase().is_running())
         .then(|| mpi.runtime().watch_call(&call.site.function, Linkage::Shared));
-    let code = run(call, body);
-    drop(watched);
-    mpi.tools.listeners.deliver(mpi);
-    code
+    *watch = Some(Watch { _call: watched });
+    Ok(inside)
+}
+
+#[cold]
+#[inline(never)]
+fn end_watch(watch: &mut Option<Watch>) {
+    *watch = None;
+    GATE.process.tools.listeners.deliver(&GATE.process);
 }
 
 /// The caller holds the lock.

@@ -22,7 +22,7 @@ fn twin(function: &Function) -> String {
         "mod {symbol} {{ use super::*; type Handle = i32;\n\
          const ABI: &Abi = &super::ABI.for_fortran(Language::{language});\n\
          #[unsafe(no_mangle)] pub unsafe extern \"C\" fn {symbol}{signature} {{ unsafe {{ {} }} }} }}\n",
-        code(function, None)
+        code(function, false)
     )
 }
 
@@ -49,7 +49,7 @@ fn entries(function: &Function, route: Route) -> String {
              unsafe {{ {code} }}\n}}\n"
         )
     };
-    let mut guarded = code(function, None);
+    let mut guarded = code(function, function.has("hot"));
     if let Some(key) = fortran::announced_key(function).filter(|_| route == Route::Profiled) {
         let (token, twin) =
             (fortran::token(name, &format!("{key}_")), fortran::twin_symbol(function));
@@ -58,15 +58,8 @@ fn entries(function: &Function, route: Route) -> String {
         );
     }
     // The other name is a jump, so that the code is compiled once.
-    let jump = export("", name, &format!("P{name}({passed})"));
-    if !function.has("hot") {
-        return export("#[inline(never)]", &format!("P{name}"), &guarded) + &jump;
-    }
-    let direct = code(function, Some(&format!("guarded_{name}({passed})")));
-    format!(
-        "#[inline(never)]\nunsafe extern \"C\" fn guarded_{name}{signature} {{ unsafe {{ {guarded} }} }}\n"
-    ) + &export("#[inline(never)]", &format!("P{name}"), &direct)
-        + &jump
+    export("#[inline(never)]", &format!("P{name}"), &guarded)
+        + &export("", name, &format!("P{name}({passed})"))
 }
 
 fn rust_type(kind: &Kind, large: bool) -> &'static str {
@@ -147,8 +140,8 @@ fn call(function: &Function) -> String {
     )
 }
 
-/// With `otherwise`, the call to make for a thread that the lock does not favour, the guard is inlined.
-fn code(function: &Function, otherwise: Option<&str>) -> String {
+/// If it `is_hot`, the guard is inlined.
+fn code(function: &Function, is_hot: bool) -> String {
     let Some(body) = &function.body else {
         return format!("guard::unsupported({})", call(function));
     };
@@ -174,10 +167,10 @@ fn code(function: &Function, otherwise: Option<&str>) -> String {
     function.arguments.iter().for_each(|argument| glue.pass(function, argument));
     glue.pass_form(function);
     let Glue { checks, inputs, outputs, stores } = glue;
-    let (guard, closure) = match otherwise {
-        Some(otherwise) => ("hot", format!("move || {otherwise}, #[inline(always)] |mpi|")),
-        None if function.has("lockless") => ("lockless", "&|mpi|".into()),
-        None => ("cold", "&|mpi|".into()),
+    let (guard, closure) = match is_hot {
+        true => ("hot", "#[inline(always)] |mpi|"),
+        false if function.has("lockless") => ("lockless", "&|mpi|"),
+        false => ("cold", "&|mpi|"),
     };
     format!(
         "guard::{guard}({}, {closure} {{\n{checks}let ({}) = calls::{body}(mpi, {})?;\n{stores}Ok(())\n}})",
