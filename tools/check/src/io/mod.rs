@@ -35,11 +35,14 @@ pub(crate) const SUITE: Suite = Suite {
     run,
 };
 
+/// What the view `many_runs` adds to each access: more runs than one system call takes.
+const MANY_RUNS: usize = 2400;
+
 fn dials(contract: &str) -> Vec<Dial> {
     let (reads, together) = (contract.starts_with("read"), contract.ends_with("_all"));
     let moves = reads || contract.starts_with("write");
     let is_shared = ["shared", "ordered"].contains(&contract);
-    let views = "blocks blocks reversed interleaved striped ragged far_apart";
+    let views = "blocks blocks reversed interleaved striped ragged far_apart many_runs";
     let dials = Dial::applying([
         (moves, data::COUNT),
         (moves, Dial::choice("element", "int byte double")),
@@ -76,6 +79,7 @@ fn cost(case: &Case) -> Option<Cost> {
     let count = ranks * case.count("count", size);
     let runs = match case.word("view") {
         "interleaved" | "ragged" => 2 * count,
+        "many_runs" => 2 * (count + ranks * MANY_RUNS * case.number("accesses").max(1)),
         "striped" => count / 50,
         "far_apart" => 20 * count,
         _ => 0,

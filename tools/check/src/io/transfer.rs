@@ -51,6 +51,10 @@ impl Transfer<'_> {
     fn count(&self, rank: usize) -> usize {
         let case = self.trial.case;
         match case.word("idle_rank") {
+            _ if self.view == "many_runs" => {
+                let count = case.count("count", self.shape.element.size());
+                (count + super::MANY_RUNS * case.number("accesses")).next_multiple_of(6)
+            }
             "first" if rank == 0 => 0,
             "last" if rank == self.trial.ranks - 1 => 0,
             _ => {
@@ -66,6 +70,7 @@ impl Transfer<'_> {
         let seed = case.number("seed") as u64;
         let owner = |at| if at < ranks { at } else { rng(seed, [at]).usize(..=ranks) };
         let (first, offsets, tile) = match self.view {
+            "many_runs" => (2 * rank, vec![0], 2 * ranks),
             "interleaved" => (rank, vec![0], ranks),
             "striped" => (101 * rank, (0..100).collect(), 101 * ranks),
             "ragged" => (0, (0..64 + ranks).filter(|&at| owner(at) == rank).collect(), 64 + ranks),
