@@ -81,7 +81,8 @@ fn dials(contract: &str) -> Vec<Dial> {
         (has_data, Dial::choice("mixed_types", "no no yes")),
         (has_data, Dial::choice("items", "short short short short long")),
         (has_data && !has_edges && name != "bcast", Dial::choice("in_place", "no yes")),
-        (reduces, Dial::choice("op", operations)),
+        // Rounding hides small errors, so a sum of floats does not prove the other dials' values.
+        (reduces, Dial::choice("op", operations).edge("float_sum")),
         (reduces, data::reduced_element()),
         (has_data && !reduces, data::MOVED_ELEMENT),
         (true, Dial::choice("form", "blocking nonblocking persistent")),
