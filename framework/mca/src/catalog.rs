@@ -193,12 +193,9 @@ impl Catalog {
                     load::check(file, entry, self.info, mca.program)
                         .map_err(|e| unusable_plugin(e.message()))?;
                     let (name, mut named) = created(entry, Some(file), Some(*plugin));
-                    if let Some(Discovered { file: Some(other), shadowed, found, .. }) =
+                    if let Some(Discovered { file: Some(other), shadowed, .. }) =
                         discovered.remove(&name)
                     {
-                        if found.is_some() && !is_same_plugin(file, &other) {
-                            return Err(self.named_twice(&name, [&other, file]));
-                        }
                         named.shadowed = [vec![other], shadowed].concat();
                     }
                     discovered.insert(name, named);
@@ -289,12 +286,6 @@ impl Catalog {
             version: self.info.version,
             components: components.collect(),
         })
-    }
-
-    fn named_twice(&self, name: &str, [one, other]: [&Path; 2]) -> Error {
-        let (framework, one, other) = (self.name(), one.display(), other.display());
-        unusable_plugin(&format!("both {one} and {other} hold the {framework} component `{name}`"))
-            .help("give only one of them, or rename one component")
     }
 
     fn warn_of_shadowed(&self, mca: &Mca, name: &str, found: &Discovered) {

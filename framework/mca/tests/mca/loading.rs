@@ -72,8 +72,8 @@ fn two_plugins_of_one_name_are_no_silent_choice_unless_they_are_copies() {
         let file = site.write(name, bytes);
         site.sources.plugin(&file).unwrap();
     }
-    let refusal = site.mca().and_then(|mca| mca.load_all()).err().unwrap();
-    assert!(site.tidy(refusal).contains("both one.so and other.so hold the greet component"));
+    let warning = complaints(&site);
+    assert!(warning.contains("using other.so") && warning.contains("and not one.so"), "{warning}");
 }
 
 #[test]
