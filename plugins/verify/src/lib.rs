@@ -15,7 +15,7 @@ use mortise_sdk::addon::Addon;
 use mortise_sdk::coll::{
     self, Algorithm, Attached, Coll, CollRef, Collectives, Form, Operation, Sides, TeamShape,
 };
-use mortise_sdk::{Counter, Error, Host, Params, Result, algorithm, component};
+use mortise_sdk::{Class, Counter, Error, Host, Params, Result, algorithm, component};
 
 use agreement::Agreement;
 use call_info::CallInfo;
@@ -91,6 +91,10 @@ impl Collectives for Checker {
 async fn check<'a>(this: &'a Attached<Checker>, cx: Coll<'a>, call: Sides<'a>) -> Result<()> {
     let Checker { host, params, checked, compared } = &*this.component;
     let fatal = |error: Error| {
+        // A revocation is no mistake.
+        if Class::of(&error) == Class::REVOKED {
+            return error;
+        }
         let error = error.context("verify");
         host.abort(&error);
         error

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 
 use mortise_abi::Reduction;
 use mortise_abi::pmi::Environment;
-use mortise_abi::{Peer, pmi};
+use mortise_abi::{Class, Peer, pmi};
 use mortise_datatype::Predefined;
 use mortise_link::env;
 use mortise_mca::{Mca, Record};
@@ -21,6 +21,7 @@ use super::dynamic::Dynamic;
 use crate::lifecycle::{conventions, show_params};
 use crate::objects::send_buffer::{Attachment, SendBuffer};
 use crate::objects::{Comm, Data, Group, Op};
+use crate::operations::coll::Collective;
 use crate::operations::file::Accesses;
 use crate::operations::revocation::tend_revocations;
 use crate::process::Process;
@@ -404,13 +405,20 @@ impl Runtime {
     fn conclude_addons(&self) -> Result<()> {
         let (world, process, addons) =
             (self.world(), &self.engine.process, self.engine.addons.all());
-        // The program may have revoked the world.
-        let world = if addons.is_empty() { world.clone() } else { world.recovery()? };
+        if addons.is_empty() {
+            return Ok(());
+        }
         let warn = |name: &str, error: mortise_plugin::Error| {
             process.warn(&error.context(format!("add-on `{name}`")));
         };
         // All report first, so that none sees the messages that carry another's report.
         let reports: Vec<_> = addons.iter().map(|(_, addon)| addon.report()).collect();
+        // Here an add-on sees a rank that is still in another collective. The world may be revoked.
+        match world.on_errand("MPI_Finalize", || world.collective(&Collective::barrier())) {
+            Err(error) if Class::of(&error) != Class::REVOKED => return Err(error),
+            _ => {}
+        }
+        let world = world.recovery()?;
         for ((name, addon), report) in addons.iter().zip(reports) {
             let report = report.map_err(|error| warn(name, error)).unwrap_or_default();
             let gathered = world.on_errand("MPI_Finalize", || world.gather_bytes(&report))?;
