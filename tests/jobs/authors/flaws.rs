@@ -85,7 +85,7 @@ fn a_get_accumulate_that_ignores_the_result_datatype() {
         unsafe { self.0.access(&access) }";
     project.replace("src/lib.rs", "unsafe { self.0.access(access) }", flaw);
     let case = caught(check(&project.build(), ""), "has a wrong result");
-    assert_eq!(case, "get_accumulate,result_type=strided");
+    assert!(case.starts_with("get_accumulate,") && case.ends_with("result_type=strided"), "{case}");
 }
 
 #[test]

@@ -30,7 +30,8 @@ fn collectives() {
 
 #[test]
 fn all_others() {
-    check_all(|file| !file.starts_with("mca_coll_"));
+    // Networks are the simulator's, which has tests for them.
+    check_all(|file| !["mca_coll_", "mca_network_"].iter().any(|start| file.starts_with(start)));
 }
 
 #[test]

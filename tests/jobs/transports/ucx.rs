@@ -99,8 +99,8 @@ fn a_stuck_job_shows_the_unmatched_message() {
 fn without_a_device_ucx_is_not_even_loaded() {
     let options = "-n 2 --explain --mca pml_ucx_devices absent0";
     let job = job("sm,self", options, "barriers").env("LD_DEBUG", "files").run();
-    job.success().says("pml/ob1").says("mca_pml_ucx.so");
-    assert!(!job.stderr.contains("libucp"));
+    let log = &job.success().says(", pml/ob1").stderr;
+    assert!(log.contains("mca_pml_ucx.so") && !log.contains("libucp"), "{log}");
 }
 
 #[test]
@@ -117,13 +117,13 @@ fn it_is_the_default_only_if_every_rank_has_its_network() {
         over_ucx(job, "sm,self").run()
     };
     let (with, without) = (AS_IF_ON_INFINIBAND, "-x MORTISE_MCA_pml_ucx_devices=absent0");
-    assert!(!run([with; 3]).success().says("pml/ucx").stderr.contains("pml/ob1"));
+    assert!(!run([with; 3]).success().says(", pml/ucx").stderr.contains("pml/ob1"));
     let (no_verbs, no_library) = (
         "-x MORTISE_MCA_pml_ucx_devices=any -x MORTISE_MCA_pml_ucx_tls=rc_verbs",
         &format!("{with} -x MORTISE_MCA_pml_ucx_library=libabsent.so"),
     );
     for applications in [[without, with, with], [with, with, no_verbs], [with, no_library, with]] {
-        assert!(!run(applications).success().says("btl/sm").stderr.contains("pml/ucx"));
+        assert!(!run(applications).success().says(", pml/ob1").stderr.contains("pml/ucx"));
     }
 }
 
@@ -134,6 +134,8 @@ fn asking_for_it_where_it_cannot_run_is_an_error() {
     absent.run().failure().says("cannot load libabsent.so").says("pml_ucx_library");
     if require_ucx() {
         let apart = job("self", "-n 2 --mca pml ucx", "api_point_to_point").run();
-        apart.failure().says("over UCX").says("UCX_TLS");
+        // Both ranks may say it.
+        let said = &apart.failure().stderr;
+        assert!(said.contains("over UCX") && said.contains("UCX_TLS"), "{said}");
     }
 }
