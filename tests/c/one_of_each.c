@@ -1,4 +1,4 @@
-/* An allreduce, a put and a collective write, each checked. Rank 0 prints "ok". */
+/* An allreduce, a put and a collective write, each checked, and a grid. Rank 0 prints "ok". */
 #include <mpi.h>
 #include <stdio.h>
 
@@ -11,6 +11,7 @@ static void require(int holds)
 int main(void)
 {
     int rank, size, sum, stored, *cell;
+    MPI_Comm grid;
     MPI_Win window;
     MPI_File file;
     MPI_Init(NULL, NULL);
@@ -37,6 +38,9 @@ int main(void)
     MPI_File_read_at(file, next * sizeof(int), &stored, 1, MPI_INT, MPI_STATUS_IGNORE);
     require(stored == next);
     MPI_File_close(&file);
+
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &size, &(int){0}, 1, &grid);
+    MPI_Comm_free(&grid);
 
     if (rank == 0)
         puts("ok");

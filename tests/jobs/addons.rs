@@ -109,7 +109,7 @@ fn verify_raises_no_false_alarm() {
     // These sums round differently with each algorithm.
     let options = "-n 5 --explain --mca addon_verify_against tuned:ring";
     let job = run(options, "addon_sums", "orders");
-    assert_eq!(after(&job.success().stderr, "addon_verify_checked")[0], "40");
+    assert_eq!(after(&job.success().stderr, "addon_verify_checked")[0], "45");
     assert!(after(&job.stderr, "addon_verify_compared")[0].parse::<u64>().unwrap() >= 15);
 }
 

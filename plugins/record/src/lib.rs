@@ -44,8 +44,7 @@ struct Recorder {
     log: RefCell<Log>,
 }
 
-/// `None` if there is nothing to record to.
-struct Record(Option<Rc<Recorder>>);
+struct Record(Rc<Recorder>);
 
 fn open(host: &Host, params: RecordParams) -> Result<Record> {
     let folder = params.folder.ok_or_else(|| {
@@ -54,18 +53,20 @@ fn open(host: &Host, params: RecordParams) -> Result<Record> {
     let header = Header { rank: host.me().0, ranks: host.peer_count() };
     let path = mortise_trace::file(&folder, header.rank);
     let file = fs::create_dir_all(&folder).and_then(|()| File::create_new(&path));
-    let writer = match file.and_then(|file| Writer::new(file, header)) {
-        Ok(writer) => writer,
-        // A spawned job, or a script's second, inherits the setting and must still run.
+    let file = match file {
+        // A spawned job, or a script's second, inherits the setting and must still run. It may have more
+        // ranks than the first, and all of them need the same layers.
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists && path.exists() => {
             let cause = format!("{} holds the trace of another", folder.display());
             host.warn(&Error::other("a job is not recorded").because(cause));
-            return Ok(Record(None));
+            File::create("/dev/null")
         }
-        Err(cause) => return Err(unwritable(&path, cause)),
+        file => file,
     };
+    let writer = file.and_then(|file| Writer::new(file, header));
+    let writer = writer.map_err(|cause| unwritable(&path, cause))?;
     let log = Log::new(writer, params.polling_gap).into();
-    Ok(Record(Some(Rc::new(Recorder { host: host.clone(), ranks: header.ranks, path, log }))))
+    Ok(Record(Rc::new(Recorder { host: host.clone(), ranks: header.ranks, path, log })))
 }
 
 fn unwritable(path: &std::path::Path, cause: std::io::Error) -> Error {
@@ -74,22 +75,19 @@ fn unwritable(path: &std::path::Path, cause: std::io::Error) -> Error {
 
 impl Addon for Record {
     fn wrap(&self, component: Opened) -> Opened {
-        let Some(recorder) = &self.0 else { return component };
-        component.wrap::<pml::Framework>(|inner| messages::watch(inner, recorder))
+        component.wrap::<pml::Framework>(|inner| messages::watch(inner, &self.0))
     }
 
     fn collectives(&self) -> Option<CollRef> {
-        self.0.as_ref().map(coll::layer)
+        Some(coll::layer(&self.0))
     }
 
     fn observer(&self) -> Option<ObserverRef> {
-        self.0.clone().map(Follower).map(ObserverRef::new)
+        Some(ObserverRef::new(Follower(self.0.clone())))
     }
 
     fn report(&self) -> Result<Vec<u8>> {
-        if let Some(recorder) = &self.0 {
-            recorder.log.borrow_mut().end().map_err(|cause| unwritable(&recorder.path, cause))?;
-        }
+        self.0.log.borrow_mut().end().map_err(|cause| unwritable(&self.0.path, cause))?;
         Ok(Vec::new())
     }
 }

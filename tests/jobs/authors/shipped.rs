@@ -6,7 +6,8 @@ use super::*;
 use crate::transports::{UCX_TRANSPORTS, over_ucx, require_libfabric, require_ucx};
 
 /// Each needs something, and has a test below.
-const NEEDY: [&str; 3] = ["mca_btl_ofi.so", "mca_pmi_pmix.so", "mca_pml_ucx.so"];
+const NEEDY: [&str; 4] =
+    ["mca_btl_ofi.so", "mca_pmi_pmix.so", "mca_pml_ucx.so", "mca_addon_record.so"];
 
 fn plugin(file: &str) -> PathBuf {
     Tree::installed().prefix().join("lib/mortise").join(file)
@@ -32,6 +33,12 @@ fn collectives() {
 fn all_others() {
     // Networks are the simulator's, which has tests for them.
     check_all(|file| !["mca_coll_", "mca_network_"].iter().any(|start| file.starts_with(start)));
+}
+
+/// Only the first of the kit's jobs finds the folder empty, and later ones have more ranks.
+#[test]
+fn record_with_a_folder() {
+    check(&plugin(NEEDY[3]), "--cases 2 --mca addon_record_folder trace").run().success();
 }
 
 #[test]

@@ -106,7 +106,8 @@ fn every_framework_says_what_it_found_and_chose_on_each_rank() {
         let job = tree.mpirun(&options).arg(&program).run();
         let log = &job.success().stderr;
         assert!(log.lines().all(|line| line.starts_with("[rank ")), "{log}");
-        for rank in 0..2 {
+        // One rank reorders for all.
+        for rank in 0..if framework == "topo" { 1 } else { 2 } {
             let start = format!("[rank {rank}] {framework}: ");
             let said: Vec<_> = log.lines().filter_map(|line| line.strip_prefix(&start)).collect();
             assert!(said.iter().any(|line| line.starts_with("found ")), "{framework}: {log}");

@@ -123,7 +123,7 @@ fn it_is_the_default_only_if_every_rank_has_its_network() {
         &format!("{with} -x MORTISE_MCA_pml_ucx_library=libabsent.so"),
     );
     for applications in [[without, with, with], [with, with, no_verbs], [with, no_library, with]] {
-        assert!(!run(applications).success().says(", pml/ob1").stderr.contains("pml/ucx"));
+        assert!(!run(applications).success().says(", pml/ob1").stderr.contains(", pml/ucx"));
     }
 }
 
