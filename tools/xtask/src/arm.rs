@@ -28,7 +28,7 @@ qemu=$(command -v qemu-aarch64) || { echo "install qemu-user" >&2; exit 1; }
 printf %s ":aarch64:M::$magic:$mask:$qemu:P" >/proc/sys/fs/binfmt_misc/register
 "#;
 
-/// Programs of `tests/c`. Each runs on one node, and on two.
+/// Programs of `tests/c`. Each runs on one node, and on two unless it expects one.
 const PROGRAMS: [&str; 18] = [
     "strides",
     "api_point_to_point",
@@ -50,8 +50,8 @@ const PROGRAMS: [&str; 18] = [
     "sessions",
 ];
 
-/// The kit runs on the plugins that have no code for a particular network or launcher.
-const LEFT_OUT: [&str; 4] = ["btl_ofi", "pml_ucx", "pmi_pmix", "addon_ab"];
+/// Plugins that need another library, and the add-ons, each of which would repeat the whole kit.
+const LEFT_OUT: [&str; 4] = ["btl_ofi", "pml_ucx", "pmi_pmix", "addon_"];
 
 /// A file of the tree, and instructions of NEON that its kernels must have.
 const NEON: [(&str, &[&str]); 2] = [
@@ -87,9 +87,13 @@ pub fn run(workspace: &Workspace, options: Options) -> Result<()> {
     let mut list = Checklist::new(&prefix, &folder.join("programs"), options.filters);
     for words in PROGRAMS {
         list.job("one node", "-n 2 --oversubscribe", words, "^ok");
-        list.job("two nodes", "-n 2 --virtual-nodes 2 -x SEVERAL_NODES=1", words, "^ok");
+        if words != "api_communicators" {
+            list.job("two nodes", "-n 2 --virtual-nodes 2 -x SEVERAL_NODES=1", words, "^ok");
+        }
     }
-    for plugin in plugins(&prefix)?.iter().filter(|name| !LEFT_OUT.contains(&name.as_str())) {
+    for plugin in
+        plugins(&prefix)?.iter().filter(|name| !LEFT_OUT.iter().any(|it| name.starts_with(it)))
+    {
         list.kit("one case", plugin, "--cases 1");
     }
     let lib = prefix.join("lib");

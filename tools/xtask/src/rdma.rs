@@ -30,7 +30,7 @@ const JOBS: [(usize, &str); 14] = [
     (2, "window_model 5 2 created allocated"),
     (2, "links traffic"),
     (3, "api_collectives"),
-    (3, "api_communicators"),
+    (3, "api_topologies"),
     (2, "api_datatypes"),
     (3, "conformance"),
     (2, "partitioned"),

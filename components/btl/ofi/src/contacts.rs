@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use mortise_sdk::{Error, Host, Peer, Result};
 
-use crate::fabric::{Endpoint, job_key, random};
+use crate::fabric::{Endpoint, environment, random};
 use crate::health::Health;
 
 pub struct Contact {
@@ -45,7 +45,7 @@ impl Contacts {
         let provider = endpoint.provider();
         let mut network =
             format!("{} with address format {}", provider.name, provider.address_format);
-        if let Some(key) = job_key::of(provider.core()) {
+        if let Some(key) = environment::job_key(provider.core()) {
             network += &format!(" and job key {key}");
         }
         if provider.is_local() {

@@ -65,10 +65,11 @@ unsafe extern "C" fn start(_: c_int, arguments: List, variables: List) {
     });
 }
 
-/// Every loader with the interface has its first version, and that has all that we use.
+/// The first two versions agree in all that we use. On AArch64, a loader that has the second refuses
+/// the first.
 #[unsafe(no_mangle)]
-extern "C" fn la_version(_: c_uint) -> c_uint {
-    1
+extern "C" fn la_version(newest: c_uint) -> c_uint {
+    if newest < 2 { 1 } else { 2 }
 }
 
 #[unsafe(no_mangle)]

@@ -6,9 +6,9 @@
 //! F2. An object is closed before those that it was made from. Fields drop in order, so that is
 //!     the order of the fields. Regions that are bound to the endpoint are closed before it.
 
+pub mod environment;
 pub mod ffi;
 mod files;
-pub mod job_key;
 mod memory;
 mod nearest;
 mod operation;

@@ -160,7 +160,7 @@ impl Provider {
                  (btl_ofi_provider_include=tcp would use it without one)",
             ));
         }
-        super::job_key::provide(job);
+        super::environment::provide(job);
         let library = Functions::load(&params.library)?;
         let mut offered = Vec::new();
         for extras in [FI_RMA | FI_ATOMIC, FI_RMA, 0] {
