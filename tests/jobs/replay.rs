@@ -149,7 +149,8 @@ fn calibrate_writes_a_model_that_simulate_takes() {
     let file = job.success().folder().join("network.toml");
     let text = fs::read_to_string(&file).unwrap();
     assert!(
-        text.contains("not measured: shape, hop, [inside].") && text.contains("\"24KiB\""),
+        text.contains("not measured: shape, hop, link_queue, [inside].")
+            && text.contains("\"24KiB\""),
         "{text}"
     );
     mortise("simulate -n 4 -N 1 bcast --network").arg(file).run().success().quiet();

@@ -23,7 +23,7 @@ Usage: mortise calibrate [OPTION...] [-o FILE]
   -o FILE    Where to write them (network.toml)
 
 All of mpirun's options work too. Rank 0 measures the path to one rank at each
-distance, so place ranks beside it and on a second node.
+distance, so place one rank beside it and two on other nodes.
 
 Example:
   mortise calibrate --host a:2,b:2 -n 4 -o cluster.toml
@@ -110,9 +110,21 @@ fn measure(mpi: &Mpi<'_>) -> mortise_mpi::Result<()> {
         model.eager_limit =
             limit.ok().and_then(|it| mortise_mca::parse_size(&it)).unwrap_or(model.eager_limit);
     }
-    (1..world.size()).try_for_each(|rank| world.send(&[0u64; 3], rank, ORDER))?;
     let mut unmeasured = vec!["shape", "hop"];
-    unmeasured.extend((!partners.contains_key(&Distance::NETWORK)).then_some("[between]"));
+    let is_remote = |rank: &usize| world.distance_to(*rank).is_ok_and(|it| it == Distance::NETWORK);
+    let mut remote = (1..world.size()).filter(is_remote);
+    if let Some(partner) = remote.next() {
+        model.send_buffer = send_buffer(world, partner, model.between, &data)?;
+        match remote.next_back() {
+            Some(other) => {
+                model.link_queue = link_queue(world, [partner, other], model.between, &data)?;
+            }
+            None => unmeasured.push("link_queue"),
+        }
+    } else {
+        unmeasured.extend(["send_buffer", "link_queue", "[between]"]);
+    }
+    (1..world.size()).try_for_each(|rank| order(world, rank, [0; 3]))?;
     unmeasured.extend(partners.keys().all(|it| *it == Distance::NETWORK).then_some("[inside]"));
     print!(
         "# These are defaults, and were not measured: {}.\n{}",
@@ -126,7 +138,7 @@ fn measure(mpi: &Mpi<'_>) -> mortise_mpi::Result<()> {
 fn fit(world: &Comm<'_>, partner: usize, data: &mut [u8]) -> mortise_mpi::Result<Link> {
     // In each round so many messages go out, and one comes back.
     let mut rounds = |bytes: usize, messages: usize, rounds: usize| {
-        world.send(&[bytes, messages, rounds].map(|it| it as u64), partner, ORDER)?;
+        order(world, partner, [bytes, messages, rounds])?;
         (0..rounds).try_for_each(|_| {
             (0..messages).try_for_each(|_| world.send(&data[..bytes], partner, DATA))?;
             world.receive(&mut data[..SHORT], partner, DATA).map(drop)
@@ -143,7 +155,67 @@ fn fit(world: &Comm<'_>, partner: usize, data: &mut [u8]) -> mortise_mpi::Result
     })
 }
 
-/// The other end of [`fit`], until it is told of no rounds.
+/// The bytes that are still to go when a long send ends.
+fn send_buffer(
+    world: &Comm<'_>,
+    partner: usize,
+    link: Link,
+    data: &[u8],
+) -> mortise_mpi::Result<usize> {
+    order(world, partner, [LONG, 1, BATCHES])?;
+    let wait = |_| {
+        world.send(data, partner, DATA)?;
+        await_answer(world, partner)
+    };
+    Ok(bytes_ahead(link, (0..BATCHES).map(wait).collect::<mortise_mpi::Result<_>>()?))
+}
+
+/// The bytes that a short message to `other` finds ahead of it, while a long one goes to `partner`.
+fn link_queue(
+    world: &Comm<'_>,
+    [partner, other]: [usize; 2],
+    link: Link,
+    data: &[u8],
+) -> mortise_mpi::Result<usize> {
+    let ping = || {
+        order(world, other, [0, 0, 1])?;
+        await_answer(world, other)
+    };
+    // The first makes the connection.
+    ping()?;
+    order(world, partner, [LONG, 1, BATCHES])?;
+    let halfway = Duration::from_secs_f64(LONG as f64 / link.bandwidth / 2.0);
+    let wait = |_| {
+        let waited = world.scope(|scope| {
+            let (start, send) = (Instant::now(), scope.send(data, partner, DATA)?);
+            while start.elapsed() < halfway {
+                send.test();
+            }
+            ping()
+        })?;
+        await_answer(world, partner).map(|_| waited)
+    };
+    Ok(bytes_ahead(link, (0..BATCHES).map(wait).collect::<mortise_mpi::Result<_>>()?))
+}
+
+/// What the link moves in the time by which these round trips are longer than an idle one, in whole KiB.
+fn bytes_ahead(link: Link, round_trips: Vec<Duration>) -> usize {
+    let wait = median(round_trips).saturating_sub(2 * (link.latency + 2 * link.overhead));
+    ((wait.as_secs_f64() * link.bandwidth) as usize).min(LONG) / 1024 * 1024
+}
+
+/// Tells a rank the bytes of a message, the messages of a round, and the rounds.
+fn order(world: &Comm<'_>, rank: usize, order: [usize; 3]) -> mortise_mpi::Result<()> {
+    world.send(&order.map(|it| it as u64), rank, ORDER)
+}
+
+/// How long it takes until a rank ends its round.
+fn await_answer(world: &Comm<'_>, rank: usize) -> mortise_mpi::Result<Duration> {
+    let start = Instant::now();
+    world.receive(&mut [0u8; SHORT], rank, DATA).map(|_| start.elapsed())
+}
+
+/// Carries out each [`order`], until one has no rounds.
 fn answer(world: &Comm<'_>, data: &mut [u8]) -> mortise_mpi::Result<()> {
     loop {
         let mut order = [0u64; 3];
@@ -190,7 +262,11 @@ fn seconds_each(
     while timed(count)? < BATCH_TIME {
         count *= 2;
     }
-    let mut times = (0..BATCHES).map(|_| timed(count)).collect::<mortise_mpi::Result<Vec<_>>>()?;
+    let times = (0..BATCHES).map(|_| timed(count)).collect::<mortise_mpi::Result<_>>()?;
+    Ok(median(times).as_secs_f64() / count as f64)
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
     times.sort();
-    Ok(times[BATCHES / 2].as_secs_f64() / count as f64)
+    times[times.len() / 2]
 }

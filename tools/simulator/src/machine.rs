@@ -30,7 +30,7 @@ pub struct Machine {
 #[non_exhaustive]
 pub enum Network {
     /// A model. Components that need shared memory decline.
-    Modelled(Model),
+    Modelled(Box<Model>),
     /// The real btl components, with real shared memory on each node. It has no modelled time.
     Real,
 }
@@ -38,7 +38,7 @@ pub enum Network {
 impl Machine {
     /// Ranks on the given nodes, with the default model and settings.
     pub fn new(nodes: impl IntoIterator<Item = u32>) -> Self {
-        let network = Network::Modelled(Model::default());
+        let network = Network::Modelled(Box::default());
         Self {
             nodes: nodes.into_iter().collect(),
             places: Vec::new(),
@@ -91,7 +91,7 @@ impl Machine {
     /// The same over `model`.
     #[must_use]
     pub fn over(self, model: Model) -> Self {
-        Self { network: Network::Modelled(model), ..self }
+        Self { network: Network::Modelled(Box::new(model)), ..self }
     }
 
     /// The same with buffers that hold no data, so that no result is checked and nearly any size fits.

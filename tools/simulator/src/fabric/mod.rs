@@ -1,9 +1,9 @@
 //! Moves messages through a model, as discrete events.
 //!
-//! Each rank has a clock, which its sends, its receives and its own work advance. Between nodes a
-//! message is a [flow](flows), and arrives one latency after its last byte has left. A rank's frames
-//! leave one after another, and so do its bulk transfers to one peer; all else shares the links.
+//! Each rank has a clock, which its sends, its receives and its own work advance. [`between`] takes
+//! the messages that leave their node.
 
+mod between;
 mod flows;
 mod port;
 mod shape;
@@ -19,9 +19,10 @@ use mortise_plugin::{Error, Result};
 use mortise_runtime::local::Place;
 use slab::Slab;
 
+use self::between::{Lane, LaneId, Transit};
 use self::flows::Flows;
 pub(crate) use self::port::Port;
-use self::port::{Arrival, Content, Targets};
+use self::port::{Arrival, Content, News, Targets};
 use crate::{Link, Machine, Model, phantom, rng};
 
 /// Picoseconds.
@@ -51,9 +52,6 @@ struct Message {
     len: usize,
     content: Content,
 }
-
-/// Messages that leave in turn: their sender, their receiver unless that may be any, and whether they are bulk.
-type Lane = (Peer, Option<Peer>, bool);
 
 enum Event {
     Leave(Message),
@@ -87,10 +85,9 @@ pub(crate) struct Fabric {
     /// For the network's links that have been used: the index in `flows`, and the latency.
     links: HashMap<u64, (usize, Time)>,
     link_names: Vec<String>,
-    /// A flow's cargo is its message and its latency.
-    flows: Flows<(Message, Time)>,
-    /// What waits in each lane that has a flow.
-    lanes: HashMap<Lane, VecDeque<Message>>,
+    flows: Flows<Transit>,
+    /// Those that have a flow.
+    lanes: HashMap<LaneId, Lane>,
     /// When the last frame between two ranks arrives: the next must not overtake it.
     last_arrival: HashMap<(Peer, Peer), Time>,
     targets: Targets,
@@ -190,8 +187,8 @@ impl Fabric {
             }
             // On a tie flows come last, so that all that start together are shared in one pass.
             if own != Some(now) {
-                if let Some((message, latency)) = self.flows.advance(now) {
-                    self.end_flow(now, message, latency)?;
+                if let Some(transit) = self.flows.advance(now) {
+                    self.end_flow(now, transit)?;
                 }
                 continue;
             }
@@ -236,15 +233,14 @@ impl Fabric {
         used.iter().take(most).map(load).collect()
     }
 
-    fn send(&mut self, message: Message) -> Result<()> {
+    /// The message's length does not count its `header` yet.
+    fn send(&mut self, mut message: Message, header: usize) -> Result<()> {
         let (from, to) = (message.from.index(), message.to.index());
         let (sender, receiver) = (&self.ranks[from], &self.ranks[to]);
         if sender.node != receiver.node {
-            self.now(from);
-            let start = self.spend(from, time(self.model.between.overhead));
-            self.schedule(start, Event::Leave(message));
-            return Ok(());
+            return self.send_between(message, header);
         }
+        message.len += header;
         // Both ranks copy, and the receiver starts on the first part while the sender goes on.
         let Link { latency, bandwidth, overhead } =
             self.model.within(sender.place.distance_to(&receiver.place));
@@ -254,67 +250,6 @@ impl Fabric {
         let end = self.spend(from, work(message.len));
         let (latency, work) = (if from == to { 0 } else { time(latency) }, work(message.len));
         self.hand_over(message, [end, ready], latency, work)
-    }
-
-    fn lane(&self, message: &Message) -> Lane {
-        let is_bulk = matches!(message.content, Content::Bulk { .. });
-        (message.from, (is_bulk || !self.model.one_send_queue).then_some(message.to), is_bulk)
-    }
-
-    fn leave(&mut self, now: Time, message: Message) -> Result<()> {
-        let lane = self.lane(&message);
-        match self.lanes.get_mut(&lane) {
-            Some(waiting) => waiting.push_back(message),
-            None => {
-                self.lanes.insert(lane, VecDeque::new());
-                self.start_flow(now, message)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn start_flow(&mut self, now: Time, message: Message) -> Result<()> {
-        let [from, to] = [message.from, message.to].map(|peer| self.ranks[peer.index()].node);
-        let (mut route, mut latency) = (Vec::new(), time(self.model.between.latency));
-        for link in self.network.route(from, to) {
-            let (index, hop) = self.link(link)?;
-            route.push(index);
-            latency = latency.saturating_add(hop);
-        }
-        if route.is_empty() {
-            return Err(Error::other(format!(
-                "the network has no route from node {from} to node {to}"
-            )));
-        }
-        self.flows.start(now, &route, message.len, (message, latency));
-        Ok(())
-    }
-
-    fn link(&mut self, number: u64) -> Result<(usize, Time)> {
-        if let Some(known) = self.links.get(&number) {
-            return Ok(*known);
-        }
-        let mortise_network::Link { name, bandwidth, hops } = self.network.link(number);
-        if !(bandwidth.is_normal() && bandwidth > 0.0 && hops >= 0.0) {
-            return Err(Error::other(format!("the network's link `{name}` is impossible"))
-                .because(format!("its bandwidth is {bandwidth}, and it counts {hops} hops")));
-        }
-        self.link_names.push(name.to_string());
-        let index = self.flows.add_link(bandwidth * self.model.between.bandwidth / 1e12);
-        Ok(*self
-            .links
-            .entry(number)
-            .or_insert((index, (hops * time(self.model.hop) as f64) as Time)))
-    }
-
-    fn end_flow(&mut self, now: Time, message: Message, latency: Time) -> Result<()> {
-        let lane = self.lane(&message);
-        self.hand_over(message, [now; 2], latency, time(self.model.between.overhead))?;
-        match self.lanes.get_mut(&lane).and_then(VecDeque::pop_front) {
-            Some(next) => return self.start_flow(now, next),
-            None => drop(self.lanes.remove(&lane)),
-        }
-        Ok(())
     }
 
     /// The sender is through with a message at `sent`. From `ready` on it travels, and then costs its
@@ -329,19 +264,23 @@ impl Fabric {
         let Message { from, to, content, .. } = message;
         let delay = latency as f64 * (1.0 + self.random.f64() * self.model.jitter);
         let mut arrival = ready.saturating_add(delay as Time);
-        let (for_sender, for_receiver) = content.deliver(&self.targets)?;
-        match for_sender {
-            Some(news) => {
-                self.schedule(sent, Event::Arrive(from, Arrival { from: to, work: 0, news }))
-            }
-            None => {
-                let last = self.last_arrival.entry((from, to)).or_default();
-                arrival = arrival.max(*last);
-                *last = arrival;
-            }
+        if matches!(content, Content::Frame(_)) {
+            let last = self.last_arrival.entry((from, to)).or_default();
+            arrival = arrival.max(*last);
+            *last = arrival;
         }
-        self.schedule(arrival, Event::Arrive(to, Arrival { from, work, news: for_receiver }));
+        let news = self.release(sent, [from, to], content)?;
+        self.schedule(arrival, Event::Arrive(to, Arrival { from, work, news }));
         Ok(())
+    }
+
+    /// Takes the data from its sender, which hears of that `at` this time. Gives the receiver's news.
+    fn release(&mut self, at: Time, [from, to]: [Peer; 2], content: Content) -> Result<News> {
+        let (for_sender, for_receiver) = content.deliver(&self.targets)?;
+        if let Some(news) = for_sender {
+            self.schedule(at, Event::Arrive(from, Arrival { from: to, work: 0, news }));
+        }
+        Ok(for_receiver)
     }
 
     fn schedule(&mut self, at: Time, event: Event) {

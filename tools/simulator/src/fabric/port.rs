@@ -22,7 +22,14 @@ pub(super) const PIPELINE_STEP: usize = 32 << 10;
 
 pub(super) enum Content {
     Frame(Frame),
-    Bulk { source: Buffer, sent: Completion, target: Buffer, received: Completion },
+    Bulk {
+        source: Buffer,
+        sent: Completion,
+        target: Buffer,
+        received: Completion,
+    },
+    /// Bulk data whose sender is through with it, and what its receiver is to hear.
+    Buffered(News),
 }
 
 pub(super) struct Frame {
@@ -66,6 +73,7 @@ impl Content {
     pub fn deliver(self, targets: &Targets) -> Result<(Option<News>, News)> {
         match self {
             Self::Frame(frame) => Ok((None, News::Frame(frame))),
+            Self::Buffered(news) => Ok((None, news)),
             Self::Bulk { source, sent, target, received } => {
                 // SAFETY: the module's invariant; `send_bulk` has compared their lengths.
                 unsafe {
@@ -138,10 +146,9 @@ impl Btl for Port {
             true => Frame { client, bytes: header.to_vec(), zeros: payload.len() },
             false => Frame { client, bytes: payload.after(header), zeros: 0 },
         };
-        let len = header.len() + payload.len();
-        fabric
-            .send(Message { from: self.me, to, len, content: Content::Frame(frame) })
-            .map(|()| true)
+        let message =
+            Message { from: self.me, to, len: payload.len(), content: Content::Frame(frame) };
+        fabric.send(message, header.len()).map(|()| true)
     }
 
     fn poll(&mut self, to: &mut Delivery) -> Result<bool> {
@@ -184,6 +191,6 @@ impl Btl for Port {
                 Error::other(format!("{to} expects no bulk transfer of {len} bytes named {name}"))
             })?;
         let content = Content::Bulk { source: *source, sent, target, received };
-        fabric.send(Message { from: self.me, to, len, content }).map(|()| true)
+        fabric.send(Message { from: self.me, to, len, content }, 0).map(|()| true)
     }
 }

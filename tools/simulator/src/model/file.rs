@@ -56,13 +56,12 @@ impl Model {
                 "hop" => self.hop = time(key, value)?,
                 "copy" => self.copy = rate(key, value)?,
                 "reduce" => self.reduce = rate(key, value)?,
-                "eager_limit" => {
-                    let size = |text: &str| parse_size(text).filter(|size| *size <= 64 << 20);
-                    self.eager_limit = parsed(key, value, "\"32KiB\", up to 64 MiB", size)?;
-                }
-                "one_send_queue" => {
+                "eager_limit" => self.eager_limit = size(key, value)?,
+                "send_buffer" => self.send_buffer = size(key, value)?,
+                "link_queue" => self.link_queue = size(key, value)?,
+                "plain_flows" => {
                     let wrong = || Error::other(format!("`{key}` must be true or false"));
-                    self.one_send_queue = value.as_bool().ok_or_else(wrong)?;
+                    self.plain_flows = value.as_bool().ok_or_else(wrong)?;
                 }
                 "between" => self.between.read(key, value)?,
                 _ => {
@@ -72,7 +71,9 @@ impl Model {
                         "copy",
                         "reduce",
                         "eager_limit",
-                        "one_send_queue",
+                        "send_buffer",
+                        "link_queue",
+                        "plain_flows",
                         "between",
                         "inside",
                     ];
@@ -96,8 +97,11 @@ impl Model {
             rate_text(self.copy),
             rate_text(self.reduce),
         );
-        if !self.one_send_queue {
-            text += "one_send_queue = false\n";
+        for (key, size) in [("send_buffer", self.send_buffer), ("link_queue", self.link_queue)] {
+            text += &format!("{key} = \"{}\"\n", ByteSize(size));
+        }
+        if self.plain_flows {
+            text += "plain_flows = true\n";
         }
         let levels = self.levels.iter().rev().map(|(level, link)| (level.name(), link));
         for (name, link) in
@@ -137,6 +141,12 @@ fn parsed<T>(key: &str, value: &Value, like: &str, parse: impl Fn(&str) -> Optio
     let text = value.as_str().map(String::from).or(value.as_integer().map(|it| it.to_string()));
     text.and_then(|text| parse(text.trim()))
         .ok_or_else(|| Error::other(format!("`{key}` must be written like {like}")))
+}
+
+fn size(key: &str, value: &Value) -> Result<usize> {
+    parsed(key, value, "\"32KiB\", up to 64 MiB", |text| {
+        parse_size(text).filter(|size| *size <= 64 << 20)
+    })
 }
 
 /// A bare number is refused: nobody could tell its unit.

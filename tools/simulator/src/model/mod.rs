@@ -31,8 +31,14 @@ pub struct Model {
     pub eager_limit: usize,
     /// Longer messages go in frames of that size too, and not in one transfer.
     pub fragments: bool,
-    /// A rank's frames to other nodes leave one after another. If not, only those to one peer do.
-    pub one_send_queue: bool,
+    /// The bytes that a connection between nodes takes from its sender ahead of the wire, as a socket
+    /// does. A long send ends that much earlier, and later frames to that peer wait behind them.
+    pub send_buffer: usize,
+    /// The bytes that a flow keeps in the queue of its narrowest link, where other messages wait behind them.
+    pub link_queue: usize,
+    /// Takes the assumptions of flow simulators between nodes: a message pays its latency first, it has
+    /// a fixed envelope, handshakes are free, and a rank's frames to different peers leave at once.
+    pub plain_flows: bool,
 }
 
 /// The costs of one kind of path.
@@ -67,7 +73,9 @@ impl Default for Model {
             seed: 0,
             eager_limit: 32 << 10,
             fragments: false,
-            one_send_queue: true,
+            send_buffer: 0,
+            link_queue: 0,
+            plain_flows: false,
         }
     }
 }

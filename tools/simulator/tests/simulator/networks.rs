@@ -66,6 +66,47 @@ fn flows_share_the_links_that_they_cross() {
 }
 
 #[test]
+fn a_plain_flow_pays_its_latency_and_its_envelope_but_no_handshake() {
+    let time = |plain_flows| {
+        let model = Model { plain_flows, eager_limit: 0, ..plain("torus:8") };
+        let machine = Machine::new([0, 4]).over(model).without_payloads();
+        Harness::new(machine).run(&Case::new(O::BCAST, 1000 / ELEMENT)).time.as_nanos()
+    };
+    assert_eq!(time(true), 4000 + 1000 + 16);
+    assert!(time(false) > 3 * 4000 + 1000);
+}
+
+#[test]
+fn a_handshake_waits_behind_queued_data() {
+    // Two rounds of 1 ms. A rank that starts its own megabyte before it answers holds up its neighbour.
+    let mean = |send_buffer, link_queue| {
+        let time = |seed| {
+            let model = Model { send_buffer, link_queue, seed, ..plain("flat") };
+            let machine =
+                Machine::one_per_node(3).with("coll_tuned_alltoall_algorithm", "pairwise");
+            let machine = Machine { skew: Duration::from_micros(100), ..machine.over(model) };
+            let case = Case::new(O::ALLTOALL, MEGABYTE);
+            Harness::new(machine.without_payloads()).run(&case).time.as_micros()
+        };
+        (0..8).map(time).sum::<u128>() / 8
+    };
+    let (free, queued) = (mean(0, 0), mean(1 << 20, 1 << 20));
+    assert!(free < 2200 && queued > 2400, "{free} {queued}");
+}
+
+#[test]
+fn data_that_left_through_a_send_buffer_arrives_whole() {
+    for (seed, send_buffer) in (0..).zip([100, 3000, 1 << 20]) {
+        let model =
+            Model { send_buffer, link_queue: 500, fragments: false, ..Model::erratic(seed) };
+        let mut harness = Harness::new(Machine::round_robin(3, 2).over(model));
+        for operation in [O::ALLREDUCE, O::ALLTOALL, O::BCAST] {
+            harness.run(&Case::new(operation, 2000));
+        }
+    }
+}
+
+#[test]
 fn swing_wins_on_a_torus_and_not_on_a_flat_network() {
     let times = |shape: &str| {
         ["swing", "rabenseifner", "recursive_doubling"].map(|name| {
@@ -128,7 +169,9 @@ fn without_payloads_the_same_messages_are_sent() {
 
 #[test]
 fn a_model_comes_back_from_its_file_and_a_bad_one_is_explained() {
-    let (model, mut read) = (plain("torus:4x4"), Model { jitter: 0.0, ..Model::default() });
+    let model =
+        Model { send_buffer: 5000, link_queue: 96 << 10, plain_flows: true, ..plain("torus:4x4") };
+    let mut read = Model { jitter: 0.0, ..Model::default() };
     read.read(&model.to_toml()).unwrap();
     assert_eq!(read, model);
     for (text, words) in [

@@ -41,11 +41,11 @@ const ALGORITHMS: [(&str, [(&str, &str); 3]); 3] = [
 const PLAIN: &str = "--cfg=network/model:CM02 --cfg=network/crosstraffic:0 --cfg=network/TCP-gamma:0 \
     --cfg=smpi/simulate-computation:no --cfg=smpi/wtime:0 --log=root.threshold:error";
 
-/// Our eager limit and SimGrid's. Every send is eager in both, since SimGrid has no rendezvous and some of
-/// its algorithms wait for a send where ours go on. But a pairwise exchange then falls out of step, and the
-/// two drift apart; so its sends wait for their receives.
-fn eager_limits(algorithm: &str) -> [usize; 2] {
-    if algorithm == "pairwise" { [64 << 10, 0] } else { [4 << 20; 2] }
+/// The same in both simulators. Sends are eager, since some of SimGrid's algorithms wait for a send where
+/// ours go on. But an eager pairwise exchange falls out of step, and its time is then chaotic: SimGrid's own
+/// moves by 24% with its numerical precision. So those sends wait for their receives.
+fn eager_limit(algorithm: &str) -> usize {
+    if algorithm == "pairwise" { 0 } else { 4 << 20 }
 }
 
 pub fn run(workspace: &Workspace, bench: &Bench) -> Result<()> {
@@ -59,7 +59,7 @@ pub fn run(workspace: &Workspace, bench: &Bench) -> Result<()> {
         for (operation, algorithms) in ALGORITHMS {
             let mut all = Vec::new();
             for names in algorithms {
-                bench.write("model.toml", &model(shape, latency, eager_limits(names.0)[0]))?;
+                bench.write("model.toml", &model(shape, latency, eager_limit(names.0)))?;
                 let pairs = times(bench, operation, names)?;
                 let cell = |&[ours, theirs]: &[f64; 2]| {
                     worst = worst.max((ours / theirs - 1.0).abs());
@@ -101,7 +101,7 @@ fn times(
         "-n {NODES} -N 1 --network model.toml --jitter 0 --no-payloads --mca pml_ob1_eager_credit 1GiB \
          --mca coll_tuned_{operation}_algorithm {our_name} {operation} {sizes}"
     ))?;
-    let [_, eager] = eager_limits(our_name);
+    let eager = eager_limit(our_name);
     let words = format!(
         "-np {NODES} -platform platform.xml -hostfile hosts {PLAIN} --cfg=smpi/{operation}:{their_name} \
          --cfg=smpi/send-is-detached-thresh:{eager} --cfg=smpi/async-small-thresh:{eager} \
@@ -142,7 +142,7 @@ fn model(shape: &str, latency: &str, eager_limit: usize) -> String {
 shape = "{shape}"
 hop = "200ns"
 eager_limit = {eager_limit}
-one_send_queue = false
+plain_flows = true
 copy = "1000TB/s"
 reduce = "1000TB/s"
 between = {{ latency = "{latency}", bandwidth = "1.25GB/s", overhead = "0" }}
