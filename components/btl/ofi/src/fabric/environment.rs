@@ -16,7 +16,7 @@ pub fn provide(job: &str) {
     // Both libraries patch `munmap` to keep their caches of registrations right, and the later patch
     // replaces the earlier. UCX would then move data through pages that the program has given back.
     if has_ucx() {
-        set_default("FI_MR_CACHE_MONITOR", "userfaultfd");
+        set_default("FI_MR_CACHE_MONITOR", "disabled");
     }
 }
 
