@@ -61,9 +61,11 @@ pub fn bulk_between_layouts(rig: &mut Rig, len: usize) {
 /// Senders use the same names, and use them in the opposite order to the receiver's.
 pub fn bulk_crossing_frames(rig: &mut Rig) {
     const LEN: usize = 300_000;
-    const NAMES: u8 = 20;
+    /// All receives are posted before any send, and a btl may limit how many it holds.
+    const RECEIVES: usize = 40;
     let senders = rig.senders_to(0);
-    let transfers = (0..NAMES).flat_map(|name| senders.iter().map(move |&from| (from, name)));
+    let names = (RECEIVES / senders.len().max(2)).max(1) as u8;
+    let transfers = (0..names).flat_map(|name| senders.iter().map(move |&from| (from, name)));
     let transfers: Vec<_> = transfers.enumerate().collect();
     let mut sources: Vec<_> = (0..transfers.len()).map(|index| pattern(index, LEN)).collect();
     let (mut targets, mut tokens) = (vec![vec![0; LEN]; transfers.len()], Vec::new());
@@ -83,7 +85,7 @@ pub fn bulk_crossing_frames(rig: &mut Rig) {
     rig.complete(&tokens);
     assert!(sources == targets, "bulk data reached the wrong buffer, or changed");
     for from in senders {
-        rig.expect(from, 0, (0..NAMES).rev().map(|name| (Client::PML, vec![name])));
+        rig.expect(from, 0, (0..names).rev().map(|name| (Client::PML, vec![name])));
     }
 }
 

@@ -77,11 +77,9 @@ pub fn one(job: &Job, case: &Case) -> Result<()> {
     job.run_until(|| {
         if !has_arrived && must(receiver.state(receive)) != State::Active {
             let bytes = Numbers::exact(Predefined::Byte, Builtin::Replace, 1);
-            // A network that matches messages itself may drop all of one that does not fit.
-            let is_dropped = taken < len
-                && receiver.network_pml().is_some()
-                && target.first_written(0).is_none();
-            let data = if is_dropped { Ok(0) } else { target.compare(0, &expected, &bytes) };
+            // A network that matches messages itself may deliver any part of one that does not fit.
+            let is_undefined = taken < len && receiver.network_pml().is_some();
+            let data = if is_undefined { Ok(0) } else { target.compare(0, &expected, &bytes) };
             let outcome = data.and(target.require_blank_gaps());
             outcome.unwrap_or_else(|fault| panic!("a receive has ended with wrong data: {fault}"));
             target.protect(Access::None);

@@ -115,8 +115,9 @@ pub fn exchange(job: &Job, seed: u64, count: usize, longest: usize) {
         let whose = format!("the next message from rank {} to rank {at}", message.from);
         let found = (end.status.tag, end.status.len);
         assert!(found == (message.tag, len), "tag and length {found:?} are not those of {whose}");
-        let may_be_dropped = len < message.content.len() && ranks[at].network_pml().is_some();
-        let is_right = into.holds(&message.content[..len]) || (may_be_dropped && into.holds(&[]));
+        // A network may deliver any part of a truncated message.
+        let is_undefined = len < message.content.len() && ranks[at].network_pml().is_some();
+        let is_right = is_undefined || into.holds(&message.content[..len]);
         assert!(is_right, "the data is not that of {whose}");
         let truncated = (len < message.content.len()).then_some(Class::TRUNCATE);
         let error = end.result().err().map(|error| Class::of(&error));
