@@ -16,6 +16,7 @@ mod install;
 mod instructions;
 mod man;
 mod mpi4py;
+mod peers;
 mod rdma;
 mod simulator;
 mod soak;
@@ -138,6 +139,8 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         prefix: Option<PathBuf>,
     },
+    /// Install Open MPI, MPICH and Intel MPI in ~/.cache/mortise, and time Mortise beside them
+    Peers(peers::Options),
     /// Run the kit and C tests over real verbs, on soft-RoCE in a virtual machine
     Rdma(rdma::Options),
     /// Build for AArch64, and run the kit and C tests under qemu-user
@@ -191,6 +194,7 @@ fn main() -> Result<()> {
         Task::Cycles { prefix, fraction } => growth::cycles(&workspace, prefix, fraction.get()),
         Task::Valgrind { prefix, sources } => valgrind::run(&workspace, prefix, sources),
         Task::Tsan { prefix } => tsan::run(&workspace, prefix),
+        Task::Peers(options) => peers::run(&workspace, options),
         Task::Rdma(options) => rdma::run(&workspace, options),
         Task::Arm(options) => arm::run(&workspace, options),
         Task::Simulator { prefix, check } => simulator::run(&workspace, prefix, check),

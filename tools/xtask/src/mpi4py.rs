@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::workspace::execute;
+use crate::workspace::{cache, execute};
 
 const VERSION: &str = "4.1.2";
 
@@ -17,7 +17,7 @@ const SECONDS: &str = "900";
 pub fn run(prefix: &Path, ranks: usize, options: &[String], modules: &[String]) -> Result<()> {
     let prefix =
         prefix.canonicalize().with_context(|| format!("cannot find {}", prefix.display()))?;
-    let cache = Cache::open()?;
+    let cache = Cache(cache(&format!("mpi4py-{VERSION}"))?);
     cache.download()?;
     cache.build(&prefix)?;
     let scratch = cache.0.join("scratch");
@@ -40,14 +40,6 @@ pub fn run(prefix: &Path, ranks: usize, options: &[String], modules: &[String]) 
 struct Cache(PathBuf);
 
 impl Cache {
-    fn open() -> Result<Self> {
-        let home = || Some(std::env::home_dir()?.join(".cache"));
-        let root = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home);
-        let folder = root.context("HOME is not set")?.join(format!("mortise/mpi4py-{VERSION}"));
-        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
-        Ok(Self(folder))
-    }
-
     fn python(&self) -> PathBuf {
         self.0.join("venv/bin/python")
     }

@@ -76,6 +76,16 @@ pub fn cargo() -> Command {
     cargo
 }
 
+/// A folder for what is fetched once and stays outside the repository.
+pub fn cache(name: &str) -> Result<PathBuf> {
+    let home = || Some(std::env::home_dir()?.join(".cache"));
+    let root = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home);
+    let folder = root.context("HOME is not set")?.join("mortise").join(name);
+    std::fs::create_dir_all(&folder)
+        .with_context(|| format!("cannot make {}", folder.display()))?;
+    Ok(folder)
+}
+
 /// Runs a command that must succeed.
 pub fn execute(command: &mut Command) -> Result<()> {
     output(command.stdout(Stdio::inherit())).map(drop)
