@@ -1,4 +1,4 @@
-/* autotune forms|sums|brief STEPS: what `--autotune` is tried on. */
+/* autotune forms|sums|brief|unequal STEPS: what `--autotune` is tried on. */
 #include "api.h"
 #include "repeats.h"
 
@@ -28,11 +28,19 @@ static void brief(int steps) {
     }
 }
 
+/* One broadcast is longer on the other ranks than at its root, which passes without `--autotune`. */
+static void unequal(int steps) {
+    static int words[4000];
+    for (int step = 0; step < steps; step++)
+        MPI_Bcast(words, step == 20 && rank > 0 ? 4000 : 4, MPI_INT, 0, WORLD);
+}
+
 int main(int argc, char **argv) {
     begin(MPI_THREAD_SINGLE);
     CHECK(argc == 3);
     if (strcmp(argv[1], "forms") == 0) repeat_collectives(WORLD, atoi(argv[2]));
     if (strcmp(argv[1], "sums") == 0) sums(atoi(argv[2]));
     if (strcmp(argv[1], "brief") == 0) brief(atoi(argv[2]));
+    if (strcmp(argv[1], "unequal") == 0) unequal(atoi(argv[2]));
     return end();
 }

@@ -87,6 +87,13 @@ fn ranks_agree_in_all_forms_and_orders() {
 }
 
 #[test]
+fn ranks_that_give_different_lengths_get_an_error() {
+    for options in ["-n 3", "-n 4 --virtual-nodes 2"] {
+        program(options, "unequal 400").failure().says("different lengths to one collective");
+    }
+}
+
+#[test]
 fn brief_communicators_learn_from_each_other() {
     let job = program("-n 4 --explain", "brief 40");
     assert!(calls_with(&ran(&job, "allreduce"), "pinned by") > 0, "{}", job.stderr);

@@ -7,7 +7,13 @@ use crate::lesson::Lesson;
 
 /// The mean of each number over the ranks. Integers are added, so no rank rounds differently.
 pub async fn means(host: &Host, cx: Coll<'_>, own: &[u64]) -> Result<Vec<f64>> {
-    let sums = allreduce(host, cx, "MPI_SUM", own).await?;
+    let mut sums = allreduce(host, cx, "MPI_SUM", &[own, &[1][..]].concat()).await?;
+    // A step that is truncated still ends, so the ranks count themselves.
+    if sums.pop() != Some(cx.size() as u64) {
+        return Err(Error::other("the ranks have given different lengths to one collective")
+            .because("they have counted different numbers of calls of this size")
+            .help("`--mca addon verify` names the call"));
+    }
     Ok(sums.into_iter().map(|sum| sum as f64 / cx.size() as f64).collect())
 }
 

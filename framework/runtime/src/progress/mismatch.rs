@@ -3,9 +3,13 @@
 //! Ranks that disagree on a call's length or root run different algorithms, or cut the data
 //! differently. Comparing first would slow every correct program. So only a rank that has waited
 //! long asks the peer that it waits for, and that peer answers when it waits too.
+//!
+//! An add-on that chooses algorithms counts the calls of each size, so there one such call puts the
+//! ranks out of step for good. A rank that has waited long therefore shows its neighbours a digest of
+//! all lengths so far, and one whose own differs ends the job.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -28,11 +32,19 @@ const FREED: usize = 256;
 const NOTICE: Envelope = Envelope { context: Context(0).derive(u64::MAX), source: 0, tag: 0 };
 const QUERY: u64 = 0;
 const HOPELESS: u64 = 1;
+const LENGTHS: u64 = 2;
+
+/// For how many changes of length a rank can be ahead of a neighbour, and still compare with it.
+const CHANGES: usize = 1024;
 
 /// The collective calls of one team, or the starts of one persistent request.
 pub(crate) struct Series {
     context: Context,
     calls: Cell<u64>,
+    /// That of the last call. It is noted only where a chooser serves the team.
+    length: Cell<Option<usize>>,
+    /// The number of each call that changed the length, with a digest of all changes up to it.
+    changes: RefCell<VecDeque<(u64, Context)>>,
 }
 
 impl Series {
@@ -46,6 +58,20 @@ impl Series {
     #[inline]
     pub fn last(&self) -> CallId {
         CallId { series: self.context, number: self.calls.get() }
+    }
+
+    /// Notes the length of the call that has just begun.
+    #[inline(never)]
+    pub fn note_length(&self, bytes: usize) {
+        if self.length.replace(Some(bytes)) == Some(bytes) {
+            return;
+        }
+        let (mut changes, number) = (self.changes.borrow_mut(), self.calls.get());
+        let before = changes.back().map_or(Context(0), |(_, digest)| *digest);
+        if changes.len() == CHANGES {
+            changes.pop_front();
+        }
+        changes.push_back((number, before.derive(number).derive(bytes as u64)));
     }
 }
 
@@ -62,6 +88,8 @@ pub(crate) struct Mismatches {
     next_look: Cell<Option<Instant>>,
     /// How many looks have found a call waiting for a peer.
     waiting: RefCell<HashMap<(CallId, Peer), u32>>,
+    /// How many looks have found a call running on a team that has a chooser.
+    running: RefCell<HashMap<CallId, u32>>,
     /// The peers that will match nothing more of a call.
     hopeless: RefCell<HashSet<(CallId, Peer)>>,
     /// Those in use, and the latest of the others.
@@ -78,7 +106,17 @@ impl Mismatches {
             let kept = all.len();
             all.reserve(kept);
         }
-        all.push_mut(Rc::new(Series { context, calls: Cell::new(0) })).clone()
+        let (calls, length, changes) = Default::default();
+        all.push_mut(Rc::new(Series { context, calls, length, changes })).clone()
+    }
+
+    /// A digest of the lengths up to `call`; `None` if that is still to come, or forgotten.
+    fn lengths(&self, call: CallId) -> Option<u64> {
+        let all = self.series.borrow();
+        let series = all.iter().rfind(|series| series.context == call.series)?;
+        let changes = series.changes.borrow();
+        let (_, digest) = changes.iter().rfind(|(number, _)| *number <= call.number)?;
+        (series.calls.get() >= call.number).then_some(digest.0)
     }
 }
 
@@ -93,6 +131,7 @@ impl Engine {
         let is_due = state.next_look.get().is_none_or(|next| next <= now);
         if is_due {
             state.next_look.set(Some(now + INTERVAL));
+            self.show_lengths();
             self.ask_slow_peers();
         }
         while self.or_abort(self.take_notice()) {}
@@ -114,6 +153,32 @@ impl Engine {
             });
         }
         self.mismatches.waiting.replace(waiting);
+    }
+
+    /// It is timed as [`Self::ask_slow_peers`] is. A wait for shared memory has no peer to ask, but
+    /// if any two ranks differ, two neighbours do.
+    fn show_lengths(&self) {
+        let raced = self.requests.in_use().filter_map(|record| {
+            let (call, task) = (call_of(record)?, record.task()?);
+            let team = task.team();
+            let (rank, size) = (team.rank, team.shape.size);
+            let beside = [1, size - 1].map(|step| team.targets().get((rank + step) % size));
+            team.has_chooser.then_some((call, beside))
+        });
+        let (before, mut running) = (self.mismatches.running.take(), HashMap::new());
+        for (call, beside) in Vec::from_iter(raced) {
+            let looks = before.get(&call).map_or(0, |looks| looks + 1);
+            running.insert(call, looks);
+            if looks.is_power_of_two()
+                && let Some(lengths) = self.mismatches.lengths(call)
+            {
+                beside
+                    .into_iter()
+                    .flatten()
+                    .for_each(|peer| self.notify(peer, LENGTHS, call, lengths));
+            }
+        }
+        self.mismatches.running.replace(running);
     }
 
     fn notify(&self, peer: Peer, kind: u64, call: CallId, shape: u64) {
@@ -153,6 +218,11 @@ impl Engine {
         match peer.filter(|_| has_arrived) {
             Some(peer) if kind == HOPELESS => {
                 self.mismatches.hopeless.borrow_mut().insert((call, peer));
+            }
+            Some(peer) if kind == LENGTHS => {
+                if self.mismatches.lengths(call).is_some_and(|own| own != shape) {
+                    return Err(out_of_step(peer, call));
+                }
             }
             Some(peer) if self.will_match_no_more(call, shape) => {
                 self.notify(peer, HOPELESS, call, shape);
@@ -214,6 +284,17 @@ impl Engine {
         });
         transfers.collect()
     }
+}
+
+fn out_of_step(peer: Peer, call: CallId) -> mortise_plugin::Error {
+    Class::TRUNCATE
+        .error("the ranks have given different lengths to one collective")
+        .because(format!(
+            "this rank and world {peer} differ in one of the first {} calls on a communicator, \
+             so `--autotune` no longer chooses the same algorithms for them",
+            call.number
+        ))
+        .help("`--mca addon verify` names the call")
 }
 
 fn call_of(record: &Record) -> Option<CallId> {

@@ -29,6 +29,8 @@ pub(crate) struct TeamState {
     pub rank: u32,
     /// Add-ons see its calls, and want their type signatures.
     pub watched: bool,
+    /// An add-on chooses its algorithms.
+    pub has_chooser: bool,
     /// It gets no modules, and so runs no collective.
     is_revoked: bool,
     /// See [`coll::Team::errand`].
@@ -74,10 +76,12 @@ impl Team {
                     .node()
                     .is_ok_and(|node| local.iter().all(|peer| node.shares_memory_with(peer))),
         };
+        let stack = selector.stack(shape)?.for_new_team(selector);
         Ok(Self::of(TeamState {
             modules: selector.members.iter().map(|_| OnceCell::new()).collect(),
             selector: selector.clone(),
-            stack: selector.stack(shape)?.for_new_team(selector),
+            has_chooser: stack.has_chooser(selector),
+            stack,
             watched: selector.layer_count > 0,
             is_revoked: false,
             errand: Cell::new(None),
@@ -127,7 +131,7 @@ impl Team {
     /// The team of the persistent request in `context`. Ranks may start such requests in different
     /// orders, so a chooser must decide for each apart.
     pub fn for_request(&self, context: Context) -> Self {
-        match self.stack.has_chooser(&self.selector) {
+        match self.has_chooser {
             true => self.copy(context.derive(u64::MAX), self.is_revoked),
             false => self.clone(),
         }
@@ -165,6 +169,14 @@ impl TeamState {
         let number = self.calls.begin();
         self.engine.process.page.enter_collective(self.context.0, number);
         self.context.derive(number)
+    }
+
+    /// Notes the length of the call that has just begun, if a chooser depends on it.
+    #[inline(always)]
+    pub fn note_length(&self, bytes: usize) {
+        if self.has_chooser {
+            self.calls.note_length(bytes);
+        }
     }
 
     /// Starts collectives that add-ons are not to take for the program's.

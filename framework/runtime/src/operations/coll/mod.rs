@@ -56,6 +56,7 @@ impl Comm {
         }
         let operation = collective.operation;
         let key = SelectionKey::new(shape_of(task.team(), task.call(), operation, form, true));
+        task.team().note_length(key.shape.bytes);
         let request = move |team: &Team| self.add_collective(operation, team);
         if task.team().needs_agreed_size(operation) {
             let team = task.team().clone();
@@ -121,6 +122,9 @@ impl Restart for Plan {
         let (team, call) = (&self.team, self.holder().call());
         let task = task_for(team, self.context.derive(self.starts.begin()), call);
         record.kind.set(Kind::Collective { operation: call.operation, call: self.starts.last() });
+        if team.has_chooser {
+            self.starts.note_length(self.shape.bytes);
+        }
         let key = SelectionKey::new(self.shape);
         let started = match &self.size {
             Some(size) => size.run(task, &team.engine, key, |_| Ok(record)),
