@@ -97,6 +97,19 @@ fn a_slow_algorithm_is_transfer_and_is_named() {
 }
 
 #[test]
+fn autotune_is_advised_for_calls_that_repeat() {
+    let advises = |options: &str, calls| {
+        let job = profile(&format!("-n 2 --mca coll_planted_delay 1ms {} {options}", planted()));
+        let job = job.arg(Tree::installed().compile("allreduces")).words(calls).run();
+        job.success().stdout.contains("mpirun --autotune learnt.toml -n 2")
+    };
+    let slow = "--mca coll_planted_from 1k";
+    assert!(advises(slow, "100 4096"));
+    assert!(!advises(slow, "5 4096"));
+    assert!(!advises("--autotune mine.toml", "400 4096"));
+}
+
+#[test]
 fn traffic_is_counted_between_ranks_of_the_world() {
     let job = profile("-n 3 --mca addon_monitor_summary 0");
     let report = checked(job.arg(Tree::installed().compile("addon_pattern")).run().success());

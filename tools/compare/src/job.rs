@@ -45,6 +45,9 @@ pub fn failure(error: mortise_plugin::Error) -> Error {
     Error::new(error.to_string())
 }
 
+/// The parameter that `--autotune` sets.
+pub const AUTOTUNE_FILE: &str = "addon_autotune_file";
+
 /// Sets a parameter, in place of any `--mca` for it.
 pub fn set(options: &mut Options, name: &str, value: &str) {
     options.mca.retain(|(other, _)| other != name);

@@ -8,13 +8,16 @@ use mortise_link::profile::Traffic;
 use serde::Serialize;
 
 use super::report::{Calls, Report};
-use crate::job::quoted;
+use crate::job::{AUTOTUNE_FILE, quoted};
 use crate::units::percentage;
 
 /// Advice that cannot gain this share of the run is left out, unless it is the best there is.
 const WORTHWHILE: f64 = 0.01;
 
 const MOST: usize = 5;
+
+/// With fewer calls of one size on a rank, `--autotune` would not get through its screening.
+const ENOUGH_TO_RACE: u64 = 100;
 
 /// The functions in which messages move, without `MPI_` and `_c`.
 const MESSAGE_FUNCTIONS: [&str; 6] = ["send", "recv", "wait", "test", "probe", "start"];
@@ -40,6 +43,7 @@ pub fn all(report: &Report, options: &Options, words: &[OsString]) -> Vec<Advice
     let adviser = Adviser { report, options, words };
     let single = [
         adviser.fewer_ranks(),
+        adviser.repeated_collectives(),
         adviser.collectives(),
         adviser.messages(),
         adviser.placement(),
@@ -114,6 +118,18 @@ impl Adviser<'_> {
         let finding = format!("{count} ranks take turns on {cpus} CPUs. Try one rank for each.");
         (is_here && count > cpus && self.options.apps.len() == 1).then_some(())?;
         self.advice(run.inside.mpi, finding, self.compare(&format!("-n {cpus}")))
+    }
+
+    fn repeated_collectives(&self) -> Option<Advice> {
+        if self.options.mca.iter().any(|(name, _)| name == AUTOTUNE_FILE) {
+            return None;
+        }
+        let enough = ENOUGH_TO_RACE * self.report.ranks.len() as u64;
+        let all = self.report.collectives.iter();
+        let repeated = all.filter(|calls| calls.ranks > 1 && calls.calls >= enough);
+        let seconds = repeated.map(|calls| calls.time.transfer).sum();
+        let finding = "The same collectives come again and again. Let the job learn their fastest algorithms.";
+        self.advice(seconds, finding.into(), self.command("mpirun --autotune learnt.toml"))
     }
 
     fn collectives(&self) -> Option<Advice> {
