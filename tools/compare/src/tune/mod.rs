@@ -115,6 +115,11 @@ fn starting_point(
         eprintln!("mortise: warning: the tuning starts afresh, without {old}");
         job::set(&mut options, formats::RULES, "");
     }
+    // The baseline would be a race under way, and the benchmarks would add to the program's file.
+    if options.mca.iter().any(|(name, _)| name == job::AUTOTUNE_FILE) {
+        eprintln!("mortise: warning: the tuning starts afresh, without `--autotune`");
+        options.mca.retain(|(name, _)| name != job::AUTOTUNE_FILE);
+    }
     given.retain(|each| each.origin.source == Source::TuneFile);
     Ok((options, given.into_iter().map(|each| (each.name, each.text)).collect()))
 }
