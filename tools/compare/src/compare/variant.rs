@@ -12,9 +12,9 @@ use crate::Installation;
 use crate::job::{self, Job};
 
 /// The options that a variant may hold. All but the last are `mpirun`'s.
-const OPTIONS: [&str; 13] = [
+const OPTIONS: [&str; 14] = [
     "mca", "plugin", "tune", "x", "map-by", "rank-by", "bind-to", "n", "np", "N", "npernode",
-    "abi", "launcher",
+    "abi", "autotune", "launcher",
 ];
 
 pub struct Variant {
@@ -145,7 +145,7 @@ fn parse(settings: &str) -> Result<Changes> {
             _ => {
                 return Err(Error::usage(format!("`{word}` cannot stand in a variant")).help(
                     "write NAME=VALUE with no blanks around `=`, or -n, -N, --abi, --launcher, \
-                     --plugin, --tune, -x, --map-by, --rank-by or --bind-to",
+                     --plugin, --tune, --autotune, -x, --map-by, --rank-by or --bind-to",
                 ));
             }
         }
