@@ -60,6 +60,8 @@ pub struct Entrant {
     state: State,
     screening: Times,
     finals: Times,
+    /// Nanoseconds of a call; infinite until it has run.
+    time: f64,
     /// The time and the number of all its calls, the disturbed ones too.
     total: (f64, usize),
 }
@@ -67,7 +69,7 @@ pub struct Entrant {
 impl Entrant {
     fn new(choice: Choice, state: State) -> Self {
         let (via, (screening, finals)) = (choice.to_string(), Default::default());
-        Self { choice, via, state, screening, finals, total: (0.0, 0) }
+        Self { choice, via, state, screening, finals, time: f64::INFINITY, total: (0.0, 0) }
     }
 
     /// What costs are reckoned against: other entrants' calls are disturbed as often as its own.
@@ -75,9 +77,20 @@ impl Entrant {
         self.total.0 / self.total.1.max(1) as f64
     }
 
-    /// Nanoseconds of a call; infinite until it has run.
     pub fn time(&self) -> f64 {
-        self.finals.typical().or(self.screening.best()).unwrap_or(f64::INFINITY)
+        self.time
+    }
+
+    /// Takes the nanoseconds of its calls in one round.
+    fn record(&mut self, round: u64, batch: &[f64], is_screening: bool) {
+        self.total = (self.total.0 + batch.iter().sum::<f64>(), self.total.1 + batch.len());
+        // One disturbed call must not end an algorithm's race.
+        let judged = batch[1..].iter().copied();
+        match is_screening {
+            true => self.screening.add(round, judged.fold(f64::INFINITY, f64::min)),
+            false => self.finals.add(round, median(judged).unwrap_or(f64::INFINITY)),
+        }
+        self.time = self.finals.typical().or(self.screening.best()).unwrap_or(f64::INFINITY);
     }
 }
 
@@ -184,12 +197,12 @@ impl Race {
         while self.entrants.len() > 1 && self.finals < FINALS.len() + MAX_DUELS + 1 {
             let Final { rivals, variations, rounds } = *FINALS.get(self.finals).unwrap_or(&DUEL);
             let standings = self.standings(1.0);
-            let losers = standings.into_iter().filter(|index| *index != 0).skip(rivals);
+            let losers = standings.iter().copied().filter(|index| *index != 0).skip(rivals);
             losers.for_each(|index| self.entrants[index].state = State::Out);
             if self.finals >= FINALS.len() {
                 self.judge_duel(self.finals == FINALS.len() + MAX_DUELS);
             }
-            self.vary(variations);
+            self.vary(&standings, variations);
             self.finals += 1;
             let field = Vec::from_iter(self.in_state(State::Running));
             if field.len() > 1 {
@@ -210,8 +223,8 @@ impl Race {
     }
 
     /// Enters up to `count` variations of the two leaders.
-    fn vary(&mut self, mut count: usize) {
-        for leader in self.standings(1.0).into_iter().take(2) {
+    fn vary(&mut self, standings: &[usize], mut count: usize) {
+        for &leader in standings.iter().take(2) {
             let choice = self.entrants[leader].choice.clone();
             for tuning in knobs::neighbours(choice.tuning, choice.knobs, self.calls) {
                 if count > 0 && self.enter(Choice { tuning, ..choice.clone() }, State::Running) {
@@ -239,16 +252,10 @@ impl Race {
     /// Takes the nanoseconds of each call of `heat`, and drops those that have clearly lost.
     pub fn record(&mut self, heat: &Heat, times: &[f64]) {
         for ((round, entrant), batch) in heat.batches.iter().zip(times.chunks(heat.batch)) {
-            let (entrant, judged) = (&mut self.entrants[*entrant], batch[1..].iter().copied());
-            entrant.total =
-                (entrant.total.0 + batch.iter().sum::<f64>(), entrant.total.1 + batch.len());
-            // One disturbed call must not end an algorithm's race.
-            match self.finals {
-                0 => entrant.screening.add(*round, judged.fold(f64::INFINITY, f64::min)),
-                _ => entrant.finals.add(*round, median(judged).unwrap_or(f64::INFINITY)),
-            }
+            self.entrants[*entrant].record(*round, batch, self.finals == 0);
         }
-        let lead = self.entrants[self.standings(1.0)[0]].time();
+        let running = self.in_state(State::Running).map(|index| self.entrants[index].time);
+        let lead = running.fold(f64::INFINITY, f64::min);
         for (index, entrant) in self.entrants.iter_mut().enumerate() {
             let times = if self.finals == 0 { &entrant.screening } else { &entrant.finals };
             let factor = match times.rounds() {
