@@ -18,7 +18,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// The keys of a rule that say what it uses.
-fn using(choice: &Choice) -> String {
+pub fn using(choice: &Choice) -> String {
     let knob = |(name, value): (&str, String)| match value.parse::<u32>() {
         Ok(count) => format!(", {name} = {count}"),
         Err(_) => format!(", {name} = {}", quoted(&value)),

@@ -1,26 +1,23 @@
-//! `mortise tune --replay`. For each costly kind of collective in turn, it replays the whole program with
-//! every algorithm, and keeps the best as a rule.
+//! `mortise tune --replay`. For each costly kind of collective in turn, `tune`'s search replays the whole
+//! program with the algorithms and their knobs. The best becomes a rule.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use clap::Parser;
 use mortise_compare::files;
+use mortise_compare::tune::{Choice, RULES, fastest, using};
 use mortise_compare::units::Unit;
 use mortise_launcher::{Error, Result};
-use mortise_mca::Mca;
 use mortise_plugin::ByteSize;
-use mortise_simulator::{Operation, Replayed, Trace};
+use mortise_simulator::{Operation, Replayed};
 
 use super::setup::{Setup, SetupOptions};
 use super::verdict::{Judgement, Times, percent};
 use crate::record::{open, warn_of_omissions};
-use crate::settings::failure;
 use crate::table::columns;
-
-/// The parameter that names a rule file.
-const RULES: &str = "coll_base_rules";
 
 /// A rule covers sizes up to a power of this, and above the power before.
 const SPAN: u64 = 8;
@@ -53,12 +50,12 @@ fn operation(typed: &str) -> Result<Operation, &'static str> {
 /// The calls that one rule covers: an operation, and the most bytes.
 type Target = (Operation, u64);
 
-type Choices = BTreeMap<Target, String>;
+type Choices = BTreeMap<Target, Choice>;
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8> {
     let arguments: Arguments = crate::arguments::parse(arguments, &super::ONE_DASH);
     let (common, settings_file) = (Setup::new(&arguments.setup)?, &arguments.settings_file);
-    let mca = common.mca()?;
+    let mca = Rc::new(common.mca()?);
     if mca.assignments().iter().any(|given| given.name == RULES) {
         return Err(Error::usage(format!(
             "`{RULES}` is set, and the new rules would replace those"
@@ -73,28 +70,31 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8> {
 
     let draft = tempfile::NamedTempFile::new()
         .map_err(|cause| Error::new("cannot make a temporary file").because(cause))?;
-    let search = Search { common: &common, trace: &trace, draft: draft.path() };
+    let drafts = Drafts { common: &common, draft: draft.path() };
     let baseline = common.replay(&trace, &mut |_| {})?;
     let (mut best, mut choices, mut rows) =
         (baseline.outcome.time.as_secs_f64(), Choices::new(), Vec::new());
     for target in targets(&baseline, trace.ranks(), &arguments) {
-        let (name, time) = search.best(&choices, target, algorithms(&mca, target.0)?)?;
-        let gains = time * (1.0 + arguments.min_gain) < best;
-        let outcome = if gains {
-            [name.clone(), Unit::Seconds.show(time)]
-        } else {
-            ["as it is".into(), String::new()]
+        let mut time = |choice: &Choice| {
+            let mut tried = choices.clone();
+            tried.insert(target, choice.clone());
+            drafts.setup(&tried)?.time(&trace).map_err(|error| error.at(choice.to_string()))
         };
-        let [choice, shown] = outcome;
+        let calls = (target.0, target.1 as usize, trace.ranks());
+        let found = fastest(&mca, calls, best, arguments.min_gain, &mut time)?;
+        let [choice, shown] = match &found {
+            Some((choice, time)) => [choice.to_string(), Unit::Seconds.show(*time)],
+            None => ["as it is".into(), String::new()],
+        };
         rows.push([
             target.0.to_string(),
             sizes(target).unwrap_or("any size".into()),
             choice,
             shown,
         ]);
-        if gains {
+        if let Some((choice, time)) = found {
             best = time;
-            choices.insert(target, name);
+            choices.insert(target, choice);
         }
     }
 
@@ -110,7 +110,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8> {
         );
     }
     let (before, after) =
-        (Times::of(&common, &trace)?, Times::of(&search.setup(&choices)?, &trace)?);
+        (Times::of(&common, &trace)?, Times::of(&drafts.setup(&choices)?, &trace)?);
     let judgement = Judgement::new(&before, &after, arguments.min_gain);
     files::write(&rules_file, &rules(&choices))?;
     let path = serde_json::Value::from(rules_file.to_string_lossy());
@@ -143,49 +143,18 @@ fn targets(baseline: &Replayed, ranks: usize, arguments: &Arguments) -> Vec<Targ
     costs.into_iter().map(|(target, _)| target).collect()
 }
 
-/// Every `component:algorithm` for `operation`.
-fn algorithms(mca: &Mca, operation: Operation) -> Result<Vec<String>> {
-    let frameworks = mca.load_all().map_err(failure)?.into_iter().filter(|it| it.name == "coll");
-    let mut names = Vec::new();
-    for component in frameworks.flat_map(|it| it.components).filter(|it| it.admitted) {
-        let parameter = mca.parameter(&format!("coll_{}_{operation}_algorithm", component.name));
-        let choices = parameter.iter().flat_map(|it| it.spec.choices.iter().skip(1));
-        names.extend(choices.map(|choice| format!("{}:{}", component.name, choice.name)));
-    }
-    Ok(names)
-}
-
-struct Search<'a> {
+/// Setups under rules that are being tried.
+struct Drafts<'a> {
     common: &'a Setup,
-    trace: &'a Trace,
     draft: &'a Path,
 }
 
-impl Search<'_> {
+impl Drafts<'_> {
     /// It holds until the next call.
     fn setup(&self, choices: &Choices) -> Result<Setup> {
         std::fs::write(self.draft, rules(choices))
             .map_err(|cause| Error::new("cannot write a temporary file").because(cause))?;
         Ok(self.common.with(RULES, &self.draft.to_string_lossy()))
-    }
-
-    /// The fastest of `algorithms` for `target`, beside the earlier `choices`, and its seconds.
-    fn best(
-        &self,
-        choices: &Choices,
-        target: Target,
-        algorithms: Vec<String>,
-    ) -> Result<(String, f64)> {
-        let (mut choices, mut best) = (choices.clone(), (String::new(), f64::INFINITY));
-        for name in algorithms {
-            choices.insert(target, name.clone());
-            let time =
-                self.setup(&choices)?.time(self.trace).map_err(|error| error.at(name.clone()))?;
-            if time < best.1 {
-                best = (name, time);
-            }
-        }
-        Ok(best)
     }
 }
 
@@ -200,10 +169,10 @@ fn rules(choices: &Choices) -> String {
     let mut text = format!("version = {}\n", mortise_rules::FORMAT_VERSION);
     for own in Vec::from_iter(choices).chunk_by(|(one, _), (next, _)| one.0 == next.0) {
         text += &format!("\n{} = [\n", own[0].0.0);
-        for (target, name) in own {
+        for (target, choice) in own {
             let bytes =
                 sizes(**target).map(|sizes| format!("bytes = \"{sizes}\", ")).unwrap_or_default();
-            text += &format!("    {{ level = \"global\", {bytes}use = \"{name}\" }},\n");
+            text += &format!("    {{ level = \"global\", {bytes}{} }},\n", using(choice));
         }
         text += "]\n";
     }
