@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use mortise_sdk::coll::{CallShape, Form, Operation, TeamShape};
+use mortise_sdk::coll::{CallShape, Choice, Form, Operation, TeamShape};
 use mortise_sdk::{ByteSize, Context};
 use serde::{Deserialize, Serialize};
 
@@ -87,6 +87,13 @@ impl Lesson {
     /// The choice without its knobs.
     pub fn name(&self) -> &str {
         self.choice.split(' ').next().unwrap_or_default()
+    }
+
+    /// Whether it names this algorithm, and sets only knobs that it takes.
+    pub fn fits(&self, candidate: &Choice) -> bool {
+        let mut knobs = self.choice.split(' ').filter_map(|word| Some(word.split_once('=')?.0));
+        *candidate.name == *self.name()
+            && knobs.all(|knob| candidate.knobs.names().any(|taken| taken == knob))
     }
 
     /// Of two lessons for one kind of call, the one with more of this is kept.

@@ -118,7 +118,7 @@ async fn begin(tuner: &Tuner, cx: Coll<'_>, kind: CallKind) -> Result<Phase> {
     go_on(tuner, cx, kind, race, PRELUDE)
 }
 
-/// What this rank knows. A lesson whose algorithm is not here has beaten none that is.
+/// What this rank knows. A lesson that cannot run here has beaten nothing that can.
 fn own_lesson(
     tuner: &Tuner,
     cx: Coll<'_>,
@@ -126,7 +126,7 @@ fn own_lesson(
     candidates: &[Choice],
 ) -> Result<Lesson> {
     let known = tuner.lessons.borrow().get(&kind).cloned().or_else(|| tuner.file.lesson(kind));
-    match known.filter(|it| candidates.iter().any(|candidate| *candidate.name == *it.name())) {
+    match known.filter(|it| candidates.iter().any(|candidate| it.fits(candidate))) {
         Some(lesson) => Ok(lesson),
         None => {
             let ruled = tuner.file.ruled(cx)?.map(|choice| choice.to_string());
