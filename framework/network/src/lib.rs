@@ -55,6 +55,16 @@ impl Link {
     pub fn of_node(node: u64, up: bool) -> Self {
         Self::new(format!("node {node} {}", if up { "up" } else { "down" }), 1.0, 0.0)
     }
+
+    /// Fails unless its figures are finite, its bandwidth is positive and its hops are not negative.
+    pub fn validate(&self) -> Result<()> {
+        let &Self { ref name, bandwidth, hops } = self;
+        if bandwidth.is_normal() && bandwidth > 0.0 && hops.is_finite() && hops >= 0.0 {
+            return Ok(());
+        }
+        Err(Error::other(format!("the network's link `{name}` is impossible"))
+            .because(format!("its bandwidth is {bandwidth}, and it counts {hops} hops")))
+    }
 }
 
 /// What is asked of a network.
@@ -68,6 +78,8 @@ pub trait SiteServices {
 }
 
 /// A network. It names its links by any numbers, and only those that a route uses cost memory.
+///
+/// The same calls in the same order must get the same answers in every run.
 #[interface(NetworkRef)]
 pub trait Network {
     /// How many nodes it has.

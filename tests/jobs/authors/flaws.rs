@@ -115,3 +115,22 @@ fn a_case_or_a_component_that_does_not_exist_is_refused() {
         .says("there are: allgather:leaders, allreduce:chain");
     flawed("--component flowed").run().failure().says("it holds coll/flawed");
 }
+
+#[test]
+fn a_network_with_impossible_routes_or_links() {
+    let with_flaw = |flaw: &str| {
+        let job = Tree::installed().tool("mortise", "check --mca network_flawed_flaw").arg(flaw);
+        job.arg(Tree::installed().plugin("mca_network_flawed"))
+    };
+    assert_holds(&with_flaw("none").run().success().stdout, "network/flawed passed");
+    for (flaw, symptom) in [
+        ("too_small", "nodes for a job on"),
+        ("no_route", "from node 20 to node 7 has no link"),
+        ("repeated_link", "twice"),
+        ("random_route", "differs between runs"),
+        ("no_bandwidth", "its bandwidth is 0"),
+        ("endless_hops", "it counts inf hops"),
+    ] {
+        caught(with_flaw(flaw), symptom);
+    }
+}

@@ -31,8 +31,7 @@ fn collectives() {
 
 #[test]
 fn all_others() {
-    // Networks are the simulator's, which has tests for them.
-    check_all(|file| !["mca_coll_", "mca_network_"].iter().any(|start| file.starts_with(start)));
+    check_all(|file| !file.starts_with("mca_coll_"));
 }
 
 /// Only the first of the kit's jobs finds the folder empty, and later ones have more ranks.

@@ -34,6 +34,7 @@ impl Setup {
         self.settings.iter().try_for_each(|(name, value)| sources.mca(name, value))?;
         let mca = Mca::new(&sources, DIALECT)?;
         declare_all(&mca);
+        mca.declare_framework::<mortise_network::Framework>();
         Ok(mca)
     }
 }

@@ -19,6 +19,7 @@ mod debug;
 mod explore;
 mod harness;
 mod io;
+mod network;
 mod op;
 mod osc;
 mod pmi;

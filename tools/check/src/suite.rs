@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::case::{Case, Dial};
 use crate::harness::Harness;
 use crate::protocol::{Contract, Verdict};
-use crate::{addon, btl, coll, io, op, osc, pmi, pml, topo};
+use crate::{addon, btl, coll, io, network, op, osc, pmi, pml, topo};
 
 /// An estimate of a time, in microseconds.
 pub(crate) type Cost = usize;
@@ -37,6 +37,7 @@ impl Suite {
             "btl" => &btl::SUITE,
             "coll" => &coll::SUITE,
             "io" | "fs" | "fbtl" | "fcoll" | "sharedfp" => &io::SUITE,
+            "network" => &network::SUITE,
             "op" => &op::SUITE,
             "osc" => &osc::SUITE,
             "pmi" => &pmi::SUITE,

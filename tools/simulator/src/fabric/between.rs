@@ -176,11 +176,9 @@ impl Fabric {
         if let Some(known) = self.links.get(&number) {
             return Ok(*known);
         }
-        let mortise_network::Link { name, bandwidth, hops } = self.network.link(number);
-        if !(bandwidth.is_normal() && bandwidth > 0.0 && hops >= 0.0) {
-            return Err(Error::other(format!("the network's link `{name}` is impossible"))
-                .because(format!("its bandwidth is {bandwidth}, and it counts {hops} hops")));
-        }
+        let link = self.network.link(number);
+        link.validate()?;
+        let mortise_network::Link { name, bandwidth, hops } = link;
         self.link_names.push(name.to_string());
         let index = self.flows.add_link(bandwidth * self.model.between.bandwidth / 1e12);
         Ok(*self
