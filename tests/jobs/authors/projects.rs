@@ -64,6 +64,21 @@ fn topo() {
 }
 
 #[test]
+fn network() {
+    let project = Project::new("network", "mine");
+    assert_holds(&project.read("README.md"), "--mca network_mine_both_ways false --network mine");
+    let plugin = project.build();
+    assert_holds(&check(&plugin, "").run().success().stdout, "network/mine passed");
+    let goes_back = |options: &str| {
+        let words = "simulate -n 16 -N 1 --network mine:4x4,uplink=0.5 --json alltoall 4KiB";
+        let job = Tree::installed().tool("mortise", words).words(options);
+        let job = job.words("--mca coll_tuned_alltoall_algorithm linear");
+        job.arg("--plugin").arg(&plugin).run().success().stdout.contains(" back\"")
+    };
+    assert!(goes_back("") && !goes_back("--mca network_mine_both_ways false"));
+}
+
+#[test]
 fn osc() {
     assert_holds(&try_out("osc").1, "osc/mine");
 }

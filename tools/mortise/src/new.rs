@@ -42,7 +42,7 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
     let arguments: Arguments = crate::arguments::parse(arguments, &[]);
     let Arguments { framework, name, .. } = &arguments;
     require_valid(name)?;
-    let Project { files, source, build, plugin } = project(&arguments)?;
+    let Project { files, source, build, plugin, run } = project(&arguments)?;
 
     let cannot = |cause| Error::new(format!("cannot make the folder `{name}`")).because(cause);
     fs::create_dir(name).map_err(|cause| match cause.kind() {
@@ -60,7 +60,7 @@ pub fn main(_: &str, arguments: Vec<OsString>) -> Result<u8> {
         "Made the {framework} component `{name}`, in {name}/{source}. Next:\n\n  \
          cd {name} && {build}\n  \
          mortise check {plugin}\n  \
-         mpirun -n 4 --plugin {plugin} --explain PROGRAM\n"
+         {run}\n"
     ))
 }
 

@@ -60,6 +60,7 @@ pub const TEMPLATES: &[Template] = &[
     template!("fbtl", [], "chunk" = "100"),
     template!("fcoll", [], "lanes" = "1"),
     template!("sharedfp", [], "folder" = "/tmp"),
+    template!("network", [], "both_ways" = "false"),
 ];
 
 /// Each is both C and C++.
@@ -78,6 +79,8 @@ pub struct Project {
     /// The command that builds it, and the file that this makes.
     pub build: &'static str,
     pub plugin: String,
+    /// A command that uses it.
+    pub run: String,
 }
 
 impl Template {
@@ -89,11 +92,19 @@ impl Template {
             format!("mortise-{name} = {{ path = {:?} }}", format!("{folder}/{group}/{name}"))
         };
         let helpers = self.helpers.iter().map(|helper| dependency(helper, "helpers"));
-        let dependencies: Vec<_> = helpers.chain([dependency("sdk", "framework")]).collect();
+        // A network takes only its parameters from the SDK.
+        let own_sdk = self.is_network().then_some("network");
+        let sdks = own_sdk.into_iter().chain(["sdk"]).map(|name| dependency(name, "framework"));
+        let dependencies: Vec<_> = helpers.chain(sdks).collect();
+        let (parameter, value) = self.setting;
+        let setting = format!("--mca {}_{name}_{parameter} {value} ", self.framework);
+        let uses = ["", &*setting].map(|options| self.command(name, "$plugin", options)).join("\n");
         let exclusion = format!("exclude = [{COPIED_SDK:?}]\n");
         let blanks = [
             ("{exclusion}", if installed_sdk.is_none() { &*exclusion } else { "" }),
             ("{dependencies}", &dependencies.join("\n")),
+            ("{sdk}", own_sdk.unwrap_or("sdk")),
+            ("{uses}", &uses),
             ("{kit}", &dependency("conformance", "helpers")),
         ];
         let own = [
@@ -115,7 +126,8 @@ impl Template {
             }
         }
         let plugin = format!("target/release/libmca_{}_{name}.so", self.framework);
-        Project { files, source, build: "cargo build --release", plugin }
+        let run = self.command(name, &plugin, "");
+        Project { files, source, build: "cargo build --release", plugin, run }
     }
 
     /// A project that `make` builds. The `extension` of its source file decides the language.
@@ -128,7 +140,23 @@ impl Template {
         ];
         let files = self.files(name, &source, &own, &[("{source}", &source)]);
         let plugin = format!("./libmca_{}_{name}.so", self.framework);
-        Project { files, source, build: "make", plugin }
+        let run = self.command(name, &plugin, "");
+        Project { files, source, build: "make", plugin, run }
+    }
+
+    /// Only the simulator opens those.
+    fn is_network(&self) -> bool {
+        self.framework == "network"
+    }
+
+    /// One that uses the component, and says so. Any `options` end in a blank.
+    fn command(&self, name: &str, plugin: &str, options: &str) -> String {
+        match self.is_network() {
+            true => format!(
+                "mortise simulate -N 1 --plugin {plugin} {options}--network {name} alltoall 1MiB"
+            ),
+            false => format!("mpirun -n 4 --plugin {plugin} {options}--explain PROGRAM"),
+        }
     }
 
     /// The component in the file `source`, and `others` with their blanks filled in.
