@@ -16,7 +16,7 @@ use mortise_plugin::{Error, Framework, Kind};
 
 use super::assert_recorded;
 
-const FRAMEWORKS: [&FrameworkInfo; 13] = [
+const FRAMEWORKS: [&FrameworkInfo; 14] = [
     addon::Framework::INFO,
     btl::Framework::INFO,
     coll::Framework::INFO,
@@ -25,6 +25,7 @@ const FRAMEWORKS: [&FrameworkInfo; 13] = [
     io::fcoll::Framework::INFO,
     io::fs::Framework::INFO,
     io::sharedfp::Framework::INFO,
+    mortise_network::Framework::INFO,
     op::Framework::INFO,
     osc::Framework::INFO,
     pmi::Framework::INFO,
@@ -64,7 +65,7 @@ struct Facts(BTreeSet<String>);
 
 impl Facts {
     fn add_interface(&mut self, interface: &InterfaceInfo) {
-        // Two interfaces are called `Site`; their first methods tell them apart.
+        // Several interfaces are called `Site`; their first methods tell them apart.
         let name = format!("{}({}, ..)", interface.name, interface.methods[0].name);
         let required = interface.methods.iter().filter(|method| method.required).count();
         self.0.insert(format!("interface {name} requires {required} methods"));
