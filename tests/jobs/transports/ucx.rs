@@ -104,6 +104,14 @@ fn without_a_device_ucx_is_not_even_loaded() {
 }
 
 #[test]
+fn the_simulator_refuses_it() {
+    if require_ucx() {
+        let job = Tree::installed().tool("mortise", "simulate -n 2 --mca pml ucx bcast");
+        over_ucx(job, "sm,self").run().failure().says("would bypass the model");
+    }
+}
+
+#[test]
 fn it_is_the_default_only_if_every_rank_has_its_network() {
     if !require_ucx() {
         return;

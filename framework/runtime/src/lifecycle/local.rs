@@ -62,6 +62,17 @@ impl Plan<'_> {
     }
 }
 
+/// A modelled clock sees only the messages that pass through the btl.
+fn require_pml_over_btls(engine: &Engine) -> Result<()> {
+    let opened = engine.opened();
+    if opened.network.borrow().is_none() {
+        return Ok(());
+    }
+    Err(Error::other(format!("cannot simulate with pml/{}", opened.pml_name.borrow()))
+        .because("it has a network of its own, so its messages would bypass the model")
+        .help("choose a pml that uses btls, with `--mca pml NAME`"))
+}
+
 /// The ranks of a job on one thread.
 pub struct Job {
     ranks: Vec<Runtime>,
@@ -102,7 +113,12 @@ impl Job {
             engines.push(Engine::new(process, RuntimeLock::held(), super::boot::join));
         }
 
-        engines.iter().zip(btls).try_for_each(|(engine, btl)| engine.open_components(btl))?;
+        for (engine, btl) in engines.iter().zip(btls) {
+            engine.open_components(btl)?;
+            if plan.clock.is_some() {
+                require_pml_over_btls(engine)?;
+            }
+        }
         let boots: Vec<_> = engines.iter().map(Boot::new).collect();
         let mut joining: Vec<_> = boots.iter().map(|boot| Box::pin(boot.join())).collect();
         while !joining.is_empty() {
