@@ -116,6 +116,17 @@ static void collectives(void) {
         MPI_Startall(2, requests), MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 }
 
+/* Rank 1 computes for 30 ms, and only then can rank 0 do so. */
+static void relay(void) {
+    MPI_Request request;
+    if (rank == 1) compute(30), MPI_Send(out, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD);
+    if (rank != 0) return;
+    MPI_Irecv(in, 1, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD, &request);
+    for (int done = 0; !done;) MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+    compute(30);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void window(void) {
     MPI_Win window;
     MPI_Win_create(in, sizeof in, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
@@ -138,6 +149,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "uneven")) uneven();
     if (!strcmp(argv[1], "messages")) messages();
     if (!strcmp(argv[1], "collectives")) collectives();
+    if (!strcmp(argv[1], "relay")) relay();
     if (!strcmp(argv[1], "window")) window();
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0) printf("%f\n", MPI_Wtime() - start);

@@ -72,6 +72,12 @@ fn computation_is_replayed_and_waiting_is_worked_out() {
 }
 
 #[test]
+fn a_look_at_a_request_that_has_ended_is_a_wait() {
+    let run = replay("", &record(2, "relay"));
+    assert!(run["modelled_nanoseconds"].as_u64().unwrap() >= 59_000_000, "{run}");
+}
+
+#[test]
 fn what_cannot_be_replayed_is_named() {
     let trace = record(2, "window");
     trace.says("2  MPI_Put").says("4  MPI_Win_fence");

@@ -116,6 +116,7 @@ pub trait Observer {
     fn left(&self) {}
 
     /// A wait, a test or a blocking call takes the outcome of a send or a receive that has ended.
+    /// `MPI_Request_get_status` counts too, so it may hear of one request several times.
     fn finished(&self, request: RequestId) {}
 
     /// Likewise for the collective whose [`Call`](coll::Call) has this `context`, unless that ended

@@ -56,7 +56,7 @@ impl Runtime {
 
     /// The outcome of a request that is not active, which stays as it is.
     pub fn peek(&self, request: Request) -> Result<Finished> {
-        Ok(self.engine.requests.find(request)?.outcome())
+        Ok(self.engine.requests.peek(self.engine.requests.find(request)?))
     }
 
     /// Waits for `request`, and finishes it. The error is that of a bad handle.

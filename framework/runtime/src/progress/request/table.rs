@@ -215,8 +215,8 @@ impl Requests {
         }
     }
 
-    #[inline(never)]
-    fn finish_special(&self, record: &Record) -> Finished {
+    /// Shows the program the outcome of a request that is not active, which stays as it is.
+    pub fn peek(&self, record: &Record) -> Finished {
         let outcome = record.outcome();
         for follower in self.followers.get().into_iter().flatten() {
             match record.kind.get() {
@@ -227,6 +227,12 @@ impl Requests {
                 _ => {}
             }
         }
+        outcome
+    }
+
+    #[inline(never)]
+    fn finish_special(&self, record: &Record) -> Finished {
+        let outcome = self.peek(record);
         if outcome.persistent {
             record.deactivate();
             record.with_extras(|extras| extras.error = None);
