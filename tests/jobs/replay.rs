@@ -176,3 +176,11 @@ fn simulate_takes_chaos_and_lists_of_values_and_names_unused_btls() {
         .file("places", "\u{feff}0, 7\r\n7 # last\r\n");
     assert!(job.run().success().stdout.contains("3 ranks in 2 nodes"));
 }
+
+#[test]
+fn options_are_swept_and_slips_are_named() {
+    let job = mortise("simulate -n 4 --sweep -N=1,2 --sweep --map-by=slot,node bcast").run();
+    assert_eq!(job.success().stdout.lines().count(), 2 + 4, "{}", job.stdout);
+    mortise("simulate --skew 20 bcast").run().exits(2).says("write it like 20us");
+    mortise("record -n 1 -o trace -- true").run().failure().says("did not start MPI");
+}

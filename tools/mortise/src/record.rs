@@ -47,6 +47,13 @@ pub fn main(name: &str, arguments: Vec<OsString>) -> Result<u8> {
     options.oversubscribe = true;
     let status = crate::run::launch(name, options)?;
     if status == 0 {
+        if !mortise_trace::file(&folder, 0).exists() {
+            return Err(Error::new(format!("rank 0 has left no trace in {}", folder.display()))
+                .because(
+                    "it did not start MPI, addon/record was left out, or it ran on another host",
+                )
+                .help("if ranks ran elsewhere, copy the files from all hosts into this folder"));
+        }
         let trace = open(&folder)?;
         eprintln!(
             "mortise: recorded {} on {}, and {} of computation, in {}",

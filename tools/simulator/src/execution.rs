@@ -111,6 +111,14 @@ impl<'a, P: Programs> Execution<'a, P> {
             0 => format!("rank {first}{place} waits"),
             others => format!("rank {first}{place} and {others} more wait"),
         };
-        Err(Error::other("deadlock").because(format!("{who}, and no message is under way")))
+        let error = Error::other("deadlock").because(format!("{who}, and no message is under way"));
+        Err(match place.is_empty() {
+            true => error,
+            // Only a recorded program has calls to name, and it did end when it was recorded.
+            false => error.help(
+                "if the program relies on sends that do not wait for their receives, raise `eager_limit` \
+                 in a file for `--network`",
+            ),
+        })
     }
 }

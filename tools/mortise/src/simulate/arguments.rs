@@ -57,7 +57,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["collective", "sweep"])]
     pub timeline: Option<PathBuf>,
     /// Run once for each value of a parameter; NAME=A,B,C lists them
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
     pub sweep: Vec<String>,
     /// Print one JSON object
     #[arg(long)]

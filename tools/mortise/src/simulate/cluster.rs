@@ -72,7 +72,8 @@ fn link(text: &str) -> Result<Link, &'static str> {
 
 fn skew(text: &str) -> Result<Duration, &'static str> {
     let time = mortise_mca::parse_duration(text).filter(|time| time.as_secs() <= 3600);
-    time.ok_or("write it like 20us or 1.5ms, up to an hour")
+    let has_unit = text.trim() == "0" || text.trim_end().ends_with(char::is_alphabetic);
+    time.filter(|_| has_unit).ok_or("write it like 20us or 1.5ms, up to an hour")
 }
 
 impl Cluster {

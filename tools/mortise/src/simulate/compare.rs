@@ -25,7 +25,7 @@ struct Arguments {
     #[arg(long, value_name = "SETTINGS", allow_hyphen_values = true)]
     variant: Vec<String>,
     /// A variant for each value of a parameter; NAME=A,B,C lists them
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
     sweep: Vec<String>,
     /// A smaller difference counts as none
     #[arg(long, value_name = "PERCENT", default_value = "1", value_parser = percent)]
