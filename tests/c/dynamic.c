@@ -250,6 +250,22 @@ static void last_word(MPI_Comm inter, int is_child) {
     }
 }
 
+/* The child frees a send and finalizes, long before its parent receives. */
+static void freed_send(MPI_Comm inter, int is_child) {
+    static char data[1 << 20];
+    MPI_Request request;
+    if (is_child) {
+        memset(data, 7, sizeof data);
+        OK(MPI_Isend(data, sizeof data, MPI_CHAR, 0, 0, inter, &request));
+        OK(MPI_Request_free(&request));
+        return;
+    }
+    OK(MPI_Probe(0, 0, inter, MPI_STATUS_IGNORE));
+    sleep(3);
+    OK(MPI_Recv(data, sizeof data, MPI_CHAR, 0, 0, inter, MPI_STATUS_IGNORE));
+    CHECK(data[0] == 7 && data[sizeof data - 1] == 7);
+}
+
 /* The side that has no `name` waits for a message from the other, which dies. */
 static void abandoned(const char *name) {
     char port[MPI_MAX_PORT_NAME];
@@ -294,6 +310,7 @@ int main(int argc, char **argv) {
     if (IS("bridge")) bridge(work_together(parents), MPI_COMM_NULL, -1);
     if (IS("wake")) wake_each_other(is_child ? parents : spawn(WORLD, "wake", 1, MPI_INFO_NULL), is_child);
     if (IS("last-word")) last_word(is_child ? parents : spawn(WORLD, "last-word", 1, MPI_INFO_NULL), is_child);
+    if (IS("freed-send")) freed_send(is_child ? parents : spawn(WORLD, "freed-send", 1, MPI_INFO_NULL), is_child);
     if (IS("abandoned")) abandoned(argc > 2 ? argv[2] : NULL);
     if (IS("names")) names_and_ports();
     if (IS("serve")) serve(argv[2], atoi(argv[3]));

@@ -84,6 +84,7 @@ fn jobs_on_one_node_wake_each_other_through_shared_memory() {
 #[test]
 fn messages_outlast_the_child_that_sent_them() {
     passes(scene("dynamic", "", "last-word"));
+    passes(scene("dynamic", "", "freed-send"));
 }
 
 #[test]

@@ -81,6 +81,7 @@ fn sessions_and_other_jobs() {
         ("-n 3", "sessions"),
         ("-n 5", "subgroups"),
         ("-n 2 --mca btl self", "dynamic spawn"),
+        ("-n 1", "dynamic freed-send"),
         // The child's messages must fit UCX's queue, which was shorter in version 1.13.
         ("-n 1 -x UCX_MM_FIFO_SIZE=256 -x UCX_WARN_UNUSED_ENV_VARS=n", "dynamic last-word"),
     ]);

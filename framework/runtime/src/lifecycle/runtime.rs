@@ -32,7 +32,7 @@ use crate::progress::engine::Engine;
 use crate::progress::host::ProcessEnvironment;
 use crate::progress::lock::RuntimeLock;
 use crate::progress::profiler::Profiler;
-use crate::progress::request::Request;
+use crate::progress::request::{self, Kind, Request};
 use crate::progress::selection::tally::Usage;
 use crate::progress::slow_waits::Awaited;
 
@@ -368,6 +368,19 @@ impl Runtime {
         });
     }
 
+    /// Waits for the sends to other jobs whose requests the program has freed. Within the job, the last
+    /// fence keeps a sender until its receivers are done.
+    fn await_freed_sends(&self) {
+        let engine = &self.engine;
+        let is_awaited = |record: &&request::Record| {
+            let Kind::Send { to, .. } = record.kind.get() else { return false };
+            record.is_freed() && record.owner().is_some() && engine.process.is_of_other_job(to)
+        };
+        for record in engine.requests.in_use().filter(is_awaited) {
+            engine.wait_until(|| !is_awaited(&record));
+        }
+    }
+
     /// Leaves the job, once all that was sent has left and every rank has come this far.
     pub fn finalize(&self) -> Result<()> {
         let (engine, pmi) = (&self.engine, &self.engine.process.pmi);
@@ -379,6 +392,7 @@ impl Runtime {
             self.conclude_addons()?;
         }
         engine.wait_until(|| engine.state::<Accesses>().0.get() == 0);
+        self.await_freed_sends();
         self.flush();
         engine.transports().drivers().for_each(|driver| driver.leave());
         engine.links.stop_watching();

@@ -215,6 +215,11 @@ impl Record {
         std::mem::forget(self.owner.replace(Some(owner)));
     }
 
+    /// Whether it is under way, and nobody will ask how it ended.
+    pub fn is_freed(&self) -> bool {
+        self.is_active.get() && self.handle.get() == 0
+    }
+
     pub fn parent(&self) -> Option<Task> {
         peek(&self.parent)
     }
