@@ -266,7 +266,7 @@ static void freed_send(MPI_Comm inter, int is_child) {
     CHECK(data[0] == 7 && data[sizeof data - 1] == 7);
 }
 
-/* The side that has no `name` waits for a message from the other, which dies. */
+/* The last rank of the side that has no `name` waits for a message from the other, which dies. */
 static void abandoned(const char *name) {
     char port[MPI_MAX_PORT_NAME];
     MPI_Comm inter;
@@ -274,10 +274,11 @@ static void abandoned(const char *name) {
         OK(MPI_Comm_connect(name, MPI_INFO_NULL, 0, WORLD, &inter));
         raise(SIGKILL);
     }
+    if (rank < size - 1) return;
     OK(MPI_Open_port(MPI_INFO_NULL, port));
     puts(port);
     fflush(stdout);
-    OK(MPI_Comm_accept(port, MPI_INFO_NULL, 0, WORLD, &inter));
+    OK(MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter));
     MPI_Recv(NULL, 0, MPI_INT, 0, 0, inter, MPI_STATUS_IGNORE);
 }
 

@@ -88,6 +88,16 @@ fn sessions_and_other_jobs() {
 }
 
 #[test]
+fn a_connected_process_that_dies_on_another_node_ends_the_job() {
+    if require_ucx() {
+        let side = |ranks| job("tcp,self", &format!("{ranks} --mca pml ucx"), "dynamic abandoned");
+        let server = side("-n 2 --virtual-nodes 2").start();
+        side("-n 1").arg(server.lines(1).remove(0)).run().failure();
+        server.wait().failure().says("lost the TCP connection");
+    }
+}
+
+#[test]
 fn a_stuck_job_shows_the_unmatched_message() {
     if require_ucx() {
         let options = "-n 2 --mca pml ucx --timeout 4 --report-state-on-timeout";

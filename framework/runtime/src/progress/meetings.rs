@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use mortise_abi::Peer;
+use mortise_abi::btl::{Abilities, BtlRef};
 use mortise_plugin::{Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -124,10 +125,37 @@ impl Engine {
         }
     }
 
+    /// Keeps an idle connection to `peer`, which does the same, if the death of its job would go unnoticed
+    /// otherwise: a pml's own network need not report that, but a btl reports a lost connection.
+    pub fn watch_distant(&self, peer: Peer) -> Result<()> {
+        for btl in self.watchers_of(peer) {
+            let open = || self.poll_until(|| btl.open_link(peer, 0));
+            match btl.reach(peer).and_then(|()| open()) {
+                Err(why) if why.is_declined() => {}
+                outcome => return outcome,
+            }
+        }
+        Ok(())
+    }
+
+    /// The btls that [`Engine::watch_distant`] may use.
+    fn watchers_of(&self, peer: Peer) -> Vec<BtlRef> {
+        let is_needed = self.transports().network.is_some()
+            && self.process.is_of_other_job(peer)
+            && !self.process.is_on_this_node(peer);
+        let btls = self.transports().all.iter().filter(|btl| {
+            is_needed && btl.has(Abilities::NETWORK) && !btl.has(Abilities::MAY_STALL)
+        });
+        btls.map(|btl| btl.bare.clone()).collect()
+    }
+
     /// Gives back what is held for a process of another job, whose end is then no error.
     pub fn part_from(&self, peer: Peer) {
         self.transports().network.iter().for_each(|network| network.driver.part_from(peer));
-        self.btls_for(peer).iter().for_each(|btl| btl.part_from(peer));
+        self.btls_for(peer)
+            .iter()
+            .chain(&self.watchers_of(peer))
+            .for_each(|btl| btl.part_from(peer));
         self.process.node().ok().inspect(|node| node.forget(peer));
     }
 

@@ -162,7 +162,9 @@ impl Comm {
                 engine.route(peer)?;
             }
         }
-        Ok(())
+        // One process of the other group is enough, since a job's processes die together.
+        let partner = self.group().iter().zip(remote.iter()).find(|(own, _)| *own == process.me());
+        partner.map_or(Ok(()), |(_, peer)| engine.watch_distant(peer))
     }
 
     /// One communicator of both groups. A group that says `high` comes after one that does not.
