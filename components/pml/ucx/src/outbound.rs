@@ -284,16 +284,14 @@ impl Outbound {
     }
 
     pub fn on_cancelled(&mut self, worker: &mut Worker, peer: Peer, is_so: bool) -> Result<()> {
-        let link = self.links.get_mut(peer).ok_or_else(|| unasked(peer))?;
-        let id = link.cancels.pop_front().ok_or_else(|| unasked(peer))?;
+        let id = self.link(peer)?.cancels.pop_front().ok_or_else(|| unasked(peer))?;
         let send = self.sends.entry(id).as_mut().expect("it stays until its cancel is answered");
-        if let Some((tag, number)) = send.posted.filter(|_| is_so) {
-            link.series.entry(tag).or_default().cancelled.push(number);
-        }
         let receipt = if is_so { Receipt::CANCELLED } else { Receipt::SENT };
-        if let Cancel::Asked(Some(request)) =
-            std::mem::replace(&mut send.cancel, Cancel::Answered(receipt))
-        {
+        let asked = std::mem::replace(&mut send.cancel, Cancel::Answered(receipt));
+        if let Some((tag, number)) = send.posted.filter(|_| is_so) {
+            self.link(peer)?.series.entry(tag).or_default().cancelled.push(number);
+        }
+        if let Cancel::Asked(Some(request)) = asked {
             self.finish(request, &receipt);
         }
         self.ask_to_cancel(worker, peer)
