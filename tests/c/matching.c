@@ -108,6 +108,40 @@ static void a_cancel_takes_the_right_message(MPI_Comm comm, int count) {
     free(sent), free(got);
 }
 
+/* Of many sends with a few tags, every other is cancelled, from both ends in turn. */
+static void many_cancels_leave_the_others_in_order(void) {
+    enum { SENDS = 2000 };
+    static MPI_Request sends[SENDS];
+    static int numbers[SENDS];
+    MPI_Comm comm;
+    MPI_Status status;
+    OK(MPI_Comm_dup(WORLD, &comm));
+    /* In the first round, a pml may still hold the sends itself. */
+    for (int round = 0, got, cancelled; round < 2; round++) {
+        for (int i = 0; i < SENDS; i++) {
+            numbers[i] = i;
+            OK(MPI_Issend(numbers + i, 1, MPI_INT, right, i % 3, comm, sends + i));
+        }
+        for (int i = 0; i < SENDS / 2; i += 2) {
+            OK(MPI_Cancel(sends + i));
+            OK(MPI_Cancel(sends + SENDS - 2 - i));
+        }
+        for (int i = 0; i < SENDS; i += 2) {
+            OK(MPI_Wait(sends + i, &status));
+            OK(MPI_Test_cancelled(&status, &cancelled));
+            CHECK(cancelled);
+        }
+        OK(MPI_Barrier(WORLD));
+        for (int i = 1; i < SENDS; i += 2) {
+            OK(MPI_Recv(&got, 1, MPI_INT, left, i % 4 == 1 ? i % 3 : MPI_ANY_TAG, comm, MPI_STATUS_IGNORE));
+            CHECK(got == i);
+        }
+        OK(MPI_Waitall(SENDS, sends, MPI_STATUSES_IGNORE));
+        OK(MPI_Barrier(WORLD));
+    }
+    OK(MPI_Comm_free(&comm));
+}
+
 /* A long wait lists the unmatched messages for the launcher, which must not change their order. */
 static void a_long_wait_keeps_the_order(void) {
     MPI_Request sends[8];
@@ -140,6 +174,7 @@ int main(void) {
     a_cancel_takes_the_right_message(comm, 1);
     a_cancel_takes_the_right_message(WORLD, LARGE);
     OK(MPI_Comm_free(&comm));
+    many_cancels_leave_the_others_in_order();
     a_long_wait_keeps_the_order();
     return end();
 }

@@ -17,8 +17,10 @@ use crate::ucp::{Arrival, Message, Worker};
 
 #[derive(Default)]
 pub struct Inbound {
-    /// By [`tags::queue_of`], each with its place in the order of arrival. No queue is empty.
-    held: BTreeMap<u64, VecDeque<(u64, Message)>>,
+    /// By [`tags::queue_of`], and then by their places in the order of arrival. No queue is empty.
+    held: BTreeMap<u64, BTreeMap<u64, Message>>,
+    /// The places of those with each tag, rising. No list is empty.
+    places: HashMap<u64, VecDeque<u64>>,
     claimed: HashMap<u64, Message>,
     clock: u64,
 }
@@ -44,7 +46,7 @@ impl Inbound {
         if !self.held.is_empty()
             && let Some((queue, place)) = self.oldest_held(pattern)
         {
-            return Some(self.held[&queue][place].1.arrival());
+            return Some(self.held[&queue][&place].arrival());
         }
         worker.probe(pattern)
     }
@@ -68,11 +70,8 @@ impl Inbound {
         while worker.probe(&Pattern::exactly(tag)).is_some() {
             self.hold_next(worker, &Pattern::ordered_with(tag));
         }
-        let queue = tags::queue_of(tag);
-        let place = self.held.get(&queue).and_then(|held| {
-            (0..held.len()).rev().filter(|place| held[*place].1.arrival().tag == tag).nth(later)
-        });
-        match place.and_then(|place| self.remove(queue, place)) {
+        let place = self.places.get(&tag).and_then(|places| places.iter().nth_back(later).copied());
+        match place.and_then(|place| self.remove(tags::queue_of(tag), place)) {
             Some(message) => worker.discard(message).map(|()| true),
             None => Ok(false),
         }
@@ -94,25 +93,29 @@ impl Inbound {
         }
         let held = self.held.range(Pattern::IN_BLOCKS.queues()).flat_map(|(_, held)| held);
         let mut held: Vec<_> = held.collect();
-        held.sort_unstable_by_key(|(clock, _)| *clock);
+        held.sort_unstable_by_key(|(place, _)| **place);
         held.iter().take(most).map(|(_, message)| message.arrival()).collect()
     }
 
     fn hold_next(&mut self, worker: &Worker, pattern: &Pattern) -> bool {
         let Some(message) = worker.take(pattern) else { return false };
         self.clock += 1;
-        let queue = self.held.entry(tags::queue_of(message.arrival().tag)).or_default();
-        queue.push_back((self.clock, message));
+        let tag = message.arrival().tag;
+        self.places.entry(tag).or_default().push_back(self.clock);
+        self.held.entry(tags::queue_of(tag)).or_default().insert(self.clock, message);
         true
     }
 
     #[inline(never)]
-    fn oldest_held(&self, pattern: &Pattern) -> Option<(u64, usize)> {
+    fn oldest_held(&self, pattern: &Pattern) -> Option<(u64, u64)> {
+        if pattern.mask == u64::MAX {
+            return Some((tags::queue_of(pattern.bits), *self.places.get(&pattern.bits)?.front()?));
+        }
         let firsts = self.held.range(pattern.queues()).filter_map(|(queue, held)| {
-            let place = held.iter().position(|(_, it)| pattern.matches(it.arrival().tag))?;
-            Some((held[place].0, *queue, place))
+            let (place, _) = held.iter().find(|(_, it)| pattern.matches(it.arrival().tag))?;
+            Some((*place, *queue))
         });
-        firsts.min().map(|(_, queue, place)| (queue, place))
+        firsts.min().map(|(place, queue)| (queue, place))
     }
 
     #[inline(never)]
@@ -121,11 +124,17 @@ impl Inbound {
         self.remove(queue, place)
     }
 
-    fn remove(&mut self, queue: u64, place: usize) -> Option<Message> {
+    fn remove(&mut self, queue: u64, place: u64) -> Option<Message> {
         let held = self.held.get_mut(&queue)?;
-        let (_, message) = held.remove(place)?;
+        let message = held.remove(&place)?;
         if held.is_empty() {
             self.held.remove(&queue);
+        }
+        let tag = message.arrival().tag;
+        let places = self.places.get_mut(&tag).expect("each held message is listed");
+        places.remove(places.partition_point(|it| *it < place));
+        if places.is_empty() {
+            self.places.remove(&tag);
         }
         Some(message)
     }

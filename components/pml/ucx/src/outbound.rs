@@ -8,7 +8,7 @@
 
 #![forbid(unsafe_code)]
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use mortise_sdk::pml::{Envelope, Receipt, SendRequest};
 use mortise_sdk::{Class, Error, Host, Peer, PeerMap, RequestId, Result};
@@ -27,6 +27,8 @@ pub struct Outbound {
     sends: Table<Send>,
     /// How many sends wait, to all peers.
     waiting: usize,
+    /// How many sends have ever waited, which numbers them.
+    tickets: u64,
     eager_limit: usize,
 }
 
@@ -35,7 +37,8 @@ pub struct Link {
     pub endpoint: Endpoint,
     /// The sends that UCX has, by their tags.
     series: HashMap<u64, Series>,
-    waiting: VecDeque<Waiting>,
+    /// By ticket, so the oldest is first.
+    waiting: BTreeMap<u64, Waiting>,
     /// The bases that the peer has been asked for, oldest first.
     asked: VecDeque<RemoteBase>,
     /// The peer has been asked about the first.
@@ -47,8 +50,20 @@ pub struct Link {
 struct Series {
     sent: u64,
     unended: usize,
-    /// The numbers of those that the receiver has dropped.
-    cancelled: Vec<u64>,
+    /// The numbers of those that the receiver has dropped, rising.
+    cancelled: VecDeque<u64>,
+}
+
+impl Series {
+    fn note_cancelled(&mut self, number: u64) {
+        self.cancelled.insert(self.cancelled.partition_point(|it| *it < number), number);
+    }
+
+    /// How many have followed the one with `number`, without those that were dropped.
+    fn later_than(&self, number: u64) -> u64 {
+        let dropped = self.cancelled.len() - self.cancelled.partition_point(|it| *it < number);
+        self.sent - number - dropped as u64
+    }
 }
 
 struct Waiting {
@@ -60,9 +75,20 @@ struct Waiting {
 /// A send that has not ended.
 struct Send {
     to: Peer,
-    /// Its tag and its number in that series; `None` while it waits.
-    posted: Option<(u64, u64)>,
+    stage: Stage,
     cancel: Cancel,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Waiting {
+        ticket: u64,
+    },
+    /// UCX has it, or has had it. `number` is its place in the series of `tag`.
+    Posted {
+        tag: u64,
+        number: u64,
+    },
 }
 
 enum Cancel {
@@ -94,7 +120,7 @@ impl Link {
 impl Outbound {
     pub fn new(host: &Host, peers: Peers, eager_limit: usize) -> Self {
         let (links, sends) = Default::default();
-        Self { host: host.clone(), peers, links, sends, waiting: 0, eager_limit }
+        Self { host: host.clone(), peers, links, sends, waiting: 0, tickets: 0, eager_limit }
     }
 
     /// The link to `to` and the tag, if such a message may leave now.
@@ -172,8 +198,8 @@ impl Outbound {
             None => {
                 let series = link.series.entry(tag).or_default();
                 (series.sent, series.unended) = (series.sent + 1, series.unended + 1);
-                let posted = Some((tag, series.sent));
-                *self.sends.entry(id) = Some(Send { to, posted, cancel: Cancel::None });
+                let stage = Stage::Posted { tag, number: series.sent };
+                *self.sends.entry(id) = Some(Send { to, stage, cancel: Cancel::None });
             }
         }
         Ok(())
@@ -197,8 +223,11 @@ impl Outbound {
                 Err(base)
             }
         };
-        *self.sends.entry(request.id()) = Some(Send { to, posted: None, cancel: Cancel::None });
-        self.contact(worker, to)?.waiting.push_back(Waiting { request, synchronous, tag });
+        let ticket = self.tickets;
+        self.tickets += 1;
+        let stage = Stage::Waiting { ticket };
+        *self.sends.entry(request.id()) = Some(Send { to, stage, cancel: Cancel::None });
+        self.contact(worker, to)?.waiting.insert(ticket, Waiting { request, synchronous, tag });
         self.waiting += 1;
         self.release(worker, to)
     }
@@ -207,13 +236,13 @@ impl Outbound {
     fn release(&mut self, worker: &mut Worker, peer: Peer) -> Result<()> {
         loop {
             let link = self.link(peer)?;
-            let tag = link.waiting.front().and_then(|next| match &next.tag {
+            let tag = link.waiting.values().next().and_then(|next| match &next.tag {
                 Ok(tag) => Some(*tag),
                 Err(base) => Some(tags::in_block(*base.get()?, next.request.envelope())),
             });
             let Some(tag) = tag.filter(|_| link.cancels.is_empty()) else { return Ok(()) };
-            let Waiting { request, synchronous, .. } =
-                link.waiting.pop_front().expect("it was just looked at");
+            let (_, Waiting { request, synchronous, .. }) =
+                link.waiting.pop_first().expect("it was just looked at");
             self.waiting -= 1;
             self.sends.entry(request.id()).take();
             self.post(worker, (peer, tag), request, synchronous)?;
@@ -241,7 +270,8 @@ impl Outbound {
     }
 
     fn finish(&mut self, request: SendRequest, receipt: &Receipt) {
-        if let Some(Send { to, posted: Some((tag, _)), .. }) = self.sends.entry(request.id()).take()
+        if let Some(Send { to, stage: Stage::Posted { tag, .. }, .. }) =
+            self.sends.entry(request.id()).take()
             && let Some(link) = self.links.get_mut(to)
             && let Some(series) = link.series.get_mut(&tag)
         {
@@ -258,15 +288,14 @@ impl Outbound {
         let Some(send @ Send { cancel: Cancel::None, .. }) = self.sends.entry(id) else {
             return Ok(());
         };
-        let (to, is_posted) = (send.to, send.posted.is_some());
+        let (to, stage) = (send.to, send.stage);
         send.cancel = Cancel::Asked(None);
         let link = self.link(to)?;
-        if is_posted {
+        let Stage::Waiting { ticket } = stage else {
             link.cancels.push_back(id);
             return if link.cancels.len() == 1 { self.ask_to_cancel(worker, to) } else { Ok(()) };
-        }
-        let place = link.waiting.iter().position(|waiting| waiting.request.id() == id);
-        if let Some(waiting) = place.and_then(|place| link.waiting.remove(place)) {
+        };
+        if let Some(waiting) = link.waiting.remove(&ticket) {
             self.waiting -= 1;
             self.finish(waiting.request, &Receipt::CANCELLED);
         }
@@ -276,10 +305,10 @@ impl Outbound {
     /// Asks `peer` about the first of its cancels. With none left, its sends go on.
     fn ask_to_cancel(&mut self, worker: &mut Worker, peer: Peer) -> Result<()> {
         let Some(&id) = self.link(peer)?.cancels.front() else { return self.release(worker, peer) };
-        let posted = self.sends.entry(id).as_ref().and_then(|send| send.posted);
-        let (tag, number) = posted.expect("a send stays until its cancel is answered");
-        let Series { sent, cancelled, .. } = &self.link(peer)?.series[&tag];
-        let later = sent - number - cancelled.iter().filter(|it| **it > number).count() as u64;
+        let Some(Send { stage: Stage::Posted { tag, number }, .. }) = *self.sends.entry(id) else {
+            unreachable!("a send stays until its cancel is answered");
+        };
+        let later = self.link(peer)?.series[&tag].later_than(number);
         self.tell(worker, peer, Control::Cancel { tag, later })
     }
 
@@ -288,8 +317,8 @@ impl Outbound {
         let send = self.sends.entry(id).as_mut().expect("it stays until its cancel is answered");
         let receipt = if is_so { Receipt::CANCELLED } else { Receipt::SENT };
         let asked = std::mem::replace(&mut send.cancel, Cancel::Answered(receipt));
-        if let Some((tag, number)) = send.posted.filter(|_| is_so) {
-            self.link(peer)?.series.entry(tag).or_default().cancelled.push(number);
+        if is_so && let Stage::Posted { tag, number } = send.stage {
+            self.link(peer)?.series.entry(tag).or_default().note_cancelled(number);
         }
         if let Cancel::Asked(Some(request)) = asked {
             self.finish(request, &receipt);
