@@ -4,8 +4,13 @@ use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+
+/// A minute more than [`PRELUDE`] gives a check. After that, the emulator itself hangs.
+const SILENCE: Duration = Duration::from_secs(960);
 
 /// `check NAME TEXT COMMAND…` passes if the command succeeds and prints that text.
 const PRELUDE: &str = r#"
@@ -90,9 +95,24 @@ impl Checklist {
         let started = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
         let mut child =
             started.with_context(|| format!("cannot run {:?}", command.get_program()))?;
+        let output = BufReader::new(child.stdout.take().context("it has no output")?);
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || output.split(b'\n').all(|line| sender.send(line).is_ok()));
         let mut passed = 0;
-        for line in BufReader::new(child.stdout.take().context("it has no output")?).split(b'\n') {
-            let line = line?;
+        loop {
+            let line = match lines.recv_timeout(SILENCE) {
+                Ok(line) => line?,
+                Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Timeout) => {
+                    child.kill()?;
+                    child.wait()?;
+                    bail!(
+                        "stopped {:?}, which printed nothing for {SILENCE:?}; {passed} of {} checks had passed",
+                        command.get_program(),
+                        self.lines.len()
+                    );
+                }
+            };
             println!("{}", String::from_utf8_lossy(&line).trim_end());
             passed += usize::from(line.starts_with(b"passed  "));
         }
