@@ -54,6 +54,13 @@ impl Bytes {
         expected.resize(self.memory.len(), Cell::new(Self::BLANK));
         *self.memory == *expected
     }
+
+    /// Likewise, for some start of `values`.
+    pub fn holds_start_of(&self, values: &[u8]) -> bool {
+        let found = self.memory.iter().step_by(self.stride).map(Cell::get);
+        let len = found.zip(values).take_while(|(found, value)| found == *value).count();
+        self.holds(&values[..len])
+    }
 }
 
 /// The content of the message numbered `number`.

@@ -34,7 +34,6 @@ pub fn one(job: &Job, case: &Case) -> Result<()> {
     let target = Memory::one(room, &into, data::surroundings(case, 1));
     let (content, mut expected) = (data::bytes([len], len), target.read(0));
     let taken = len.min(room);
-    expected[..taken].copy_from_slice(&content[..taken]);
     source.write(0, &content);
     source.protect(Access::ReadOnly);
 
@@ -77,10 +76,13 @@ pub fn one(job: &Job, case: &Case) -> Result<()> {
     job.run_until(|| {
         if !has_arrived && must(receiver.state(receive)) != State::Active {
             let bytes = Numbers::exact(Predefined::Byte, Builtin::Replace, 1);
-            // A network that matches messages itself may deliver any part of one that does not fit.
-            let is_undefined = taken < len && receiver.network_pml().is_some();
-            let data = if is_undefined { Ok(0) } else { target.compare(0, &expected, &bytes) };
-            let outcome = data.and(target.require_blank_gaps());
+            // A network that matches messages itself may stop early in one that does not fit.
+            let written = match taken < len && receiver.network_pml().is_some() {
+                true => target.read(0).iter().zip(&content).take_while(|(a, b)| a == b).count(),
+                false => taken,
+            };
+            expected[..written].copy_from_slice(&content[..written]);
+            let outcome = target.compare(0, &expected, &bytes).and(target.require_blank_gaps());
             outcome.unwrap_or_else(|fault| panic!("a receive has ended with wrong data: {fault}"));
             target.protect(Access::None);
             has_arrived = true;

@@ -115,9 +115,10 @@ pub fn exchange(job: &Job, seed: u64, count: usize, longest: usize) {
         let whose = format!("the next message from rank {} to rank {at}", message.from);
         let found = (end.status.tag, end.status.len);
         assert!(found == (message.tag, len), "tag and length {found:?} are not those of {whose}");
-        // A network may deliver any part of a truncated message.
-        let is_undefined = len < message.content.len() && ranks[at].network_pml().is_some();
-        let is_right = is_undefined || into.holds(&message.content[..len]);
+        // A network may stop early in a truncated message.
+        let may_stop = len < message.content.len() && ranks[at].network_pml().is_some();
+        let content = &message.content[..len];
+        let is_right = if may_stop { into.holds_start_of(content) } else { into.holds(content) };
         assert!(is_right, "the data is not that of {whose}");
         let truncated = (len < message.content.len()).then_some(Class::TRUNCATE);
         let error = end.result().err().map(|error| Class::of(&error));
