@@ -7,6 +7,7 @@
 
 enum { LARGE = 1 << 18 };
 static int out[LARGE], in[LARGE], last;
+static MPI_Group everyone;
 
 static MPI_Comm fresh(void) {
     MPI_Comm comm;
@@ -43,6 +44,8 @@ static void recover(MPI_Comm comm) {
 
 static int block_in(int call, MPI_Comm comm) {
     MPI_Comm other;
+    MPI_Win window;
+    MPI_File file;
     switch (call) {
     case 0: return MPI_Recv(in, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, MPI_STATUS_IGNORE);
     case 1: return MPI_Ssend(out, 1, MPI_INT, last, 0, comm);
@@ -54,15 +57,18 @@ static int block_in(int call, MPI_Comm comm) {
     case 7: return MPI_Alltoall(out, LARGE / size, MPI_INT, in, LARGE / size, MPI_INT, comm);
     case 8: return MPI_Bcast(in, LARGE, MPI_INT, last, comm);
     case 9: return MPI_Alltoallv(out, (int[]){9, 9, 9, 9}, (int[4]){0}, MPI_INT, in, (int[]){9, 9, 9, 9}, (int[]){0, 9, 18, 27}, MPI_INT, comm);
+    case 10: return MPI_Win_create(in, sizeof in, 1, MPI_INFO_NULL, comm, &window);
+    case 11: return MPI_File_open(comm, "never", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    case 12: return MPI_Comm_create_group(comm, everyone, 0, &other);
     default: return MPI_Comm_split(comm, 0, 0, &other);
     }
 }
 
 static void blocked_calls_end(void) {
-    for (int call = 0; call <= 10; call++) {
+    for (int call = 0; call <= 13; call++) {
         MPI_Comm comm = fresh();
         if (rank == last) OK(MPIX_Comm_revoke(comm));
-        else REVOKED(block_in(call, comm));
+        REVOKED(block_in(call, comm));
         recover(comm);
     }
 }
@@ -127,6 +133,7 @@ int main(void) {
     begin(MPI_THREAD_SINGLE);
     CHECK(1 < size && size <= 4);
     last = size - 1;
+    OK(MPI_Comm_group(WORLD, &everyone));
     for (int round = 0; round < 3; round++) {
         blocked_calls_end();
         requests_end();

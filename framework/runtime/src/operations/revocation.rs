@@ -27,6 +27,8 @@ struct Revocations {
     arriving: RefCell<Vec<(RequestId, Rc<Cell<Context>>)>>,
     /// A revoked communicator may have active requests.
     has_pending: Cell<bool>,
+    /// Communicators that are in [`Comm::revoking_too`], each with its helper.
+    helpers: RefCell<Vec<(Comm, Comm)>>,
 }
 
 impl Comm {
@@ -67,13 +69,31 @@ impl Comm {
         Ok(self.recovery_twin().get_or_init(|| twin).clone())
     }
 
+    /// Runs `calls` on `helper`, which stands in for this communicator and so is revoked with it.
+    pub(super) fn revoking_too<T>(
+        &self,
+        helper: &Self,
+        calls: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.require_not_revoked()?;
+        let helpers = &self.engine().state::<Revocations>().helpers;
+        helpers.borrow_mut().push((self.clone(), helper.clone()));
+        let outcome = calls();
+        helpers.borrow_mut().retain(|(_, other)| !other.is(helper));
+        outcome
+    }
+
     fn revoke_here(&self) {
         if self.is_revoked() {
             return;
         }
         let engine = self.engine();
         self.mark_revoked();
-        engine.state::<Revocations>().has_pending.set(true);
+        let state = engine.state::<Revocations>();
+        state.has_pending.set(true);
+        for (_, helper) in state.helpers.borrow().iter().filter(|(parent, _)| parent.is(self)) {
+            helper.revoke_here();
+        }
         let is_own = |record: &&Record| owner_of(record).is_some_and(|owner| owner.is(self));
         for record in engine.requests.in_use().filter(|it| it.is_persistent()).filter(is_own) {
             record.set_restart(Refusal { comm: self.clone(), _replaced: record.restart() });

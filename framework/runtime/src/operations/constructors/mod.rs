@@ -121,11 +121,12 @@ impl Comm {
             return Err(Class::TAG.error(format!("tag is {tag}, but it must not be negative")));
         }
         if group.rank_of(self.engine().process.me()).is_none() {
-            return Ok(None);
+            return self.require_not_revoked().map(|()| None);
         }
         let family = self.context().derive(Use::Groups as u64).derive(tag as u64);
         let family = self.engine().process.label(group.peers(), family);
-        let context = self.sibling(family, group.clone(), None)?.fresh_context()?;
+        let members = self.sibling(family, group.clone(), None)?;
+        let context = self.revoking_too(&members, || members.fresh_context())?;
         self.sibling(context, group.clone(), None).map(Some)
     }
 

@@ -17,6 +17,8 @@ use crate::process::select;
 use crate::process::select::Wanted;
 use crate::progress::windows::Registration;
 
+const ERRAND: &str = "a collective call on a window";
+
 /// This rank's memory in a new window.
 #[derive(Clone, Copy, Debug)]
 pub enum Memory {
@@ -41,7 +43,7 @@ impl Window {
             Memory::Shared(extent) => (Flavor::Shared, null, extent),
             Memory::Dynamic => (Flavor::Dynamic, null, Extent { size: 0, unit: 1 }),
         };
-        let (comm, engine) = (comm.dup_for("a collective call on a window"), comm.engine());
+        let (parent, comm, engine) = (comm, comm.dup_for(ERRAND), comm.engine());
         let mca = &engine.process.mca;
         let mut ranking = mca.rank::<Framework>(&info.overrides(mca))?;
         engine.process.warn_of_settings();
@@ -53,8 +55,9 @@ impl Window {
         }
         let is_private =
             extent.size > 0 && engine.process.segment_holding(base, extent.size).is_none();
-        let (extents, lies_in_segments) =
-            gather_extents(&comm, extent, alignment, is_private, &ranking.candidates)?;
+        // On the parent, so that revoking that ends the call on the ranks that are already waiting.
+        let gather = || gather_extents(parent, extent, alignment, is_private, &ranking.candidates);
+        let (extents, lies_in_segments) = parent.on_errand(ERRAND, gather)?;
         let shape = WindowShape { team: comm.team().shape, flavor, lies_in_segments };
 
         let mut class = if flavor == Flavor::Shared { Class::RMA_SHARED } else { Class::OTHER };
