@@ -90,8 +90,8 @@ fn a_bad_threshold_is_raised_and_other_settings_are_carried_over() {
         tune("-n 2 --only transports --min-gain 15 --tune old.conf --mca btl_sm_eager_limit 64k");
     let job = job.file("old.conf", "btl_sm_max_send_size = 64\nbtl_sm_fbox_max = 8\n").run();
     let settings = read(job.success(), "tuned.toml");
-    let is_raised = |value| settings.contains(&format!("btl_sm_max_send_size = \"{value}\"\n"));
-    assert!(["256B", "1KiB", "4KiB"].into_iter().any(is_raised), "{settings}{}", job.stdout);
+    // The third step gains only on messages that are longer than any that the first one timed.
+    assert!(settings.contains("btl_sm_max_send_size = \"4KiB\"\n"), "{settings}{}", job.stdout);
     assert!(settings.contains("btl_sm_fbox_max = \"8\"\n") && !settings.contains("eager"));
 }
 

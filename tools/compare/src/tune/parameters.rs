@@ -192,6 +192,13 @@ impl Tunable {
             session.settings = changed;
             self.steps.push((value, gain));
             let parameter = mca.parameter(&self.name).filter(|_| self.steps.len() < MAX_STEPS);
+            if let Some(parameter) = parameter.as_ref().filter(|it| it.spec.kind == Kind::SIZE)
+                && let Some(partner) = self.work[0].partner
+            {
+                // The next step affects other lengths than this one did.
+                let near = mca.setting(parameter).map_err(failure)?.value.number as usize;
+                self.work = message_work(near, partner);
+            }
             let further =
                 parameter.map(|it| neighbours(&mca, &it)).transpose()?.unwrap_or_default();
             let is_new =
