@@ -85,7 +85,9 @@ fn a_get_accumulate_that_ignores_the_result_datatype() {
         unsafe { self.0.access(&access) }";
     project.replace("src/lib.rs", "unsafe { self.0.access(access) }", flaw);
     let case = caught(check(&project.build(), ""), "has a wrong result");
-    assert!(case.starts_with("get_accumulate,") && case.ends_with("result_type=strided"), "{case}");
+    // Shrinking turns one dial at a time, and ends at either. One strided element has no gap.
+    let smallest = ["result_type=swapped", "count=2,result_type=strided"];
+    assert!(smallest.iter().any(|dials| case == format!("get_accumulate,{dials}")), "{case}");
 }
 
 #[test]
