@@ -30,6 +30,8 @@ static void probe_the_same(void) { OK(MPI_Probe(0, FILLER, WORLD, MPI_STATUS_IGN
 static void get_own(void) { OK(MPI_Get(&word, 1, MPI_INT, 0, 0, 1, MPI_INT, window)); }
 static void flush_own(void) { OK(MPI_Win_flush_local(0, window)); }
 static void write_a_word(void) { OK(MPI_File_write_at(file, 0, &word, 1, MPI_INT, MPI_STATUS_IGNORE)); }
+static void ask_the_size(void) { OK(MPI_File_get_size(file, &(MPI_Offset){0})); }
+static void ask_the_shared_pointer(void) { OK(MPI_File_get_position_shared(file, &(MPI_Offset){0})); }
 
 /* Rank 0 repeats a call that ends at once, until rank 1 has had its large message and made a file. */
 static void moves_a_send(void (*call)(void)) {
@@ -116,7 +118,8 @@ int main(int argc, char **argv) {
     OK(MPI_File_open(WORLD, "words", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file));
     OK(MPI_Send(&word, 1, MPI_INT, rank, FILLER, WORLD));
     OK(MPI_Win_lock_all(0, window));
-    void (*calls[])(void) = {send_nowhere, test_nothing, probe_the_same, get_own, flush_own, write_a_word};
+    void (*calls[])(void) = {send_nowhere, test_nothing, probe_the_same, get_own, flush_own, write_a_word,
+                             ask_the_size, ask_the_shared_pointer};
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) moves_a_send(calls[i]);
     OK(MPI_Win_unlock_all(window));
     OK(MPI_Recv(&word, 1, MPI_INT, rank, FILLER, WORLD, MPI_STATUS_IGNORE));
