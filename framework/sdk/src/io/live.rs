@@ -4,7 +4,11 @@
 //! writable if it is a read. The host promises that to `start`, which passes it on to `Live::new`
 //! and `routine`.
 
+use std::cell::Cell;
+use std::future::poll_fn;
 use std::ops::Range;
+use std::pin::Pin;
+use std::task::Poll;
 
 use mortise_abi::coll::{Call, Operation, Side};
 use mortise_abi::io::fbtl::ChannelRef;
@@ -20,7 +24,20 @@ use crate::coll::{Buf, BufMut, Coll};
 
 /// A transfer whose buffers live for `'a`.
 #[derive(Clone, Copy)]
-pub struct Live<'a>(&'a Transfer);
+pub struct Live<'a>(&'a Transfer, Option<&'a Background>);
+
+/// The routine that a [`Method`] has started. Only dropping it ends the use of the transfer's memory, and
+/// safe code may leak a future, so the method does not own it.
+type Background = Cell<Option<Routine>>;
+
+/// Drops that routine when the method's future ends.
+struct EndsBackground<'a>(&'a Background);
+
+impl Drop for EndsBackground<'_> {
+    fn drop(&mut self) {
+        self.0.set(None);
+    }
+}
 
 impl std::ops::Deref for Live<'_> {
     type Target = Transfer;
@@ -32,9 +49,9 @@ impl std::ops::Deref for Live<'_> {
 
 impl<'a> Live<'a> {
     /// # Safety
-    /// All that `transfer` points to lives for `'a`.
+    /// All that `transfer` points to lives for `'a`, and no future that the result gives is leaked.
     pub unsafe fn new(transfer: &'a Transfer) -> Self {
-        Self(transfer)
+        Self(transfer, None)
     }
 
     /// The program's memory.
@@ -73,7 +90,21 @@ impl<'a> Live<'a> {
             return Ok(None);
         }
         // SAFETY: the transfer and the task live for `'a`, which the result cannot outlast.
-        unsafe { channel.start(self.0, cx.task()) }
+        let mut own = unsafe { channel.start(self.0, cx.task()) }?;
+        if own.is_none() {
+            return Ok(None);
+        }
+        let background = self.1;
+        if let Some(background) = background {
+            background.set(own.take());
+        }
+        Ok(Some(poll_fn(move |context| {
+            let place = background.unwrap_or(Cell::from_mut(&mut own));
+            let Some(mut routine) = place.take() else { return Poll::Ready(Ok(())) };
+            let polled = Future::poll(Pin::new(&mut routine), context);
+            place.set(Some(routine).filter(|_| polled.is_pending()));
+            polled
+        })))
     }
 
     fn needs_lock(&self, storage: &StorageRef) -> bool {
@@ -177,7 +208,15 @@ pub(super) struct Adapter<M>(pub M);
 
 impl<M: Method> fcoll::Strategy for Adapter<M> {
     unsafe fn start(&self, transfer: &Transfer, last: bool, task: &TaskRef) -> Result<Routine> {
-        // SAFETY: the same contract.
-        unsafe { routine::<M, _>(task, |cx| self.0.transfer(cx, Live::new(transfer), last)) }
+        let place = task.scratch(size_of::<Background>())?.cast::<Background>();
+        // SAFETY: the scratch memory is fresh, aligned and the task's; the rest is the same contract.
+        unsafe {
+            place.write(Cell::new(None));
+            let (live, ends) = (Live(transfer, Some(&*place)), EndsBackground(&*place));
+            routine::<M, _>(task, |cx| async move {
+                let _ends = ends;
+                self.0.transfer(cx, live, last).await
+            })
+        }
     }
 }
