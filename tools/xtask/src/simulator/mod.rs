@@ -1,6 +1,7 @@
 //! `cargo xtask simulator`: the checks of the simulator that need other programs, a quiet machine or minutes.
 
 mod prediction;
+mod rules;
 mod scale;
 mod simgrid;
 
@@ -28,6 +29,11 @@ pub enum Check {
         /// Only those of these collectives
         operations: Vec<String>,
     },
+    /// Look for calls on 2 to 33 and on 4,096 ranks where the default rules pass over a newer algorithm
+    Rules {
+        /// Only these collectives
+        operations: Vec<String>,
+    },
     /// Record a prebuilt LAMMPS on 64 ranks, and replay it under two placements
     Lammps {
         /// Such as the `lmp` of conda-forge's package
@@ -42,6 +48,7 @@ pub fn run(workspace: &Workspace, prefix: Option<PathBuf>, check: Check) -> Resu
         Check::Prediction => prediction::run(workspace, &bench),
         Check::Scale => scale::large_jobs(&bench),
         Check::Newer { operations } => scale::newer(&bench, &operations),
+        Check::Rules { operations } => rules::run(&bench, &operations),
         Check::Lammps { program } => lammps(&bench, &std::path::absolute(program)?),
     }
 }

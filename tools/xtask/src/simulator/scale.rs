@@ -32,7 +32,7 @@ pub fn large_jobs(bench: &Bench) -> Result<()> {
 }
 
 /// Each with the most rounds that it may take on 4,096 ranks.
-const NEWER: [(&str, &str, u64); 18] = [
+pub const NEWER: [(&str, &str, u64); 18] = [
     ("allreduce", "recursive_multiplying", 6),
     ("allreduce", "swing", 24),
     ("allreduce", "bine", 24),
