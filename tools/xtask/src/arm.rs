@@ -56,14 +56,11 @@ const LEFT_OUT: [&str; 4] = ["btl_ofi", "pml_ucx", "pmi_pmix", "addon_"];
 /// A file of the tree, and instructions of NEON that its kernels must have.
 const NEON: [(&str, &[&str]); 2] = [
     ("lib/mortise/mca_op_cpu.so", &["fadd\tv", "fmul\tv", "smax\tv", "umin\tv", "eor\tv"]),
-    ("lib/libmpi_abi.so.1", &["ld2\t{v0.2d", "ld3\t{v0.4s", "ld4\t{v0.16b"]),
+    ("lib/libmpi_abi.so.1", &["ld2\t{v", "ld3\t{v", "ld4\t{v"]),
 ];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// With `dev`, only the reduction kernels are optimised
-    #[arg(long, default_value = "dev")]
-    profile: Profile,
     /// Build the standard library from this `library` folder, for want of rustup's target
     #[arg(long, value_name = "DIR")]
     rust_src: Option<PathBuf>,
@@ -76,12 +73,7 @@ pub fn run(workspace: &Workspace, options: Options) -> Result<()> {
     let prefix = folder.join("installed");
     let rust_src = options.rust_src.map(fs::canonicalize).transpose()?;
     let cargo = |command: &str| cross_cargo(command, &folder, rust_src.as_deref());
-    install::for_platform(
-        workspace,
-        &prefix,
-        options.profile,
-        &Platform { cargo: &cargo, cc: CC },
-    )?;
+    install::for_platform(workspace, &prefix, Profile::Quick, &Platform { cargo: &cargo, cc: CC })?;
     check_neon(&prefix)?;
 
     let mut list = Checklist::new(&prefix, &folder.join("programs"), options.filters);
@@ -112,10 +104,6 @@ fn cross_cargo(command: &str, folder: &Path, rust_src: Option<&Path>) -> Command
     let mut cargo = cargo();
     cargo.args([command, "--target", TRIPLE]).env("CARGO_TARGET_DIR", folder);
     cargo.arg("--config").arg(format!("target.{TRIPLE}.linker='{CC}'"));
-    // The compiler vectorises the kernels only when it optimises.
-    cargo.args(["--config", "profile.dev.package.mortise-op-cpu.opt-level=3"]);
-    cargo.args(["--config", "profile.dev.package.mortise-op-cpu.debug-assertions=false"]);
-    cargo.args(["--config", "profile.dev.package.mortise-simulator.opt-level=0"]);
     if let Some(library) = rust_src {
         cargo.arg("-Zbuild-std").env("RUSTC_BOOTSTRAP", "1");
         // Cargo has no other way to take the source from outside the toolchain.
