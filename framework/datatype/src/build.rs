@@ -13,6 +13,7 @@ pub(crate) struct TypeMap {
 }
 
 impl TypeMap {
+    #[inline(always)]
     pub fn new(constructor: &Constructor) -> Result<Self, TypeError> {
         use Constructor as C;
         let extent = |old: &Datatype| old.extent() as i128;
@@ -109,34 +110,21 @@ fn padded(old: &Datatype) -> Result<Geometry, TypeError> {
 }
 
 /// `length` items of `old`, an extent apart.
+#[inline(always)]
 fn block(length: usize, old: &Datatype) -> Option<Geometry> {
     old.inner().geometry.repeat(length, old.extent() as i128)
 }
 
+#[inline(always)]
 fn checked_block(length: i64, old: &Datatype) -> Result<Geometry, TypeError> {
     block(check_blocklength(length)?, old).ok_or_else(|| TypeError::overflow("blocklength", length))
 }
 
+#[inline(always)]
 fn vector(count: i64, length: i64, stride: i128, old: &Datatype) -> Result<Geometry, TypeError> {
     let repeats = check_count(count)?;
     let geometry = checked_block(length, old)?.repeat(repeats, stride);
     geometry.ok_or_else(|| TypeError::overflow("count", count))
-}
-
-/// Blocks at `displacements`, which count `unit` bytes.
-fn scatter(
-    displacements: &[i64],
-    unit: i128,
-    mut block_at: impl FnMut(usize) -> Result<Geometry, TypeError>,
-) -> Result<Geometry, TypeError> {
-    let mut parts = GeometryBuilder::default();
-    for (index, &displacement) in displacements.iter().enumerate() {
-        let placed = block_at(index)?.shift(i128::from(displacement) * unit);
-        placed.and_then(|placed| parts.push(placed)).ok_or_else(|| {
-            TypeError::overflow(format!("array_of_displacements[{index}]"), displacement)
-        })?;
-    }
-    Ok(parts.finish())
 }
 
 fn indexed_block(
@@ -145,10 +133,18 @@ fn indexed_block(
     unit: i128,
     old: &Datatype,
 ) -> Result<Geometry, TypeError> {
-    let block = checked_block(length, old)?;
-    scatter(displacements, unit, |_| Ok(block.clone()))
+    checked_block(length, old)?.repeat_at(displacements, unit).ok_or_else(|| {
+        let farthest = (0..displacements.len()).max_by_key(|at| displacements[*at].unsigned_abs());
+        too_far(displacements, farthest.unwrap_or(0))
+    })
 }
 
+#[cold]
+fn too_far(displacements: &[i64], index: usize) -> TypeError {
+    TypeError::overflow(format!("array_of_displacements[{index}]"), displacements[index])
+}
+
+/// Blocks at `displacements`, which count `unit` bytes.
 fn indexed<'a>(
     lengths: &[i64],
     displacements: &[i64],
@@ -157,7 +153,8 @@ fn indexed<'a>(
 ) -> Result<Geometry, TypeError> {
     check_length("array_of_displacements", displacements.len(), lengths.len())?;
     let mut current = Geometry::default();
-    scatter(displacements, unit, |index| {
+    let mut parts = GeometryBuilder::with_capacity(lengths.len());
+    for (index, &displacement) in displacements.iter().enumerate() {
         let (length, old) = (lengths[index], type_at(index));
         // Equal neighbours share one shape, so that the layout can see a pattern in them.
         if index == 0 || length != lengths[index - 1] || !old.is_same(type_at(index - 1)) {
@@ -165,6 +162,8 @@ fn indexed<'a>(
             let items = length.try_into().map_err(|_| TypeError::new(argument(), length, NEGATIVE));
             current = block(items?, old).ok_or_else(|| TypeError::overflow(argument(), length))?;
         }
-        Ok(current.clone())
-    })
+        let placed = current.clone().shift(i128::from(displacement) * unit);
+        placed.and_then(|it| parts.push(it)).ok_or_else(|| too_far(displacements, index))?;
+    }
+    Ok(parts.finish())
 }

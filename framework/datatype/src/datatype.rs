@@ -28,6 +28,7 @@ pub(crate) struct Inner {
 }
 
 impl Inner {
+    #[inline(always)]
     fn new(constructor: Constructor) -> Result<Self, TypeError> {
         let TypeMap { geometry, sequence, uniform } = TypeMap::new(&constructor)?;
         // Without a struct, a type spans an odd length only if elements of one basic type lie at odd
@@ -74,8 +75,11 @@ impl Datatype {
     pub fn predefined(element: Predefined) -> Self {
         /// Constants, worked out on first use.
         static TABLE: [OnceLock<Inner>; Predefined::ALL.len()] = [const { OnceLock::new() }; _];
-        let make = || Inner::new(Constructor::Named(element)).expect("predefined types are valid");
-        Self(Storage::Predefined(TABLE[element as usize].get_or_init(make)))
+        #[cold]
+        fn make(element: Predefined) -> Inner {
+            Inner::new(Constructor::Named(element)).expect("predefined types are valid")
+        }
+        Self(Storage::Predefined(TABLE[element as usize].get_or_init(|| make(element))))
     }
 
     /// The type that `constructor` describes.

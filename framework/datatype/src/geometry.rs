@@ -108,6 +108,7 @@ impl Geometry {
         Self { markers: None, ..self }
     }
 
+    #[inline(always)]
     pub fn shift(mut self, by: i128) -> Option<Self> {
         for span in [&mut self.markers, &mut self.padded].into_iter().flatten() {
             *span = span.sweep(by, by)?;
@@ -121,6 +122,7 @@ impl Geometry {
         Some(self)
     }
 
+    #[inline(always)]
     pub fn repeat(&self, count: usize, stride: i128) -> Option<Self> {
         match count {
             0 => return Some(Self::default()),
@@ -143,6 +145,35 @@ impl Geometry {
         }
         Some(repeated)
     }
+
+    /// Copies of it at `displacements`, which count `unit` bytes.
+    pub fn repeat_at(&self, displacements: &[i64], unit: i128) -> Option<Self> {
+        let Some(&last) = displacements.last() else { return Some(Self::default()) };
+        let widen = |(low, high): (i64, i64), next: &i64| (low.min(*next), high.max(*next));
+        let (low, high) = displacements.iter().fold((last, last), widen);
+        let ends = [low, high].map(|end| i128::from(end) * unit);
+        let sweep = |span: Span| span.sweep(ends[0].min(ends[1]), ends[0].max(ends[1]));
+        let mut repeated = Self { markers: self.markers, padded: self.padded, ..Self::default() };
+        for span in [&mut repeated.markers, &mut repeated.padded].into_iter().flatten() {
+            *span = sweep(*span)?;
+        }
+        if let Some(entries) = self.entries {
+            isize::try_from(self.layout.shape.size.checked_mul(displacements.len())?).ok()?;
+            let span = sweep(entries.span)?;
+            // The sums lie within the span, so wrapping round gives them exactly.
+            let moved =
+                |at: isize, by: i64| at.wrapping_add((by as isize).wrapping_mul(unit as isize));
+            let is_in_order = |end: &isize| {
+                displacements
+                    .is_sorted_by(|one, next| moved(*end, *one) <= moved(entries.span.low, *next))
+            };
+            let sorted_to = entries.sorted_to.filter(is_in_order).map(|end| moved(end, last));
+            repeated.entries = Some(Entries { span, sorted_to, ..entries });
+            let offsets = displacements.iter().map(|by| moved(self.layout.offset, *by));
+            repeated.layout = Layout::gather(&self.layout.shape, offsets.collect());
+        }
+        Some(repeated)
+    }
 }
 
 /// Builds the geometry of parts that follow one another in the type map.
@@ -156,6 +187,11 @@ pub(crate) struct GeometryBuilder {
 }
 
 impl GeometryBuilder {
+    pub fn with_capacity(parts: usize) -> Self {
+        Self { layouts: Vec::with_capacity(parts), ..Self::default() }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, part: Geometry) -> Option<()> {
         if let Some(markers) = part.markers {
             self.markers = Some(markers.union(self.markers)?);

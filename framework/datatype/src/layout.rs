@@ -151,32 +151,55 @@ impl Layout {
         Self { offset: self.offset, shape: Shape { size, node: Some(Arc::new(node)) } }
     }
 
+    /// `shape`, which is not empty, at each of one or more `offsets`.
+    pub fn gather(shape: &Shape, offsets: Vec<isize>) -> Self {
+        let touch = |pair: &&[isize]| shape.is_block() && pair[0] + shape.reach() == pair[1];
+        // Equal blocks copy faster than fewer unequal ones, unless merging removes many.
+        if offsets.windows(2).filter(touch).count() * 2 < offsets.len() {
+            return Self::unmerged(shape, offsets);
+        }
+        Self::merged(offsets.into_iter().map(|offset| Self { offset, shape: shape.clone() }))
+    }
+
+    fn unmerged(shape: &Shape, mut offsets: Vec<isize>) -> Self {
+        let (first, count) = (offsets[0], offsets.len());
+        let stride = offsets.get(1).map_or(0, |second| second - first);
+        if offsets.is_sorted_by(|one, next| next - one == stride) {
+            return Self { offset: first, shape: shape.clone() }.repeat(count, stride);
+        }
+        offsets.iter_mut().for_each(|offset| *offset -= first);
+        let node = Node {
+            reach: offsets.iter().copied().fold(0, isize::max) + shape.reach(),
+            ascending: shape.is_ascending()
+                && offsets.is_sorted_by(|one, next| one + shape.reach() <= *next),
+            kind: Loop::Gather { offsets: offsets.into(), inner: shape.clone() },
+        };
+        Self {
+            offset: first,
+            shape: Shape { size: shape.size * count, node: Some(Arc::new(node)) },
+        }
+    }
+
     /// The `parts`, none of them empty, one after another.
     pub fn join(parts: Vec<Self>) -> Self {
-        // Equal blocks copy faster than fewer unequal ones, unless merging removes many.
-        let merges = parts.windows(2).filter(|pair| pair[0].runs_into(&pair[1])).count();
-        let keep = Self::are_alike(&parts) && merges * 2 < parts.len();
-        let parts = if keep { parts } else { Self::merge(parts) };
-        match parts.as_slice() {
-            [] => Self::default(),
-            [only] => only.clone(),
-            [first, second, ..] if Self::are_alike(&parts) => {
-                let stride = second.offset - first.offset;
-                if parts.windows(2).all(|pair| pair[1].offset - pair[0].offset == stride) {
-                    return first.repeat(parts.len(), stride);
-                }
-                let offsets = parts.iter().map(|part| part.offset - first.offset).collect();
-                Self::around(&parts, Loop::Gather { offsets, inner: first.shape.clone() })
-            }
-            [first, ..] => {
-                let entries = parts.iter().scan(0, |end, part| {
-                    let start = std::mem::replace(end, *end + part.shape.size);
-                    let offset = part.offset - first.offset;
-                    Some(Entry { start, offset, shape: part.shape.clone() })
-                });
-                Self::around(&parts, Loop::List(entries.collect()))
-            }
+        match parts.first().filter(|_| Self::are_alike(&parts)) {
+            Some(first) => Self::gather(&first.shape, Self::offsets_of(&parts)),
+            None => Self::merged(parts.into_iter()),
         }
+    }
+
+    fn merged(parts: impl ExactSizeIterator<Item = Self>) -> Self {
+        match Self::merge(parts).as_slice() {
+            [] => Self::default(),
+            parts @ [first, ..] if Self::are_alike(parts) => {
+                Self::unmerged(&first.shape, Self::offsets_of(parts))
+            }
+            parts => Self::list(parts),
+        }
+    }
+
+    fn offsets_of(parts: &[Self]) -> Vec<isize> {
+        parts.iter().map(|part| part.offset).collect()
     }
 
     fn are_alike(parts: &[Self]) -> bool {
@@ -192,8 +215,8 @@ impl Layout {
     }
 
     /// Splices short lists in, and fuses blocks that touch.
-    fn merge(parts: Vec<Self>) -> Vec<Self> {
-        let mut merged: Vec<Self> = Vec::new();
+    fn merge(parts: impl ExactSizeIterator<Item = Self>) -> Vec<Self> {
+        let mut merged: Vec<Self> = Vec::with_capacity(parts.len());
         let mut push = |part: Self| match merged.last_mut() {
             Some(last) if last.runs_into(&part) => last.shape.size += part.shape.size,
             _ => merged.push(part),
@@ -211,13 +234,20 @@ impl Layout {
         merged
     }
 
-    /// The layout whose loop `kind` runs over `parts`.
-    fn around(parts: &[Self], kind: Loop) -> Self {
-        let offset = parts[0].offset;
+    fn list(parts: &[Self]) -> Self {
+        let (offset, mut size) = (parts[0].offset, 0);
+        let entry = |part: &Self| {
+            size += part.shape.size;
+            Entry {
+                start: size - part.shape.size,
+                offset: part.offset - offset,
+                shape: part.shape.clone(),
+            }
+        };
+        let kind = Loop::List(parts.iter().map(entry).collect());
         let reach = parts.iter().map(Self::end).fold(offset, isize::max) - offset;
         let ascending = parts.iter().all(|part| part.shape.is_ascending())
             && parts.windows(2).all(|pair| pair[0].end() <= pair[1].offset);
-        let size = parts.iter().map(|part| part.shape.size).sum();
         let node = Some(Arc::new(Node { kind, reach, ascending }));
         Self { offset, shape: Shape { size, node } }
     }

@@ -31,8 +31,8 @@ trait Width {
 
 /// Exactly `N` bytes.
 struct Exact<const N: usize>;
-/// From `N` to `2 * N` bytes, as two moves that may overlap.
-struct Ends<const N: usize>;
+/// From `N` to `N + LAST` bytes, as two moves that may overlap. `LAST` is at most `N`.
+struct Ends<const N: usize, const LAST: usize = N>;
 /// Any length.
 struct Long;
 
@@ -44,13 +44,13 @@ impl<const N: usize> Width for Exact<N> {
     }
 }
 
-impl<const N: usize> Width for Ends<N> {
+impl<const N: usize, const LAST: usize> Width for Ends<N, LAST> {
     #[inline(always)]
     unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: `len >= N`, so both moves stay inside the block.
         unsafe {
             Exact::<N>::copy(from, to, N);
-            Exact::<N>::copy(from.add(len - N), to.add(len - N), N);
+            Exact::<LAST>::copy(from.add(len - LAST), to.add(len - LAST), LAST);
         }
     }
 }
@@ -77,8 +77,10 @@ macro_rules! by_width {
             16 => $this.$method::<Exact<16>> $arguments,
             17..32 => $this.$method::<Ends<16>> $arguments,
             32 => $this.$method::<Exact<32>> $arguments,
-            33..=64 => $this.$method::<Ends<32>> $arguments,
-            65..=128 => $this.$method::<Ends<64>> $arguments,
+            33..=48 => $this.$method::<Ends<32, 16>> $arguments,
+            49..=64 => $this.$method::<Ends<32>> $arguments,
+            65..=96 => $this.$method::<Ends<64, 32>> $arguments,
+            97..=128 => $this.$method::<Ends<64>> $arguments,
             _ => $this.$method::<Long> $arguments,
         }
     };
