@@ -15,6 +15,8 @@ use mortise_abi::{Buffer, Run};
 /// ```
 pub struct Runs {
     rest: Buffer,
+    /// That of a contiguous buffer.
+    only: [Run; 1],
     batch: Vec<Run>,
 }
 
@@ -22,7 +24,7 @@ impl Runs {
     /// # Safety
     /// The buffer's layout outlives the result.
     pub unsafe fn new(buffer: Buffer) -> Self {
-        Self { rest: buffer, batch: Vec::new() }
+        Self { rest: buffer, only: [Run::default()], batch: Vec::new() }
     }
 
     /// The next runs, and their bytes together.
@@ -31,18 +33,20 @@ impl Runs {
         if self.rest.is_empty() {
             return None;
         }
-        // Most buffers are one run, so batches start small.
-        self.batch.resize((8 * self.batch.len()).clamp(8, LONGEST_BATCH), Run::default());
         let (base, offset) = self.rest.origin();
         // SAFETY: by the contract of `new`.
-        let count = match unsafe { self.rest.layout() } {
-            Some(layout) => layout.runs(offset, self.rest.len(), &mut self.batch),
+        let runs = match unsafe { self.rest.layout() } {
+            Some(layout) => {
+                // Most buffers have few runs, so batches start small.
+                self.batch.resize((8 * self.batch.len()).clamp(8, LONGEST_BATCH), Run::default());
+                let count = layout.runs(offset, self.rest.len(), &mut self.batch);
+                &mut self.batch[..count]
+            }
             None => {
-                self.batch[0] = Run { displacement: 0, len: self.rest.len() };
-                1
+                self.only = [Run { displacement: 0, len: self.rest.len() }];
+                &mut self.only[..]
             }
         };
-        let runs = &mut self.batch[..count];
         runs.iter_mut().for_each(|run| run.displacement += base.expose_provenance() as isize);
         let bytes = runs.iter().map(|run| run.len).sum();
         self.rest = self.rest.slice(bytes, self.rest.len() - bytes);

@@ -35,7 +35,7 @@ struct PosixParams {
     #[param(default = true)]
     background: bool,
     /// A smaller transfer is done at once, which is quicker than handing it to that thread.
-    #[param(default = "32KiB", level = 6)]
+    #[param(default = "256KiB", level = 6)]
     background_min_size: ByteSize,
     /// Keep that thread on the cores that its rank is bound to. Otherwise it may use any that the job's cgroup allows.
     #[param(level = 6)]

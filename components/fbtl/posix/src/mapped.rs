@@ -1,26 +1,27 @@
 //! Writes many small runs with few system calls, through a shared mapping of the file.
 //!
 //! A store to a mapping raises `SIGBUS` if the disk is full or the file has been cut, and no check
-//! beforehand rules that out. So the kernel does the stores: the data goes to a file in memory, and
-//! `preadv` scatters it from there into the mapping. A bad page is then only a failed call.
+//! beforehand rules that out. So the kernel does the stores: the data's pages are lent to a pipe, and
+//! `readv` scatters it from there into the mapping. A bad page is then only a failed call.
 //!
 //! Invariant: a `Mapping` is mapped until it is dropped, and this process never touches its memory.
 //! Each `iovec` is a run of a cluster that the mapping covers. `fd` is open.
 
-use std::cell::OnceCell;
+use std::cell::Cell;
 use std::ffi::c_void;
+use std::io::{PipeReader, PipeWriter};
 use std::ops::Range;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
 use mortise_sdk::Buffer;
 use mortise_sdk::fs::StorageRef;
-use rustix::fs::{FileType, MemfdFlags, StatFs, fstat, fstatfs, memfd_create};
+use rustix::fs::{FileType, OFlags, StatFs, fcntl_setfl, fstat, fstatfs};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
 use crate::mover::Cluster;
-use crate::vectored::{self, IOV_MAX};
+use crate::vectored::{IOV_MAX, count, first_pieces};
 
 /// File systems on which all writers share one page cache: ext2-4, XFS, Btrfs, F2FS, bcachefs,
 /// tmpfs and overlayfs. Elsewhere a page goes back whole, over what another node wrote in it.
@@ -37,16 +38,36 @@ const ALIGNMENT: u64 = 2 << 20;
 const MIN_RUNS: usize = 4;
 const MAX_STRIDE: usize = 2048;
 
-/// The file in memory. One serves all files of a thread, and is made at the first need.
-#[derive(Default)]
-pub struct Staging(OnceCell<OwnedFd>);
+/// What a pipe is asked to hold. Where that is refused, it is only filled more often.
+const PIPE_LEN: i32 = 256 << 10;
 
-impl Staging {
-    fn descriptor(&self) -> Option<RawFd> {
-        if self.0.get().is_none() {
-            self.0.set(memfd_create("mortise-staging", MemfdFlags::CLOEXEC).ok()?).ok()?;
-        }
-        self.0.get().map(AsRawFd::as_raw_fd)
+/// The pipe, while it is empty. One serves all files of a thread, and is made at the first need.
+#[derive(Default)]
+pub struct Staging(Cell<Option<Pipe>>);
+
+struct Pipe(PipeReader, PipeWriter);
+
+impl Pipe {
+    fn new() -> Option<Self> {
+        let (reader, writer) = std::io::pipe().ok()?;
+        fcntl_setfl(&writer, OFlags::NONBLOCK).ok()?;
+        // SAFETY: it only resizes that pipe.
+        unsafe { libc::fcntl(writer.as_raw_fd(), libc::F_SETPIPE_SZ, PIPE_LEN) };
+        Some(Self(reader, writer))
+    }
+
+    /// Puts as much of `pieces` into the empty pipe as fits, and says how many bytes.
+    ///
+    /// # Safety
+    /// They are readable, and stay as they are until the pipe is empty or dropped.
+    unsafe fn fill(&self, pieces: &[libc::iovec]) -> Option<usize> {
+        let (pipe, first) = (self.1.as_raw_fd(), pieces.as_ptr());
+        // SAFETY: the same contract. Containers often forbid the first call, which saves a copy.
+        let filled = unsafe {
+            count(libc::vmsplice(pipe, first, pieces.len(), libc::SPLICE_F_NONBLOCK))
+                .or_else(|_| count(libc::writev(pipe, first, pieces.len() as i32)))
+        };
+        filled.ok().filter(|bytes| *bytes > 0)
     }
 }
 
@@ -95,25 +116,35 @@ impl MappedWriter {
         data: &Buffer,
         max_packed: usize,
     ) -> Option<()> {
-        let staging = self.staging.descriptor()?;
         let base = self.address_of(cluster.start..cluster.start + cluster.span as u64)?;
-        // SAFETY: the same contract.
-        unsafe { vectored::write(staging, 0, data, max_packed) }.ok()?;
-        let piece =
-            |(at, _, len)| libc::iovec { iov_base: base.wrapping_byte_add(at), iov_len: len };
-        let (mut places, mut done) = (cluster.places(), 0);
+        let pipe = self.staging.0.take().or_else(Pipe::new)?;
+        let mut places = cluster.places().map(|(at, _, len)| at..at + len).peekable();
         let mut pieces = Vec::with_capacity(cluster.runs.len().min(IOV_MAX));
+        let (mut packed, mut done, mut filled) = (Vec::new(), 0, 0);
         while done < cluster.bytes {
-            pieces.clear();
-            pieces.extend(places.by_ref().take(IOV_MAX).map(piece));
-            let len: usize = pieces.iter().map(|piece| piece.iov_len).sum();
-            let (count, offset) = (pieces.len() as i32, done as libc::off_t);
-            // SAFETY: the pieces lie in the mapping.
-            if unsafe { libc::preadv(staging, pieces.as_ptr(), count, offset) } != len as isize {
-                return None;
+            if done == filled {
+                let rest = data.slice(done, cluster.bytes - done);
+                // SAFETY: the same contract; `packed` changes only while the pipe is empty.
+                filled += unsafe { pipe.fill(&first_pieces(&rest, &mut packed, max_packed)) }?;
             }
-            done += len;
+            let mut wanted = 0;
+            pieces.clear();
+            while pieces.len() < IOV_MAX && done + wanted < filled {
+                let place = places.peek_mut()?;
+                let len = place.len().min(filled - done - wanted);
+                pieces.push(libc::iovec {
+                    iov_base: base.wrapping_byte_add(place.start),
+                    iov_len: len,
+                });
+                (place.start, wanted) = (place.start + len, wanted + len);
+                places.next_if(Range::is_empty);
+            }
+            // SAFETY: the pieces lie in the mapping.
+            let read =
+                unsafe { libc::readv(pipe.0.as_raw_fd(), pieces.as_ptr(), pieces.len() as i32) };
+            done += count(read).ok().filter(|read| *read == wanted)?;
         }
+        self.staging.0.set(Some(pipe));
         Some(())
     }
 

@@ -23,6 +23,9 @@ pub unsafe fn read(fd: RawFd, start: u64, into: &Buffer, max_packed: usize) -> R
     // SAFETY: the same contract; `packed` is as long as each part.
     let outcome = unsafe {
         repeat(into, |done, rest| {
+            if let Some(place) = rest.as_contiguous() {
+                return count(libc::pread(fd, place.cast(), rest.len(), (start + done) as _));
+            }
             let Some(pieces) = coarse_pieces(rest) else {
                 let got =
                     call(libc::preadv, fd, start + done, &[stage(&mut packed, rest, max_packed)])?;
@@ -44,18 +47,41 @@ pub unsafe fn write(fd: RawFd, start: u64, data: &Buffer, max_packed: usize) -> 
     // SAFETY: the same contract; `packed` is as long as each part.
     let outcome = unsafe {
         repeat(data, |done, rest| {
-            let pieces = coarse_pieces(rest).unwrap_or_else(|| {
-                let piece = stage(&mut packed, rest, max_packed);
-                rest.read(0, piece.iov_base.cast(), piece.iov_len);
-                vec![piece]
-            });
-            match call(libc::pwritev, fd, start + done, &pieces)? {
+            let written = match rest.as_contiguous() {
+                Some(from) => count(libc::pwrite(fd, from.cast(), rest.len(), (start + done) as _)),
+                None => call(
+                    libc::pwritev,
+                    fd,
+                    start + done,
+                    &first_pieces(rest, &mut packed, max_packed),
+                ),
+            };
+            match written? {
                 0 => Err(ErrorKind::WriteZero.into()),
                 written => Ok(written),
             }
         })
     };
     outcome.map(drop).map_err(|cause| system_error("write it", cause))
+}
+
+/// The start of `data`: where it lies, or else up to `max_packed` bytes of it in `packed`.
+///
+/// # Safety
+/// `data` is readable.
+pub unsafe fn first_pieces(
+    data: &Buffer,
+    packed: &mut Vec<u8>,
+    max_packed: usize,
+) -> Vec<libc::iovec> {
+    // SAFETY: the same contract; the piece is no longer than the data.
+    unsafe {
+        coarse_pieces(data).unwrap_or_else(|| {
+            let piece = stage(packed, data, max_packed);
+            data.read(0, piece.iov_base.cast(), piece.iov_len);
+            vec![piece]
+        })
+    }
 }
 
 /// Calls `step` with the bytes done and the rest, until it moves nothing or nothing is left.
@@ -108,6 +134,10 @@ unsafe fn call(
     pieces: &[libc::iovec],
 ) -> io::Result<usize> {
     // SAFETY: the pieces are the caller's live memory.
-    let moved = unsafe { call(fd, pieces.as_ptr(), pieces.len() as i32, at as libc::off_t) };
+    count(unsafe { call(fd, pieces.as_ptr(), pieces.len() as i32, at as libc::off_t) })
+}
+
+/// What a call of the system has just returned.
+pub fn count(moved: isize) -> io::Result<usize> {
     usize::try_from(moved).map_err(|_| io::Error::last_os_error())
 }

@@ -26,16 +26,22 @@ use crate::coll::{Buf, BufMut, Coll};
 #[derive(Clone, Copy)]
 pub struct Live<'a>(&'a Transfer, Option<&'a Background>);
 
-/// The routine that a [`Method`] has started. Only dropping it ends the use of the transfer's memory, and
-/// safe code may leak a future, so the method does not own it.
-type Background = Cell<Option<Routine>>;
+/// What a [`Method`] has done with its transfer.
+#[derive(Default)]
+struct Background {
+    /// Only dropping it ends the use of the transfer's memory, and safe code may leak a future, so the
+    /// method does not own it.
+    routine: Cell<Option<Routine>>,
+    has_started: Cell<bool>,
+    has_lent_memory: Cell<bool>,
+}
 
 /// Drops that routine when the method's future ends.
 struct EndsBackground<'a>(&'a Background);
 
 impl Drop for EndsBackground<'_> {
     fn drop(&mut self) {
-        self.0.set(None);
+        self.0.routine.set(None);
     }
 }
 
@@ -55,15 +61,26 @@ impl<'a> Live<'a> {
     }
 
     /// The program's memory.
+    ///
+    /// # Panics
+    /// If the transfer has been [started in the background](Self::start_alone).
     pub fn data(&self) -> Buf<'a> {
-        // SAFETY: the transfer is live.
-        unsafe { Buf::from_raw(self.memory) }
+        // SAFETY: the transfer is live, and no other thread uses its memory.
+        unsafe { Buf::from_raw(self.lend_memory()) }
     }
 
     /// The same to write to, if the transfer is a read.
     pub fn data_mut(&self) -> Option<BufMut<'a>> {
-        // SAFETY: the transfer is live, and its memory is writable if it is a read.
-        (self.direction == Direction::Read).then(|| unsafe { Buf::from_raw(self.memory) })
+        // SAFETY: likewise, and its memory is writable if it is a read.
+        (self.direction == Direction::Read).then(|| unsafe { Buf::from_raw(self.lend_memory()) })
+    }
+
+    fn lend_memory(&self) -> Buffer {
+        if let Some(state) = self.1 {
+            assert!(!state.has_started.get(), "the transfer has been started in the background");
+            state.has_lent_memory.set(true);
+        }
+        self.memory
     }
 
     /// Carries it out without the other ranks: in the background if it can be, and else at once.
@@ -79,14 +96,17 @@ impl<'a> Live<'a> {
         }
     }
 
-    /// Starts it in the background, if it is nonblocking, needs no lock, and the channel can do that.
+    /// Starts it in the background, if it is nonblocking, needs no lock, has not been touched yet,
+    /// and the channel can do that.
     pub fn start_alone(
         &self,
         cx: Coll<'a>,
         storage: &StorageRef,
         channel: &ChannelRef,
     ) -> Result<Option<impl Future<Output = Result<()>> + use<'a>>> {
-        if !self.is_nonblocking() || self.file.is_empty() || self.needs_lock(storage) {
+        let is_touched = self.1.is_some_and(|it| it.has_started.get() || it.has_lent_memory.get());
+        if !self.is_nonblocking() || self.file.is_empty() || self.needs_lock(storage) || is_touched
+        {
             return Ok(None);
         }
         // SAFETY: the transfer and the task live for `'a`, which the result cannot outlast.
@@ -94,10 +114,11 @@ impl<'a> Live<'a> {
         if own.is_none() {
             return Ok(None);
         }
-        let background = self.1;
-        if let Some(background) = background {
-            background.set(own.take());
-        }
+        let background = self.1.map(|state| {
+            state.has_started.set(true);
+            state.routine.set(own.take());
+            &state.routine
+        });
         Ok(Some(poll_fn(move |context| {
             let place = background.unwrap_or(Cell::from_mut(&mut own));
             let Some(mut routine) = place.take() else { return Poll::Ready(Ok(())) };
@@ -156,10 +177,10 @@ impl<'a> Live<'a> {
         &self,
         mut access: impl FnMut(&[Run], &Buffer) -> Result<usize>,
     ) -> Result<()> {
-        let mut runs = self.runs();
+        let (mut runs, memory) = (self.runs(), self.lend_memory());
         self.moved.set(0);
         while let Some((batch, bytes)) = runs.next_batch() {
-            let moved = access(batch, &self.memory.slice(self.moved.get(), bytes))?;
+            let moved = access(batch, &memory.slice(self.moved.get(), bytes))?;
             self.moved.update(|before| before + moved);
             if moved < bytes {
                 break;
@@ -211,7 +232,7 @@ impl<M: Method> fcoll::Strategy for Adapter<M> {
         let place = task.scratch(size_of::<Background>())?.cast::<Background>();
         // SAFETY: the scratch memory is fresh, aligned and the task's; the rest is the same contract.
         unsafe {
-            place.write(Cell::new(None));
+            place.write(Background::default());
             let (live, ends) = (Live(transfer, Some(&*place)), EndsBackground(&*place));
             routine::<M, _>(task, |cx| async move {
                 let _ends = ends;
