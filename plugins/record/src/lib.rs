@@ -32,7 +32,7 @@ struct RecordParams {
     #[param(level = 3)]
     folder: Option<PathBuf>,
     /// Less time than this between two tests that find nothing counts as waiting, not as computation.
-    #[param(default = "2us", level = 5)]
+    #[param(default = "400ns", level = 5)]
     polling_gap: Duration,
 }
 

@@ -106,14 +106,14 @@ fn measure(mpi: &Mpi<'_>) -> mortise_mpi::Result<()> {
             Distance::NODE => model.inside = link,
             level => model.inside = *model.levels.entry(level).or_insert(link),
         }
-        let limit = mpi.parameter(&format!("btl_{}_eager_limit", world.transport_to(partner)?));
-        model.eager_limit =
-            limit.ok().and_then(|it| mortise_mca::parse_size(&it)).unwrap_or(model.eager_limit);
     }
     let mut unmeasured = vec!["shape", "hop"];
     let is_remote = |rank: &usize| world.distance_to(*rank).is_ok_and(|it| it == Distance::NETWORK);
     let mut remote = (1..world.size()).filter(is_remote);
     if let Some(partner) = remote.next() {
+        let limit = mpi.parameter(&format!("btl_{}_eager_limit", world.transport_to(partner)?));
+        model.eager_limit =
+            limit.ok().and_then(|it| mortise_mca::parse_size(&it)).unwrap_or(model.eager_limit);
         model.send_buffer = send_buffer(world, partner, model.between, &data)?;
         match remote.next_back() {
             Some(other) => {
@@ -122,7 +122,7 @@ fn measure(mpi: &Mpi<'_>) -> mortise_mpi::Result<()> {
             None => unmeasured.push("link_queue"),
         }
     } else {
-        unmeasured.extend(["send_buffer", "link_queue", "[between]"]);
+        unmeasured.extend(["eager_limit", "send_buffer", "link_queue", "[between]"]);
     }
     (1..world.size()).try_for_each(|rank| order(world, rank, [0; 3]))?;
     unmeasured.extend(partners.keys().all(|it| *it == Distance::NETWORK).then_some("[inside]"));

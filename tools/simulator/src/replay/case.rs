@@ -1,6 +1,7 @@
 //! A case as a script.
 
 use mortise_abi::coll::{Form, Neighbor, Root};
+use mortise_plugin::Result;
 use mortise_trace::{self as trace, Collective, Event, Ranks, Side, Team};
 
 use super::Script;
@@ -10,6 +11,10 @@ use crate::{Among, Arithmetic};
 impl Reference<'_> {
     /// That of one of the case's members, or of a rank that takes no part.
     pub fn script(&self, member: Option<usize>) -> Script<'_> {
+        Script { events: self.events(member), collectives: &[] }
+    }
+
+    fn events(&self, member: Option<usize>) -> Box<dyn Iterator<Item = Result<Event>> + '_> {
         let Some(rank) = member else {
             return Box::new([Ok(Event::End { computed: 0 })].into_iter());
         };

@@ -14,4 +14,8 @@ pub use self::trace::Trace;
 
 /// One rank's events, valid as [`mortise_trace::Reader`] gives them. No receive has a wildcard, and
 /// nothing is cancelled.
-pub(crate) type Script<'a> = Box<dyn Iterator<Item = Result<Event>> + 'a>;
+pub(crate) struct Script<'a> {
+    pub events: Box<dyn Iterator<Item = Result<Event>> + 'a>,
+    /// How many collectives each team has, so that it can be dropped after its last. Others are kept.
+    pub collectives: &'a [u64],
+}

@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 use std::time::Duration;
 
 use mortise_abi::pml::Envelope;
 use mortise_abi::{Context, Peer};
-use mortise_plugin::Result;
+use mortise_plugin::{Error, Result};
 use mortise_runtime::local::Job;
 use mortise_runtime::{Comm, Group, Request, State};
 use mortise_trace::{Event, MAX_BYTES, Ranks, Team};
@@ -39,7 +40,9 @@ struct Rank<'s> {
     is_done: bool,
     functions: Vec<Rc<str>>,
     contexts: Vec<Context>,
-    teams: Vec<Comm>,
+    /// Those that have collectives to come, with how many.
+    teams: HashMap<u32, (Comm, u64)>,
+    teams_defined: u32,
     requests: HashMap<u32, Started>,
     call: Option<Call>,
     /// How many calls it has begun.
@@ -69,9 +72,29 @@ impl<'a, 's> Player<'a, 's> {
         observe: &'a mut dyn FnMut(&Span<'_>),
     ) -> Self {
         let rank = |script| {
-            let (pending, is_done, functions, contexts, teams, requests, call, calls) =
-                Default::default();
-            Rank { script, pending, is_done, functions, contexts, teams, requests, call, calls }
+            let (
+                pending,
+                is_done,
+                functions,
+                contexts,
+                teams,
+                teams_defined,
+                requests,
+                call,
+                calls,
+            ) = Default::default();
+            Rank {
+                script,
+                pending,
+                is_done,
+                functions,
+                contexts,
+                teams,
+                teams_defined,
+                requests,
+                call,
+                calls,
+            }
         };
         let (ranks, (types, groups, costs)) =
             (scripts.into_iter().map(rank).collect(), Default::default());
@@ -120,7 +143,7 @@ impl<'a, 's> Player<'a, 's> {
                 return Ok(has_found);
             }
             Event::Collective { request, team, call } => {
-                let (comm, operation) = (&rank.teams[*team as usize], operation_of(call)?);
+                let (comm, operation) = (&rank.use_team(*team)?, operation_of(call)?);
                 let bytes = size_for_rules(operation, call, comm.size().into());
                 let collective = Some((operation, bytes, self.fabric.borrow_mut().now(index)));
                 let started = self.types.start(&job.ranks()[index], comm, call)?;
@@ -140,7 +163,10 @@ impl<'a, 's> Player<'a, 's> {
         let (local, remote) = (group(local), (remote.count() > 0).then(|| group(remote)));
         let comm =
             self.job.ranks()[index].world().sibling(self.root.derive(*context), local, remote)?;
-        self.ranks[index].teams.push(comm);
+        let Rank { script, teams, teams_defined, .. } = &mut self.ranks[index];
+        let collectives = script.collectives.get(*teams_defined as usize).copied();
+        teams.insert(*teams_defined, (comm, collectives.unwrap_or(u64::MAX)));
+        *teams_defined += 1;
         Ok(())
     }
 
@@ -192,6 +218,14 @@ impl<'a, 's> Player<'a, 's> {
 }
 
 impl Rank<'_> {
+    fn use_team(&mut self, number: u32) -> Result<Comm> {
+        let Entry::Occupied(mut team) = self.teams.entry(number) else {
+            return Err(Error::other("the trace has changed since it was checked"));
+        };
+        team.get_mut().1 -= 1;
+        Ok(if team.get().1 == 0 { team.remove().0 } else { team.get().0.clone() })
+    }
+
     fn note_work(&mut self, bytes: u64) {
         if let Some(call) = &mut self.call {
             (call.is_idle, call.bytes) = (false, call.bytes.max(bytes));
@@ -205,7 +239,7 @@ impl Programs for Player<'_, '_> {
         while !self.fabric.borrow().is_computing(index) {
             let rank = &mut self.ranks[index];
             let Some(event) =
-                rank.pending.take().map(Ok).or_else(|| rank.script.next()).transpose()?
+                rank.pending.take().map(Ok).or_else(|| rank.script.events.next()).transpose()?
             else {
                 break;
             };

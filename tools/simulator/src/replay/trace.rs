@@ -20,6 +20,8 @@ pub struct Trace {
     /// For each rank, by an event's place in its file: the source and tag that a receive with a
     /// wildcard matched, or `None` for a request that came to nothing.
     outcomes: Vec<HashMap<usize, Option<(i32, i32)>>>,
+    /// For each rank, how many collectives each of its teams has.
+    collectives: Vec<Vec<u64>>,
     /// The context, source and receiver of all messages. A receive that none fits had its message from
     /// another job, or never got one.
     channels: HashSet<(u64, i32, u32)>,
@@ -31,8 +33,16 @@ pub struct Trace {
 impl Trace {
     /// Reads and checks all of it.
     pub fn open(folder: &Path) -> Result<Self> {
-        let (outcomes, channels, omitted, calls, computed) = Default::default();
-        let mut this = Self { folder: folder.into(), outcomes, channels, omitted, calls, computed };
+        let (outcomes, collectives, channels, omitted, calls, computed) = Default::default();
+        let mut this = Self {
+            folder: folder.into(),
+            outcomes,
+            collectives,
+            channels,
+            omitted,
+            calls,
+            computed,
+        };
         let ranks = this.reader(0)?.header().ranks;
         (0..ranks).try_for_each(|rank| this.survey(Header { rank, ranks }))?;
         Ok(this)
@@ -87,6 +97,7 @@ impl Trace {
         }
         let (mut outcomes, mut started, mut contexts) =
             (HashMap::new(), HashMap::new(), Vec::new());
+        let mut collectives = Vec::new();
         for (place, event) in reader.enumerate() {
             match event.map_err(|cause| self.unreadable(rank, cause))? {
                 Event::Context(context) => contexts.push(context),
@@ -115,7 +126,9 @@ impl Trace {
                 Event::Cancelled { request } => {
                     outcomes.extend(started.get(&request).map(|start| (*start, None)));
                 }
-                Event::Collective { call, .. } => {
+                Event::Team(_) => collectives.push(0),
+                Event::Collective { team, call, .. } => {
+                    collectives[team as usize] += 1;
                     operation_of(&call)
                         .map_err(|it| self.unreadable(rank, io::Error::other(it.summary())))?;
                 }
@@ -123,10 +136,11 @@ impl Trace {
                     let total = self.omitted.entry(what).or_default();
                     *total = total.saturating_add(count);
                 }
-                Event::Function(_) | Event::Team(_) | Event::Probe(_) | Event::Wait { .. } => {}
+                Event::Function(_) | Event::Probe(_) | Event::Wait { .. } => {}
             }
         }
         self.outcomes.push(outcomes);
+        self.collectives.push(collectives);
         Ok(())
     }
 
@@ -163,10 +177,11 @@ impl Trace {
                 if happened { skipped.remove(&request) } else { skipped.insert(request) };
             happened.then_some(event)
         };
-        Ok(Box::new(self.reader(rank)?.enumerate().filter_map(move |(place, event)| match event {
+        let events = self.reader(rank)?.enumerate().filter_map(move |(place, event)| match event {
             Ok(event) => amend(place, event).map(Ok),
             Err(cause) => Some(Err(self.unreadable(rank, cause))),
-        })))
+        });
+        Ok(Script { events: Box::new(events), collectives: &self.collectives[rank as usize] })
     }
 }
 
