@@ -171,8 +171,8 @@ impl Report {
             );
         }
         if self.has_rounded {
-            text += "autotune: floating-point sums ran with several algorithms, and may have rounded \
-                     differently. To leave them out, add `--mca addon_autotune_float_sums false`\n";
+            text += "autotune: floating-point sums or the program's own operations ran with several \
+                     algorithms, and may have rounded differently. To leave them out, add `--mca addon_autotune_float_sums false`\n";
         }
         text
     }

@@ -94,7 +94,10 @@ impl Adviser<'_> {
     /// Sharing a late rank's work out gains the mean wait, and doing without it the longest.
     fn late_ranks(&self) -> impl Iterator<Item = Advice> {
         let mut by_rank = BTreeMap::<usize, Vec<&Calls>>::new();
-        for site in &self.report.sites {
+        // The rank that writes the learnt rules is late to the end through no fault of the program.
+        let is_autotuned = self.is_autotuned();
+        let is_the_programs = |site: &&Calls| !(is_autotuned && site.function == "MPI_Finalize");
+        for site in self.report.sites.iter().filter(is_the_programs) {
             site.late_rank.inspect(|rank| by_rank.entry(*rank).or_default().push(site));
         }
         by_rank.into_iter().filter_map(|(rank, sites)| {
@@ -120,8 +123,12 @@ impl Adviser<'_> {
         self.advice(run.inside.mpi, finding, self.compare(&format!("-n {cpus}")))
     }
 
+    fn is_autotuned(&self) -> bool {
+        self.options.mca.iter().any(|(name, _)| name == AUTOTUNE_FILE)
+    }
+
     fn repeated_collectives(&self) -> Option<Advice> {
-        if self.options.mca.iter().any(|(name, _)| name == AUTOTUNE_FILE) {
+        if self.is_autotuned() {
             return None;
         }
         let enough = ENOUGH_TO_RACE * self.report.ranks.len() as u64;
