@@ -50,7 +50,7 @@ impl Distance {
 
 /// A space of messages that match only each other. It is a hash, so ranks agree on a new one
 /// without talking, and its bits are evenly spread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, StableAbi)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, StableAbi)]
 #[repr(transparent)]
 pub struct Context(pub u64);
 

@@ -2,7 +2,6 @@
 
 use mortise_sdk::addon::{Observer, ObserverRef};
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use mortise_sdk::pml::{
@@ -24,7 +23,8 @@ struct Started {
 /// The program's sends and receives that are under way.
 pub struct Requests {
     ledger: Rc<Ledger>,
-    open: RefCell<HashMap<RequestId, Started>>,
+    /// By their numbers, which the host keeps small.
+    open: RefCell<Vec<Option<Started>>>,
 }
 
 impl Requests {
@@ -34,11 +34,16 @@ impl Requests {
 
     fn start(&self, request: RequestId, buffer: &Buffer, to: Option<Peer>) {
         let started = Started { timer: self.ledger.start(), len: buffer.len(), to };
-        self.open.borrow_mut().insert(request, started);
+        let (mut open, index) = (self.open.borrow_mut(), request.0 as usize);
+        if open.len() <= index {
+            open.resize_with(index + 1, || None);
+        }
+        open[index] = Some(started);
     }
 
     pub fn end(&self, request: RequestId, receipt: &Receipt) {
-        match self.open.borrow_mut().remove(&request).filter(|_| !receipt.cancelled) {
+        let started = self.open.borrow_mut().get_mut(request.0 as usize).and_then(Option::take);
+        match started.filter(|_| !receipt.cancelled) {
             Some(Started { timer, len, to: Some(to) }) => self.sent(timer, len, to),
             Some(Started { timer, len, to: None }) => {
                 self.ledger.call(Activity::Receive, timer, len.min(receipt.len), None);
@@ -49,7 +54,7 @@ impl Requests {
 
     /// Counts the sends that the program has freed, and that go on during `MPI_Finalize`.
     pub fn end_sends(&self) {
-        for Started { timer, len, to } in self.open.take().into_values() {
+        for Started { timer, len, to } in self.open.take().into_iter().flatten() {
             if let Some(to) = to {
                 self.sent(timer, len, to);
             }

@@ -52,6 +52,12 @@ static void maximum_in_place(void) { MPI_Allreduce(MPI_IN_PLACE, BLOCK(at.out), 
 static void or_of_ints(void) { MPI_Allreduce(at.out, at.in, 2 * at.count, MPI_INT, MPI_BOR, WORLD); }
 static void own_sum(void) { MPI_Allreduce(at.out, BLOCK(at.in), at.op, WORLD); }
 
+/* Each call has another length, up to the point's, as with objects that a program serialises. */
+static void bcast_varying(void) {
+    static unsigned calls;
+    MPI_Bcast(rank == ROOT ? at.out : at.in, at.count - calls++ * 7 % at.count, MPI_DOUBLE, ROOT, WORLD);
+}
+
 static void wait(void) { MPI_Wait(at.requests, MPI_STATUS_IGNORE); }
 static void ibarrier(void) { MPI_Ibarrier(WORLD, at.requests), wait(); }
 static void ibcast(void) { MPI_Ibcast(BLOCK(rank == ROOT ? at.out : at.in), ROOT, WORLD, at.requests), wait(); }
@@ -117,6 +123,7 @@ static void got_neighbors_shares(void) {
 const struct kind collectives[] = {
     {"barrier", NULL, barrier, NULL, NO_SIZE},
     {"bcast", NULL, bcast, got_broadcast, ALL_SIZES, FRESH | APART},
+    {"bcast_varying", NULL, bcast_varying, got_broadcast, SIZES(720), APART},
     {"gather", NULL, gather, root_got_blocks, ALL_SIZES, APART},
     {"gatherv", lay_out, gatherv, root_got_blocks, SOME_SIZES, APART},
     {"scatter", NULL, scatter, got_share, ALL_SIZES, APART},

@@ -54,6 +54,8 @@ pub struct Ofi {
     is_finalizing: bool,
     /// The peers that are no longer needed: those of other jobs, and those that another btl serves.
     disconnected: BTreeSet<Peer>,
+    /// The last error that named no operation, and that such a peer may have caused.
+    last_trouble: String,
     bytes_sent: Counter,
     bytes_received: Counter,
 }
@@ -100,6 +102,7 @@ impl Ofi {
             greeted: BTreeSet::new(),
             is_finalizing: false,
             disconnected: BTreeSet::new(),
+            last_trouble: String::new(),
             bytes_sent: host.counter("bytes_sent", "Bytes sent or put to peers, with framing"),
             bytes_received: host.counter("bytes_received", "Bytes received or got, with framing"),
             endpoint,
@@ -208,6 +211,8 @@ impl Ofi {
         }
         if self.greeted.is_empty() && self.disconnected.is_empty() {
             self.note_failure(None, cause);
+        } else {
+            self.last_trouble = cause;
         }
         Ok(())
     }
@@ -454,7 +459,7 @@ impl Btl for Ofi {
         if !health.check() || self.disconnected.contains(&peer) {
             return Ok(());
         }
-        let cause = health.cause.clone().unwrap_or_default();
+        let cause = health.cause.clone().unwrap_or_else(|| self.last_trouble.clone());
         Err(self.report(&format!("gets no answer from {peer}")).because(cause))
     }
 

@@ -111,6 +111,11 @@ impl Endpoint {
         unsafe { &*self.layout.slots_in(&self.segment).add(index as usize % SLOTS) }
     }
 
+    /// The bytes of its lane, or 0 while it has none.
+    pub fn lane_size(&self) -> usize {
+        self.layout.lane.filter(|_| self.lane.is_some()).unwrap_or(0)
+    }
+
     /// Whether lines that the peer has read are slow to write again.
     pub fn is_far(&self) -> bool {
         self.stores.is_far()

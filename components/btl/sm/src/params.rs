@@ -7,6 +7,10 @@ pub struct SmParams {
     /// Largest message that is sent before its receive is known to be posted.
     #[param(default = "64KiB", range = "0..=1GiB")]
     pub eager_limit: ByteSize,
+    /// A message of up to this many times the eager limit goes eagerly too, while those of its size
+    /// have lately all been copied in a pipeline; 1 for never.
+    #[param(default = 8, range = "1..=1024")]
+    pub eager_stretch: usize,
     /// Largest payload of a frame, and so the step in which a large message is copied.
     #[param(default = "64KiB", range = "64B..=1MiB", agreed)]
     pub max_send_size: ByteSize,

@@ -334,6 +334,16 @@ impl Btl for Sm {
         Ok(Registration { id, key: key.into_iter().collect() })
     }
 
+    fn favours_frames(&mut self, peer: Peer, len: usize) -> bool {
+        let Links { by_peer, common, .. } = &mut self.links;
+        let SmParams { eager_limit, eager_stretch, single_copy, .. } = common.local.params;
+        single_copy == SingleCopy::Auto
+            && len <= eager_limit.0.saturating_mul(eager_stretch)
+            && by_peer.get_mut(peer).is_some_and(|link| {
+                len <= link.channel.endpoint.lane_size() / 2 && link.streaks.take_turn(len)
+            })
+    }
+
     fn deregister(&mut self, id: u64) -> Result<()> {
         self.links.common.deregister(id);
         Ok(())

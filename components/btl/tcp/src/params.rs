@@ -34,7 +34,7 @@ pub struct TcpParams {
     #[param(range = "0B..=1GiB")]
     pub rcvbuf: ByteSize,
     /// The largest message that is sent before its receive is known to be posted.
-    #[param(default = "64KiB", range = "0B..=8MiB")]
+    #[param(default = "256KiB", range = "0B..=8MiB")]
     pub eager_limit: ByteSize,
     /// The longest frame, with its client's header.
     #[param(default = "128KiB", range = "128B..=8MiB")]

@@ -214,8 +214,16 @@ impl Outbound {
 /// Each step gives `None` if the btl has no room now.
 impl Send {
     fn goes_eagerly(&self, channel: &Channel) -> bool {
-        let most = if self.synchronous { channel.single_frame } else { channel.eager };
-        self.data.len() <= most && cost(self.data.len()) <= channel.credit
+        let len = self.data.len();
+        let is_favoured = || {
+            channel.can(Abilities::PULL) && channel.route.btl().favours_frames(channel.peer, len)
+        };
+        cost(len) <= channel.credit
+            && if self.synchronous {
+                len <= channel.single_frame
+            } else {
+                len <= channel.eager || is_favoured()
+            }
     }
 
     /// Why a message goes by rendezvous.

@@ -17,7 +17,7 @@ pub type RemoteBase = Rc<OnceCell<u32>>;
 
 struct Open {
     block: Block,
-    /// `None` for the world, whose block is the first at every rank.
+    /// `None` if every peer is known to have the same block.
     remote: Option<PeerMap<RemoteBase>>,
 }
 
@@ -74,7 +74,18 @@ impl Contexts {
                 .help("free some, or use `--mca pml ob1`")
         })?;
         self.open.insert(context, Open { block, remote: Some(PeerMap::default()) });
-        Ok((block, self.streams.has_wrapped))
+        Ok((block, true))
+    }
+
+    /// Where any process puts the block of `context`, unless another is in the way.
+    pub fn usual_base(&self, context: Context, ranks: u32) -> u32 {
+        self.streams.usual_base(context, ranks.next_power_of_two()) as u32
+    }
+
+    pub fn confirm(&mut self, context: Context) {
+        if let Some(open) = self.open.get_mut(&context) {
+            open.remote = None;
+        }
     }
 
     pub fn close(&mut self, context: Context) {
@@ -160,27 +171,27 @@ fn wildcard_without_notice() -> mortise_sdk::Error {
     Class::INTERN.error("pml/ucx was given a wildcard in a context that is not open")
 }
 
-/// Hands out blocks in a circle, so that one is used again as late as possible.
+/// Hands out blocks by their contexts, which are hashes. So processes mostly agree without a word, and a
+/// block is seldom used again.
 struct Streams {
     taken: BTreeMap<u32, (Block, Context)>,
     first: u64,
     end: u64,
-    next: u64,
-    has_wrapped: bool,
 }
 
 impl Streams {
     fn new(first: u64, end: u64) -> Self {
-        Self { taken: BTreeMap::new(), first, end, next: first, has_wrapped: false }
+        Self { taken: BTreeMap::new(), first, end }
+    }
+
+    fn usual_base(&self, context: Context, len: u32) -> u64 {
+        (context.0 % self.end) & !(u64::from(len) - 1)
     }
 
     fn take(&mut self, ranks: u32, context: Context) -> Option<Block> {
         let len = ranks.checked_next_power_of_two()?;
-        let block = self.free_from(self.next, len).or_else(|| {
-            self.has_wrapped = true;
-            self.free_from(self.first, len)
-        })?;
-        self.next = block.end();
+        let usual = self.usual_base(context, len).max(self.first);
+        let block = self.free_from(usual, len).or_else(|| self.free_from(self.first, len))?;
         self.taken.insert(block.base, (block, context));
         Some(block)
     }
@@ -224,7 +235,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn blocks_never_overlap_however_often_the_streams_wrap() {
+    fn blocks_never_overlap_however_crowded_the_streams_are() {
         let (mut streams, mut alive, mut refusals) = (Streams::new(4, 256), Vec::<Block>::new(), 0);
         for step in 0..20_000 {
             let random = Context(1).derive(step).0 as usize;
@@ -252,14 +263,14 @@ mod tests {
                 }
             }
         }
-        assert!(streams.has_wrapped && refusals > 0);
+        assert!(refusals > 0);
     }
 
     #[test]
     fn the_last_stream_is_used_and_then_the_first_again() {
         let mut streams = Streams::new(1 << 30, tags::STREAMS);
-        let mut take = || streams.take(1 << 30, Context(0)).map(|block| block.base >> 30);
-        assert_eq!([take(), take(), take(), take()], [Some(1), Some(2), Some(3), None]);
+        let mut take = || streams.take(1 << 30, Context(2 << 30)).map(|block| block.base >> 30);
+        assert_eq!([take(), take(), take(), take()], [Some(2), Some(3), Some(1), None]);
         streams.taken.remove(&(1 << 30));
         assert_eq!(streams.take(1, Context(0)), Some(Block { base: 1 << 30, len: 1 }));
     }

@@ -55,8 +55,8 @@ impl Ucx {
 
     /// The base of the block of `context`, which a peer may ask for before the host opens it.
     fn base_of(&mut self, context: Context, ranks: u32) -> Result<u32> {
-        let (block, is_used) = self.contexts.open(context, ranks)?;
-        if is_used {
+        let (block, is_new) = self.contexts.open(context, ranks)?;
+        if is_new {
             self.inbound.discard(&mut self.worker, &block.whole())?;
         }
         Ok(block.base)
@@ -196,11 +196,15 @@ impl Pml for Ucx {
         self.worker.arm()
     }
 
-    fn open_context(&mut self, context: Context, ranks: u32, is_world: bool) -> Result<()> {
+    fn open_context(&mut self, context: Context, ranks: u32, is_world: bool) -> Result<bool> {
         if is_world {
             self.contexts.open_world(context);
         }
-        self.base_of(context, ranks).map(drop)
+        Ok(self.base_of(context, ranks)? == self.contexts.usual_base(context, ranks))
+    }
+
+    fn confirm_context(&mut self, context: Context) {
+        self.contexts.confirm(context);
     }
 
     fn close_context(&mut self, context: Context) -> Result<()> {

@@ -395,6 +395,12 @@ pub trait Btl {
     unsafe fn register_scattered(&mut self, data: &Buffer) -> Result<Registration> {
         Err(Error::declined("it opens only contiguous memory"))
     }
+
+    /// Whether the next message of `len` bytes, which is beyond the eager limit, had best go eagerly all
+    /// the same, because a `pull` would only ask for the same frames.
+    fn favours_frames(&mut self, peer: Peer, len: usize) -> bool {
+        false
+    }
 }
 
 impl BtlRef {

@@ -156,9 +156,15 @@ pub trait Pml {
     ///
     /// All its members announce it, but each in its own time, and so a peer may be first. They give the
     /// same `ranks`, and every source is below that. `is_world` marks the job's `MPI_COMM_WORLD`.
-    fn open_context(&mut self, context: Context, ranks: u32, is_world: bool) -> Result<()> {
-        Ok(())
+    ///
+    /// Returns whether this process has given the context the place that it would have anywhere.
+    fn open_context(&mut self, context: Context, ranks: u32, is_world: bool) -> Result<bool> {
+        Ok(false)
     }
+
+    /// `open_context` has returned `true` here, and at every peer that this process can send to in it.
+    /// Only blocking calls that make a communicator find that out.
+    fn confirm_context(&mut self, context: Context) {}
 
     /// This process will start nothing more in an announced context. The notice may come long after.
     fn close_context(&mut self, context: Context) -> Result<()> {

@@ -231,9 +231,11 @@ fn enter_watched(call: Call, watch: &mut Option<Watch>) -> Result<LockGuard<'sta
     {
         return Err(raise(mpi, call.site, call.subject, error));
     }
-    let watched = (ACTIVITY.is_watched() && phase().is_running())
-        .then(|| mpi.runtime().watch_call(&call.site.function, Linkage::Shared));
-    *watch = Some(Watch { _call: watched });
+    let watched = (ACTIVITY.is_watched() && phase().is_running()).then(
+        #[inline(always)]
+        || mpi.runtime().watch_call(&call.site.function, Linkage::Shared),
+    );
+    watch.get_or_insert(Watch { _call: watched });
     Ok(inside)
 }
 

@@ -119,6 +119,7 @@ impl Pointer {
     ///
     /// # Safety
     /// The pointer is null, or they are readable.
+    #[inline(always)]
     pub unsafe fn read<T>(
         self,
         mpi: &Process,
@@ -126,8 +127,12 @@ impl Pointer {
         check: fn(&Process, Value) -> Result<T>,
     ) -> Result<Vec<T>> {
         self.required_for(len)?;
-        // SAFETY: the caller's promise.
-        (0..len).map(|index| check(mpi, unsafe { self.element(index) })).collect()
+        let mut all = Vec::with_capacity(len);
+        for index in 0..len {
+            // SAFETY: the caller's promise.
+            all.push(check(mpi, unsafe { self.element(index) })?);
+        }
+        Ok(all)
     }
 
     /// Stores an output, unless the pointer is null.

@@ -7,7 +7,7 @@ use crate::progress::profiler::{Linkage, ProfiledCall};
 /// A call that is being watched, until this is dropped.
 pub struct WatchedCall<'a> {
     runtime: &'a Runtime,
-    _profiled: Option<ProfiledCall<'a>>,
+    profiled: Option<ProfiledCall>,
 }
 
 impl Runtime {
@@ -22,7 +22,7 @@ impl Runtime {
     #[inline(always)]
     pub fn watch_call(&self, function: &Function, linkage: Linkage) -> WatchedCall<'_> {
         self.engine.addons.followers().iter().for_each(|it| it.entered(function.name));
-        WatchedCall { runtime: self, _profiled: self.engine.profile_call(function, linkage) }
+        WatchedCall { runtime: self, profiled: self.engine.profile_call(function, linkage) }
     }
 
     #[inline]
@@ -38,8 +38,11 @@ impl Runtime {
 }
 
 impl Drop for WatchedCall<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.runtime.call_returns();
+        if let Some(call) = self.profiled {
+            self.runtime.engine.end_profiled_call(call);
+        }
     }
 }

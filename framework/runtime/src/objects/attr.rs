@@ -63,26 +63,30 @@ pub struct Attributes(RefCell<List>);
 
 #[derive(Default)]
 struct List {
-    by_age: BTreeMap<u64, Entry>,
-    age_of: BTreeMap<i32, u64>,
+    /// Each with its age.
+    by_key: BTreeMap<i32, (u64, Entry)>,
+    by_age: BTreeMap<u64, i32>,
 }
 
 impl List {
     fn push(&mut self, entry: Entry) {
         self.remove(entry.key);
         let age = self.by_age.last_key_value().map_or(0, |(newest, _)| newest + 1);
-        self.age_of.insert(entry.key, age);
-        self.by_age.insert(age, entry);
+        self.by_age.insert(age, entry.key);
+        self.by_key.insert(entry.key, (age, entry));
     }
 
     fn remove(&mut self, key: i32) {
-        self.age_of.remove(&key).inspect(|age| drop(self.by_age.remove(age)));
+        if let Some((age, _)) = self.by_key.remove(&key) {
+            self.by_age.remove(&age);
+        }
     }
 }
 
 impl Attributes {
+    #[inline]
     pub fn get(&self, key: i32) -> Option<Word> {
-        self.entry(key).map(|entry| entry.value)
+        self.0.borrow().by_key.get(&key).map(|(_, entry)| entry.value.clone())
     }
 
     /// Caches a value, after deleting the one that it replaces.
@@ -103,7 +107,7 @@ impl Attributes {
 
     /// Deletes them all, newest first, including any that a callback adds.
     pub fn clear(&self, owner: i32) -> Result<()> {
-        let newest = || self.0.borrow().by_age.last_key_value().map(|(_, entry)| entry.key);
+        let newest = || self.0.borrow().by_age.last_key_value().map(|(_, key)| *key);
         while let Some(key) = newest() {
             self.delete(owner, key)?;
         }
@@ -112,7 +116,8 @@ impl Attributes {
 
     /// Gives `duplicate` what the copy callbacks say, and stops at the first that fails.
     pub fn copy_to(&self, owner: i32, duplicate: &Attributes) -> Result<()> {
-        let entries: Vec<_> = self.0.borrow().by_age.values().cloned().collect();
+        let entries: Vec<_> =
+            self.0.borrow().by_age.values().flat_map(|key| self.entry(*key)).collect();
         for entry in entries {
             if let Some(value) = (entry.keyval.copy)(entry.on(owner))? {
                 duplicate.0.borrow_mut().push(Entry { value, ..entry });
@@ -127,8 +132,7 @@ impl Attributes {
     }
 
     fn entry(&self, key: i32) -> Option<Entry> {
-        let list = self.0.borrow();
-        list.by_age.get(list.age_of.get(&key)?).cloned()
+        self.0.borrow().by_key.get(&key).map(|(_, entry)| entry.clone())
     }
 }
 

@@ -146,6 +146,14 @@ impl Comm {
         self
     }
 
+    /// What the pml said to that, if it has a network of its own.
+    pub(crate) fn is_in_usual_place(&self) -> Option<bool> {
+        let open = self.0.open_context.take()?;
+        let answer = open.is_in_usual_place;
+        self.0.open_context.set(Some(open));
+        Some(answer)
+    }
+
     /// Takes that back before its first message, so that its context may be used again and again. Its
     /// receives then take no wildcards.
     pub(crate) fn withdraw_announcement(&self) {

@@ -156,11 +156,16 @@ impl Type {
     }
 
     /// The type signature of that many bytes of its items.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn signature_of(&self, bytes: usize) -> Signature {
-        if let Some((_, signature)) = self.0.signature.get().filter(|last| last.0 == bytes) {
-            return signature;
+        match self.0.signature.get() {
+            Some((last, signature)) if last == bytes => signature,
+            _ => self.clone().into_signature_of(bytes),
         }
+    }
+
+    #[inline(never)]
+    fn into_signature_of(self, bytes: usize) -> Signature {
         let hash = self.signature(bytes.checked_div(self.size()).unwrap_or(0));
         let signature = Signature::new(hash, self.element().map_or("", |element| element.name()));
         self.0.signature.set(Some((bytes, signature)));

@@ -5,10 +5,11 @@ use std::cell::Cell;
 use mortise_abi::coll::{Operation, Root};
 use mortise_abi::{Class, Context};
 use mortise_datatype::Predefined;
+use mortise_op::Builtin;
 use mortise_plugin::{Error, Result};
 
 use crate::objects::comm::Use;
-use crate::objects::{Comm, Data, Type};
+use crate::objects::{Comm, Data, Op, Type};
 use crate::operations::coll::{Arg, Collective};
 use crate::operations::p2p::Mode;
 
@@ -36,6 +37,17 @@ impl Comm {
     /// Waits for all ranks, of both groups if there are two.
     pub(crate) fn synchronize(&self) -> Result<()> {
         self.on_errand(Self::MAKING, || self.collective(&Collective::barrier()))
+    }
+
+    /// Whether `holds` does on every rank; on an intercommunicator, on those of the remote group.
+    pub(crate) fn holds_on_all(&self, holds: bool) -> Result<bool> {
+        let (byte, own, mut all) = (self.byte(), [u8::from(holds)], [0u8]);
+        let sides = (Arg::One(source(&own, &byte)?), Arg::One(target(&mut all, &byte)?));
+        let call = Collective::new(Operation::ALLREDUCE, sides.0, sides.1);
+        self.on_errand(Self::MAKING, || {
+            self.collective(&call.reducing(&Op::Builtin(Builtin::Band)))
+        })?;
+        Ok(all == [1])
     }
 
     /// Every rank's `bytes`, on rank 0.

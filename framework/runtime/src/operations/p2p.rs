@@ -300,6 +300,7 @@ impl Comm {
     }
 
     /// Like [`Comm::probe`], but takes the message, so that no other receive can match it.
+    #[inline(always)]
     pub fn claim(&self, source: i32, tag: i32, wait: bool) -> Result<Option<(Message, Status)>> {
         let message = |id, envelope| Message { comm: self.clone(), id, envelope };
         let Some(pattern) = self.pattern(source, tag)? else {
@@ -341,6 +342,7 @@ impl Message {
     }
 
     /// Starts to receive it.
+    #[inline(always)]
     pub fn ireceive(self, into: Data<'_>) -> Result<Request> {
         let Some(message) = self.id else { return Ok(Request::NULL_RECEIVE) };
         let engine = self.comm.engine();

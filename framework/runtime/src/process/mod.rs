@@ -19,14 +19,14 @@ use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mortise_abi::pmi::{Job, PmiRef};
 use mortise_abi::pml::Envelope;
 use mortise_abi::{Class, Context, Kernel, Peer, Segment};
 use mortise_hardware::limits;
 use mortise_link::page::Page;
-use mortise_link::{Report, env};
+use mortise_link::{Report, env, profile};
 use mortise_mca::Mca;
 use mortise_plugin::{Error, List, Params, Result};
 
@@ -165,12 +165,12 @@ impl Process {
             let (rank, size) = (job.rank, job_wide.nodes.len());
             return Err(Error::other(format!("the launcher says this is rank {rank} of {size}")));
         };
-        let started = Instant::now();
+        let started = profile::now();
         Ok(Self {
             params: mca.params("mpi")?,
             oversubscribed: false,
             is_modelled: false,
-            clock: Rc::new(move || started.elapsed().as_nanos() as u64),
+            clock: Rc::new(move || profile::now() - started),
             node: OnceCell::new(),
             card_key: Cell::new(None),
             next_card_key: Cell::new(None),

@@ -1,7 +1,7 @@
 //! The add-ons that the user asked for. Without any, nothing here is on the path of a call.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use mortise_abi::addon::{AddonRef, ObserverRef, Opened};
@@ -20,7 +20,7 @@ pub(crate) struct Addons {
     /// Those of them that follow the program's calls.
     followers: OnceCell<Vec<ObserverRef>>,
     /// The contexts of the program's own messages. They are noted only for add-ons.
-    pub communicators: RefCell<HashSet<Context>>,
+    pub communicators: RefCell<BTreeSet<Context>>,
 }
 
 impl Addons {

@@ -219,11 +219,10 @@ impl Engine {
             Some(peer) if kind == HOPELESS => {
                 self.mismatches.hopeless.borrow_mut().insert((call, peer));
             }
-            Some(peer) if kind == LENGTHS => {
-                if self.mismatches.lengths(call).is_some_and(|own| own != shape) {
-                    return Err(out_of_step(peer, call));
-                }
-            }
+            Some(peer) if kind == LENGTHS => match self.mismatches.lengths(call) {
+                Some(own) if own != shape => return Err(out_of_step(peer, call)),
+                _ => {}
+            },
             Some(peer) if self.will_match_no_more(call, shape) => {
                 self.notify(peer, HOPELESS, call, shape);
             }

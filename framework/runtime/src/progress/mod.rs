@@ -26,3 +26,4 @@ pub(crate) mod yield_backoff;
 
 // `tests/model.rs` gives `bias` those of loom.
 use std::sync::atomic;
+mod word_hash;

@@ -34,6 +34,8 @@ impl Network {
 
 /// Keeps a context open at the pml.
 pub(crate) struct OpenContext {
+    /// What [`Pml::open_context`](mortise_abi::pml::Pml::open_context) has returned.
+    pub is_in_usual_place: bool,
     context: Context,
     closed: Rc<RefCell<Vec<Context>>>,
 }
@@ -51,8 +53,8 @@ impl Engine {
         let closed = self.transports().network.as_ref()?.closed.clone();
         self.report_closed_contexts();
         let is_world = context == self.process.predefined_context(0);
-        self.or_abort(self.pml().open_context(context, ranks as u32, is_world));
-        Some(OpenContext { context, closed })
+        let opened = self.pml().open_context(context, ranks as u32, is_world);
+        Some(OpenContext { is_in_usual_place: self.or_abort(opened), context, closed })
     }
 
     pub fn report_closed_contexts(&self) {

@@ -178,8 +178,10 @@ impl Transports {
         self.network.iter().map(|network| &network.driver).chain(btls)
     }
 
+    /// Whether some btl may be left out of a cheap round.
     pub fn has_costly(&self) -> bool {
-        self.all.iter().any(|transport| transport.has(Abilities::COSTLY_POLL))
+        self.network.is_some()
+            || self.all.iter().any(|transport| transport.has(Abilities::COSTLY_POLL))
     }
 
     pub fn polled(&self) -> Polled {
@@ -188,7 +190,9 @@ impl Transports {
         for transport in &self.all {
             let reaches_others =
                 transport.has(Abilities::NODE) || transport.has(Abilities::NETWORK);
-            if transport.has(Abilities::COSTLY_POLL) {
+            // Beside a pml's own network, a btl carries nothing until a window uses it.
+            let is_spare = self.network.is_some() && reaches_others && !usage.cheap_reaches_others;
+            if transport.has(Abilities::COSTLY_POLL) || is_spare {
                 polled.seldom.push(transport.route.btl().clone());
             } else if reaches_others || usage.talks_to_itself {
                 polled.always.push(transport.route.btl().clone());

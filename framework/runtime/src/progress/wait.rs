@@ -255,6 +255,7 @@ impl Engine {
     #[inline(never)]
     pub fn pace(&self) {
         let Pacer { rounds, paced_rounds, turns_without_wait: turns, .. } = &self.pacer;
+        self.watch_links();
         let has_waited = paced_rounds.replace(rounds.get()) != rounds.get();
         turns.set(if has_waited { 0 } else { turns.get().saturating_add(1) });
         if turns.get() < SKIPPED_TURNS {
@@ -275,6 +276,7 @@ impl Engine {
     #[inline(always)]
     pub fn poll(&self) -> bool {
         let moved = self.progress_until(|| false) | self.poll_costly();
+        self.watch_links();
         let polls = if moved { 0 } else { self.pacer.fruitless_polls.get().wrapping_add(1) };
         self.pacer.fruitless_polls.set(polls);
         if !moved && (polls % FRUITLESS_POLLS == 0 || self.yields_at_once()) {

@@ -1,6 +1,6 @@
 //! Puts, gets and pulls, on which both ends may work.
 //!
-//! The *origin* chooses a [way](way::Way), cuts the data into *units*, and asks the *target* in a
+//! The *origin* chooses a [`Way`], cuts the data into *units*, and asks the *target* in a
 //! [note](note::Note) to do its part. They share the units through a [`Slot`]. If one end stays
 //! outside MPI, the other takes over what is left, by a direct copy. If a direct copy fails, the
 //! transfer begins again in a pipeline, which needs nothing but frames.
@@ -10,6 +10,7 @@ mod note;
 mod origin;
 mod scattered;
 mod slot;
+mod streaks;
 mod target;
 mod way;
 
@@ -29,7 +30,9 @@ pub use self::origin::Order;
 use self::origin::Origin;
 pub use self::scattered::Scattered;
 pub use self::slot::{SLOTS, Slot, Slots};
+use self::streaks::Streaks;
 use self::target::Target;
+use self::way::Way;
 use crate::endpoint::{Addressee, Endpoint, Local};
 
 /// How long an end may do nothing before the other takes over. It must exceed the time for a first
@@ -91,7 +94,7 @@ pub struct Counters {
     bytes: Counter,
     by_kernel: Counter,
     mapped: Counter,
-    /// By [`way::Way`].
+    /// By [`Way`].
     ways: [Counter; 4],
     taken_over: Counter,
 }
@@ -224,13 +227,15 @@ pub struct Link {
     pub channel: Channel,
     origin: Origin,
     target: Target,
+    pub streaks: Streaks,
 }
 
 impl Link {
     pub fn new(peer: Peer, endpoint: Endpoint, identity: Identity) -> Self {
         let channel =
             Channel { endpoint, peer, memory: PeerMemory::new(identity), unsent: VecDeque::new() };
-        Self { channel, origin: Origin::default(), target: Target::default() }
+        let (origin, target, streaks) = Default::default();
+        Self { channel, origin, target, streaks }
     }
 
     /// # Safety
@@ -246,7 +251,14 @@ impl Link {
     pub fn on_note(&mut self, common: &mut Common, frame: &[u8]) -> Result<(), Corrupt> {
         let channel = &mut self.channel;
         match Note::decode(frame).ok_or(Corrupt)? {
-            (Note::Request(request), _) => self.target.on_request(channel, common, request),
+            (Note::Request(request), _) => {
+                match (request.released, request.way) {
+                    (None, _) => {}
+                    (Some(_), Way::Pipeline) => self.streaks.note_pipeline(request.cut.len),
+                    (Some(_), _) => self.streaks.note_direct_copy(),
+                }
+                self.target.on_request(channel, common, request);
+            }
             (Note::Unit { ticket, is_far }, data) => {
                 self.origin.ways.is_far = is_far;
                 self.origin.on_unit(ticket, data).ok_or(Corrupt)?;
@@ -255,6 +267,7 @@ impl Link {
                 target::on_put(channel, common, ticket, address, data, is_timed);
             }
             (Note::Released(it), _) => {
+                self.streaks.note_direct_copy();
                 // SAFETY: the peer sends that once for each pull, unless this end has taken all its units.
                 common.finished.push_back(unsafe { Done::new(channel.peer, it) })
             }

@@ -75,7 +75,11 @@ impl<'a> Reducer<'_, 'a> {
     ) -> Poll<Result<()>> {
         let cx = self.link.cx;
         self.link.poll_step(|| {
-            let theirs = self.link.spare(Spare::Operand, out.len())?;
+            // The function leaves its result in its right operand.
+            let theirs = match is_left && !out.is(data) {
+                true => out,
+                false => self.link.spare(Spare::Operand, out.len())?,
+            };
             ready!(self.poll_take(writer, theirs))?;
             Poll::Ready(Ok(cx.combine(cx.op(), data, theirs, !is_left, out)))
         })

@@ -23,7 +23,7 @@ pub struct Ends {
     host: Host,
     pub has_news: Cell<bool>,
     pub sends: RefCell<VecDeque<(SendRequest, ucs_status_t)>>,
-    pub receive_failure: Cell<ucs_status_t>,
+    pub receive_failure: Cell<(ucs_status_t, Option<i32>)>,
 }
 
 pub struct Slot {
@@ -131,7 +131,7 @@ pub unsafe extern "C" fn on_received(
         }
         UCS_ERR_CANCELED => Receipt::CANCELLED,
         failure => {
-            ends.receive_failure.set(failure);
+            ends.receive_failure.set((failure, Some(request.envelope().source)));
             return ends.has_news.set(true);
         }
     };

@@ -268,7 +268,14 @@ impl Worker {
 
     /// Fails if a receive has.
     pub fn check_receives(&self) -> Result<()> {
-        self.api.check("receive", self.slots.ends.receive_failure.get())
+        let (status, source) = self.slots.ends.receive_failure.get();
+        self.api.check("receive", status).map_err(|error| {
+            match source.filter(|rank| *rank >= 0) {
+                Some(rank) => error.context(format!("a message from rank {rank} is lost")),
+                None => error.context("a message is lost"),
+            }
+            .help("see whether its sender has died; `-x UCX_LOG_LEVEL=info` tells more")
+        })
     }
 
     /// The oldest unmatched message that matches.
@@ -320,7 +327,7 @@ impl Worker {
             if status == UCS_OK {
                 is_full.set(true)
             } else {
-                ends.receive_failure.set(status)
+                ends.receive_failure.set((status, None))
             }
             ends.has_news.set(true);
         }

@@ -116,22 +116,33 @@ pub fn set<T: HasAttributes>(
     object.annotations().attributes.set(&keyval, attribute)
 }
 
+#[inline(always)]
 pub fn get<T: HasAttributes>(
     mpi: &Process,
     object: T,
     key: Value,
     abi: &Abi,
 ) -> Result<(Maybe<usize>, bool)> {
-    let value = if is_predefined(key)
-        || abi.dialect.fault_tolerance_key.is_some_and(|it| key.is(it))
-    {
-        let value = object.predefined(mpi, key.number as i32);
-        value.map(|value| if abi.is_fortran() { value.in_fortran } else { value.in_c })
-    } else {
-        keyval(mpi, &object, key)?;
-        object.annotations().attributes.get(key.number as i32).map(|word| abi.language.view(&word))
+    // A key was checked when its attribute was set.
+    let value = match object.annotations().attributes.get(key.number as i32) {
+        Some(word) => Some(abi.language.view(&word)),
+        None => get_unset(mpi, &object, key, abi)?,
     };
     Ok((Maybe(value), value.is_some()))
+}
+
+#[inline(never)]
+fn get_unset<T: HasAttributes>(
+    mpi: &Process,
+    object: &T,
+    key: Value,
+    abi: &Abi,
+) -> Result<Option<usize>> {
+    if is_predefined(key) || abi.dialect.fault_tolerance_key.is_some_and(|it| key.is(it)) {
+        let value = object.predefined(mpi, key.number as i32);
+        return Ok(value.map(|value| if abi.is_fortran() { value.in_fortran } else { value.in_c }));
+    }
+    keyval(mpi, object, key).map(|_| None)
 }
 
 pub fn delete<T: HasAttributes>(mpi: &Process, object: T, key: Value) -> Result<()> {

@@ -42,6 +42,7 @@ pub fn dup_with_info(mpi: &Process, comm: Comm, info: Info, form: Form) -> Resul
         _ => Some(comm.begin_agreeing_on_hints(&info)?),
     };
     let new = comm.dup_at_once();
+    let new = if form == Form::Blocking { comm.settle(new)? } else { new };
     new.set_info(&info)?;
     attribute::copy(mpi, &comm, &new)?;
     Ok((new, agreement))

@@ -213,6 +213,7 @@ fn search(
     })
 }
 
+#[inline(always)]
 fn all(
     mpi: &Process,
     requests: Requests,
@@ -327,6 +328,7 @@ pub fn test(mpi: &Process, request: Requests, flag: OutParam, status: Statuses) 
     if ended { wait(mpi, request, status) } else { Ok(()) }
 }
 
+#[inline(always)]
 pub fn testall(
     mpi: &Process,
     _count: usize,
@@ -337,6 +339,7 @@ pub fn testall(
     all(mpi, requests, flag, statuses, CompletionMode::Test)
 }
 
+#[inline(always)]
 pub fn testany(
     mpi: &Process,
     _count: usize,

@@ -38,6 +38,7 @@ pub fn accumulate(
 }
 
 /// With `MPI_NO_OP` the origin's arguments are ignored.
+#[inline(always)]
 pub fn get_accumulate(
     mpi: &Process,
     origin: Side,
@@ -50,12 +51,22 @@ pub fn get_accumulate(
     window.accumulate(origin.as_ref().map(Items::data), Some(result.data()), remote.target(), &op)
 }
 
-pub fn rput(mpi: &Process, origin: Items, remote: Remote, window: Window) -> Result<Request> {
-    window.with_request(remote.rank, || put(mpi, origin, remote, window.clone()))
+#[inline(always)]
+pub fn rput(_: &Process, origin: Items, remote: Remote, window: Window) -> Result<Request> {
+    window.with_request(
+        remote.rank,
+        #[inline(always)]
+        || window.put(origin.data(), remote.target()),
+    )
 }
 
-pub fn rget(mpi: &Process, origin: Items, remote: Remote, window: Window) -> Result<Request> {
-    window.with_request(remote.rank, || get(mpi, origin, remote, window.clone()))
+#[inline(always)]
+pub fn rget(_: &Process, origin: Items, remote: Remote, window: Window) -> Result<Request> {
+    window.with_request(
+        remote.rank,
+        #[inline(always)]
+        || window.get(origin.data(), remote.target()),
+    )
 }
 
 pub fn raccumulate(

@@ -153,6 +153,7 @@ pub fn iprobe(_: &Process, source: i32, tag: i32, comm: Comm, status: Statuses) 
     probe_with(&comm, source, tag, status, false)
 }
 
+#[inline(always)]
 fn claim(
     mpi: &Process,
     comm: &Comm,
@@ -168,6 +169,7 @@ fn claim(
     }
 }
 
+#[inline(always)]
 pub fn mprobe(
     mpi: &Process,
     source: i32,
@@ -178,6 +180,7 @@ pub fn mprobe(
     claim(mpi, &comm, (source, tag), status, true)
 }
 
+#[inline(always)]
 pub fn improbe(
     mpi: &Process,
     source: i32,
@@ -189,6 +192,7 @@ pub fn improbe(
     Ok((message.is_some(), Maybe(message)))
 }
 
+#[inline(always)]
 pub fn mrecv(
     mpi: &Process,
     into: Items,

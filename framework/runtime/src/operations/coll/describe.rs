@@ -114,7 +114,8 @@ impl<'a> Arg<'a> {
         match self {
             Self::Absent | Self::InPlace => Ok(()),
             Self::One(data) | Self::Equal(data) => {
-                sign_equal(side, data.ty().clone(), data.len(), task)
+                side.sign(task.keep_list([data.ty().signature_of(data.len())].into_iter())?);
+                Ok(())
             }
             Self::Listed(list) => sign_listed(side, &|index| list[index].ty().clone(), task),
             Self::Cut(data, _) => {
@@ -187,12 +188,6 @@ fn require_count(given: usize, blocks: usize) -> Result<()> {
         Class::ARG.error(format!("{given} blocks were given for {blocks}"))
     }
     if given == blocks { Ok(()) } else { Err(wrong(given, blocks)) }
-}
-
-#[inline(never)]
-fn sign_equal<'t>(side: &mut Side<'t>, ty: Type, block: usize, task: &'t Task) -> Result<()> {
-    side.sign(task.keep_list([ty.signature_of(block)].into_iter())?);
-    Ok(())
 }
 
 #[inline(never)]

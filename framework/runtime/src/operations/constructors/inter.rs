@@ -98,7 +98,8 @@ impl Comm {
         let (ours, theirs) = (ours.context, theirs.context);
         let context = Context(ours.min(theirs)).derive(ours.max(theirs));
         let new = self.sibling(context, self.group().clone(), Some(remote))?;
-        new.synchronize().map(|()| new)
+        new.synchronize()?;
+        self.settle(new)
     }
 
     /// Has every rank open the btls that can reach other jobs, and gathers their addresses.
@@ -177,7 +178,8 @@ impl Comm {
         let we_lead = (high, head(self.group())) < (they_are_high != 0, head(remote));
         let (first, second) = if we_lead { (self.group(), remote) } else { (remote, self.group()) };
         let new = self.sibling(context, first.union(second), None)?;
-        new.synchronize().map(|()| new)
+        new.synchronize()?;
+        self.settle(new)
     }
 
     fn remote_peers(&self) -> impl Iterator<Item = Peer> {

@@ -23,7 +23,24 @@ type ColourAndKey = [i32; 2];
 impl Comm {
     /// The same groups and selection of components, in a new context.
     pub fn dup(&self) -> Result<Self> {
-        self.synchronize().map(|()| self.dup_at_once())
+        self.synchronize()?;
+        self.settle(self.dup_at_once())
+    }
+
+    /// Spares a pml with its own network from asking each peer about a `new` communicator, which all
+    /// its members are making in a blocking call.
+    pub fn settle(&self, new: Self) -> Result<Self> {
+        if let Some(is_so_here) = new.is_in_usual_place()
+            && self.revoking_too(&new, || new.holds_on_all(is_so_here))?
+            && is_so_here
+        {
+            self.engine().pml().confirm_context(new.context());
+        }
+        Ok(new)
+    }
+
+    fn child(&self, context: Context, local: Group, remote: Option<Group>) -> Result<Self> {
+        self.settle(self.sibling(context, local, remote)?)
     }
 
     /// The nonblocking form of [`Comm::dup`].
@@ -93,10 +110,10 @@ impl Comm {
         };
         let (context, targets) = (context.derive(colour.into()), members(self.targets(), &theirs));
         match ours {
-            None => self.sibling(context, targets, None).map(Some),
+            None => self.child(context, targets, None).map(Some),
             Some(_) if targets.is_empty() => Ok(None),
             Some(ours) => {
-                self.sibling(context, members(self.group(), &ours), Some(targets)).map(Some)
+                self.child(context, members(self.group(), &ours), Some(targets)).map(Some)
             }
         }
     }
@@ -110,7 +127,7 @@ impl Comm {
         }
         self.synchronize()?;
         let context = self.engine().process.label(group.peers(), self.next_child());
-        rank.map(|_| self.sibling(context, group.clone(), None)).transpose()
+        rank.map(|_| self.child(context, group.clone(), None)).transpose()
     }
 
     /// A communicator for `group`. Only its members call this.
@@ -127,7 +144,7 @@ impl Comm {
         let family = self.engine().process.label(group.peers(), family);
         let members = self.sibling(family, group.clone(), None)?;
         let context = self.revoking_too(&members, || members.fresh_context())?;
-        self.sibling(context, group.clone(), None).map(Some)
+        self.child(context, group.clone(), None).map(Some)
     }
 
     /// An error unless it has just one group.

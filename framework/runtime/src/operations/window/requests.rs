@@ -1,5 +1,8 @@
 //! The accesses that have requests. One task for each window ends them, so any number may be open.
 
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::fence;
+
 use mortise_abi::osc::{Goal, Ticket};
 use mortise_plugin::Result;
 
@@ -10,12 +13,21 @@ use crate::progress::request::{Kind, Request};
 impl Window {
     /// Runs `issue`, which starts an access to `rank`, and returns a request that ends when the
     /// access no longer needs this rank's buffers.
+    #[inline(always)]
     pub fn with_request(&self, rank: i32, issue: impl FnOnce() -> Result<()>) -> Result<Request> {
-        if rank == PROC_NULL {
-            return issue().map(|()| Request::DONE);
+        if rank != PROC_NULL {
+            self.0.epochs.require_passive()?;
         }
-        self.0.epochs.require_passive()?;
         issue()?;
+        if rank == PROC_NULL || !self.0.mappings.is_empty() {
+            fence(Acquire);
+            return Ok(Request::DONE);
+        }
+        self.request_for_local_flush(rank)
+    }
+
+    #[inline(never)]
+    fn request_for_local_flush(&self, rank: i32) -> Result<Request> {
         let ticket = self.0.module.begin(Goal::FlushLocal, rank as u32)?;
         if ticket == Ticket::REACHED {
             return Ok(Request::DONE);

@@ -64,7 +64,15 @@ impl Engine {
     }
 
     /// Looks at the btls that may stall, if a tick has passed.
+    #[inline(always)]
     pub fn watch_links(&self) {
+        if self.links.watch.next_tick.get().is_some() {
+            self.tick_if_due();
+        }
+    }
+
+    #[inline(never)]
+    fn tick_if_due(&self) {
         let watch = &self.links.watch;
         if watch.next_tick.get().is_none_or(|due| Instant::now() < due) {
             return;

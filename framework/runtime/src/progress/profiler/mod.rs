@@ -9,8 +9,6 @@ mod sites;
 mod stopwatch;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
 use std::rc::Rc;
 
 use mortise_abi::pml::Envelope;
@@ -24,6 +22,7 @@ use super::engine::Engine;
 use super::request::{Kind, Owner, Record};
 use super::selection::{Decision, SelectionKey};
 use super::task::TaskState;
+use super::word_hash::Table;
 use crate::process::Witness;
 use crate::process::activity::Function;
 use crate::process::sys::thread_id;
@@ -65,10 +64,9 @@ enum OperationKey {
     },
 }
 
-/// A call that is being recorded, until this is dropped.
-pub(crate) struct ProfiledCall<'a> {
-    engine: &'a Engine,
-    profiler: &'a Profiler,
+/// A call that is being recorded. It is one word, so that it is passed in a register.
+#[derive(Clone, Copy)]
+pub(crate) struct ProfiledCall {
     fruitless_polls: u32,
 }
 
@@ -78,7 +76,7 @@ pub(crate) struct Resting<'a>(&'a Profiler);
 impl Engine {
     /// Begins to record a call, unless the rank is not being recorded.
     #[inline(never)]
-    pub fn profile_call(&self, function: &Function, linkage: Linkage) -> Option<ProfiledCall<'_>> {
+    pub fn profile_call(&self, function: &Function, linkage: Linkage) -> Option<ProfiledCall> {
         let profiler = self.profiler.get().filter(|it| it.stopwatch.borrow().is_running())?;
         let anchor = 0usize;
         let anchor = std::ptr::from_ref(std::hint::black_box(&anchor)).expose_provenance();
@@ -93,7 +91,16 @@ impl Engine {
             })
         };
         profiler.stopwatch.borrow_mut().begin(site, thread_id(), now);
-        Some(ProfiledCall { engine: self, profiler, fruitless_polls: self.pacer.fruitless_polls() })
+        Some(ProfiledCall { fruitless_polls: self.pacer.fruitless_polls() })
+    }
+
+    #[inline(always)]
+    pub fn end_profiled_call(&self, call: ProfiledCall) {
+        let polls = self.pacer.fruitless_polls();
+        let polled_in_vain = polls >= WAITING_POLLS && polls != call.fruitless_polls;
+        if let Some(profiler) = self.profiler.get() {
+            profiler.stopwatch.borrow_mut().end(thread_id(), polled_in_vain, now);
+        }
     }
 
     /// Tells a profiler that this thread is about to sleep or yield.
@@ -101,15 +108,6 @@ impl Engine {
         let profiler = self.profiler.get()?;
         profiler.stopwatch.borrow_mut().rest(thread_id(), now());
         Some(Resting(profiler))
-    }
-}
-
-impl Drop for ProfiledCall<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        let polls = self.engine.pacer.fruitless_polls();
-        let polled_in_vain = polls >= WAITING_POLLS && polls != self.fruitless_polls;
-        self.profiler.stopwatch.borrow_mut().end(thread_id(), polled_in_vain, now);
     }
 }
 
@@ -266,35 +264,5 @@ impl Witness for Profiler {
 
     fn takes_reduction(&self, _: usize) -> bool {
         false
-    }
-}
-
-/// A map whose keys are a few words of our own making, and so need no costly hash.
-type Table<K, V> = HashMap<K, V, BuildHasherDefault<WordHasher>>;
-
-#[derive(Default)]
-struct WordHasher(u64);
-
-impl Hasher for WordHasher {
-    #[inline(always)]
-    fn write(&mut self, bytes: &[u8]) {
-        let word = bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte));
-        self.write_u64(word);
-    }
-
-    #[inline(always)]
-    fn write_u64(&mut self, word: u64) {
-        self.0 = self.0.wrapping_add(word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    }
-
-    #[inline(always)]
-    fn write_usize(&mut self, word: usize) {
-        self.write_u64(word as u64);
-    }
-
-    #[inline(always)]
-    fn finish(&self) -> u64 {
-        // A product's best bits are its highest, and the map takes the lowest.
-        self.0.rotate_left(26)
     }
 }

@@ -22,9 +22,13 @@ use self::search::Search;
 use self::selector::Selector;
 use self::tally::Counts;
 use crate::progress::engine::Engine;
+use crate::progress::word_hash::Table;
 
-/// Decisions kept for each operation. Programs repeat a few sizes.
-const CACHED: usize = 16;
+/// Decisions that are at hand for each operation. Most programs repeat a few sizes.
+const RECENT: usize = 8;
+
+/// Decisions that a stack remembers, for a program whose sizes vary.
+const REMEMBERED: usize = 1024;
 
 /// Why an algorithm was chosen.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -71,8 +75,8 @@ impl fmt::Display for Reason {
 /// The algorithm for one kind of call.
 #[derive(Debug)]
 pub struct Decision {
-    pub component_name: String,
-    pub algorithm_name: String,
+    pub component_name: Rc<str>,
+    pub algorithm_name: Rc<str>,
     pub tuning: Tuning,
     pub reason: Reason,
     pub(crate) component: usize,
@@ -97,7 +101,7 @@ impl Decision {
 }
 
 /// All that a decision depends on, beside the team.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SelectionKey {
     pub shape: CallShape,
     /// A bit for each component that has passed the call down.
@@ -133,6 +137,12 @@ impl SelectionKey {
         self.passed != 0
     }
 
+    /// Under an add-on each call has two keys, and each is then the newest of its list.
+    #[inline(always)]
+    fn list(self) -> usize {
+        self.is_handed_down().into()
+    }
+
     /// Whether it is the key of a call that `decision` has passed down or handed over.
     pub fn is_below(self, decision: &Decision) -> bool {
         let call = |key: Self| (CallShape { ordered: false, ..key.shape }, key.nested);
@@ -161,13 +171,15 @@ pub(crate) struct Stack {
     pub record: Rc<Record>,
     pins: RefCell<Vec<Pin>>,
     has_rule_on_size: [OnceCell<bool>; Operation::ALL.len()],
-    decisions: RefCell<[Vec<Rc<Decision>>; Operation::ALL.len()]>,
+    /// By operation, and by whether the call has been handed down; the newest last.
+    recent: RefCell<[[Vec<Rc<Decision>>; 2]; Operation::ALL.len()]>,
+    remembered: RefCell<Table<SelectionKey, Rc<Decision>>>,
 }
 
 impl Stack {
     pub fn new(team: TeamShape, serving: Vec<usize>, record: Rc<Record>) -> Self {
-        let (pins, has_rule_on_size, decisions) = Default::default();
-        Self { team, serving, record, pins, has_rule_on_size, decisions }
+        let (pins, has_rule_on_size, recent, remembered) = Default::default();
+        Self { team, serving, record, pins, has_rule_on_size, recent, remembered }
     }
 
     pub(crate) fn has_chooser(&self, selector: &Selector) -> bool {
@@ -183,7 +195,8 @@ impl Stack {
     }
 
     pub(crate) fn pin(&self, pin: Pin) {
-        self.decisions.borrow_mut()[pin.operation.index()].clear();
+        self.recent.borrow_mut()[pin.operation.index()] = Default::default();
+        self.remembered.borrow_mut().retain(|key, _| key.shape.operation != pin.operation);
         self.pins.borrow_mut().push(pin);
     }
 
@@ -216,24 +229,43 @@ impl Stack {
 
     #[inline(always)]
     fn cached(&self, key: SelectionKey) -> Option<Rc<Decision>> {
-        let decisions = &self.decisions.borrow()[key.shape.operation.index()];
+        let decisions = &self.recent.borrow()[key.shape.operation.index()][key.list()];
         match decisions.last()? {
             newest if newest.key == key => Some(newest.clone()),
             _ => decisions.iter().rfind(|old| old.key == key).cloned(),
         }
     }
 
-    #[cold]
+    /// A recent decision for a call like that of `key`, which `fits`.
+    fn find(&self, key: SelectionKey, fits: impl Fn(&Decision) -> bool) -> Option<Rc<Decision>> {
+        let decisions = &self.recent.borrow()[key.shape.operation.index()][key.list()];
+        decisions.iter().rfind(|old| fits(old)).cloned()
+    }
+
+    #[inline(never)]
     fn search_and_cache(&self, search: Search<'_>, via: &str) -> Result<Rc<Decision>> {
+        let remembered = self.remembered.borrow().get(&search.key).cloned();
+        let decision = remembered.map_or_else(|| self.search_and_remember(&search, via), Ok)?;
+        let recent = &mut self.recent.borrow_mut()[search.key.shape.operation.index()];
+        let recent = &mut recent[search.key.list()];
+        if recent.len() == RECENT {
+            recent.remove(0);
+        }
+        recent.push(decision.clone());
+        Ok(decision)
+    }
+
+    #[inline(never)]
+    fn search_and_remember(&self, search: &Search<'_>, via: &str) -> Result<Rc<Decision>> {
         let decision = Rc::new(search.run(via)?);
         let CallShape { operation, bytes, .. } = search.key.shape;
         let Decision { component_name, algorithm_name, reason, .. } = &*decision;
         tracing::info!(target: "coll", "{operation} of {bytes} bytes: {component_name}:{algorithm_name}, {reason}");
-        let decisions = &mut self.decisions.borrow_mut()[operation.index()];
-        if decisions.len() == CACHED {
-            decisions.remove(0);
+        let mut remembered = self.remembered.borrow_mut();
+        if remembered.len() == REMEMBERED {
+            remembered.clear();
         }
-        decisions.push(decision.clone());
+        remembered.insert(search.key, decision.clone());
         Ok(decision)
     }
 }

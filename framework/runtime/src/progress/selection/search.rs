@@ -281,21 +281,26 @@ impl Search<'_> {
     }
 
     fn decision(&self, preference: &Preference<'_>, member: &Member, algorithm: u32) -> Decision {
-        let component_name = member.name().to_owned();
-        let algorithm_name = member.algorithms[algorithm as usize].name.to_string();
-        let reason = self.reported_reason(&preference.reason);
-        let counts = self.engine.tally.counts(
-            (
-                self.key.nested,
-                self.key.shape.operation,
-                component_name.clone(),
-                algorithm_name.clone(),
-                reason.clone(),
-            ),
-            self.label,
-        );
-        counts.chosen_for(self.key.shape.bytes);
         let Preference { component, tuning, .. } = *preference;
+        let (SelectionKey { nested, shape, .. }, reason) =
+            (self.key, self.reported_reason(&preference.reason));
+        // A program whose sizes keep changing comes here in every call, with the same outcome.
+        let is_alike = |old: &Decision| {
+            (old.component, old.algorithm, old.key.nested) == (component, algorithm, nested)
+                && old.reason == reason
+        };
+        let alike = self.stack.find(self.key, is_alike).filter(|_| self.label == 0);
+        let (component_name, algorithm_name, counts) = match alike {
+            Some(old) => {
+                (old.component_name.clone(), old.algorithm_name.clone(), old.counts.clone())
+            }
+            None => {
+                let (name, own) = (member.name(), &*member.algorithms[algorithm as usize].name);
+                let key = (nested, shape.operation, name.into(), own.into(), reason.clone());
+                (name.into(), own.into(), self.engine.tally.counts(key, self.label))
+            }
+        };
+        counts.chosen_for(self.key.shape.bytes);
         Decision {
             component_name,
             algorithm_name,

@@ -57,6 +57,7 @@ impl Arena {
     }
 
     /// A copy of `items` that stays until the next reset.
+    #[inline(always)]
     pub fn keep<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> Result<&[T]> {
         let count = items.len();
         let start = self.take(count * size_of::<T>())?.cast::<T>();

@@ -52,7 +52,8 @@ pub(crate) struct TaskState {
     /// `kept` or `nested` may hold something, or a profiler is to hear of its end.
     keeps: Cell<bool>,
     kept: Kept,
-    /// How many collectives it has started on each team.
+    /// How many collectives it has started on its own team, and on each other one.
+    nested_here: Cell<u64>,
     nested: RefCell<Vec<(Context, u64)>>,
     /// The algorithm that it runs.
     pub running: Cell<Option<Rc<Decision>>>,
@@ -85,6 +86,7 @@ impl Task {
             arena: Arena::default(),
             keeps: Cell::new(engine.profiler.get().is_some()),
             kept: Kept::default(),
+            nested_here: Cell::new(0),
             nested: RefCell::default(),
             running: Cell::new(None),
         }));
@@ -100,6 +102,7 @@ impl Task {
         // SAFETY: the task is idle.
         unsafe { *task.team.get() = Some(team.clone()) };
         task.context.set(context);
+        task.nested_here.set(0);
         task
     }
 
@@ -259,6 +262,7 @@ impl TaskState {
     }
 
     /// A copy of `items` that lives until the task ends.
+    #[inline(always)]
     pub fn keep_list<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> Result<&[T]> {
         self.arena.keep(items)
     }
@@ -335,20 +339,25 @@ const POOLED: usize = 16;
 #[derive(Default)]
 pub(crate) struct Tasks {
     ready: RefCell<VecDeque<Task>>,
-    /// The idle task that ended last, and the others.
-    latest: Cell<Option<Task>>,
+    /// The two idle tasks that ended last, which is enough for a call under an add-on; and the others.
+    latest: [Cell<Option<Task>>; 2],
     idle: RefCell<Vec<Task>>,
 }
 
 impl Tasks {
     #[inline(always)]
     pub(crate) fn take_idle(&self) -> Option<Task> {
-        self.latest.take().or_else(|| self.idle.borrow_mut().pop())
+        self.latest[0]
+            .take()
+            .or_else(|| self.latest[1].take())
+            .or_else(|| self.idle.borrow_mut().pop())
     }
 
     #[inline(always)]
     pub(crate) fn keep_idle(&self, task: Task) {
-        if let Some(earlier) = self.latest.replace(Some(task)) {
+        if let Some(earlier) = self.latest[0].replace(Some(task))
+            && let Some(earlier) = self.latest[1].replace(Some(earlier))
+        {
             self.pool(earlier);
         }
     }

@@ -78,6 +78,7 @@ impl TaskState {
         }
     }
 
+    #[inline(always)]
     pub(super) fn adopt_collective(&self, started: Result<Option<&Record>>) -> Result<RequestId> {
         self.tolerate(started)?.map_or(Ok(RequestId::DONE), |record| self.adopt(record))
     }
@@ -117,6 +118,7 @@ impl TaskState {
     }
 
     /// What chose the algorithm that it runs.
+    #[inline(always)]
     fn decision(&self) -> Result<Rc<Decision>> {
         let running = self.running.take();
         self.running.set(running.clone());
@@ -124,7 +126,16 @@ impl TaskState {
     }
 
     /// The context of this task's next collective on `team`.
+    #[inline(always)]
     fn nested_context(&self, team: &Team) -> Context {
+        let number = match team.context == self.team().context {
+            true => self.nested_here.replace(self.nested_here.get() + 1) + 1,
+            false => self.count_nested(team),
+        };
+        self.context.get().derive(team.context.0).derive(number)
+    }
+
+    fn count_nested(&self, team: &Team) -> u64 {
         self.keeps.set(true);
         let mut nested = self.nested.borrow_mut();
         let known = nested.iter().position(|(context, _)| *context == team.context);
@@ -133,7 +144,7 @@ impl TaskState {
             nested.len() - 1
         });
         nested[index].1 += 1;
-        self.context.get().derive(team.context.0).derive(nested[index].1)
+        nested[index].1
     }
 }
 
@@ -275,7 +286,7 @@ impl Task for TaskState {
 
     fn hand_over(&self, via: &str) -> Result<RequestId> {
         let (team, running) = (self.team(), self.decision()?);
-        let is_first_step = self.nested.borrow().is_empty();
+        let is_first_step = self.nested_here.get() == 0 && self.nested.borrow().is_empty();
         let mut context = self.nested_context(team);
         if is_first_step {
             // The algorithm gets the call's own context, as it does where it is pinned.
