@@ -208,10 +208,7 @@ impl Job {
         /// The kernel takes time to move bytes, and an add-on may hold frames back.
         const MILLISECONDS: usize = 10_000;
         let takes_time = |rank: &Runtime| {
-            let transports = rank.engine.transports();
-            transports.has_costly()
-                || transports.network.is_some()
-                || !rank.engine.addons.is_empty()
+            rank.engine.transports().has_costly() || !rank.engine.addons.is_empty()
         };
         if idle_rounds <= POLLS {
             return true;
