@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use mortise_link::profile::Caller;
 
-use super::Table;
 use crate::process::single_instance::own_file;
+use crate::progress::word_hash::WordMap;
 
 const WORD: usize = size_of::<usize>();
 
@@ -77,7 +77,7 @@ impl Shortcut {
 pub(super) struct Callers {
     /// Bytes from the anchor to the first return address.
     first: Option<usize>,
-    frames: Table<usize, Frame>,
+    frames: WordMap<usize, Frame>,
     own_file: PathBuf,
     /// The real path for each of the loader's names.
     files: HashMap<OsString, PathBuf>,

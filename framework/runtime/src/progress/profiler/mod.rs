@@ -22,7 +22,7 @@ use super::engine::Engine;
 use super::request::{Kind, Owner, Record};
 use super::selection::{Decision, SelectionKey};
 use super::task::TaskState;
-use super::word_hash::Table;
+use super::word_hash::WordMap;
 use crate::process::Witness;
 use crate::process::activity::Function;
 use crate::process::sys::thread_id;
@@ -41,10 +41,10 @@ pub(crate) struct Profiler {
     member: Member,
     stopwatch: RefCell<Stopwatch<'static>>,
     sites: Sites,
-    traffic: RefCell<Table<(Traffic, u32, u32), Row<'static>>>,
+    traffic: RefCell<WordMap<(Traffic, u32, u32), Row<'static>>>,
     /// By site, operation, and the classes of size and time.
-    ended: RefCell<Table<(RowId, OperationKey, u8, u8), Row<'static>>>,
-    awaited: RefCell<Table<(RowId, u32), Row<'static>>>,
+    ended: RefCell<WordMap<(RowId, OperationKey, u8, u8), Row<'static>>>,
+    awaited: RefCell<WordMap<(RowId, u32), Row<'static>>>,
     /// Collectives that were handed down and have ended, while the task that did so has not.
     handed_down: RefCell<Vec<SelectionKey>>,
 }

@@ -4,12 +4,12 @@ use std::cell::{OnceCell, RefCell};
 
 use mortise_link::profile::Caller;
 
-use super::Table;
 use super::callers::{Callers, Found, Linkage, Shortcut};
 use super::python::Interpreter;
 use super::stopwatch::SiteId;
 use crate::process::activity::Function;
 use crate::progress::lock::RuntimeLock;
+use crate::progress::word_hash::WordMap;
 
 /// Places in each cache.
 const RECENT: usize = 256;
@@ -19,7 +19,7 @@ type Key = (usize, usize, u32);
 
 pub(super) struct Sites {
     recent: RefCell<Box<Recent>>,
-    all: RefCell<Table<Key, SiteId>>,
+    all: RefCell<WordMap<Key, SiteId>>,
     callers: RefCell<Callers>,
     python: OnceCell<Option<Interpreter>>,
 }

@@ -22,7 +22,7 @@ use self::search::Search;
 use self::selector::Selector;
 use self::tally::Counts;
 use crate::progress::engine::Engine;
-use crate::progress::word_hash::Table;
+use crate::progress::word_hash::WordMap;
 
 /// Decisions that are at hand for each operation. Most programs repeat a few sizes.
 const RECENT: usize = 8;
@@ -173,7 +173,7 @@ pub(crate) struct Stack {
     has_rule_on_size: [OnceCell<bool>; Operation::ALL.len()],
     /// By operation, and by whether the call has been handed down; the newest last.
     recent: RefCell<[[Vec<Rc<Decision>>; 2]; Operation::ALL.len()]>,
-    remembered: RefCell<Table<SelectionKey, Rc<Decision>>>,
+    remembered: RefCell<WordMap<SelectionKey, Rc<Decision>>>,
 }
 
 impl Stack {
