@@ -73,9 +73,7 @@ impl Pacer {
     pub(super) fn spins(&self) -> u32 {
         if self.is_target.get() { SPINS_AS_TARGET } else { SPINS }
     }
-}
 
-impl Pacer {
     /// How many tests and probes in a row have found nothing. It wraps round.
     #[inline(always)]
     pub fn fruitless_polls(&self) -> u32 {
