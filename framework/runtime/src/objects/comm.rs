@@ -146,7 +146,7 @@ impl Comm {
         self
     }
 
-    /// What the pml said to that, if it has a network of its own.
+    /// Whether the pml has given its context the usual place; `None` without a network of its own.
     pub(crate) fn is_in_usual_place(&self) -> Option<bool> {
         let open = self.0.open_context.take()?;
         let answer = open.is_in_usual_place;
@@ -154,8 +154,8 @@ impl Comm {
         Some(answer)
     }
 
-    /// Takes that back before its first message, so that its context may be used again and again. Its
-    /// receives then take no wildcards.
+    /// Undoes [`Self::announced`] before its first message, so that its context may be used again and
+    /// again. Its receives then take no wildcards.
     pub(crate) fn withdraw_announcement(&self) {
         self.engine().addons.communicators.borrow_mut().remove(&self.context());
         self.0.open_context.take();

@@ -304,7 +304,7 @@ impl Engine {
         self.poll_costly() | self.progress_until(|| false)
     }
 
-    /// Likewise, but for the btls whose polling takes a system call.
+    /// Likewise, but only the cheap btls that are polled in every round.
     pub fn progress_cheaply(&self) -> bool {
         let polled = self.polled.get();
         self.take_events(&polled.always[..polled.cheap], &mut || false).is_some()

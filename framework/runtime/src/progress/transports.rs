@@ -168,6 +168,7 @@ pub(crate) struct Polled {
     /// In every round. The first `cheap` of them are not costly.
     pub always: Vec<BtlRef>,
     pub cheap: usize,
+    /// Now and then: the costly ones beside a cheap one, and the unused ones beside a pml's own network.
     pub seldom: Vec<BtlRef>,
 }
 

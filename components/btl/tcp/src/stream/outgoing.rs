@@ -55,8 +55,8 @@ impl Outgoing {
         !self.full || (self.has_transfers() && self.backlog.len() < MAX_BACKLOG)
     }
 
-    /// Writes a frame made of `parts`, and keeps what does not fit. With `may_refuse`, it keeps
-    /// nothing and returns false if no byte fits.
+    /// Writes a frame made of `parts`, and keeps what does not fit. If the socket turns out to take
+    /// no byte, it keeps nothing and returns false.
     #[inline]
     pub fn write_frame<const N: usize>(
         &mut self,

@@ -23,6 +23,7 @@ pub struct Ends {
     host: Host,
     pub has_news: Cell<bool>,
     pub sends: RefCell<VecDeque<(SendRequest, ucs_status_t)>>,
+    /// With the source that the receive named, unless it was for a control message.
     pub receive_failure: Cell<(ucs_status_t, Option<i32>)>,
 }
 

@@ -1,6 +1,6 @@
 //! Making a communicator from another.
 //!
-//! Contexts are hashes, so only a split needs messages. Each call waits for all its ranks even so:
+//! Contexts are hashes, so ranks need no vote on them. Each call waits for all its ranks even so:
 //! other libraries' do, and programs count on that to keep two rounds of messages apart.
 
 pub(crate) mod hardware;
