@@ -121,14 +121,14 @@ fn add(counter: &AtomicU64, amount: u64) {
 
 impl Row<'_> {
     #[inline(always)]
-    pub fn count_call(self) {
-        add(&self.counters[0], 1);
+    pub fn count_calls(self, calls: u64) {
+        add(&self.counters[0], calls);
     }
 
     /// Counts one more message or operation.
     #[inline(always)]
     pub fn count(self, bytes: u64) {
-        self.count_call();
+        self.count_calls(1);
         add(&self.counters[1], bytes);
     }
 

@@ -147,7 +147,7 @@ static void time_point(const char *family, const struct kind *kind, int way, lon
 static void time_kind(const char *family, const struct kind *kind) {
     for (int way = 0; way <= APART; way++)
         for (const long *bytes = kind->sizes; *bytes >= 0 && (!way || kind->ways & way); bytes++)
-            time_point(family, kind, way, *bytes);
+            if (*bytes > 0 || !way) time_point(family, kind, way, *bytes);
 }
 
 static void time_named(const char *name) {

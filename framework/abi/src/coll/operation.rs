@@ -59,7 +59,6 @@ impl Operation {
     }
 
     /// Whether it combines data with a reduction.
-    #[inline(always)]
     pub fn reduces(self) -> bool {
         let whole = [Self::ALLREDUCE, Self::REDUCE, Self::SCAN, Self::EXSCAN];
         whole.contains(&self) || [Self::REDUCE_SCATTER, Self::REDUCE_SCATTER_BLOCK].contains(&self)

@@ -162,10 +162,6 @@ pub trait Pml {
         Ok(false)
     }
 
-    /// `open_context` has returned `true` here, and at every peer that this process can send to in it.
-    /// Only blocking calls that make a communicator find that out.
-    fn confirm_context(&mut self, context: Context) {}
-
     /// This process will start nothing more in an announced context. The notice may come long after.
     fn close_context(&mut self, context: Context) -> Result<()> {
         Ok(())
@@ -177,6 +173,10 @@ pub trait Pml {
 
     /// As `leave`, for one peer of another job. It holds until something is sent there again.
     fn part_from(&mut self, peer: Peer) {}
+
+    /// `open_context` has returned `true` here, and at every peer that this process can send to in it.
+    /// Only blocking calls that make a communicator find that out.
+    fn confirm_context(&mut self, context: Context) {}
 }
 
 mpi_framework! {

@@ -182,7 +182,13 @@ pub fn lockless(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
 #[inline(always)]
 pub fn hot(call: Call, body: impl FnOnce(&Process) -> Result<()>) -> i32 {
     let mut watch = None;
-    let _inside = match enter_unwatched() {
+    let _inside = match enter_unwatched().or_else(
+        #[inline(always)]
+        || {
+            std::hint::cold_path();
+            enter_repeated(call.site, &mut watch)
+        },
+    ) {
         Some(inside) => inside,
         None => match enter_watched(call, &mut watch) {
             Ok(inside) => inside,
@@ -191,6 +197,7 @@ pub fn hot(call: Call, body: impl FnOnce(&Process) -> Result<()>) -> i32 {
     };
     let code = run(call, body);
     if watch.is_some() {
+        std::hint::cold_path();
         end_watch(&mut watch);
     }
     // It holds nothing now, and its destructor would only look again.
@@ -213,12 +220,36 @@ pub fn cold(call: Call, body: &dyn Fn(&Process) -> Result<()>) -> i32 {
     hot(call, body)
 }
 
-/// A call that tools may hear of.
-struct Watch {
-    _call: Option<WatchedCall<'static>>,
+enum Watch {
+    /// A call that tools may hear of.
+    Heard {
+        _call: Option<WatchedCall<'static>>,
+    },
+    Repeated(RepeatedCall),
 }
 
-/// The way in for such a call, and for a thread that the lock does not favour. The error is the call's code.
+/// One that a profiler only counts.
+struct RepeatedCall;
+
+impl Drop for RepeatedCall {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if !ACTIVITY.repeats.leave() {
+            GATE.process.runtime().end_repeated_call();
+        }
+    }
+}
+
+#[inline(never)]
+fn enter_repeated(site: &Site, watch: &mut Option<Watch>) -> Option<LockGuard<'static>> {
+    let inside = GATE.lock.get()?.enter_favoured()?;
+    // SAFETY: `watch` is the local that `enter_watched` names too.
+    unsafe { ACTIVITY.repeats.enter(&site.function, ptr::from_mut(watch).addr()) }.then_some(())?;
+    std::mem::forget(watch.replace(Watch::Repeated(RepeatedCall)));
+    Some(inside)
+}
+
+/// The way in for a call that tools may hear of, and for a thread that the lock does not favour. The error is the call's code.
 #[cold]
 #[inline(never)]
 fn enter_watched(call: Call, watch: &mut Option<Watch>) -> Result<LockGuard<'static>, i32> {
@@ -231,17 +262,32 @@ fn enter_watched(call: Call, watch: &mut Option<Watch>) -> Result<LockGuard<'sta
     {
         return Err(raise(mpi, call.site, call.subject, error));
     }
+    // Listeners are served after every call.
+    let entry =
+        (!GATE.has_listeners.load(Relaxed)).then(|| ptr::from_mut(watch).expose_provenance());
     let watched = (ACTIVITY.is_watched() && phase().is_running()).then(
         #[inline(always)]
-        || mpi.runtime().watch_call(&call.site.function, Linkage::Shared),
+        // SAFETY: `watch` is a local of `hot`, which is part of the entry point or called by it.
+        || unsafe { mpi.runtime().watch_call(&call.site.function, Linkage::Shared, entry) },
     );
-    watch.get_or_insert(Watch { _call: watched });
+    watch.get_or_insert(Watch::Heard { _call: watched });
     Ok(inside)
+}
+
+#[inline(never)]
+fn end_watch(watch: &mut Option<Watch>) {
+    match watch.take_if(|watch| matches!(watch, Watch::Repeated(_))) {
+        Some(Watch::Repeated(call)) => drop(call),
+        other => {
+            std::mem::forget(other);
+            end_heard(watch);
+        }
+    }
 }
 
 #[cold]
 #[inline(never)]
-fn end_watch(watch: &mut Option<Watch>) {
+fn end_heard(watch: &mut Option<Watch>) {
     *watch = None;
     GATE.process.tools.listeners.deliver(&GATE.process);
 }

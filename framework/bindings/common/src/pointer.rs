@@ -127,7 +127,8 @@ impl Pointer {
         check: fn(&Process, Value) -> Result<T>,
     ) -> Result<Vec<T>> {
         self.required_for(len)?;
-        let mut all = Vec::with_capacity(len);
+        // A wild count should fail on an element, and not here.
+        let mut all = Vec::with_capacity(len.min(1 << 16));
         for index in 0..len {
             // SAFETY: the caller's promise.
             all.push(check(mpi, unsafe { self.element(index) })?);

@@ -61,7 +61,8 @@ impl Library {
     pub fn call<R>(&self, function: &'static Function, work: impl FnOnce(&Runtime) -> R) -> R {
         self.with(|runtime| {
             let watched = match ACTIVITY.is_watched() {
-                true => Some(runtime.watch_call(function, rt::Linkage::Static)),
+                // SAFETY: it names no entry point.
+                true => Some(unsafe { runtime.watch_call(function, rt::Linkage::Static, None) }),
                 false => None,
             };
             ACTIVITY.begin(function);

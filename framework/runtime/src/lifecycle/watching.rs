@@ -19,10 +19,31 @@ impl Runtime {
     }
 
     /// A binding brackets each call with this, if [`Activity::is_watched`].
+    ///
+    /// # Safety
+    /// `entry` is `None`, or the exposed address of a local in the running entry point of `function`: the
+    /// same local each time. The binding then asks [`Activity::repeats`] first.
     #[inline(always)]
-    pub fn watch_call(&self, function: &Function, linkage: Linkage) -> WatchedCall<'_> {
-        self.engine.addons.followers().iter().for_each(|it| it.entered(function.name));
-        WatchedCall { runtime: self, profiled: self.engine.profile_call(function, linkage) }
+    pub unsafe fn watch_call(
+        &self,
+        function: &Function,
+        linkage: Linkage,
+        entry: Option<usize>,
+    ) -> WatchedCall<'_> {
+        let followers = self.engine.addons.followers();
+        followers.iter().for_each(|it| it.entered(function.name));
+        let entry = entry.filter(|_| followers.is_empty());
+        // SAFETY: the same contract.
+        WatchedCall {
+            runtime: self,
+            profiled: unsafe { self.engine.profile_call(function, linkage, entry) },
+        }
+    }
+
+    /// See [`Repeats::leave`](crate::activity::Repeats::leave).
+    #[inline(never)]
+    pub fn end_repeated_call(&self) {
+        self.engine.end_repeated_call();
     }
 
     #[inline]

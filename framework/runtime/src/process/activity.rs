@@ -12,6 +12,8 @@ use std::sync::{Once, OnceLock};
 use mortise_link::page::{Call, Page};
 use mortise_link::profile::Sheet;
 
+pub use super::repeats::Repeats;
+
 /// Of this many calls that communicate, one makes progress even if none has to wait.
 const CALLS_PER_ROUND: u32 = 32;
 
@@ -38,6 +40,7 @@ pub struct Activity {
     is_watched: AtomicBool,
     /// By `MPI_Pcontrol`, which may come before there is a runtime.
     is_profile_paused: AtomicBool,
+    pub repeats: Repeats,
 }
 
 impl Default for Activity {
@@ -54,6 +57,7 @@ impl Activity {
             sheet: OnceLock::new(),
             is_watched: AtomicBool::new(false),
             is_profile_paused: AtomicBool::new(false),
+            repeats: Repeats::new(),
         }
     }
 

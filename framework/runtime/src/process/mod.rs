@@ -11,6 +11,7 @@ pub(crate) mod node;
 pub(crate) mod peer_list;
 pub(crate) mod place;
 pub(crate) mod remote_peers;
+pub(crate) mod repeats;
 pub(crate) mod select;
 pub(crate) mod single_instance;
 pub(crate) mod sys;

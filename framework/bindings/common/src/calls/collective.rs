@@ -1,7 +1,7 @@
 //! Collectives that only move data.
 
+use mortise_runtime::Comm;
 use mortise_runtime::coll::{Arg, Collective, Operation, Root};
-use mortise_runtime::{Comm, Request};
 
 use crate::kind::{Blocks, Side, in_place, is_alias};
 use crate::{Form, Process, Result, Started};
@@ -9,8 +9,6 @@ use crate::{Form, Process, Result, Started};
 #[inline(always)]
 pub(super) fn run(comm: &Comm, collective: &Collective<'_>, form: Form) -> Result<Started> {
     match form {
-        Form::Blocking if comm.may_skip(collective)? => Ok(None),
-        Form::Nonblocking if comm.may_skip(collective)? => Ok(Some(Request::DONE)),
         Form::Blocking => comm.collective(collective).map(|()| None),
         Form::Nonblocking => comm.icollective(collective).map(Some),
         Form::Persistent => comm.collective_init(collective).map(Some),

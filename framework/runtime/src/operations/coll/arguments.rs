@@ -64,26 +64,6 @@ impl<'a> Collective<'a> {
     pub fn reducing(self, op: &'a Op) -> Self {
         Self { op: Some(op), ..self }
     }
-
-    /// One of its blocks, if this rank can tell that those of all ranks are empty.
-    #[inline(always)]
-    pub(super) fn empty_block(&self) -> Option<Data<'a>> {
-        use Operation as O;
-        let is_even = self.operation.reduces()
-            || matches!(
-                self.operation,
-                O::BCAST | O::GATHER | O::SCATTER | O::ALLGATHER | O::ALLTOALL
-            );
-        let block = |side| match side {
-            Arg::One(data) | Arg::Equal(data) | Arg::Cut(data, _) => Some(data),
-            Arg::Absent | Arg::InPlace | Arg::Listed(_) => None,
-        };
-        match (block(self.send), block(self.receive)) {
-            (Some(sent), Some(received)) if sent.is_empty() => Some(received),
-            (sent, received) => sent.or(received),
-        }
-        .filter(|data| is_even && data.is_empty())
-    }
 }
 
 impl Comm {

@@ -114,7 +114,7 @@ impl<'a> Arg<'a> {
         match self {
             Self::Absent | Self::InPlace => Ok(()),
             Self::One(data) | Self::Equal(data) => {
-                side.sign(task.keep_list([data.ty().signature_of(data.len())].into_iter())?);
+                side.sign(std::slice::from_ref(task.keep_one(data.ty().signature_of(data.len()))?));
                 Ok(())
             }
             Self::Listed(list) => sign_listed(side, &|index| list[index].ty().clone(), task),

@@ -12,7 +12,7 @@ pub use mortise_abi::coll::{
 use mortise_plugin::{Error, Result};
 
 pub use self::arguments::{Arg, Collective, Role};
-use crate::objects::{Comm, Op, Type};
+use crate::objects::Comm;
 use crate::progress::mismatch::Series;
 use crate::progress::request::{Kind, Record, Request, Restart};
 use crate::progress::selection::SelectionKey;
@@ -39,20 +39,6 @@ impl Comm {
         Ok(self
             .begin_collective(collective, Form::Nonblocking)?
             .map_or(Request::DONE, Record::handle))
-    }
-
-    /// Whether a call moves no data on any rank, so that it may return without the others, as it does
-    /// in other libraries. An add-on sees such calls all the same.
-    #[inline(always)]
-    pub fn may_skip(&self, collective: &Collective<'_>) -> Result<bool> {
-        let Some(data) = collective.empty_block() else { return Ok(false) };
-        self.may_skip_empty(data.ty().clone(), collective.op)
-    }
-
-    #[inline(never)]
-    fn may_skip_empty(&self, ty: Type, op: Option<&Op>) -> Result<bool> {
-        op.map(|op| op.bind(self.engine(), &ty, drop)).transpose()?;
-        Ok(!self.is_inter() && !self.is_revoked() && self.engine().addons.is_empty())
     }
 
     /// Starts the blocking form, for a [`local`](crate::local) job, whose ranks must not wait. The

@@ -60,6 +60,13 @@ pub(super) struct Shortcut {
 }
 
 impl Shortcut {
+    /// Where the program's return address lies, if it is the first above `local`.
+    #[inline(always)]
+    pub fn slot_above(&self, anchor: usize, local: usize) -> Option<usize> {
+        let is_below = self.own.last().is_none_or(|(_, at)| anchor + at < local);
+        Some(anchor + self.last).filter(|slot| is_below && *slot > local)
+    }
+
     /// The return address above those frames, if they are on the stack again.
     ///
     /// # Safety

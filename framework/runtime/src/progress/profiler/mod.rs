@@ -8,7 +8,7 @@ mod python;
 mod sites;
 mod stopwatch;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 
 use mortise_abi::pml::Envelope;
@@ -17,14 +17,14 @@ use mortise_link::profile::{Collective, Operation, Row, RowId, Sheet, Subject, T
 
 pub use self::callers::Linkage;
 use self::sites::Sites;
-use self::stopwatch::{Lap, Stopwatch};
+use self::stopwatch::{Lap, SiteId, Stopwatch};
 use super::engine::Engine;
 use super::request::{Kind, Owner, Record};
 use super::selection::{Decision, SelectionKey};
 use super::task::TaskState;
 use super::word_hash::WordMap;
 use crate::process::Witness;
-use crate::process::activity::Function;
+use crate::process::activity::{Function, Repeats};
 use crate::process::sys::thread_id;
 
 /// Bytes from which the time of a message is recorded.
@@ -41,12 +41,22 @@ pub(crate) struct Profiler {
     member: Member,
     stopwatch: RefCell<Stopwatch<'static>>,
     sites: Sites,
+    loan: Cell<Option<Loan>>,
     traffic: RefCell<WordMap<(Traffic, u32, u32), Row<'static>>>,
     /// By site, operation, and the classes of size and time.
     ended: RefCell<WordMap<(RowId, OperationKey, u8, u8), Row<'static>>>,
     awaited: RefCell<WordMap<(RowId, u32), Row<'static>>>,
     /// Collectives that were handed down and have ended, while the task that did so has not.
     handed_down: RefCell<Vec<SelectionKey>>,
+}
+
+/// Calls that a binding may make without telling the profiler.
+#[derive(Clone, Copy)]
+struct Loan {
+    repeats: &'static Repeats,
+    site: SiteId,
+    thread: usize,
+    calls: u32,
 }
 
 /// Stands for an [`Operation`], which takes longer to make.
@@ -75,8 +85,16 @@ pub(crate) struct Resting<'a>(&'a Profiler);
 
 impl Engine {
     /// Begins to record a call, unless the rank is not being recorded.
+    ///
+    /// # Safety
+    /// `entry` is as for [`Runtime::watch_call`](crate::Runtime::watch_call).
     #[inline(never)]
-    pub fn profile_call(&self, function: &Function, linkage: Linkage) -> Option<ProfiledCall> {
+    pub unsafe fn profile_call(
+        &self,
+        function: &Function,
+        linkage: Linkage,
+        entry: Option<usize>,
+    ) -> Option<ProfiledCall> {
         let profiler = self.profiler.get().filter(|it| it.stopwatch.borrow().is_running())?;
         let anchor = 0usize;
         let anchor = std::ptr::from_ref(std::hint::black_box(&anchor)).expose_provenance();
@@ -85,12 +103,22 @@ impl Engine {
             profiler.sites.recent(function, anchor).unwrap_or_else(|| {
                 let add = |caller| {
                     let subject = Subject::Site { function: function.name.into(), caller };
-                    profiler.stopwatch.borrow_mut().add_site(profiler.sheet.add_row(&subject))
+                    profiler.stopwatch().add_site(profiler.sheet.add_row(&subject))
                 };
                 profiler.sites.find((function, linkage), anchor, &self.lock, &add)
             })
         };
-        profiler.stopwatch.borrow_mut().begin(site, thread_id(), now);
+        let mut stopwatch = profiler.stopwatch();
+        if stopwatch.begin(site, thread_id(), now)
+            && let (Some(entry), Some(activity)) = (entry, self.process.activity)
+            // SAFETY: as above.
+            && let Some(origin) = unsafe { profiler.sites.origin(function, anchor, entry) }
+        {
+            let (repeats, calls) = (&activity.repeats, stopwatch.lend(site));
+            // SAFETY: no frame of ours lies between the entry point and that return address.
+            unsafe { repeats.lend(function, origin, calls) };
+            profiler.loan.set(Some(Loan { repeats, site, thread: thread_id(), calls }));
+        }
         Some(ProfiledCall { fruitless_polls: self.pacer.fruitless_polls() })
     }
 
@@ -103,10 +131,16 @@ impl Engine {
         }
     }
 
+    /// The end of a call on loan that has been taken back.
+    pub fn end_repeated_call(&self) {
+        let fruitless_polls = self.pacer.fruitless_polls().wrapping_sub(1);
+        self.end_profiled_call(ProfiledCall { fruitless_polls });
+    }
+
     /// Tells a profiler that this thread is about to sleep or yield.
     pub(super) fn resting(&self) -> Option<Resting<'_>> {
         let profiler = self.profiler.get()?;
-        profiler.stopwatch.borrow_mut().rest(thread_id(), now());
+        profiler.stopwatch().rest(thread_id(), now());
         Some(Resting(profiler))
     }
 }
@@ -126,6 +160,7 @@ impl Profiler {
             member,
             stopwatch,
             sites: Sites::new(),
+            loan: Cell::new(None),
             traffic,
             ended,
             awaited,
@@ -133,13 +168,24 @@ impl Profiler {
         })
     }
 
+    /// The stopwatch, which has been told of the calls on loan.
+    #[inline(always)]
+    fn stopwatch(&self) -> RefMut<'_, Stopwatch<'static>> {
+        let mut stopwatch = self.stopwatch.borrow_mut();
+        if let Some(Loan { repeats, site, thread, calls }) = self.loan.take() {
+            let (left, is_inside) = repeats.take_back();
+            stopwatch.take_back(site, (calls - left, left), is_inside.then_some(thread));
+        }
+        stopwatch
+    }
+
     pub fn set_running(&self, is_running: bool) {
-        self.stopwatch.borrow_mut().set_running(is_running, now());
+        self.stopwatch().set_running(is_running, now());
     }
 
     /// This thread has found nothing to do. With `since_last_note`, nor had it then or in between.
     pub fn note_idle(&self, since_last_note: bool) {
-        self.stopwatch.borrow_mut().note(thread_id(), since_last_note, now());
+        self.stopwatch().note(thread_id(), since_last_note, now());
     }
 
     /// Counts a one-sided access.
@@ -159,7 +205,7 @@ impl Profiler {
         // The steps of collectives have no owner.
         let member = record.owner().and_then(|owner| (self.member)(owner, rank as u32));
         let Some((peer, is_internal)) = member else { return };
-        let (process, mut stopwatch) = (&engine.process, self.stopwatch.borrow_mut());
+        let (process, mut stopwatch) = (&engine.process, self.stopwatch());
         if !stopwatch.is_running() {
             return;
         }
@@ -190,7 +236,7 @@ impl Profiler {
         if decision.key.nested || self.has_handed_down(decision) {
             return;
         }
-        let mut stopwatch = self.stopwatch.borrow_mut();
+        let mut stopwatch = self.stopwatch();
         let Some(lap) = stopwatch.lap(thread_id(), now()) else { return };
         // No one rank is to blame for that wait.
         stopwatch.take_idle(thread_id());

@@ -8,6 +8,7 @@ use super::callers::{Callers, Found, Linkage, Shortcut};
 use super::python::Interpreter;
 use super::stopwatch::SiteId;
 use crate::process::activity::Function;
+use crate::process::repeats::Origin;
 use crate::progress::lock::RuntimeLock;
 use crate::progress::word_hash::WordMap;
 
@@ -53,6 +54,26 @@ impl Sites {
         let address = unsafe { recent.shortcuts[place(name)].follow(anchor) }?;
         let (key, site) = recent.sites[place(address)];
         (key == (name, address)).then_some(site)
+    }
+
+    /// Where a recent call comes from, if the program has called the entry point itself. That has a local
+    /// at `entry`.
+    ///
+    /// # Safety
+    /// As for [`Callers::find`].
+    #[inline(always)]
+    pub unsafe fn origin(
+        &self,
+        function: &Function,
+        anchor: usize,
+        entry: usize,
+    ) -> Option<Origin> {
+        let recent = self.recent.borrow();
+        let shortcut = &recent.shortcuts[place(function.name.as_ptr().addr())];
+        let slot = shortcut.slot_above(anchor, entry)?;
+        // SAFETY: the same contract.
+        let return_address = unsafe { self.recent(function, anchor).and(shortcut.follow(anchor)) }?;
+        Some(Origin { anchor: entry, slot, return_address })
     }
 
     /// `add` makes a site that is new.

@@ -112,16 +112,35 @@ impl<'a> Stopwatch<'a> {
         self.publish();
     }
 
+    /// Says whether the call goes untimed.
     #[inline(always)]
-    pub fn begin(&mut self, id: SiteId, thread: usize, now: impl FnOnce() -> u64) {
+    pub fn begin(&mut self, id: SiteId, thread: usize, now: impl FnOnce() -> u64) -> bool {
         let site = &mut self.sites[id.0];
-        site.row.count_call();
+        site.row.count_calls(1);
         if site.to_skip == 0 || self.untimed.is_some() || !self.open.is_empty() {
-            return self.begin_timed(id, thread, now);
+            self.begin_timed(id, thread, now);
+            return false;
         }
         site.to_skip -= 1;
         site.skipped += 1;
         self.untimed = Some((id, thread));
+        true
+    }
+
+    /// How many more calls of a site may go untimed. It is not told of them until [`Self::take_back`].
+    pub fn lend(&mut self, id: SiteId) -> u32 {
+        std::mem::take(&mut self.sites[id.0].to_skip)
+    }
+
+    /// So many of those were made, and so many are left. The last may be under way in a `thread`.
+    pub fn take_back(&mut self, id: SiteId, (made, left): (u32, u32), thread: Option<usize>) {
+        let site = &mut self.sites[id.0];
+        site.row.count_calls(made.into());
+        (site.skipped, site.to_skip) = (site.skipped + u64::from(made), left);
+        // They count as fruitless if the calls around them are, since those have a long run of such polls.
+        let ended = u64::from(made) - u64::from(thread.is_some());
+        self.polls_in_gap = self.polls_in_gap.map(|polls| polls + ended);
+        self.untimed = self.untimed.or(thread.map(|thread| (id, thread)));
     }
 
     #[inline(never)]

@@ -44,7 +44,7 @@ impl Drop for Chunk {
 
 impl Arena {
     /// Initialised memory that stays until the next reset.
-    #[inline]
+    #[inline(always)]
     pub fn take(&self, len: usize) -> Result<*mut u8> {
         // Chunks are multiples of the alignment, so rounding up stays within `left`.
         if len >= self.left.get() {
@@ -57,7 +57,6 @@ impl Arena {
     }
 
     /// A copy of `items` that stays until the next reset.
-    #[inline(always)]
     pub fn keep<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> Result<&[T]> {
         let count = items.len();
         let start = self.take(count * size_of::<T>())?.cast::<T>();

@@ -262,9 +262,18 @@ impl TaskState {
     }
 
     /// A copy of `items` that lives until the task ends.
-    #[inline(always)]
     pub fn keep_list<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> Result<&[T]> {
         self.arena.keep(items)
+    }
+
+    #[inline(always)]
+    pub fn keep_one<T: Copy>(&self, item: T) -> Result<&T> {
+        let place = self.arena.take(size_of::<T>())?.cast::<T>();
+        // SAFETY: the memory is fresh and aligned, and stays until the task ends.
+        unsafe {
+            place.write(item);
+            Ok(&*place)
+        }
     }
 
     #[inline(always)]
