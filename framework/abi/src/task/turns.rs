@@ -30,12 +30,6 @@ impl Turns {
         self.current.get() == 0
     }
 
-    /// Whether any task has ever asked.
-    #[inline(always)]
-    pub fn was_used(&self) -> bool {
-        self.asked.get() > 0
-    }
-
     /// Takes a place in the queue for the running `task`, and gives the wait for its turn.
     #[inline(always)]
     pub fn take<'a>(&'a self, task: &TaskRef) -> impl Future<Output = Turn<'a>> + use<'a> {

@@ -34,10 +34,8 @@ impl Runtime {
         followers.iter().for_each(|it| it.entered(function.name));
         let entry = entry.filter(|_| followers.is_empty());
         // SAFETY: the same contract.
-        WatchedCall {
-            runtime: self,
-            profiled: unsafe { self.engine.profile_call(function, linkage, entry) },
-        }
+        let profiled = unsafe { self.engine.profile_call(function, linkage, entry) };
+        WatchedCall { runtime: self, profiled }
     }
 
     /// See [`Repeats::leave`](crate::activity::Repeats::leave).
