@@ -181,6 +181,10 @@ fn simulate_takes_chaos_and_lists_of_values_and_names_unused_btls() {
 fn options_are_swept_and_slips_are_named() {
     let job = mortise("simulate -n 4 --sweep -N=1,2 --sweep --map-by=slot,node bcast").run();
     assert_eq!(job.success().stdout.lines().count(), 2 + 4, "{}", job.stdout);
+    for sweep in ["n=2,4", "bind-to=core"] {
+        let job = mortise(&format!("simulate --sweep {sweep} bcast")).run();
+        job.exits(2).says("cannot be swept here").says("sweep -N, --map-by, or a parameter");
+    }
     mortise("simulate --skew 20 bcast").run().exits(2).says("write it like 20us");
     mortise("record -n 1 -o trace -- true").run().failure().says("did not start MPI");
 }

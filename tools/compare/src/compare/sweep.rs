@@ -9,8 +9,8 @@ use crate::job::failure;
 /// More could not be told apart in any reasonable time.
 const MAX_VARIANTS: usize = 1000;
 
-/// The options that can be swept, beside parameters.
-const OPTIONS: [&str; 7] =
+/// The options that can be swept in a real job, beside parameters.
+pub(super) const OPTIONS: [&str; 7] =
     ["-n", "-N", "--abi", "--launcher", "--map-by", "--rank-by", "--bind-to"];
 
 /// One `--sweep`.
@@ -21,11 +21,17 @@ struct Sweep {
     others: Vec<String>,
 }
 
-/// Every combination of the sweeps' values, and whether the first changes nothing.
-pub fn crossed(mca: &Mca, common: &Options, sweeps: &[String]) -> Result<(Vec<String>, bool)> {
+/// Every combination of the sweeps' values, and whether the first changes nothing. Beside
+/// parameters, only the options in `sweepable` may be swept.
+pub fn crossed(
+    mca: &Mca,
+    common: &Options,
+    sweepable: &[&str],
+    sweeps: &[String],
+) -> Result<(Vec<String>, bool)> {
     let (mut all, mut names, mut starts_unchanged) = (vec![String::new()], Vec::new(), true);
     for text in sweeps {
-        let Sweep { name, present, others } = read(mca, common, text)?;
+        let Sweep { name, present, others } = read(mca, common, sweepable, text)?;
         if names.contains(&name) {
             return Err(
                 Error::usage(format!("`{name}` is swept twice")).help("list its values once")
@@ -46,18 +52,22 @@ pub fn crossed(mca: &Mca, common: &Options, sweeps: &[String]) -> Result<(Vec<St
     Ok((all, starts_unchanged))
 }
 
-fn read(mca: &Mca, common: &Options, text: &str) -> Result<Sweep> {
+fn read(mca: &Mca, common: &Options, sweepable: &[&str], text: &str) -> Result<Sweep> {
     let (name, listed) = text.split_once('=').unwrap_or((text, ""));
     let name = name.trim();
     let mut values: Vec<String> = listed.split(',').map(|value| value.trim().into()).collect();
     values.retain(|value| !value.is_empty());
     let is_named = |option: &&str| option.trim_start_matches('-') == name.trim_start_matches('-');
     let (name, start, present) = match OPTIONS.into_iter().find(is_named) {
+        Some(option) if !sweepable.contains(&option) => {
+            return Err(Error::usage(format!("`{option}` cannot be swept here"))
+                .help(what_can_be_swept(sweepable)));
+        }
         Some(option) => {
             (option.into(), format!("{option} "), present_option(option, common, &values))
         }
         None => {
-            let (full_name, present, all) = parameter(mca, name)?;
+            let (full_name, present, all) = parameter(mca, name, sweepable)?;
             values = if values.is_empty() { all } else { values };
             (full_name, format!("{name}="), Some(present))
         }
@@ -73,6 +83,10 @@ fn read(mca: &Mca, common: &Options, text: &str) -> Result<Sweep> {
     Ok(Sweep { name, present, others: values.into_iter().map(setting).collect() })
 }
 
+fn what_can_be_swept(sweepable: &[&str]) -> String {
+    format!("sweep {}, or a parameter that `mortise info --all` lists", sweepable.join(", "))
+}
+
 /// The count that the job has. For another option, or with none, the first value stands in.
 fn present_option(option: &str, common: &Options, values: &[String]) -> Option<String> {
     let count = match option {
@@ -84,14 +98,14 @@ fn present_option(option: &str, common: &Options, values: &[String]) -> Option<S
 }
 
 /// A parameter's own name, its present value, and all its values if they can be listed.
-fn parameter(mca: &Mca, name: &str) -> Result<(String, String, Vec<String>)> {
+fn parameter(mca: &Mca, name: &str, sweepable: &[&str]) -> Result<(String, String, Vec<String>)> {
     mca.load_all().map_err(failure)?;
     let Some(parameter) = mca.parameter(name) else {
         let parameters = mca.parameters();
-        let advice = match nearest(name, parameters.iter().map(|known| known.name()).chain(OPTIONS))
-        {
+        let known = parameters.iter().map(|known| known.name()).chain(sweepable.iter().copied());
+        let advice = match nearest(name, known) {
             Some(guess) => format!("did you mean `{guess}`?"),
-            None => "`mortise info --all` lists the parameters".to_owned(),
+            None => what_can_be_swept(sweepable),
         };
         return Err(Error::usage(format!("unknown parameter `{name}`")).at("--sweep").help(advice));
     };

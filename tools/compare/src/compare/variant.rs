@@ -64,7 +64,7 @@ fn written(installation: &dyn Installation, arguments: &Arguments) -> Result<Vec
     let mut own = variants.clone();
     if !sweeps.is_empty() {
         let mca = installation.read(&mut common.clone())?;
-        let (crossed, starts_unchanged) = sweep::crossed(&mca, common, sweeps)?;
+        let (crossed, starts_unchanged) = sweep::crossed(&mca, common, &sweep::OPTIONS, sweeps)?;
         own.extend((own.is_empty() && !starts_unchanged).then(String::new));
         own.extend(crossed);
     }

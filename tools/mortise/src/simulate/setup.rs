@@ -106,7 +106,7 @@ impl Setup {
     /// The variants that `--sweep` makes, and whether the first changes nothing.
     pub fn sweeps(&self, typed: &[String]) -> Result<(Vec<String>, bool)> {
         let no_job = Options { apps: vec![Default::default()], ..Options::default() };
-        sweep::crossed(&self.mca()?, &no_job, typed)
+        sweep::crossed(&self.mca()?, &no_job, &["-N", "--map-by"], typed)
     }
 
     fn warn(&self, warning: &impl ToString) {
