@@ -185,6 +185,7 @@ fn options_are_swept_and_slips_are_named() {
         let job = mortise(&format!("simulate --sweep {sweep} bcast")).run();
         job.exits(2).says("cannot be swept here").says("sweep -N, --map-by, or a parameter");
     }
+    mortise("simulate -n 4 --mca network torus bcast").run().success().says("with `--network`");
     mortise("simulate --skew 20 bcast").run().exits(2).says("write it like 20us");
     mortise("record -n 1 -o trace -- true").run().failure().says("did not start MPI");
 }

@@ -94,6 +94,7 @@ impl Setup {
         mca.take_warnings().iter().for_each(|warning| this.warn(warning));
         verdict.map_err(failure)?;
         this.warn_of_btls(&mca)?;
+        this.warn_of_network(&mca);
         Ok(this)
     }
 
@@ -136,6 +137,17 @@ impl Setup {
             );
         }
         Ok(())
+    }
+
+    fn warn_of_network(&self, mca: &Mca) {
+        let settings = mca.assignments();
+        if settings.iter().any(|given| is_given(given.origin.source) && given.name == "network") {
+            let warning = Error::new("the parameter `network` does not choose the network's shape")
+                .because("it only limits the components that a shape may name");
+            self.warn(
+                &warning.help("give the shape with `--network`, as in `--network torus:4x4`"),
+            );
+        }
     }
 
     pub fn machine(&self, ranks: usize) -> Result<Machine> {
