@@ -175,6 +175,9 @@ fn simulate_takes_chaos_and_lists_of_values_and_names_unused_btls() {
     let job = mortise("simulate -n 3 --nodes places bcast")
         .file("places", "\u{feff}0, 7\r\n7 # last\r\n");
     assert!(job.run().success().stdout.contains("3 ranks in 2 nodes"));
+    let job = mortise("simulate -n 2 -N 1 --network old.toml bcast");
+    let job = job.file("old.toml", "version = 1\rshape = 'torus:2x2'\r").run();
+    assert!(job.success().stdout.contains("of torus:2x2"), "{}", job.stdout);
 }
 
 #[test]

@@ -165,5 +165,5 @@ fn listed_nodes(file: &Path, ranks: usize) -> Result<Vec<u32>> {
 
 fn read(file: &Path) -> Result<String> {
     let unreadable = |cause| Error::new(format!("cannot read {}", file.display())).because(cause);
-    Ok(std::fs::read_to_string(file).map_err(unreadable)?.trim_start_matches('\u{feff}').into())
+    mortise_mca::read_text(file).map_err(unreadable)
 }
