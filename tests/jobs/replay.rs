@@ -181,6 +181,17 @@ fn simulate_takes_chaos_and_lists_of_values_and_names_unused_btls() {
 }
 
 #[test]
+fn a_list_of_nodes_may_come_from_a_table_or_a_script() {
+    let run = |list: &str| mortise("simulate -n 3 --nodes places bcast").file("places", list).run();
+    for list in ["\"0\",\"12\",\"12\"\n", "0.000e+00\n1.200e+01\n12\n"] {
+        assert!(run(list).success().stdout.contains("3 ranks in 2 nodes"), "{list}");
+    }
+    for word in ["1.000", "1.5e0", "-1", "NaN", "node"] {
+        run(&format!("0\n{word}\n1\n")).failure().says("places, line 2").says("whole numbers");
+    }
+}
+
+#[test]
 fn options_are_swept_and_slips_are_named() {
     let job = mortise("simulate -n 4 --sweep -N=1,2 --sweep --map-by=slot,node bcast").run();
     assert_eq!(job.success().stdout.lines().count(), 2 + 4, "{}", job.stdout);

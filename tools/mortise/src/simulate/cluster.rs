@@ -148,11 +148,12 @@ fn listed_nodes(file: &Path, ranks: usize) -> Result<Vec<u32>> {
     for (number, line) in (1..).zip(text.lines()) {
         let words = line.split('#').next().unwrap_or_default().split([',', ';']);
         for word in words.flat_map(str::split_whitespace) {
-            let wrong = || Error::new(format!("`{word}` is not the number of a node"));
-            let node = word.parse().ok().filter(|node| *node < u32::MAX);
-            nodes.push(
-                node.ok_or_else(|| wrong().at(format!("{}, line {number}", file.display())))?,
-            );
+            let node = node_number(word).ok_or_else(|| {
+                Error::new(format!("`{word}` is not the number of a node"))
+                    .at(format!("{}, line {number}", file.display()))
+                    .help("write whole numbers from 0 up, and `#` before any other text")
+            })?;
+            nodes.push(node);
         }
     }
     if nodes.len() != ranks {
@@ -161,6 +162,14 @@ fn listed_nodes(file: &Path, ranks: usize) -> Result<Vec<u32>> {
         return Err(error.help("give one number for each rank, in their order"));
     }
     Ok(nodes)
+}
+
+/// It may be quoted, or have an exponent as from `numpy.savetxt`. `1.000` could mean one or a thousand.
+fn node_number(word: &str) -> Option<u32> {
+    let number = word.trim_matches('"').parse::<f64>().ok()?;
+    let is_ambiguous = word.contains('.') && !word.contains(['e', 'E']);
+    let is_node = number.fract() == 0.0 && (0.0..f64::from(u32::MAX)).contains(&number);
+    (is_node && !is_ambiguous).then_some(number as u32)
 }
 
 fn read(file: &Path) -> Result<String> {
