@@ -32,9 +32,14 @@ impl Model {
     pub fn read(&mut self, text: &str) -> Result<()> {
         let mut table: Table =
             text.parse().map_err(|error| Error::other(format!("{error}").trim_end()))?;
-        if table.remove("version") != Some(Value::Integer(VERSION)) {
-            return Err(Error::other(format!("it lacks the line `version = {VERSION}`"))
-                .help("this Mortise reads no other version"));
+        let Some(version) = table.remove("version") else {
+            return Err(Error::other(format!("it does not start with `version = {VERSION}`")));
+        };
+        let version = parsed("version", &version, "1", |text| text.parse::<i64>().ok())?;
+        if version != VERSION {
+            return Err(Error::other(format!(
+                "its format has version {version}, and this Mortise reads {VERSION}"
+            )));
         }
         if let Some(inside) = table.remove("inside") {
             self.inside.read("inside", &inside)?;

@@ -176,7 +176,8 @@ fn a_model_comes_back_from_its_file_and_a_bad_one_is_explained() {
     assert_eq!(read, model);
     for (text, words) in [
         ("hop = '1us'", "version = 1"),
-        ("version = 1\nhop = 200", "`hop` must be written like"),
+        ("version = 2", "has version 2"),
+        ("version = '1'\nhop = 200", "`hop` must be written like"),
         ("version = 1\n[between]\nbandwith = '1GB/s'", "did you mean `bandwidth`?"),
         ("version = 1\nbetween.bandwidth = '0GB/s'", "`between.bandwidth` must be"),
     ] {
