@@ -7,6 +7,8 @@ use mortise_launcher::options::{self, Words};
 use mortise_launcher::{Error, Options, Result};
 use mortise_mca::{nearest, parse_duration};
 
+use crate::units::parse_percentage;
+
 /// An option's name, and how it takes its values.
 pub type OwnOption<T> = (&'static str, fn(&mut T, &mut Words) -> Result<()>);
 
@@ -49,9 +51,7 @@ pub fn time(option: &str, words: &mut Words) -> Result<Duration> {
 /// `5` or `5%`, as the share 0.05.
 pub fn percent(option: &str, words: &mut Words) -> Result<f64> {
     let text = words.text()?;
-    let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
-    let share = number.filter(|number| number.is_finite() && *number >= 0.0).map(|n| n / 100.0);
-    share.ok_or_else(|| {
+    parse_percentage(&text).ok_or_else(|| {
         Error::usage(format!("`{option}` must be a percentage such as 5 or 2.5, not `{text}`"))
     })
 }

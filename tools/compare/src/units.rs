@@ -1,4 +1,4 @@
-//! Numbers as people read them.
+//! Numbers as people read and write them.
 
 use serde::Serialize;
 
@@ -51,6 +51,12 @@ pub fn percentage(share: f64) -> String {
     let percent = 100.0 * share;
     let text = if percent < 10.0 { format!("{percent:.1}") } else { format!("{percent:.0}") };
     format!("{}%", text.trim_end_matches(".0"))
+}
+
+/// `5` or `5%`, as the share 0.05.
+pub fn parse_percentage(text: &str) -> Option<f64> {
+    let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok()?;
+    (percent.is_finite() && percent >= 0.0).then_some(percent / 100.0)
 }
 
 #[cfg(test)]

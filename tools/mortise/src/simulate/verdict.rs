@@ -1,6 +1,6 @@
 //! Whether a change helps a replay, and whether that depends on the model's figures.
 
-use mortise_compare::units::percentage;
+use mortise_compare::units::{parse_percentage, percentage};
 use mortise_launcher::Result;
 use mortise_simulator::Trace;
 use serde::Serialize;
@@ -107,7 +107,5 @@ impl Judgement {
 
 /// `5` or `5%`, as the share 0.05.
 pub fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
-    let share = number.filter(|number| number.is_finite() && *number >= 0.0).map(|it| it / 100.0);
-    share.ok_or("write a percentage such as 5 or 2.5")
+    parse_percentage(text).ok_or("write a percentage such as 5 or 2.5")
 }
