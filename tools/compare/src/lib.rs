@@ -16,7 +16,7 @@ mod progress;
 pub mod tune;
 pub mod units;
 
-pub use job::Installation;
+pub use job::{Installation, failure};
 
 /// The exit status after Ctrl-C.
 const INTERRUPTED: u8 = 130;

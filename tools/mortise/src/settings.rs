@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use mortise_launcher::{Error, Options, Result, options, parameters};
+pub use mortise_compare::failure;
+use mortise_launcher::{Options, Result, options, parameters};
 use mortise_mca::{Mca, Source, Sources};
 use mortise_plugin::{Kind, ParamSpec};
 use mortise_runtime::account;
@@ -14,11 +15,6 @@ use mortise_runtime::local::{Job, Plan};
 pub struct Settings {
     sources: Sources,
     pub mca: Mca,
-}
-
-/// The launcher's form of an error of the library's.
-pub fn failure(error: mortise_plugin::Error) -> Error {
-    Error::new(error.to_string())
 }
 
 impl Settings {
