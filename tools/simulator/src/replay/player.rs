@@ -71,30 +71,17 @@ impl<'a, 's> Player<'a, 's> {
         scripts: Vec<Script<'s>>,
         observe: &'a mut dyn FnMut(&Span<'_>),
     ) -> Self {
-        let rank = |script| {
-            let (
-                pending,
-                is_done,
-                functions,
-                contexts,
-                teams,
-                teams_defined,
-                requests,
-                call,
-                calls,
-            ) = Default::default();
-            Rank {
-                script,
-                pending,
-                is_done,
-                functions,
-                contexts,
-                teams,
-                teams_defined,
-                requests,
-                call,
-                calls,
-            }
+        let rank = |script| Rank {
+            script,
+            pending: None,
+            is_done: false,
+            functions: Vec::new(),
+            contexts: Vec::new(),
+            teams: HashMap::new(),
+            teams_defined: 0,
+            requests: HashMap::new(),
+            call: None,
+            calls: 0,
         };
         let (ranks, (types, groups, costs)) =
             (scripts.into_iter().map(rank).collect(), Default::default());
