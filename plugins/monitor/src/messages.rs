@@ -1,9 +1,9 @@
 //! Watches the pml. A message is timed from its start until its request ends.
 
-use mortise_sdk::addon::{Observer, ObserverRef};
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use mortise_sdk::addon::{Observer, ObserverRef};
 use mortise_sdk::pml::{
     Envelope, MessageId, PmlRef, PmlWrapper, Receipt, ReceiveRequest, SendRequest,
 };

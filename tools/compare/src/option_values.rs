@@ -1,4 +1,4 @@
-//! Values of the options that `compare` and `tune` add to `mpirun`'s.
+//! Values of the options that `profile`, `compare` and `tune` add to `mpirun`'s.
 
 use std::ffi::OsString;
 use std::time::Duration;
