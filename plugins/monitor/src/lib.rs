@@ -53,7 +53,8 @@ fn open(host: &Host, params: MonitorParams) -> Result<Monitor> {
     // A bad path should not wait for the end of a long run to show.
     if host.me() == Peer(0) {
         let mut paths = params.traffic.iter().chain(&params.timeline);
-        paths.try_for_each(|path| write_file(path, |_| Ok(())))?;
+        let open = |path| File::options().create(true).append(true).open(path);
+        paths.try_for_each(|path| open(path).map(drop).map_err(|cause| unwritable(path, cause)))?;
     }
     let kept_calls = params.timeline.as_ref().map_or(0, |_| params.timeline_calls);
     let ledger = Rc::new(Ledger::new(host, kept_calls));
@@ -104,5 +105,9 @@ fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> std::io::Result<
         fill(&mut file)?;
         file.flush()
     });
-    written.map_err(|cause| Error::other(format!("cannot write {}", path.display())).because(cause))
+    written.map_err(|cause| unwritable(path, cause))
+}
+
+fn unwritable(path: &Path, cause: std::io::Error) -> Error {
+    Error::other(format!("cannot write {}", path.display())).because(cause)
 }

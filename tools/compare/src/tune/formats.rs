@@ -6,7 +6,6 @@ use mortise_mpi::Operation;
 use mortise_rules::FORMAT_VERSION;
 
 use super::collectives::Change;
-use super::parameters::Tunable;
 use super::protocol::{Choice, Layout, Span};
 
 /// The parameter that names a rule file.
@@ -63,12 +62,10 @@ pub fn rules(Layout { ranks, nodes, .. }: &Layout, changes: &[&Change]) -> Strin
     text
 }
 
-/// Lines that `--tune` reads alike as TOML and as a plain file. `inherited` are settings of the tune
-/// files that were in force, and `rules` is absolute.
-pub fn settings(inherited: &[(String, String)], parameters: &[Tunable], rules: &Path) -> String {
-    let tuned = parameters.iter().filter_map(|it| Some((it.name.clone(), it.kept()?.to_owned())));
-    let mut all: std::collections::BTreeMap<_, _> =
-        inherited.iter().cloned().chain(tuned).collect();
+/// Lines that `--tune` reads alike as TOML and as a plain file. Of two `values` for one parameter, the
+/// later counts. `rules` is absolute.
+pub fn settings(values: impl IntoIterator<Item = (String, String)>, rules: &Path) -> String {
+    let mut all = std::collections::BTreeMap::from_iter(values);
     all.insert(RULES.into(), rules.to_string_lossy().into());
     all.iter().map(|(name, value)| format!("{name} = {}\n", quoted(value))).collect()
 }

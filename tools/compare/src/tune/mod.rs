@@ -25,7 +25,7 @@ use mortise_mpi::Operation;
 
 use self::arguments::{Arguments, OPTIONS};
 use self::collectives::{Collectives, Target};
-pub use self::formats::{RULES, using};
+pub use self::formats::{RULES, settings, using};
 use self::jobs::Jobs;
 pub use self::modelled::fastest;
 use self::program::Program;

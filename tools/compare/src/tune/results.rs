@@ -163,7 +163,9 @@ impl Results {
             .map_err(|cause| Error::new("cannot find the working directory").because(cause))?;
         // The rules come first, so that the settings never name a file that is missing.
         files::write(&rules_file, &(origin.clone() + &formats::rules(&self.layout, &confirmed)))?;
-        let settings = formats::settings(&self.inherited, &self.parameters, &rules_file);
+        let tuned =
+            self.parameters.iter().filter_map(|it| Some((it.name.clone(), it.kept()?.into())));
+        let settings = formats::settings(self.inherited.iter().cloned().chain(tuned), &rules_file);
         let settings = format!("{origin}# Format version {FORMAT_VERSION}\n{settings}");
         files::write(&arguments.settings_file, &settings)?;
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, value_parser};
-use mortise_launcher::Result;
+use mortise_launcher::{Error, Result};
 use mortise_simulator::{Among, Arithmetic, Case, ELEMENT, Operation};
 use mortise_trace::{MAX_BYTES, MAX_RANKS};
 
@@ -108,6 +108,10 @@ impl Arguments {
     pub fn cases(&self) -> Result<Vec<Case>> {
         let (operation, form) =
             crate::explain::collective(self.collective.as_deref().unwrap_or_default())?;
+        if !self.grid.is_empty() && operation < Operation::NEIGHBOR_ALLGATHER {
+            return Err(Error::usage(format!("`--grid` has no meaning for {operation}"))
+                .help("name a neighbourhood collective, or shape the network with `--network`"));
+        }
         let grid = if self.grid.is_empty() { &[self.ranks()] } else { &self.grid[..] };
         let among = match self.inter {
             Some(split) => Among::TwoGroups(split),

@@ -22,7 +22,7 @@ pub struct Cluster {
     network: Vec<String>,
     /// The most ranks on a node [default: 16, or the cores of --synthetic-topology]
     #[arg(short = 'N', long = "npernode", value_parser = value_parser!(u32).range(1..))]
-    ranks_per_node: Option<u32>,
+    pub ranks_per_node: Option<u32>,
     /// Fill each node in turn, deal ranks round the nodes, or shuffle them [default: slot]
     #[arg(long, value_enum)]
     map_by: Option<MapBy>,
@@ -92,6 +92,14 @@ impl Cluster {
             skew: self.skew.or(common.skew),
             seed: self.seed.or(common.seed),
         }
+    }
+
+    /// Whether these options, in a variant, may put the ranks on another number of nodes.
+    pub fn changes_nodes_of(&self, common: &Self) -> bool {
+        self.ranks_per_node.is_some()
+            || self.nodes.is_some()
+            || self.synthetic_topology.is_some()
+            || (self.map_by.is_some() && common.nodes.is_some())
     }
 
     pub fn model(&self) -> Result<Model> {

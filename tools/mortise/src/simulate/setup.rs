@@ -1,6 +1,6 @@
 //! The settings and the cluster of one simulation, and variants of them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -36,6 +36,8 @@ pub struct Setup {
     pub model: Model,
     /// The warnings that it and its variants have shown.
     warned: Rc<RefCell<BTreeSet<String>>>,
+    /// One of its variants has other nodes.
+    nodes_vary: Cell<bool>,
 }
 
 impl Setup {
@@ -71,6 +73,7 @@ impl Setup {
             options.mca.extend(added.mca);
             options.tune.extend(added.tune);
             options.plugins.extend(added.plugins);
+            self.nodes_vary.update(|so_far| so_far || own.cluster.changes_nodes_of(&self.cluster));
             Self::checked(options, own.cluster.or(&self.cluster), self.warned.clone())
         };
         make().map_err(|error| error.at(format!("variant `{words}`")))
@@ -88,7 +91,13 @@ impl Setup {
         cluster: Cluster,
         warned: Rc<RefCell<BTreeSet<String>>>,
     ) -> Result<Self> {
-        let this = Self { model: cluster.model()?, options, cluster, warned };
+        let this = Self {
+            model: cluster.model()?,
+            options,
+            cluster,
+            warned,
+            nodes_vary: Cell::new(false),
+        };
         let mca = this.mca()?;
         let verdict = mca.validate();
         mca.take_warnings().iter().for_each(|warning| this.warn(warning));
@@ -106,8 +115,9 @@ impl Setup {
 
     /// The variants that `--sweep` makes, and whether the first changes nothing.
     pub fn sweeps(&self, typed: &[String]) -> Result<(Vec<String>, bool)> {
-        let no_job = Options { apps: vec![Default::default()], ..Options::default() };
-        sweep::crossed(&self.mca()?, &no_job, &["-N", "--map-by"], typed)
+        let mut job = Options { apps: vec![Default::default()], ..Options::default() };
+        job.apps[0].ranks_per_node = self.cluster.ranks_per_node.map(|it| it as usize);
+        sweep::crossed(&self.mca()?, &job, &["-N", "--map-by"], typed)
     }
 
     fn warn(&self, warning: &impl ToString) {
@@ -182,11 +192,11 @@ impl Setup {
         use crate::table::counted;
         let shape = &self.model.shape;
         let shape = if shape == Model::FLAT { String::new() } else { format!(" of {shape}") };
-        Ok(format!(
-            "{} in {}{shape}",
-            counted(ranks as u64, "rank"),
-            counted(self.nodes(ranks)? as u64, "node")
-        ))
+        let nodes = match self.nodes_vary.get() {
+            true => "each variant's nodes".into(),
+            false => counted(self.nodes(ranks)? as u64, "node"),
+        };
+        Ok(format!("{} in {nodes}{shape}", counted(ranks as u64, "rank")))
     }
 
     pub fn nodes(&self, ranks: usize) -> Result<usize> {

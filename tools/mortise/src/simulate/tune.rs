@@ -8,9 +8,10 @@ use std::rc::Rc;
 
 use clap::Parser;
 use mortise_compare::files;
-use mortise_compare::tune::{Choice, RULES, fastest, using};
+use mortise_compare::tune::{Choice, RULES, fastest, settings, using};
 use mortise_compare::units::Unit;
 use mortise_launcher::{Error, Result};
+use mortise_mca::Source;
 use mortise_plugin::ByteSize;
 use mortise_simulator::{Operation, Replayed};
 
@@ -113,8 +114,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8> {
         (Times::of(&common, &trace)?, Times::of(&drafts.setup(&choices)?, &trace)?);
     let judgement = Judgement::new(&before, &after, arguments.min_gain);
     files::write(&rules_file, &rules(&choices))?;
-    let path = serde_json::Value::from(rules_file.to_string_lossy());
-    files::write(settings_file, &format!("{RULES} = {path}\n"))?;
+    let inherited = mca.assignments().into_iter().filter(|it| it.origin.source == Source::TuneFile);
+    let inherited = Vec::from_iter(inherited.map(|it| (it.name, it.text)));
+    files::write(settings_file, &settings(inherited, &rules_file))?;
     text += &format!(
         "From {} to {}: {}. With latency and bandwidth halved and doubled, that {}.\nUse the rules with `--tune {}`.\n",
         Unit::Seconds.show(before.given),
