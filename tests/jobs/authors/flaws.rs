@@ -85,8 +85,9 @@ fn a_get_accumulate_that_ignores_the_result_datatype() {
         unsafe { self.0.access(&access) }";
     project.replace("src/lib.rs", "unsafe { self.0.access(access) }", flaw);
     let case = caught(check(&project.build(), ""), "has a wrong result");
-    // Shrinking turns one dial at a time, and ends at either. One strided element has no gap.
-    let smallest = ["result_type=swapped", "count=2,result_type=strided"];
+    // Shrinking turns one dial at a time, and ends at any of these. One strided element has no gap,
+    // so that type needs two, which either other dial gives.
+    let smallest = ["result_type=swapped", "count=2,result_type=strided", "target_type=pairs,result_type=strided"];
     assert!(smallest.iter().any(|dials| case == format!("get_accumulate,{dials}")), "{case}");
 }
 

@@ -98,7 +98,8 @@ fn every_framework_says_what_it_found_and_chose_on_each_rank() {
         names.filter_map(|name| name.strip_suffix("_base_verbose")).collect();
     // Only the simulator opens `network`, and by name.
     let job = tree.tool("mortise", "simulate -n 2 --network torus --mca network_base_verbose max");
-    job.arg("bcast").run().success().says("network: found torus");
+    let job = job.arg("bcast").run();
+    assert!(job.success().stderr.contains("network: found torus"), "{}", job.stderr);
     let is_framework =
         |name: &&str| !["mca", "network"].contains(name) && !name.contains(char::is_whitespace);
     let frameworks: Vec<_> = frameworks.into_iter().filter(is_framework).collect();

@@ -1,4 +1,4 @@
-"""Solves a small Poisson problem many times by conjugate gradients, whose every step communicates."""
+"""Solves a small Poisson problem many times by conjugate gradients."""
 
 import time
 

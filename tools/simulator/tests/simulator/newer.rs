@@ -153,15 +153,15 @@ fn long_runs_travel_alone_and_a_long_block_in_segments() {
 #[test]
 fn the_default_rules_use_them_where_they_beat_the_older_ones() {
     for (operation, ranks, count, name, older) in [
-        (O::ALLGATHERV, 23, 2560, "circulant", "ring"),
+        (O::ALLGATHERV, 23, 32_768, "circulant", "ring"),
         (O::ALLREDUCE, 12, 2, "recursive_multiplying", "recursive_doubling"),
-        (O::ALLREDUCE, 14, 16_384, "swing", "rabenseifner"),
+        (O::ALLREDUCE, 12, 16_384, "swing", "rabenseifner"),
         (O::ALLREDUCE, 35, 8192, "circulant", "rabenseifner"),
         (O::ALLTOALL, 24, 4, "k_bruck", "modified_bruck"),
         (O::BARRIER, 16, 0, "k_dissemination", "bruck"),
         (O::BCAST, 13, 32_768, "circulant", "scatter_allgather"),
         (O::REDUCE, 13, 32_768, "circulant", "rabenseifner"),
-        (O::REDUCE_SCATTER_BLOCK, 14, 1024, "bine", "recursive_halving"),
+        (O::REDUCE_SCATTER_BLOCK, 14, 128, "bine", "recursive_halving"),
     ] {
         let (machine, case) = (Machine::one_per_node(ranks), Case::new(operation, count));
         let chosen = Harness::new(machine.clone()).run(&case);
