@@ -13,6 +13,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 use std::rc::Rc;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -208,6 +209,9 @@ impl NodeFile {
         if self.is_locked.get() {
             return work();
         }
+        // The kernel's lock is the process's, and under a debugger the ranks are threads of one.
+        static RANKS_OF_THIS_PROCESS: Mutex<()> = Mutex::new(());
+        let _turn = RANKS_OF_THIS_PROCESS.lock();
         let lock = |operation| retry_on_intr(|| fcntl_lock(&self.fd, operation));
         lock(FlockOperation::LockExclusive).map_err(failed("lock"))?;
         self.is_locked.set(true);
@@ -495,6 +499,26 @@ mod tests {
         let next = file.create_segment(100, 2).unwrap();
         assert_eq!(place(next.id()), place(id));
         assert!(file.attach_segment(&id).is_err());
+    }
+
+    #[test]
+    fn ranks_that_are_threads_take_turns() {
+        let home = NodeFile::create(2).unwrap();
+        let (descriptor, inside) = (home.descriptor(), AtomicU32::new(0));
+        let rank = || {
+            let file = NodeFile::open(descriptor.try_clone_to_owned().unwrap(), 2).unwrap();
+            let visit = || {
+                let others = inside.fetch_add(1, Relaxed);
+                std::thread::sleep(std::time::Duration::from_millis(1));
+                inside.fetch_sub(1, Relaxed);
+                Ok(others)
+            };
+            (0..20).for_each(|_| assert_eq!(file.locked(visit).unwrap(), 0));
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(rank);
+            rank();
+        });
     }
 
     #[test]
