@@ -11,13 +11,22 @@ static char out[LEN], in[LEN];
 
 #define OUTSIDE_MPI_UNTIL(condition) while (!(condition)) usleep(200)
 
-/* Stands in for the C library's, to see on which thread the writes run, and to hold them up. */
+/* Two functions stand in for the C library's, to see on which thread the writes run, and to hold them up. */
 static _Atomic int by_others, is_held;
-ssize_t pwritev(int fd, const struct iovec *pieces, int count, off_t offset) {
+static void note_write(void) {
     if (syscall(SYS_gettid) != getpid()) {
         by_others++;
         OUTSIDE_MPI_UNTIL(!is_held);
     }
+}
+
+ssize_t pwrite(int fd, const void *data, size_t len, off_t offset) {
+    note_write();
+    return syscall(SYS_pwrite64, fd, data, len, offset);
+}
+
+ssize_t pwritev(int fd, const struct iovec *pieces, int count, off_t offset) {
+    note_write();
     return syscall(SYS_pwritev, fd, pieces, count, offset, 0);
 }
 

@@ -87,7 +87,11 @@ fn a_get_accumulate_that_ignores_the_result_datatype() {
     let case = caught(check(&project.build(), ""), "has a wrong result");
     // Shrinking turns one dial at a time, and ends at any of these. One strided element has no gap,
     // so that type needs two, which either other dial gives.
-    let smallest = ["result_type=swapped", "count=2,result_type=strided", "target_type=pairs,result_type=strided"];
+    let smallest = [
+        "result_type=swapped",
+        "count=2,result_type=strided",
+        "target_type=pairs,result_type=strided",
+    ];
     assert!(smallest.iter().any(|dials| case == format!("get_accumulate,{dials}")), "{case}");
 }
 

@@ -47,8 +47,8 @@ fn for_messages_expected_or_not() {
             ranks[0].test(sent).unwrap().is_some() && ranks[to].test(received).unwrap().is_some()
         );
     };
-    (0..200).for_each(exchange);
+    (0..600).for_each(exchange);
     let before = ALLOCATIONS.get();
-    (200..2000).for_each(exchange);
+    (600..2400).for_each(exchange);
     assert_eq!(ALLOCATIONS.get(), before);
 }

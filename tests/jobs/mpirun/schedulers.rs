@@ -45,7 +45,8 @@ fn a_job_runs_in_grid_engines_slots_and_under_its_control() {
     let mut ranks: Vec<_> = job.stderr.lines().filter(|line| line.contains(" node")).collect();
     ranks.sort_unstable();
     assert_eq!((ranks.len(), ranks.join("\n") + "\n"), (5, read("expected")));
-    assert!(read("refusal").contains("the 3 nodes have room for 5"));
+    let refusal = read("refusal");
+    assert!(refusal.contains("the 3 nodes have room for 5"), "{refusal}");
 }
 
 #[test]
