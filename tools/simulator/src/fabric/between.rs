@@ -144,7 +144,8 @@ impl Fabric {
         // which no handshake ever meets data.
         if self.model.link_queue > 0 {
             let queued = message.len.min(self.model.link_queue);
-            let most = transfer(queued, self.model.between.bandwidth) as f64 * self.model.jitter;
+            let jitter = self.model.jitter.max(self.model.queue_jitter);
+            let most = transfer(queued, self.model.between.bandwidth) as f64 * jitter;
             ready = ready.saturating_add((most * self.random.f64()) as Time);
         }
         self.hand_over(message, [now, ready], latency, time(self.model.between.overhead))

@@ -36,6 +36,9 @@ pub struct Model {
     pub send_buffer: usize,
     /// The bytes that a flow keeps in the queue of its narrowest link, where other messages wait behind them.
     pub link_queue: usize,
+    /// A message is late by up to so many times its own time in that queue. Over TCP, that is because
+    /// its acknowledgements wait behind the data of other flows.
+    pub queue_jitter: f64,
     /// Takes the assumptions of flow simulators between nodes: a message pays its latency first, it has
     /// a fixed envelope, handshakes are free, and a rank's frames to different peers leave at once.
     pub plain_flows: bool,
@@ -75,6 +78,7 @@ impl Default for Model {
             fragments: false,
             send_buffer: 0,
             link_queue: 0,
+            queue_jitter: 0.0,
             plain_flows: false,
         }
     }
@@ -89,6 +93,9 @@ impl Model {
     pub fn erratic(seed: u64) -> Self {
         Self { jitter: 50.0, seed, eager_limit: 96, fragments: true, ..Self::default() }
     }
+
+    /// The most that [`Model::queue_jitter`] may be.
+    pub const MOST_QUEUE_JITTER: f64 = 10.0;
 
     /// The same with the latency and the bandwidth between nodes multiplied.
     #[must_use]

@@ -107,6 +107,18 @@ fn data_that_left_through_a_send_buffer_arrives_whole() {
 }
 
 #[test]
+fn a_queue_makes_messages_late_by_up_to_its_jitter() {
+    let time = |queue_jitter| {
+        let model = Model { link_queue: 1 << 20, queue_jitter, ..plain("flat") };
+        let machine = Machine::one_per_node(8).over(model).without_payloads();
+        let ring = machine.with("coll_tuned_allgather_algorithm", "ring");
+        Harness::new(ring).run(&Case::new(O::ALLGATHER, 20_000 / ELEMENT)).time.as_secs_f64()
+    };
+    let ratio = time(1.0) / time(0.0);
+    assert!((1.3..2.0).contains(&ratio), "{ratio}");
+}
+
+#[test]
 fn swing_wins_on_a_torus_and_not_on_a_flat_network() {
     let times = |shape: &str| {
         ["swing", "rabenseifner", "recursive_doubling"].map(|name| {
@@ -171,11 +183,13 @@ fn without_payloads_the_same_messages_are_sent() {
 fn a_model_comes_back_from_its_file_and_a_bad_one_is_explained() {
     let model =
         Model { send_buffer: 5000, link_queue: 96 << 10, plain_flows: true, ..plain("torus:4x4") };
+    let model = Model { queue_jitter: 0.75, ..model };
     let mut read = Model { jitter: 0.0, ..Model::default() };
     read.read(&model.to_toml()).unwrap();
     assert_eq!(read, model);
     for (text, words) in [
         ("hop = '1us'", "version = 1"),
+        ("version = 1\nqueue_jitter = 0.8", "`queue_jitter` must be written like \"80%\""),
         ("version = 2", "has version 2"),
         ("version = '1'\nhop = 200", "`hop` must be written like"),
         ("version = 1\n[between]\nbandwith = '1GB/s'", "did you mean `bandwidth`?"),

@@ -68,7 +68,7 @@ const PROGRAMS: [Program; 5] = [
 ];
 
 fn for_mpich(home: &Path) -> Result<PathBuf> {
-    let conda = "python=3.12 pip mpich=5.0.2 mpi4py petsc4py=3.25 petsc=*=real*";
+    let conda = "python=3.12 pip mpich mpi4py petsc4py=3.25 petsc=*=real*";
     environment(home, "for-mpich", conda, "lammps==2025.7.22.4.0")
 }
 
@@ -103,6 +103,8 @@ fn compare_one(program: &Program, prefix: &Path, tree: &Path, folder: &Path) -> 
     compare.arg("--").arg(bin.join(executable)).args(arguments.split(' ')).current_dir(folder);
     compare.envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]);
     compare.envs([("HYDRA_IFACE", "lo"), ("UCX_NET_DEVICES", "lo")]);
+    // A container's only user is often root.
+    compare.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
     execute(compare.env("NWCHEM_BASIS_LIBRARY", tree.join("share/nwchem/libraries/")))?;
 
     let results: Value = serde_json::from_slice(&fs::read(results)?)?;
