@@ -62,6 +62,7 @@ fn collectives_and_communicators_need_no_btl() {
 #[test]
 fn windows_files_and_add_ons() {
     all_pass(&[
+        ("-n 2", "window_epoch"),
         ("-n 3 --mca btl self", "window_model 1 4 created allocated dynamic"),
         ("-n 3 --virtual-nodes 2", "window_model 2 2 created allocated dynamic"),
         ("-n 3 --virtual-nodes 2", "file_views 1 3"),

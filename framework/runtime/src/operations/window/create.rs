@@ -58,6 +58,8 @@ impl Window {
         // On the parent, so that revoking that ends the call on the ranks that are already waiting.
         let gather = || gather_extents(parent, extent, alignment, is_private, &ranking.candidates);
         let (extents, lies_in_segments) = parent.on_errand(ERRAND, gather)?;
+        // Or the notice that ends an epoch could wait for a question, while its sender goes on.
+        let comm = parent.settle(comm)?;
         let shape = WindowShape { team: comm.team().shape, flavor, lies_in_segments };
 
         let mut class = if flavor == Flavor::Shared { Class::RMA_SHARED } else { Class::OTHER };
