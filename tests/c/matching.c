@@ -108,6 +108,19 @@ static void a_cancel_takes_the_right_message(MPI_Comm comm, int count) {
     free(sent), free(got);
 }
 
+static void a_send_to_oneself_is_cancelled_at_once(int count) {
+    int *sent = calloc(count, sizeof(int)), has_ended, cancelled;
+    MPI_Request send;
+    MPI_Status status;
+    OK(MPI_Issend(sent, count, MPI_INT, 0, 0, MPI_COMM_SELF, &send));
+    OK(MPI_Cancel(&send));
+    OK(MPI_Test(&send, &has_ended, &status));
+    CHECK(has_ended);
+    OK(MPI_Test_cancelled(&status, &cancelled));
+    CHECK(cancelled);
+    free(sent);
+}
+
 /* Of many sends with a few tags, every other is cancelled, from both ends in turn. */
 static void many_cancels_leave_the_others_in_order(void) {
     enum { SENDS = 2000 };
@@ -174,6 +187,8 @@ int main(void) {
     a_cancel_takes_the_right_message(comm, 1);
     a_cancel_takes_the_right_message(WORLD, LARGE);
     OK(MPI_Comm_free(&comm));
+    a_send_to_oneself_is_cancelled_at_once(1);
+    a_send_to_oneself_is_cancelled_at_once(LARGE);
     many_cancels_leave_the_others_in_order();
     a_long_wait_keeps_the_order();
     return end();

@@ -145,7 +145,12 @@ impl Pml for Ucx {
 
     fn cancel(&mut self, request: RequestId) -> Result<()> {
         self.worker.cancel_receive(request);
-        self.outbound.cancel(&mut self.worker, request)
+        self.outbound.cancel(&mut self.worker, request)?;
+        // It needs no other process, and programs expect its outcome at their next test.
+        while self.outbound.is_cancelling(request, self.host.me()) {
+            self.progress()?;
+        }
+        Ok(())
     }
 
     fn deliver(&mut self, _: Peer, _: &[Frame<'_>]) -> Result<usize> {

@@ -302,6 +302,16 @@ impl Outbound {
         self.release(worker, to)
     }
 
+    /// Whether `id` is a send to `peer` whose cancel is still unanswered, or granted but not over.
+    pub fn is_cancelling(&mut self, id: RequestId, peer: Peer) -> bool {
+        let send = self.sends.entry(id).as_ref().filter(|send| send.to == peer);
+        send.is_some_and(|send| match &send.cancel {
+            Cancel::None => false,
+            Cancel::Asked(_) => true,
+            Cancel::Answered(receipt) => receipt.cancelled,
+        })
+    }
+
     /// Asks `peer` about the first of its cancels. With none left, its sends go on.
     fn ask_to_cancel(&mut self, worker: &mut Worker, peer: Peer) -> Result<()> {
         let Some(&id) = self.link(peer)?.cancels.front() else { return self.release(worker, peer) };

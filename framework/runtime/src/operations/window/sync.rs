@@ -72,6 +72,12 @@ impl Window {
         }
         let targets = self.0.epochs.held();
         let released = self.release_all();
+        // A pml's own network connects at the first message. The notice would wait for that,
+        // while a barrier through shared memory tells the target that it has come.
+        if self.0.comm.engine().transports().network.is_some() {
+            let sent = self.send_notices(&targets, COMPLETED);
+            return sent.and_then(|notices| self.await_notices(&notices)).and(released);
+        }
         self.notify(&targets, COMPLETED).and(released)
     }
 
@@ -267,13 +273,17 @@ impl Window {
 
     /// It does not wait, since the notices may lie behind any number of the program's messages.
     fn notify(&self, ranks: &[u32], tag: i32) -> Result<()> {
-        let (comm, byte) = (&self.0.comm, self.0.comm.byte());
-        let requests = &comm.engine().requests;
-        for rank in ranks {
-            let notice = comm.isend(Data::empty(&byte), *rank as i32, tag, p2p::Mode::Standard)?;
+        let requests = &self.0.comm.engine().requests;
+        for notice in self.send_notices(ranks, tag)? {
             requests.release(requests.find(notice)?);
         }
         Ok(())
+    }
+
+    fn send_notices(&self, ranks: &[u32], tag: i32) -> Result<Vec<Request>> {
+        let (comm, byte) = (&self.0.comm, self.0.comm.byte());
+        let send = |rank| comm.isend(Data::empty(&byte), rank, tag, p2p::Mode::Standard);
+        ranks.iter().map(|rank| send(*rank as i32)).collect()
     }
 
     fn expect_notices(&self, ranks: &[u32], tag: i32) -> Result<Vec<Request>> {
