@@ -41,8 +41,7 @@ fn record_with_a_folder() {
 }
 
 #[test]
-fn kernels_without_avx512_and_without_avx2() {
-    check(&plugin("mca_op_cpu.so"), "--cases 2 --mca op_cpu_avx512 false").run().success();
+fn kernels_without_avx2() {
     check(&plugin("mca_op_cpu.so"), "--cases 2 --mca op_cpu_avx2 false").run().success();
 }
 

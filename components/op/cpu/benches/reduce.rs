@@ -44,8 +44,7 @@ fn main() {
     ];
     for (op, element) in arithmetic.chain(others) {
         let kernels = [true, false].map(|avx2| {
-            let found =
-                Cpu { avx2, avx512: true }.kernel(op.operator(), mortise_op::element(element));
+            let found = Cpu { avx2 }.kernel(op.operator(), mortise_op::element(element));
             found.expect("the pair is defined").kernel()
         });
         let [best, baseline] = kernels

@@ -19,13 +19,10 @@ pub struct Cpu {
     /// Whether to use AVX2 on a processor that has it. The results are the same.
     #[param(default = true, level = 5)]
     pub avx2: bool,
-    /// Whether to use AVX-512 in its place, on Ice Lake, Zen 4 and later processors.
-    #[param(default = true, level = 5)]
-    pub avx512: bool,
 }
 
 impl Op for Cpu {
     fn kernel(&self, operator: Operator, element: Element) -> Option<Reducer> {
-        Some(select::variants(operator, element)?.best(self))
+        Some(select::variants(operator, element)?.best(self.avx2))
     }
 }

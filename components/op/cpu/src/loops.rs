@@ -2,14 +2,13 @@
 //!
 //! Invariant: a loop touches only the `count` elements of a kernel's contract, at any
 //! alignment, and reads each before it writes its result. `select` names only types that take any
-//! bits, and only `Variants::best` hands out a wider loop, after asking the processor.
+//! bits, and only `Variants::best` hands out an AVX2 loop, after asking the processor.
 
 use std::mem::MaybeUninit;
 use std::ptr;
 
 use mortise_sdk::op::Reducer;
 
-use crate::Cpu;
 use crate::operators::Operator;
 
 /// Bytes of results that are computed before any is stored.
@@ -81,18 +80,6 @@ unsafe extern "C" fn avx2<O: Operator<T>, T>(
     unsafe { combine::<O, T>(left, right, out, count) }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
-unsafe extern "C" fn avx512<O: Operator<T>, T>(
-    left: *const u8,
-    right: *const u8,
-    out: *mut u8,
-    count: usize,
-) {
-    // SAFETY: the caller keeps a kernel's contract.
-    unsafe { combine::<O, T>(left, right, out, count) }
-}
-
 /// Copies the left operand if `LEFT`, else the right one, for elements of `SIZE` bytes.
 unsafe extern "C" fn keep<const LEFT: bool, const SIZE: usize>(
     left: *const u8,
@@ -117,8 +104,6 @@ pub(crate) struct Variants {
     baseline: Reducer,
     #[cfg(target_arch = "x86_64")]
     avx2: Reducer,
-    #[cfg(target_arch = "x86_64")]
-    avx512: Reducer,
 }
 
 impl Variants {
@@ -127,9 +112,6 @@ impl Variants {
             // SAFETY: the module's invariant.
             #[cfg(target_arch = "x86_64")]
             avx2: unsafe { Reducer::new(avx2::<O, T>, size_of::<T>()) },
-            // SAFETY: likewise.
-            #[cfg(target_arch = "x86_64")]
-            avx512: unsafe { Reducer::new(avx512::<O, T>, size_of::<T>()) },
             ..Self::scalar::<O, T>()
         }
     }
@@ -150,21 +132,15 @@ impl Variants {
             baseline: reducer,
             #[cfg(target_arch = "x86_64")]
             avx2: reducer,
-            #[cfg(target_arch = "x86_64")]
-            avx512: reducer,
         }
     }
 
     /// The fastest that this processor runs, and that is allowed.
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-    pub fn best(self, allowed: &Cpu) -> Reducer {
+    pub fn best(self, may_use_avx2: bool) -> Reducer {
         #[cfg(target_arch = "x86_64")]
-        if allowed.avx2 && is_x86_feature_detected!("avx2") {
-            // Processors from before VBMI2 lower their clock for the program too once they use AVX-512.
-            let is_free = is_x86_feature_detected!("avx512vbmi2")
-                && is_x86_feature_detected!("avx512dq")
-                && is_x86_feature_detected!("avx512vl");
-            return if allowed.avx512 && is_free { self.avx512 } else { self.avx2 };
+        if may_use_avx2 && is_x86_feature_detected!("avx2") {
+            return self.avx2;
         }
         self.baseline
     }

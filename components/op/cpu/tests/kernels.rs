@@ -6,7 +6,7 @@ use mortise_op_cpu::Cpu;
 use mortise_sdk::op::{Op, Reducer};
 
 fn reducer(op: Builtin, element: Predefined) -> Option<Reducer> {
-    Cpu { avx2: true, avx512: true }.kernel(op.operator(), mortise_op::element(element))
+    Cpu { avx2: true }.kernel(op.operator(), mortise_op::element(element))
 }
 
 fn reduce(op: Builtin, element: Predefined, left: &[u8], right: &[u8]) -> Vec<u8> {
