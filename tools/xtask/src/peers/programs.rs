@@ -103,6 +103,8 @@ fn compare_one(program: &Program, prefix: &Path, tree: &Path, folder: &Path) -> 
     compare.arg("--").arg(bin.join(executable)).args(arguments.split(' ')).current_dir(folder);
     compare.envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]);
     compare.envs([("HYDRA_IFACE", "lo"), ("UCX_NET_DEVICES", "lo")]);
+    // LAMMPS's wheel has no run path to its MPI.
+    compare.env("LD_LIBRARY_PATH", tree.join("lib"));
     // A container's only user is often root.
     compare.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
     execute(compare.env("NWCHEM_BASIS_LIBRARY", tree.join("share/nwchem/libraries/")))?;
