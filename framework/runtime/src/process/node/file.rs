@@ -13,8 +13,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 use std::rc::Rc;
-use std::sync::Mutex;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use mortise_abi::{Class, Mapping, Segment, SegmentId};
@@ -37,6 +36,8 @@ pub(crate) struct Header {
     end: AtomicU64,
     holes: AtomicU32,
     segments_made: AtomicU32,
+    /// The process in which a rank has the lock, or 0.
+    holder: AtomicU32,
     /// How many ranks make their segments here.
     pub attached: AtomicU32,
     /// How many of them reach the others through plain shared memory.
@@ -209,14 +210,17 @@ impl NodeFile {
         if self.is_locked.get() {
             return work();
         }
-        // The kernel's lock is the process's, and under a debugger the ranks are threads of one.
-        static RANKS_OF_THIS_PROCESS: Mutex<()> = Mutex::new(());
-        let _turn = RANKS_OF_THIS_PROCESS.lock();
         let lock = |operation| retry_on_intr(|| fcntl_lock(&self.fd, operation));
         lock(FlockOperation::LockExclusive).map_err(failed("lock"))?;
+        // That lock is the process's, and under a debugger the ranks are threads of one.
+        let (holder, process) = (&self.header().holder, std::process::id());
+        while holder.swap(process, Acquire) == process {
+            std::thread::yield_now();
+        }
         self.is_locked.set(true);
         let outcome = work();
         self.is_locked.set(false);
+        holder.store(0, Release);
         lock(FlockOperation::Unlock).map_err(failed("unlock"))?;
         outcome
     }
