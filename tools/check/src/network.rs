@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use mortise_mca::Overrides;
-use mortise_network::{Framework, Link, NetworkRef, Site, SiteServices};
+use mortise_network::{Framework, Link, NetworkRef, Site};
 use mortise_plugin::{Error, Result};
-use mortise_simulator::rng;
+use mortise_simulator::{ShapeRequest, rng};
 
 use crate::case::{Case, Dial};
 use crate::harness::Harness;
@@ -34,22 +34,6 @@ pub(crate) const SUITE: Suite = Suite {
     run,
 };
 
-#[derive(Clone)]
-struct Request {
-    arguments: String,
-    nodes: u32,
-}
-
-impl SiteServices for Request {
-    fn arguments(&self) -> String {
-        self.arguments.clone()
-    }
-
-    fn nodes(&self) -> u32 {
-        self.nodes
-    }
-}
-
 fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
     let mca = harness.mca(&[])?;
     let candidates = mca.rank::<Framework>(&Overrides::default())?.candidates;
@@ -57,7 +41,7 @@ fn run(harness: &Harness<'_>, case: &Case) -> Result<Verdict> {
         return Ok(Verdict::Declined("the settings leave it out".into()));
     };
     let (nodes, arguments) = (case.number("nodes") as u32, sizes(case));
-    let request = Request { arguments: arguments.clone(), nodes };
+    let request = ShapeRequest { arguments: arguments.clone(), nodes };
     let open = || own.open(&Site::new(request.clone()));
     let network = match open() {
         // Which arguments it takes is its own affair.

@@ -37,6 +37,7 @@ mod simulation;
 pub use arithmetic::Arithmetic;
 pub use case::{Among, Case, ELEMENT};
 pub use fabric::LinkLoad;
+pub use fabric::shape::ShapeRequest;
 pub use machine::{Machine, Network};
 pub use model::{Link, Model};
 pub use mortise_abi::coll::{Form, Operation};

@@ -6,7 +6,7 @@
 mod between;
 mod flows;
 mod port;
-mod shape;
+pub(crate) mod shape;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, VecDeque};

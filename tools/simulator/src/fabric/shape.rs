@@ -12,7 +12,7 @@ pub(super) fn open(mca: &Mca, shape: &str, nodes: u32) -> Result<NetworkRef> {
     let name = name.trim().to_lowercase().replace('-', "_");
     let opened = match &*name {
         Model::FLAT => flat(arguments, nodes),
-        _ => component(mca, &name, Request { arguments: arguments.into(), nodes }),
+        _ => component(mca, &name, ShapeRequest { arguments: arguments.into(), nodes }),
     };
     let large_enough = opened.and_then(|network| match network.nodes() {
         own if own >= nodes => Ok(network),
@@ -22,7 +22,7 @@ pub(super) fn open(mca: &Mca, shape: &str, nodes: u32) -> Result<NetworkRef> {
     large_enough.map_err(|error| error.context(format!("cannot use the network `{shape}`")))
 }
 
-fn component(mca: &Mca, name: &str, request: Request) -> Result<NetworkRef> {
+fn component(mca: &Mca, name: &str, request: ShapeRequest) -> Result<NetworkRef> {
     let candidates = mca.rank::<Framework>(&Overrides::default())?.candidates;
     let names = || [Model::FLAT].into_iter().chain(candidates.iter().map(|it| it.name()));
     let found = candidates.iter().find(|candidate| candidate.name().replace('-', "_") == name);
@@ -37,12 +37,14 @@ fn component(mca: &Mca, name: &str, request: Request) -> Result<NetworkRef> {
     found.ok_or_else(unknown)?.open(&Site::new(request))
 }
 
-struct Request {
-    arguments: String,
-    nodes: u32,
+/// What a network component is opened with.
+#[derive(Clone)]
+pub struct ShapeRequest {
+    pub arguments: String,
+    pub nodes: u32,
 }
 
-impl SiteServices for Request {
+impl SiteServices for ShapeRequest {
     fn arguments(&self) -> String {
         self.arguments.clone()
     }
