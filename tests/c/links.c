@@ -89,6 +89,15 @@ int main(int argc, char **argv) {
         stream(1, 1);
         if (rank == 1) CHECK(system(argv[2]) == 0);
         stream(1000, 64 * LONGEST);
+    } else if (strcmp(scene, "lost") == 0) { /* COMMAND, which rank 0 runs before a short message */
+        OK(MPI_Barrier(WORLD));
+        stream(1, 1);
+        if (rank == 0) CHECK(system(argv[2]) == 0);
+        stream(1, 1);
+    } else if (strcmp(scene, "late") == 0) { /* SECONDS, for which a short message lies unread */
+        stream(1, 1);
+        if (rank == 1) sleep(atoi(argv[2]));
+        stream(1, 1);
     } else {
         CHECK(strcmp(scene, "listeners") == 0);
         OK(MPI_Barrier(WORLD));

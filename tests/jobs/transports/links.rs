@@ -128,11 +128,13 @@ fn without_another_btl_the_silent_peer_is_named() {
 
 #[test]
 fn a_fabric_that_fails_later_ends_the_job() {
-    let Some(cluster) = with_fabric() else { return };
-    let job = job(&cluster, &format!("{FABRIC} {HASTY}"), "links").arg("cut");
-    let job = job.arg("sleep 0.2 && /usr/sbin/ip addr flush dev second &").run();
-    let report = "is in MPI, but out of reach: btl/ofi gets no answer";
-    assert!(job.failure().stderr.contains(report), "{}", job.stderr);
+    let cut = "/usr/sbin/ip addr flush dev second";
+    for (scene, command) in [("cut", format!("sleep 0.2 && {cut} &")), ("lost", cut.into())] {
+        let Some(cluster) = with_fabric() else { return };
+        let job = job(&cluster, &format!("{FABRIC} {HASTY}"), "links").arg(scene).arg(command).run();
+        let report = "is in MPI, but out of reach: btl/ofi gets no answer";
+        assert!(job.failure().stderr.contains(report), "{scene}: {}", job.stderr);
+    }
 }
 
 #[test]
@@ -140,6 +142,10 @@ fn a_peer_that_computes_is_not_taken_for_unreachable() {
     let Some(cluster) = with_fabric() else { return };
     let job = job(&cluster, &format!("{FABRIC} {HASTY}"), "links").words("computing 2");
     assert!(share_of_second(&cluster, || _ = passes(job).quiet()) > 0.98);
+    for btls in ["^sm", "^tcp"] {
+        let options = format!("{FABRIC} {HASTY} --mca btl {btls}");
+        passes(self::job(&cluster, &options, "links").words("late 2")).quiet();
+    }
 }
 
 #[test]

@@ -28,8 +28,9 @@ echo '127.0.0.1 localhost' >/etc/hosts
 /usr/bin/rdma link add rxe0 type rxe netdev dummy0
 ulimit -l unlimited
 
-# libfabric's default asks for a longer completion queue than the device has.
-export FI_UNIVERSE_SIZE=8 UCX_TLS=rc_verbs,ud_verbs,self UCX_NET_DEVICES=rxe0:1
+# libfabric's default asks for a longer completion queue than the device has. A rank with twice this
+# many connections would stall.
+export FI_UNIVERSE_SIZE=64 UCX_TLS=rc_verbs,ud_verbs,self UCX_NET_DEVICES=rxe0:1
 # UCX 1.13 cannot connect through soft-RoCE's IPv4 address, so it takes the link-local one.
 export UCX_IB_GID_INDEX=0
 /bin/sh /checks

@@ -22,18 +22,36 @@ pub struct Header {
     identity: u64,
     token: u64,
     sequence: u32,
-    client: Client,
+    content: Content,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    For(Client),
+    /// Asks for a receipt, which shows that all earlier frames have arrived.
+    Query,
+    Receipt,
 }
 
 impl Header {
     pub fn encode(&self) -> [[u8; 8]; 3] {
-        let last = u64::from(self.sequence) | u64::from(self.client.0) << 32;
+        let content = match self.content {
+            Content::For(client) => u64::from(client.0),
+            Content::Query => 1 << 8,
+            Content::Receipt => 2 << 8,
+        };
+        let last = u64::from(self.sequence) | content << 32;
         [self.identity, self.token, last].map(u64::to_le_bytes)
     }
 
     pub fn decode(message: &[u8]) -> Option<Self> {
         let [identity, token, last] = message.as_chunks().0.first_chunk()?.map(u64::from_le_bytes);
-        Some(Self { identity, token, sequence: last as u32, client: Client((last >> 32) as u8) })
+        let content = match last >> 40 {
+            0 => Content::For(Client((last >> 32) as u8)),
+            1 => Content::Query,
+            _ => Content::Receipt,
+        };
+        Some(Self { identity, token, sequence: last as u32, content })
     }
 }
 
@@ -60,6 +78,8 @@ pub struct Frames {
     receivers: Vec<Option<Peer>>,
     /// At most one for each peer, so that a slow peer does not hold up the rest.
     refused: Vec<Unsent>,
+    /// Queries and receipts that wait for a buffer.
+    notices: Vec<(Peer, Content)>,
     unposted: Vec<usize>,
     arrived: VecDeque<Message>,
     /// Frames that overtook others, by sender and sequence number.
@@ -80,6 +100,7 @@ impl Frames {
             free: (count..2 * count).collect(),
             receivers: vec![None; count],
             refused: Vec::new(),
+            notices: Vec::new(),
             unposted: (0..count).collect(),
             arrived: VecDeque::new(),
             ahead: BTreeMap::new(),
@@ -89,7 +110,15 @@ impl Frames {
     }
 
     pub fn is_sending(&self) -> bool {
-        self.free.len() < self.count
+        self.free.len() < self.count || !self.notices.is_empty()
+    }
+
+    pub fn ask_for_receipt(&mut self, peer: Peer) {
+        self.notices.push((peer, Content::Query));
+    }
+
+    pub fn drop_notices(&mut self, peer: Peer) {
+        self.notices.retain(|(to, _)| *to != peer);
     }
 
     /// The peers to which frames are under way.
@@ -115,7 +144,7 @@ impl Frames {
         &mut self,
         endpoint: &mut Endpoint,
         contacts: &mut Contacts,
-        (peer, client): (Peer, Client),
+        (peer, content): (Peer, Content),
         head: &[u8],
         payload: &Payload,
     ) -> Result<Option<usize>> {
@@ -125,9 +154,12 @@ impl Frames {
             return Ok(None);
         };
         let header =
-            Header { identity, token: contact.token_out, sequence: contact.next_out, client };
+            Header { identity, token: contact.token_out, sequence: contact.next_out, content };
         contact.next_out = contact.next_out.wrapping_add(1);
-        contact.health.note_start();
+        match content {
+            Content::For(_) => contact.health.note_start(),
+            Content::Query | Content::Receipt => contact.health.note_notice(),
+        }
         self.receivers[index - self.count] = Some(peer);
         let len = HEADER + head.len() + payload.len();
         let start = self.pool.get(index, len).address;
@@ -151,7 +183,7 @@ impl Frames {
     }
 
     /// Offers the provider all that it lacks.
-    pub fn retry(&mut self, endpoint: &mut Endpoint, contacts: &Contacts) -> Result<()> {
+    pub fn retry(&mut self, endpoint: &mut Endpoint, contacts: &mut Contacts) -> Result<()> {
         while let Some(&index) = self.unposted.last() {
             let local = self.pool.get(index, self.size);
             // SAFETY: the buffer is ours, and the pool outlives the endpoint.
@@ -162,6 +194,11 @@ impl Frames {
         }
         for frame in std::mem::take(&mut self.refused) {
             self.post_send(endpoint, frame)?;
+        }
+        for notice in std::mem::take(&mut self.notices) {
+            if self.send(endpoint, contacts, notice, &[], &Payload::EMPTY)?.is_none() {
+                self.notices.push(notice);
+            }
         }
         if !self.early.is_empty() && self.peers_at_early != contacts.peer_count() {
             self.arrived.extend(self.early.drain(..).map(Message::Copied));
@@ -201,7 +238,7 @@ impl Frames {
                 None => None,
             };
             match sender {
-                Some((Sender::Known(peer), Header { sequence, client, .. })) => {
+                Some((Sender::Known(peer), Header { sequence, content, .. })) => {
                     let Contact { next_in: expected, health, .. } = contacts.get(peer)?;
                     health.note_arrival();
                     if sequence == *expected {
@@ -209,13 +246,18 @@ impl Frames {
                         if let Some(following) = self.ahead.remove(&(peer, *expected)) {
                             self.arrived.push_front(Message::Copied(following));
                         }
-                        let (delivered, len) =
-                            (to.frame(peer, client, &bytes[HEADER..]), bytes.len());
-                        self.release(&message);
-                        return delivered.map(|()| Some(len));
-                    }
-                    // One from the past is a replay.
-                    if sequence.wrapping_sub(*expected) as i32 > 0 {
+                        match content {
+                            Content::For(client) => {
+                                let (delivered, len) =
+                                    (to.frame(peer, client, &bytes[HEADER..]), bytes.len());
+                                self.release(&message);
+                                return delivered.map(|()| Some(len));
+                            }
+                            Content::Query => self.notices.push((peer, Content::Receipt)),
+                            Content::Receipt => health.note_receipt(),
+                        }
+                    } else if sequence.wrapping_sub(*expected) as i32 > 0 {
+                        // One from the past would be a replay.
                         self.ahead.insert((peer, sequence), bytes.to_vec());
                     }
                 }
@@ -255,10 +297,11 @@ mod tests {
 
     #[test]
     fn a_header_is_read_only_when_whole() {
-        let header =
-            Header { identity: u64::MAX, token: 2, sequence: u32::MAX, client: Client(200) };
-        let bytes = header.encode().concat();
-        assert!((0..HEADER).all(|len| Header::decode(&bytes[..len]).is_none()));
-        assert_eq!(Header::decode(&bytes), Some(header));
+        for content in [Content::For(Client(200)), Content::Query, Content::Receipt] {
+            let header = Header { identity: u64::MAX, token: 2, sequence: u32::MAX, content };
+            let bytes = header.encode().concat();
+            assert!((0..HEADER).all(|len| Header::decode(&bytes[..len]).is_none()));
+            assert_eq!(Header::decode(&bytes), Some(header));
+        }
     }
 }

@@ -12,8 +12,8 @@ use mortise_sdk::{Buffer, Class, Context, Counter, Error, Host, Peer, Result};
 
 use crate::contacts::{Contact, Contacts};
 use crate::fabric::{self, CqEntry, Endpoint, Operation, Place, Provider, Region, Subject, Target};
-use crate::frames::{self, Frames};
-use crate::health::Greeting;
+use crate::frames::{self, Content, Frames};
+use crate::health::{Finding, Greeting};
 use crate::params::OfiParams;
 use crate::sleep::Alarm;
 use crate::tasks::{MAX_TASKS, Task, Tasks};
@@ -74,6 +74,7 @@ impl Ofi {
         let place = Place {
             is_on_one_node: locals.len() == host.peer_count() as usize,
             turn: locals.iter().position(|peer| *peer == host.me()).unwrap_or(0),
+            ranks: host.peer_count() as usize,
         };
         let provider = Provider::choose(params, place, &host.job_name())?;
         debug!("using the provider {} on {}", provider.name, provider.domain);
@@ -107,7 +108,7 @@ impl Ofi {
             bytes_received: host.counter("bytes_received", "Bytes received or got, with framing"),
             endpoint,
         };
-        ofi.frames.retry(&mut ofi.endpoint, &ofi.contacts)?;
+        ofi.frames.retry(&mut ofi.endpoint, &mut ofi.contacts)?;
         Ok(ofi)
     }
 
@@ -294,7 +295,7 @@ impl Btl for Ofi {
             return Err(Class::INTERN.error(format!("btl/ofi was given a frame of {len} bytes")));
         }
         let Self { frames, endpoint, contacts, .. } = self;
-        let sent = frames.send(endpoint, contacts, (peer, client), header, payload)?;
+        let sent = frames.send(endpoint, contacts, (peer, Content::For(client)), header, payload)?;
         Ok(sent.inspect(|len| self.bytes_sent.add(*len as u64)).is_some())
     }
 
@@ -305,7 +306,7 @@ impl Btl for Ofi {
         if !self.greeted.is_empty() {
             self.greet()?;
         }
-        self.frames.retry(&mut self.endpoint, &self.contacts)?;
+        self.frames.retry(&mut self.endpoint, &mut self.contacts)?;
         if self.deliver_next(to)? {
             return Ok(true);
         }
@@ -432,6 +433,7 @@ impl Btl for Ofi {
 
     fn part_from(&mut self, peer: Peer) {
         self.disconnected.insert(peer);
+        self.frames.drop_notices(peer);
         self.failures.retain(|failure| failure.peer.is_some_and(|other| other != peer));
         if self.greeted.remove(&peer)
             && let Ok(Contact { health, .. }) = self.contacts.get(peer)
@@ -456,11 +458,20 @@ impl Btl for Ofi {
         if health.greeting == Greeting::Failed {
             health.greeting = Greeting::Due;
         }
-        if !health.check() || self.disconnected.contains(&peer) {
+        let finding = health.check();
+        if finding == Finding::Well || self.disconnected.contains(&peer) {
+            return Ok(());
+        }
+        if finding == Finding::Unconfirmed {
+            if self.endpoint.provider().ends_sends_locally() {
+                health.note_query();
+                self.frames.ask_for_receipt(peer);
+            }
             return Ok(());
         }
         let cause = health.cause.clone().unwrap_or_else(|| self.last_trouble.clone());
-        Err(self.report(&format!("gets no answer from {peer}")).because(cause))
+        let report = self.report(&format!("gets no answer from {peer}")).because(cause);
+        Err(if finding == Finding::Silent { report } else { report.with_code(Error::DECLINED) })
     }
 
     /// Where nothing would outlive the process, that is left to close the endpoint: `verbs;ofi_rxm`

@@ -379,6 +379,7 @@ pub trait Btl {
 
     /// Fails if something for `peer` was under way at the last call, and nothing has ended since.
     /// The error names the device and what to try. The host decides whether it ends the job.
+    /// It declines if all has ended here, but has not been seen to arrive: that is no cause to warn.
     fn check_progress(&mut self, peer: Peer) -> Result<()> {
         Ok(())
     }

@@ -5,8 +5,16 @@
 const VARIABLES: [(&str, &str, bool); 3] =
     [("opx", "FI_OPX_UUID", false), ("psm2", "FI_PSM2_UUID", true), ("psm3", "FI_PSM3_UUID", true)];
 
+/// `verbs;ofi_rxm` gives its completion queue 256 entries for each of `FI_UNIVERSE_SIZE` peers, and a
+/// connection keeps 128. With none left it cannot send. These are libfabric's default, and what the
+/// 4 Mi entries of a ConnectX hold.
+const UNIVERSE: (usize, usize) = (1024, 16_000);
+
 /// Sets those that the user has not. It comes before libfabric is loaded.
-pub fn provide(job: &str) {
+pub fn provide(job: &str, ranks: usize) {
+    if ranks > UNIVERSE.0 {
+        set_default("FI_UNIVERSE_SIZE", &ranks.min(UNIVERSE.1).to_string());
+    }
     let digest = mortise_auth::mac(job.as_bytes(), &[b"uuid"]);
     let hex: String = digest[..16].iter().map(|byte| format!("{byte:02x}")).collect();
     let dashed = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");

@@ -131,6 +131,8 @@ pub struct Place {
     pub is_on_one_node: bool,
     /// Its number among the ranks of its node.
     pub turn: usize,
+    /// Those of the whole job.
+    pub ranks: usize,
 }
 
 /// A provider on one device, and what it asks and offers.
@@ -160,7 +162,7 @@ impl Provider {
                  (btl_ofi_provider_include=tcp would use it without one)",
             ));
         }
-        super::environment::provide(job);
+        super::environment::provide(job, place.ranks);
         let library = Functions::load(&params.library)?;
         let mut offered = Vec::new();
         for extras in [FI_RMA | FI_ATOMIC, FI_RMA, 0] {
@@ -205,6 +207,11 @@ impl Provider {
     /// others start a thread to provide one.
     pub(super) fn can_wake(&self) -> bool {
         self.core() == "verbs" || OfiParams::is_software(&self.name)
+    }
+
+    /// Whether a send ends once this machine's kernel has it, and so says nothing of the link.
+    pub fn ends_sends_locally(&self) -> bool {
+        ["tcp", "net"].contains(&self.core())
     }
 
     /// Whether it may keep files, as those do that use shared memory within a node.

@@ -10,6 +10,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use mortise_abi::Class;
 use mortise_plugin::{Error, Result};
 
 use super::path::{Choice, Path};
@@ -93,7 +94,8 @@ impl Engine {
         let (quiet, enough) = if watch.has_given_way.get() { SHORT_PATIENCE } else { PATIENCE };
         silence.ticks = silence.ticks.saturating_add(1);
         // On a busy node ticks are late, and a mere warning need not wait for them.
-        let is_overdue = silence.ticks > PATIENCE.0
+        let is_overdue = !report.is_declined()
+            && silence.ticks > PATIENCE.0
             && silence.since.get_or_insert_with(Instant::now).elapsed() / (TICKS + PATIENCE.1)
                 >= watch.tick.get();
         let can_ask = match path.spare.as_ref().filter(|_| silence.ticks > quiet) {
@@ -102,7 +104,8 @@ impl Engine {
         };
         match can_ask {
             Ok(true) if silence.answers >= TICKS + PATIENCE.1 => {
-                return Err(report.context(format!("{} is in MPI, but out of reach", path.peer)));
+                let verdict = format!("{} is in MPI, but out of reach", path.peer);
+                return Err(report.with_code(Class::OTHER).context(verdict));
             }
             Ok(true) => {
                 let may_propose = path.choice.get() == Choice::Open && !silence.has_proposed;
