@@ -30,7 +30,7 @@ static void halo(void) {
 }
 
 static void transpose(void) {
-    for (int step = 0; step < STEPS; step++) {
+    for (int step = 0; step < 3 * STEPS; step++) {
         compute(1);
         MPI_Alltoall(out, WORDS / 2, MPI_DOUBLE, in, WORDS / 2, MPI_DOUBLE, MPI_COMM_WORLD);
     }

@@ -155,7 +155,7 @@ fn calibrate_writes_a_model_that_simulate_takes() {
     let file = job.success().folder().join("network.toml");
     let text = fs::read_to_string(&file).unwrap();
     assert!(
-        text.contains("not measured: shape, hop, link_queue, queue_jitter, [inside].")
+        text.contains("not measured: shape, hop, link_queue, [inside].")
             && text.contains("\"24KiB\""),
         "{text}"
     );

@@ -131,7 +131,8 @@ fn a_fabric_that_fails_later_ends_the_job() {
     let cut = "/usr/sbin/ip addr flush dev second";
     for (scene, command) in [("cut", format!("sleep 0.2 && {cut} &")), ("lost", cut.into())] {
         let Some(cluster) = with_fabric() else { return };
-        let job = job(&cluster, &format!("{FABRIC} {HASTY}"), "links").arg(scene).arg(command).run();
+        let job =
+            job(&cluster, &format!("{FABRIC} {HASTY}"), "links").arg(scene).arg(command).run();
         let report = "is in MPI, but out of reach: btl/ofi gets no answer";
         assert!(job.failure().stderr.contains(report), "{scene}: {}", job.stderr);
     }

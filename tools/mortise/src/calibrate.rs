@@ -39,6 +39,9 @@ const BATCH_TIME: Duration = Duration::from_millis(40);
 const SHORT: usize = 8;
 const LONG: usize = 2 << 20;
 
+/// A fabric's send ends when its data has arrived. What seems to be left then is noise, and below this.
+const LEAST_SOCKET: usize = 64 << 10;
+
 const ORDER: i32 = 0;
 const DATA: i32 = 1;
 
@@ -114,22 +117,18 @@ fn measure(mpi: &Mpi<'_>) -> mortise_mpi::Result<()> {
         let limit = mpi.parameter(&format!("btl_{}_eager_limit", world.transport_to(partner)?));
         model.eager_limit =
             limit.ok().and_then(|it| mortise_mca::parse_size(&it)).unwrap_or(model.eager_limit);
-        model.send_buffer = send_buffer(world, partner, model.between, &data)?;
-        match remote.next_back() {
-            Some(other) => {
-                model.link_queue = link_queue(world, [partner, other], model.between, &data)?;
-                model.queue_jitter = queue_jitter(world, [partner, other], &model, &mut data)?;
+        let buffered = send_buffer(world, partner, model.between, &data)?;
+        if buffered >= LEAST_SOCKET {
+            model.send_buffer = buffered;
+            match remote.next_back() {
+                Some(other) => {
+                    model.link_queue = link_queue(world, [partner, other], model.between, &data)?;
+                }
+                None => unmeasured.push("link_queue"),
             }
-            None => unmeasured.extend(["link_queue", "queue_jitter"]),
         }
     } else {
-        unmeasured.extend([
-            "eager_limit",
-            "send_buffer",
-            "link_queue",
-            "queue_jitter",
-            "[between]",
-        ]);
+        unmeasured.extend(["eager_limit", "send_buffer", "link_queue", "[between]"]);
     }
     (1..world.size()).try_for_each(|rank| order(world, rank, [0; 3]))?;
     unmeasured.extend(partners.keys().all(|it| *it == Distance::NETWORK).then_some("[inside]"));
@@ -205,73 +204,15 @@ fn link_queue(
     Ok(bytes_ahead(link, (0..BATCHES).map(wait).collect::<mortise_mpi::Result<_>>()?))
 }
 
-/// How much later than their bytes need messages arrive, when three nodes all send and receive at once.
-fn queue_jitter(
-    world: &Comm<'_>,
-    [partner, other]: [usize; 2],
-    model: &Model,
-    data: &mut [u8],
-) -> mortise_mpi::Result<f64> {
-    /// The ranks need a few to fall out of step.
-    const SHIFTS: usize = 16;
-    /// A shift waits for the latest of three delays, which is at this share of their range on average.
-    const LATEST: f64 = 0.75;
-    let bytes = model.link_queue.min(model.eager_limit) / 2;
-    let Link { latency, bandwidth, overhead } = model.between;
-    let (queued, flight) = (bytes as f64 / bandwidth, (latency + 2 * overhead).as_secs_f64());
-    // The noise of the rest would swamp it.
-    if queued < 10.0 * flight {
-        return Ok(0.0);
-    }
-    let batch = |count: usize| {
-        let shifts = SHIFTS * count;
-        give(world, partner, Order { bytes, messages: 0, rounds: shifts, ring: [other, 0] })?;
-        give(world, other, Order { bytes, messages: 0, rounds: shifts, ring: [0, partner] })?;
-        shift(world, [partner, other], &mut data[..2 * bytes], shifts)
-    };
-    let late = seconds_each(batch)? / SHIFTS as f64 - queued - flight;
-    Ok((late / queued / LATEST).clamp(0.0, Model::MOST_QUEUE_JITTER))
-}
-
-/// Passes half of `data` round a ring of three, to each neighbour in turn.
-fn shift(
-    world: &Comm<'_>,
-    ring: [usize; 2],
-    data: &mut [u8],
-    shifts: usize,
-) -> mortise_mpi::Result<()> {
-    let (out, into) = data.split_at_mut(data.len() / 2);
-    (0..shifts).try_for_each(|shift| {
-        let (to, from) = (ring[shift % 2], ring[1 - shift % 2]);
-        world.send_receive((&*out, to, DATA), (&mut *into, from, DATA)).map(drop)
-    })
-}
-
 /// What the link moves in the time by which these round trips are longer than an idle one, in whole KiB.
 fn bytes_ahead(link: Link, round_trips: Vec<Duration>) -> usize {
     let wait = median(round_trips).saturating_sub(2 * (link.latency + 2 * link.overhead));
     ((wait.as_secs_f64() * link.bandwidth) as usize).min(LONG) / 1024 * 1024
 }
 
-/// What rank 0 wants of another rank.
-struct Order {
-    bytes: usize,
-    /// Those that come in each round, before one goes back.
-    messages: usize,
-    rounds: usize,
-    /// If these neighbours differ, each round is a [`shift`] instead.
-    ring: [usize; 2],
-}
-
-fn give(world: &Comm<'_>, rank: usize, order: Order) -> mortise_mpi::Result<()> {
-    let Order { bytes, messages, rounds, ring: [next, previous] } = order;
-    world.send(&[bytes, messages, rounds, next, previous].map(|it| it as u64), rank, ORDER)
-}
-
 /// Tells a rank the bytes of a message from this one, the messages of a round, and the rounds.
 fn order(world: &Comm<'_>, rank: usize, order: [usize; 3]) -> mortise_mpi::Result<()> {
-    let [bytes, messages, rounds] = order;
-    give(world, rank, Order { bytes, messages, rounds, ring: [0; 2] })
+    world.send(&order.map(|it| it as u64), rank, ORDER)
 }
 
 /// How long it takes until a rank ends its round.
@@ -280,18 +221,14 @@ fn await_answer(world: &Comm<'_>, rank: usize) -> mortise_mpi::Result<Duration> 
     world.receive(&mut [0u8; SHORT], rank, DATA).map(|_| start.elapsed())
 }
 
-/// Carries out each [`Order`], until one has no rounds.
+/// Carries out each [`order`], until one has no rounds.
 fn answer(world: &Comm<'_>, data: &mut [u8]) -> mortise_mpi::Result<()> {
     loop {
-        let mut order = [0u64; 5];
+        let mut order = [0u64; 3];
         world.receive(&mut order, 0, ORDER)?;
-        let [bytes, messages, rounds, next, previous] = order.map(|it| it as usize);
+        let [bytes, messages, rounds] = order.map(|it| it as usize);
         if rounds == 0 {
             return Ok(());
-        }
-        if next != previous {
-            shift(world, [next, previous], &mut data[..2 * bytes], rounds)?;
-            continue;
         }
         for _ in 0..rounds {
             (0..messages).try_for_each(|_| world.receive(&mut data[..bytes], 0, DATA).map(drop))?;

@@ -295,7 +295,8 @@ impl Btl for Ofi {
             return Err(Class::INTERN.error(format!("btl/ofi was given a frame of {len} bytes")));
         }
         let Self { frames, endpoint, contacts, .. } = self;
-        let sent = frames.send(endpoint, contacts, (peer, Content::For(client)), header, payload)?;
+        let sent =
+            frames.send(endpoint, contacts, (peer, Content::For(client)), header, payload)?;
         Ok(sent.inspect(|len| self.bytes_sent.add(*len as u64)).is_some())
     }
 

@@ -20,9 +20,6 @@ const SLACK: f64 = 0.02;
 /// With up to this many flows, rates change at once.
 const FEW: usize = 32;
 
-/// A flow of fewer bytes is one packet, and is gone before it could move another flow's queue.
-const PACKET: usize = 1500;
-
 #[derive(Default)]
 pub(super) struct Link {
     /// Bytes a picosecond, as are all rates here.
@@ -31,19 +28,28 @@ pub(super) struct Link {
     pub carried: u64,
     /// Each of its flows, and where it stands in that flow's route.
     flows: Vec<(usize, usize)>,
-    /// How many of them are longer than a [`PACKET`].
-    long_flows: usize,
     /// While rates are worked out: what is left, and for how many flows.
     spare: f64,
     claimants: usize,
     pass: u64,
+    /// Only for streams: when its queue will be empty.
+    free_at: Time,
+}
+
+impl Link {
+    /// Queues a segment of a stream. Gives when its first and its last byte leave.
+    pub fn pass(&mut self, now: Time, bytes: usize) -> [Time; 2] {
+        let start = now.max(self.free_at);
+        self.free_at = start.saturating_add((bytes as f64 / self.capacity) as Time);
+        self.carried = self.carried.saturating_add(bytes as u64);
+        [start, self.free_at]
+    }
 }
 
 struct Flow<T> {
     /// Each link, and where this flow stands in that link's list.
     route: Vec<(usize, usize)>,
     started: Time,
-    is_long: bool,
     /// The bytes that were left at `since`, when it got its `rate`.
     left: f64,
     since: Time,
@@ -82,15 +88,12 @@ impl<T> Flows<T> {
         self.links.len() - 1
     }
 
-    /// Gives a number that names the flow until it ends.
-    pub fn start(&mut self, now: Time, route: &[usize], bytes: usize, cargo: T) -> usize {
+    pub fn start(&mut self, now: Time, route: &[usize], bytes: usize, cargo: T) {
         let (id, mut share, mut is_shared) = (self.flows.vacant_key(), f64::INFINITY, false);
-        let is_long = bytes > PACKET;
         let join = |(step, &index): (usize, &usize)| {
             let link = &mut self.links[index];
             is_shared |= !link.flows.is_empty();
             link.flows.push((id, step));
-            link.long_flows += usize::from(is_long);
             link.carried = link.carried.saturating_add(bytes as u64);
             share = share.min(link.capacity / link.flows.len() as f64);
             (index, link.flows.len() - 1)
@@ -100,7 +103,6 @@ impl<T> Flows<T> {
         self.flows.insert(Flow {
             route,
             started: now,
-            is_long,
             left,
             since: now,
             rate,
@@ -114,33 +116,6 @@ impl<T> Flows<T> {
             self.joined.push(id);
             self.ask_for_pass(now, (left / share) as Time);
         }
-        id
-    }
-
-    pub fn cargo(&self, id: usize) -> &T {
-        &self.flows[id].cargo
-    }
-
-    /// The bytes that a flow has yet to move, and its rate.
-    pub fn progress(&self, now: Time, id: usize) -> (f64, f64) {
-        let flow = &self.flows[id];
-        ((flow.left - flow.rate * (now - flow.since) as f64).max(0.0), flow.rate)
-    }
-
-    /// How long the queues on a route take to drain, if each flow has `queued(id)` bytes at its
-    /// narrowest link. On a crowded link, [`FEW`] flows stand for all.
-    pub fn queueing(&self, route: &[usize], queued: impl Fn(usize) -> f64) -> Time {
-        let narrowest = |id: usize| {
-            let share = |link: &Link| (link.capacity / link.long_flows.max(1) as f64).to_bits();
-            self.flows[id].route.iter().map(|step| step.0).min_by_key(|&it| share(&self.links[it]))
-        };
-        let wait = |&index: &usize| {
-            let Link { flows, capacity, .. } = &self.links[index];
-            let sample = flows.iter().take(FEW).filter(|(id, _)| narrowest(*id) == Some(index));
-            let bytes: f64 = sample.map(|(id, _)| queued(*id)).sum();
-            bytes * (flows.len() as f64 / FEW as f64).max(1.0) / capacity
-        };
-        route.iter().map(wait).sum::<f64>() as Time
     }
 
     /// When [`Flows::advance`] next has something to do.
@@ -155,10 +130,9 @@ impl<T> Flows<T> {
             return None;
         }
         let Reverse((_, _, id)) = self.ends.pop()?;
-        let Flow { route, started, is_long, pass, cargo, .. } = self.flows.remove(id);
+        let Flow { route, started, pass, cargo, .. } = self.flows.remove(id);
         for (index, place) in route {
-            let Link { flows, long_flows, .. } = &mut self.links[index];
-            *long_flows -= usize::from(is_long);
+            let flows = &mut self.links[index].flows;
             flows.swap_remove(place);
             if let Some(&(moved, step)) = flows.get(place) {
                 self.flows[moved].route[step].1 = place;
@@ -266,7 +240,7 @@ mod tests {
         loop {
             let next = all.next_time();
             match starts.next_if(|(_, flow)| next.is_none_or(|next| flow.0 <= next)) {
-                Some((index, (start, route, bytes))) => _ = all.start(*start, route, *bytes, index),
+                Some((index, (start, route, bytes))) => all.start(*start, route, *bytes, index),
                 None => {
                     let Some(now) = next else { return ends };
                     all.advance(now).into_iter().for_each(|index| ends[index] = now);

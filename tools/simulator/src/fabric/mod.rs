@@ -7,6 +7,7 @@ mod between;
 mod flows;
 mod port;
 pub(crate) mod shape;
+mod streams;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, VecDeque};
@@ -19,10 +20,11 @@ use mortise_plugin::{Error, Result};
 use mortise_runtime::local::Place;
 use slab::Slab;
 
-use self::between::{Lane, LaneId, Transit};
+use self::between::{LaneId, Transit};
 use self::flows::Flows;
 pub(crate) use self::port::Port;
 use self::port::{Arrival, Content, News, Targets};
+use self::streams::{Segment, Streams};
 use crate::{Link, Machine, Model, phantom, rng};
 
 /// Picoseconds.
@@ -55,6 +57,7 @@ struct Message {
 
 enum Event {
     Leave(Message),
+    Reach(Segment),
     Arrive(Peer, Arrival),
     /// A rank has done computing.
     Resume(usize),
@@ -86,8 +89,9 @@ pub(crate) struct Fabric {
     links: HashMap<u64, (usize, Time)>,
     link_names: Vec<String>,
     flows: Flows<Transit>,
-    /// Those that have a flow.
-    lanes: HashMap<LaneId, Lane>,
+    /// Those that have a flow, each with the messages that wait behind it.
+    lanes: HashMap<LaneId, VecDeque<Message>>,
+    streams: Streams,
     /// When the last frame between two ranks arrives: the next must not overtake it.
     last_arrival: HashMap<(Peer, Peer), Time>,
     targets: Targets,
@@ -114,6 +118,7 @@ impl Fabric {
             links,
             link_names,
             lanes,
+            streams: Streams::new(),
             last_arrival,
         })
     }
@@ -196,6 +201,10 @@ impl Fabric {
             let index = match self.events.remove(event) {
                 Event::Leave(message) => {
                     self.leave(now, message)?;
+                    continue;
+                }
+                Event::Reach(segment) => {
+                    self.reach(now, segment)?;
                     continue;
                 }
                 Event::Arrive(to, arrival) => {

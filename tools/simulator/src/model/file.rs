@@ -64,7 +64,6 @@ impl Model {
                 "eager_limit" => self.eager_limit = size(key, value)?,
                 "send_buffer" => self.send_buffer = size(key, value)?,
                 "link_queue" => self.link_queue = size(key, value)?,
-                "queue_jitter" => self.queue_jitter = jitter(key, value)?,
                 "plain_flows" => {
                     let wrong = || Error::other(format!("`{key}` must be true or false"));
                     self.plain_flows = value.as_bool().ok_or_else(wrong)?;
@@ -79,7 +78,6 @@ impl Model {
                         "eager_limit",
                         "send_buffer",
                         "link_queue",
-                        "queue_jitter",
                         "plain_flows",
                         "between",
                         "inside",
@@ -107,7 +105,6 @@ impl Model {
         for (key, size) in [("send_buffer", self.send_buffer), ("link_queue", self.link_queue)] {
             text += &format!("{key} = \"{}\"\n", ByteSize(size));
         }
-        text += &format!("queue_jitter = \"{:.0}%\"\n", 100.0 * self.queue_jitter);
         if self.plain_flows {
             text += "plain_flows = true\n";
         }
@@ -154,13 +151,6 @@ fn parsed<T>(key: &str, value: &Value, like: &str, parse: impl Fn(&str) -> Optio
 fn size(key: &str, value: &Value) -> Result<usize> {
     parsed(key, value, "\"32KiB\", up to 64 MiB", |text| {
         parse_size(text).filter(|size| *size <= 64 << 20)
-    })
-}
-
-fn jitter(key: &str, value: &Value) -> Result<f64> {
-    parsed(key, value, "\"80%\", up to 1000%", |text| {
-        let share = text.strip_suffix('%')?.trim().parse::<f64>().ok()? / 100.0;
-        (0.0..=Model::MOST_QUEUE_JITTER).contains(&share).then_some(share)
     })
 }
 

@@ -31,14 +31,11 @@ pub struct Model {
     pub eager_limit: usize,
     /// Longer messages go in frames of that size too, and not in one transfer.
     pub fragments: bool,
-    /// The bytes that a connection between nodes takes from its sender ahead of the wire, as a socket
-    /// does. A long send ends that much earlier, and later frames to that peer wait behind them.
+    /// The bytes that a socket takes from its sender before they are acknowledged. With this or
+    /// `link_queue`, messages between nodes move as over TCP.
     pub send_buffer: usize,
-    /// The bytes that a flow keeps in the queue of its narrowest link, where other messages wait behind them.
+    /// What a busy connection usually keeps in the queues of links, where others wait behind it.
     pub link_queue: usize,
-    /// A message is late by up to so many times its own time in that queue. Over TCP, that is because
-    /// its acknowledgements wait behind the data of other flows.
-    pub queue_jitter: f64,
     /// Takes the assumptions of flow simulators between nodes: a message pays its latency first, it has
     /// a fixed envelope, handshakes are free, and a rank's frames to different peers leave at once.
     pub plain_flows: bool,
@@ -78,7 +75,6 @@ impl Default for Model {
             fragments: false,
             send_buffer: 0,
             link_queue: 0,
-            queue_jitter: 0.0,
             plain_flows: false,
         }
     }
@@ -94,8 +90,9 @@ impl Model {
         Self { jitter: 50.0, seed, eager_limit: 96, fragments: true, ..Self::default() }
     }
 
-    /// The most that [`Model::queue_jitter`] may be.
-    pub const MOST_QUEUE_JITTER: f64 = 10.0;
+    pub(crate) fn has_sockets(&self) -> bool {
+        self.send_buffer > 0 || self.link_queue > 0
+    }
 
     /// The same with the latency and the bandwidth between nodes multiplied.
     #[must_use]

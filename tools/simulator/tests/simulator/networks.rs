@@ -19,10 +19,14 @@ fn plain(shape: &str) -> Model {
 
 /// Each of the nodes `pairs` sends so many elements to the other.
 fn send(shape: &str, pairs: &[(u32, u32)], count: usize) -> Outcome {
+    send_over(plain(shape), pairs, count)
+}
+
+fn send_over(model: Model, pairs: &[(u32, u32)], count: usize) -> Outcome {
     let machine = Machine::new(pairs.iter().flat_map(|&(from, to)| [from, to]));
     let graph = (0..pairs.len()).flat_map(|pair| [vec![2 * pair + 1], vec![]]).collect();
     let case = Case { among: Among::Graph(graph), ..Case::new(O::NEIGHBOR_ALLGATHER, count) };
-    Harness::new(machine.over(plain(shape)).without_payloads()).run(&case)
+    Harness::new(machine.over(model).without_payloads()).run(&case)
 }
 
 #[test]
@@ -95,6 +99,21 @@ fn a_handshake_waits_behind_queued_data() {
 }
 
 #[test]
+fn streams_fill_their_links_unless_acknowledgements_wait_behind_data() {
+    let time = |pairs: &[(u32, u32)], link_queue| {
+        let model = Model { send_buffer: 1 << 20, link_queue, ..plain("flat") };
+        send_over(model, pairs, 4 * MEGABYTE).time.as_micros()
+    };
+    for (pairs, bytes_need) in [(&[(0, 1)][..], 4000), (&[(0, 2), (1, 2)], 8000)] {
+        assert!((bytes_need..bytes_need + 100).contains(&time(pairs, 64 << 10)), "{pairs:?}");
+    }
+    // What node 1 sends fills the queue that node 0's acknowledgements need.
+    let crossed = time(&[(0, 1), (0, 1), (0, 1), (1, 2), (1, 3), (1, 4)], 64 << 10);
+    let apart = time(&[(0, 5), (0, 5), (0, 5), (1, 2), (1, 3), (1, 4)], 64 << 10);
+    assert!(apart < 12_200 && crossed > 12_500, "{apart} {crossed}");
+}
+
+#[test]
 fn data_that_left_through_a_send_buffer_arrives_whole() {
     for (seed, send_buffer) in (0..).zip([100, 3000, 1 << 20]) {
         let model =
@@ -104,18 +123,6 @@ fn data_that_left_through_a_send_buffer_arrives_whole() {
             harness.run(&Case::new(operation, 2000));
         }
     }
-}
-
-#[test]
-fn a_queue_makes_messages_late_by_up_to_its_jitter() {
-    let time = |queue_jitter| {
-        let model = Model { link_queue: 1 << 20, queue_jitter, ..plain("flat") };
-        let machine = Machine::one_per_node(8).over(model).without_payloads();
-        let ring = machine.with("coll_tuned_allgather_algorithm", "ring");
-        Harness::new(ring).run(&Case::new(O::ALLGATHER, 20_000 / ELEMENT)).time.as_secs_f64()
-    };
-    let ratio = time(1.0) / time(0.0);
-    assert!((1.3..2.0).contains(&ratio), "{ratio}");
 }
 
 #[test]
@@ -183,13 +190,11 @@ fn without_payloads_the_same_messages_are_sent() {
 fn a_model_comes_back_from_its_file_and_a_bad_one_is_explained() {
     let model =
         Model { send_buffer: 5000, link_queue: 96 << 10, plain_flows: true, ..plain("torus:4x4") };
-    let model = Model { queue_jitter: 0.75, ..model };
     let mut read = Model { jitter: 0.0, ..Model::default() };
     read.read(&model.to_toml()).unwrap();
     assert_eq!(read, model);
     for (text, words) in [
         ("hop = '1us'", "version = 1"),
-        ("version = 1\nqueue_jitter = 0.8", "`queue_jitter` must be written like \"80%\""),
         ("version = 2", "has version 2"),
         ("version = '1'\nhop = 200", "`hop` must be written like"),
         ("version = 1\n[between]\nbandwith = '1GB/s'", "did you mean `bandwidth`?"),

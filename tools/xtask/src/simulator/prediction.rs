@@ -9,11 +9,14 @@ use crate::c_program::CProgram;
 use crate::workspace::{Workspace, output};
 
 const TOLERANCE: f64 = 0.2;
-const REAL_RUNS: usize = 3;
+/// Each time is the median of so many runs, or of so many seeds.
+const RUNS: usize = 3;
 /// A predicted difference below this picks no algorithm.
 const TIE: f64 = 0.05;
 const NODES: [&str; 3] = ["node1", "node2", "node3"];
-const OPTIONS: &str = "--bind-to none --mca btl_tcp_if_include eth0";
+/// The model gives each rank a core. Here the nodes share theirs, so a waiting rank must not keep one.
+const OPTIONS: &str =
+    "--bind-to none --mca btl_tcp_if_include eth0 --mca mpi_spin_time 0us --mca mpi_yield_time 0us";
 
 /// Limits each node's link in both directions.
 const SLOW_LINKS: &str = "set -e; PATH=$PATH:/usr/sbin
@@ -55,14 +58,13 @@ pub fn run(workspace: &Workspace, bench: &Bench) -> Result<()> {
         for algorithm in algorithms {
             let settings = format!("--mca coll_tuned_{operation}_algorithm {algorithm}");
             let words = format!("--replay {trace} -N {per_node} --network slow.toml {settings}");
-            let predicted = seconds(&bench.simulate(&words)?[0]);
-            let run = |_| {
+            let predicted =
+                median(|seed| Ok(seconds(&bench.simulate(&format!("{words} --seed {seed}"))?[0])))?;
+            let real = median(|_| {
                 let job = mortise("run", per_node).words(&settings).arg(&program).arg(mode).run();
-                job.success().stdout.trim().parse::<f64>()
-            };
-            let mut real = (0..REAL_RUNS).map(run).collect::<Result<Vec<_>, _>>()?;
-            real.sort_by(f64::total_cmp);
-            let (real, error) = (real[REAL_RUNS / 2], predicted / real[REAL_RUNS / 2] - 1.0);
+                Ok(job.success().stdout.trim().parse()?)
+            })?;
+            let error = predicted / real - 1.0;
             println!(
                 "-N {per_node} {mode:10}{algorithm:19}{predicted:.3} s predicted, {real:.3} s real: {:+.0}%",
                 100.0 * error
@@ -75,4 +77,10 @@ pub fn run(workspace: &Workspace, bench: &Bench) -> Result<()> {
     }
     ensure!(is_right, "a prediction is too far off, or picks the slower algorithm");
     Ok(())
+}
+
+fn median(time: impl FnMut(usize) -> Result<f64>) -> Result<f64> {
+    let mut times = (0..RUNS).map(time).collect::<Result<Vec<_>>>()?;
+    times.sort_by(f64::total_cmp);
+    Ok(times[RUNS / 2])
 }
