@@ -2,13 +2,15 @@
 
 #![forbid(unsafe_code)]
 
-use std::collections::{HashMap, HashSet};
-
 use mortise_abi::{Class, Peer};
 use mortise_plugin::Result;
 
 use crate::objects::Session;
 use crate::process::peer_list::PeerList;
+use crate::progress::word_hash::{WordMap, WordSet};
+
+/// A list can be scanned this often in the time that indexing it takes.
+const SCANS: usize = 16;
 
 /// An ordered set of processes. A regular one takes no memory, however large it is.
 #[derive(Clone, Debug)]
@@ -103,14 +105,19 @@ impl Group {
 
     /// The processes at `ranks`, in that order.
     pub fn include(&self, ranks: &[i32]) -> Result<Self> {
-        let mut seen = HashSet::new();
-        let peers = ranks.iter().enumerate().map(|(index, &rank)| match seen.insert(rank) {
-            true => self.member(index, rank),
-            false => {
-                Err(Class::RANK.error(format!("ranks[{index}] is {rank}, which is named twice")))
+        // Most lists ascend, and so name nobody twice.
+        if !ranks.is_sorted_by(|earlier, later| earlier < later) {
+            let mut seen = WordSet::with_capacity_and_hasher(ranks.len(), Default::default());
+            if let Some(index) = ranks.iter().position(|rank| !seen.insert(*rank)) {
+                let twice = format!("ranks[{index}] is {}, which is named twice", ranks[index]);
+                return Err(Class::RANK.error(twice));
             }
-        });
-        Ok(self.derive(peers.collect::<Result<_>>()?))
+        }
+        let mut peers = Vec::with_capacity(ranks.len());
+        for (index, &rank) in ranks.iter().enumerate() {
+            peers.push(self.member(index, rank)?);
+        }
+        Ok(self.derive(peers))
     }
 
     /// All but the processes at `ranks`.
@@ -161,25 +168,29 @@ impl Group {
     }
 
     fn sift(&self, other: &Self, keep_common: bool) -> Self {
-        let others: HashSet<_> = other.iter().collect();
-        self.derive(self.iter().filter(|peer| others.contains(peer) == keep_common).collect())
+        let rank_of = other.rank_finder(self.len());
+        self.derive(self.iter().filter(|peer| rank_of(*peer).is_some() == keep_common).collect())
+    }
+
+    /// [`Group::rank_of`], for so many searches.
+    pub(crate) fn rank_finder(&self, searches: usize) -> impl Fn(Peer) -> Option<u32> {
+        let index: WordMap<Peer, u32> = match self.members {
+            PeerList::List(_) if searches > SCANS => self.iter().zip(0..).collect(),
+            _ => WordMap::default(),
+        };
+        move |peer| if index.is_empty() { self.rank_of(peer) } else { index.get(&peer).copied() }
     }
 
     /// For each of `ranks`, the same process's rank in `other`. `PROC_NULL` stays as it is.
     pub fn translate(&self, ranks: &[i32], other: &Self) -> Result<Vec<Option<i32>>> {
-        let there: HashMap<Peer, i32> = match other.members {
-            PeerList::List(_) if ranks.len() > 1 => other.iter().zip(0..).collect(),
-            _ => HashMap::new(),
-        };
-        let find = |peer| match there.is_empty() {
-            true => other.rank_of(peer).map(|rank| rank as i32),
-            false => there.get(&peer).copied(),
-        };
-        let translate = |(index, &rank)| match rank {
-            crate::PROC_NULL => Ok(Some(rank)),
-            _ => self.member(index, rank).map(find),
-        };
-        ranks.iter().enumerate().map(translate).collect()
+        let rank_of = other.rank_finder(ranks.len());
+        let find = |peer| rank_of(peer).map(|rank| rank as i32);
+        let mut translated = Vec::with_capacity(ranks.len());
+        for (index, &rank) in ranks.iter().enumerate() {
+            let is_null = rank == crate::PROC_NULL;
+            translated.push(if is_null { Some(rank) } else { find(self.member(index, rank)?) });
+        }
+        Ok(translated)
     }
 
     /// Compares members and order.

@@ -22,7 +22,7 @@ pub(crate) mod team;
 pub(crate) mod transports;
 pub(crate) mod wait;
 pub(crate) mod windows;
-mod word_hash;
+pub(crate) mod word_hash;
 pub(crate) mod yield_backoff;
 
 // `tests/model.rs` gives `bias` those of loom.

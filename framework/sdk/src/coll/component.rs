@@ -81,7 +81,8 @@ pub struct Attached<C: Collectives> {
     pub state: C::State,
 }
 
-type Start<C> = for<'a> fn(&'a Attached<C>, Coll<'a>, Launch<'a, C>) -> Result<bool>;
+/// All that it takes fits in registers. A [`Coll`] would not, and reading that back stalls each call.
+type Start<C> = for<'a> fn(&'a Attached<C>, Given<'a>, Launch<'a, C>) -> Result<bool>;
 
 /// One way to do one operation.
 pub struct Algorithm<C: Collectives> {
@@ -168,13 +169,15 @@ macro_rules! algorithm {
         $crate::coll::Algorithm::new(
             $crate::coll::Operation::$operation,
             $name,
-            |this, cx, launch| launch.run_with($run, this, cx),
+            |this, given, launch| launch.run_with($run, this, given),
         )
     };
     ($operation:ident, $name:literal, $run:expr) => {
-        $crate::coll::Algorithm::new($crate::coll::Operation::$operation, $name, |_, cx, launch| {
-            launch.run($run, cx)
-        })
+        $crate::coll::Algorithm::new(
+            $crate::coll::Operation::$operation,
+            $name,
+            |_, given, launch| launch.run($run, given),
+        )
     };
 }
 
@@ -287,13 +290,23 @@ impl<C: Collectives> abi::Coll for Opened<C> {
 /// nothing that ends before the routine.
 pub struct Launch<'a, C>(&'a TaskRef, &'a Slot, PhantomData<C>);
 
+/// The call that goes with a [`Launch`], and how long it may spin.
+pub struct Given<'a>(&'a Call<'a>, u32);
+
 impl<'a, C: Collectives> Launch<'a, C> {
+    #[inline(always)]
+    fn context(&self, Given(call, spins): Given<'a>) -> Coll<'a> {
+        // SAFETY: both exist only inside `Module::run`, whose contract is that of `Coll::new`.
+        unsafe { Coll::new(call, self.0) }.spinning(spins)
+    }
+
     #[inline(always)]
     pub fn run<V: View<'a> + 'a>(
         self,
         run: impl AsyncFnOnce(Coll<'a>, V) -> Result<()> + 'a,
-        cx: Coll<'a>,
+        given: Given<'a>,
     ) -> Result<bool> {
+        let cx = self.context(given);
         self.poll(run(cx, cx.view()?))
     }
 
@@ -302,8 +315,9 @@ impl<'a, C: Collectives> Launch<'a, C> {
         self,
         run: impl AsyncFnOnce(&'a Attached<C>, Coll<'a>, V) -> Result<()> + 'a,
         this: &'a Attached<C>,
-        cx: Coll<'a>,
+        given: Given<'a>,
     ) -> Result<bool> {
+        let cx = self.context(given);
         self.poll(run(this, cx, cx.view()?))
     }
 
@@ -324,9 +338,8 @@ impl<C: Collectives> abi::Module for Attached<C> {
         slot: &Slot,
         spins: u32,
     ) -> Result<bool> {
-        // SAFETY: this method's contract is that of `Coll::new`.
-        let cx = unsafe { Coll::new(call, task) }.spinning(spins);
-        (C::ALGORITHMS[algorithm as usize].start)(self, cx, Launch(task, slot, PhantomData))
+        let start = C::ALGORITHMS[algorithm as usize].start;
+        start(self, Given(call, spins), Launch(task, slot, PhantomData))
     }
 }
 

@@ -38,7 +38,7 @@ mod wrap;
 pub use buf::{Blocks, BlocksMut, Buf, BufMut, Read, Write};
 pub use component::{Algorithm, Attached, Collectives, Framework, layer};
 #[doc(hidden)]
-pub use component::{Launch, forcing_params};
+pub use component::{Given, Launch, forcing_params};
 pub use context::{Coll, Waker};
 /// The interface beneath [`Collectives`], for a wrapper that needs more than [`wrap()`].
 pub use mortise_abi::coll::{

@@ -3,6 +3,8 @@
 //! Invariant: the entry point promises the memory that the standard asks of this rank, and no more. So a
 //! body checks a side only in the [`Role`] that the rank has, and that bounds what is read of its arrays.
 
+use std::mem::ManuallyDrop;
+
 use mortise_runtime::coll::Arg;
 pub(crate) use mortise_runtime::coll::Role;
 
@@ -65,18 +67,30 @@ pub unsafe fn side_w(
     Ok(Side::Mixed { buffer, counts, displacements, datatypes })
 }
 
-/// The datatypes of a side, which its [`Arg`] borrows.
+/// The datatypes of a side, which its [`Arg`] borrows. It is two words, which stay in registers.
 #[derive(Default)]
 pub(crate) struct Types {
     /// That of all its blocks.
     one: Option<Type>,
-    each: Option<Box<[Type]>>,
+    each: Option<Listed>,
 }
 
 impl Types {
     #[inline(always)]
     fn one(ty: Type) -> Self {
         Self { one: Some(ty), each: None }
+    }
+}
+
+#[expect(clippy::box_collection, reason = "it is to be one word")]
+struct Listed(ManuallyDrop<Box<Vec<Type>>>);
+
+/// As for a [`Type`], this keeps its owner's address from being taken.
+impl Drop for Listed {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: it is not used again.
+        drop(unsafe { ManuallyDrop::take(&mut self.0) });
     }
 }
 
@@ -109,15 +123,20 @@ impl Side {
             {
                 Ok(Types::one(ty))
             }
-            (Role::Single, _) => self.listed_types(mpi, 1),
-            (Role::Each(ranks), _) => self.listed_types(mpi, ranks),
+            (Role::Single, _) => Ok(Types { one: None, each: Some(self.listed_types(mpi, 1)?) }),
+            (Role::Each(ranks), _) => {
+                Ok(Types { one: None, each: Some(self.listed_types(mpi, ranks)?) })
+            }
         }
     }
 
     #[inline(never)]
-    fn listed_types(self, mpi: &Process, ranks: usize) -> Result<Types> {
-        let each = (0..ranks).map(|rank| self.block(rank, 0)?.datatype(mpi));
-        each.collect::<Result<_>>().map(|all| Types { one: None, each: Some(all) })
+    fn listed_types(self, mpi: &Process, ranks: usize) -> Result<Listed> {
+        let mut each = Box::new(Vec::with_capacity(ranks));
+        for rank in 0..ranks {
+            each.push(self.block(rank, 0)?.datatype(mpi)?);
+        }
+        Ok(Listed(ManuallyDrop::new(each)))
     }
 
     /// Checks it. `types` are its own, in the same role.
@@ -180,7 +199,7 @@ impl Side {
         blocks: &mut Blocks<'t>,
     ) -> Result<()> {
         for rank in blocks.len()..ranks {
-            let ty = types.each.as_ref().map(|all| &all[rank]).or(types.one.as_ref());
+            let ty = types.each.as_ref().map(|all| &all.0[rank]).or(types.one.as_ref());
             let ty = ty.expect("a side with blocks has types");
             blocks.push(self.block(rank, ty.extent())?.data(mpi, ty)?);
         }

@@ -6,9 +6,13 @@ use std::cell::{Cell, RefCell};
 
 use mortise_abi::Class;
 use mortise_plugin::{Error, Result};
+use smallvec::SmallVec;
 
 use super::Lock;
 use crate::progress::request::Request;
+
+/// One for each partner in an epoch. Most have only their neighbours, and need no allocation.
+pub(super) type Few<T> = SmallVec<[T; 8]>;
 
 /// This rank's right to access one target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +53,7 @@ pub(super) struct Epochs {
     /// Open locks of `PROC_NULL`, which make a passive epoch with no target.
     pub null_locks: Cell<u32>,
     /// After `MPI_Win_post`: a receive for each origin's notice of completion.
-    pub exposure: RefCell<Option<Vec<Request>>>,
+    pub exposure: RefCell<Option<Few<Request>>>,
 }
 
 impl Epochs {
@@ -95,8 +99,8 @@ impl Epochs {
         }
     }
 
-    pub fn held(&self) -> Vec<u32> {
-        let mut held = self.held.borrow().clone();
+    pub fn held(&self) -> Few<u32> {
+        let mut held = Few::from_slice(&self.held.borrow());
         held.sort_unstable();
         held
     }

@@ -8,8 +8,8 @@ use mortise_abi::osc::{ALL_TARGETS, Goal, Ticket};
 use mortise_plugin::Result;
 
 use super::Window;
-use super::epochs::{Mode, TargetState};
-use crate::objects::{Data, Group};
+use super::epochs::{Few, Mode, TargetState};
+use crate::objects::{Comm, Data, Group};
 use crate::operations::coll::Collective;
 use crate::operations::p2p;
 use crate::progress::request::Request;
@@ -218,18 +218,18 @@ impl Window {
 
     /// Closes the access epoch at all its targets at once.
     fn release_all(&self) -> Result<()> {
-        let targets = self.0.epochs.held();
-        let each = targets.iter().map(|t| (release_goal(self.0.epochs.hold(*t)), *t));
+        let (epochs, targets) = (&self.0.epochs, self.0.epochs.held());
+        let each = targets.iter().map(|target| (release_goal(epochs.hold(*target)), *target));
+        let unlocks = each.filter(|(goal, _)| *goal != Goal::Flush);
+        let tickets: Few<_> = unlocks.map(|(goal, at)| self.0.module.begin(goal, at)).collect();
         // One flush of all serves the targets that have no lock to give up.
-        let mut goals: Vec<_> = each.filter(|(goal, _)| *goal != Goal::Flush).collect();
-        goals.push((Goal::Flush, ALL_TARGETS));
-        let tickets: Vec<_> =
-            goals.iter().map(|(goal, at)| self.0.module.begin(*goal, *at)).collect();
-        let outcomes: Vec<_> = tickets.into_iter().map(|ticket| self.wait_for(ticket?)).collect();
-        let epochs = &self.0.epochs;
+        let mut outcome = self.reach(Goal::Flush, ALL_TARGETS);
+        for ticket in tickets {
+            outcome = outcome.and(ticket.and_then(|ticket| self.wait_for(ticket)));
+        }
         targets.iter().for_each(|target| epochs.set_hold(*target, TargetState::None));
         epochs.mode.set(Mode::Closed);
-        outcomes.into_iter().collect()
+        outcome
     }
 
     #[inline(always)]
@@ -264,31 +264,45 @@ impl Window {
         outcome.map(drop)
     }
 
-    fn ranks_of(&self, group: &Group) -> Result<Vec<u32>> {
-        let all: Vec<_> = (0..group.len() as i32).collect();
-        let ranks = group.translate(&all, self.group())?.into_iter().enumerate();
+    fn ranks_of(&self, group: &Group) -> Result<Few<u32>> {
         let outside = |at| Class::GROUP.error(format!("rank {at} of group is not in the window"));
-        ranks.map(|(at, rank)| rank.map(|rank| rank as u32).ok_or_else(|| outside(at))).collect()
+        let (rank_of, mut ranks) = (self.group().rank_finder(group.len()), Few::new());
+        for (at, peer) in group.iter().enumerate() {
+            ranks.push(rank_of(peer).ok_or_else(|| outside(at))?);
+        }
+        Ok(ranks)
     }
 
     /// It does not wait, since the notices may lie behind any number of the program's messages.
     fn notify(&self, ranks: &[u32], tag: i32) -> Result<()> {
         let requests = &self.0.comm.engine().requests;
-        for notice in self.send_notices(ranks, tag)? {
+        for &notice in &self.send_notices(ranks, tag)? {
             requests.release(requests.find(notice)?);
         }
         Ok(())
     }
 
-    fn send_notices(&self, ranks: &[u32], tag: i32) -> Result<Vec<Request>> {
-        let (comm, byte) = (&self.0.comm, self.0.comm.byte());
-        let send = |rank| comm.isend(Data::empty(&byte), rank, tag, p2p::Mode::Standard);
-        ranks.iter().map(|rank| send(*rank as i32)).collect()
+    fn send_notices(&self, ranks: &[u32], tag: i32) -> Result<Few<Request>> {
+        self.for_each_notice(ranks, |comm, nothing, rank| {
+            comm.isend(nothing, rank, tag, p2p::Mode::Standard)
+        })
     }
 
-    fn expect_notices(&self, ranks: &[u32], tag: i32) -> Result<Vec<Request>> {
-        let (comm, byte) = (&self.0.comm, self.0.comm.byte());
-        ranks.iter().map(|rank| comm.ireceive(Data::empty(&byte), *rank as i32, tag)).collect()
+    fn expect_notices(&self, ranks: &[u32], tag: i32) -> Result<Few<Request>> {
+        self.for_each_notice(ranks, |comm, nothing, rank| comm.ireceive(nothing, rank, tag))
+    }
+
+    #[inline(always)]
+    fn for_each_notice(
+        &self,
+        ranks: &[u32],
+        start: impl Fn(&Comm, Data<'_>, i32) -> Result<Request>,
+    ) -> Result<Few<Request>> {
+        let (byte, mut notices) = (self.0.comm.byte(), Few::new());
+        for &rank in ranks {
+            notices.push(start(&self.0.comm, Data::empty(&byte), rank as i32)?);
+        }
+        Ok(notices)
     }
 
     fn await_notices(&self, notices: &[Request]) -> Result<()> {

@@ -243,8 +243,11 @@ impl Requests {
     }
 
     /// Frees the request now, or when it ends. Returns the error of one that has ended.
+    #[inline]
     pub fn release(&self, record: &Record) -> Option<Error> {
-        if !record.is_active.get() {
+        if record.id == RequestId::DONE {
+            return None;
+        } else if !record.is_active.get() {
             return self.discard(record);
         }
         record.handle.set(0);
@@ -254,6 +257,10 @@ impl Requests {
 
     /// Frees a request that is not active, and returns its error.
     fn discard(&self, record: &Record) -> Option<Error> {
+        if record.is_plain() && record.flags.get() == 0 {
+            self.vacate(record);
+            return None;
+        }
         let outcome = record.outcome();
         self.free(record);
         outcome.result().err()

@@ -118,6 +118,16 @@ impl SelectionKey {
         Self { shape, passed: 0, via: 0, nested: false }
     }
 
+    /// `==`, for a key that is still in registers. The derived one would have it stored, and stall on reading it.
+    #[inline(always)]
+    fn is(&self, Self { shape, passed, via, nested }: Self) -> bool {
+        let CallShape { bytes, item, operation, form, commutative, ordered } = shape;
+        let own = &self.shape;
+        (own.bytes, own.item, self.passed, self.via) == (bytes, item, passed, via)
+            && (own.operation, own.form) == (operation, form)
+            && (own.commutative, own.ordered, self.nested) == (commutative, ordered, nested)
+    }
+
     pub fn nested(self, via: &str) -> Self {
         Self { via: via::hash(via), nested: true, ..self }
     }
@@ -231,8 +241,8 @@ impl Stack {
     fn cached(&self, key: SelectionKey) -> Option<Rc<Decision>> {
         let decisions = &self.recent.borrow()[key.shape.operation.index()][key.list()];
         match decisions.last()? {
-            newest if newest.key == key => Some(newest.clone()),
-            _ => decisions.iter().rfind(|old| old.key == key).cloned(),
+            newest if newest.key.is(key) => Some(newest.clone()),
+            _ => decisions.iter().rfind(|old| old.key.is(key)).cloned(),
         }
     }
 

@@ -336,9 +336,8 @@ impl Kept {
 
     #[inline(always)]
     pub fn clear(&self) {
-        if !self.0.borrow().is_empty() {
-            self.0.take();
-        }
+        // A destructor may come back here, so none runs during the borrow.
+        while let Some(_value) = { self.0.borrow_mut().pop() } {}
     }
 }
 
