@@ -238,11 +238,12 @@ static void absent_peer_with_gaps(void) {
 static void one_copy(void) {
     total("mapped_bytes"), total("bytes_sent");
     for (int kinds = 1; kinds < 4; kinds++) {
-        char *data = allocate(MIB, kinds >> rank & 1);
+        int len = 4 * MIB >> kinds;
+        char *data = allocate(len, kinds >> rank & 1);
         long mapped = total("mapped_bytes"), framed = total("bytes_sent");
-        if (rank == 0) fill(data, MIB, kinds), OK(MPI_Send(data, MIB, MPI_BYTE, 1, 0, WORLD));
-        else OK(MPI_Recv(data, MIB, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
-        CHECK(holds(data, MIB, kinds) && total("mapped_bytes") - mapped == MIB && total("bytes_sent") - framed < 4 * KIB);
+        if (rank == 0) fill(data, len, kinds), OK(MPI_Send(data, len, MPI_BYTE, 1, 0, WORLD));
+        else OK(MPI_Recv(data, len, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
+        CHECK(holds(data, len, kinds) && total("mapped_bytes") - mapped == len && total("bytes_sent") - framed < 4 * KIB);
         release(data, kinds >> rank & 1);
     }
     for (int is_empty = 0; is_empty < 2; is_empty++) {
@@ -263,6 +264,38 @@ static void one_copy(void) {
         OK(MPI_Win_free(&win));
         OK(MPI_Free_mem(words));
     }
+}
+
+/* Data that changes from message to message gets a trial in the pipeline, though both could map it. */
+static void fresh_data(void) {
+    char *data = allocate(MIB, 1);
+    long before = total("bytes_sent");
+    for (int round = 0; round < 6; round++) {
+        if (rank == 0) fill(data, MIB, round), OK(MPI_Send(data, MIB, MPI_BYTE, 1, 0, WORLD));
+        else OK(MPI_Recv(data, MIB, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
+        CHECK(holds(data, MIB, round));
+    }
+    CHECK(total("bytes_sent") - before >= 32 * KIB);
+    release(data, 1);
+}
+
+/* Answers travel in the mailboxes of their questions. A stream uses them up, and they come back. */
+static void mailboxes(void) {
+    enum { LONGEST = 30 * KIB, ROUNDS = 200, STREAM = 30 };
+    char *data = allocate(LONGEST, 0);
+    for (int i = 0; i < 20; i++) OK(MPI_Sendrecv_replace(data, 1, MPI_BYTE, right, 0, left, 0, WORLD, MPI_STATUS_IGNORE));
+    for (int streamer = 0; streamer < 2; streamer++) {
+        long before = total("frames_in_mailboxes");
+        for (int round = 0; round < ROUNDS + STREAM; round++) {
+            int len = KIB + round * 7919 % (LONGEST - KIB), sender = round < ROUNDS ? (round + streamer) % 2 : streamer;
+            if (rank == sender) fill(data, len, round), OK(MPI_Send(data, len, MPI_BYTE, right, 0, WORLD));
+            else OK(MPI_Recv(data, len, MPI_BYTE, left, 0, WORLD, MPI_STATUS_IGNORE));
+            CHECK(holds(data, len, round));
+        }
+        long mailed = total("frames_in_mailboxes") - before;
+        CHECK(ROUNDS - 1 <= mailed && mailed < ROUNDS + STREAM);
+    }
+    release(data, 0);
 }
 
 /* Neither process sees what the other writes after the fork, and the child frees only its own copy. */
@@ -348,6 +381,8 @@ int main(int argc, char **argv) {
     else if (IS("absent-gaps")) absent_peer_with_gaps();
     else if (IS("absent") || IS("absent-shareable")) absent_peer(IS("absent-shareable"));
     else if (IS("one-copy")) one_copy();
+    else if (IS("fresh-data")) fresh_data();
+    else if (IS("mailboxes")) mailboxes();
     else if (IS("forks")) forks();
     else if (IS("frees")) frees();
     else if (IS("bounded-memory")) bounded_memory();

@@ -83,6 +83,16 @@ fn memory_from_alloc_mem_is_copied_once_and_mapped() {
 }
 
 #[test]
+fn fresh_data_in_memory_from_alloc_mem_tries_the_pipeline() {
+    run("-n 2", "fresh-data").quiet();
+}
+
+#[test]
+fn mailboxes_pass_back_and_forth() {
+    run("-n 2", "mailboxes").quiet();
+}
+
+#[test]
 fn memory_from_alloc_mem_forks_and_is_freed_like_any_other() {
     for test in ["forks", "frees"] {
         run("-n 2", test).quiet();

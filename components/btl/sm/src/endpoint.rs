@@ -3,6 +3,7 @@
 //! Invariant: an endpoint keeps the segment mapped that its writers point into, and `attach` has checked
 //! that it holds the layout. No other process writes its ring: `claim_ring` gives each number once.
 
+use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use mortise_ring::stores::{LONG, Stores};
@@ -15,6 +16,7 @@ use crate::card::Card;
 use crate::copy::{fill, fill_line};
 use crate::lane::Lane;
 use crate::layout::{Layout, MARKS};
+use crate::mailbox::{self, Directory, Home, Mailbox, Mailboxes, Slip};
 use crate::params::{SmParams, Streaming};
 use crate::transfer::{SLOTS, Slot};
 
@@ -37,6 +39,8 @@ pub mod mark {
     pub const DETOUR: u8 = 1;
     /// The next long frame is at the start of the lane.
     pub const REWIND: u8 = 2;
+    /// It is the slip of a frame in a mailbox.
+    pub const SLIP: u8 = 3;
 }
 
 /// Who a frame is for.
@@ -54,6 +58,8 @@ pub struct Local {
     /// Where scattered data is put together on its way.
     pub staging: Vec<u8>,
     pub bytes_streamed: Counter,
+    pub mailed: Counter,
+    pub mailboxes: Directory,
 }
 
 pub struct Endpoint {
@@ -66,11 +72,16 @@ pub struct Endpoint {
     ring_number: u32,
     max_in_ring: usize,
     lane: Option<Lane>,
+    mailboxes: Option<Rc<Mailboxes>>,
+    /// The mailbox that has been reserved, and the place of its slip.
+    reserved: Option<(Mailbox, *mut u8)>,
     segment: Segment,
     layout: Layout,
     /// The number by which the peer knows this process.
     label: u32,
+    /// Into the lane or the queue, and into mailboxes.
     stores: Stores,
+    mailbox_stores: Stores,
 }
 
 impl Endpoint {
@@ -95,6 +106,8 @@ impl Endpoint {
             ring_number: 0,
             max_in_ring: 0,
             lane: None,
+            mailboxes: local.mailboxes.of(peer).filter(|_| params.streaming != Streaming::Always),
+            reserved: None,
             segment,
             layout,
             label,
@@ -102,6 +115,7 @@ impl Endpoint {
                 Streaming::Auto => Stores::default(),
                 fixed => Stores::new(Some(fixed == Streaming::Always)),
             },
+            mailbox_stores: Stores::new(Some(false)),
         })
     }
 
@@ -176,9 +190,18 @@ impl Endpoint {
         let Some(ring) = &mut self.ring else { return self.reserve_without_ring(local, len) };
         if len > self.max_in_ring {
             return ring.reserve(0).and_then(|_| self.queue.reserve(len));
-        } else if let Some(lane) =
-            self.lane.as_mut().filter(|_| len > local.params.fbox_inline_limit.0)
+        }
+        // Only copies into the lane show how far away the peer is, so the first long ones go there.
+        if len >= mailbox::SHORTEST
+            && !self.stores.is_new(len)
+            && let Some(mailboxes) = &self.mailboxes
+            && let Some(slip) = ring.reserve(Slip::LEN)
+            && let Some(mailbox) = mailboxes.take()
         {
+            self.reserved = Some((mailbox, slip));
+            return mailboxes.place(mailbox, len).ok();
+        }
+        if let Some(lane) = self.lane.as_mut().filter(|_| len > local.params.fbox_inline_limit.0) {
             lane.prepare(ring);
         }
         ring.reserve(len)
@@ -215,6 +238,7 @@ impl Endpoint {
             self.ring = Some(unsafe { ring::Writer::new(place.memory, place.shape) });
             (self.ring_number, self.max_in_ring) = (index as u32, place.shape.max_frame());
             self.lane = self.layout.lane.map(|_| Lane::new(&place));
+            self.mailboxes.iter().for_each(|it| it.add(Home::Outgoing, &self.segment, &place));
         }
         Some(())
     }
@@ -225,11 +249,16 @@ impl Endpoint {
     /// `reserve` has given `slot`, for both parts at least.
     #[inline(always)]
     pub unsafe fn fill(&self, local: &mut Local, slot: *mut u8, header: &[u8], payload: &Payload) {
+        let is_mailbox = self.reserved.is_some();
         // SAFETY: the slot holds both, and nothing else refers to it.
         let streamed = unsafe {
             match payload.as_slice() {
+                Some(bytes) if is_mailbox => fill(slot, header, bytes, &self.mailbox_stores),
                 Some(bytes) => fill(slot, header, bytes, &self.stores),
-                None if payload.len() >= LONG && self.stores.wants_copy(payload.len()) => {
+                None if !is_mailbox
+                    && payload.len() >= LONG
+                    && self.stores.wants_copy(payload.len()) =>
+                {
                     local.staging.clear();
                     payload.append_to(&mut local.staging);
                     fill(slot, header, &local.staging, &self.stores)
@@ -257,6 +286,12 @@ impl Endpoint {
         unsafe {
             match &mut self.ring {
                 None => self.queue.commit(len, tag, self.label | note),
+                Some(ring) if let Some((mailbox, slip)) = self.reserved.take() => {
+                    let tag = matches!(to, Addressee::Client(_)).then_some(tag);
+                    slip.cast::<u64>().write_unaligned(Slip { mailbox, len, tag }.encode());
+                    ring.commit_marked(Slip::LEN, mark::SLIP);
+                    local.mailed.add(1);
+                }
                 Some(ring) if len > self.max_in_ring => {
                     // The mark goes first, so that whoever sees the frame sees it too.
                     ring.commit_marked(0, mark::DETOUR);

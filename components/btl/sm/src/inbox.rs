@@ -5,7 +5,8 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::slice;
+use std::rc::Rc;
+use std::{ptr, slice};
 
 use mortise_ring::{Corrupt, Frame, queue, ring};
 use mortise_sdk::btl::{self, Client, Delivery};
@@ -14,6 +15,7 @@ use mortise_sdk::{Class, Doorbell, Error, Host, Peer, Result, Segment};
 
 use crate::endpoint::{label, mark};
 use crate::layout::{Layout, MARKS, QUEUE_START};
+use crate::mailbox::{Directory, Home, Mailbox, Mailboxes, Slip};
 
 /// How many polls find a source busy before another is looked at first.
 const TURN: u32 = 32;
@@ -30,10 +32,16 @@ const LITTLE: u64 = 4 << 10;
 /// A frame that has not been released.
 struct Held {
     peer: Peer,
-    frame: Frame,
+    data: *const [u8],
     /// The source that has it or its mark, and the length of that.
     source: Option<(usize, usize)>,
-    is_in_queue: bool,
+    place: Place,
+}
+
+enum Place {
+    Ring,
+    Queue,
+    Mailbox(Mailbox),
 }
 
 struct Source {
@@ -43,6 +51,7 @@ struct Source {
     number: u32,
     /// `None` if the peer had ended before its frames were read.
     doorbell: Option<Doorbell>,
+    mailboxes: Option<Rc<Mailboxes>>,
 }
 
 pub struct Inbox {
@@ -64,6 +73,7 @@ pub struct Inbox {
     traffic_seen: u64,
     traffic_released: u64,
     layout: Layout,
+    pub mailboxes: Directory,
     host: Host,
     pub segment: Segment,
 }
@@ -85,6 +95,7 @@ impl Inbox {
             // SAFETY: the segment is new and holds the layout, and the inbox keeps it.
             queue: unsafe { queue::Reader::new(layout.queue_in(&segment), layout.queue) },
             layout,
+            mailboxes: Directory::new(host, layout),
             host: host.clone(),
             segment,
         })
@@ -157,13 +168,19 @@ impl Inbox {
             }
             (peer, source) = (ring.peer, Some((index, 0)));
         }
-        let held = Held { peer, frame, source, is_in_queue: true };
-        if label & label::NOTE != 0 {
+        let held = Held { peer, data: data_of(frame), source, place: Place::Queue };
+        self.hand_on(held, (label & label::NOTE == 0).then_some(frame.tag), to)
+    }
+
+    /// Delivers a frame to the client with this `tag`, or keeps it as the note.
+    #[inline(always)]
+    fn hand_on(&mut self, held: Held, tag: Option<u8>, to: &mut Delivery) -> Result<bool> {
+        let Some(tag) = tag else {
             (self.note, self.has_chores) = (Some(held), true);
             return Ok(true);
-        }
+        };
         // SAFETY: the frame is released only afterwards.
-        to.frame(peer, Client(frame.tag), unsafe { bytes_of(frame) })?;
+        to.frame(held.peer, Client(tag), unsafe { &*held.data })?;
         self.release(held);
         Ok(true)
     }
@@ -171,29 +188,42 @@ impl Inbox {
     /// Looks at a ring whose first frame is no client's.
     #[inline(never)]
     fn poll_marked(&mut self, index: usize, to: &mut Delivery) -> Result<bool> {
-        let Source { ring, peer, doorbell, .. } = &mut self.sources[index];
+        let Source { ring, peer, doorbell, mailboxes, .. } = &mut self.sources[index];
         let frame = ring.peek_marked().map_err(overwritten)?;
-        match frame.tag {
-            mark::DETOUR => return self.poll_queue(to),
-            mark::REWIND => {
+        let (peer, source) = (*peer, Some((index, frame.len)));
+        match (frame.tag, mailboxes) {
+            (mark::SLIP, Some(mailboxes)) if frame.len == Slip::LEN => {
+                // SAFETY: the frame has that word.
+                let slip = Slip::decode(unsafe { frame.data.cast::<u64>().read_unaligned() });
+                let start = mailboxes.open(&slip).map_err(overwritten)?;
+                let data = ptr::slice_from_raw_parts(start, slip.len);
+                self.hand_on(
+                    Held { peer, data, source, place: Place::Mailbox(slip.mailbox) },
+                    slip.tag,
+                    to,
+                )
+            }
+            (mark::DETOUR, _) => self.poll_queue(to),
+            (mark::REWIND, _) => {
                 // SAFETY: only a rewind has that tag.
                 unsafe { ring.rewind() };
                 doorbell.inspect(|doorbell| doorbell.ring(&self.host));
+                Ok(true)
             }
-            _ => {
-                let source = Some((index, frame.len));
-                self.note = Some(Held { peer: *peer, frame, source, is_in_queue: false });
-                self.has_chores = true;
-            }
+            (mark::NOTE, _) => self.hand_on(
+                Held { peer, data: data_of(frame), source, place: Place::Ring },
+                None,
+                to,
+            ),
+            _ => Err(overwritten(Corrupt)),
         }
-        Ok(true)
     }
 
     /// Lends `read` the note that the last poll has found, if it has. Until then no poll may follow.
     pub fn take_note<T>(&mut self, read: impl FnOnce(Peer, &[u8]) -> T) -> Option<T> {
         let held = self.note.take()?;
         // SAFETY: the frame is released only afterwards.
-        let outcome = read(held.peer, unsafe { bytes_of(held.frame) });
+        let outcome = read(held.peer, unsafe { &*held.data });
         self.release(held);
         Some(outcome)
     }
@@ -211,7 +241,9 @@ impl Inbox {
             // SAFETY: each ring is claimed and announced once, and the inbox keeps its segment.
             let ring = unsafe { ring::Reader::new(place.memory, place.shape) };
             let (number, doorbell) = (index as u32, self.host.doorbell(peer).ok());
-            self.sources.push(Source { ring, peer, number, doorbell });
+            let mailboxes = self.mailboxes.of(peer);
+            mailboxes.iter().for_each(|it| it.add(Home::Incoming, &self.segment, &place));
+            self.sources.push(Source { ring, peer, number, doorbell, mailboxes });
             debug!("{peer} now sends through ring {index}");
         } else {
             info!(
@@ -221,16 +253,20 @@ impl Inbox {
         Ok(())
     }
 
+    #[inline(always)]
     fn release(&mut self, held: Held) {
         if let Some((index, len)) = held.source {
-            let Source { ring, doorbell, .. } = &mut self.sources[index];
+            let Source { ring, doorbell, mailboxes, .. } = &mut self.sources[index];
+            if let (Place::Mailbox(mailbox), Some(mailboxes)) = (&held.place, mailboxes) {
+                mailboxes.keep(*mailbox);
+            }
             // SAFETY: its oldest frame has that length, and is no longer read.
             if unsafe { ring.release(len) } {
                 doorbell.inspect(|doorbell| doorbell.ring(&self.host));
             }
         }
-        if held.is_in_queue {
-            self.release_in_queue(held.frame.len);
+        if let Place::Queue = held.place {
+            self.release_in_queue(held.data.len());
         }
     }
 
@@ -250,7 +286,9 @@ impl Inbox {
     }
 
     /// Gives back the queue's memory, if much had come before the last call and little since.
+    /// Mailboxes go likewise.
     pub fn release_if_idle(&mut self) {
+        self.mailboxes.release_if_idle();
         let traffic = self.queue.traffic();
         let recent = traffic - std::mem::replace(&mut self.traffic_seen, traffic);
         if recent < LITTLE && traffic - self.traffic_released >= 4 * LITTLE {
@@ -308,7 +346,12 @@ impl Source {
 #[inline(always)]
 unsafe fn bytes_of<'a>(frame: Frame) -> &'a [u8] {
     // SAFETY: by the contract above.
-    unsafe { slice::from_raw_parts(frame.data, frame.len) }
+    unsafe { &*data_of(frame) }
+}
+
+#[inline(always)]
+fn data_of(frame: Frame) -> *const [u8] {
+    ptr::slice_from_raw_parts(frame.data, frame.len)
 }
 
 #[cold]

@@ -1,16 +1,20 @@
-//! What lies where in a process's segment: the count of claimed rings, the queue, the rings, and
-//! the slots of its transfers.
+//! What lies where in a process's segment: the count of claimed rings, the queue, the rings with
+//! their mailboxes, and the slots of its transfers.
 
 use mortise_ring::{Region, queue, ring};
 use mortise_sdk::Segment;
 
+use crate::mailbox;
 use crate::params::SmParams;
 use crate::transfer::{SLOTS, Slot};
 
 /// What a frame holds beside `max_send_size` bytes of payload, for its client's header.
 const HEADROOM: usize = 64;
 pub const QUEUE_START: usize = 128;
-const PAGE: usize = 4096;
+pub const PAGE: usize = 4096;
+
+/// A ring's mailboxes take a quarter as much as its lane, and are no more than this.
+const MOST_MAILBOXES: usize = 8;
 
 /// Without lanes, the rings that are claimed after these have a quarter of the room.
 const FULL_RINGS: usize = 8;
@@ -27,6 +31,8 @@ pub struct Layout {
     pub rings: usize,
     /// Bytes of each ring's payload area. Without one, long frames go through the queue.
     pub lane: Option<usize>,
+    /// How many follow each ring.
+    pub mailboxes: usize,
     pub max_frame: usize,
 }
 
@@ -36,6 +42,8 @@ pub struct RingPlace {
     pub memory: Region,
     pub offset: usize,
     pub shape: ring::Shape,
+    /// The offset of its first mailbox.
+    pub mailboxes: usize,
 }
 
 impl Layout {
@@ -58,7 +66,8 @@ impl Layout {
             None => ([short(records), short(records / 4)], round_down(budget / 2)),
         };
         let queue = queue::Shape::new(queue.max(params.queue_size.0), max_frame, MARKS);
-        Self { queue, shapes, rings, lane, max_frame }
+        let mailboxes = (lane.unwrap_or(0) / 4 / params.max_send_size.0).min(MOST_MAILBOXES);
+        Self { queue, shapes, rings, lane, mailboxes, max_frame }
     }
 
     pub fn size(&self) -> usize {
@@ -66,7 +75,8 @@ impl Layout {
     }
 
     fn ring_start(&self, index: usize) -> usize {
-        let [first, later] = self.shapes.map(|shape| shape.size().next_multiple_of(PAGE));
+        let mailboxes = self.mailboxes * mailbox::size(self.max_frame);
+        let [first, later] = self.shapes.map(|it| it.size().next_multiple_of(PAGE) + mailboxes);
         (QUEUE_START + self.queue.size()).next_multiple_of(PAGE)
             + index.min(FULL_RINGS) * first
             + index.saturating_sub(FULL_RINGS) * later
@@ -85,6 +95,7 @@ impl Layout {
             memory: Region::new(segment.address().wrapping_add(offset)),
             offset,
             shape,
+            mailboxes: offset + shape.size().next_multiple_of(PAGE),
         })
     }
 

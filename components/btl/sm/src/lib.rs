@@ -1,7 +1,7 @@
 //! btl/sm: frames between the processes of a node, through shared memory.
 //!
 //! Each process owns a segment, into which its peers write. They start in a queue that they share,
-//! and those that send often each claim one of a bounded number of rings. Large data moves in a
+//! and those that send often each claim one of a bounded number of rings, with a lane and mailboxes for long frames. Large data moves in a
 //! `transfer`, by whichever way is the fastest.
 
 mod card;
@@ -10,6 +10,7 @@ mod endpoint;
 mod inbox;
 mod lane;
 mod layout;
+mod mailbox;
 mod params;
 mod transfer;
 mod transport;

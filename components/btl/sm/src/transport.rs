@@ -119,7 +119,14 @@ impl Sm {
         };
         let bytes_streamed =
             host.counter("streamed_bytes", "Bytes written with non-temporal stores");
-        let local = Local { host: host.clone(), params, staging: Vec::new(), bytes_streamed };
+        let local = Local {
+            host: host.clone(),
+            params,
+            staging: Vec::new(),
+            bytes_streamed,
+            mailed: host.counter("frames_in_mailboxes", "Long frames sent in a mailbox"),
+            mailboxes: inbox.mailboxes.clone(),
+        };
         // SAFETY: the segment holds the layout.
         let slots = unsafe { Slots::new(&inbox.segment, layout.slots_in(&inbox.segment)) };
         let (by_peer, all, active) = Default::default();

@@ -23,6 +23,7 @@ pub struct Team {
     pub prefers_tree: bool,
     /// The bounds of [`Team::fragment`].
     fragments: (usize, usize),
+    stride: usize,
     /// The longest piece that a rank gives to each other one at a time.
     pub share: usize,
     /// The longest vector that one rank reduces alone.
@@ -61,6 +62,7 @@ impl Team {
                 true => (shape.slot(), shape.slot()),
                 false => (least, least.max(shape.slot() / 2)),
             },
+            stride: shape.slot(),
             share: share(&membership, size - 1),
             // Two ranks would move no less if they shared the work.
             flat_size: if size == 2 { usize::MAX } else { flat_size.0 / size },
@@ -102,10 +104,11 @@ impl Team {
         (len / 4).max(self.fragments.0).min(self.fragments.1)
     }
 
-    /// The bytes of each piece where all ranks write and read in step.
+    /// The bytes of each piece where all ranks write and read in step. Nothing overlaps there, so
+    /// each further piece only adds a wait.
     #[inline(always)]
     pub fn stride(&self) -> usize {
-        self.fragments.1
+        self.stride
     }
 
     /// The levels of the node. For operands that must keep their order, only if its groups do.

@@ -37,7 +37,7 @@ struct Ob1Params {
     #[param(default = 4, range = "1..=1024")]
     pipeline_depth: usize,
     /// Smallest fragment that is cut for that reason. A message up to this size is one frame.
-    #[param(default = "16KiB", range = "64B..=1GiB")]
+    #[param(default = "32KiB", range = "64B..=1GiB")]
     min_fragment: ByteSize,
 }
 

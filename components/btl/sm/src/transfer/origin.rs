@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use mortise_ring::LINE;
 use mortise_ring::single_copy::Direction;
 use mortise_ring::stores::stream;
 use mortise_sdk::btl::{Completion, Done, Payload};
@@ -110,6 +111,7 @@ impl Origin {
         let (is_put, size) = (order.direction == Direction::Write, size_of_transfer(len));
         let situation = Situation {
             is_put,
+            is_pull: order.released.is_some(),
             size,
             is_fresh: is_put || self.ways.is_fresh(len, || common.last_end.elapsed()),
             is_scattered: start.is_none() || place.scattered.is_some(),
@@ -238,7 +240,7 @@ impl Origin {
         if let Some(released) = order.released.filter(|_| tells_target) {
             channel.post(common, Note::Released(released));
         }
-        let (mut sample, step) = (Sample::default(), order.local.len() / 5);
+        let (mut sample, step) = (Sample::default(), order.local.len() / 5 / LINE * LINE);
         if order.direction == Direction::Read && step >= sample[0].len() {
             for (index, word) in sample.iter_mut().enumerate() {
                 // SAFETY: by the invariant; the word lies within a fifth of the buffer.

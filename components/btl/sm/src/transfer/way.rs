@@ -10,13 +10,11 @@ use mortise_ring::chooser::Chooser;
 
 use crate::params::{SingleCopy, SmParams, Streaming};
 
-/// A direct copy leaves the program's buffer in the other core's cache, and writing it anew must
-/// take it back. No timing of the copy shows that, so its time is multiplied by one of these: if the
-/// cores share a cache, and if they do not.
-const REWRITING: [f32; 2] = [1.25, 2.5];
+/// Data up to this size is still in its writer's own cache when it is copied.
+const OWN_CACHE: usize = 256 << 10;
 
 /// No program takes back more bytes than this from another core's cache in a nanosecond.
-const REWRITTEN_PER_NANO: usize = 16;
+const REWRITTEN_PER_NANO: usize = 32;
 
 /// For how many transfers two such pauses in a row count.
 const STAYS_FRESH: u32 = 128;
@@ -45,6 +43,8 @@ impl Way {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Situation {
     pub is_put: bool,
+    /// It is a message's, so the target is likely to be in MPI.
+    pub is_pull: bool,
     /// See [`size_of_transfer`].
     pub size: u8,
     pub is_scattered: bool,
@@ -60,10 +60,32 @@ pub struct Situation {
 }
 
 impl Situation {
+    /// A direct copy leaves the program's buffer in the other core's cache, and writing it anew must take it
+    /// back. No timing of the copy shows that, so its time is multiplied by this. The kernel copies slowly,
+    /// so for it the same cost is a smaller share.
+    fn rewriting(&self, len: usize, is_far: bool) -> f32 {
+        match (self.origin_maps || self.target_maps, is_far) {
+            (true, true) => 5.0,
+            (true, false) if len <= OWN_CACHE => 3.5,
+            (false, true) => 2.5,
+            _ => 1.25,
+        }
+    }
+
+    /// Then even mapped memory may do better with two copies: see [`Self::rewriting`].
+    fn is_fresh_message(&self) -> bool {
+        self.is_pull && self.is_fresh
+    }
+
     /// The ways that are worth a trial, the default first.
     fn ways(&self) -> &'static [Way] {
         use Way::*;
         match (self.origin_maps, self.target_maps) {
+            (true, _) if self.is_fresh_message() && (self.is_scattered || self.is_busy) => {
+                &[Pipeline, Origin]
+            }
+            (true, _) if self.is_fresh_message() => &[Pipeline, Both, Origin],
+            (false, true) if self.is_fresh_message() && !self.is_scattered => &[Pipeline, Target],
             (true, _) if self.is_scattered || self.is_busy => &[Origin],
             (true, true) => &[Both, Origin, Target],
             (true, false) => &[Origin, Both],
@@ -197,7 +219,7 @@ impl Ways {
             _ => longer,
         };
         let nanos = match situation.is_fresh && choice.way != Way::Pipeline {
-            true => (nanos as f32 * REWRITING[usize::from(self.is_far)]) as u64,
+            true => (nanos as f32 * situation.rewriting(len, self.is_far)) as u64,
             false => nanos,
         };
         if let (Some(chooser), Some(way)) = (self.choosers.get_mut(&situation), choice.timed) {
