@@ -89,7 +89,9 @@ fn fresh_data_in_memory_from_alloc_mem_tries_the_pipeline() {
 
 #[test]
 fn mailboxes_pass_back_and_forth() {
-    run("-n 2", "mailboxes").quiet();
+    for options in ["-n 2", "-n 2 --mca btl_sm_node_budget 0"] {
+        run(options, "mailboxes").quiet();
+    }
 }
 
 #[test]

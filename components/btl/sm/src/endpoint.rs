@@ -1,7 +1,7 @@
 //! The sending side towards one peer: its segment, and our writers into it.
 //!
 //! Invariant: an endpoint keeps the segment mapped that its writers point into, and `attach` has checked
-//! that it holds the layout. No other process writes its ring: `claim_ring` gives each number once.
+//! that it holds the layout. No other process writes its ring: `claimed_rings` gives each number once.
 
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -188,11 +188,8 @@ impl Endpoint {
     #[inline(always)]
     pub fn reserve(&mut self, local: &Local, len: usize) -> Option<*mut u8> {
         let Some(ring) = &mut self.ring else { return self.reserve_without_ring(local, len) };
-        if len > self.max_in_ring {
-            return ring.reserve(0).and_then(|_| self.queue.reserve(len));
-        }
-        // Only copies into the lane show how far away the peer is, so the first long ones go there.
-        if len >= mailbox::SHORTEST
+        // Only copies into the lane or the queue show how far away the peer is, so the first long ones go there.
+        if (mailbox::SHORTEST..=self.layout.max_frame).contains(&len)
             && !self.stores.is_new(len)
             && let Some(mailboxes) = &self.mailboxes
             && let Some(slip) = ring.reserve(Slip::LEN)
@@ -200,6 +197,9 @@ impl Endpoint {
         {
             self.reserved = Some((mailbox, slip));
             return mailboxes.place(mailbox, len).ok();
+        }
+        if len > self.max_in_ring {
+            return ring.reserve(0).and_then(|_| self.queue.reserve(len));
         }
         if let Some(lane) = self.lane.as_mut().filter(|_| len > local.params.fbox_inline_limit.0) {
             lane.prepare(ring);
@@ -214,8 +214,8 @@ impl Endpoint {
             return self.reserve(local, len);
         }
         let slot = self.queue.reserve(len)?;
-        // Without a lane, a ring is of no use to long frames.
-        let counts = self.layout.lane.is_some() || len <= local.params.fbox_inline_limit.0;
+        let counts = len <= local.params.fbox_inline_limit.0
+            || self.layout.takes_long_frames(claimed_rings(&self.segment).load(Relaxed));
         self.until_ring = self.until_ring.map(|frames| frames - u32::from(counts));
         Some(slot)
     }
@@ -224,7 +224,7 @@ impl Endpoint {
     #[cold]
     fn move_to_ring(&mut self, local: &Local) -> Option<()> {
         let slot = self.queue.reserve(size_of::<u64>())?;
-        let index = claim_ring(&self.segment);
+        let index = claimed_rings(&self.segment).fetch_add(1, Relaxed);
         // SAFETY: the slot holds a word.
         unsafe {
             slot.cast::<u64>().write_unaligned(index);
@@ -307,8 +307,8 @@ impl Endpoint {
     }
 }
 
-/// A ring number that nobody else gets. It may lie beyond the last ring.
-fn claim_ring(segment: &Segment) -> u64 {
+/// The number of the next ring, which may lie beyond the last.
+fn claimed_rings(segment: &Segment) -> &AtomicU64 {
     // SAFETY: a segment starts on a page, and its first word is used only here.
-    unsafe { AtomicU64::from_ptr(segment.address().cast()) }.fetch_add(1, Relaxed)
+    unsafe { AtomicU64::from_ptr(segment.address().cast()) }
 }

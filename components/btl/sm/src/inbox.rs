@@ -95,7 +95,7 @@ impl Inbox {
             // SAFETY: the segment is new and holds the layout, and the inbox keeps it.
             queue: unsafe { queue::Reader::new(layout.queue_in(&segment), layout.queue) },
             layout,
-            mailboxes: Directory::new(host, layout),
+            mailboxes: Directory::new(host, layout.max_frame),
             host: host.clone(),
             segment,
         })

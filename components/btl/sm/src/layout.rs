@@ -13,10 +13,10 @@ const HEADROOM: usize = 64;
 pub const QUEUE_START: usize = 128;
 pub const PAGE: usize = 4096;
 
-/// A ring's mailboxes take a quarter as much as its lane, and are no more than this.
+/// A ring's mailboxes take about a quarter as much as its lane, and are no more than this.
 const MOST_MAILBOXES: usize = 8;
 
-/// Without lanes, the rings that are claimed after these have a quarter of the room.
+/// Without lanes, the rings that are claimed after these have a quarter of the room, and no mailbox.
 const FULL_RINGS: usize = 8;
 
 /// A writer that waits for room in a queue marks its peer number there, modulo this.
@@ -31,8 +31,8 @@ pub struct Layout {
     pub rings: usize,
     /// Bytes of each ring's payload area. Without one, long frames go through the queue.
     pub lane: Option<usize>,
-    /// How many follow each ring.
-    pub mailboxes: usize,
+    /// How many follow a ring of each shape.
+    mailboxes: [usize; 2],
     pub max_frame: usize,
 }
 
@@ -42,8 +42,8 @@ pub struct RingPlace {
     pub memory: Region,
     pub offset: usize,
     pub shape: ring::Shape,
-    /// The offset of its first mailbox.
-    pub mailboxes: usize,
+    /// The offset of its first mailbox, and how many it has.
+    pub mailboxes: (usize, usize),
 }
 
 impl Layout {
@@ -66,7 +66,11 @@ impl Layout {
             None => ([short(records), short(records / 4)], round_down(budget / 2)),
         };
         let queue = queue::Shape::new(queue.max(params.queue_size.0), max_frame, MARKS);
-        let mailboxes = (lane.unwrap_or(0) / 4 / params.max_send_size.0).min(MOST_MAILBOXES);
+        let mailboxes = match lane {
+            _ if params.lane_size.0 == 0 => [0; 2],
+            Some(lane) => [(lane / 4 / params.max_send_size.0).clamp(1, MOST_MAILBOXES); 2],
+            None => [1, 0],
+        };
         Self { queue, shapes, rings, lane, mailboxes, max_frame }
     }
 
@@ -75,8 +79,10 @@ impl Layout {
     }
 
     fn ring_start(&self, index: usize) -> usize {
-        let mailboxes = self.mailboxes * mailbox::size(self.max_frame);
-        let [first, later] = self.shapes.map(|it| it.size().next_multiple_of(PAGE) + mailboxes);
+        let [first, later] = [0, 1].map(|kind| {
+            self.shapes[kind].size().next_multiple_of(PAGE)
+                + self.mailboxes[kind] * mailbox::size(self.max_frame)
+        });
         (QUEUE_START + self.queue.size()).next_multiple_of(PAGE)
             + index.min(FULL_RINGS) * first
             + index.saturating_sub(FULL_RINGS) * later
@@ -86,16 +92,21 @@ impl Layout {
         Region::new(segment.address().wrapping_add(QUEUE_START))
     }
 
+    /// Whether the ring numbered `index` has room for long frames.
+    pub fn takes_long_frames(&self, index: u64) -> bool {
+        self.lane.is_some() || self.mailboxes[usize::from(index >= FULL_RINGS as u64)] > 0
+    }
+
     /// The ring numbered `index`, if there is one.
     pub fn ring_in(&self, segment: &Segment, index: u64) -> Option<RingPlace> {
         let index = usize::try_from(index).ok().filter(|index| *index < self.rings)?;
-        let (offset, shape) =
-            (self.ring_start(index), self.shapes[usize::from(index >= FULL_RINGS)]);
+        let kind = usize::from(index >= FULL_RINGS);
+        let (offset, shape) = (self.ring_start(index), self.shapes[kind]);
         Some(RingPlace {
             memory: Region::new(segment.address().wrapping_add(offset)),
             offset,
             shape,
-            mailboxes: offset + shape.size().next_multiple_of(PAGE),
+            mailboxes: (offset + shape.size().next_multiple_of(PAGE), self.mailboxes[kind]),
         })
     }
 

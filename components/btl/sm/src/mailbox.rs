@@ -14,7 +14,7 @@ use mortise_ring::cache::prepare_read;
 use mortise_ring::{Corrupt, LINE};
 use mortise_sdk::{Host, Peer, Segment};
 
-use crate::layout::{Layout, PAGE, RingPlace};
+use crate::layout::{PAGE, RingPlace};
 
 /// A shorter frame is quicker next to its header, which saves its reader one wait.
 pub const SHORTEST: usize = 640;
@@ -65,11 +65,19 @@ impl Slip {
     }
 }
 
+/// The mailboxes behind one ring.
+struct Row {
+    segment: Segment,
+    /// Of the first, in the segment and in this process.
+    offset: usize,
+    address: *mut u8,
+    count: usize,
+}
+
 /// Those between this rank and one other.
 pub struct Mailboxes {
-    /// A segment, and the address and the offset of the first mailbox in it.
-    homes: [OnceCell<(Segment, *mut u8, usize)>; 2],
-    count: usize,
+    /// By [`Home`].
+    homes: [OnceCell<Row>; 2],
     max_frame: usize,
     /// The last is the one that was read last.
     held: RefCell<Vec<Mailbox>>,
@@ -81,11 +89,11 @@ pub struct Mailboxes {
 impl Mailboxes {
     /// Adds those behind a ring that has just been claimed. Its writer holds them at first.
     pub fn add(&self, home: Home, segment: &Segment, ring: &RingPlace) {
-        let first = segment.address().wrapping_add(ring.mailboxes);
-        let is_new =
-            self.homes[home as usize].set((segment.clone(), first, ring.mailboxes)).is_ok();
-        if is_new && matches!(home, Home::Outgoing) {
-            let own = (0..self.count as u8).rev().map(|index| Mailbox(2 * index));
+        let (offset, count) = ring.mailboxes;
+        let address = segment.address().wrapping_add(offset);
+        let row = Row { segment: segment.clone(), offset, address, count };
+        if self.homes[home as usize].set(row).is_ok() && matches!(home, Home::Outgoing) {
+            let own = (0..count as u8).rev().map(|index| Mailbox(2 * index));
             self.held.borrow_mut().splice(..0, own);
         }
     }
@@ -108,10 +116,10 @@ impl Mailboxes {
     #[inline]
     pub fn place(&self, Mailbox(number): Mailbox, len: usize) -> Result<*mut u8, Corrupt> {
         let (index, home) = (usize::from(number / 2), &self.homes[usize::from(number % 2)]);
-        let (_, first, _) =
-            home.get().filter(|_| index < self.count && len <= self.max_frame).ok_or(Corrupt)?;
+        let row =
+            home.get().filter(|row| index < row.count && len <= self.max_frame).ok_or(Corrupt)?;
         let end = index * size(self.max_frame) + START + len.next_multiple_of(LINE);
-        Ok(first.wrapping_add(end - len))
+        Ok(row.address.wrapping_add(end - len))
     }
 
     /// The frame of a slip, whose start then arrives while its client is finding out where it goes.
@@ -129,9 +137,9 @@ impl Mailboxes {
         }
         for &Mailbox(number) in &*self.held.borrow() {
             let (home, size) = (self.homes[usize::from(number % 2)].get(), size(self.max_frame));
-            if let Some((segment, _, first)) = home {
+            if let Some(Row { segment, offset, .. }) = home {
                 // SAFETY: this rank holds it, and it has no frame.
-                unsafe { segment.discard(first + usize::from(number / 2) * size, size) };
+                unsafe { segment.discard(offset + usize::from(number / 2) * size, size) };
             }
         }
     }
@@ -142,22 +150,23 @@ impl Mailboxes {
 pub struct Directory {
     by_peer: Rc<RefCell<BTreeMap<Peer, Rc<Mailboxes>>>>,
     host: Host,
-    layout: Layout,
+    max_frame: usize,
 }
 
 impl Directory {
-    pub fn new(host: &Host, layout: Layout) -> Self {
-        Self { by_peer: Rc::default(), host: host.clone(), layout }
+    pub fn new(host: &Host, max_frame: usize) -> Self {
+        Self { by_peer: Rc::default(), host: host.clone(), max_frame }
     }
 
     /// `None` for a peer of another job, whose segment must go when it parts.
     pub fn of(&self, peer: Peer) -> Option<Rc<Mailboxes>> {
-        let Layout { mailboxes: count, max_frame, .. } = self.layout;
         let new = || {
             let (homes, held, is_busy, has_pages) = Default::default();
-            Rc::new(Mailboxes { homes, count, max_frame, held, is_busy, has_pages })
+            Rc::new(Mailboxes { homes, max_frame: self.max_frame, held, is_busy, has_pages })
         };
-        (count > 0 && self.host.local_peers().contains(&peer))
+        self.host
+            .local_peers()
+            .contains(&peer)
             .then(|| self.by_peer.borrow_mut().entry(peer).or_insert_with(new).clone())
     }
 

@@ -26,7 +26,7 @@ pub struct SmParams {
     /// Longest frame that lies next to its header in a ring. Longer ones go through the lane.
     #[param(default = "2040B", range = "0..=1MiB", agreed)]
     pub fbox_inline_limit: ByteSize,
-    /// Size of the part of a peer's ring that holds long frames.
+    /// Size of the part of a peer's ring that holds long frames. With 0 there are no mailboxes either.
     #[param(default = "2MiB", range = "0..=64MiB", agreed)]
     pub lane_size: ByteSize,
     /// Most bytes of all lanes of one receiver. With many peers each lane shrinks; below two frames there are none.
