@@ -4,7 +4,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use mortise_sdk::coll::Coll;
+use mortise_sdk::coll::{Coll, Op};
 use mortise_sdk::{Error, Peer, Result, tracing};
 
 use crate::Sm;
@@ -26,8 +26,7 @@ pub struct Team {
     stride: usize,
     /// The longest piece that a rank gives to each other one at a time.
     pub share: usize,
-    /// The longest vector that one rank reduces alone.
-    pub flat_size: usize,
+    flat_size: usize,
     /// A writer posts no more of a block until its reader has begun the call, which would else have to
     /// make room for any amount of it.
     pub window: usize,
@@ -64,8 +63,7 @@ impl Team {
             },
             stride: shape.slot(),
             share: share(&membership, size - 1),
-            // Two ranks would move no less if they shared the work.
-            flat_size: if size == 2 { usize::MAX } else { flat_size.0 / size },
+            flat_size: flat_size.0 / size,
             window: shape.capacity() / 2,
             offered_size: params.single_copy_size.0,
             membership,
@@ -109,6 +107,17 @@ impl Team {
     #[inline(always)]
     pub fn stride(&self) -> usize {
         self.stride
+    }
+
+    /// The longest vector that one rank reduces alone. Two ranks would move no less if they shared the
+    /// work, so they only share that of a user's function, which also takes a copy.
+    #[inline(always)]
+    pub fn flat_size(&self, op: Op<'_>) -> usize {
+        match self.size {
+            2 if op.kernel().is_some() => usize::MAX,
+            2 => self.stride,
+            _ => self.flat_size,
+        }
     }
 
     /// The levels of the node. For operands that must keep their order, only if its groups do.

@@ -9,6 +9,7 @@
 #[cfg(target_arch = "aarch64")]
 mod neon;
 
+use std::hint::black_box;
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow::Continue;
 use std::ptr;
@@ -24,6 +25,8 @@ const TILE_BYTES: usize = 8192;
 
 /// Copies a block whose length is in a range that the type knows, with no call and no branch.
 trait Width {
+    const IS_ONE_MOVE: bool = false;
+
     /// # Safety
     /// As for [`ptr::copy_nonoverlapping`], and `len` is in the type's range.
     unsafe fn copy(from: *const u8, to: *mut u8, len: usize);
@@ -37,6 +40,8 @@ struct Ends<const N: usize, const LAST: usize = N>;
 struct Long;
 
 impl<const N: usize> Width for Exact<N> {
+    const IS_ONE_MOVE: bool = N <= 16;
+
     #[inline(always)]
     unsafe fn copy(from: *const u8, to: *mut u8, _: usize) {
         // SAFETY: both sides have `N` bytes, and the array needs no alignment or initialisation.
@@ -118,7 +123,23 @@ impl<const PACK: bool> Copier<PACK> {
 
     #[inline(never)]
     fn column<W: Width>(self, column: Column) {
-        let Column { mut at, stride, mut start, pitch, count, len } = column;
+        let Column { mut at, stride, mut start, pitch, mut count, len } = column;
+        if W::IS_ONE_MOVE {
+            // If the compiler saw that these are multiples, it would make each address wait for the one before.
+            let [second, third, all] = [2, 3, 4].map(|blocks: usize| {
+                (
+                    black_box(stride.wrapping_mul(blocks as isize)),
+                    black_box(pitch.wrapping_mul(blocks)),
+                )
+            });
+            for _ in 0..count / 4 {
+                for (in_memory, packed) in [(0, 0), (stride, pitch), second, third] {
+                    self.one::<W>(at.wrapping_add(in_memory), start + packed, len);
+                }
+                (at, start) = (at.wrapping_add(all.0), start + all.1);
+            }
+            count %= 4;
+        }
         let mut next = || {
             self.one::<W>(at, start, len);
             (at, start) = (at.wrapping_add(stride), start + pitch);

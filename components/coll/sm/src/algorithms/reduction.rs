@@ -66,7 +66,7 @@ impl<'a> Reduction<'a> for Allreduce<'a> {
 pub fn auto<'a, R: Reduction<'a>>(round: Round<'_, 'a>, call: &R) -> Outcome<'a> {
     let Round { link, mut steps, .. } = round;
     let (team, len) = (link.team, call.send().len());
-    if team.prefers_tree || len > team.flat_size || len > flat_width(link, call) {
+    if team.prefers_tree || len > team.flat_size(link.cx.op()) || len > flat_width(link, call) {
         return later::<R>(link, choose);
     }
     ready!(poll_flat(call.reducer(link), &mut steps, call.root(), call.send(), call.receive()))?;
@@ -77,7 +77,7 @@ async fn choose<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> Result<()> {
     let (team, reducer) = (link.team, call.reducer(link));
     if team.prefers_tree && reducer.total <= team.sm.params.tree_size.0 {
         return tree(link, call).await;
-    } else if !team.prefers_tree && reducer.total <= team.flat_size {
+    } else if !team.prefers_tree && reducer.total <= team.flat_size(link.cx.op()) {
         return flat(link, call).await;
     }
     // Ranks that are wrong about the length may take the way for short data. They are found out on it.
