@@ -50,19 +50,22 @@ unsafe fn copy(from: &[u8], to: *mut u8, stores: &Stores) -> usize {
 const SHORT: usize = 64;
 
 /// Words are moved one by one, as they were probably just stored: a wider load would have to wait
-/// for those stores.
+/// for those stores, and so for the last frame's. Volatile loads keep the compiler from joining them.
 ///
 /// # Safety
 /// As for `copy`.
 #[inline(always)]
 unsafe fn copy_short(from: &[u8], to: *mut u8) {
+    #[repr(C, packed)]
+    struct Unaligned<T>(MaybeUninit<T>);
+
     #[inline(always)]
     unsafe fn at<T, const N: usize>(from: *const u8, to: *mut u8, offsets: [usize; N]) {
         for offset in offsets {
             // SAFETY: the caller vouches for a `T` at each offset.
             unsafe {
-                let value = from.add(offset).cast::<MaybeUninit<T>>().read_unaligned();
-                to.add(offset).cast::<MaybeUninit<T>>().write_unaligned(value);
+                let value = from.add(offset).cast::<Unaligned<T>>().read_volatile();
+                to.add(offset).cast::<Unaligned<T>>().write(value);
             }
         }
     }
@@ -72,9 +75,9 @@ unsafe fn copy_short(from: &[u8], to: *mut u8) {
     // SAFETY: every piece lies within `len` bytes, for which the caller vouches.
     unsafe {
         if len > 24 {
-            at::<u128, 2>(from, to, [0, len - 16]);
+            at::<u64, 4>(from, to, [0, 8, len - 16, len - 8]);
             if len > 32 {
-                at::<u128, 2>(from, to, [16, len - 32]);
+                at::<u64, 4>(from, to, [16, 24, len - 32, len - 24]);
             }
         } else if len > 16 {
             at::<u64, 3>(from, to, [0, 8, len - 8]);
