@@ -23,13 +23,15 @@ impl Axis {
         let tail_start = self.start + whole * self.period;
         let mut parts = GeometryBuilder::default();
         if whole > 0 {
-            let block = inner.repeat(self.block as usize, step)?;
-            let blocks = block.repeat(whole as usize, self.period.saturating_mul(step))?;
-            parts.push(blocks.shift(self.start * step)?)?;
+            let mut blocks = inner.clone();
+            blocks.repeat(self.block as usize, step)?;
+            blocks.repeat(whole as usize, self.period.saturating_mul(step))?;
+            parts.push(&blocks, self.start * step)?;
         }
         if tail_start < self.size {
-            let tail = inner.repeat((self.size - tail_start) as usize, step)?;
-            parts.push(tail.shift(tail_start * step)?)?;
+            let mut tail = inner.clone();
+            tail.repeat((self.size - tail_start) as usize, step)?;
+            parts.push(&tail, tail_start * step)?;
         }
         Some(parts.finish())
     }
@@ -39,19 +41,23 @@ fn fastest_first(dimensions: usize, order: Order) -> impl Iterator<Item = usize>
     (0..dimensions).map(move |nth| if order == Order::C { dimensions - 1 - nth } else { nth })
 }
 
-/// One process's part of a distributed array of `old`, with the bounds of the whole.
-pub(crate) fn darray(axes: &[Axis], order: Order, old: &Datatype) -> Result<Geometry, TypeError> {
-    let mut part = old.inner().geometry.clone();
+/// Makes `part`, which is that of `old`, one process's part of a distributed array, with the bounds of the whole.
+pub(crate) fn darray(
+    part: &mut Geometry,
+    axes: &[Axis],
+    order: Order,
+    old: &Datatype,
+) -> Result<(), TypeError> {
     let mut step = old.extent() as i128;
     for index in fastest_first(axes.len(), order) {
         let axis = &axes[index];
         let overflow =
             || TypeError::overflow(format!("array_of_gsizes[{index}]"), axis.size as i64);
-        let selected = axis.select(&part, step).and_then(|part| part.resize(0, step * axis.size));
-        part = selected.ok_or_else(overflow)?;
+        *part = axis.select(part, step).ok_or_else(overflow)?;
         step *= axis.size;
+        part.resize(0, step).ok_or_else(overflow)?;
     }
-    Ok(part)
+    Ok(())
 }
 
 fn check_sizes(array: &str, sizes: &[i64]) -> Result<(), TypeError> {
@@ -64,25 +70,26 @@ fn check_sizes(array: &str, sizes: &[i64]) -> Result<(), TypeError> {
     }
 }
 
-/// A box within an array of `old`, with the bounds of the whole.
+/// Makes `part`, which is that of `old`, a box within an array, with the bounds of the whole.
 pub(crate) fn subarray(
+    part: &mut Geometry,
     sizes: &[i64],
     subsizes: &[i64],
     starts: &[i64],
     order: Order,
     old: &Datatype,
-) -> Result<Geometry, TypeError> {
+) -> Result<(), TypeError> {
     check_box(sizes, subsizes, starts)?;
     let overflow = |index| TypeError::overflow(format!("array_of_sizes[{index}]"), sizes[index]);
-    let mut part = old.inner().geometry.clone().without_markers();
+    part.drop_markers();
     let (mut step, mut corner, mut last) = (old.extent() as i128, 0, 0);
     for index in fastest_first(sizes.len(), order) {
         let whole = step * i128::from(sizes[index]);
         let repeated = isize::try_from(whole).ok().and(part.repeat(subsizes[index] as usize, step));
-        part = repeated.ok_or_else(|| overflow(index))?;
+        repeated.ok_or_else(|| overflow(index))?;
         (step, corner, last) = (whole, corner + step * i128::from(starts[index]), index);
     }
-    part.shift(corner).and_then(|part| part.resize(0, step)).ok_or_else(|| overflow(last))
+    part.shift(corner).and_then(|()| part.resize(0, step)).ok_or_else(|| overflow(last))
 }
 
 fn check_box(sizes: &[i64], subsizes: &[i64], starts: &[i64]) -> Result<(), TypeError> {

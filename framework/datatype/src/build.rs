@@ -16,8 +16,7 @@ impl TypeMap {
     #[inline(always)]
     pub fn new(constructor: &Constructor) -> Result<Self, TypeError> {
         use Constructor as C;
-        let extent = |old: &Datatype| old.extent() as i128;
-        let (geometry, old) = match constructor {
+        let old = match constructor {
             C::Named(element) => return Ok(Self::predefined(*element)),
             C::F90Real { precision, range } => {
                 return Ok(Self::predefined(kinds::real(*precision, *range)?.0));
@@ -29,39 +28,10 @@ impl TypeMap {
             C::Struct { blocklengths, displacements, types } => {
                 return Self::structure(blocklengths, displacements, types);
             }
-            C::Dup { old } => (old.inner().geometry.clone(), old),
-            C::Padded { old } => (padded(old)?, old),
-            C::Contiguous { count, old } => (vector(*count, 1, extent(old), old)?, old),
-            C::Vector { count, blocklength, stride, old } => {
-                (vector(*count, *blocklength, i128::from(*stride) * extent(old), old)?, old)
-            }
-            C::Hvector { count, blocklength, stride, old } => {
-                (vector(*count, *blocklength, i128::from(*stride), old)?, old)
-            }
-            C::Indexed { blocklengths, displacements, old } => {
-                (indexed(blocklengths, displacements, extent(old), |_| old)?, old)
-            }
-            C::Hindexed { blocklengths, displacements, old } => {
-                (indexed(blocklengths, displacements, 1, |_| old)?, old)
-            }
-            C::IndexedBlock { blocklength, displacements, old } => {
-                (indexed_block(*blocklength, displacements, extent(old), old)?, old)
-            }
-            C::HindexedBlock { blocklength, displacements, old } => {
-                (indexed_block(*blocklength, displacements, 1, old)?, old)
-            }
-            C::Subarray { sizes, subsizes, starts, order, old } => {
-                (array::subarray(sizes, subsizes, starts, *order, old)?, old)
-            }
-            C::Darray { size, rank, gsizes, distribs, dargs, psizes, order, old } => {
-                let axes = array::darray_axes(*size, *rank, gsizes, distribs, dargs, psizes)?;
-                (array::darray(&axes, *order, old)?, old)
-            }
-            C::Resized { lb, extent, old } => {
-                let resized = old.inner().geometry.clone().resize((*lb).into(), (*extent).into());
-                (resized.ok_or_else(|| TypeError::overflow("extent", *extent))?, old)
-            }
+            derived => &derived.types()[0],
         };
+        let mut geometry = old.inner().geometry.clone();
+        derive(&mut geometry, constructor, old)?;
         let copies = geometry.layout.shape.size.checked_div(old.size()).unwrap_or(0);
         Ok(Self { geometry, sequence: old.inner().sequence.repeat(copies), uniform: old.uniform() })
     }
@@ -97,43 +67,93 @@ impl TypeMap {
     }
 }
 
+/// Makes `it`, which is the geometry of the one type `old` that `constructor` takes, the new type's.
+fn derive(it: &mut Geometry, constructor: &Constructor, old: &Datatype) -> Result<(), TypeError> {
+    use Constructor as C;
+    let unit = old.extent() as i128;
+    match constructor {
+        C::Padded { .. } => pad(it, old),
+        C::Contiguous { count, .. } => vector(it, *count, 1, unit, old),
+        C::Vector { count, blocklength, stride, .. } => {
+            vector(it, *count, *blocklength, i128::from(*stride) * unit, old)
+        }
+        C::Hvector { count, blocklength, stride, .. } => {
+            vector(it, *count, *blocklength, i128::from(*stride), old)
+        }
+        C::Indexed { blocklengths, displacements, .. } => {
+            indexed(blocklengths, displacements, unit, |_| old).map(|new| *it = new)
+        }
+        C::Hindexed { blocklengths, displacements, .. } => {
+            indexed(blocklengths, displacements, 1, |_| old).map(|new| *it = new)
+        }
+        C::IndexedBlock { blocklength, displacements, .. } => {
+            indexed_block(it, *blocklength, displacements, unit, old)
+        }
+        C::HindexedBlock { blocklength, displacements, .. } => {
+            indexed_block(it, *blocklength, displacements, 1, old)
+        }
+        C::Subarray { sizes, subsizes, starts, order, .. } => {
+            array::subarray(it, sizes, subsizes, starts, *order, old)
+        }
+        C::Darray { size, rank, gsizes, distribs, dargs, psizes, order, .. } => {
+            let axes = array::darray_axes(*size, *rank, gsizes, distribs, dargs, psizes)?;
+            array::darray(it, &axes, *order, old)
+        }
+        C::Resized { lb, extent, .. } => (it.resize((*lb).into(), (*extent).into()))
+            .ok_or_else(|| TypeError::overflow("extent", *extent)),
+        C::Dup { .. } => Ok(()),
+        C::Named(_)
+        | C::Struct { .. }
+        | C::F90Real { .. }
+        | C::F90Complex { .. }
+        | C::F90Integer { .. } => {
+            unreachable!("these take no one type")
+        }
+    }
+}
+
 /// The bounds that Open MPI gives `old`. Of the types without data, only a struct and a vector keep theirs.
-fn padded(old: &Datatype) -> Result<Geometry, TypeError> {
+fn pad(it: &mut Geometry, old: &Datatype) -> Result<(), TypeError> {
     use Constructor as C;
     let keeps_bounds = old.size() > 0
         || matches!(
             old.mpi_constructor(),
             C::Struct { .. } | C::Vector { .. } | C::Hvector { .. } | C::Dup { .. }
         );
-    let geometry = if keeps_bounds { old.inner().geometry.clone() } else { Geometry::default() };
-    geometry.pad().ok_or_else(|| TypeError::overflow("extent", old.extent() as i64))
+    if !keeps_bounds {
+        *it = Geometry::default();
+    }
+    it.pad().ok_or_else(|| TypeError::overflow("extent", old.extent() as i64))
 }
 
 /// `length` items of `old`, an extent apart.
 #[inline(always)]
-fn block(length: usize, old: &Datatype) -> Option<Geometry> {
-    old.inner().geometry.repeat(length, old.extent() as i128)
+fn block(it: &mut Geometry, length: i64, old: &Datatype) -> Result<(), TypeError> {
+    let block = it.repeat(check_blocklength(length)?, old.extent() as i128);
+    block.ok_or_else(|| TypeError::overflow("blocklength", length))
 }
 
-#[inline(always)]
-fn checked_block(length: i64, old: &Datatype) -> Result<Geometry, TypeError> {
-    block(check_blocklength(length)?, old).ok_or_else(|| TypeError::overflow("blocklength", length))
-}
-
-#[inline(always)]
-fn vector(count: i64, length: i64, stride: i128, old: &Datatype) -> Result<Geometry, TypeError> {
+fn vector(
+    it: &mut Geometry,
+    count: i64,
+    length: i64,
+    stride: i128,
+    old: &Datatype,
+) -> Result<(), TypeError> {
     let repeats = check_count(count)?;
-    let geometry = checked_block(length, old)?.repeat(repeats, stride);
-    geometry.ok_or_else(|| TypeError::overflow("count", count))
+    block(it, length, old)?;
+    it.repeat(repeats, stride).ok_or_else(|| TypeError::overflow("count", count))
 }
 
 fn indexed_block(
+    it: &mut Geometry,
     length: i64,
     displacements: &[i64],
     unit: i128,
     old: &Datatype,
-) -> Result<Geometry, TypeError> {
-    checked_block(length, old)?.repeat_at(displacements, unit).ok_or_else(|| {
+) -> Result<(), TypeError> {
+    block(it, length, old)?;
+    it.repeat_at(displacements, unit).ok_or_else(|| {
         let farthest = (0..displacements.len()).max_by_key(|at| displacements[*at].unsigned_abs());
         too_far(displacements, farthest.unwrap_or(0))
     })
@@ -160,10 +180,13 @@ fn indexed<'a>(
         if index == 0 || length != lengths[index - 1] || !old.is_same(type_at(index - 1)) {
             let argument = || format!("array_of_blocklengths[{index}]");
             let items = length.try_into().map_err(|_| TypeError::new(argument(), length, NEGATIVE));
-            current = block(items?, old).ok_or_else(|| TypeError::overflow(argument(), length))?;
+            current.clone_from(&old.inner().geometry);
+            let block = current.repeat(items?, old.extent() as i128);
+            block.ok_or_else(|| TypeError::overflow(argument(), length))?;
         }
-        let placed = current.clone().shift(i128::from(displacement) * unit);
-        placed.and_then(|it| parts.push(it)).ok_or_else(|| too_far(displacements, index))?;
+        parts
+            .push(&current, i128::from(displacement) * unit)
+            .ok_or_else(|| too_far(displacements, index))?;
     }
     Ok(parts.finish())
 }

@@ -1,4 +1,5 @@
-//! A layout with the standard's bounds. Every operation answers `None` on overflow.
+//! A layout with the standard's bounds. Every operation answers `None` on overflow, after which
+//! the geometry is of no use. Most work in place, since moving one takes longer than they do.
 
 use crate::Predefined;
 use crate::layout::Layout;
@@ -88,8 +89,9 @@ impl Geometry {
     }
 
     /// Rounds its extent up to its alignment. A type without data then still takes up its place.
-    pub fn pad(self) -> Option<Self> {
-        Some(Self { padded: Some(self.rounded(self.alignment())?), ..self })
+    pub fn pad(&mut self) -> Option<()> {
+        self.padded = Some(self.rounded(self.alignment())?);
+        Some(())
     }
 
     /// Without markers, the extent is rounded up to a multiple of `alignment`.
@@ -100,79 +102,84 @@ impl Geometry {
         Some(Bounds { lb: low, extent: high - low, true_lb: data.low, true_extent })
     }
 
-    pub fn resize(self, lb: i128, extent: i128) -> Option<Self> {
-        Some(Self { markers: Some(Span::new(lb, lb.checked_add(extent)?)?), ..self })
+    pub fn resize(&mut self, lb: i128, extent: i128) -> Option<()> {
+        self.markers = Some(Span::new(lb, lb.checked_add(extent)?)?);
+        Some(())
     }
 
-    pub fn without_markers(self) -> Self {
-        Self { markers: None, ..self }
+    pub fn drop_markers(&mut self) {
+        self.markers = None;
     }
 
     #[inline(always)]
-    pub fn shift(mut self, by: i128) -> Option<Self> {
-        for span in [&mut self.markers, &mut self.padded].into_iter().flatten() {
-            *span = span.sweep(by, by)?;
-        }
+    pub fn shift(&mut self, by: i128) -> Option<()> {
+        self.sweep_bounds(by, by)?;
         if let Some(entries) = &mut self.entries {
             entries.span = entries.span.sweep(by, by)?;
             // These lie within the span, so they fit.
             entries.sorted_to = entries.sorted_to.map(|last| (last as i128 + by) as isize);
             self.layout.offset = (self.layout.offset as i128 + by) as isize;
         }
-        Some(self)
+        Some(())
     }
 
     #[inline(always)]
-    pub fn repeat(&self, count: usize, stride: i128) -> Option<Self> {
-        match count {
-            0 => return Some(Self::default()),
-            1 => return Some(self.clone()),
-            _ => {}
+    fn sweep_bounds(&mut self, down: i128, up: i128) -> Option<()> {
+        if let Some(span) = &mut self.markers {
+            *span = span.sweep(down, up)?;
+        }
+        if let Some(span) = &mut self.padded {
+            *span = span.sweep(down, up)?;
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn repeat(&mut self, count: usize, stride: i128) -> Option<()> {
+        if count == 0 {
+            *self = Self::default();
+        }
+        if count <= 1 {
+            return Some(());
         }
         let travel = stride.checked_mul(count as i128 - 1)?;
-        let sweep = |span: Span| span.sweep(travel.min(0), travel.max(0));
-        let mut repeated = Self { markers: self.markers, padded: self.padded, ..Self::default() };
-        for span in [&mut repeated.markers, &mut repeated.padded].into_iter().flatten() {
-            *span = sweep(*span)?;
-        }
-        if let Some(entries) = self.entries {
+        let (down, up) = (travel.min(0), travel.max(0));
+        self.sweep_bounds(down, up)?;
+        if let Some(entries) = &mut self.entries {
             isize::try_from(self.layout.shape.size.checked_mul(count)?).ok()?;
-            let span = sweep(entries.span)?;
-            let in_order = |last: &isize| (last - entries.span.low) as i128 <= stride;
-            let sorted_to = entries.sorted_to.filter(in_order).map(|last| last + travel as isize);
-            repeated.entries = Some(Entries { span, sorted_to, ..entries });
-            repeated.layout = self.layout.repeat(count, stride as isize);
+            let low = entries.span.low;
+            entries.span = entries.span.sweep(down, up)?;
+            let in_order = |last: &isize| (last - low) as i128 <= stride;
+            entries.sorted_to =
+                entries.sorted_to.filter(in_order).map(|last| last + travel as isize);
+            self.layout = self.layout.repeat(count, stride as isize);
         }
-        Some(repeated)
+        Some(())
     }
 
     /// Copies of it at `displacements`, which count `unit` bytes.
-    pub fn repeat_at(&self, displacements: &[i64], unit: i128) -> Option<Self> {
-        let Some(&last) = displacements.last() else { return Some(Self::default()) };
+    pub fn repeat_at(&mut self, displacements: &[i64], unit: i128) -> Option<()> {
+        let Some(&last) = displacements.last() else { return self.repeat(0, 0) };
         let widen = |(low, high): (i64, i64), next: &i64| (low.min(*next), high.max(*next));
         let (low, high) = displacements.iter().fold((last, last), widen);
         let ends = [low, high].map(|end| i128::from(end) * unit);
-        let sweep = |span: Span| span.sweep(ends[0].min(ends[1]), ends[0].max(ends[1]));
-        let mut repeated = Self { markers: self.markers, padded: self.padded, ..Self::default() };
-        for span in [&mut repeated.markers, &mut repeated.padded].into_iter().flatten() {
-            *span = sweep(*span)?;
-        }
-        if let Some(entries) = self.entries {
+        let (down, up) = (ends[0].min(ends[1]), ends[0].max(ends[1]));
+        self.sweep_bounds(down, up)?;
+        if let Some(entries) = &mut self.entries {
             isize::try_from(self.layout.shape.size.checked_mul(displacements.len())?).ok()?;
-            let span = sweep(entries.span)?;
+            let (first, offset) = (entries.span.low, self.layout.offset);
+            entries.span = entries.span.sweep(down, up)?;
             // The sums lie within the span, so wrapping round gives them exactly.
             let moved =
                 |at: isize, by: i64| at.wrapping_add((by as isize).wrapping_mul(unit as isize));
             let is_in_order = |end: &isize| {
-                displacements
-                    .is_sorted_by(|one, next| moved(*end, *one) <= moved(entries.span.low, *next))
+                displacements.is_sorted_by(|one, next| moved(*end, *one) <= moved(first, *next))
             };
-            let sorted_to = entries.sorted_to.filter(is_in_order).map(|end| moved(end, last));
-            repeated.entries = Some(Entries { span, sorted_to, ..entries });
-            let offsets = displacements.iter().map(|by| moved(self.layout.offset, *by));
-            repeated.layout = Layout::gather(&self.layout.shape, offsets.collect());
+            entries.sorted_to = entries.sorted_to.filter(is_in_order).map(|end| moved(end, last));
+            let offsets = displacements.iter().map(|by| moved(offset, *by));
+            self.layout = Layout::gather(&self.layout.shape, offsets.collect());
         }
-        Some(repeated)
+        Some(())
     }
 }
 
@@ -192,26 +199,26 @@ impl GeometryBuilder {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, part: Geometry) -> Option<()> {
+    pub fn push(&mut self, part: &Geometry, shift: i128) -> Option<()> {
         if let Some(markers) = part.markers {
-            self.markers = Some(markers.union(self.markers)?);
+            self.markers = Some(markers.sweep(shift, shift)?.union(self.markers)?);
         }
         if let Some(padded) = part.padded {
-            self.padded = Some(padded.union(self.padded)?);
+            self.padded = Some(padded.sweep(shift, shift)?.union(self.padded)?);
         }
-        let Some(mut entries) = part.entries else { return Some(()) };
-        if let Some(before) = self.entries {
-            let in_order = before.sorted_to.is_some_and(|last| last <= entries.span.low);
-            let span = entries.span.union(Some(before.span))?;
-            entries = Entries {
-                span,
-                alignment: entries.alignment.max(before.alignment),
-                sorted_to: entries.sorted_to.filter(|_| in_order),
-            };
+        let Some(entries) = &part.entries else { return Some(()) };
+        let (mut span, mut alignment) = (entries.span.sweep(shift, shift)?, entries.alignment);
+        // These lie within the span, so they fit.
+        let moved = |at: isize| (at as i128 + shift) as isize;
+        let mut sorted_to = entries.sorted_to.map(moved);
+        if let Some(before) = &self.entries {
+            sorted_to = sorted_to.filter(|_| before.sorted_to.is_some_and(|last| last <= span.low));
+            (span, alignment) = (span.union(Some(before.span))?, alignment.max(before.alignment));
         }
-        self.entries = Some(entries);
+        self.entries = Some(Entries { span, alignment, sorted_to });
         self.size = self.size.checked_add_unsigned(part.layout.shape.size)?;
-        self.layouts.push(part.layout);
+        self.layouts
+            .push(Layout { offset: moved(part.layout.offset), shape: part.layout.shape.clone() });
         Some(())
     }
 
