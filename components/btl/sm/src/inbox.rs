@@ -105,12 +105,16 @@ impl Inbox {
     #[inline(always)]
     pub fn poll(&mut self, to: &mut Delivery) -> Result<bool> {
         // Nothing has come, in a form that needs no call.
-        if self.sources.iter().all(|source| source.ring.is_empty())
-            && matches!(self.queue.peek(), Ok(None))
-        {
+        if self.is_empty() {
             return Ok(false);
         }
         self.poll_busy(to)
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.sources.iter().all(|source| source.ring.is_empty())
+            && matches!(self.queue.peek(), Ok(None))
     }
 
     #[inline(never)]

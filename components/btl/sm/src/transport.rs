@@ -192,7 +192,8 @@ impl Sm {
     fn step(&mut self, to: &mut Delivery) -> Result<bool> {
         let mut has_copied = self.take_note()?;
         if self.links.common.finished.is_empty() {
-            has_copied |= self.links.any_active(Link::serve);
+            let has_arrivals = !self.inbox.is_empty();
+            has_copied |= self.links.any_active(|link, common| link.serve(common, has_arrivals));
         }
         if let Some(done) = self.links.common.finished.pop_front() {
             return to.done(done).map(|()| true);

@@ -278,15 +278,16 @@ impl Link {
         Ok(())
     }
 
-    /// Does a few steps of what the peer may be waiting for. Returns whether there were any.
-    pub fn serve(&mut self, common: &mut Common) -> bool {
+    /// Does a few steps of what the peer may be waiting for. Returns whether there were any. While frames
+    /// wait to be read it does one, so that each unit can leave in the mailbox of one that has come.
+    pub fn serve(&mut self, common: &mut Common, has_arrivals: bool) -> bool {
         let channel = &mut self.channel;
         let mut step = || {
             channel.flush(common)
                 | self.target.serve(channel, common)
                 | self.origin.send_unit(channel, common)
         };
-        (0..BURST).take_while(|_| step()).count() > 0
+        (0..if has_arrivals { 1 } else { BURST }).take_while(|_| step()).count() > 0
     }
 
     /// Does a step of this end's own transfers that needs nothing of the peer.
