@@ -270,18 +270,19 @@ static void one_copy(void) {
 static void fresh_data(void) {
     char *data = allocate(MIB, 1);
     long before = total("bytes_sent");
-    for (int round = 0; round < 6; round++) {
+    /* A sender that is off its core has its message taken over. */
+    for (int round = 0; total("bytes_sent") - before < 32 * KIB; round++) {
+        CHECK(round < 100);
         if (rank == 0) fill(data, MIB, round), OK(MPI_Send(data, MIB, MPI_BYTE, 1, 0, WORLD));
         else OK(MPI_Recv(data, MIB, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
         CHECK(holds(data, MIB, round));
     }
-    CHECK(total("bytes_sent") - before >= 32 * KIB);
     release(data, 1);
 }
 
 /* Answers travel in the mailboxes of their questions. A stream uses them up, and they come back. */
 static void mailboxes(void) {
-    enum { LONGEST = 30 * KIB, ROUNDS = 200, STREAM = 30 };
+    enum { LONGEST = 15 * KIB, ROUNDS = 200, STREAM = 30 };
     char *data = allocate(LONGEST, 0);
     for (int i = 0; i < 20; i++) OK(MPI_Sendrecv_replace(data, 1, MPI_BYTE, right, 0, left, 0, WORLD, MPI_STATUS_IGNORE));
     for (int streamer = 0; streamer < 2; streamer++) {

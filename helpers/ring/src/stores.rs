@@ -150,10 +150,8 @@ impl Stores {
     /// Whether it still lacks the copies of this length from which it learns [`is_far`](Self::is_far).
     #[inline]
     pub fn is_new(&self, len: usize) -> bool {
-        let longest = &self.classes[CLASSES.len() - 1];
-        cfg!(target_arch = "x86_64")
-            && len >= 2 * CLASSES[CLASSES.len() - 1]
-            && longest.copies.get() < FIRST
+        let is_longest = len >= CLASSES[CLASSES.len() - 1];
+        cfg!(target_arch = "x86_64") && is_longest && self.class(len).copies.get() < FIRST
     }
 
     /// Whether lines that the reader has read are slower to write again than memory is.

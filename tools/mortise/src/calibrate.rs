@@ -118,14 +118,13 @@ fn measure(mpi: &Mpi<'_>) -> mortise_mpi::Result<()> {
         model.eager_limit =
             limit.ok().and_then(|it| mortise_mca::parse_size(&it)).unwrap_or(model.eager_limit);
         let buffered = send_buffer(world, partner, model.between, &data)?;
-        if buffered >= LEAST_SOCKET {
-            model.send_buffer = buffered;
-            match remote.next_back() {
-                Some(other) => {
-                    model.link_queue = link_queue(world, [partner, other], model.between, &data)?;
-                }
-                None => unmeasured.push("link_queue"),
+        let has_sockets = buffered >= LEAST_SOCKET;
+        model.send_buffer = if has_sockets { buffered } else { 0 };
+        match remote.next_back().filter(|_| has_sockets) {
+            Some(other) => {
+                model.link_queue = link_queue(world, [partner, other], model.between, &data)?;
             }
+            None => unmeasured.push("link_queue"),
         }
     } else {
         unmeasured.extend(["eager_limit", "send_buffer", "link_queue", "[between]"]);

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use mortise_sdk::{Error, Host, Peer, Result};
+use mortise_sdk::{Context, Error, Host, Peer, Result};
 
 use crate::fabric::{Endpoint, environment, random};
 use crate::health::Health;
@@ -18,6 +18,7 @@ pub struct Contact {
     /// The sequence numbers of the next frame each way.
     pub next_out: u32,
     pub next_in: u32,
+    pub is_in_job: bool,
     pub health: Health,
 }
 
@@ -33,6 +34,8 @@ pub struct Contacts {
     host: Host,
     /// Random in its upper half, and our place among the peers in its lower.
     pub identity: u64,
+    /// A hash of the job's name.
+    job: u64,
     /// Equal for endpoints that can talk to each other.
     network: String,
     name: Vec<u8>,
@@ -54,6 +57,7 @@ impl Contacts {
         Ok(Self {
             host: host.clone(),
             identity: random()? << 32 | u64::from(host.me().0),
+            job: Context(0).derive_named(&host.job_name()).0,
             network,
             name: endpoint.name()?,
             by_peer: BTreeMap::new(),
@@ -62,7 +66,7 @@ impl Contacts {
     }
 
     pub fn card(&self) -> Vec<u8> {
-        [&self.identity.to_le_bytes(), self.network.as_bytes(), b"\0", &self.name].concat()
+        join_card([self.identity, self.job], &self.network, &self.name)
     }
 
     pub fn peer_count(&self) -> u32 {
@@ -81,7 +85,7 @@ impl Contacts {
         }
         let card = self.host.card(peer)?;
         let card = card.ok_or_else(|| Error::declined(format!("it is not open on {peer}")))?;
-        let (identity, network, name) = split_card(&card)
+        let ([identity, job], network, name) = split_card(&card)
             .ok_or_else(|| Error::other(format!("the btl/ofi card of {peer} is damaged")))?;
         if network != self.network {
             return Err(Error::declined(format!("{peer} is on {network}, not {}", self.network)));
@@ -92,6 +96,7 @@ impl Contacts {
             token_in: token(&self.host.secret(self.host.me())?, identity, self.identity),
             next_out: 0,
             next_in: 0,
+            is_in_job: job == self.job,
             health: Health::default(),
         };
         self.by_peer.insert(peer, contact);
@@ -119,10 +124,17 @@ impl Contacts {
     }
 }
 
-pub fn split_card(card: &[u8]) -> Option<(u64, &str, &[u8])> {
+pub fn join_card(words: [u64; 2], network: &str, name: &[u8]) -> Vec<u8> {
+    [words.map(u64::to_le_bytes).as_flattened(), network.as_bytes(), b"\0", name].concat()
+}
+
+/// The identity and the job, the network, and the endpoint's name.
+pub fn split_card(card: &[u8]) -> Option<([u64; 2], &str, &[u8])> {
     let (identity, rest) = card.split_first_chunk()?;
+    let (job, rest) = rest.split_first_chunk()?;
     let end = rest.iter().position(|&byte| byte == 0)?;
-    Some((u64::from_le_bytes(*identity), str::from_utf8(&rest[..end]).ok()?, &rest[end + 1..]))
+    let words = [*identity, *job].map(u64::from_le_bytes);
+    Some((words, str::from_utf8(&rest[..end]).ok()?, &rest[end + 1..]))
 }
 
 fn token(secret: &[u8], from: u64, to: u64) -> u64 {

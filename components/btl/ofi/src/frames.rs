@@ -117,10 +117,6 @@ impl Frames {
         self.notices.push((peer, Content::Query));
     }
 
-    pub fn drop_notices(&mut self, peer: Peer) {
-        self.notices.retain(|(to, _)| *to != peer);
-    }
-
     /// The peers to which frames are under way.
     pub fn receivers(&self) -> impl Iterator<Item = Peer> {
         self.receivers.iter().flatten().copied()

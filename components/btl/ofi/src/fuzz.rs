@@ -1,6 +1,6 @@
 //! What the fuzzer calls.
 
-use crate::contacts::split_card;
+use crate::contacts::{join_card, split_card};
 use crate::frames::{HEADER, Header};
 
 /// Takes `bytes` as a frame, and as a card.
@@ -11,7 +11,7 @@ pub fn wire(bytes: &[u8]) {
         header.as_ref().and_then(|header| Header::decode(&header.encode().concat())),
         header
     );
-    if let Some((identity, network, name)) = split_card(bytes) {
-        assert_eq!([&identity.to_le_bytes(), network.as_bytes(), b"\0", name].concat(), bytes);
+    if let Some((words, network, name)) = split_card(bytes) {
+        assert_eq!(join_card(words, network, name), bytes);
     }
 }

@@ -434,7 +434,6 @@ impl Btl for Ofi {
 
     fn part_from(&mut self, peer: Peer) {
         self.disconnected.insert(peer);
-        self.frames.drop_notices(peer);
         self.failures.retain(|failure| failure.peer.is_some_and(|other| other != peer));
         if self.greeted.remove(&peer)
             && let Ok(Contact { health, .. }) = self.contacts.get(peer)
@@ -455,7 +454,7 @@ impl Btl for Ofi {
     }
 
     fn check_progress(&mut self, peer: Peer) -> Result<()> {
-        let health = &mut self.contacts.get(peer)?.health;
+        let Contact { health, is_in_job, .. } = self.contacts.get(peer)?;
         if health.greeting == Greeting::Failed {
             health.greeting = Greeting::Due;
         }
@@ -464,7 +463,8 @@ impl Btl for Ofi {
             return Ok(());
         }
         if finding == Finding::Unconfirmed {
-            if self.endpoint.provider().ends_sends_locally() {
+            // Another job may have ended without a word.
+            if *is_in_job && self.endpoint.provider().ends_sends_locally() {
                 health.note_query();
                 self.frames.ask_for_receipt(peer);
             }

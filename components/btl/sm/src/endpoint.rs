@@ -12,7 +12,7 @@ use mortise_sdk::btl::{Client, Payload};
 use mortise_sdk::tracing::debug;
 use mortise_sdk::{Class, Counter, Doorbell, Host, Peer, Result, Segment};
 
-use crate::card::Card;
+use crate::card::{Card, job_of};
 use crate::copy::{fill, fill_line};
 use crate::lane::Lane;
 use crate::layout::{Layout, MARKS};
@@ -95,6 +95,8 @@ impl Endpoint {
                 .help("give all ranks the same `btl_sm_` parameters"));
         }
         debug!("attached the segment of {peer}");
+        // Mailboxes would keep the segment of another job's process after it has parted.
+        let has_mailboxes = card.job == job_of(host) && params.streaming != Streaming::Always;
         Ok(Self {
             ring: None,
             doorbell: host.doorbell(peer)?,
@@ -106,7 +108,7 @@ impl Endpoint {
             ring_number: 0,
             max_in_ring: 0,
             lane: None,
-            mailboxes: local.mailboxes.of(peer).filter(|_| params.streaming != Streaming::Always),
+            mailboxes: has_mailboxes.then(|| local.mailboxes.of(peer)),
             reserved: None,
             segment,
             layout,

@@ -51,7 +51,7 @@ struct Source {
     number: u32,
     /// `None` if the peer had ended before its frames were read.
     doorbell: Option<Doorbell>,
-    mailboxes: Option<Rc<Mailboxes>>,
+    mailboxes: Rc<Mailboxes>,
 }
 
 pub struct Inbox {
@@ -95,7 +95,7 @@ impl Inbox {
             // SAFETY: the segment is new and holds the layout, and the inbox keeps it.
             queue: unsafe { queue::Reader::new(layout.queue_in(&segment), layout.queue) },
             layout,
-            mailboxes: Directory::new(host, layout.max_frame),
+            mailboxes: Directory::new(layout.max_frame),
             host: host.clone(),
             segment,
         })
@@ -195,8 +195,8 @@ impl Inbox {
         let Source { ring, peer, doorbell, mailboxes, .. } = &mut self.sources[index];
         let frame = ring.peek_marked().map_err(overwritten)?;
         let (peer, source) = (*peer, Some((index, frame.len)));
-        match (frame.tag, mailboxes) {
-            (mark::SLIP, Some(mailboxes)) if frame.len == Slip::LEN => {
+        match frame.tag {
+            mark::SLIP if frame.len == Slip::LEN => {
                 // SAFETY: the frame has that word.
                 let slip = Slip::decode(unsafe { frame.data.cast::<u64>().read_unaligned() });
                 let start = mailboxes.open(&slip).map_err(overwritten)?;
@@ -207,14 +207,14 @@ impl Inbox {
                     to,
                 )
             }
-            (mark::DETOUR, _) => self.poll_queue(to),
-            (mark::REWIND, _) => {
+            mark::DETOUR => self.poll_queue(to),
+            mark::REWIND => {
                 // SAFETY: only a rewind has that tag.
                 unsafe { ring.rewind() };
                 doorbell.inspect(|doorbell| doorbell.ring(&self.host));
                 Ok(true)
             }
-            (mark::NOTE, _) => self.hand_on(
+            mark::NOTE => self.hand_on(
                 Held { peer, data: data_of(frame), source, place: Place::Ring },
                 None,
                 to,
@@ -246,7 +246,7 @@ impl Inbox {
             let ring = unsafe { ring::Reader::new(place.memory, place.shape) };
             let (number, doorbell) = (index as u32, self.host.doorbell(peer).ok());
             let mailboxes = self.mailboxes.of(peer);
-            mailboxes.iter().for_each(|it| it.add(Home::Incoming, &self.segment, &place));
+            mailboxes.add(Home::Incoming, &self.segment, &place);
             self.sources.push(Source { ring, peer, number, doorbell, mailboxes });
             debug!("{peer} now sends through ring {index}");
         } else {
@@ -261,8 +261,8 @@ impl Inbox {
     fn release(&mut self, held: Held) {
         if let Some((index, len)) = held.source {
             let Source { ring, doorbell, mailboxes, .. } = &mut self.sources[index];
-            if let (Place::Mailbox(mailbox), Some(mailboxes)) = (&held.place, mailboxes) {
-                mailboxes.keep(*mailbox);
+            if let Place::Mailbox(mailbox) = held.place {
+                mailboxes.keep(mailbox);
             }
             // SAFETY: its oldest frame has that length, and is no longer read.
             if unsafe { ring.release(len) } {

@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use mortise_ring::cache::prepare_read;
 use mortise_ring::{Corrupt, LINE};
-use mortise_sdk::{Host, Peer, Segment};
+use mortise_sdk::{Peer, Segment};
 
 use crate::layout::{PAGE, RingPlace};
 
@@ -149,25 +149,20 @@ impl Mailboxes {
 #[derive(Clone)]
 pub struct Directory {
     by_peer: Rc<RefCell<BTreeMap<Peer, Rc<Mailboxes>>>>,
-    host: Host,
     max_frame: usize,
 }
 
 impl Directory {
-    pub fn new(host: &Host, max_frame: usize) -> Self {
-        Self { by_peer: Rc::default(), host: host.clone(), max_frame }
+    pub fn new(max_frame: usize) -> Self {
+        Self { by_peer: Rc::default(), max_frame }
     }
 
-    /// `None` for a peer of another job, whose segment must go when it parts.
-    pub fn of(&self, peer: Peer) -> Option<Rc<Mailboxes>> {
+    pub fn of(&self, peer: Peer) -> Rc<Mailboxes> {
         let new = || {
             let (homes, held, is_busy, has_pages) = Default::default();
             Rc::new(Mailboxes { homes, max_frame: self.max_frame, held, is_busy, has_pages })
         };
-        self.host
-            .local_peers()
-            .contains(&peer)
-            .then(|| self.by_peer.borrow_mut().entry(peer).or_insert_with(new).clone())
+        self.by_peer.borrow_mut().entry(peer).or_insert_with(new).clone()
     }
 
     /// Gives back the pages of those that this rank holds, unless one has come since the last call.

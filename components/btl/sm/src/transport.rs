@@ -9,7 +9,7 @@ use mortise_sdk::btl::{
 use mortise_sdk::tracing::info;
 use mortise_sdk::{Buffer, Class, Error, Host, Peer, PeerMap, Result};
 
-use crate::card::Card;
+use crate::card::{Card, job_of};
 use crate::endpoint::{Addressee, Endpoint, Local};
 use crate::inbox::{Inbox, overwritten};
 use crate::layout::Layout;
@@ -271,7 +271,8 @@ impl Btl for Sm {
     fn card(&mut self) -> Vec<u8> {
         let (segment, identity) = (self.inbox.segment.id(), self.cookie.identity());
         let settings = self.links.common.local.params.hash();
-        Card { segment, ranks: self.ranks, settings, identity }.to_bytes()
+        let job = job_of(&self.links.common.local.host);
+        Card { segment, ranks: self.ranks, settings, job, identity }.to_bytes()
     }
 
     fn reach(&mut self, peer: Peer) -> Result<()> {

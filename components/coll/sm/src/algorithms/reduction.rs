@@ -196,8 +196,7 @@ pub async fn sliced<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> Result<()
     let reducer = Reducer { link, total, flow: Flow::BothWays };
     let levels = team.levels(reducer.keeps_order())?;
     let innermost = levels.stages[0].members.len();
-    let width =
-        reducer.whole_items(crate::team::share(&team.membership, innermost).min(team.stride()));
+    let width = reducer.whole_items(crate::team::share(&team.membership, innermost));
     let slice = |whole: &Range<usize>, stage: &Stage, index: usize| {
         let share = whole.len().div_ceil(stage.members.len()).max(SMALLEST_SLICE);
         let share = share.next_multiple_of(reducer.item()).min(width);
@@ -250,7 +249,7 @@ pub async fn sliced<'a>(link: &Link<'a>, call: &impl Reduction<'a>) -> Result<()
 #[inline(always)]
 pub fn scatter<'a>(round: Round<'_, 'a>, call: &ReduceScatter<'a>) -> Outcome<'a> {
     let Round { link, mut steps, .. } = round;
-    let (total, width) = (call.send.bytes(), scatter_width(link));
+    let (total, width) = (call.send.bytes(), link.team.share);
     if total > width && call.send.iter().any(|block| block.len() > width) {
         return later(link, scatter_in_pieces);
     }
@@ -263,16 +262,11 @@ pub fn scatter<'a>(round: Round<'_, 'a>, call: &ReduceScatter<'a>) -> Outcome<'a
     ended()
 }
 
-#[inline(always)]
-fn scatter_width(link: &Link<'_>) -> usize {
-    link.team.share.min(link.team.stride())
-}
-
 async fn scatter_in_pieces<'a>(link: &Link<'a>, call: &ReduceScatter<'a>) -> Result<()> {
     let reducer = Reducer { link, total: call.send.bytes(), flow: Flow::BothWays };
     let longest = call.send.iter().map(|block| block.len()).max().unwrap_or(0);
     link.invite(link.team.others(), call.send.block(link.cx.rank()).len()).await?;
-    for part in parts(longest, reducer.whole_items(scatter_width(link))) {
+    for part in parts(longest, reducer.whole_items(link.team.share)) {
         let waits_for = |rank: &usize| call.send.block(*rank).len() > link.team.window;
         for rank in link.cx.others().filter(waits_for) {
             link.await_invitations(link.team.only(rank), &part).await?;
