@@ -8,7 +8,7 @@
 //! ranks out of step for good. A rank that has waited long therefore shows its neighbours a digest of
 //! all lengths so far, and one whose own differs ends the job.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -24,6 +24,10 @@ use crate::progress::request::{CallId, Kind, Record};
 
 /// The time between looks at the transfers that wait.
 const INTERVAL: Duration = Duration::from_millis(250);
+
+/// A look may read every request, so a pause follows it: this many times its length, up to as many
+/// intervals.
+const PAUSE: u32 = 8;
 
 /// How many freed communicators are still answered for.
 const FREED: usize = 256;
@@ -83,9 +87,35 @@ struct Transfer<'a> {
     shape: CallShape,
 }
 
+/// What notices are answered from. A peer may ask about thousands of calls, so one look reads it once.
+struct Calls {
+    running: HashMap<CallId, CallShape>,
+    series: HashMap<Context, Rc<Series>>,
+}
+
+impl Calls {
+    /// Whether this rank has ended `call`, or runs it with another length. Different operations are
+    /// left to the report on a stuck job, which can name both.
+    fn will_match_no_more(&self, call: CallId, shape: u64) -> bool {
+        match self.running.get(&call).map(digest) {
+            Some(own) => own != shape && own as u8 == shape as u8,
+            None => self.series.get(&call.series).is_some_and(|it| it.calls.get() >= call.number),
+        }
+    }
+
+    /// A digest of the lengths up to `call`; `None` if that is still to come, or forgotten.
+    fn lengths(&self, call: CallId) -> Option<u64> {
+        let series = self.series.get(&call.series)?;
+        let changes = series.changes.borrow();
+        let (_, digest) = changes.iter().rfind(|(number, _)| *number <= call.number)?;
+        (series.calls.get() >= call.number).then_some(digest.0)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Mismatches {
     next_look: Cell<Option<Instant>>,
+    pause_until: Cell<Option<Instant>>,
     /// How many looks have found a call waiting for a peer.
     waiting: RefCell<HashMap<(CallId, Peer), u32>>,
     /// How many looks have found a call running on a team that has a chooser.
@@ -109,15 +139,6 @@ impl Mismatches {
         let (calls, length, changes) = Default::default();
         all.push_mut(Rc::new(Series { context, calls, length, changes })).clone()
     }
-
-    /// A digest of the lengths up to `call`; `None` if that is still to come, or forgotten.
-    fn lengths(&self, call: CallId) -> Option<u64> {
-        let all = self.series.borrow();
-        let series = all.iter().rfind(|series| series.context == call.series)?;
-        let changes = series.changes.borrow();
-        let (_, digest) = changes.iter().rfind(|(number, _)| *number <= call.number)?;
-        (series.calls.get() >= call.number).then_some(digest.0)
-    }
 }
 
 impl Engine {
@@ -125,19 +146,23 @@ impl Engine {
     #[cold]
     pub(crate) fn look_for_mismatches(&self) {
         let (state, now) = (&self.mismatches, Instant::now());
-        if self.process.is_in_local_job() {
+        if self.process.is_in_local_job() || state.pause_until.get().is_some_and(|end| now < end) {
             return;
         }
+        let read = OnceCell::new();
+        let calls = || read.get_or_init(|| self.calls());
         let is_due = state.next_look.get().is_none_or(|next| next <= now);
         if is_due {
             state.next_look.set(Some(now + INTERVAL));
-            self.show_lengths();
+            self.show_lengths(calls);
             self.ask_slow_peers();
         }
-        while self.or_abort(self.take_notice()) {}
+        while self.or_abort(self.take_notice(calls)) {}
         if !state.hopeless.borrow().is_empty() {
-            self.cancel_hopeless();
+            self.cancel_hopeless(calls());
         }
+        let took = now.elapsed();
+        state.pause_until.set(Some(now + took + took.min(INTERVAL) * PAUSE));
     }
 
     /// Asks after one interval, and then ever more seldom: most slow peers are only late.
@@ -157,7 +182,7 @@ impl Engine {
 
     /// It is timed as [`Self::ask_slow_peers`] is. A wait for shared memory has no peer to ask, but
     /// if any two ranks differ, two neighbours do.
-    fn show_lengths(&self) {
+    fn show_lengths<'a>(&self, calls: impl Fn() -> &'a Calls) {
         let raced = self.requests.in_use().filter_map(|record| {
             let (call, task) = (call_of(record)?, record.task()?);
             let team = task.team();
@@ -170,7 +195,7 @@ impl Engine {
             let looks = before.get(&call).map_or(0, |looks| looks + 1);
             running.insert(call, looks);
             if looks.is_power_of_two()
-                && let Some(lengths) = self.mismatches.lengths(call)
+                && let Some(lengths) = calls().lengths(call)
             {
                 beside
                     .into_iter()
@@ -197,7 +222,7 @@ impl Engine {
     }
 
     /// Acts on one notice, and says whether there was one.
-    fn take_notice(&self) -> Result<bool> {
+    fn take_notice<'a>(&self, calls: impl Fn() -> &'a Calls) -> Result<bool> {
         let mut found = Receipt::SENT;
         let Some(message) = self.pml().claim(&NOTICE, &mut found)? else { return Ok(false) };
         let words = Rc::new(Cell::new([0u64; 5]));
@@ -219,11 +244,11 @@ impl Engine {
             Some(peer) if kind == HOPELESS => {
                 self.mismatches.hopeless.borrow_mut().insert((call, peer));
             }
-            Some(peer) if kind == LENGTHS => match self.mismatches.lengths(call) {
+            Some(peer) if kind == LENGTHS => match calls().lengths(call) {
                 Some(own) if own != shape => return Err(out_of_step(peer, call)),
                 _ => {}
             },
-            Some(peer) if self.will_match_no_more(call, shape) => {
+            Some(peer) if calls().will_match_no_more(call, shape) => {
                 self.notify(peer, HOPELESS, call, shape);
             }
             _ => {}
@@ -231,20 +256,15 @@ impl Engine {
         Ok(true)
     }
 
-    /// Whether this rank has ended `call`, or runs it with another length. Different operations are
-    /// left to the report on a stuck job, which can name both.
-    fn will_match_no_more(&self, call: CallId, shape: u64) -> bool {
-        if let Some((_, running)) = self.running_calls().find(|(running, _)| *running == call) {
-            return digest(&running) != shape && digest(&running) as u8 == shape as u8;
-        }
-        let covers = |begun: CallId| begun.series == call.series && begun.number >= call.number;
-        self.mismatches.series.borrow().iter().any(|series| covers(series.last()))
+    fn calls(&self) -> Calls {
+        let series = self.mismatches.series.borrow();
+        let series = series.iter().map(|series| (series.context, series.clone())).collect();
+        Calls { running: self.running_calls().collect(), series }
     }
 
     /// The pml withdraws only what is unmatched. All that the peer sent came before its answer.
-    fn cancel_hopeless(&self) {
-        let running: HashSet<_> = self.running_calls().map(|(call, _)| call).collect();
-        self.mismatches.hopeless.borrow_mut().retain(|(call, _)| running.contains(call));
+    fn cancel_hopeless(&self, calls: &Calls) {
+        self.mismatches.hopeless.borrow_mut().retain(|(call, _)| calls.running.contains_key(call));
         for Transfer { record, peer, call, shape } in self.waiting_transfers() {
             if !self.mismatches.hopeless.borrow().contains(&(call, peer)) {
                 continue;
