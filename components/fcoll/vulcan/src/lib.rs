@@ -6,6 +6,7 @@
 //! but data is sent. There are no rounds to keep in step, and stripes without data cost nothing.
 
 mod aggregator;
+mod agreement;
 mod share;
 mod two_phase;
 

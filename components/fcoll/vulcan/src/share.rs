@@ -1,9 +1,11 @@
-//! One rank's part of a collective transfer, and what it tells the others of it.
+//! One rank's part of a collective transfer.
 
 use std::ops::Range;
 
 use mortise_sdk::io::Live;
 use mortise_sdk::{Buffer, LayoutRef, Run};
+
+use crate::agreement::Summary;
 
 /// Some bytes of a view whose displacements ascend.
 pub struct Share {
@@ -25,12 +27,14 @@ impl Share {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.bytes.len()
+    /// That of another rank, whose file type is `view`.
+    pub fn summarized(summary: &Summary, view: LayoutRef) -> Self {
+        let Summary { displacement, start, len, .. } = *summary;
+        Self { view, displacement, bytes: start..start + len }
     }
 
-    pub fn is_ascending(&self) -> bool {
-        self.bytes.is_empty() || self.view.is_monotonic()
+    pub fn len(&self) -> usize {
+        self.bytes.len()
     }
 
     pub fn serialize_view(&self) -> Vec<u8> {
@@ -85,7 +89,8 @@ impl Share {
 
     pub fn summary(&self) -> Summary {
         let (displacement, start, len) = (self.displacement, self.bytes.start, self.len());
-        let mut summary = Summary { displacement, start, len, ..Summary::default() };
+        let is_ascending = len == 0 || self.view.is_monotonic();
+        let mut summary = Summary { displacement, start, len, is_ascending, ..Summary::default() };
         if len > 0 {
             summary.first = self.run_at(0).displacement as u64;
             summary.last = self.run_at(len - 1).displacement as u64;
@@ -94,73 +99,5 @@ impl Share {
             summary.piece = first.max(self.run_at(first % len).len);
         }
         summary
-    }
-}
-
-/// What all ranks learn of each one at the start of a call.
-#[derive(Clone, Copy, Default)]
-pub struct Summary {
-    pub displacement: u64,
-    pub start: usize,
-    pub len: usize,
-    /// The offsets in the file of its first and last byte.
-    pub first: u64,
-    pub last: u64,
-    /// The length of a typical run.
-    pub piece: usize,
-    /// It can take part in aggregation.
-    pub can_aggregate: bool,
-    /// It moves its own data, and has left them out of `len`.
-    pub went_ahead: bool,
-    pub file_size: u64,
-    /// Rank 0's hints hold for all.
-    pub stripe: u64,
-    pub aggregators: usize,
-    pub buffer_size: usize,
-}
-
-const WORDS: usize = 12;
-
-impl Summary {
-    pub fn share(&self, view: LayoutRef) -> Share {
-        Share { view, displacement: self.displacement, bytes: self.start..self.start + self.len }
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        let Self { displacement, first, last, file_size, stripe, .. } = *self;
-        let Self { start, len, piece, aggregators, buffer_size, can_aggregate, .. } = *self;
-        let sizes = [
-            start,
-            len,
-            piece,
-            aggregators,
-            buffer_size,
-            can_aggregate.into(),
-            self.went_ahead.into(),
-        ];
-        let words = [displacement, first, last, file_size, stripe].into_iter();
-        words.chain(sizes.map(|size| size as u64)).flat_map(u64::to_le_bytes).collect()
-    }
-
-    pub fn decode(bytes: &[u8; 8 * WORDS]) -> Self {
-        let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
-        let [displacement, first, last, file_size, stripe] = std::array::from_fn(word);
-        let [start, len, piece, aggregators, buffer_size, can_aggregate, went_ahead] =
-            std::array::from_fn(|at| word(5 + at) as usize);
-        let (can_aggregate, went_ahead) = (can_aggregate != 0, went_ahead != 0);
-        Self {
-            displacement,
-            start,
-            len,
-            first,
-            last,
-            piece,
-            can_aggregate,
-            went_ahead,
-            file_size,
-            stripe,
-            aggregators,
-            buffer_size,
-        }
     }
 }

@@ -8,7 +8,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
-use mortise_sdk::coll::{Allgather, Allreduce, Coll, Op, Operation, Step};
+use mortise_sdk::coll::{Allreduce, Coll, Op, Operation, Step};
 use mortise_sdk::fbtl::ChannelRef;
 use mortise_sdk::fs::StorageRef;
 use mortise_sdk::io::{Direction, Live, Method, SiteRef};
@@ -18,7 +18,8 @@ use mortise_sdk::{Class, Error, Host, LayoutRef, Result};
 
 use crate::VulcanParams;
 use crate::aggregator::{Aggregator, Stripes};
-use crate::share::{Share, Summary};
+use crate::agreement::{Summary, Terms, allgather};
+use crate::share::Share;
 
 pub struct TwoPhase {
     params: VulcanParams,
@@ -36,6 +37,9 @@ const SMALL_VIEWS: usize = 64 << 10;
 
 /// The default stripe, before it is rounded up so that no two aggregators share a block.
 const DEFAULT_STRIPE: usize = 512 << 10;
+
+/// Reading the whole range on every rank costs less than aggregating, up to this many bytes in all.
+const SMALL_READS: u64 = 512 << 10;
 
 /// Every rank's file type, which only aggregators keep.
 #[derive(Default)]
@@ -55,8 +59,8 @@ impl Method for TwoPhase {
         let start = || transfer.start_alone(cx, &self.storage, &self.channel);
         let ahead = if is_large { start().transpose() } else { None };
         let own = if ahead.is_some() { own.emptied() } else { own };
-        let summary = Summary { went_ahead: ahead.is_some(), ..self.summary(transfer, &own) };
-        let summaries = exchange_summaries(cx, summary).await?;
+        let summary = Summary { went_ahead: ahead.is_some(), ..own.summary() };
+        let summaries = summary.exchange(cx).await?;
         let outcome = self.aggregate(cx, transfer, own, &summaries, last).await;
         let is_declined = outcome.as_ref().is_err_and(Error::is_declined);
         match ahead {
@@ -86,16 +90,16 @@ impl TwoPhase {
         if let Some(reason) = self.reason_to_decline(transfer, summaries, last) {
             return Err(Error::declined(reason));
         }
-
-        let aggregators = &self.candidates[..summaries[0].aggregators];
-        let stripes = Stripes { size: summaries[0].stripe, aggregators };
-        if !self.exchange_views(cx, transfer, &own, aggregators, summaries).await? {
+        let terms = self.terms(transfer.direction).agree(cx).await?;
+        if !terms.is_allowed {
+            return Err(Error::declined("collective buffering is off"));
+        }
+        let aggregators = &self.candidates[..terms.aggregators];
+        let stripes = Stripes { size: terms.stripe, aggregators };
+        if !self.exchange_views(cx, transfer, &own, terms).await? {
             return Err(Error::declined("the ranks' file types do not fit in `cb_buffer_size`"));
         }
-        // What lies past the end of the file is not read, by anyone. A rank that came early may have
-        // seen the file before another's last write.
-        let end = summaries.iter().map(|summary| summary.file_size).max().unwrap_or(0);
-        let own = own.before(end);
+        let own = own.before(terms.end);
         let aggregating = async {
             let Some(index) = aggregators.iter().position(|rank| *rank == cx.rank()) else {
                 return Ok(Ok(()));
@@ -104,7 +108,7 @@ impl TwoPhase {
             let shares = summaries
                 .iter()
                 .zip(layouts)
-                .map(|(summary, view)| summary.share(view).before(end));
+                .map(|(summary, view)| Share::summarized(summary, view).before(terms.end));
             let (storage, channel) = (&self.storage, &self.channel);
             let aggregator =
                 Aggregator { cx, stripes, index, shares: shares.collect(), storage, channel };
@@ -166,7 +170,7 @@ impl TwoPhase {
         })
     }
 
-    fn summary(&self, transfer: Live<'_>, own: &Share) -> Summary {
+    fn terms(&self, direction: Direction) -> Terms {
         let hint =
             |key| self.site.hint(key)?.trim().parse::<usize>().ok().filter(|value| *value > 0);
         let stripe = hint("striping_unit").unwrap_or(self.params.stripe_size.0);
@@ -176,18 +180,17 @@ impl TwoPhase {
             .hint("collective_buffering")
             .and_then(|value| parse_bool(&value))
             .unwrap_or(true);
-        let file_size = match transfer.direction {
+        let file_size = match direction {
             Direction::Read => self.storage.size().ok(),
             Direction::Write => Some(i64::MAX as u64),
         };
-        Summary {
+        Terms {
             stripe: stripe.min(most) as u64,
             buffer_size: hint("cb_buffer_size").unwrap_or(usize::MAX),
             aggregators: hint("cb_nodes").unwrap_or(1).min(self.candidates.len()),
             // A rank that cannot learn the size finds out why when it reads alone.
-            can_aggregate: buffering && file_size.is_some() && own.is_ascending(),
-            file_size: file_size.unwrap_or(0),
-            ..own.summary()
+            is_allowed: buffering && file_size.is_some(),
+            end: file_size.unwrap_or(0),
         }
     }
 
@@ -202,14 +205,18 @@ impl TwoPhase {
         active.sort_unstable_by_key(|summary| summary.first);
         if transfer.atomic {
             Some("the file is in atomic mode")
-        } else if !summaries.iter().all(|summary| summary.can_aggregate) {
-            Some("a view overlaps itself, or collective buffering is off")
+        } else if !summaries.iter().all(|summary| summary.is_ascending) {
+            Some("a view overlaps itself")
         } else if last {
             None
         } else if active.windows(2).all(|pair| pair[0].last < pair[1].first) {
             Some("the ranks' ranges do not interleave")
         } else if active.iter().all(|summary| summary.piece >= self.params.large_piece.0) {
             Some("the pieces are large")
+        } else if transfer.direction == Direction::Read
+            && active.iter().map(|it| it.last - it.first).fold(0, u64::saturating_add) < SMALL_READS
+        {
+            Some("the ranges are small")
         } else {
             None
         }
@@ -222,32 +229,28 @@ impl TwoPhase {
         cx: Coll<'a>,
         transfer: Live<'a>,
         own: &Share,
-        aggregators: &[usize],
-        summaries: &[Summary],
+        terms: Terms,
     ) -> Result<bool> {
-        let wanted = Some((transfer.view_number, aggregators.len(), summaries[0].buffer_size));
+        let aggregators = &self.candidates[..terms.aggregators];
+        let wanted = Some((transfer.view_number, terms.aggregators, terms.buffer_size));
         if self.views.borrow().sent_for == wanted {
             return Ok(self.views.borrow().fit);
         }
         let serialized = own.serialize_view();
-        let lengths = allgather(cx, &(serialized.len() as u64).to_le_bytes()).await?;
-        let lengths = lengths.as_chunks().0.iter().map(|len| u64::from_le_bytes(*len) as usize);
-        if lengths.clone().sum::<usize>() > summaries[0].buffer_size.max(SMALL_VIEWS) {
+        let lengths = allgather(cx, [serialized.len() as u64], |[len]| len as usize).await?;
+        if lengths.iter().sum::<usize>() > terms.buffer_size.max(SMALL_VIEWS) {
             debug!("no aggregation in this view: the file types exceed `cb_buffer_size`");
             self.views.replace(Views { sent_for: wanted, fit: false, layouts: Vec::new() });
             return Ok(false);
         }
-        debug!(
-            "this view has aggregators {aggregators:?}, with stripes of {} bytes",
-            summaries[0].stripe
-        );
+        debug!("this view has aggregators {aggregators:?}, with stripes of {} bytes", terms.stripe);
         let (cx, mine) = (cx.tagged(1), cx.scratch(serialized.len())?);
         mine.write(&serialized);
         let sends: Vec<_> = aggregators.iter().map(|rank| cx.send(mine, *rank)).collect();
-        let mut layouts = Vec::with_capacity(summaries.len());
+        let mut layouts = Vec::with_capacity(cx.size());
         if aggregators.contains(&cx.rank()) {
-            let buffer = cx.scratch(lengths.clone().max().unwrap_or(0))?;
-            for (rank, len) in lengths.enumerate() {
+            let buffer = cx.scratch(lengths.iter().copied().max().unwrap_or(0))?;
+            for (rank, len) in lengths.into_iter().enumerate() {
                 let mut bytes = vec![0; len];
                 cx.receive(buffer.slice(..len), rank).await?;
                 buffer.read(&mut bytes);
@@ -297,21 +300,6 @@ async fn deliver<'a>(
         next = own.first_at_or_past(stripe.end);
     }
     Step::all(in_flight).await
-}
-
-async fn exchange_summaries(cx: Coll<'_>, own: Summary) -> Result<Vec<Summary>> {
-    Ok(allgather(cx, &own.encode()).await?.as_chunks().0.iter().map(Summary::decode).collect())
-}
-
-async fn allgather(cx: Coll<'_>, own: &[u8]) -> Result<Vec<u8>> {
-    let all = cx.scratch(own.len() * cx.size())?;
-    let receive = all.blocks(cx.size());
-    receive.block(cx.rank()).write(own);
-    let call = Allgather { send: receive.block(cx.rank()).read_only(), receive };
-    cx.nested(&cx.team(), "", Operation::ALLGATHER, call).await?;
-    let mut bytes = vec![0; all.len()];
-    all.read(&mut bytes);
-    Ok(bytes)
 }
 
 /// Runs two futures side by side.
