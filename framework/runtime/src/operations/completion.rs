@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 
 use mortise_plugin::Result;
 
-use crate::progress::engine::Engine;
+use crate::progress::engine::{BATCH, Engine};
 use crate::progress::request::{Request, State};
 use crate::progress::slow_waits::Awaited;
 
@@ -164,7 +164,7 @@ impl<R: Fn(usize) -> Result<Option<Request>>, F: FnMut(usize)> Search<R, F> {
                     if scanned == stretch {
                         engine.poll()
                     } else {
-                        engine.progress_cheaply()
+                        engine.progress_cheaply(BATCH)
                     };
                 }
             }

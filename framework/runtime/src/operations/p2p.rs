@@ -203,6 +203,7 @@ impl Comm {
             (self.engine(), self.add_transfer(Kind::Receive, pattern, into.buffer())?);
         // SAFETY: `Data` vouches for the memory, and the record keeps the layout.
         engine.or_abort(engine.pml().receive(unsafe { pml::Request::lend(record) }));
+        engine.pacer.note_receive(record);
         Ok(record)
     }
 

@@ -36,7 +36,7 @@ use crate::process::events::EventType;
 use crate::process::select::open_best;
 
 /// Polls of one btl in a round, so that a flood starves no other.
-const BATCH: usize = 64;
+pub(crate) const BATCH: usize = 64;
 
 /// Work that calls a user's function. It runs outside the lock, so it changes no reference count.
 pub(crate) type Callback = Box<dyn FnOnce() -> Result<()>>;
@@ -304,10 +304,10 @@ impl Engine {
         self.poll_costly() | self.progress_until(|| false)
     }
 
-    /// Likewise, but only the cheap btls that are polled in every round.
-    pub fn progress_cheaply(&self) -> bool {
+    /// Likewise, but only the cheap btls that are polled in every round, each at `most` so often.
+    pub fn progress_cheaply(&self, most: usize) -> bool {
         let polled = self.polled.get();
-        self.take_events(&polled.always[..polled.cheap], &mut || false).is_some()
+        self.take_events(&polled.always[..polled.cheap], most, &mut || false).is_some()
             | self.run_deferred()
     }
 
@@ -319,14 +319,14 @@ impl Engine {
                 return;
             }
             let polled = self.polled.get();
-            self.take_events(&polled.always[..polled.cheap], &mut done);
+            self.take_events(&polled.always[..polled.cheap], BATCH, &mut done);
         }
     }
 
     /// Polls the btls that are in use and does the deferred work, unless `enough` holds before that.
     #[inline(always)]
     pub(super) fn progress_until(&self, mut enough: impl FnMut() -> bool) -> bool {
-        match self.take_events(&self.polled.get().always, &mut enough) {
+        match self.take_events(&self.polled.get().always, BATCH, &mut enough) {
             Some(true) => true,
             events => self.run_deferred() || events.is_some(),
         }
@@ -337,7 +337,7 @@ impl Engine {
     pub(super) fn poll_costly(&self) -> bool {
         #[inline(never)]
         fn poll(engine: &Engine, btls: &[BtlRef]) -> bool {
-            engine.take_events(btls, &mut || false).is_some()
+            engine.take_events(btls, BATCH, &mut || false).is_some()
         }
         let btls = &self.polled.get().seldom;
         !btls.is_empty() && poll(self, btls)
@@ -345,10 +345,15 @@ impl Engine {
 
     /// `None` if there was no event; else whether they were `enough`.
     #[inline(always)]
-    fn take_events(&self, btls: &[BtlRef], enough: &mut impl FnMut() -> bool) -> Option<bool> {
+    fn take_events(
+        &self,
+        btls: &[BtlRef],
+        most: usize,
+        enough: &mut impl FnMut() -> bool,
+    ) -> Option<bool> {
         let mut outcome = None;
         for btl in btls {
-            for _ in 0..BATCH {
+            for _ in 0..most {
                 // SAFETY: see the field.
                 if !self.or_abort(btl.poll(unsafe { &mut *self.delivery.get() })) {
                     break;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 
-use super::engine::Engine;
+use super::engine::{BATCH, Engine};
 use super::request::{Finished, Record};
 use super::slow_waits::{Awaited, SlowWait};
 use super::yield_backoff::YieldBackoff;
@@ -59,6 +59,8 @@ pub(crate) struct Pacer {
     /// `rounds` at the last turn of [`Engine::pace`], and for how many turns it has stood still.
     paced_rounds: Cell<u32>,
     turns_without_wait: Cell<u32>,
+    /// Since that turn, a receive has found its message stored.
+    is_behind: Cell<bool>,
     last_costly_poll: Cell<Option<Instant>>,
     backoff: YieldBackoff,
     epoll: OnceCell<Option<OwnedFd>>,
@@ -72,6 +74,14 @@ impl Pacer {
     #[inline(always)]
     pub(super) fn spins(&self) -> u32 {
         if self.is_target.get() { SPINS_AS_TARGET } else { SPINS }
+    }
+
+    /// Notes a receive that has just been posted.
+    #[inline(always)]
+    pub fn note_receive(&self, record: &Record) {
+        if !record.is_active.get() {
+            self.is_behind.set(true);
+        }
     }
 
     /// How many tests and probes in a row have found nothing. It wraps round.
@@ -255,8 +265,11 @@ impl Engine {
         let Pacer { rounds, paced_rounds, turns_without_wait: turns, .. } = &self.pacer;
         self.watch_links();
         let has_waited = paced_rounds.replace(rounds.get()) != rounds.get();
-        turns.set(if has_waited { 0 } else { turns.get().saturating_add(1) });
-        if turns.get() < SKIPPED_TURNS {
+        turns.set(if has_waited { 0 } else { turns.get().wrapping_add(1) });
+        // A rank that is behind takes in fewer messages than it receives. Otherwise it would never
+        // catch up, and every message would be stored first.
+        let is_behind = self.pacer.is_behind.take();
+        if turns.get() < SKIPPED_TURNS || (is_behind && turns.get() % SKIPPED_TURNS != 0) {
             return;
         }
         if self.transports().has_costly() {
@@ -267,7 +280,7 @@ impl Engine {
                 return;
             }
         }
-        self.progress_cheaply();
+        self.progress_cheaply(if is_behind { 1 } else { BATCH });
     }
 
     /// One round of progress for a call that does not wait, such as `MPI_Test`.
