@@ -32,7 +32,8 @@ const TURN: Duration = Duration::from_micros(50);
 const LOOKS: u32 = 8;
 
 /// Entries in a row that earn a thread the bias: at first, and at most. The number doubles whenever
-/// a bias is taken from a thread that no longer used it, since that interrupts every thread.
+/// a bias is taken from a thread that no longer used it, since that interrupts every thread. It
+/// halves whenever threads collide.
 const STREAK: (u32, u32) = (16, 8192);
 
 /// What a thread adds to `waiting` once it has waited a whole [`TURN`].
@@ -191,6 +192,9 @@ impl RuntimeLock {
         }
         if is_contended {
             self.waiting.fetch_sub(1 + URGENT, Relaxed);
+        }
+        if was_in_use {
+            history.needed_streak = (history.needed_streak / 2).max(STREAK.0);
         }
         let thread = thread_id();
         // Threads that keep colliding earn the bias too, and then take turns in batches.
