@@ -65,6 +65,10 @@ static void iallreduce(void) { MPI_Iallreduce(SUM, WORLD, at.requests), wait(); 
 static void iallgather(void) { MPI_Iallgather(BLOCK(at.out), BLOCK(at.in), WORLD, at.requests), wait(); }
 static void ialltoall(void) { MPI_Ialltoall(BLOCK(at.out), BLOCK(at.in), WORLD, at.requests), wait(); }
 
+static void join_pair(void) { MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, peer, 0, &at.comm); }
+static void inter_allreduce(void) { MPI_Allreduce(SUM, at.comm); }
+static void got_peers(void) { expect_pattern(at.in, at.count, peer, 0); }
+
 static void init_allreduce(void) {
     MPI_Allreduce_init(SUM, WORLD, MPI_INFO_NULL, at.requests);
     at.persistent_requests = 1;
@@ -138,6 +142,7 @@ const struct kind collectives[] = {
     {"allreduce_in_place", NULL, maximum_in_place, got_maximum, SOME_SIZES},
     {"allreduce_ints", NULL, or_of_ints, got_bits, SOME_SIZES},
     {"allreduce_own_op", make_op, own_sum, got_sum, SOME_SIZES},
+    {"inter_allreduce", join_pair, inter_allreduce, got_peers, SOME_SIZES},
     {"reduce_scatter", lay_out, reduce_scatter, got_summed_share, SOME_SIZES},
     {"reduce_scatter_block", NULL, reduce_scatter_block, got_summed_share, SOME_SIZES},
     {"scan", NULL, scan, got_scan, SOME_SIZES, APART},

@@ -30,6 +30,15 @@ static void write_together(void) { MPI_File_write_at_all(at.file, 0, OUT, MPI_ST
 static void read_alone(void) { MPI_File_read_at(at.file, 0, IN, MPI_STATUS_IGNORE); }
 static void read_together(void) { MPI_File_read_at_all(at.file, 0, IN, MPI_STATUS_IGNORE); }
 
+static void write_shared(void) { MPI_File_write_shared(at.file, OUT, MPI_STATUS_IGNORE); }
+static void write_ordered(void) { MPI_File_write_ordered(at.file, OUT, MPI_STATUS_IGNORE); }
+
+static void has_grown(void) {
+    MPI_Offset size;
+    MPI_File_get_size(at.file, &size);
+    expect(size, 8.0 * at.count * ranks * at.steps);
+}
+
 static void write_by_request(void) {
     MPI_File_iwrite_at(at.file, 0, OUT, at.requests);
     MPI_Wait(at.requests, MPI_STATUS_IGNORE);
@@ -56,6 +65,8 @@ const struct kind files[] = {
     {"read_pieces", fill_pieces, read_alone, was_read, ALL_SIZES},
     {"write_all_pieces", view_pieces, write_together, was_written, ALL_SIZES},
     {"read_all_pieces", fill_pieces, read_together, was_read, ALL_SIZES},
+    {"write_shared", open_file, write_shared, has_grown, SIZES(960)},
+    {"write_ordered", open_file, write_ordered, has_grown, SIZES(960)},
     {"file_open", NULL, open_and_close, NULL, NO_SIZE},
     {0},
 };

@@ -195,6 +195,29 @@ static void one_way(void) {
     else receive();
 }
 
+/* A halo exchange at the edge of a grid that is not periodic: one side has no neighbour. */
+static void open_halo(void) {
+    for (int side = 0; side < 2; side++) {
+        int neighbour = side == rank ? MPI_PROC_NULL : peer;
+        MPI_Irecv(at.in, at.count, MPI_DOUBLE, neighbour, 0, WORLD, &at.requests[side]);
+        MPI_Isend(at.out, at.count, MPI_DOUBLE, neighbour, 0, WORLD, &at.requests[2 + side]);
+    }
+    MPI_Waitall(4, at.requests, MPI_STATUSES_IGNORE);
+}
+
+/* No rank knows who will send to it. Each joins a barrier once its own message has been taken. */
+static void sparse_exchange(void) {
+    static int round;
+    int tag = round++ % 2, found;
+    MPI_Issend(at.out, at.count, MPI_DOUBLE, peer, tag, WORLD, at.requests);
+    for (int stage = 0; stage < 2;) {
+        MPI_Iprobe(MPI_ANY_SOURCE, tag, WORLD, &found, MPI_STATUS_IGNORE);
+        if (found) MPI_Recv(at.in, at.count, MPI_DOUBLE, peer, tag, WORLD, MPI_STATUS_IGNORE);
+        MPI_Test(at.requests, &found, MPI_STATUS_IGNORE);
+        if (found && ++stage == 1) MPI_Ibarrier(WORLD, at.requests);
+    }
+}
+
 /* Calls that find nothing */
 
 static void probe_in_vain(void) {
@@ -260,6 +283,8 @@ const struct kind messages[] = {
     {"partitioned", make_partitioned, partitioned, both_got_it, SIZES(720, 12000, 200000)},
     {"stream", make_burst, stream, last_got_all, ALL_SIZES},
     {"bistream", make_burst, stream_both_ways, both_got_all, ALL_SIZES},
+    {"open_halo", NULL, open_halo, both_got_it, SMALL_SIZES},
+    {"sparse", NULL, sparse_exchange, both_got_it, SMALL_SIZES},
     {"one_way", NULL, one_way, last_got_it, SOME_SIZES},
     {"waitany", make_queue, wait_for_any, last_got_all, SMALL_SIZES},
     {"testsome", make_queue, test_for_some, last_got_all, SMALL_SIZES},

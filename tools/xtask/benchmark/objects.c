@@ -42,6 +42,23 @@ static void grid(void) {
     use_and_free(made);
 }
 
+static void make_ring(void) { MPI_Cart_create(WORLD, 2, (int[]){ranks, 1}, (int[]){1, 0}, 0, &at.comm); }
+
+static void ask_grid(void) {
+    int place[2], found, before, after;
+    MPI_Cart_coords(at.comm, peer, 2, place);
+    MPI_Cart_rank(at.comm, place, &found);
+    MPI_Cart_shift(at.comm, 0, 1, &before, &after);
+    expect(found + after, 2 * peer);
+}
+
+static void allocate(void) {
+    double *memory;
+    MPI_Alloc_mem(8L * at.count, MPI_INFO_NULL, &memory);
+    memory[at.count - 1] = 1;
+    MPI_Free_mem(memory);
+}
+
 static void groups(void) {
     MPI_Group all, one;
     int first = 0, translated;
@@ -96,6 +113,8 @@ const struct kind objects[] = {
     {"comm_split_type", NULL, split_by_node, NULL, NO_SIZE},
     {"comm_create_group", NULL, from_group, NULL, NO_SIZE},
     {"cart_create", NULL, grid, NULL, NO_SIZE},
+    {"cart_queries", make_ring, ask_grid, NULL, NO_SIZE},
+    {"alloc_mem", NULL, allocate, NULL, SIZES(3000, 900000)},
     {"group", NULL, groups, NULL, NO_SIZE},
     {"get_attr", make_key, get_attribute, free_key, NO_SIZE},
     {"info", NULL, info, NULL, NO_SIZE},

@@ -8,6 +8,7 @@
 static double *exposed;
 static int is_locked;
 static MPI_Group other;
+static MPI_Aint attached;
 
 static void expose_pattern(void) {
     memcpy(exposed, at.out, 8 * at.room);
@@ -55,6 +56,29 @@ static void put(void) {
 
 static void get(void) {
     if (rank == 0) MPI_Get(at.in, at.count, MPI_DOUBLE, WHOLE, at.window), flush();
+}
+
+static void attach_and_lock(void) {
+    MPI_Aint own;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &at.window);
+    MPI_Win_attach(at.window, exposed = at.out, 8 * at.room);
+    MPI_Get_address(exposed, &own);
+    MPI_Sendrecv(&own, 1, MPI_AINT, peer, 0, &attached, 1, MPI_AINT, peer, 0, WORLD, MPI_STATUS_IGNORE);
+    lock_all();
+}
+
+static void get_attached(void) {
+    if (rank == 0) MPI_Get(at.in, at.count, MPI_DOUBLE, 1, attached, at.count, MPI_DOUBLE, at.window), flush();
+}
+
+static void create_for_column(void) {
+    MPI_Type_vector(at.count, 1, 2, MPI_DOUBLE, &at.type);
+    MPI_Type_commit(&at.type);
+    create_and_lock();
+}
+
+static void get_column(void) {
+    if (rank == 0) MPI_Get(at.in, at.count, MPI_DOUBLE, 1, 0, 1, at.type, at.window), flush();
 }
 
 static void accumulate(void) {
@@ -124,6 +148,11 @@ static void was_got(void) {
     if (rank == 0) expect_pattern(at.in, at.count, 1, 0);
 }
 
+static void got_column(void) {
+    target_holds(1, 0);
+    for (long i = 0; rank == 0 && i < at.count; i++) expect(at.in[i], pattern(1, 2 * i));
+}
+
 static void create_and_free(void) {
     MPI_Win_create(at.in, 8 * at.count, 8, MPI_INFO_NULL, WORLD, &at.window);
     MPI_Win_free(&at.window);
@@ -145,6 +174,8 @@ const struct kind windows[] = {
     {"put_burst", allocate_for_burst, put_burst, was_put, SOME_SIZES},
     {"put_created", create_and_lock, put, was_put, ALL_SIZES},
     {"get_created", create_and_lock, get, was_got, ALL_SIZES},
+    {"get_dynamic", attach_and_lock, get_attached, was_got, SOME_SIZES},
+    {"get_column", create_for_column, get_column, got_column, SIZES(720, 12000)},
     {"accumulate_created", create_and_lock, accumulate, was_added, SOME_SIZES},
     {"fence", allocate, put_under_fence, was_put, SOME_SIZES},
     {"fence_created", create, put_under_fence, was_put, SOME_SIZES},
