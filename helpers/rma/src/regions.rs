@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use mortise_sdk::{Class, Error};
 
@@ -12,15 +13,30 @@ pub(crate) struct Regions(pub BTreeMap<u64, u64>);
 
 impl Regions {
     /// Whether all of a range lies in regions, which may touch each other.
-    pub fn hold(&self, mut start: u64, len: u64) -> bool {
+    pub fn hold(&self, start: u64, len: u64) -> bool {
+        self.hold_near(start, len, &mut (0..0))
+    }
+
+    /// Likewise, for one of many runs. `last` keeps the region that was last found.
+    #[inline]
+    pub fn hold_near(&self, mut start: u64, len: u64, last: &mut Range<u64>) -> bool {
         let Some(end) = start.checked_add(len) else { return false };
         while start < end {
-            match self.0.range(..=start).rfind(|(_, len)| **len > 0) {
-                Some((first, len)) if first + len > start => start = first + len,
-                _ => return false,
+            if !last.contains(&start) {
+                match self.containing(start) {
+                    Some(region) => *last = region,
+                    None => return false,
+                }
             }
+            start = last.end;
         }
         true
+    }
+
+    #[inline(never)]
+    fn containing(&self, address: u64) -> Option<Range<u64>> {
+        let (first, len) = self.0.range(..=address).rfind(|(_, len)| **len > 0)?;
+        Some(*first..first + len).filter(|region| region.contains(&address))
     }
 
     pub fn bytes(&self) -> u64 {

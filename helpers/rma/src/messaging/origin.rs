@@ -10,7 +10,7 @@
 use std::collections::VecDeque;
 
 use mortise_sdk::osc::{Access, Goal, Ticket};
-use mortise_sdk::{Buffer, Context, Result, Runs};
+use mortise_sdk::{Buffer, Context, Result, Run, Runs};
 
 use super::wire::{GROUP, Group, Kind, RECORD, Reader, flag};
 use super::{Carrier, Messaging, wire};
@@ -309,29 +309,37 @@ unsafe fn group_runs(
 ) -> usize {
     groups.clear();
     let mut covered = 0;
-    let mut add = |start: u64, len: usize| {
-        let used = (groups.len() + 1) * GROUP + covered * weight;
-        let Some(left) = capacity.checked_sub(used).filter(|_| groups.len() < u16::MAX.into())
-        else {
-            return false;
-        };
-        let taken = len.min(left.checked_div(weight).unwrap_or(len));
-        if taken > 0 && !groups.last_mut().is_some_and(|last| last.extend(start, taken as u32)) {
-            groups.push(Group { start, len: taken as u32, stride: 0, count: 1 });
+    let mut add = |mut runs: &[Run]| {
+        while let Some((run, rest)) = runs.split_first() {
+            let used = (groups.len() + 1) * GROUP + covered * weight;
+            let Some(left) = capacity.checked_sub(used).filter(|_| groups.len() < u16::MAX.into())
+            else {
+                return false;
+            };
+            let room = left.checked_div(weight).unwrap_or(usize::MAX);
+            let (start, len) = (run.displacement as u64, run.len.min(room));
+            if len > 0 && !groups.last_mut().is_some_and(|last| last.extend(start, len as u32)) {
+                groups.push(Group { start, len: len as u32, stride: 0, count: 1 });
+            }
+            covered += len;
+            if len < run.len {
+                return false;
+            }
+            runs = rest;
+            if let Some(last) = groups.last_mut().filter(|last| last.count > 1) {
+                let fitting = ((room - len) / last.len as usize).min(rest.len());
+                let alike = last.extend_evenly(&rest[..fitting]);
+                (covered, runs) = (covered + alike * last.len as usize, &rest[alike..]);
+            }
         }
-        covered += taken;
-        taken == len
+        true
     };
     if let Some(start) = remote.as_contiguous() {
-        add(start.addr() as u64, remote.len());
+        add(&[Run { displacement: start.addr() as isize, len: remote.len() }]);
     } else {
         // SAFETY: the caller keeps the layout alive.
         let mut runs = unsafe { Runs::new(remote) };
-        while let Some((batch, _)) = runs.next_batch() {
-            if !batch.iter().all(|run| add(run.displacement as u64, run.len)) {
-                break;
-            }
-        }
+        while runs.next_batch().is_some_and(|(batch, _)| add(batch)) {}
     }
     covered
 }

@@ -44,18 +44,19 @@ impl Server {
         mut request: Reader<'_>,
         reply: &mut Vec<u8>,
     ) -> Result<()> {
+        let mut region = 0..0;
         while !request.0.is_empty() {
             let record = request.record()?;
             target.refusing &= record.kind != Kind::FirstCheck;
             let (mut total, mut count) = (0, 0);
-            for (start, len) in record.runs() {
+            record.runs().for_each(|(start, len)| {
                 (total, count) = (total + len, count + 1);
-                if !target.refusing && !node.regions.hold(start, len as u64) {
+                if !target.refusing && !node.regions.hold_near(start, len as u64, &mut region) {
                     let refusal =
                         Refusal { start, len: len as u64, attached: node.regions.bytes() };
                     (target.refusing, target.refusal) = (true, target.refusal.or(Some(refusal)));
                 }
-            }
+            });
             if total != record.len {
                 return Err(wire::malformed());
             }

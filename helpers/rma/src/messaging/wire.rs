@@ -7,7 +7,7 @@
 #![forbid(unsafe_code)]
 
 use mortise_sdk::osc::Action;
-use mortise_sdk::{Class, Context, Error, Result};
+use mortise_sdk::{Class, Context, Error, Result, Run};
 
 use crate::regions::Refusal;
 
@@ -80,15 +80,29 @@ pub struct Group {
 impl Group {
     /// Adds a run, if it continues the pattern.
     pub fn extend(&mut self, start: u64, len: u32) -> bool {
-        let last =
-            self.start.wrapping_add_signed(i64::from(self.stride) * i64::from(self.count - 1));
-        match i32::try_from(start.wrapping_sub(last) as i64) {
+        match i32::try_from(start.wrapping_sub(self.last()) as i64) {
             Ok(stride) if len == self.len && (self.count == 1 || stride == self.stride) => {
                 (self.stride, self.count) = (stride, self.count + 1);
                 true
             }
             _ => false,
         }
+    }
+
+    /// Adds the first of `runs` that keep the stride, and says how many those are.
+    pub fn extend_evenly(&mut self, runs: &[Run]) -> usize {
+        let mut next = self.last();
+        let follows = |run: &&Run| {
+            next = next.wrapping_add_signed(self.stride.into());
+            run.displacement as u64 == next && run.len == self.len as usize
+        };
+        let count = runs.iter().take_while(follows).count();
+        self.count += count as u32;
+        count
+    }
+
+    fn last(&self) -> u64 {
+        self.start.wrapping_add_signed(i64::from(self.stride) * i64::from(self.count - 1))
     }
 }
 
