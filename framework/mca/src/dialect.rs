@@ -21,6 +21,8 @@ pub struct Dialect {
     /// Settings that ask for what happens here anyway, as `name=value`. The value `true` stands for
     /// all that are true; `off` for false, `none` and a `^` list; and `*` for any.
     pub satisfied_settings: &'static [&'static str],
+    /// Parameters that are put differently here, each with the settings that a value of it stands for.
+    pub translations: &'static [(&'static str, Translation)],
     /// Parameters that have no effect here, and what to do instead. The first match counts.
     pub ineffective_parameters: &'static [(&'static [&'static str], &'static str)],
     /// A framework, and its other word for `priority`.
@@ -39,6 +41,8 @@ pub struct Dialect {
     /// one of their parameters is set.
     pub optional_frameworks: &'static [&'static str],
 }
+
+type Translation = fn(&str) -> &'static [(&'static str, &'static str)];
 
 type PerFramework = &'static [(&'static str, &'static [&'static str])];
 
@@ -99,6 +103,10 @@ impl Dialect {
             })
         };
         self.ignored_parameters.iter().any(|pattern| matches(pattern, name))
+            || self
+                .translations
+                .iter()
+                .any(|(known, ours)| *known == name && !ours(value).is_empty())
             || self.satisfied_settings.iter().any(is_satisfied)
             || is_off && self.is_of_absent_component(name)
     }

@@ -81,3 +81,22 @@ fn a_component_of_open_mpis_gives_way_to_its_counterpart() {
         job.success().says(&format!("using {framework} `{counterpart}` instead")).says("warning");
     }
 }
+
+#[test]
+fn a_setting_that_leaves_out_cma_turns_the_kernels_copy_off() {
+    for (settings, values) in [
+        ("smsc ^cma", ["none", "never"]),
+        ("smsc xpmem", ["none", "never"]),
+        ("btl_vader_single_copy_mechanism none", ["none", "never"]),
+        ("btl_sm_single_copy cma --mca smsc ^knem,cma", ["cma", "never"]),
+        ("smsc ^knem", ["auto", "auto"]),
+        ("btl_vader_single_copy_mechanism cma", ["auto", "auto"]),
+    ] {
+        let words = format!("info --parsable --all --mca mca_base_strict 1 --mca {settings}");
+        let job = Tree::installed().tool("mortise", &words).run();
+        for (framework, value) in ["btl", "coll"].into_iter().zip(values) {
+            let line = format!(":{framework}_sm_single_copy:value:{value}\n");
+            assert!(job.success().stdout.contains(&line), "{settings}: no {line}");
+        }
+    }
+}

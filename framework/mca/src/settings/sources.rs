@@ -144,7 +144,21 @@ impl Sources {
         let direct: Vec<_> = variables.chain(self.given.iter().cloned()).map(respell).collect();
         let mut all: Vec<_> = self.files(&direct, dialect)?.into_iter().map(respell).collect();
         all.extend(direct);
-        Settings::layered(all)
+        let settings = Settings::layered(all)?;
+        let translated =
+            Vec::from_iter(dialect.translations.iter().flat_map(|(name, translate)| {
+                settings.find([*name]).into_iter().flat_map(
+                    |Assignment { text, origin, .. }| {
+                        let ours = translate(text.trim()).iter();
+                        ours.map(move |(name, value)| Assignment::new(name, value, origin.clone()))
+                    },
+                )
+            }));
+        match translated.is_empty() {
+            true => Ok(settings),
+            // They come first, so that what the same source sets by our names wins.
+            false => Settings::layered([&translated, settings.all()].concat()),
+        }
     }
 
     /// What the files hold. The `direct` assignments can name other files.

@@ -28,6 +28,7 @@ pub const DIALECT: Dialect = Dialect {
     ],
     ignored_parameters: LAUNCHER_PARAMETERS,
     satisfied_settings: SATISFIED_SETTINGS,
+    translations: &[("smsc", single_copy), ("btl_sm_single_copy_mechanism", single_copy)],
     ineffective_parameters: INEFFECTIVE_PARAMETERS,
     priority_synonyms: &[("btl", "exclusivity")],
     component_aliases: &[("btl", "vader", "sm")],
@@ -100,13 +101,22 @@ const SATISFIED_SETTINGS: &[&str] = &[
     "rcache=off", "cuda_support=off", "mpi_cuda_support=off", "warn_on_missing_libcuda=off",
     "mpi_warn_on_fork=off", "mpi_leave_pinned*=off", "btl_base_warn_component_unused=off",
     "pml_base_check_pml=*",
-    // These avoid errors where the kernel's copy is forbidden, and btl/sm has none there.
-    "smsc=off", "btl_sm_single_copy_mechanism=off", "btl_sm_single_copy_mechanism=emulated",
+    // The kernel's copy is the only single copy, and is used where it is faster.
+    "smsc=off", "smsc=cma", "btl_sm_single_copy_mechanism=cma",
     // Writes are never sieved.
     "fbtl_posix_write_datasieving=off",
     // Naming an algorithm or a rule file is enough.
     "coll_tuned_use_dynamic_rules=*",
 ];
+
+/// Sites turn the kernel's copy off where it is forbidden, or kills the process.
+fn single_copy(mechanisms: &str) -> &'static [(&'static str, &'static str)] {
+    let names_cma = mechanisms.trim_start_matches('^').split(',').any(|name| name.trim() == "cma");
+    match mechanisms.is_empty() || names_cma != mechanisms.starts_with('^') {
+        true => &[],
+        false => &[("btl_sm_single_copy", "none"), ("coll_sm_single_copy", "never")],
+    }
+}
 
 #[rustfmt::skip]
 const INEFFECTIVE_PARAMETERS: &[(&[&str], &str)] = &[
@@ -120,6 +130,7 @@ const INEFFECTIVE_PARAMETERS: &[(&[&str], &str)] = &[
     (&["orte_xterm", "orte_xml_file", "*_map_stddiag_to_*"], "use `--output`"),
     (LAUNCHER_PARAMETERS, "remove it; `mortise info --all` lists what Mortise's launcher reads"),
     (&["smsc*", "btl_sm_single_copy_mechanism"], "use `btl_sm_single_copy`"),
+    (&["mpi_initial_errhandler"], "use `--initial-errhandler`"),
     (&["mtl*"], "btl/ofi reaches such networks; see `mortise info --param btl ofi`"),
     (&["accelerator*", "*cuda_support", "warn_on_missing_libcuda"], "copy data from the GPU before sending it"),
     (&["btl_sm_segment_size", "btl_sm_backing_directory"], "remove it: shared memory has no file, and grows as needed"),
