@@ -273,6 +273,8 @@ fn ab_says_when_it_has_nothing_to_compare() {
     chosen.success().says("B runs sm:auto, which selection chooses anyway");
     let unfit = ab("--mca addon_ab_variants han");
     unfit.success().says("B, `han`, cannot run it").says("all ranks are on one node");
+    let other = ab("--mca addon_ab_variants tuned:ring --mca addon_ab_warm_up 100");
+    other.success().says("B, `tuned:ring`, cannot run it: the operation has no such algorithm");
     let seldom = ab("--mca addon_ab_variants basic --mca addon_ab_warm_up 100");
     seldom.success().says("allreduce, bcast: no size came 202 times");
     ab("--mca addon_ab_sweep btl_sm_eager_limit=1k").failure().says("is fixed when a job starts");

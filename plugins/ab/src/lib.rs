@@ -153,7 +153,8 @@ impl Alternator {
         let mut entrants: Vec<Entrant> = Vec::new();
         for (index, (variant, team)) in self.variants.iter().zip(teams).enumerate() {
             let name = letter(index);
-            let via = match cx.select(team.as_ref().unwrap_or(&own), &variant.via) {
+            let selected = cx.select(team.as_ref().unwrap_or(&own), &variant.via);
+            let via = match selected.and_then(|choice| variant.require_named(choice)) {
                 Err(why) if why.is_declined() => {
                     note(format!("{name}, `{}`, cannot run it: {}", variant.via, why.summary()));
                     if index == 0 { return Ok(Vec::new()) } else { continue }

@@ -1,5 +1,6 @@
 //! What is compared.
 
+use mortise_sdk::coll::Choice;
 use mortise_sdk::{Error, Result};
 
 /// Each has a letter.
@@ -38,6 +39,17 @@ impl Variant {
         };
         Err(Error::other(format!("the variant `{}` {problem}", text.trim()))
             .help("put commas between variants, as in `tuned:chain segment=8k,tuned:binomial`"))
+    }
+
+    /// Declines what a component runs in place of an algorithm that it has only for other operations.
+    pub fn require_named(&self, choice: Choice) -> Result<Choice> {
+        let name = self.via.split(' ').next().and_then(|word| word.split_once(':'));
+        match name.filter(|(_, algorithm)| algorithm.starts_with(char::is_alphabetic)) {
+            Some((_, asked)) if !choice.name.ends_with(&format!(":{}", asked.to_lowercase())) => {
+                Err(Error::declined("the operation has no such algorithm"))
+            }
+            _ => Ok(choice),
+        }
     }
 
     /// The baseline and then its rivals. `sweep` is empty, or `NAME=VALUE,VALUE...`.
