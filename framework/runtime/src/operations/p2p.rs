@@ -28,10 +28,12 @@ pub enum Mode {
 
 /// A send whose arguments have been checked.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(crate) struct Outgoing {
     pub to: Peer,
-    pub dest: i32,
     pub envelope: Envelope,
+    /// Beside `to`, one load would span both stores, and wait for all earlier ones to leave the core.
+    pub dest: i32,
     pub buffer: Buffer,
 }
 

@@ -397,7 +397,7 @@ impl Inbound {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn send_control(channel: &mut Channel, header: Header) {
     channel.backlog.push_back(Job::Control(header));
 }

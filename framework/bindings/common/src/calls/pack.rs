@@ -6,10 +6,12 @@ use crate::kind::{Items, Packed};
 use crate::value::bad;
 use crate::{Class, Process, Result};
 
+#[inline(always)]
 pub fn pack(_: &Process, data: Items, into: Packed, position: usize, _: Comm) -> Result<usize> {
     into.pack(position, &data)
 }
 
+#[inline(always)]
 pub fn unpack(_: &Process, from: Packed, position: usize, data: Items, _: Comm) -> Result<usize> {
     from.unpack(position, &data)
 }

@@ -15,8 +15,10 @@ pub struct Axis {
 impl Axis {
     /// Wraps a coordinate; `None` if it lies off an axis that has ends.
     fn place(self, coordinate: i64) -> Option<usize> {
-        let wrapped = coordinate.rem_euclid(self.len as i64);
-        (self.periodic || wrapped == coordinate).then_some(wrapped as usize)
+        match (0..self.len as i64).contains(&coordinate) {
+            true => Some(coordinate as usize),
+            false => self.periodic.then(|| coordinate.rem_euclid(self.len as i64) as usize),
+        }
     }
 }
 
