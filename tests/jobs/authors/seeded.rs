@@ -64,7 +64,7 @@ fn a_lossy_collective_passes_within_the_tolerance_that_it_states() {
     };
     assert_holds(&lossy("").exits(1).stdout, "has a wrong receive buffer");
     let stated = lossy("--mca coll_faulty_tolerance 1e-6");
-    assert_holds(&stated.success().stdout, "passed 1 cases, with a tolerance of 1e-6");
+    assert_holds(&stated.success().stdout, "passed 1 case, with a tolerance of 1e-6");
     lossy("--mca coll_faulty_tolerance 1e-6 --tolerance 1e-12").exits(1);
 }
 
@@ -87,7 +87,7 @@ fn a_case_runs_in_one_process_with_its_events_and_a_backtrace() {
         assert_holds(&crash.stderr, part);
     }
     // These ranks are threads.
-    assert_holds(&debug("osc", "none", "put,ranks=3,nodes=2").success().stdout, "passed 1 cases");
+    assert_holds(&debug("osc", "none", "put,ranks=3,nodes=2").success().stdout, "passed 1 case");
     assert_holds(
         &debug("osc", "odd_get", "get,ranks=2,count=9,element=byte").exits(1).stdout,
         "wrong result",

@@ -119,15 +119,16 @@ impl fmt::Display for Report {
             let help = "add --debug to run it in one process, as under `gdb --args`";
             return if *repeats { writeln!(f, "  help:     {help}") } else { Ok(()) };
         }
+        let cases = if passed == 1 { "case" } else { "cases" };
         let lack = match self.grade() {
             Grade::Passed if self.tolerance > 0.0 => {
                 let tolerance = self.tolerance;
                 return writeln!(
                     f,
-                    "{name} passed {passed} cases, with a tolerance of {tolerance:e}"
+                    "{name} passed {passed} {cases}, with a tolerance of {tolerance:e}"
                 );
             }
-            Grade::Passed => return writeln!(f, "{name} passed {passed} cases"),
+            Grade::Passed => return writeln!(f, "{name} passed {passed} {cases}"),
             _ if passed == 0 => "it declined every case",
             _ => "it declined every case of a contract",
         };

@@ -83,7 +83,9 @@ impl Usage {
         let launcher = self.launcher.iter().flatten().filter(|it| !it.is_empty()).cloned();
         let plugins = self.plugins.iter().filter(|plugin| plugin.is_given).map(|plugin| {
             let hash = plugin.sha256.as_ref().map_or("unknown", |hash| &hash[..12]);
-            format!("{} from {} (SHA-256 {hash})", plugin.component, plugin.file)
+            let unused =
+                if self.components.contains(&plugin.component) { "" } else { ", not used" };
+            format!("{} from {} (SHA-256 {hash}){unused}", plugin.component, plugin.file)
         });
         let parameters = self.parameters.iter().map(|(name, value)| format!("{name} = {value}"));
         launcher.chain(plugins).chain(parameters)
