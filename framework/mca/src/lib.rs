@@ -73,5 +73,5 @@ pub use select::Ranking;
 pub use settings::fuzz;
 pub use settings::{Assignment, Origin, Source, Sources};
 pub use text::{decode_line, read_bytes, read_text};
-pub use validate::nearest;
+pub use validate::{advice, nearest};
 pub use value::{parse_duration, parse_size, type_name, valid_values};

@@ -120,6 +120,14 @@ impl Mca {
     }
 }
 
+/// What to tell someone who has `typed` none of the `known` names.
+pub fn advice(typed: &str, known: &[&str]) -> String {
+    match nearest(typed, known.iter().copied()) {
+        Some(guess) => format!("did you mean `{guess}`?"),
+        None => format!("there are: {}", known.join(", ")),
+    }
+}
+
 /// The name in `known` that is closest to `typed`, if any is close.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();

@@ -43,10 +43,7 @@ impl<'a> Source<'a> {
     /// An error for a `word` that is none of the `known` words of its `kind`.
     pub fn unknown(&self, at: usize, kind: &str, word: &str, known: &[&str]) -> Error {
         let error = self.error(at, format!("there is no {kind} `{word}`"));
-        match mortise_mca::nearest(word, known.iter().copied()) {
-            Some(nearest) => error.help(format!("did you mean `{nearest}`?")),
-            None => error.help(format!("choose from {}", known.join(", "))),
-        }
+        error.help(mortise_mca::advice(word, known))
     }
 
     pub fn operation(&self, at: usize, name: &str) -> Result<Operation> {

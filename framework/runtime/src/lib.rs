@@ -42,6 +42,7 @@ pub use crate::progress::profiler::Linkage;
 pub use crate::progress::request::{Failure, Finished, Request, State};
 pub use crate::progress::section::StagedSection;
 pub use crate::progress::slow_waits::Awaited;
+pub use crate::progress::word_hash::WordMap;
 pub use crate::reports::account;
 pub use crate::reports::preview::Preview;
 // The start hands the layers below this report, which they call without knowing it.

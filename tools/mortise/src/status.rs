@@ -14,7 +14,7 @@ struct Arguments {
     /// The process id of the job's mpirun. Without it, all your jobs on this machine are shown
     pid: Option<u32>,
     /// Add each rank's stack, from gstack, eu-stack or gdb
-    #[arg(long, alias = "stacks")]
+    #[arg(long)]
     get_stack_traces: bool,
 }
 

@@ -124,8 +124,6 @@ fn measure(mpirun: &Path, program: &Path, ranks: usize) -> Result<Sample> {
 
 fn medians(samples: &[Sample]) -> Sample {
     std::array::from_fn(|figure| {
-        let mut values: Vec<_> = samples.iter().map(|sample| sample[figure]).collect();
-        values.sort_by(f64::total_cmp);
-        values[values.len() / 2]
+        mortise_statistics::median(samples.iter().map(|sample| sample[figure])).unwrap_or(f64::NAN)
     })
 }

@@ -23,11 +23,11 @@ mortise_plugin::plain!(Choice);
 impl Choice {
     /// The knobs that are set, each with its name and its value as a rule has them.
     pub fn settings(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
-        let Tuning { segment, fanout, radix, max_requests } = self.tuning;
-        let counts = [("fanout", fanout), ("radix", radix), ("max_requests", max_requests)];
-        let counts = counts.into_iter().filter(|(_, count)| *count > 0);
-        let segment = (segment > 0).then(|| ("segment", ByteSize(segment).to_string()));
-        segment.into_iter().chain(counts.map(|(name, count)| (name, count.to_string())))
+        let set = self.tuning.by_name().into_iter().filter(|(_, value)| *value > 0);
+        set.map(|(name, value)| match name {
+            "segment" => (name, ByteSize(value).to_string()),
+            _ => (name, value.to_string()),
+        })
     }
 }
 

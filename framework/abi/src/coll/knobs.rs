@@ -50,6 +50,23 @@ impl Knobs {
 }
 
 impl Tuning {
+    /// Each knob's key in a rule, and its value: 0 if it is not set.
+    pub fn by_name(&self) -> [(&'static str, usize); 4] {
+        [
+            ("segment", self.segment),
+            ("fanout", self.fanout as usize),
+            ("radix", self.radix as usize),
+            ("max_requests", self.max_requests as usize),
+        ]
+    }
+
+    /// The reverse of [`Tuning::by_name`].
+    pub fn from_names(value_of: impl Fn(&str) -> usize) -> Self {
+        let [fanout, radix, max_requests] =
+            ["fanout", "radix", "max_requests"].map(|name| value_of(name) as u32);
+        Self { segment: value_of("segment"), fanout, radix, max_requests }
+    }
+
     /// The knobs that are set.
     pub fn knobs(&self) -> Knobs {
         [

@@ -118,6 +118,18 @@ pub struct AlgorithmInfo {
     pub needs: Needs,
 }
 
+impl AlgorithmInfo {
+    /// Numbers each operation's algorithms in their order.
+    pub fn numbered(algorithms: impl Iterator<Item = (Text, Operation, Needs)>) -> Vec<Self> {
+        let mut counts = [0; Operation::ALL.len()];
+        let number = |(name, operation, needs): (_, Operation, _)| {
+            counts[operation.index()] += 1;
+            Self { name, operation, number: counts[operation.index()], needs }
+        };
+        algorithms.map(number).collect()
+    }
+}
+
 mortise_plugin::plain!(Level, TeamShape, CallShape, AlgorithmInfo);
 
 /// The ranks that a collective runs among: a communicator, or some of its ranks.

@@ -12,9 +12,10 @@
 //! free while any thread waits inside a call, and a thread may wait for as long as the program runs.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasherDefault, Hasher};
+use std::collections::VecDeque;
+use std::hash::BuildHasherDefault;
 
+use mortise_runtime::WordMap;
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 
 use crate::{Class, Error, Process, Result, Value};
@@ -58,7 +59,7 @@ pub struct Handles<T> {
 struct Table<T> {
     slots: Vec<Slot<T>>,
     free: VecDeque<u32>,
-    by_identity: HashMap<usize, i32, BuildHasherDefault<AddressHasher>>,
+    by_identity: WordMap<usize, i32>,
 }
 
 struct Slot<T> {
@@ -75,27 +76,9 @@ impl<T> Slot<T> {
     }
 }
 
-/// Identities are addresses, which no adversary chooses.
-#[derive(Default)]
-struct AddressHasher(u64);
-
-impl Hasher for AddressHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|byte| self.write_usize((*byte).into()));
-    }
-
-    fn write_usize(&mut self, word: usize) {
-        self.0 = (self.0 ^ word as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
 impl<T: Object> Handles<T> {
     pub const fn new() -> Self {
-        let by_identity = HashMap::with_hasher(BuildHasherDefault::new());
+        let by_identity = WordMap::with_hasher(BuildHasherDefault::new());
         let table = Table { slots: Vec::new(), free: VecDeque::new(), by_identity };
         Self { table: RefCell::new(table), mutex: ReentrantMutex::new(()) }
     }

@@ -51,7 +51,9 @@ impl Runtime {
         if request == Request::DONE {
             return Some((Request::EMPTY_STATUS, false));
         }
-        self.engine.requests.finish_plain(self.engine.requests.try_find(request)?)
+        let finished = self.engine.requests.finish_plain(self.engine.requests.try_find(request)?);
+        finished
+            .or_else(|| (request == Request::NULL_RECEIVE).then_some((Request::NULL_STATUS, false)))
     }
 
     /// The outcome of a request that is not active, which stays as it is.

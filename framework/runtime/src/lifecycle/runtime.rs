@@ -7,13 +7,10 @@ use std::sync::Arc;
 use std::thread;
 use std::thread::JoinHandle;
 
-use mortise_abi::Reduction;
 use mortise_abi::pmi::Environment;
 use mortise_abi::{Class, Peer, pmi};
-use mortise_datatype::Predefined;
 use mortise_link::env;
-use mortise_mca::{Mca, Record};
-use mortise_op::Builtin;
+use mortise_mca::Mca;
 use mortise_plugin::{Error, Result};
 
 use super::boot;
@@ -33,7 +30,6 @@ use crate::progress::host::ProcessEnvironment;
 use crate::progress::lock::RuntimeLock;
 use crate::progress::profiler::Profiler;
 use crate::progress::request::{self, Kind, Request};
-use crate::progress::selection::tally::Usage;
 use crate::progress::slow_waits::Awaited;
 
 const RANK_VARIABLES: [&str; 4] = ["PMI_RANK", "PMI_ID", "PMIX_RANK", "SLURM_PROCID"];
@@ -284,53 +280,9 @@ impl Runtime {
         self.engine.wait_on(awaited, done);
     }
 
-    /// How the components of each framework were chosen; for `coll`, on the world.
-    pub fn records(&self) -> Vec<Record> {
-        self.engine.records.borrow().clone()
-    }
-
     /// `inout = input op inout`, as `MPI_Reduce_local`. Both have the same type and count.
     pub fn reduce_local(&self, op: &Op, input: Data<'_>, inout: Data<'_>) -> Result<()> {
         op.reduce_local(&self.engine, input, inout)
-    }
-
-    /// `op` on `element`, and the op component that has given its kernel.
-    pub fn reduction(&self, op: Builtin, element: Predefined) -> Result<(Reduction, String)> {
-        let (reduction, chosen) =
-            (self.engine.reduction(op, element)?, self.engine.kernels.chosen.borrow());
-        let own = chosen.iter().find(|each| (each.0, each.1) == (op, element));
-        Ok((reduction, own.map(|each| each.2.clone()).unwrap_or_default()))
-    }
-
-    /// The btl that carries messages to `peer`, which is contacted if it has not been.
-    pub fn transport_to(&self, peer: Peer) -> Result<String> {
-        Ok(self.engine.route(peer)?.name.clone())
-    }
-
-    /// The pml's name, if it moves messages over a network of its own, and not over the btls.
-    pub fn network_pml(&self) -> Option<String> {
-        let name = || self.engine.opened().pml_name.borrow().clone();
-        self.engine.transports().network.is_some().then(name)
-    }
-
-    /// The component that carries messages to `peer`, as `btl/NAME` or `pml/NAME`.
-    pub fn carrier_to(&self, peer: Peer) -> Result<String> {
-        match self.network_pml() {
-            Some(pml) => Ok(format!("pml/{pml}")),
-            None => self.transport_to(peer).map(|btl| format!("btl/{btl}")),
-        }
-    }
-
-    /// The btl to `peer` itself, for tests of it.
-    pub fn route_to(&self, peer: Peer) -> Result<mortise_abi::Route> {
-        Ok(self.engine.route(peer)?.route.clone())
-    }
-
-    /// The peers that have been contacted, each with its btl.
-    pub fn contacts(&self) -> Vec<(Peer, String)> {
-        let transports = self.engine.transports();
-        let routes = transports.routes.borrow();
-        routes.iter().map(|(peer, index)| (*peer, transports.all[*index].name.clone())).collect()
     }
 
     /// The smallest part of the machine that holds both this process and `peer`.
@@ -341,11 +293,6 @@ impl Runtime {
     /// A number that is equal for the peers of one node.
     pub fn node_of(&self, peer: Peer) -> u32 {
         self.engine.process.node_of(peer)
-    }
-
-    /// The collective algorithms that have run.
-    pub fn collectives_run(&self) -> Vec<Usage> {
-        self.engine.tally.usage()
     }
 
     /// Shows a warning, once per job.

@@ -204,12 +204,7 @@ pub fn layer<C: Collectives>(component: &Rc<C>) -> CollRef {
 }
 
 fn describe<C: Collectives>(algorithms: &[Algorithm<C>]) -> Vec<AlgorithmInfo> {
-    let mut counts = [0; Operation::ALL.len()];
-    let describe = |&Algorithm { operation, name, needs, .. }: &Algorithm<C>| {
-        counts[operation.index()] += 1;
-        AlgorithmInfo { name: name.into(), operation, number: counts[operation.index()], needs }
-    };
-    algorithms.iter().map(describe).collect()
+    AlgorithmInfo::numbered(algorithms.iter().map(|it| (it.name.into(), it.operation, it.needs)))
 }
 
 /// The parameters by which a user forces one of these algorithms.

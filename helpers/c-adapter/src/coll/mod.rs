@@ -139,14 +139,9 @@ pub(crate) fn layer(run: Run, instance: Rc<Instance>) -> CollRef {
 }
 
 fn describe(algorithms: &[Algorithm]) -> Vec<AlgorithmInfo> {
-    let mut counts = [0; Operation::ALL.len()];
-    let describe = |&Algorithm { operation, name, needs, .. }: &Algorithm| {
-        counts[operation.index()] += 1;
-        // SAFETY: A1.
-        let name = (*unsafe { text(name) }).into();
-        AlgorithmInfo { name, operation, number: counts[operation.index()], needs }
-    };
-    algorithms.iter().map(describe).collect()
+    // SAFETY: A1.
+    let name = |it: &Algorithm| (*unsafe { text(it.name) }).into();
+    AlgorithmInfo::numbered(algorithms.iter().map(|it| (name(it), it.operation, it.needs)))
 }
 
 /// What all teams share.

@@ -157,12 +157,9 @@ impl Choice {
     ) -> Vec<Self> {
         let all = [Knobs::SEGMENT, Knobs::FANOUT, Knobs::RADIX, Knobs::MAX_REQUESTS].into_iter();
         let taken = all.filter(|knob| knob.names().all(|name| self.knobs.contains_key(name)));
-        let [fanout, radix, max_requests] =
-            ["fanout", "radix", "max_requests"].map(|it| self.knob(it) as u32);
-        let own = Tuning { segment: self.knob("segment"), fanout, radix, max_requests };
-        let with = |Tuning { segment, fanout, radix, max_requests }| {
-            let values = [segment, fanout as usize, radix as usize, max_requests as usize];
-            let knobs = Knobs::ALL.names().map(String::from).zip(values);
+        let own = Tuning::from_names(|name| self.knob(name));
+        let with = |tuning: Tuning| {
+            let knobs = tuning.by_name().into_iter().map(|(name, value)| (name.to_owned(), value));
             Self {
                 knobs: knobs.filter(|(name, _)| self.knobs.contains_key(name)).collect(),
                 ..self.clone()

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use super::parse::{Table, Words, exported, set, split_assignment};
+use super::Words;
+use super::parse::{exported, split_assignment};
+use super::table::{Table, set};
 use super::{Edit, MapBy, Options, Universe};
 use crate::error::{Error, Result};
 use crate::hosts::slurm::expand_nodes;

@@ -6,7 +6,9 @@ mod hydra;
 mod output;
 mod parse;
 mod policy;
+mod table;
 mod unsupported;
+mod words;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -16,9 +18,11 @@ use std::time::Duration;
 pub use directives::Display;
 use mortise_hardware::synthetic::Synthetic;
 pub use output::{Files, Output, Tag};
-pub use parse::{Words, exported, is_option, names};
+pub use parse::exported;
 pub use policy::{BindTo, Binding, MapBy, Mapper, PlacementOptions, RankBy};
 use serde::{Deserialize, Serialize};
+pub use table::{is_option, names};
+pub use words::Words;
 
 use crate::ranges::List;
 

@@ -2,7 +2,7 @@
 //! One that would be another job without it is refused.
 
 use super::Options;
-use super::parse::Words;
+use super::Words;
 use crate::error::{Error, Result};
 
 /// Names, of which those that take a value end in `=`; and what to use.

@@ -9,7 +9,6 @@ use std::ffi::OsString;
 
 use clap::Parser;
 use mortise_launcher::{Error, Result};
-use mortise_mca::nearest;
 use mortise_runtime::conventions::DIALECT;
 
 use self::listing::{Listing, Parameter};
@@ -196,9 +195,5 @@ fn require_known(what: &str, list: &str, mut known: Vec<&str>) -> Result<()> {
     known.sort_unstable();
     known.dedup();
     let Some(word) = list.split(',').find(|word| !known.contains(word)) else { return Ok(()) };
-    let advice = match nearest(word, known.iter().copied()) {
-        Some(guess) => format!("did you mean `{guess}`?"),
-        None => format!("there are: {}", known.join(", ")),
-    };
-    Err(Error::usage(format!("unknown {what} `{word}`")).help(advice))
+    Err(Error::usage(format!("unknown {what} `{word}`")).help(mortise_mca::advice(word, &known)))
 }

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Arguments;
-use super::report::{BusyLink, amount};
+use super::report::BusyLink;
 use super::setup::Setup;
 use crate::record::{open, warn_of_omissions};
 use crate::table::{bold, columns};
@@ -135,7 +135,7 @@ impl Run {
         let link = |link: &BusyLink| {
             [
                 link.name.clone(),
-                amount(link.bytes as usize),
+                mortise_compare::units::size(link.bytes),
                 format!("busy {}", percentage(link.utilisation)),
             ]
         };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use mortise_compare::units::size;
 use mortise_launcher::Result;
 use mortise_plugin::ByteSize;
 use mortise_simulator::{LinkLoad, Operation, Outcome};
@@ -110,8 +111,8 @@ pub fn table(
             row.algorithm.clone(),
             row.rounds.to_string(),
             row.messages.to_string(),
-            amount(row.bytes_inside_nodes),
-            amount(row.bytes_between_nodes),
+            size(row.bytes_inside_nodes as u64),
+            size(row.bytes_between_nodes as u64),
             format!("{:.1} µs", row.modelled_nanoseconds as f64 / 1000.0),
             Vec::from_iter(row.steps.iter().map(String::as_str)).join(", "),
         ]
@@ -122,14 +123,4 @@ pub fn table(
         if arguments.no_payloads { "no result is checked" } else { "all results are right" },
         columns([heading.map(String::from)].into_iter().chain(rows.iter().map(cells)))
     ))
-}
-
-pub fn amount(bytes: usize) -> String {
-    match (bytes.max(1).ilog2() / 10).min(3) {
-        0 => format!("{bytes} B"),
-        unit => {
-            let name = ["KiB", "MiB", "GiB"][unit as usize - 1];
-            format!("{:.1} {name}", bytes as f64 / f64::from(1 << (10 * unit)))
-        }
-    }
 }

@@ -1,6 +1,6 @@
 //! Opens the network that a model names.
 
-use mortise_mca::{Mca, Overrides, nearest};
+use mortise_mca::{Mca, Overrides};
 use mortise_network::{Arguments, Framework, Link, Network, NetworkRef, Site, SiteServices};
 use mortise_plugin::{Error, Result};
 
@@ -27,12 +27,8 @@ fn component(mca: &Mca, name: &str, request: ShapeRequest) -> Result<NetworkRef>
     let names = || [Model::FLAT].into_iter().chain(candidates.iter().map(|it| it.name()));
     let found = candidates.iter().find(|candidate| candidate.name().replace('-', "_") == name);
     let unknown = || {
-        Error::other("there is no such shape, and no such file").help(
-            match nearest(name, names()) {
-                Some(guess) => format!("did you mean `{guess}`?"),
-                None => format!("there are: {}", Vec::from_iter(names()).join(", ")),
-            },
-        )
+        Error::other("there is no such shape, and no such file")
+            .help(mortise_mca::advice(name, &Vec::from_iter(names())))
     };
     found.ok_or_else(unknown)?.open(&Site::new(request))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mortise_abi::Distance;
-use mortise_mca::{nearest, parse_duration, parse_size};
+use mortise_mca::{parse_duration, parse_size};
 use mortise_plugin::{ByteSize, Error, Result};
 use mortise_runtime::local::Place;
 use toml::{Table, Value};
@@ -179,8 +179,5 @@ fn rate_text(rate: f64) -> String {
 }
 
 fn unknown(key: &str, known: &[&str]) -> Error {
-    Error::other(format!("unknown key `{key}`")).help(match nearest(key, known.iter().copied()) {
-        Some(guess) => format!("did you mean `{guess}`?"),
-        None => format!("there are: {}", known.join(", ")),
-    })
+    Error::other(format!("unknown key `{key}`")).help(mortise_mca::advice(key, known))
 }

@@ -80,7 +80,6 @@ pub fn run(workspace: &Workspace, bench: &Bench) -> Result<()> {
 }
 
 fn median(time: impl FnMut(usize) -> Result<f64>) -> Result<f64> {
-    let mut times = (0..RUNS).map(time).collect::<Result<Vec<_>>>()?;
-    times.sort_by(f64::total_cmp);
-    Ok(times[RUNS / 2])
+    let times = (0..RUNS).map(time).collect::<Result<Vec<_>>>()?;
+    mortise_statistics::median(times).context("there was no run")
 }

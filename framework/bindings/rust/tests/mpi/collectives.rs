@@ -95,3 +95,16 @@ fn a_communicator_has_its_own_algorithms(mpi: &Mpi) -> Result<()> {
     refuses(world.duplicate_with(&[("btl", "tcp")]), Class::INFO_KEY, "for one communicator");
     Ok(())
 }
+
+#[mortise_mpi::test(ranks = 3)]
+fn some_ranks_make_a_communicator_and_a_grid_alone(mpi: &Mpi) -> Result<()> {
+    let world = mpi.world();
+    if world.rank() == 1 {
+        return Ok(());
+    }
+    let pair = world.create_among(&world.group().include([2, 0])?, 7)?.unwrap();
+    assert_eq!(pair.rank(), usize::from(world.rank() == 0));
+    let ring = pair.reordered_grid(&[mortise_mpi::Axis { len: 2, periodic: true }])?.unwrap();
+    assert_eq!(ring.shift(0, 1)?, (Some(1 - ring.rank()), Some(1 - ring.rank())));
+    Ok(())
+}

@@ -120,3 +120,17 @@ fn threads_communicate_side_by_side(mpi: &Mpi) -> Result<()> {
         helpers.into_iter().try_for_each(|helper| helper.join().unwrap())
     })
 }
+
+#[mortise_mpi::test(ranks = 2)]
+fn probes_that_do_not_wait_find_only_what_has_come(mpi: &Mpi) -> Result<()> {
+    let (world, other) = (mpi.world(), 1 - mpi.world().rank());
+    assert!(world.try_probe(other, 1)?.is_none() && world.try_claim(other, 1)?.is_none());
+    let mut items = [world.rank(); 3];
+    world.send_receive_in_place(&mut items, (other, 0), (other, 0))?;
+    assert_eq!(items, [other; 3]);
+    world.send(&[7u8], other, 1)?;
+    while world.try_probe(other, 1)?.is_none() {}
+    let claimed = world.try_claim(Source::Any, 1)?;
+    assert!(claimed.is_some() && world.try_probe(other, 1)?.is_none());
+    Ok(())
+}

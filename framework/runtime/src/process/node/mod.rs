@@ -182,7 +182,8 @@ impl Node {
 /// A number that is equal for processes that can reach each other's abstract sockets.
 pub(crate) fn machine() -> u64 {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let network = std::fs::metadata("/proc/self/ns/net").map_or(0, |namespace| namespace.ino());
+    let network =
+        std::fs::metadata("/proc/thread-self/ns/net").map_or(0, |namespace| namespace.ino());
     // Copies of one running virtual machine differ only in their names.
     let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
     Context(network).derive_named(&boot).derive_named(&name).0
