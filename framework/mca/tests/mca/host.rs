@@ -64,6 +64,7 @@ pub const DIALECT: Dialect = Dialect {
     parameter_aliases: &[("other_favourites", "greet_base_preference")],
     ignored_parameters: &["wave_*"],
     satisfied_settings: &["smile_wide=true", "smile_kind=off"],
+    translations: &[],
     ineffective_parameters: &[(&["smile_*"], "wave instead")],
     priority_synonyms: &[("greet", "rank")],
     component_aliases: &[("greet", "simple", "plain")],
