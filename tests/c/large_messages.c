@@ -324,14 +324,15 @@ static void forks(void) {
 /* Freed memory goes back though a peer has mapped it, and blocks may be more than a process has mappings. */
 static void frees(void) {
     enum { BLOCKS = 100000, LARGE = 48 * MIB };
-    long before = shared_kib_of_all();
     for (int round = 0; round < 3; round++) {
         char *data = allocate(LARGE, 1);
         fill(data + LARGE - MIB, MIB, round + rank);
         OK(MPI_Sendrecv(data + LARGE - MIB, MIB, MPI_BYTE, right, 0, data, MIB, MPI_BYTE, left, 0, WORLD, MPI_STATUS_IGNORE));
-        CHECK(holds(data, MIB, round + left) && shared_kib_of_all() - before >= LARGE / KIB);
+        CHECK(holds(data, MIB, round + left));
+        /* From here, since the message may have taken a lane, which stays. */
+        long before = shared_kib_of_all();
         OK(MPI_Free_mem(data));
-        CHECK(shared_kib_of_all() - before < KIB);
+        CHECK(before - shared_kib_of_all() > size * (LARGE / KIB) - KIB);
     }
     static void *blocks[BLOCKS];
     for (int i = 0; i < BLOCKS; i++) OK(MPI_Alloc_mem(i % 20 ? 24 : 70 * KIB, MPI_INFO_NULL, blocks + i));
